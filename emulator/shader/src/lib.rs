@@ -1,0 +1,17 @@
+//! The emulated GPU's execution core. It runs AMDGPU machine code, and knows only what hardware knows: kernel
+//! descriptors, instructions and mapped memory.
+//!
+//! A device model makes one [`ShaderCore`] for each GPU and maps memory into its [`AddressSpace`]. For each dispatch
+//! packet it calls [`ShaderCore::prepare`], then [`Launch::work`] on as many threads as it likes.
+
+mod dispatch;
+mod fault;
+mod launch;
+mod memory;
+mod processor;
+
+pub use dispatch::{Dispatch, GROUP_APERTURE, PRIVATE_APERTURE};
+pub use fault::{Fault, FaultKind, Location};
+pub use launch::{Budget, Launch, Progress, ShaderCore, Worker};
+pub use memory::{Access, AddressSpace, Mapping, MemoryFault, Overlap, Touched};
+pub use processor::{Generation, Processor};

@@ -1,0 +1,133 @@
+//! A GPU's page table.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    Execute,
+}
+
+/// A range of GPU addresses and the host memory behind it. Every mapping can be read and executed.
+#[derive(Clone)]
+pub struct Mapping {
+    pub address: u64,
+    pub size: u64,
+    pub host: *mut u8,
+    pub writable: bool,
+    /// Keeps the host memory alive. A kernel that is using the mapping holds it a little past `unmap`.
+    pub owner: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+// SAFETY: `host` points to memory that, by `AddressSpace::map`'s contract, any thread may use.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+/// An access to an address that is not mapped, or a write to one that is read-only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryFault {
+    pub address: u64,
+    pub access: Access,
+    pub read_only: bool,
+}
+
+impl fmt::Display for MemoryFault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let access = match self.access {
+            Access::Read => "read from",
+            Access::Write => "write to",
+            Access::Execute => "instruction fetch from",
+        };
+        write!(f, "{access} {} address {:#x}", if self.read_only { "read-only" } else { "unmapped" }, self.address)
+    }
+}
+
+/// A new mapping is empty, wraps around or overlaps an old one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overlap;
+
+/// How a strict launch used one mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Touched {
+    pub address: u64,
+    pub size: u64,
+    pub read: bool,
+    pub written: bool,
+}
+
+/// The memory that one GPU can reach. It may change while kernels run.
+#[derive(Default)]
+pub struct AddressSpace {
+    mappings: RwLock<BTreeMap<u64, Arc<Mapping>>>,
+}
+
+impl AddressSpace {
+    /// # Safety
+    /// `mapping.host` must be valid for `mapping.size` bytes, from any thread, until its `owner` is dropped. With no
+    /// owner, it must be valid until it is unmapped and the launches that use it have completed.
+    pub unsafe fn map(&self, mapping: Mapping) -> Result<(), Overlap> {
+        let end = mapping.address.checked_add(mapping.size).filter(|_| mapping.size > 0).ok_or(Overlap)?;
+        let mut mappings = self.mappings.write();
+        if mappings.range(..end).next_back().is_some_and(|(_, last)| last.address + last.size > mapping.address) {
+            return Err(Overlap);
+        }
+        mappings.insert(mapping.address, Arc::new(mapping));
+        Ok(())
+    }
+
+    /// Removes the mapping that starts at `address`, and says whether there was one.
+    pub fn unmap(&self, address: u64) -> bool {
+        let removed = self.mappings.write().remove(&address);
+        removed.is_some()
+    }
+
+    /// The mapping that holds `address`, if it allows the access.
+    pub fn find(&self, address: u64, access: Access) -> Result<Arc<Mapping>, MemoryFault> {
+        let mappings = self.mappings.read();
+        match mappings.range(..=address).next_back().filter(|(start, mapping)| address - **start < mapping.size) {
+            Some((_, mapping)) if mapping.writable || access != Access::Write => Ok(mapping.clone()),
+            found => Err(MemoryFault { address, access, read_only: found.is_some() }),
+        }
+    }
+
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), MemoryFault> {
+        self.for_each_piece(address, bytes.len(), Access::Read, |host, done, size| {
+            // SAFETY: `host` is valid for `size` bytes, and `done + size` is within `bytes`.
+            unsafe { host.copy_to(bytes.as_mut_ptr().add(done), size) }
+        })
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
+        self.for_each_piece(address, bytes.len(), Access::Write, |host, done, size| {
+            // SAFETY: `host` is valid for `size` bytes, and `done + size` is within `bytes`.
+            unsafe { host.copy_from(bytes.as_ptr().add(done), size) }
+        })
+    }
+
+    /// Calls `visit(host pointer, bytes before this piece, size)` for each mapping that the range crosses.
+    pub fn for_each_piece(
+        &self,
+        address: u64,
+        size: usize,
+        access: Access,
+        mut visit: impl FnMut(*mut u8, usize, usize),
+    ) -> Result<(), MemoryFault> {
+        let mut done = 0;
+        while done < size {
+            let next = address.wrapping_add(done as u64);
+            let mapping = self.find(next, access)?;
+            let offset = (next - mapping.address) as usize;
+            let piece = (size - done).min(mapping.size as usize - offset);
+            visit(mapping.host.wrapping_add(offset), done, piece);
+            done += piece;
+        }
+        Ok(())
+    }
+}
