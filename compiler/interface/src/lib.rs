@@ -1,9 +1,13 @@
 //! What the compiler library and its callers agree on. This crate links no LLVM.
 
+pub mod binary;
 pub mod features;
 pub mod image;
 mod library;
+pub mod printf;
 mod request;
+mod target;
 
 pub use library::{Compiler, ENTRY_POINT, EntryPoint, LIBRARY_NAME, Reply};
 pub use request::{Action, Dependency, Failure, Header, Request, Response};
+pub use target::Target;

@@ -1,0 +1,57 @@
+//! Compiled objects and libraries: bitcode in LLVM's own wrapper, so that `llvm-dis` reads them.
+
+use std::mem::offset_of;
+
+use bytemuck::{Pod, Zeroable};
+
+use super::{Binary, Error, Kind, Seal, Unfinished, damaged};
+use crate::Target;
+
+const WRAPPER_MAGIC: u32 = 0x0b17_c0de;
+const OWNER: [u8; 8] = *b"Ochre\0\0\0";
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Header {
+    // LLVM's five fields. It skips what lies between them and `offset`.
+    magic: u32,
+    version: u32,
+    offset: u32,
+    size: u32,
+    cpu_type: u32,
+
+    owner: [u8; 8],
+    seal: Seal,
+    is_library: u32,
+    /// The target id, padded with zeros.
+    target: [u8; 32],
+}
+
+/// Wraps and seals a compiled object or a library.
+pub fn seal(bitcode: &[u8], target: &Target, is_library: bool) -> Vec<u8> {
+    let mut header = Header {
+        magic: WRAPPER_MAGIC,
+        offset: size_of::<Header>() as u32,
+        size: bitcode.len() as u32,
+        owner: OWNER,
+        is_library: is_library.into(),
+        ..Header::zeroed()
+    };
+    let id = target.to_string();
+    header.target[..id.len()].copy_from_slice(id.as_bytes());
+    let mut binary = [bytemuck::bytes_of(&header), bitcode].concat();
+    Seal::write(&mut binary, offset_of!(Header, seal));
+    binary
+}
+
+pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
+    let header: Header =
+        bytemuck::pod_read_unaligned(bytes.get(..size_of::<Header>()).ok_or(damaged("it ends inside its header"))?);
+    if header.owner != OWNER && header.offset as usize != size_of::<Header>() {
+        return Ok(Binary { kind: Kind::Unfinished(Unfinished::Bitcode), target: None, sealed: false });
+    }
+    Seal::check(bytes, offset_of!(Header, seal))?;
+    let target = String::from_utf8_lossy(&header.target).trim_end_matches('\0').parse().map_err(damaged)?;
+    let kind = if header.is_library == 0 { Kind::Object } else { Kind::Library };
+    Ok(Binary { kind, target: Some(target), sealed: true })
+}

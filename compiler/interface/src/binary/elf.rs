@@ -1,0 +1,94 @@
+//! Code objects. Ochre's own hold their seal in an ELF note.
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader};
+
+use super::{Binary, Error, Kind, Seal, Unfinished, damaged, refuse};
+use crate::Target;
+
+pub const NOTE_SECTION: &str = ".note.ochre";
+const NOTE_OWNER: &[u8] = b"Ochre";
+const NOTE_TYPE: u32 = 1;
+
+const OS_ABI_HSA: u8 = 64;
+pub(super) const ABI_VERSION_OFFSET: usize = 8;
+const ABI_V4: u8 = 2;
+pub(super) const ABI_V5: u8 = 3;
+pub(super) const ABI_V6: u8 = 4;
+
+/// The content of [`NOTE_SECTION`], for [`seal`] to fill in after linking.
+pub fn blank_note() -> Vec<u8> {
+    let header = [NOTE_OWNER.len() as u32 + 1, size_of::<Seal>() as u32, NOTE_TYPE];
+    let mut note = [bytemuck::bytes_of(&header), NOTE_OWNER, b"\0"].concat();
+    note.resize(note.len().next_multiple_of(4) + size_of::<Seal>(), 0);
+    note
+}
+
+/// Fills in a code object's blank note, if it has one.
+pub fn seal(executable: &mut [u8]) {
+    if let Ok(Some(offset)) = find_seal(executable) {
+        Seal::write(executable, offset);
+    }
+}
+
+fn find_seal(bytes: &[u8]) -> object::Result<Option<usize>> {
+    for segment in FileHeader64::<LE>::parse(bytes)?.program_headers(LE, bytes)? {
+        for note in segment.notes(LE, bytes)?.into_iter().flatten() {
+            let note = note?;
+            if note.name() == NOTE_OWNER && note.desc().len() >= size_of::<Seal>() {
+                return Ok(Some(note.desc().as_ptr().addr() - bytes.as_ptr().addr()));
+            }
+        }
+    }
+    Ok(None)
+}
+
+pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
+    let seal = find_seal(bytes);
+    if let Ok(Some(offset)) = seal {
+        Seal::check(bytes, offset)?;
+    }
+    check_machine(bytes)?;
+    let sealed = seal.map_err(damaged)?.is_some();
+    let header = FileHeader64::<LE>::parse(bytes).map_err(damaged)?;
+    check_abi(header.e_ident())?;
+    let sections = header.sections(LE, bytes).map_err(damaged)?;
+    let kind = match header.e_type(LE) {
+        elf::ET_DYN if !sealed && sections.section_by_name(LE, NOTE_SECTION.as_bytes()).is_some() => {
+            return Err(damaged("its checksum is missing"));
+        }
+        elf::ET_DYN => Kind::Executable,
+        elf::ET_REL => Kind::Unfinished(Unfinished::Relocatable),
+        _ => return refuse("is neither a shared nor a relocatable object; link it with ld.lld -shared"),
+    };
+    let Some(target) = Target::from_elf_flags(header.e_flags(LE).0) else {
+        return refuse("is for a generic target or an unknown processor; build it with -mcpu= this device's name");
+    };
+    Ok(Binary { kind, target: Some(target), sealed })
+}
+
+/// Reads the field by hand, since the old formats are also 32-bit files.
+fn check_machine(bytes: &[u8]) -> Result<(), Error> {
+    let Some(&[low, high]) = bytes.get(18..20) else { return Err(damaged("it ends inside its header")) };
+    match u16::from_le_bytes([low, high]) {
+        machine if machine == elf::EM_AMDGPU.0 => Ok(()),
+        125 | 1001..=1100 | 0xaf5a | 0xaf5b => {
+            refuse("is in the AMDOCL format of AMD's Catalyst and AMDGPU-PRO drivers; build it again from its source")
+        }
+        _ => refuse("is an ELF file, but not for an AMD GPU; build it with --target=amdgcn-amd-amdhsa"),
+    }
+}
+
+fn check_abi(ident: &elf::Ident) -> Result<(), Error> {
+    if ident.os_abi.0 != OS_ABI_HSA {
+        return refuse("is for Mesa, PAL or no runtime at all; build it with --target=amdgcn-amd-amdhsa");
+    }
+    if !(ABI_V4..=ABI_V6).contains(&ident.abi_version) {
+        let version = u32::from(ident.abi_version) + 2;
+        return refuse(format!(
+            "is a code object v{version}, and Ochre takes v4, v5 and v6; build it with -mcode-object-version=5"
+        ));
+    }
+    Ok(())
+}

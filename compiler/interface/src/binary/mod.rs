@@ -1,0 +1,154 @@
+//! Recognises program binaries, and seals Ochre's own with a checksum.
+
+pub mod bitcode;
+pub mod elf;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::Target;
+
+/// The version of what a kernel and the runtime agree on beyond AMD's ABI: `printf` records and image descriptors.
+pub const CONVENTIONS: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Binary {
+    pub kind: Kind,
+    /// `None` for foreign IR and assembly, whose target only the compiler can read.
+    pub target: Option<Target>,
+    /// Whether Ochre made it. Other code expects hardware descriptors for its images.
+    pub sealed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A code object that the HSA runtime can load.
+    Executable,
+    /// What `clCompileProgram` made.
+    Object,
+    /// What `clLinkProgram` made with `-create-library`.
+    Library,
+    /// Something that [`Action::Finish`](crate::Action::Finish) turns into a code object.
+    Unfinished(Unfinished),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unfinished {
+    /// A code object that was not linked.
+    Relocatable,
+    Bitcode,
+    IrText,
+    Assembly,
+}
+
+/// What the bytes are, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "the binary {}", self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+fn refuse<T>(reason: impl Into<String>) -> Result<T, Error> {
+    Err(Error(reason.into()))
+}
+
+fn damaged(detail: impl fmt::Display) -> Error {
+    Error(format!("is damaged or cut short ({detail}); build the program again"))
+}
+
+impl Binary {
+    /// Refuses code for another GPU than the one with the target id `device`.
+    pub fn check_target(&self, device: &str) -> Result<(), Error> {
+        match self.target {
+            Some(target) if !device.parse().is_ok_and(|device| target.runs_on(&device)) => {
+                refuse(format!("is for {target}, but the device is {device}; build the program for {device}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Says what `bytes` are, after checking their seal if they have one.
+pub fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
+    let unfinished = |form| Ok(Binary { kind: Kind::Unfinished(form), target: None, sealed: false });
+    match bytes {
+        [] => refuse("is empty"),
+        [0x7f, b'E', b'L', b'F', ..] => elf::inspect(bytes),
+        [0xde, 0xc0, 0x17, 0x0b, ..] => bitcode::inspect(bytes),
+        [b'B', b'C', 0xc0, 0xde, ..] => unfinished(Unfinished::Bitcode),
+        [3, 2, 0x23, 7, ..] => refuse("is SPIR-V, which clCreateProgramWithBinary does not take"),
+        _ if bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || bytes.starts_with(b"CCOB") => {
+            refuse("is an offload bundle; take this GPU's code object out with clang-offload-bundler --unbundle")
+        }
+        _ if is_assembly(bytes) => unfinished(Unfinished::Assembly),
+        _ if has_line_starting(bytes, &["define ", "target triple"]) => unfinished(Unfinished::IrText),
+        _ => refuse(
+            "is not an AMDGPU code object, LLVM bitcode, LLVM IR or assembly; \
+             give OpenCL C to clCreateProgramWithSource",
+        ),
+    }
+}
+
+/// Whether the text defines a kernel in AMDGPU assembly.
+pub fn is_assembly(text: &[u8]) -> bool {
+    has_line_starting(text, &[".amdhsa_kernel"])
+}
+
+fn has_line_starting(text: &[u8], starts: &[&str]) -> bool {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start);
+    lines.any(|line| starts.iter().any(|start| line.starts_with(start.as_bytes())))
+}
+
+/// The bytes of an executable to give the HSA runtime.
+///
+/// For an exact target, version 6 differs from version 5 only in its number, which ROCr before 6.3 refuses.
+pub fn for_loader(executable: &[u8]) -> Cow<'_, [u8]> {
+    let mut bytes = Cow::Borrowed(executable);
+    if executable.get(elf::ABI_VERSION_OFFSET) == Some(&elf::ABI_V6) {
+        bytes.to_mut()[elf::ABI_VERSION_OFFSET] = elf::ABI_V5;
+    }
+    bytes
+}
+
+/// What marks a binary as Ochre's, in either container.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Seal {
+    conventions: u32,
+    /// BLAKE3 of every other byte of the binary.
+    checksum: [u8; 32],
+}
+
+impl Seal {
+    fn checksum(binary: &[u8], offset: usize) -> [u8; 32] {
+        let checksum_offset = offset + std::mem::offset_of!(Seal, checksum);
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(&binary[..checksum_offset]).update(&binary[offset + size_of::<Seal>()..]);
+        hasher.finalize().into()
+    }
+
+    fn write(binary: &mut [u8], offset: usize) {
+        binary[offset..][..size_of::<u32>()].copy_from_slice(&CONVENTIONS.to_le_bytes());
+        let seal = Self { conventions: CONVENTIONS, checksum: Self::checksum(binary, offset) };
+        binary[offset..][..size_of::<Seal>()].copy_from_slice(bytemuck::bytes_of(&seal));
+    }
+
+    fn check(binary: &[u8], offset: usize) -> Result<(), Error> {
+        let stored: Seal = bytemuck::pod_read_unaligned(&binary[offset..][..size_of::<Seal>()]);
+        if Self::checksum(binary, offset) != stored.checksum {
+            return Err(damaged("its checksum is wrong"));
+        }
+        if stored.conventions > CONVENTIONS {
+            return refuse("was made by a later version of Ochre; update Ochre, or build the program again");
+        }
+        Ok(())
+    }
+}
