@@ -1,0 +1,72 @@
+//! Turns one of our source files into bitcode that suits every processor.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use inkwell::OptimizationLevel;
+use inkwell::context::Context;
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetTriple};
+
+use crate::{Result, split};
+
+const TRIPLE: &str = "amdgcn-amd-amdhsa";
+
+const CLANG_OPTIONS: &[&str] = &[
+    "-cl-std=CL3.0",
+    "-cl-ext=+all",
+    "-Iopencl/include",
+    "-O2",
+    "-disable-llvm-passes",
+    "-fconvergent-functions",
+    "-fdenormal-fp-math=dynamic",
+    "-fdenormal-fp-math-f32=dynamic",
+    "-ffp-contract=off",
+    "-fno-ident",
+    "-fvisibility=hidden",
+    "-mcode-object-version=none",
+    // Images and vloadn view one piece of memory as several types.
+    "-relaxed-aliasing",
+    "-Wall",
+    "-Werror",
+    "-Wno-override-module",
+];
+
+/// Only a tidying. Real optimisation waits for the program, whose processor and options decide most branches.
+const PASSES: &str = "always-inline,function(sroa,early-cse,instsimplify,simplifycfg),globaldce";
+
+/// Everything that the bitcode depends on.
+pub fn preprocess(source: &Path) -> Result<Vec<u8>> {
+    if source.extension().is_some_and(|extension| extension == "ll") {
+        return Ok(std::fs::read(source)?);
+    }
+    clang(source, &["-E", "-P"])
+}
+
+pub fn to_bitcode(source: &Path) -> Result<Vec<u8>> {
+    let context = Context::create();
+    let module = split::read(&context, &clang(source, &["-emit-llvm-bc"])?)?;
+    Target::initialize_amd_gpu(&InitializationConfig::default());
+    let triple = TargetTriple::create(TRIPLE);
+    let machine = Target::from_triple(&triple)?
+        .create_target_machine(&triple, "", "", OptimizationLevel::Default, RelocMode::PIC, CodeModel::Default)
+        .ok_or("LLVM has no AMDGPU target")?;
+    module.run_passes(PASSES, &machine, PassBuilderOptions::create())?;
+    Ok(split::write(&module))
+}
+
+fn clang(source: &Path, action: &[&str]) -> Result<Vec<u8>> {
+    let output = Command::new("clang-22")
+        .args(["-cc1", "-triple", TRIPLE, "-isystem", "/usr/lib/llvm-22/lib/clang/22/include", "-o", "-"])
+        .args(CLANG_OPTIONS)
+        .args(action)
+        .arg(source)
+        .stderr(Stdio::inherit())
+        .output()
+        .map_err(|error| format!("clang-22: {error}"))?;
+    if output.status.success() {
+        Ok(output.stdout)
+    } else {
+        Err(format!("{} did not compile", source.display()).into())
+    }
+}

@@ -1,0 +1,16 @@
+// What the library knows of the program that it joins. The compiler defines each constant before it optimises, and
+// removes the branches that they rule out even when it does not optimise. A branch may therefore hold an instruction
+// that only some processors have.
+#pragma once
+
+// major * 1000 + minor * 100 + stepping: 10300 is gfx1030, and 9010 is gfx90a.
+extern constant int __ochre_isa;
+extern constant int __ochre_wave_size;
+// The rest are 0 or 1, and follow the build options.
+extern constant int __ochre_flush_f32;
+extern constant int __ochre_finite_only;
+extern constant int __ochre_unsafe_math;
+extern constant int __ochre_correct_sqrt;
+extern constant int __ochre_uniform_groups;
+
+enum { GFX8 = 8000, GFX9 = 9000, GFX10 = 10000, GFX11 = 11000, GFX12 = 12000 };

@@ -1,0 +1,1 @@
+// Declarations that programs need and Clang's table of built-ins lacks.

@@ -1,0 +1,34 @@
+// What every file of the library starts from.
+#pragma once
+
+#include <opencl-c.h>
+
+#include "controls.h"
+
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+
+#define BUILTIN __attribute__((overloadable))
+// For built-ins that shrink to a few instructions once their arguments are known.
+#define INLINE_BUILTIN __attribute__((overloadable, always_inline))
+// Private to a file, and gone by the time that the library is packed.
+#define HELPER static inline __attribute__((overloadable, always_inline, unused))
+// Private to a file, and kept as one copy until a program is optimised.
+#define SHARED static __attribute__((overloadable, unused))
+
+// Declares an intrinsic by its name in LLVM. Clang's own built-ins insist on knowing the processor.
+#define INTRINSIC(name) __asm("llvm." name)
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+// Each list applies a macro to its members, followed by any further arguments.
+#define FOR_VECTORS(M, T, ...)                                                                                         \
+    M(T##2, ##__VA_ARGS__) M(T##3, ##__VA_ARGS__) M(T##4, ##__VA_ARGS__) M(T##8, ##__VA_ARGS__) M(T##16, ##__VA_ARGS__)
+#define FOR_WIDTHS(T, M, ...) M(T, ##__VA_ARGS__) FOR_VECTORS(M, T, ##__VA_ARGS__)
+#define FOR_INTEGERS(M, ...)                                                                                           \
+    M(char, ##__VA_ARGS__) M(uchar, ##__VA_ARGS__) M(short, ##__VA_ARGS__) M(ushort, ##__VA_ARGS__)                    \
+    M(int, ##__VA_ARGS__) M(uint, ##__VA_ARGS__) M(long, ##__VA_ARGS__) M(ulong, ##__VA_ARGS__)
+#define FOR_FLOATS(M, ...) M(half, ##__VA_ARGS__) M(float, ##__VA_ARGS__) M(double, ##__VA_ARGS__)
+#define FOR_SCALARS(M, ...) FOR_INTEGERS(M, ##__VA_ARGS__) FOR_FLOATS(M, ##__VA_ARGS__)
+#define FOR_WRITABLE_SPACES(M, ...)                                                                                    \
+    M(global, ##__VA_ARGS__) M(local, ##__VA_ARGS__) M(private, ##__VA_ARGS__) M(generic, ##__VA_ARGS__)
