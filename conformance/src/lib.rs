@@ -1,0 +1,9 @@
+//! A small safe layer over the system's ICD loader, for tests and benchmarks that act as an application would.
+
+pub mod child;
+pub mod cl;
+mod rig;
+pub mod sys;
+
+pub use cl::*;
+pub use rig::Rig;
