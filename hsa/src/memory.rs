@@ -1,0 +1,127 @@
+//! Allocations, locked host memory and DMA.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+
+use ochre_hsa_abi::*;
+
+use crate::runtime::call;
+use crate::{Agent, HostSpan, Pool, Result, Signal};
+
+/// Memory from a pool. Its owner keeps it until no packet or copy needs it.
+#[derive(Debug)]
+pub struct Allocation {
+    owner: Agent,
+    address: usize,
+    size: usize,
+    is_host: bool,
+}
+
+impl Pool {
+    /// Allocates memory that the pool's owner and `users` can reach.
+    pub fn allocate(&self, size: usize, users: &[Agent]) -> Result<Allocation> {
+        let runtime = self.owner.runtime;
+        let mut start = ptr::null_mut();
+        // SAFETY: `start` is a place for the result.
+        unsafe { call!(runtime, hsa_amd_memory_pool_allocate(self.handle, size, 0, &mut start)) }?;
+        let allocation =
+            Allocation { owner: self.owner, address: start.expose_provenance(), size, is_host: self.is_host };
+        if !users.is_empty() {
+            let agents: Vec<hsa_agent_t> = users.iter().map(|agent| agent.handle).collect();
+            // SAFETY: the list has that many agents, and `start` was just allocated.
+            unsafe {
+                call!(runtime, hsa_amd_agents_allow_access(agents.len() as u32, agents.as_ptr(), ptr::null(), start))
+            }?;
+        }
+        Ok(allocation)
+    }
+}
+
+impl Allocation {
+    /// The same on every agent that can reach it.
+    pub fn address(&self) -> u64 {
+        self.address as u64
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn owner(&self) -> Agent {
+        self.owner
+    }
+
+    /// The bytes, if they are in host memory. VRAM is never offered: the CPU may be unable to reach it.
+    pub fn host_span(&self) -> Option<HostSpan<'_>> {
+        let start = NonNull::new(pointer(self.address()).cast()).filter(|_| self.is_host)?;
+        // SAFETY: a host pool's memory is readable and writable until `self` is dropped.
+        Some(unsafe { HostSpan::new(start, self.size) })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: the address came from the pool, and every span borrowed `self`.
+        unsafe { (self.owner.runtime.functions.hsa_amd_memory_pool_free)(pointer(self.address())) };
+    }
+}
+
+/// Ordinary host memory that one GPU can reach for now, perhaps at another address.
+pub struct LockedMemory<'a> {
+    gpu: Agent,
+    memory: HostSpan<'a>,
+    address: u64,
+}
+
+impl LockedMemory<'_> {
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+}
+
+impl Drop for LockedMemory<'_> {
+    fn drop(&mut self) {
+        // SAFETY: this address was locked once for `self`.
+        unsafe { (self.gpu.runtime.functions.hsa_amd_memory_unlock)(pointer(self.memory.address() as u64)) };
+    }
+}
+
+impl Agent {
+    /// Fails for memory that cannot be pinned, such as read-only pages and mapped files.
+    pub fn lock(self, memory: HostSpan<'_>) -> Result<LockedMemory<'_>> {
+        let (start, mut agent, mut address) = (pointer(memory.address() as u64), self.handle, ptr::null_mut());
+        // SAFETY: the span is valid for as long as the lock, which borrows it.
+        unsafe { call!(self.runtime, hsa_amd_memory_lock(start, memory.len(), &mut agent, 1, &mut address)) }?;
+        Ok(LockedMemory { gpu: self, memory, address: address.expose_provenance() as u64 })
+    }
+}
+
+impl Signal {
+    /// Starts a DMA copy that takes this signal from 1 to 0, or below 0 if it fails.
+    ///
+    /// Each end is an address and the agent that owns it. The GPU among them must be able to reach both.
+    pub fn start_copy(&self, to: (u64, Agent), from: (u64, Agent), size: usize) -> Result<()> {
+        // The runtime accepts an empty copy but never signals it.
+        self.reset(i64::from(size != 0));
+        // SAFETY: the copy is a GPU's, which reaches only memory that was given to it. No dependencies must be null.
+        unsafe {
+            call!(
+                self.runtime,
+                hsa_amd_memory_async_copy(
+                    pointer(to.0),
+                    to.1.handle,
+                    pointer(from.0),
+                    from.1.handle,
+                    size,
+                    0,
+                    ptr::null(),
+                    self.handle
+                )
+            )
+        }
+    }
+}
+
+fn pointer(address: u64) -> *mut c_void {
+    ptr::with_exposed_provenance_mut(address as usize)
+}
