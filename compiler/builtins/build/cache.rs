@@ -1,7 +1,7 @@
 //! Keeps each source's pieces between builds, so that an edit recompiles one file.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 use std::{env, fs};
 
@@ -21,7 +21,7 @@ impl Cache {
 
     pub fn get_or_make(
         &self,
-        name: &Path,
+        name: &str,
         input: &impl Hash,
         make: impl FnOnce() -> Result<Vec<Piece>>,
     ) -> Result<Vec<Piece>> {

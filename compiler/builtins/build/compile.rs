@@ -35,38 +35,57 @@ const CLANG_OPTIONS: &[&str] = &[
 /// Only a tidying. Real optimisation waits for the program, whose processor and options decide most branches.
 const PASSES: &str = "always-inline,function(sroa,early-cse,instsimplify,simplifycfg),globaldce";
 
-/// Everything that the bitcode depends on.
-pub fn preprocess(source: &Path) -> Result<Vec<u8>> {
-    if source.extension().is_some_and(|extension| extension == "ll") {
-        return Ok(std::fs::read(source)?);
+/// A source file, compiled one way.
+pub struct Unit<'a> {
+    source: &'a Path,
+    definition: Option<&'static str>,
+}
+
+impl<'a> Unit<'a> {
+    /// Files in a directory named `real` serve for both `float` and `double`, and are compiled once for each.
+    pub fn all_of(source: &'a Path) -> Vec<Self> {
+        let for_both = source.parent().is_some_and(|directory| directory.ends_with("real"));
+        let definitions = if for_both { vec![Some("-DSINGLE=1"), Some("-DSINGLE=0")] } else { vec![None] };
+        definitions.into_iter().map(|definition| Self { source, definition }).collect()
     }
-    clang(source, &["-E", "-P"])
-}
 
-pub fn to_bitcode(source: &Path) -> Result<Vec<u8>> {
-    let context = Context::create();
-    let module = split::read(&context, &clang(source, &["-emit-llvm-bc"])?)?;
-    Target::initialize_amd_gpu(&InitializationConfig::default());
-    let triple = TargetTriple::create(TRIPLE);
-    let machine = Target::from_triple(&triple)?
-        .create_target_machine(&triple, "", "", OptimizationLevel::Default, RelocMode::PIC, CodeModel::Default)
-        .ok_or("LLVM has no AMDGPU target")?;
-    module.run_passes(PASSES, &machine, PassBuilderOptions::create())?;
-    Ok(split::write(&module))
-}
+    pub fn name(&self) -> String {
+        format!("{}{}", self.source.display(), self.definition.unwrap_or_default())
+    }
 
-fn clang(source: &Path, action: &[&str]) -> Result<Vec<u8>> {
-    let output = Command::new("clang-22")
-        .args(["-cc1", "-triple", TRIPLE, "-isystem", "/usr/lib/llvm-22/lib/clang/22/include", "-o", "-"])
-        .args(CLANG_OPTIONS)
-        .args(action)
-        .arg(source)
-        .stderr(Stdio::inherit())
-        .output()
-        .map_err(|error| format!("clang-22: {error}"))?;
-    if output.status.success() {
+    /// Everything that the bitcode depends on.
+    pub fn preprocess(&self) -> Result<Vec<u8>> {
+        if self.source.extension().is_some_and(|extension| extension == "ll") {
+            return Ok(std::fs::read(self.source)?);
+        }
+        self.clang(&["-E", "-P"])
+    }
+
+    pub fn to_bitcode(&self) -> Result<Vec<u8>> {
+        let context = Context::create();
+        let module = split::read(&context, &self.clang(&["-emit-llvm-bc"])?)?;
+        Target::initialize_amd_gpu(&InitializationConfig::default());
+        let triple = TargetTriple::create(TRIPLE);
+        let machine = Target::from_triple(&triple)?
+            .create_target_machine(&triple, "", "", OptimizationLevel::Default, RelocMode::PIC, CodeModel::Default)
+            .ok_or("LLVM has no AMDGPU target")?;
+        module.run_passes(PASSES, &machine, PassBuilderOptions::create())?;
+        Ok(split::write(&module))
+    }
+
+    fn clang(&self, action: &[&str]) -> Result<Vec<u8>> {
+        let output = Command::new("clang-22")
+            .args(["-cc1", "-triple", TRIPLE, "-isystem", "/usr/lib/llvm-22/lib/clang/22/include", "-o", "-"])
+            .args(CLANG_OPTIONS)
+            .args(self.definition)
+            .args(action)
+            .arg(self.source)
+            .stderr(Stdio::inherit())
+            .output()
+            .map_err(|error| format!("clang-22: {error}"))?;
+        if !output.status.success() {
+            return Err(format!("{} did not compile", self.name()).into());
+        }
         Ok(output.stdout)
-    } else {
-        Err(format!("{} did not compile", source.display()).into())
     }
 }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use cache::Cache;
+use compile::Unit;
 use split::Piece;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -25,8 +26,10 @@ fn main() -> Result<()> {
 
     let mut pieces = Vec::new();
     for source in sources(Path::new(SOURCES))? {
-        let text = compile::preprocess(&source)?;
-        pieces.extend(cache.get_or_make(&source, &text, || split::cut(&compile::to_bitcode(&source)?, |_| true))?);
+        for unit in Unit::all_of(&source) {
+            let make = || split::cut(&unit.to_bitcode()?, |_| true);
+            pieces.extend(cache.get_or_make(&unit.name(), &unit.preprocess()?, make)?);
+        }
     }
 
     let libclc = fs::read(LIBCLC).map_err(|error| format!("{LIBCLC}: {error} (is libclc-22 installed?)"))?;
@@ -34,7 +37,7 @@ fn main() -> Result<()> {
     let mut kept = split::exports(&libclc)?;
     kept.retain(|symbol| symbol.starts_with("_Z") && !ours.contains(symbol));
     let keep = |symbol: &String| kept.binary_search(symbol).is_ok();
-    let theirs = cache.get_or_make(Path::new("libclc"), &(&libclc, &kept), || split::cut(&libclc, keep))?;
+    let theirs = cache.get_or_make("libclc", &(&libclc, &kept), || split::cut(&libclc, keep))?;
     pieces.extend(theirs);
     pack(&pieces, &out)
 }

@@ -2,8 +2,6 @@
 
 #include "library.h"
 
-HELPER uint group_items(void) { return (uint)get_local_size(0) * (uint)get_local_size(1) * (uint)get_local_size(2); }
-
 // One side is local memory, so the count fits in 32 bits. A vector of three is copied whole, as a vector of four.
 #define COPY(T, To, From, to_index, from_index)                                                                        \
     BUILTIN event_t async_work_group_strided_copy(To T *to, const From T *from, size_t count, size_t stride,           \

@@ -32,3 +32,24 @@
 #define FOR_SCALARS(M, ...) FOR_INTEGERS(M, ##__VA_ARGS__) FOR_FLOATS(M, ##__VA_ARGS__)
 #define FOR_WRITABLE_SPACES(M, ...)                                                                                    \
     M(global, ##__VA_ARGS__) M(local, ##__VA_ARGS__) M(private, ##__VA_ARGS__) M(generic, ##__VA_ARGS__)
+
+// Define a built-in's vector forms from its scalar one, by halving.
+#define FOR_HALVES(M, ...)                                                                                             \
+    M(2, s0, s1, __VA_ARGS__) M(3, s01, s2, __VA_ARGS__) M(4, lo, hi, __VA_ARGS__) M(8, lo, hi, __VA_ARGS__)           \
+    M(16, lo, hi, __VA_ARGS__)
+#define HALVE_1(N, lo, hi, R, name, A)                                                                                 \
+    BUILTIN R##N name(A##N a) { return (R##N)(name(a.lo), name(a.hi)); }
+#define HALVE_2(N, lo, hi, R, name, A, B)                                                                              \
+    BUILTIN R##N name(A##N a, B##N b) { return (R##N)(name(a.lo, b.lo), name(a.hi, b.hi)); }
+#define HALVE_3(N, lo, hi, R, name, A, B, C)                                                                           \
+    BUILTIN R##N name(A##N a, B##N b, C##N c) { return (R##N)(name(a.lo, b.lo, c.lo), name(a.hi, b.hi, c.hi)); }
+#define VECTORS_1(R, name, A) FOR_HALVES(HALVE_1, R, name, A)
+#define VECTORS_2(R, name, A, B) FOR_HALVES(HALVE_2, R, name, A, B)
+#define VECTORS_3(R, name, A, B, C) FOR_HALVES(HALVE_3, R, name, A, B, C)
+
+// The last argument is a scalar at every width.
+#define HALVE_WITH_SCALAR(N, lo, hi, name, T, S)                                                                       \
+    BUILTIN T##N name(T##N a, S s) { return (T##N)(name(a.lo, s), name(a.hi, s)); }
+#define VECTORS_WITH_SCALAR(T, name, S) FOR_HALVES(HALVE_WITH_SCALAR, name, T, S)
+
+HELPER uint group_items(void) { return (uint)get_local_size(0) * (uint)get_local_size(1) * (uint)get_local_size(2); }

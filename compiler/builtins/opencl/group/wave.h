@@ -1,0 +1,86 @@
+// Moving values between the lanes of a wave. A sub-group is a wave, and its local id is the lane number.
+#pragma once
+
+#include "library.h"
+
+uint ballot_32(bool) INTRINSIC("amdgcn.ballot.i32");
+ulong ballot_64(bool) INTRINSIC("amdgcn.ballot.i64");
+uint backward_permute(uint byte_address, uint) INTRINSIC("amdgcn.ds.bpermute");
+uint update_dpp(uint old, uint, uint control, uint row_mask, uint bank_mask, bool zero) INTRINSIC("amdgcn.update.dpp.i32");
+
+// One bit for each active lane whose predicate holds.
+HELPER ulong ballot(bool predicate) { return __ochre_wave_size == 32 ? ballot_32(predicate) : ballot_64(predicate); }
+HELPER ulong active_lanes(void) { return ballot(true); }
+
+// How many bits of the mask belong to lower lanes.
+HELPER uint count_below(ulong mask) {
+    uint count = __builtin_amdgcn_mbcnt_lo(mask, 0);
+    return __ochre_wave_size == 32 ? count : __builtin_amdgcn_mbcnt_hi(mask >> 32, count);
+}
+
+HELPER uint this_lane(void) { return count_below(~0UL); }
+HELPER uint last_active_lane(void) { return 63 - __builtin_clzl(active_lanes()); }
+
+// Runs a statement for each lane of a mask that is the same in every lane.
+#define FOR_EACH_LANE(lane, mask)                                                                                      \
+    for (ulong left = mask, lane; left && (lane = __builtin_ctzl(left), true); left &= left - 1)
+
+// Every lane must name the same source.
+HELPER uint read_word(uint word, uint source) { return __builtin_amdgcn_readlane(word, source); }
+HELPER uint read_first_word(uint word, uint unused) { return __builtin_amdgcn_readfirstlane(word); }
+
+// Each lane names its own source. gfx7 has no instruction for that, and from gfx10 on it stays within 32 lanes.
+HELPER uint permute_word(uint word, uint source) {
+    bool split = __ochre_isa >= GFX10 && __ochre_wave_size == 64;
+    if (__ochre_isa >= GFX8 && !(split && ballot((source ^ this_lane()) & 32))) return backward_permute(source * 4, word);
+    uint result = 0;
+    FOR_EACH_LANE(lane, active_lanes()) {
+        uint offered = read_word(word, lane);
+        result = (source & 63) == lane ? offered : result;
+    }
+    return result;
+}
+
+// The word from `distance` lanes below, or `fill` where that is outside this row of 16 lanes. Not on gfx7.
+HELPER uint shift_row_word(uint word, uint fill, uint distance) {
+    enum { ROW_SHIFT_RIGHT = 0x110, ALL = 0xf };
+    switch (distance) {
+    case 1: return update_dpp(fill, word, ROW_SHIFT_RIGHT + 1, ALL, ALL, false);
+    case 2: return update_dpp(fill, word, ROW_SHIFT_RIGHT + 2, ALL, ALL, false);
+    case 4: return update_dpp(fill, word, ROW_SHIFT_RIGHT + 4, ALL, ALL, false);
+    default: return update_dpp(fill, word, ROW_SHIFT_RIGHT + 8, ALL, ALL, false);
+    }
+}
+
+// The same moves for any scalar type, a word at a time.
+#define WORDS(T, Bits)                                                                                                 \
+    HELPER uint low_word(T value) { return as_##Bits(value); }                                                         \
+    HELPER uint high_word(T value) { return (ulong)as_##Bits(value) >> 32; }                                           \
+    HELPER T T##_from_words(uint low, uint high) { return as_##T((Bits)((ulong)high << 32 | low)); }
+WORDS(char, uchar)
+WORDS(uchar, uchar)
+WORDS(short, ushort)
+WORDS(ushort, ushort)
+WORDS(half, ushort)
+WORDS(int, uint)
+WORDS(uint, uint)
+WORDS(float, uint)
+WORDS(long, ulong)
+WORDS(ulong, ulong)
+WORDS(double, ulong)
+
+#define MOVE(T, name, move_word)                                                                                       \
+    HELPER T name(T value, uint source) {                                                                              \
+        return T##_from_words(move_word(low_word(value), source),                                                      \
+                              sizeof(T) > 4 ? move_word(high_word(value), source) : 0);                                \
+    }
+FOR_SCALARS(MOVE, read_lane, read_word)
+FOR_SCALARS(MOVE, read_first_lane, read_first_word)
+FOR_SCALARS(MOVE, permute, permute_word)
+
+#define SHIFT_ROW(T)                                                                                                   \
+    HELPER T shift_row(T value, T fill, uint distance) {                                                               \
+        return T##_from_words(shift_row_word(low_word(value), low_word(fill), distance),                               \
+                              sizeof(T) > 4 ? shift_row_word(high_word(value), high_word(fill), distance) : 0);        \
+    }
+FOR_SCALARS(SHIFT_ROW)

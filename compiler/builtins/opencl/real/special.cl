@@ -1,0 +1,53 @@
+// The gamma function and, in float, the complementary error function.
+
+#include "exponential.h"
+
+// Stirling's series is good to the last bit from here up.
+#define STIRLING_START BY_PRECISION(6, 12)
+
+// ln gamma(z) = (z - 1/2) ln z - z + ln(2 pi) / 2 + 1 / 12z - ...
+HELPER Pair stirling(Pair z) {
+    real inverse = divide(1, z.high), w = inverse * inverse;
+    real series = BY_PRECISION(HORNER_4(w, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680),
+                               HORNER_7(w, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188, -691.0 / 360360,
+                                        1.0 / 156));
+    Pair offset = BY_PRECISION(PAIR(0x1.d67f1cp-1f, 0x1.0c97d6p-26f), PAIR(0x1.d67f1c864beb5p-1, -0x1.65b5a1b7ff5dfp-55));
+    Pair logarithm = log_as_pair(log_parts(z.high));
+    logarithm.low = fma(z.low, inverse, logarithm.low);
+    Pair sum = add(add(multiply(logarithm, PAIR(z.high - 0.5f, z.low)), -z.high), offset.high);
+    return add(PAIR(sum.high, sum.low + (offset.low - z.low)), series * inverse);
+}
+
+BUILTIN real tgamma(real x) {
+    if (fabs(x) < EPSILON / 4) return 1 / x;
+    if (isnan(x) || (x < 0 && trunc(x) == x)) return NAN;
+    // Past this the result is zero or infinity, and the steps below would overflow.
+    real a = fmin(fabs(x), BY_PRECISION(50, 200));
+    // gamma(a) = gamma(z) / (a (a + 1) ... (z - 1))
+    Pair z = PAIR(a, 0), product = PAIR(1, 0);
+    for (int steps = 1; z.high < STIRLING_START; steps++) {
+        product = multiply(product, z);
+        z = exact_sum(a, steps);
+    }
+    // gamma(-a) = pi / (a sin(-pi a) gamma(a))
+    Exponential e = exp_parts(x > 0 ? stirling(z) : negated(stirling(z)));
+    real factor = x > 0 ? divide(1, rounded(product)) : divide(rounded(product) * (real)M_PI, a * sinpi(x));
+    return ldexp(fma(e.fraction, factor, factor), e.power);
+}
+ALL_FORMS_1(tgamma)
+
+#if SINGLE
+
+BUILTIN float erfc(float x) {
+    // The result underflows before this.
+    float a = fabs(x) > 10.25f ? 10.25f : fabs(x), t = divide(a - 2, a + 2);
+    // erfc(a) e^(a^2) (1 + 2a), to 2^-24.9.
+    float p = HORNER_10(t, 0x1.46e80ep0f, -0x1.7bf618p-4f, -0x1.540852p-3f, 0x1.4ffc56p-3f, -0x1.bc08d8p-5f,
+                        -0x1.081fb6p-7f, 0x1.1abc3cp-7f, 0x1.58362p-10f, -0x1.416044p-10f, -0x1.a196dcp-12f);
+    Exponential e = exp_parts(exact_product(a, -a));
+    float factor = divide(p, fma(2, a, 1)), tail = ldexp(fma(e.fraction, factor, factor), e.power);
+    return x == 0 ? 1 : x < 0 ? 2 - tail : tail;
+}
+ALL_FORMS_1(erfc)
+
+#endif
