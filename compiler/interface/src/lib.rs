@@ -4,10 +4,11 @@ pub mod binary;
 pub mod features;
 pub mod image;
 mod library;
+pub mod options;
 pub mod printf;
 mod request;
 mod target;
 
 pub use library::{Compiler, ENTRY_POINT, EntryPoint, LIBRARY_NAME, Reply};
-pub use request::{Action, Dependency, Failure, Header, Request, Response};
+pub use request::{Action, Dependency, Failure, Form, Header, Request, Response};
 pub use target::Target;

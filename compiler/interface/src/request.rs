@@ -25,6 +25,16 @@ pub enum Action {
     Link { inputs: Vec<ByteBuf> },
     /// A binary that is not yet a code object to one, as `clBuildProgram` does for it.
     Finish { binary: ByteBuf },
+    /// Source or a binary to the form that a person asked to see.
+    Translate { input: ByteBuf, is_source: bool, form: Form },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Form {
+    /// LLVM IR as text, after optimisation.
+    Ir,
+    Assembly,
+    CodeObject,
 }
 
 /// A header that the application supplied from memory.

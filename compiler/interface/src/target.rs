@@ -86,6 +86,21 @@ impl Target {
         [("sramecc", self.sramecc), ("xnack", self.xnack)].into_iter().filter_map(|(name, on)| Some((name, on?)))
     }
 
+    /// The wave size of kernels that ask for none.
+    pub fn default_wave_size(&self) -> u32 {
+        if self.version()[0] >= 10 { 32 } else { 64 }
+    }
+
+    /// The waves that one SIMD can hold.
+    pub fn max_waves_per_simd(&self) -> u32 {
+        match self.version() {
+            [9, 0, 10] | [9, 4 | 5, _] => 8,
+            [..=9, _, _] => 10,
+            [10, 1, _] => 20,
+            _ => 16,
+        }
+    }
+
     /// Major version, minor version and stepping: `gfx90a` is 9, 0, 10.
     pub fn version(&self) -> [u32; 3] {
         let (major, rest) = self.processor[3..].split_at(self.processor.len() - 5);

@@ -1,0 +1,202 @@
+//! Build options: OpenCL's, the usual ones of C compilers, and Ochre's own.
+
+use std::ffi::{CString, OsStr};
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+const STANDARDS: &[&str] = &["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0"];
+
+/// Clang takes these as they are, and nothing after it needs them.
+const FOR_CLANG: &[&str] = &[
+    "-cl-finite-math-only",
+    "-cl-mad-enable",
+    "-cl-no-signed-zeros",
+    "-cl-single-precision-constant",
+    "-cl-uniform-work-group-size",
+    "-ffp-contract=fast",
+    "-ffp-contract=off",
+    "-ffp-contract=on",
+    "-w",
+];
+
+/// These ask for what Ochre always does, or for a liberty that it does not take.
+const WITHOUT_EFFECT: &[&str] = &["-cl-kernel-arg-info", "-cl-no-subgroup-ifp", "-cl-strict-aliasing"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Arguments for Clang, in the order given.
+    pub clang: Vec<CString>,
+    /// The version of OpenCL C, as `-cl-std=` spells it.
+    pub standard: &'static str,
+    /// What logs and debug information call the source.
+    pub source_name: CString,
+    pub debug: bool,
+    /// From 0 to 3.
+    pub optimization: u8,
+    pub flush_denormals: bool,
+    pub unsafe_math: bool,
+    pub correctly_rounded: bool,
+    pub wave_size: Option<u32>,
+    pub cu_mode: bool,
+    pub max_vgprs: Option<u32>,
+    pub max_sgprs: Option<u32>,
+    pub waves_per_simd: Option<RangeInclusive<u32>>,
+    pub global_isel: bool,
+    /// The start of the kept files' paths. If it is empty, the compiler picks one.
+    pub save_temps: Option<PathBuf>,
+    pub create_library: bool,
+    enable_link_options: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            clang: Vec::new(),
+            standard: "CL1.2",
+            source_name: c"<source>".into(),
+            debug: false,
+            optimization: 3,
+            flush_denormals: false,
+            unsafe_math: false,
+            correctly_rounded: false,
+            wave_size: None,
+            cu_mode: false,
+            max_vgprs: None,
+            max_sgprs: None,
+            waves_per_simd: None,
+            global_isel: false,
+            save_temps: None,
+            create_library: false,
+            enable_link_options: false,
+        }
+    }
+}
+
+impl Options {
+    /// Reads an option string, or says what is wrong with it.
+    pub fn parse(text: &[u8]) -> Result<Self, String> {
+        let mut options = Self::default();
+        let mut words = split(text)?.into_iter();
+        while let Some(word) = words.next() {
+            options.take(&word, &mut words).map_err(|fault| format!("{fault} '{}'", String::from_utf8_lossy(&word)))?;
+        }
+        if options.enable_link_options && !options.create_library {
+            return Err("'-enable-link-options' needs '-create-library'".into());
+        }
+        Ok(options)
+    }
+
+    fn take(&mut self, word: &[u8], rest: &mut impl Iterator<Item = Vec<u8>>) -> Result<(), &'static str> {
+        let mut next = || rest.next().filter(|value| !value.is_empty()).ok_or("no value follows the option");
+        match word {
+            b"-D" | b"-U" | b"-I" | b"-include" => self.pass(&[word, &next()?].concat()),
+            [b'-', b'D' | b'U' | b'I', ..] => self.pass(word),
+            b"-source-name" => self.source_name = c_string(&next()?),
+            b"-save-temps" => self.save_temps = Some(PathBuf::new()),
+            _ => match word.strip_prefix(b"-save-temps=") {
+                Some(prefix) => self.save_temps = Some(OsStr::from_bytes(prefix).into()),
+                None => self.take_named(&String::from_utf8_lossy(word))?,
+            },
+        }
+        Ok(())
+    }
+
+    fn take_named(&mut self, word: &str) -> Result<(), &'static str> {
+        match word {
+            "-g" => self.debug = true,
+            "-cl-opt-disable" | "-O0" => self.optimization = 0,
+            "-O1" => self.optimization = 1,
+            "-O2" => self.optimization = 2,
+            "-O" | "-O3" | "-O4" | "-O5" => self.optimization = 3,
+            "-cl-denorms-are-zero" => self.flush_denormals = true,
+            "-cl-fp32-correctly-rounded-divide-sqrt" => {
+                self.correctly_rounded = true;
+                self.pass(word.as_bytes());
+            }
+            "-cl-unsafe-math-optimizations" | "-cl-fast-relaxed-math" => {
+                (self.unsafe_math, self.flush_denormals) = (true, true);
+                self.pass(word.as_bytes());
+            }
+            "-fno-strict-aliasing" => self.pass(b"-relaxed-aliasing"),
+            "-mwavefrontsize64" => self.wave_size = Some(64),
+            "-mno-wavefrontsize64" => self.wave_size = Some(32),
+            "-mcumode" | "-mno-cumode" => self.cu_mode = word == "-mcumode",
+            "-fglobal-isel" | "-fno-global-isel" => self.global_isel = word == "-fglobal-isel",
+            "-create-library" => self.create_library = true,
+            "-enable-link-options" => self.enable_link_options = true,
+            _ if FOR_CLANG.contains(&word) || is_warning(word) => self.pass(word.as_bytes()),
+            // AMD's drivers take `-fbin-…` to choose what a binary holds.
+            _ if WITHOUT_EFFECT.contains(&word) || word.starts_with("-fbin-") || word.starts_with("-fno-bin-") => {}
+            _ => self.take_setting(word)?,
+        }
+        Ok(())
+    }
+
+    fn take_setting(&mut self, word: &str) -> Result<(), &'static str> {
+        let number = |text: &str, max| {
+            text.parse().ok().filter(|number| (1..=max).contains(number)).ok_or("the number is out of range in")
+        };
+        match word.split_once('=') {
+            Some(("-cl-std", name)) => {
+                let known = STANDARDS.iter().find(|known| known.eq_ignore_ascii_case(name));
+                self.standard = known.ok_or("the versions of OpenCL C are CL1.0 to CL1.2, CL2.0 and CL3.0, not")?;
+            }
+            Some(("-mmax-vgprs", count)) => self.max_vgprs = Some(number(count, 512)?),
+            Some(("-mmax-sgprs", count)) => self.max_sgprs = Some(number(count, 128)?),
+            Some(("-mwaves-per-simd", range)) => {
+                let (least, most) = range.split_once(',').unwrap_or((range, "20"));
+                let most = number(most, 20)?;
+                self.waves_per_simd = Some(number(least, most)?..=most);
+            }
+            _ => return Err("unknown option"),
+        }
+        Ok(())
+    }
+
+    fn pass(&mut self, argument: &[u8]) {
+        self.clang.push(c_string(argument));
+    }
+}
+
+fn is_warning(word: &str) -> bool {
+    word.strip_prefix("-W").is_some_and(|name| !name.is_empty() && !name.contains(','))
+}
+
+fn c_string(word: &[u8]) -> CString {
+    CString::new(word).expect("splitting refuses zero bytes")
+}
+
+/// Splits at white space outside double quotes. Unlike a shell, this leaves `'a'`, `#x` and `\n` to the preprocessor.
+fn split(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+    let mut words = Vec::new();
+    let mut word: Option<Vec<u8>> = None;
+    let mut quoted = false;
+    let mut bytes = text.iter().copied().peekable();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            0 => return Err("the options hold a zero byte".into()),
+            b'"' => {
+                quoted = !quoted;
+                word.get_or_insert_default();
+            }
+            b'\\' => {
+                let escaped = bytes.next_if(|&next| next == b'"' || next == if quoted { b'\\' } else { b' ' });
+                word.get_or_insert_default().push(escaped.unwrap_or(byte));
+            }
+            _ if byte.is_ascii_whitespace() && !quoted => words.extend(word.take()),
+            _ => word.get_or_insert_default().push(byte),
+        }
+    }
+    if quoted {
+        return Err("a double quote in the options is never closed".into());
+    }
+    words.extend(word);
+    Ok(words)
+}
+
+/// Spells any bytes as one word of an option string.
+pub fn quote(word: &[u8]) -> Vec<u8> {
+    let escaped = word.iter().flat_map(|&byte| b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
+    [b'"'].into_iter().chain(escaped).chain([b'"']).collect()
+}

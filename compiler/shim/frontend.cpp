@@ -1,0 +1,225 @@
+// Runs Clang from arguments to an unoptimised module. Rust supplies its files and watches its tokens.
+
+#include "shim.h"
+
+#include <clang/AST/Decl.h>
+#include <clang/CodeGen/ModuleBuilder.h>
+#include <clang/Frontend/CompilerInstance.h>
+#include <clang/Frontend/FrontendActions.h>
+#include <clang/Frontend/TextDiagnosticPrinter.h>
+#include <clang/Frontend/Utils.h>
+#include <clang/Lex/Preprocessor.h>
+#include <llvm/IR/Constants.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Support/VirtualFileSystem.h>
+
+using namespace clang;
+namespace vfs = llvm::vfs;
+
+struct FileContent {
+  // Followed by a zero byte, and valid until the job ends.
+  Bytes text;
+  uint64_t device, inode;
+};
+
+struct TokenSummary {
+  uint32_t length;
+  // The first character of a punctuator, else 0.
+  char punctuator;
+  // Whether it reaches the parser, and is not just passing through the preprocessor.
+  bool parsed;
+  // Whether it is a macro, such as `__TIME__`, whose value differs from build to build.
+  bool reads_clock;
+};
+
+struct FrontEndJob {
+  const char *const *arguments;
+  size_t argumentCount;
+  Bytes name, source;
+  void *context;
+  bool (*readFile)(void *context, Bytes path, FileContent *content);
+  // Returns why the build must stop, or null.
+  const char *(*watchToken)(void *context, TokenSummary token);
+};
+
+namespace {
+
+class JobFile final : public vfs::File {
+public:
+  JobFile(vfs::Status status, StringRef text) : info(std::move(status)), text(text) {}
+  llvm::ErrorOr<vfs::Status> status() override { return info; }
+  llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> getBuffer(const Twine &name, int64_t, bool, bool) override {
+    return llvm::MemoryBuffer::getMemBuffer(text, name.str());
+  }
+  std::error_code close() override { return {}; }
+
+private:
+  vfs::Status info;
+  StringRef text;
+};
+
+// Whatever is not a file is said to be a folder. Clang then searches folders that do not exist, so that the cache
+// learns of every path where a header could appear later.
+class JobFileSystem final : public vfs::FileSystem {
+public:
+  explicit JobFileSystem(const FrontEndJob &job) : job(job) {}
+
+  llvm::ErrorOr<vfs::Status> status(const Twine &path) override {
+    if (auto file = openFileForRead(path))
+      return (*file)->status();
+    llvm::sys::fs::UniqueID id(~0ull, llvm::hash_value(path.str()));
+    return vfs::Status(path, id, {}, 0, 0, 0, llvm::sys::fs::file_type::directory_file, llvm::sys::fs::all_all);
+  }
+
+  llvm::ErrorOr<std::unique_ptr<vfs::File>> openFileForRead(const Twine &path) override {
+    FileContent file;
+    if (!job.readFile(job.context, StringRef(path.str()), &file))
+      return std::make_error_code(std::errc::no_such_file_or_directory);
+    vfs::Status status(path, {file.device, file.inode}, {}, 0, 0, file.text.size,
+                       llvm::sys::fs::file_type::regular_file, llvm::sys::fs::all_read);
+    return std::unique_ptr<vfs::File>(new JobFile(status, file.text.text()));
+  }
+
+  vfs::directory_iterator dir_begin(const Twine &, std::error_code &) override { return {}; }
+  std::error_code setCurrentWorkingDirectory(const Twine &) override { return {}; }
+  llvm::ErrorOr<std::string> getCurrentWorkingDirectory() const override { return std::string("."); }
+
+private:
+  const FrontEndJob &job;
+};
+
+// Shows Rust each token and each macro expansion, which may yield no token at all.
+class Watcher final : public PPCallbacks {
+public:
+  Watcher(const FrontEndJob &job, std::unique_ptr<CompilerInstance> &compiler)
+      : job(job), compiler(compiler), preprocessor(compiler->getPreprocessor()) {
+    preprocessor.setPreprocessToken(true);
+    preprocessor.setTokenWatcher([this](const Token &token) { watch(token, false); });
+  }
+
+  void MacroExpands(const Token &name, const MacroDefinition &macro, SourceRange, const MacroArgs *) override {
+    const MacroInfo *info = macro.getMacroInfo();
+    StringRef builtin = info && info->isBuiltinMacro() ? name.getIdentifierInfo()->getName() : "";
+    watch(name, builtin == "__DATE__" || builtin.starts_with("__TIME"));
+  }
+
+private:
+  void watch(const Token &token, bool readsClock) {
+    const char *punctuator = tok::getPunctuatorSpelling(token.getKind());
+    bool parsed = std::exchange(parsedCount, preprocessor.getTokenCount()) != preprocessor.getTokenCount();
+    uint32_t length = token.isAnnotation() ? 0 : token.getLength();
+    if (const char *reason = job.watchToken(job.context, {length, punctuator ? *punctuator : '\0', parsed, readsClock}))
+      stop(token.getLocation(), reason);
+  }
+
+  [[noreturn]] void stop(SourceLocation where, const char *reason) {
+    const SourceManager &sources = compiler->getSourceManager();
+    LogStream() << sources.getExpansionLoc(where).printToString(sources) << ": ";
+    // Between two tokens Clang's data is whole, so most of it can be freed. This object goes with it.
+    compiler.reset();
+    abandonJob(reason);
+  }
+
+  const FrontEndJob &job;
+  std::unique_ptr<CompilerInstance> &compiler;
+  Preprocessor &preprocessor;
+  unsigned parsedCount = 0;
+};
+
+// Clang's own action would also bring in its driver for the back end.
+class GenerateModule final : public ASTFrontendAction {
+public:
+  explicit GenerateModule(llvm::LLVMContext &context) : context(context) {}
+  std::unique_ptr<llvm::Module> module;
+
+private:
+  std::unique_ptr<ASTConsumer> CreateASTConsumer(CompilerInstance &compiler, StringRef name) override {
+    auto consumer = CreateLLVMCodeGen(compiler, name, context);
+    generator = consumer.get();
+    return consumer;
+  }
+
+  void EndSourceFileAction() override {
+    module = generator->ReleaseModule();
+    if (module)
+      for (llvm::Function &function : *module)
+        recordLocations(function);
+  }
+
+  // Errors in the back end come after the source is gone, perhaps in another process.
+  void recordLocations(llvm::Function &function) {
+    if (const Decl *declaration = generator->GetDeclForMangledName(function.getName()))
+      function.setMetadata("ochre.locations", llvm::MDNode::get(context, describe(declaration->getLocation())));
+    for (llvm::Instruction &instruction : llvm::instructions(function)) {
+      llvm::MDNode *lines = instruction.getMetadata("srcloc");
+      if (!lines)
+        continue;
+      SmallVector<llvm::Metadata *> locations;
+      for (const llvm::MDOperand &line : lines->operands()) {
+        uint64_t encoded = llvm::mdconst::extract<llvm::ConstantInt>(line)->getZExtValue();
+        locations.push_back(describe(SourceLocation::getFromRawEncoding(encoded)));
+      }
+      instruction.setMetadata("srcloc", nullptr);
+      instruction.setMetadata("ochre.locations", llvm::MDNode::get(context, locations));
+    }
+  }
+
+  llvm::Metadata *describe(SourceLocation location) {
+    const SourceManager &sources = getCompilerInstance().getSourceManager();
+    return llvm::MDString::get(context, sources.getExpansionLoc(location).printToString(sources));
+  }
+
+  llvm::LLVMContext &context;
+  CodeGenerator *generator = nullptr;
+};
+
+class Preprocess final : public PreprocessorFrontendAction {
+public:
+  std::string text;
+
+private:
+  void ExecuteAction() override {
+    llvm::raw_string_ostream stream(text);
+    PreprocessorOutputOptions options;
+    options.ShowCPP = true;
+    DoPrintPreprocessedInput(getCompilerInstance().getPreprocessor(), &stream, options);
+  }
+};
+
+bool run(const FrontEndJob &job, FrontendAction &action) {
+  LogStream log;
+  auto files = llvm::makeIntrusiveRefCnt<JobFileSystem>(job);
+  auto invocation = std::make_shared<CompilerInvocation>();
+  DiagnosticOptions defaults;
+  auto diagnostics = CompilerInstance::createDiagnostics(*files, defaults, new TextDiagnosticPrinter(log, defaults));
+  if (!CompilerInvocation::CreateFromArgs(*invocation, {job.arguments, job.argumentCount}, *diagnostics))
+    return false;
+
+  auto compiler = std::make_unique<CompilerInstance>(invocation);
+  compiler->setVirtualFileSystem(files);
+  compiler->setVerboseOutputStream(log);
+  compiler->createDiagnostics(new TextDiagnosticPrinter(log, compiler->getDiagnosticOpts()));
+  FrontendInputFile input(llvm::MemoryBufferRef(job.source.text(), job.name.text()), InputKind(Language::OpenCL));
+  // `CompilerInstance::ExecuteAction` would assume a stack of 8 MiB, and carry on in new threads when that ran out.
+  if (!compiler->createTarget() || !action.BeginSourceFile(*compiler, input))
+    return false;
+  compiler->getPreprocessor().addPPCallbacks(std::make_unique<Watcher>(job, compiler));
+  llvm::logAllUnhandledErrors(action.Execute(), log);
+  action.EndSourceFile();
+  compiler->printDiagnosticStats();
+  return !compiler->getDiagnostics().hasErrorOccurred();
+}
+
+} // namespace
+
+extern "C" llvm::Module *ochre_generate_module(const FrontEndJob *job, llvm::LLVMContext *context) {
+  GenerateModule action(*context);
+  return run(*job, action) ? action.module.release() : nullptr;
+}
+
+extern "C" void ochre_preprocess(const FrontEndJob *job, Sink output) {
+  Preprocess action;
+  run(*job, action);
+  output(action.text);
+}

@@ -1,0 +1,93 @@
+// Runs LLD from memory to memory. The link replaces the functions through which it would touch files or the process.
+
+#include "shim.h"
+
+#include <lld/Common/CommonLinkerContext.h>
+#include <lld/Common/Driver.h>
+#include <llvm/Support/FileOutputBuffer.h>
+#include <llvm/Support/MemoryBuffer.h>
+
+#include <mutex>
+#include <pthread.h>
+
+LLD_HAS_DRIVER(elf)
+
+using namespace llvm;
+
+namespace {
+
+constexpr char inputName[] = "<object>";
+
+// LLD keeps its state in globals.
+std::mutex linker;
+
+struct Link {
+  Bytes input;
+  Sink output;
+};
+thread_local Link *activeLink;
+
+class OutputBuffer final : public FileOutputBuffer {
+public:
+  OutputBuffer(StringRef path, size_t size) : FileOutputBuffer(path), bytes(size) {}
+  uint8_t *getBufferStart() const override { return bytes.data(); }
+  uint8_t *getBufferEnd() const override { return bytes.data() + bytes.size(); }
+  size_t getBufferSize() const override { return bytes.size(); }
+  Error commit() override {
+    activeLink->output({reinterpret_cast<char *>(bytes.data()), bytes.size()});
+    return Error::success();
+  }
+
+private:
+  mutable std::vector<uint8_t> bytes;
+};
+
+} // namespace
+
+using FileResult = ErrorOr<std::unique_ptr<MemoryBuffer>>;
+FileResult realGetFile(const Twine &, bool, bool, bool, std::optional<Align>) asm(
+    "__real__ZN4llvm12MemoryBuffer7getFileERKNS_5TwineEbbbSt8optionalINS_5AlignEE");
+FileResult getFile(const Twine &, bool, bool, bool, std::optional<Align>) asm(
+    "__wrap__ZN4llvm12MemoryBuffer7getFileERKNS_5TwineEbbbSt8optionalINS_5AlignEE");
+FileResult getFile(const Twine &path, bool isText, bool endsInZero, bool isVolatile, std::optional<Align> alignment) {
+  if (activeLink && path.str() == inputName)
+    return MemoryBuffer::getMemBufferCopy(activeLink->input.text(), inputName);
+  return realGetFile(path, isText, endsInZero, isVolatile, alignment);
+}
+
+using OutputResult = Expected<std::unique_ptr<FileOutputBuffer>>;
+OutputResult createOutput(StringRef, size_t, unsigned) asm("__wrap__ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj");
+OutputResult createOutput(StringRef path, size_t size, unsigned) { return std::make_unique<OutputBuffer>(path, size); }
+
+extern "C" {
+
+// Other threads are reading LLVM's options, and go on using LLVM after LLD has met a fatal error.
+void __wrap__ZN4llvm2cl25ResetAllOptionOccurrencesEv() {}
+bool __wrap__ZN4llvm2cl23ParseCommandLineOptionsEiPKPKcNS_9StringRefEPNS_11raw_ostreamEPNS_3vfs10FileSystemES2_b() {
+  return true;
+}
+void __wrap__ZN4llvm13llvm_shutdownEv() { abandonJob("the linker gave up"); }
+
+void ochre_initialize_linker() {
+  auto unlock = [] { linker.unlock(); };
+  pthread_atfork([] { linker.lock(); }, unlock, unlock);
+}
+
+bool ochre_link(Bytes object, Sink output) {
+  const char *arguments[] = {"ld.lld",      "-shared", "--no-undefined", "--no-dependent-libraries",
+                             "--threads=1", "-o",      "/dev/null",      inputName};
+  Link link{object, output};
+  LogStream log;
+  linker.lock();
+  activeLink = &link;
+  bool linked = lld::elf::link(arguments, log, log, /*exitEarly=*/false, /*disableOutput=*/false);
+  lld::CommonLinkerContext::destroy();
+  releaseLinker();
+  return linked;
+}
+}
+
+void releaseLinker() {
+  if (std::exchange(activeLink, nullptr))
+    linker.unlock();
+}

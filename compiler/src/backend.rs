@@ -1,0 +1,150 @@
+//! Optimisation, code generation, assembling and linking.
+
+use std::ptr::null_mut;
+
+use inkwell::OptimizationLevel;
+use inkwell::module::{Linkage, Module};
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::{CodeModel, RelocMode, Target, TargetData, TargetMachine, TargetTriple};
+use llvm_sys::target_machine::*;
+use ochre_compiler_interface::Failure;
+use ochre_compiler_interface::binary::elf;
+
+use crate::job::Job;
+use crate::llvm::{ModuleExt, TRIPLE, space, take_buffer, take_message};
+use crate::lower::Mode;
+use crate::report::Outcome;
+use crate::shim;
+
+/// The built-in library guards each instruction that some GPUs lack with a constant, which must fold even here.
+const MINIMAL_PASSES: &str = "always-inline,function(sroa,instsimplify,simplifycfg,lower-constant-intrinsics),globaldce,\
+                              amdgpu-attributor";
+
+pub struct Machine<'a> {
+    job: &'a Job<'a>,
+    machine: TargetMachine,
+    optimization: u8,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(job: &'a Job<'a>, mode: &Mode) -> Self {
+        let triple = TargetTriple::create(TRIPLE);
+        let features = mode.target_features(&job.target).join(",");
+        // With no optimisation at all, LLVM spills every value and large kernels run out of stack.
+        let level = match mode.optimization {
+            0 | 1 => OptimizationLevel::Less,
+            2 => OptimizationLevel::Default,
+            _ => OptimizationLevel::Aggressive,
+        };
+        let machine = Target::from_triple(&triple)
+            .ok()
+            .and_then(|target| {
+                let processor = job.target.processor;
+                target.create_target_machine(&triple, processor, &features, level, RelocMode::PIC, CodeModel::Default)
+            })
+            .expect("AMDGPU is linked in");
+        machine.set_asm_verbosity(true);
+        if mode.global_isel {
+            // SAFETY: the machine is alive.
+            unsafe {
+                LLVMSetTargetMachineGlobalISel(machine.as_mut_ptr(), 1);
+                LLVMSetTargetMachineGlobalISelAbort(
+                    machine.as_mut_ptr(),
+                    LLVMGlobalISelAbortMode::LLVMGlobalISelAbortDisableWithDiag,
+                );
+            }
+        }
+        Self { job, machine, optimization: mode.optimization }
+    }
+
+    pub fn data_layout(&self) -> TargetData {
+        self.machine.get_target_data()
+    }
+
+    /// Makes the module one for this machine. Hand-written IR need not say what it is for.
+    pub fn adopt(&self, module: &Module) {
+        module.set_triple(&self.machine.get_triple());
+        module.set_data_layout(&self.data_layout().get_data_layout());
+        // SAFETY: the module is alive.
+        unsafe { shim::ochre_set_code_object_version(module.as_mut_ptr(), 500) };
+    }
+
+    pub fn optimize(&self, module: &Module) -> Outcome<()> {
+        let passes = match self.optimization {
+            0 => MINIMAL_PASSES.into(),
+            level => format!("default<O{level}>"),
+        };
+        let options = PassBuilderOptions::create();
+        options.set_loop_slp_vectorization(self.optimization > 1);
+        options.set_call_graph_profile(false);
+        let outcome = module.run_passes(&passes, &self.machine, options);
+        outcome.map_err(|fault| self.job.report.fail(Failure::Program, fault.to_string_lossy()))?;
+        self.job.llvm.check()
+    }
+
+    pub fn emit_assembly(&self, module: Module) -> Outcome<Vec<u8>> {
+        self.emit(module, LLVMCodeGenFileType::LLVMAssemblyFile)
+    }
+
+    pub fn emit_object(&self, module: Module<'a>) -> Outcome<Vec<u8>> {
+        let content = self.job.llvm.context().const_string(&elf::blank_note(), false);
+        let note = module.add_global(content.get_type(), Some(space::CONSTANT.into()), "");
+        note.set_initializer(&content);
+        note.set_constant(true);
+        note.set_linkage(Linkage::Private);
+        note.set_section(Some(elf::NOTE_SECTION));
+        note.set_alignment(4);
+        self.emit(module, LLVMCodeGenFileType::LLVMObjectFile)
+    }
+
+    /// Code generation changes the module, so it is the last use.
+    fn emit(&self, module: Module, file_type: LLVMCodeGenFileType) -> Outcome<Vec<u8>> {
+        module.assembly_texts().for_each(|text| self.note_included_files(text));
+        self.job.llvm.track_assembly(&module);
+        let (mut message, mut buffer) = (null_mut(), null_mut());
+        // SAFETY: machine and module are alive. The buffer is always ours, and the message is on failure.
+        let bytes = unsafe {
+            let (machine, module) = (self.machine.as_mut_ptr(), module.as_mut_ptr());
+            if LLVMTargetMachineEmitToMemoryBuffer(machine, module, file_type, &mut message, &mut buffer) != 0 {
+                self.job.report.write(&take_message(message));
+                return Err(Failure::Program);
+            }
+            take_buffer(buffer)
+        };
+        self.job.llvm.check().map(|()| bytes)
+    }
+
+    pub fn assemble(&self, text: &[u8]) -> Outcome<Vec<u8>> {
+        self.note_included_files(text);
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        let note: Vec<_> = elf::blank_note().iter().map(u8::to_string).collect();
+        let note = format!("\n.section {},\"a\",@note\n.p2align 2\n.byte {}\n", elf::NOTE_SECTION, note.join(","));
+        let text = [text, note.as_bytes()].concat();
+        let options = &self.job.options;
+        let (machine, name) = (self.machine.as_mut_ptr(), options.source_name.as_bytes().into());
+        // SAFETY: this is a job's thread, and the machine is alive.
+        let assemble =
+            |object: shim::Sink| unsafe { shim::ochre_assemble(machine, name, text[..].into(), options.debug, object) };
+        let (assembled, object) = shim::collect(assemble);
+        if assembled { Ok(object) } else { Err(Failure::Program) }
+    }
+
+    /// The assembler reads files by itself, so the cache would not notice a change in them.
+    fn note_included_files(&self, assembly: &[u8]) {
+        if assembly.windows(4).any(|start| start.eq_ignore_ascii_case(b".inc")) {
+            self.job.report.forbid_caching();
+        }
+    }
+}
+
+/// Links a relocatable code object, and seals it if it is ours.
+pub fn link(job: &Job, object: &[u8]) -> Outcome<Vec<u8>> {
+    // SAFETY: this is a job's thread.
+    let (linked, mut executable) = shim::collect(|executable| unsafe { shim::ochre_link(object.into(), executable) });
+    if !linked {
+        return Err(Failure::Program);
+    }
+    elf::seal(&mut executable);
+    job.temps.save("hsaco", || Ok(executable.clone()))?;
+    Ok(executable)
+}

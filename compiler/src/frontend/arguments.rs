@@ -1,0 +1,69 @@
+//! The command line of `clang -cc1`.
+
+use std::ffi::CString;
+
+use ochre_compiler_interface::features;
+
+use super::files::{HEADER_FOLDER, PRELUDE_PATH};
+use crate::job::Job;
+use crate::llvm::TRIPLE;
+use crate::lower::Mode;
+
+const ALWAYS: &[&str] = &[
+    "-xcl",
+    "-triple",
+    TRIPLE,
+    "-mcode-object-version=5",
+    "-pic-level",
+    "2",
+    "-fvisibility=hidden",
+    "-fapply-global-visibility-to-externs",
+    // Clang only annotates for the optimiser here. Whether that runs is decided later.
+    "-O3",
+    "-discard-value-names",
+    "-cl-kernel-arg-info",
+    "-fdeclare-opencl-builtins",
+    "-nostdsysteminc",
+    "-nobuiltininc",
+    "-ferror-limit",
+    "19",
+    "-disable-pragma-debug-crash",
+    // Kernels written for other drivers rely on these.
+    "-fgnu89-inline",
+    "-Wno-error=incompatible-pointer-types",
+    "-Wno-error=int-conversion",
+    "-Wno-error=implicit-int",
+    "-D__OPENCL_VERSION__=300",
+];
+
+const DEBUG: &[&str] =
+    &["-debug-info-kind=constructor", "-dwarf-version=5", "-gembed-source", "-fdebug-compilation-dir=."];
+
+pub fn for_clang(job: &Job) -> Vec<CString> {
+    let options = &job.options;
+    let mut arguments: Vec<String> = ALWAYS.iter().map(|&argument| argument.into()).collect();
+    arguments.extend(["-target-cpu".into(), job.target.processor.into(), format!("-cl-std={}", options.standard)]);
+    for feature in Mode::requested(job).target_features(&job.target) {
+        arguments.extend(["-target-feature".into(), feature]);
+    }
+    arguments.extend(feature_arguments(job.target.processor, options.standard));
+    arguments.extend([format!("-include{PRELUDE_PATH}"), format!("-I{HEADER_FOLDER}")]);
+    if options.debug {
+        arguments.extend(DEBUG.iter().map(|&argument| argument.into()));
+    }
+    let ours = arguments.into_iter().map(|argument| CString::new(argument).expect("it holds no zero"));
+    let name = [c"-main-file-name".into(), options.source_name.clone()];
+    // Applications expect a search of the working directory, as other drivers make.
+    ours.chain(name).chain(options.clang.iter().cloned()).chain([c"-I.".into()]).collect()
+}
+
+/// Clang defines macros only for the features that it knows, and some of those only for later versions of the language.
+fn feature_arguments(processor: &str, standard: &str) -> Vec<String> {
+    let extensions = || features::extensions(processor).map(|feature| feature.name);
+    let language = || features::language_features(processor).map(|feature| feature.name);
+    let enabled: String = extensions().chain(language()).map(|name| format!(",+{name}")).collect();
+    let macros = extensions()
+        .chain(language().filter(|_| standard >= "CL2.0"))
+        .chain(features::has(processor, "__opencl_c_images").then_some("__IMAGE_SUPPORT__"));
+    macros.map(|name| format!("-D{name}=1")).chain([format!("-cl-ext=-all{enabled}")]).collect()
+}

@@ -1,0 +1,17 @@
+//! What inkwell lacks, over LLVM's C interface.
+
+mod session;
+mod values;
+
+pub use session::Session;
+pub use values::{FunctionExt, ModuleExt, call_arguments, called_function, constant_string, take_buffer, take_message};
+
+pub const TRIPLE: &str = "amdgcn-amd-amdhsa";
+
+/// AMDGPU's address spaces.
+pub mod space {
+    pub const FLAT: u16 = 0;
+    pub const GLOBAL: u16 = 1;
+    pub const LOCAL: u16 = 3;
+    pub const CONSTANT: u16 = 4;
+}

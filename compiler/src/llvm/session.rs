@@ -1,0 +1,123 @@
+//! A job's LLVM context, with its diagnostics going to the log.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{CStr, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use inkwell::context::Context;
+use inkwell::module::Module;
+use llvm_sys::LLVMDiagnosticSeverity::{LLVMDSError, LLVMDSWarning};
+use llvm_sys::core::*;
+use llvm_sys::prelude::LLVMDiagnosticInfoRef;
+use llvm_sys::{bit_reader, ir_reader, linker};
+use ochre_compiler_interface::Failure;
+
+use super::values::{self, ModuleExt, take_message};
+use crate::report::{Outcome, Report};
+use crate::shim;
+
+pub struct Session<'a> {
+    context: Context,
+    diagnostics: Rc<Diagnostics<'a>>,
+}
+
+struct Diagnostics<'a> {
+    report: &'a Report,
+    failed: Cell<bool>,
+    /// Where each line of inline assembly is. Its `srcloc` is its position here, from 1.
+    assembly_lines: RefCell<Vec<String>>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(report: &'a Report) -> Self {
+        let context = Context::create();
+        let diagnostics = Rc::new(Diagnostics { report, failed: Cell::new(false), assembly_lines: RefCell::default() });
+        // SAFETY: the diagnostics are dropped after the context.
+        unsafe {
+            LLVMContextSetDiagnosticHandler(context.raw(), Some(diagnose), Rc::as_ptr(&diagnostics).cast_mut().cast());
+        }
+        Self { context, diagnostics }
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Fails if LLVM has reported an error. It carries on after most of them.
+    pub fn check(&self) -> Outcome<()> {
+        if self.diagnostics.failed.get() { Err(Failure::Program) } else { Ok(()) }
+    }
+
+    /// Reads bitcode or IR text.
+    pub fn parse(&self, bytes: &[u8], name: &CStr) -> Result<Module<'_>, String> {
+        let (mut module, mut message) = (null_mut(), null_mut());
+        // SAFETY: the buffer is a copy with a final zero. On success the module is ours, else the message is.
+        unsafe {
+            let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.as_ptr().cast(), bytes.len(), name.as_ptr());
+            // Text needs names, which Clang has told the context to discard.
+            LLVMContextSetDiscardValueNames(self.context.raw(), 0);
+            let failed = ir_reader::LLVMParseIRInContext2(self.context.raw(), buffer, &mut module, &mut message);
+            LLVMDisposeMemoryBuffer(buffer);
+            if failed == 0 {
+                Ok(Module::new(module))
+            } else {
+                Err(String::from_utf8_lossy(&take_message(message)).into())
+            }
+        }
+    }
+
+    /// Opens our own bitcode. A function's body is read only if linking copies it.
+    pub fn open_lazily(&self, bitcode: &'static [u8]) -> Outcome<Module<'_>> {
+        let mut module = null_mut();
+        // SAFETY: the bytes outlive the buffer, which the module takes.
+        unsafe {
+            let buffer = LLVMCreateMemoryBufferWithMemoryRange(bitcode.as_ptr().cast(), bitcode.len(), c"".as_ptr(), 0);
+            let failed = bit_reader::LLVMGetBitcodeModuleInContext2(self.context.raw(), buffer, &mut module);
+            if failed == 0 { Ok(Module::new(module)) } else { Err(Failure::Program) }
+        }
+    }
+
+    /// Inkwell's own would replace the diagnostic handler.
+    pub fn link(&self, destination: &Module, source: Module) -> Outcome<()> {
+        let source = ManuallyDrop::new(source);
+        // SAFETY: both modules are valid, and LLVM frees the source.
+        let failed = unsafe { linker::LLVMLinkModules2(destination.as_mut_ptr(), source.as_mut_ptr()) };
+        if failed == 0 { self.check() } else { Err(Failure::Program) }
+    }
+
+    /// Numbers the lines of inline assembly, so that errors in them can be traced to the source.
+    pub fn track_assembly(&self, module: &Module) {
+        let kind = self.context.get_kind_id("srcloc");
+        let mut lines = self.diagnostics.assembly_lines.borrow_mut();
+        for call in module.instructions().filter(|&instruction| values::is_inline_assembly(instruction)) {
+            let locations = values::assembly_locations(&self.context, call);
+            let first = lines.len() as u64 + 1;
+            let numbers = first..first + locations.len() as u64;
+            let numbers: Vec<_> =
+                numbers.map(|number| self.context.i64_type().const_int(number, false).into()).collect();
+            call.set_metadata(self.context.metadata_node(&numbers), kind).expect("it is a node");
+            lines.extend(locations);
+        }
+    }
+}
+
+extern "C" fn diagnose(diagnostic: LLVMDiagnosticInfoRef, diagnostics: *mut c_void) {
+    // SAFETY: LLVM passes a live diagnostic, and the pointer that `Session::new` gave it.
+    let (diagnostics, severity) = unsafe { (&*diagnostics.cast::<Diagnostics>(), LLVMGetDiagInfoSeverity(diagnostic)) };
+    let severity = match severity {
+        LLVMDSError => {
+            diagnostics.failed.set(true);
+            "error"
+        }
+        LLVMDSWarning => "warning",
+        _ => return,
+    };
+    // SAFETY: as above.
+    let (line, message) = shim::collect(|sink| unsafe { shim::ochre_describe_diagnostic(diagnostic, sink) });
+    let lines = diagnostics.assembly_lines.borrow();
+    let location = lines.get((line as usize).wrapping_sub(1)).map_or("", String::as_str);
+    let message = String::from_utf8_lossy(&message);
+    diagnostics.report.message(location, severity, message.trim_start_matches("<unknown>:0:0: "));
+}

@@ -1,0 +1,227 @@
+//! Questions about modules, functions and calls.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, c_char};
+use std::ptr::null_mut;
+
+use inkwell::attributes::AttributeLoc;
+use inkwell::context::Context;
+use inkwell::module::Module;
+use inkwell::values::{AsValueRef, BasicValueEnum, FunctionValue, GlobalValue, InstructionValue};
+use llvm_sys::LLVMCallConv::LLVMAMDGPUKERNELCallConv;
+use llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
+use llvm_sys::core::*;
+use llvm_sys::prelude::{LLVMMemoryBufferRef, LLVMValueRef};
+
+/// The shim attaches `FILE:LINE:COLUMN` strings under this name: one to a function, one for each line of assembly.
+const LOCATIONS: &str = "ochre.locations";
+
+pub trait ModuleExt<'a> {
+    /// The functions that have a body.
+    fn definitions(&self) -> impl Iterator<Item = FunctionValue<'a>>;
+    fn instructions(&self) -> impl Iterator<Item = InstructionValue<'a>>;
+    /// Functions and variables.
+    fn symbols(&self) -> impl Iterator<Item = GlobalValue<'a>>;
+    /// The assembly at file scope, and that of each call.
+    fn assembly_texts(&self) -> impl Iterator<Item = &[u8]>;
+    fn duplicate(&self) -> Self;
+    fn to_text(&self) -> Vec<u8>;
+    fn to_bitcode(&self) -> Vec<u8>;
+}
+
+impl<'a> ModuleExt<'a> for Module<'a> {
+    fn definitions(&self) -> impl Iterator<Item = FunctionValue<'a>> {
+        self.get_functions().filter(|function| !function.as_global_value().is_declaration())
+    }
+
+    fn instructions(&self) -> impl Iterator<Item = InstructionValue<'a>> {
+        self.get_functions().flat_map(FunctionExt::instructions)
+    }
+
+    fn symbols(&self) -> impl Iterator<Item = GlobalValue<'a>> {
+        self.get_functions().map(FunctionValue::as_global_value).chain(self.get_globals())
+    }
+
+    fn assembly_texts(&self) -> impl Iterator<Item = &[u8]> {
+        // SAFETY: the module and its context own the texts.
+        let at_file_scope = unsafe { borrow_text(|length| LLVMGetModuleInlineAsm(self.as_mut_ptr(), length)) };
+        // SAFETY: as above, and the callee is inline assembly.
+        let of_call = |call: InstructionValue| unsafe {
+            borrow_text(|length| LLVMGetInlineAsmAsmString(LLVMGetCalledValue(call.as_value_ref()), length))
+        };
+        self.instructions().filter(|&call| is_inline_assembly(call)).map(of_call).chain([at_file_scope])
+    }
+
+    fn duplicate(&self) -> Self {
+        // SAFETY: the copy is new, and in the same context.
+        unsafe { Module::new(LLVMCloneModule(self.as_mut_ptr())) }
+    }
+
+    fn to_text(&self) -> Vec<u8> {
+        self.print_to_string().to_bytes().to_vec()
+    }
+
+    fn to_bitcode(&self) -> Vec<u8> {
+        // SAFETY: the buffer is new.
+        unsafe { take_buffer(LLVMWriteBitcodeToMemoryBuffer(self.as_mut_ptr())) }
+    }
+}
+
+pub trait FunctionExt<'a>: Copy {
+    fn is_kernel(self) -> bool;
+    fn is_used(self) -> bool;
+    fn instructions(self) -> impl Iterator<Item = InstructionValue<'a>>;
+    fn attribute(self, key: &str) -> Option<String>;
+    fn set_attribute(self, key: &str, value: &str);
+    /// Where it is declared, or an empty string.
+    fn location(self) -> String;
+    /// Its name in the source, as far as that can be told.
+    fn source_name(self) -> String;
+}
+
+impl<'a> FunctionExt<'a> for FunctionValue<'a> {
+    fn is_kernel(self) -> bool {
+        self.get_call_conventions() == LLVMAMDGPUKERNELCallConv as u32
+    }
+
+    fn is_used(self) -> bool {
+        // SAFETY: the function is alive.
+        !unsafe { LLVMGetFirstUse(self.as_value_ref()) }.is_null()
+    }
+
+    fn instructions(self) -> impl Iterator<Item = InstructionValue<'a>> {
+        self.get_basic_block_iter().flat_map(|block| block.get_instructions())
+    }
+
+    fn attribute(self, key: &str) -> Option<String> {
+        Some(self.get_string_attribute(AttributeLoc::Function, key)?.get_string_value().to_string_lossy().into())
+    }
+
+    fn set_attribute(self, key: &str, value: &str) {
+        self.add_attribute(AttributeLoc::Function, self.get_type().get_context().create_string_attribute(key, value));
+    }
+
+    fn location(self) -> String {
+        let context = self.get_type().get_context();
+        let mut count = 0;
+        // SAFETY: the function is alive, the indices are below the count, and the copy is freed after its last use.
+        unsafe {
+            let entries = LLVMGlobalCopyAllMetadata(self.as_value_ref(), &mut count);
+            let is_ours =
+                |&index: &u32| LLVMValueMetadataEntriesGetKind(entries, index) == context.get_kind_id(LOCATIONS);
+            let node = (0..count as u32).find(is_ours).map(|index| LLVMValueMetadataEntriesGetMetadata(entries, index));
+            LLVMDisposeValueMetadataEntries(entries);
+            node.and_then(|node| strings(LLVMMetadataAsValue(context.raw(), node)).pop()).unwrap_or_default()
+        }
+    }
+
+    fn source_name(self) -> String {
+        let name = self.get_name().to_string_lossy();
+        let unmangled = name.strip_prefix("_Z").and_then(|rest| {
+            let (length, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+            rest.get(..length.parse().ok()?)
+        });
+        // Clang moves a kernel's body into a function with this prefix.
+        unmangled.unwrap_or(&name).trim_start_matches("__clang_ocl_kern_imp_").into()
+    }
+}
+
+/// What an instruction calls, if it is a call.
+fn callee(instruction: InstructionValue) -> Option<LLVMValueRef> {
+    let value = instruction.as_value_ref();
+    // SAFETY: the instruction is alive, and is asked for its callee only if it is a call.
+    unsafe { (!LLVMIsACallInst(value).is_null()).then(|| LLVMGetCalledValue(value)) }
+}
+
+pub fn called_function(instruction: InstructionValue<'_>) -> Option<FunctionValue<'_>> {
+    // SAFETY: the callee is alive, and is wrapped only if it is a function.
+    callee(instruction).filter(|&callee| !unsafe { LLVMIsAFunction(callee) }.is_null()).and_then(|function| {
+        // SAFETY: it is a function.
+        unsafe { FunctionValue::new(function) }
+    })
+}
+
+pub fn is_inline_assembly(instruction: InstructionValue) -> bool {
+    // SAFETY: the callee is alive.
+    callee(instruction).is_some_and(|callee| !unsafe { LLVMIsAInlineAsm(callee) }.is_null())
+}
+
+pub fn call_arguments(call: InstructionValue<'_>) -> Vec<BasicValueEnum<'_>> {
+    // The callee is the last operand.
+    (0..call.get_num_operands() - 1).filter_map(|index| call.get_operand(index)?.value()).collect()
+}
+
+/// The text of a constant array of characters, up to its first zero.
+pub fn constant_string(pointer: BasicValueEnum) -> Option<Vec<u8>> {
+    // SAFETY: each value is alive, and is asked only what its kind can answer.
+    let text = unsafe {
+        let variable = Some(LLVMIsAGlobalVariable(pointer.as_value_ref())).filter(|variable| !variable.is_null())?;
+        let content = Some(LLVMGetInitializer(variable)).filter(|content| !content.is_null())?;
+        if LLVMIsGlobalConstant(variable) == 0
+            || LLVMIsAConstantDataArray(content).is_null()
+            || LLVMIsConstantString(content) == 0
+        {
+            return None;
+        }
+        borrow_text(|length| LLVMGetAsString(content, length))
+    };
+    text.split(|&byte| byte == 0).next().map(<[u8]>::to_vec)
+}
+
+pub(super) fn assembly_locations(context: &Context, call: InstructionValue) -> Vec<String> {
+    // SAFETY: what is attached to an instruction is a node.
+    call.get_metadata(context.get_kind_id(LOCATIONS)).map_or(Vec::new(), |node| unsafe { strings(node.as_value_ref()) })
+}
+
+/// The strings among a node's operands.
+///
+/// # Safety
+/// `node` is a live metadata node.
+unsafe fn strings(node: LLVMValueRef) -> Vec<String> {
+    // SAFETY: the vector has room for the operands, and LLVM gives no text for one that is not a string.
+    unsafe {
+        let mut operands = vec![null_mut(); LLVMGetMDNodeNumOperands(node) as usize];
+        LLVMGetMDNodeOperands(node, operands.as_mut_ptr());
+        let text = |operand| {
+            borrow_text(|length| {
+                let mut short_length = 0;
+                let text = LLVMGetMDString(operand, &mut short_length);
+                *length = short_length as usize;
+                text
+            })
+        };
+        let operands = operands.into_iter().filter(|operand| !operand.is_null());
+        operands.map(text).map(String::from_utf8_lossy).map(Cow::into_owned).collect()
+    }
+}
+
+/// # Safety
+/// `get` returns null, or text of the length that it stores, which lives for `'a`.
+unsafe fn borrow_text<'a>(get: impl FnOnce(&mut usize) -> *const c_char) -> &'a [u8] {
+    let mut length = 0;
+    let text = get(&mut length);
+    // SAFETY: the caller's promise.
+    if text.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(text.cast(), length) } }
+}
+
+/// # Safety
+/// The caller owns the buffer, and gives it up.
+pub unsafe fn take_buffer(buffer: LLVMMemoryBufferRef) -> Vec<u8> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let bytes = std::slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer)).to_vec();
+        LLVMDisposeMemoryBuffer(buffer);
+        bytes
+    }
+}
+
+/// # Safety
+/// The caller owns the message, and gives it up.
+pub unsafe fn take_message(message: *mut c_char) -> Vec<u8> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let bytes = CStr::from_ptr(message).to_bytes().to_vec();
+        LLVMDisposeMessage(message);
+        bytes
+    }
+}

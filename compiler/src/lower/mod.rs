@@ -1,0 +1,77 @@
+//! Makes a program's module whole: everything that it calls defined, and only its kernels visible.
+
+mod builtins;
+mod calls;
+mod mode;
+mod printf;
+
+use inkwell::attributes::{Attribute, AttributeLoc};
+use inkwell::module::{Linkage, Module};
+use inkwell::{AddressSpace, GlobalVisibility};
+use ochre_compiler_interface::Failure;
+
+use crate::backend::Machine;
+use crate::job::Job;
+use crate::llvm::{FunctionExt, ModuleExt, space};
+use crate::report::Outcome;
+pub use mode::Mode;
+
+/// Makes a new module carry its options, since it may be linked by a job that has others.
+pub fn record_options(job: &Job, module: &Module) {
+    let inline_hint = Attribute::get_named_enum_kind_id("inlinehint");
+    for function in module.definitions() {
+        mode::record(job, function);
+        // An `inline` function in a header is defined by every object that includes it.
+        let is_inline = function.get_enum_attribute(AttributeLoc::Function, inline_hint).is_some();
+        let linkage = function.get_linkage();
+        if linkage == Linkage::AvailableExternally || is_inline && linkage == Linkage::External && !function.is_kernel()
+        {
+            function.set_linkage(Linkage::WeakAny);
+        }
+    }
+}
+
+pub fn complete<'a>(job: &'a Job, module: &Module<'a>, mode: &Mode, machine: &Machine) -> Outcome<()> {
+    machine.adopt(module);
+    calls::refuse_recursion(job, module)?;
+    printf::lower(job, module, machine)?;
+    builtins::link(job, module, mode)?;
+    mode.apply(job, module);
+    hide_all_but_kernels(module);
+    job.llvm.check()
+}
+
+fn hide_all_but_kernels(module: &Module) {
+    let functions = module.definitions().filter(|function| !function.is_kernel()).map(|f| f.as_global_value());
+    let variables = module.get_globals().filter(|variable| !variable.is_declaration());
+    for symbol in functions.chain(variables) {
+        if !matches!(symbol.get_linkage(), Linkage::Appending | Linkage::Private) {
+            symbol.set_linkage(Linkage::Internal);
+        }
+    }
+    for kernel in module.definitions().filter(|function| function.is_kernel()) {
+        kernel.set_linkage(Linkage::External);
+        kernel.as_global_value().set_visibility(GlobalVisibility::Protected);
+    }
+}
+
+/// Runs after optimisation, so that a call in dead code does no harm.
+pub fn refuse_undefined(job: &Job, module: &Module) -> Outcome<()> {
+    let mut outcome = Ok(());
+    let mut refuse = |location: &str, what: String| {
+        job.report.message(location, "error", format!("{what} is used but never defined"));
+        outcome = Err(Failure::Program);
+    };
+    for function in module.get_functions() {
+        if function.as_global_value().is_declaration() && function.get_intrinsic_id() == 0 && function.is_used() {
+            refuse(&function.location(), format!("function '{}'", function.source_name()));
+        }
+    }
+    for variable in module.get_globals().filter(|variable| variable.is_declaration()) {
+        // An external array in local memory is LLVM's name for the part that is sized at launch.
+        if variable.as_pointer_value().get_type().get_address_space() != AddressSpace::from(space::LOCAL) {
+            refuse("", format!("variable '{}'", variable.get_name().to_string_lossy()));
+        }
+    }
+    outcome
+}

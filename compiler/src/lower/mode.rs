@@ -1,0 +1,161 @@
+//! The settings that all of a program's code must share.
+//!
+//! Each function records its own as attributes, which is also how IR from other compilers states them.
+
+use inkwell::attributes::AttributeLoc;
+use inkwell::module::Module;
+use inkwell::values::FunctionValue;
+use ochre_compiler_interface::{Failure, Target};
+
+use crate::job::Job;
+use crate::llvm::{FunctionExt, ModuleExt};
+use crate::report::Outcome;
+
+const FEATURES: &str = "target-features";
+const DENORMALS: &str = "denormal-fp-math-f32";
+const FLUSH: &str = "preserve-sign,preserve-sign";
+const UNSAFE_MATH: &str = "ochre-unsafe-math";
+const CORRECTLY_ROUNDED: &str = "ochre-correctly-rounded";
+const GLOBAL_ISEL: &str = "ochre-global-isel";
+const OPTIMIZATION: &str = "ochre-optimization";
+
+/// Services of AMD's own runtimes, whose hidden arguments Ochre leaves empty.
+const UNUSED_SERVICES: &[&str] = &[
+    "amdgpu-no-completion-action",
+    "amdgpu-no-default-queue",
+    "amdgpu-no-heap-ptr",
+    "amdgpu-no-hostcall-ptr",
+    "amdgpu-no-multigrid-sync-arg",
+];
+
+pub struct Mode {
+    pub optimization: u8,
+    pub global_isel: bool,
+    wave_size: u32,
+    cu_mode: bool,
+    flush_denormals: bool,
+    finite_only: bool,
+    unsafe_math: bool,
+    correctly_rounded: bool,
+    uniform_groups: bool,
+}
+
+/// Writes the job's options on a function that was just compiled or read.
+pub fn record(job: &Job, function: FunctionValue) {
+    let options = &job.options;
+    for (wanted, key, value) in [
+        (options.flush_denormals, DENORMALS, FLUSH),
+        (options.unsafe_math, UNSAFE_MATH, "true"),
+        (options.correctly_rounded, CORRECTLY_ROUNDED, "true"),
+        (options.global_isel, GLOBAL_ISEL, "true"),
+        (options.optimization < 3, OPTIMIZATION, &options.optimization.to_string()),
+    ] {
+        if wanted {
+            function.set_attribute(key, value);
+        }
+    }
+    record_budget(job, function);
+}
+
+/// A kernel's own attributes outrank the options.
+fn record_budget(job: &Job, function: FunctionValue) {
+    let options = &job.options;
+    let waves = options
+        .waves_per_simd
+        .as_ref()
+        .map(|waves| format!("{},{}", waves.start(), (*waves.end()).min(job.target.max_waves_per_simd())));
+    for (key, value) in [
+        ("amdgpu-num-vgpr", options.max_vgprs.map(|count| count.to_string())),
+        ("amdgpu-num-sgpr", options.max_sgprs.map(|count| count.to_string())),
+        ("amdgpu-waves-per-eu", waves),
+    ] {
+        if let Some(value) = value.filter(|_| function.is_kernel() && function.attribute(key).is_none()) {
+            function.set_attribute(key, &value);
+        }
+    }
+}
+
+impl Mode {
+    /// What the options alone say.
+    pub fn requested(job: &Job) -> Self {
+        let options = &job.options;
+        Self {
+            optimization: options.optimization,
+            global_isel: options.global_isel,
+            wave_size: options.wave_size.unwrap_or(job.target.default_wave_size()),
+            cu_mode: options.cu_mode,
+            flush_denormals: false,
+            finite_only: false,
+            unsafe_math: false,
+            correctly_rounded: false,
+            uniform_groups: false,
+        }
+    }
+
+    /// A liberty is taken only if every function allows it.
+    pub fn of_program(job: &Job, module: &Module) -> Outcome<Self> {
+        let says =
+            |function: FunctionValue, key, text| function.attribute(key).is_some_and(|value| value.contains(text));
+        let all = |key, text| module.definitions().all(|function| says(function, key, text));
+        let any = |key, text| module.definitions().any(|function| says(function, key, text));
+        let requested = Self::requested(job);
+        let wave_size = match (any(FEATURES, "+wavefrontsize32"), any(FEATURES, "+wavefrontsize64")) {
+            (true, true) => {
+                return Err(job.report.fail(Failure::Program, "the objects were compiled for different wave sizes"));
+            }
+            (true, false) => 32,
+            (false, true) => 64,
+            (false, false) => requested.wave_size,
+        };
+        let levels = module.definitions().filter_map(|function| function.attribute(OPTIMIZATION)?.parse().ok());
+        let mut kernels = module.definitions().filter(|function| function.is_kernel());
+        Ok(Self {
+            optimization: levels.fold(requested.optimization, u8::min),
+            global_isel: requested.global_isel || any(GLOBAL_ISEL, "true"),
+            wave_size,
+            cu_mode: requested.cu_mode || any(FEATURES, "+cumode"),
+            flush_denormals: all(DENORMALS, "preserve-sign"),
+            finite_only: all("no-nans-fp-math", "true") && all("no-infs-fp-math", "true"),
+            unsafe_math: all(UNSAFE_MATH, "true"),
+            correctly_rounded: any(CORRECTLY_ROUNDED, "true"),
+            uniform_groups: kernels.all(|kernel| says(kernel, "uniform-work-group-size", "true")),
+        })
+    }
+
+    pub fn target_features(&self, target: &Target) -> Vec<String> {
+        let settings = target.settings().map(|(name, on)| format!("{}{name}", if on { '+' } else { '-' }));
+        let cu_mode = self.cu_mode.then(|| "+cumode".into());
+        settings.chain([format!("+wavefrontsize{}", self.wave_size)]).chain(cu_mode).collect()
+    }
+
+    /// The value of one of the built-in library's control constants.
+    pub fn control(&self, name: &[u8], target: &Target) -> Option<u32> {
+        let [major, minor, stepping] = target.version();
+        Some(match name {
+            b"__ochre_isa" => major * 1000 + minor * 100 + stepping,
+            b"__ochre_wave_size" => self.wave_size,
+            b"__ochre_flush_f32" => self.flush_denormals.into(),
+            b"__ochre_finite_only" => self.finite_only.into(),
+            b"__ochre_unsafe_math" => self.unsafe_math.into(),
+            b"__ochre_correct_sqrt" => self.correctly_rounded.into(),
+            b"__ochre_uniform_groups" => self.uniform_groups.into(),
+            _ => return None,
+        })
+    }
+
+    /// Gives every function the same target and denormal mode. Those that differ would not be inlined.
+    pub fn apply(&self, job: &Job, module: &Module) {
+        let features = self.target_features(&job.target).join(",");
+        for function in module.definitions() {
+            function.set_attribute("target-cpu", job.target.processor);
+            function.set_attribute(FEATURES, &features);
+            function.remove_string_attribute(AttributeLoc::Function, "denormal-fp-math");
+            match self.flush_denormals {
+                true => function.set_attribute(DENORMALS, FLUSH),
+                false => function.remove_string_attribute(AttributeLoc::Function, DENORMALS),
+            }
+            UNUSED_SERVICES.iter().for_each(|key| function.set_attribute(key, ""));
+            record_budget(job, function);
+        }
+    }
+}
