@@ -13,7 +13,8 @@ macro_rules! c_enums {
             pub type $name = u32;
             $(pub const $constant: $name = $value;)*
         )*
-        pub(crate) const CONSTANTS: &[(&str, u32)] = &[$($((stringify!($constant), $constant),)*)*];
+        pub(crate) const CONSTANTS: &[(&core::ffi::CStr, u32)] =
+            &[$($((crate::c_string(concat!(stringify!($constant), "\0")), $constant),)*)*];
     };
 }
 
@@ -24,6 +25,8 @@ mod functions;
 mod packets;
 mod types;
 
+use core::ffi::CStr;
+
 pub use amd_enums::*;
 pub use core_enums::*;
 pub use descriptor::*;
@@ -31,6 +34,13 @@ pub use packets::*;
 pub use types::*;
 
 /// The name and value of every enumeration constant.
-pub fn constants() -> impl Iterator<Item = (&'static str, u32)> {
+pub fn constants() -> impl Iterator<Item = (&'static CStr, u32)> {
     core_enums::CONSTANTS.iter().chain(amd_enums::CONSTANTS).copied()
+}
+
+const fn c_string(terminated: &str) -> &CStr {
+    match CStr::from_bytes_with_nul(terminated.as_bytes()) {
+        Ok(string) => string,
+        Err(_) => panic!("a name has one terminator"),
+    }
 }

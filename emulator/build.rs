@@ -1,0 +1,8 @@
+//! Makes the library a good guest: it is never unloaded, and its LLVM is private and has no exit destructors.
+
+fn main() {
+    for argument in ["-z,nodelete", "--exclude-libs,ALL", "--wrap=__cxa_atexit"] {
+        println!("cargo::rustc-cdylib-link-arg=-Wl,{argument}");
+    }
+    println!("cargo::rerun-if-changed=build.rs");
+}

@@ -1,0 +1,113 @@
+//! The facts about an emulated card that both fronts report.
+
+use ochre_shader::Processor;
+
+use super::scheduler;
+
+/// How the CPU and other GPUs reach a GPU's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrangement {
+    /// They cannot.
+    SmallBar,
+    /// Over PCIe.
+    LargeBar,
+    /// It is a part of system memory.
+    Apu,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Board {
+    /// Its place in the list of GPUs.
+    pub index: usize,
+    pub processor: &'static Processor,
+    pub arrangement: Arrangement,
+}
+
+impl Board {
+    pub const VRAM_BYTES: u64 = 2 << 30;
+    pub const CLOCK_MHZ: u32 = 2000;
+    pub const MEMORY_CLOCK_MHZ: u32 = 1000;
+    pub const MEMORY_BUS_BITS: u32 = 256;
+    /// The first and second level.
+    pub const CACHE_BYTES: [u32; 2] = [16 << 10, 4 << 20];
+    pub const CACHE_LINE_BYTES: u32 = 64;
+
+    /// Node 0 is the CPU.
+    pub fn node(&self) -> u32 {
+        self.index as u32 + 1
+    }
+
+    /// The kernel driver's name for it.
+    pub fn gpu_id(&self) -> u32 {
+        0xa000 + self.node()
+    }
+
+    pub fn unique_id(&self) -> u64 {
+        u64::from_be_bytes(*b"ochre\0\0\0") + u64::from(self.node())
+    }
+
+    /// PCI bus, device and function.
+    pub fn location(&self) -> u32 {
+        self.node() << 8
+    }
+
+    /// The PCI device id of a product of its family.
+    pub fn device_id(&self) -> u32 {
+        match self.processor.version {
+            [8, ..] => 0x67df,
+            [9, 0, 0] => 0x687f,
+            [9, 0, 6] => 0x66af,
+            [9, 0, _] => 0x740f,
+            [9, ..] => 0x74a1,
+            [10, 1, _] => 0x731f,
+            [10, ..] => 0x73bf,
+            [11, ..] => 0x744c,
+            _ => 0x7550,
+        }
+    }
+
+    pub fn product_name(&self) -> String {
+        format!("{} (emulated)", self.processor.name)
+    }
+
+    pub fn major_version(&self) -> u32 {
+        self.processor.version[0]
+    }
+
+    /// One for each host thread, or from RDNA on the two that make a work-group processor.
+    pub fn compute_units(&self) -> u32 {
+        scheduler::threads() as u32 * if self.major_version() >= 10 { 2 } else { 1 }
+    }
+
+    pub fn vram_is_visible(&self) -> bool {
+        self.arrangement != Arrangement::SmallBar
+    }
+
+    /// Whether another GPU can map this one's memory.
+    pub fn shares_with(&self, peer: &Board) -> bool {
+        self.arrangement == Arrangement::LargeBar && peer.arrangement != Arrangement::Apu
+    }
+
+    /// Whether SRAM ECC is on, if the processor has it.
+    pub fn sramecc(&self) -> Option<bool> {
+        matches!(self.processor.version, [9, 0, 6 | 8 | 10] | [9, 4 | 5, _]).then_some(true)
+    }
+
+    /// Whether faulting accesses are retried, if the processor can do that.
+    pub fn xnack(&self) -> Option<bool> {
+        matches!(self.processor.version, [8, 0, 1] | [8, 1, _] | [9, ..] | [10, 1, _]).then_some(false)
+    }
+
+    pub fn isa_name(&self) -> String {
+        let feature = |name, setting: Option<bool>| {
+            setting.map_or(String::new(), |on| format!(":{name}{}", if on { '+' } else { '-' }))
+        };
+        let (sramecc, xnack) = (feature("sramecc", self.sramecc()), feature("xnack", self.xnack()));
+        format!("amdgcn-amd-amdhsa--{}{sramecc}{xnack}", self.processor.name)
+    }
+
+    pub fn host_memory_bytes() -> u64 {
+        // SAFETY: `sysconf` has no preconditions.
+        unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * super::PAGE }
+    }
+}

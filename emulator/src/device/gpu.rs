@@ -1,0 +1,138 @@
+//! One GPU, and how it fails.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ochre_shader::{Access, AddressSpace, Fault, FaultKind, MemoryFault, ShaderCore};
+use parking_lot::{RwLock, RwLockReadGuard};
+
+use super::Board;
+use crate::strict::{Breach, Inspector};
+
+/// What a front does for the hardware. The calls come from any thread, with locks held, and must not block.
+pub trait Driver: Sync {
+    /// A signal with this event has changed.
+    fn interrupt(&self, event_id: u32);
+
+    /// The GPU has halted for good.
+    fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault);
+
+    /// What the driver knows of the kernel or the buffer at an address, as a phrase.
+    fn describe(&self, gpu: &Gpu, address: u64) -> Option<String>;
+}
+
+/// Why a queue has stopped. These are the errors that a real command processor tells apart, and two of our own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueError {
+    Dimensions,
+    GroupSegment,
+    Code,
+    PacketFormat,
+    WorkgroupSize,
+    IllegalInstruction,
+    Exception,
+    OutOfScratch,
+}
+
+/// Something that ends a queue's work, with a sentence for the user.
+pub enum Failure {
+    Memory(MemoryFault, String),
+    Queue(QueueError, String),
+}
+
+impl From<MemoryFault> for Failure {
+    fn from(fault: MemoryFault) -> Self {
+        Self::Memory(fault, fault.to_string())
+    }
+}
+
+impl From<Breach> for Failure {
+    fn from(breach: Breach) -> Self {
+        Self::Queue(QueueError::Exception, breach.to_string())
+    }
+}
+
+pub struct Gpu {
+    pub board: Board,
+    pub core: ShaderCore,
+    pub driver: &'static dyn Driver,
+    /// Whether to be unkind: to delay and reorder work, and to have the shader core check waits and supply junk.
+    pub strict: bool,
+    pub inspector: Option<&'static Inspector>,
+    halted: AtomicBool,
+    /// Shared by the threads that are touching memory for this GPU.
+    running: RwLock<()>,
+}
+
+impl Gpu {
+    /// A GPU lasts as long as the process.
+    pub fn new(
+        board: Board,
+        driver: &'static dyn Driver,
+        strict: bool,
+        inspector: Option<&'static Inspector>,
+    ) -> &'static Self {
+        let core = ShaderCore::new(board.processor);
+        let (halted, running) = Default::default();
+        Box::leak(Box::new(Self { board, core, driver, strict, inspector, halted, running }))
+    }
+
+    pub fn memory(&self) -> &AddressSpace {
+        self.core.memory()
+    }
+
+    /// Permission to run for a short while, unless the GPU has halted.
+    pub fn enter(&self) -> Option<RwLockReadGuard<'_, ()>> {
+        Some(self.running.read_recursive()).filter(|_| !self.is_halted())
+    }
+
+    pub fn is_halted(&self) -> bool {
+        self.halted.load(Ordering::SeqCst)
+    }
+
+    /// Returns once a halted GPU has stopped touching memory.
+    pub fn wait_until_still(&self) {
+        drop(self.running.write());
+    }
+
+    /// As under the kernel driver, a memory fault stops every queue of the GPU, and nothing more completes.
+    pub fn halt(&'static self, fault: MemoryFault, message: &str) {
+        if self.halted.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        let place = self.driver.describe(self, fault.address).map_or(String::new(), |place| format!("; {place}"));
+        self.report(&format!("{message}{place}"));
+        if let Some(inspector) = self.inspector {
+            inspector.stand_down();
+        }
+        self.driver.memory_fault(self, fault);
+    }
+
+    /// Fails work that belongs to no queue. A memory fault is the only way to tell the client.
+    pub fn fail(&'static self, failure: Failure) {
+        match failure {
+            Failure::Memory(fault, message) => self.halt(fault, &message),
+            Failure::Queue(_, message) => {
+                self.halt(MemoryFault { address: 0, access: Access::Read, read_only: false }, &message)
+            }
+        }
+    }
+
+    pub fn report(&self, message: &str) {
+        crate::report(format_args!("GPU {} ({}): {message}", self.board.index, self.board.processor.name));
+    }
+
+    pub(super) fn explain(&self, fault: Fault, kernel_object: u64) -> Failure {
+        let code = fault.location.map_or(kernel_object, |location| location.pc);
+        let place = self.driver.describe(self, code).map_or(String::new(), |place| format!(", {place}"));
+        let message = format!("{fault}{place}");
+        match fault.kind {
+            FaultKind::Memory(fault) => Failure::Memory(fault, message),
+            FaultKind::InvalidDispatch(_) => Failure::Queue(QueueError::Code, message),
+            FaultKind::IllegalInstruction(_) | FaultKind::Unmodelled(_) => {
+                Failure::Queue(QueueError::IllegalInstruction, message)
+            }
+            FaultKind::MissingWait(_) => Breach::new("missing-waitcnt", message).into(),
+            _ => Failure::Queue(QueueError::Exception, message),
+        }
+    }
+}

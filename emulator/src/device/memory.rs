@@ -1,0 +1,116 @@
+//! Host pages, and shared access to them.
+
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+
+use ochre_shader::{Access, AddressSpace, Mapping, MemoryFault};
+
+pub const PAGE: u64 = 4096;
+const HUGE_PAGE: u64 = 2 << 20;
+/// Left unused after each block, so that a kernel that overruns one buffer faults before it reaches the next.
+const GAP: u64 = 64 << 10;
+
+/// A block of the process's addresses, which is committed when it is touched and unmapped when it is dropped.
+pub struct Pages {
+    reserved_address: u64,
+    reserved_size: u64,
+    pub address: u64,
+    pub size: u64,
+}
+
+impl Pages {
+    pub fn zeroed(size: u64) -> Option<Self> {
+        let pages = Self::reserve(size, libc::PROT_READ | libc::PROT_WRITE)?;
+        if pages.size >= HUGE_PAGE {
+            pages.advise(libc::MADV_HUGEPAGE);
+        }
+        Some(pages)
+    }
+
+    /// Like `zeroed`, for tables of which only a little is ever used.
+    pub fn sparse(size: u64) -> Option<Self> {
+        Self::reserve(size, libc::PROT_READ | libc::PROT_WRITE)
+    }
+
+    /// Addresses that nothing else in the process will have, and that the CPU cannot touch.
+    pub fn inaccessible(size: u64) -> Option<Self> {
+        Self::reserve(size, libc::PROT_NONE)
+    }
+
+    fn reserve(size: u64, protection: i32) -> Option<Self> {
+        let size = size.checked_next_multiple_of(PAGE)?;
+        let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
+        let reserved_size = size.checked_add(GAP + alignment - PAGE)?;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: a new anonymous mapping disturbs no other.
+        let start = unsafe { libc::mmap(ptr::null_mut(), reserved_size as usize, protection, flags, -1, 0) };
+        let reserved_address = (start != libc::MAP_FAILED).then_some(start as u64)?;
+        Some(Self { reserved_address, reserved_size, address: reserved_address.next_multiple_of(alignment), size })
+    }
+
+    /// Gives the memory back and keeps the addresses.
+    pub fn discard(&self) {
+        self.advise(libc::MADV_DONTNEED);
+    }
+
+    fn advise(&self, advice: i32) {
+        // SAFETY: the range is this block's, and no Rust reference depends on its contents.
+        unsafe { libc::madvise(self.reserved_address as _, self.reserved_size as usize, advice) };
+    }
+
+    /// Makes the block reachable for a GPU, at the address that it has for the CPU.
+    pub fn map_into(self: &Arc<Self>, memory: &AddressSpace) {
+        let (address, size) = (self.address, self.size);
+        let mapping = Mapping { address, size, host: address as *mut u8, writable: true, owner: Some(self.clone()) };
+        // SAFETY: the mapping owns the pages.
+        unsafe { memory.map(mapping) }.expect("no other mapping has this block's addresses");
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: the range is this block's, and its users hold the block.
+        unsafe { libc::munmap(self.reserved_address as _, self.reserved_size as usize) };
+    }
+}
+
+/// A structure in GPU memory that the host may be using at the same time, so that every access is atomic.
+pub struct Window {
+    mapping: Arc<Mapping>,
+    start: usize,
+    size: usize,
+}
+
+impl Window {
+    /// Fails unless the whole range is in one writable mapping and starts at a multiple of four.
+    pub fn open(memory: &AddressSpace, address: u64, size: usize) -> Result<Self, MemoryFault> {
+        let mapping = memory.find(address, Access::Write)?;
+        let start = address - mapping.address;
+        if size as u64 > mapping.size - start || !address.is_multiple_of(size.min(8) as u64) {
+            return Err(MemoryFault { address, access: Access::Write, read_only: false });
+        }
+        Ok(Self { mapping, start: start as usize, size })
+    }
+
+    pub fn u32(&self, offset: usize) -> &AtomicU32 {
+        // SAFETY: `field` checks bounds and alignment, and the mapping lives as long as `self`.
+        unsafe { AtomicU32::from_ptr(self.field(offset)) }
+    }
+
+    pub fn u64(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: as above.
+        unsafe { AtomicU64::from_ptr(self.field(offset)) }
+    }
+
+    pub fn i64(&self, offset: usize) -> &AtomicI64 {
+        // SAFETY: as above.
+        unsafe { AtomicI64::from_ptr(self.field(offset)) }
+    }
+
+    fn field<T>(&self, offset: usize) -> *mut T {
+        let field = self.mapping.host.wrapping_add(self.start + offset).cast::<T>();
+        assert!(offset + size_of::<T>() <= self.size && field.is_aligned());
+        field
+    }
+}

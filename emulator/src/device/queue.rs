@@ -1,0 +1,382 @@
+//! The packet processor of one AQL queue.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::thread;
+
+use ochre_hsa_abi::*;
+use ochre_shader::{Budget, Dispatch, Fault, Launch, MemoryFault, Progress, Touched, Worker};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use smallvec::SmallVec;
+
+use super::ring::{LOOKAHEAD, Ring};
+use super::scheduler::{self, Task};
+use super::signal::{self, Signal};
+use super::{Failure, Gpu, Packet, QueueError, Window, now};
+use crate::strict::{self, Operation};
+
+/// A launch of up to this many work-groups may well be over before a worker could wake, so its finder tries it.
+const SMALL_LAUNCH: u64 = 256;
+/// How many small launches a thread with other duties runs before it leaves the rest to the workers.
+const VISITOR_LAUNCHES: usize = 4;
+/// ROCr's vendor packet that runs PM4 commands. It sends those only to invalidate caches.
+const VENDOR_FORMAT_PM4: u32 = 1;
+/// Before gfx9 the PM4 commands are in the ring itself, and the low byte of their first header is 0.
+const PM4_TYPE_3: u64 = 3 << 30;
+
+/// The software that made a queue. The calls come with the queue's lock held, and must not block.
+pub trait QueueOwner: Send + Sync {
+    /// The queue has stopped for good.
+    fn failed(&self, queue: &Queue, error: QueueError);
+
+    /// Says whether a dispatch has its scratch memory. If not, the owner has the queue run again when it may have.
+    fn provide_scratch(&self, queue: &Arc<Queue>, bytes: u32, wave_size: u32, is_idle: bool) -> Result<bool, Failure>;
+}
+
+pub struct Queue {
+    pub gpu: &'static Gpu,
+    ring: Ring,
+    owner: Box<dyn QueueOwner>,
+    /// One more than the highest value that the doorbell has had.
+    announced: AtomicU64,
+    stopped: AtomicBool,
+    /// Shared by the threads that are working for this queue.
+    running: RwLock<()>,
+    /// Whether strict mode has a late start on its way.
+    start_is_due: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The index of the next packet to fetch.
+    next: u64,
+    /// The index of the next packet to show to the inspector.
+    inspected: u64,
+    /// The indices of the launches in progress, oldest first.
+    unfinished: SmallVec<[u64; LOOKAHEAD as usize]>,
+    /// A bit for each dependency of the next packet that has been seen at zero.
+    satisfied: u8,
+}
+
+impl State {
+    fn oldest(&self) -> u64 {
+        self.unfinished.first().copied().unwrap_or(self.next)
+    }
+}
+
+impl Queue {
+    /// Starts to serve the `amd_queue_t` at `address`.
+    pub fn new(gpu: &'static Gpu, address: u64, owner: Box<dyn QueueOwner>) -> Result<Arc<Self>, MemoryFault> {
+        let ring = Ring::open(gpu, address)?;
+        let (announced, stopped, running, start_is_due, state) = Default::default();
+        Ok(Arc::new(Self { gpu, ring, owner, announced, stopped, running, start_is_due, state }))
+    }
+
+    /// The queue's `amd_queue_t`.
+    pub fn fields(&self) -> &Window {
+        &self.ring.fields
+    }
+
+    pub fn ring_doorbell(self: &Arc<Self>, index: u64) {
+        let previous = self.announced.fetch_max(index.wrapping_add(1), SeqCst);
+        if !self.gpu.strict {
+            return scheduler::run_here(self.clone());
+        }
+        if let Err(failure) = self.inspect_doorbell(index, previous) {
+            return self.fail(failure);
+        }
+        if !self.start_is_due.swap(true, SeqCst) {
+            scheduler::submit(self.clone(), 1);
+        }
+    }
+
+    /// Abandons the queue's packets, and returns once none of them is touching memory.
+    pub fn stop(&self) {
+        self.stopped.store(true, SeqCst);
+        drop(self.running.write());
+        signal::forget(self);
+        if let Some(inspector) = self.gpu.inspector {
+            inspector.forget_queue(self.ring.address);
+        }
+    }
+
+    fn enter(&self) -> Option<[RwLockReadGuard<'_, ()>; 2]> {
+        Some([self.gpu.enter()?, self.running.read_recursive()]).filter(|_| !self.stopped.load(SeqCst))
+    }
+
+    fn fail(&self, failure: Failure) {
+        match failure {
+            Failure::Memory(..) => self.gpu.fail(failure),
+            Failure::Queue(error, message) if !self.stopped.swap(true, SeqCst) => {
+                self.gpu.report(&message);
+                if let Some(inspector) = self.gpu.inspector {
+                    inspector.stand_down();
+                }
+                self.owner.failed(self, error);
+            }
+            Failure::Queue(..) => {}
+        }
+    }
+
+    fn operation(&self, index: u64) -> Operation {
+        Operation { ring: self.ring.address, index }
+    }
+
+    fn inspect_doorbell(&self, index: u64, announced_before: u64) -> Result<(), Failure> {
+        let ring = &self.ring;
+        if self.gpu.inspector.is_some() && self.enter().is_some() {
+            let is_single = self.fields().u32(0).load(Relaxed) == HSA_QUEUE_TYPE_SINGLE;
+            let floor = if is_single { announced_before.saturating_sub(1) } else { 0 };
+            strict::check_doorbell(index, floor, ring.read_index(), ring.write_index(), ring.size)?;
+            self.inspect_new_packets(&mut self.state.lock())?;
+        }
+        Ok(())
+    }
+
+    fn inspect_new_packets(&self, state: &mut State) -> Result<(), Failure> {
+        let Some(inspector) = self.gpu.inspector else { return Ok(()) };
+        while state.inspected < self.announced.load(SeqCst)
+            && let Some(packet) = self.ring.packet(state.inspected)
+        {
+            inspector.packet_submitted(self.gpu, self.operation(state.inspected), &packet)?;
+            state.inspected += 1;
+        }
+        Ok(())
+    }
+
+    fn advance(self: &Arc<Self>, worker: &mut Worker, budget: Budget) -> Result<(), Failure> {
+        if self.gpu.strict {
+            return self.advance_unkindly(worker);
+        }
+        let mut launches = 0;
+        while let Some(running) = self.fetch()? {
+            let is_small = running.launch.available_work() <= SMALL_LAUNCH;
+            match is_small.then(|| running.launch.work(worker, Budget::Brief)) {
+                Some(Progress::Complete(result)) => running.retire(result)?,
+                _ => Arc::new(running).spread(),
+            }
+            launches += 1;
+            let limit = if budget == Budget::Brief { VISITOR_LAUNCHES } else { self.ring.size as usize };
+            if launches == limit {
+                scheduler::submit(self.clone(), 1);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes all the packets that may overlap, and runs them last first.
+    fn advance_unkindly(self: &Arc<Self>, worker: &mut Worker) -> Result<(), Failure> {
+        let mut batch = Vec::new();
+        while let Some(running) = self.fetch()? {
+            batch.push(running);
+        }
+        if batch.is_empty() {
+            return Ok(());
+        }
+        for running in batch.into_iter().rev() {
+            match running.launch.work(worker, Budget::Slice) {
+                Progress::Complete(result) => running.retire(result)?,
+                _ => Arc::new(running).spread(),
+            }
+        }
+        scheduler::submit(self.clone(), 1);
+        Ok(())
+    }
+
+    /// Processes packets up to the next dispatch that may start.
+    fn fetch(self: &Arc<Self>) -> Result<Option<Running>, Failure> {
+        let state = &mut *self.state.lock();
+        while let Some(packet) = self.next_packet(state)?
+            && self.may_start(state, &packet)?
+        {
+            let index = state.next;
+            let packet_address = self.ring.consume(index, &packet)?;
+            state.next += 1;
+            state.satisfied = 0;
+            if let Some(inspector) = self.gpu.inspector {
+                inspector.packet_starting(self.operation(index), &packet)?;
+            }
+            let started = (packet.completion_signal().is_some() && self.ring.is_profiled()).then(now);
+            if packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH {
+                let launch = self.prepare(index, &packet, packet_address)?;
+                state.unfinished.push(index);
+                self.ring.release(state.oldest(), state.next, false);
+                let tickets = AtomicUsize::new(0);
+                return Ok(Some(Running { queue: self.clone(), index, packet, started, launch, tickets }));
+            }
+            let is_raw_pm4 = packet.0[0] & PM4_TYPE_3 == PM4_TYPE_3;
+            if packet.kind() == HSA_PACKET_TYPE_VENDOR_SPECIFIC
+                && (is_raw_pm4 || packet.vendor_format() == VENDOR_FORMAT_PM4)
+            {
+                self.gpu.core.invalidate_code();
+            }
+            self.finish(state, index, &packet, started, &[])?;
+        }
+        self.ring.release(state.oldest(), state.next, state.unfinished.is_empty());
+        Ok(None)
+    }
+
+    fn next_packet(&self, state: &mut State) -> Result<Option<Packet>, Failure> {
+        self.inspect_new_packets(state)?;
+        let end = if self.gpu.inspector.is_some() { state.inspected } else { self.announced.load(SeqCst) };
+        let is_live = !self.stopped.load(Relaxed) && !self.gpu.is_halted();
+        Ok(if is_live && state.next < end { self.ring.packet(state.next) } else { None })
+    }
+
+    fn may_start(self: &Arc<Self>, state: &mut State, packet: &Packet) -> Result<bool, Failure> {
+        let is_idle = state.unfinished.is_empty();
+        if (packet.has_barrier_bit() && !is_idle) || state.next - state.oldest() >= LOOKAHEAD {
+            return Ok(false);
+        }
+        match (packet.kind(), packet.vendor_format()) {
+            (HSA_PACKET_TYPE_KERNEL_DISPATCH, _) => {
+                packet.check_dispatch(&self.gpu.board)?;
+                self.has_scratch(&packet.dispatch(), is_idle)
+            }
+            (HSA_PACKET_TYPE_BARRIER_AND | HSA_PACKET_TYPE_BARRIER_OR, _) => self.barrier_is_open(state, packet),
+            (HSA_PACKET_TYPE_VENDOR_SPECIFIC, _) if packet.0[0] & PM4_TYPE_3 == PM4_TYPE_3 => Ok(true),
+            (HSA_PACKET_TYPE_VENDOR_SPECIFIC, VENDOR_FORMAT_PM4) => Ok(true),
+            (HSA_PACKET_TYPE_VENDOR_SPECIFIC, HSA_AMD_PACKET_TYPE_BARRIER_VALUE) => {
+                let barrier: hsa_amd_barrier_value_packet_t = packet.view();
+                let test = |value| signal::satisfies(value & barrier.mask, barrier.cond, barrier.value);
+                let address = barrier.signal.handle;
+                Ok(address == 0 || Signal::open(self.gpu, address)?.passes_or_park(test, self))
+            }
+            _ => Err(Failure::Queue(QueueError::PacketFormat, format!("unknown packet {:#010x}", packet.0[0] as u32))),
+        }
+    }
+
+    fn has_scratch(self: &Arc<Self>, packet: &hsa_kernel_dispatch_packet_t, is_idle: bool) -> Result<bool, Failure> {
+        if packet.private_segment_size == 0 {
+            return Ok(true);
+        }
+        let mut descriptor = kernel_descriptor_t::default();
+        self.gpu.memory().read(packet.kernel_object, bytemuck::bytes_of_mut(&mut descriptor))?;
+        let is_wave32 = descriptor.kernel_code_properties & KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32 != 0;
+        self.owner.provide_scratch(self, packet.private_segment_size, if is_wave32 { 32 } else { 64 }, is_idle)
+    }
+
+    fn barrier_is_open(self: &Arc<Self>, state: &mut State, packet: &Packet) -> Result<bool, Failure> {
+        let mut all = 0;
+        for (slot, address) in packet.dependencies().enumerate() {
+            let bit = 1 << slot;
+            all |= bit;
+            if state.satisfied & bit == 0 && Signal::open(self.gpu, address)?.passes_or_park(|value| value == 0, self) {
+                state.satisfied |= bit;
+                if let Some(inspector) = self.gpu.inspector {
+                    inspector.dependency_seen(self.operation(state.next), address);
+                }
+            }
+        }
+        Ok(state.satisfied == all || (packet.kind() == HSA_PACKET_TYPE_BARRIER_OR && state.satisfied != 0))
+    }
+
+    fn prepare(&self, index: u64, packet: &Packet, packet_address: u64) -> Result<Launch, Failure> {
+        let fields = packet.dispatch();
+        let dispatch = Dispatch {
+            kernel_object: fields.kernel_object,
+            kernarg_address: fields.kernarg_address,
+            grid_size: packet.grid_size(),
+            workgroup_size: packet.workgroup_size(),
+            group_segment_size: fields.group_segment_size,
+            private_segment_size: fields.private_segment_size,
+            packet_address,
+            queue_address: self.ring.address,
+            dispatch_id: index,
+            strict: self.gpu.strict,
+        };
+        self.gpu.core.prepare(&dispatch).map_err(|fault| self.gpu.explain(fault, fields.kernel_object))
+    }
+
+    /// The lock on `state` keeps a later barrier from completing before this packet has.
+    fn finish(
+        &self,
+        state: &State,
+        index: u64,
+        packet: &Packet,
+        started: Option<u64>,
+        touched: &[Touched],
+    ) -> Result<(), Failure> {
+        if let Some(inspector) = self.gpu.inspector {
+            inspector.packet_finishing(self.operation(index), touched)?;
+        }
+        self.ring.release(state.oldest(), state.next, false);
+        if let Some(address) = packet.completion_signal() {
+            Signal::open(self.gpu, address)?.complete(started);
+        }
+        Ok(())
+    }
+}
+
+impl Task for Queue {
+    fn run(self: Arc<Self>, worker: &mut Worker, budget: Budget) {
+        if self.start_is_due.load(Relaxed) {
+            thread::sleep(strict::START_DELAY);
+            self.start_is_due.store(false, SeqCst);
+        }
+        if let Some(_running) = self.enter()
+            && let Err(failure) = self.advance(worker, budget)
+        {
+            self.fail(failure);
+        }
+    }
+
+    fn abandon(&self) {
+        self.fail(Failure::Queue(QueueError::Exception, "internal error while running a packet".into()));
+    }
+}
+
+/// A dispatch in progress.
+struct Running {
+    queue: Arc<Queue>,
+    index: u64,
+    packet: Packet,
+    started: Option<u64>,
+    launch: Launch,
+    /// How many times it is in the scheduler's hands.
+    tickets: AtomicUsize,
+}
+
+impl Running {
+    /// Takes one ticket for work that is left, and more while there are threads and work-groups for them.
+    fn spread(self: Arc<Self>) {
+        let idle_threads = scheduler::threads().saturating_sub(self.tickets.load(Relaxed));
+        let count = self.launch.available_work().min(idle_threads as u64).max(1) as usize;
+        self.tickets.fetch_add(count, Relaxed);
+        scheduler::submit(self, count);
+    }
+
+    fn retire(&self, result: Result<(), Fault>) -> Result<(), Failure> {
+        let queue = &self.queue;
+        result.map_err(|fault| queue.gpu.explain(fault, self.packet.dispatch().kernel_object))?;
+        let touched = if queue.gpu.inspector.is_some() { self.launch.touched() } else { Vec::new() };
+        let mut state = queue.state.lock();
+        state.unfinished.retain(|index| *index != self.index);
+        queue.finish(&state, self.index, &self.packet, self.started, &touched)
+    }
+}
+
+impl Task for Running {
+    fn run(self: Arc<Self>, worker: &mut Worker, budget: Budget) {
+        let queue = &self.queue;
+        let Some(_running) = queue.enter() else { return };
+        let progress = self.launch.work(worker, budget);
+        self.tickets.fetch_sub(1, Relaxed);
+        match progress {
+            Progress::Paused => self.clone().spread(),
+            Progress::Drained => {}
+            Progress::Complete(result) => {
+                if let Err(failure) = self.retire(result).and_then(|()| queue.advance(worker, budget)) {
+                    queue.fail(failure);
+                }
+            }
+        }
+    }
+
+    fn abandon(&self) {
+        self.queue.abandon();
+    }
+}

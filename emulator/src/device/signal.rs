@@ -1,0 +1,101 @@
+//! Signals as the GPU sees them, and the rings that are waiting for one.
+
+use std::mem::offset_of;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64};
+
+use ochre_hsa_abi::*;
+use ochre_shader::MemoryFault;
+use parking_lot::Mutex;
+
+use super::scheduler::{self, Task};
+use super::{Gpu, Window, now};
+
+pub struct Signal {
+    gpu: &'static Gpu,
+    address: u64,
+    fields: Window,
+}
+
+impl Signal {
+    pub fn open(gpu: &'static Gpu, address: u64) -> Result<Self, MemoryFault> {
+        Ok(Self { gpu, address, fields: Window::open(gpu.memory(), address, size_of::<amd_signal_t>())? })
+    }
+
+    pub fn value(&self) -> &AtomicI64 {
+        self.fields.i64(offset_of!(amd_signal_t, value))
+    }
+
+    /// Says whether the value passes a test. If not, `waiter` is run again when the value changes.
+    pub fn passes_or_park(&self, test: impl Fn(i64) -> bool, waiter: &Arc<impl Task + 'static>) -> bool {
+        if test(self.value().load(SeqCst)) {
+            return true;
+        }
+        park(self.address, waiter.clone());
+        test(self.value().load(SeqCst))
+    }
+
+    /// Ends an operation that began at `started`, which is given when the operation is profiled.
+    pub fn complete(&self, started: Option<u64>) {
+        if let Some(started) = started {
+            self.fields.u64(offset_of!(amd_signal_t, start_ts)).store(started, Relaxed);
+            self.fields.u64(offset_of!(amd_signal_t, end_ts)).store(now(), Relaxed);
+        }
+        self.change(|value| _ = value.fetch_sub(1, SeqCst));
+    }
+
+    /// Changes the value, and tells the host and the waiting rings.
+    pub fn change(&self, change: impl FnOnce(&AtomicI64)) {
+        // The signal may be destroyed as soon as its value has changed.
+        let has_mailbox = self.fields.u64(offset_of!(amd_signal_t, event_mailbox_ptr)).load(Relaxed) != 0;
+        let event_id = self.fields.u32(offset_of!(amd_signal_t, event_id)).load(Relaxed);
+        change(self.value());
+        if has_mailbox {
+            self.gpu.driver.interrupt(event_id);
+        }
+        wake_rings(self.address);
+    }
+}
+
+pub fn satisfies(value: i64, condition: hsa_signal_condition_t, compare_value: i64) -> bool {
+    match condition {
+        HSA_SIGNAL_CONDITION_EQ => value == compare_value,
+        HSA_SIGNAL_CONDITION_NE => value != compare_value,
+        HSA_SIGNAL_CONDITION_LT => value < compare_value,
+        _ => value >= compare_value,
+    }
+}
+
+/// Hardware polls a signal. To stay idle we list the waiting rings instead, each with the signal's address.
+static PARKED: Mutex<Vec<(u64, Arc<dyn Task>)>> = Mutex::new(Vec::new());
+static ANY_PARKED: AtomicBool = AtomicBool::new(false);
+
+fn park(address: u64, waiter: Arc<dyn Task>) {
+    let mut parked = PARKED.lock();
+    if !parked.iter().any(|(other, task)| *other == address && Arc::ptr_eq(task, &waiter)) {
+        parked.push((address, waiter));
+    }
+    ANY_PARKED.store(true, SeqCst);
+}
+
+fn unpark(chosen: impl Fn(u64, &Arc<dyn Task>) -> bool) -> Vec<Arc<dyn Task>> {
+    if !ANY_PARKED.load(SeqCst) {
+        return Vec::new();
+    }
+    let mut parked = PARKED.lock();
+    let tasks = parked.extract_if(.., |(address, task)| chosen(*address, task)).map(|(_, task)| task).collect();
+    ANY_PARKED.store(!parked.is_empty(), SeqCst);
+    tasks
+}
+
+/// To be called after each sequentially consistent change of the signal at `address`.
+pub fn wake_rings(address: u64) {
+    for task in unpark(|awaited, _| awaited == address) {
+        scheduler::submit(task, 1);
+    }
+}
+
+pub(super) fn forget(waiter: &dyn Task) {
+    unpark(|_, task| std::ptr::addr_eq(Arc::as_ptr(task), waiter));
+}

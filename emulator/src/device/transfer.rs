@@ -1,0 +1,68 @@
+//! Copies between GPU addresses.
+
+use std::ops::Range;
+
+use ochre_shader::{Access, AddressSpace, MemoryFault};
+
+/// One end of a transfer.
+#[derive(Clone, Copy, Debug)]
+pub struct Side {
+    pub address: u64,
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer {
+    pub source: Side,
+    pub destination: Side,
+    /// Bytes in a row, rows in a slice, and slices.
+    pub extent: [u64; 3],
+}
+
+/// Bytes that are contiguous on both sides.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub source: u64,
+    pub destination: u64,
+    pub size: u64,
+}
+
+impl Transfer {
+    pub fn linear(destination: u64, source: u64, size: u64) -> Self {
+        let side = |address| Side { address, row_pitch: 0, slice_pitch: 0 };
+        Self { source: side(source), destination: side(destination), extent: [size, 1, 1] }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.extent.into_iter().fold(1, u64::saturating_mul)
+    }
+
+    /// The runs that make up a part of the transfer, whose bytes are counted row by row.
+    pub fn runs(&self, part: Range<u64>) -> impl Iterator<Item = Run> {
+        let [width, height, _] = self.extent;
+        (part.start / width..part.end.div_ceil(width)).map(move |row| {
+            let (start, end) = (part.start.max(row * width), part.end.min((row + 1).saturating_mul(width)));
+            let locate = |side: &Side| {
+                let row_offset = (row % height).wrapping_mul(side.row_pitch);
+                let slice_offset = (row / height).wrapping_mul(side.slice_pitch);
+                side.address.wrapping_add(slice_offset).wrapping_add(row_offset).wrapping_add(start - row * width)
+            };
+            Run { source: locate(&self.source), destination: locate(&self.destination), size: end - start }
+        })
+    }
+
+    pub fn copy(&self, memory: &AddressSpace, part: Range<u64>) -> Result<(), MemoryFault> {
+        self.runs(part).try_for_each(|mut run| {
+            while run.size > 0 {
+                let (from, to) = (memory.find(run.source, Access::Read)?, memory.find(run.destination, Access::Write)?);
+                let (from_offset, to_offset) = (run.source - from.address, run.destination - to.address);
+                let size = run.size.min(from.size - from_offset).min(to.size - to_offset);
+                // SAFETY: each range is inside a mapping that is held.
+                unsafe { from.host.add(from_offset as usize).copy_to(to.host.add(to_offset as usize), size as usize) };
+                run = Run { source: run.source + size, destination: run.destination + size, size: run.size - size };
+            }
+            Ok(())
+        })
+    }
+}

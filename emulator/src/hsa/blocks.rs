@@ -1,0 +1,242 @@
+//! The table of memory that GPUs can be given: allocations, locked host memory and loaded code.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use ochre_hsa_abi::*;
+use ochre_shader::{Access, Mapping};
+use parking_lot::Mutex;
+
+use super::agents::Agent;
+use super::image::CodeMap;
+use super::pools::Pool;
+use super::runtime::Runtime;
+use super::{Status, require};
+use crate::device::{Board, Gpu, PAGE, Pages};
+use crate::strict::{Region, Sharing};
+
+/// Strict mode keeps this many freed blocks' addresses unused, so that a late access faults.
+const QUARANTINE: usize = 1024;
+/// Strict mode fills this much of each new block with junk. The rest stays uncommitted.
+const JUNK_BYTES: u64 = 16 << 20;
+const JUNK: u8 = 0xcd;
+/// How far from a block a bad address is still described by it.
+const NEAR: u64 = 64 << 20;
+
+pub enum Purpose {
+    Allocation,
+    /// With the address that the client gave.
+    Lock(u64),
+    Code(Arc<CodeMap>),
+}
+
+struct Block {
+    purpose: Purpose,
+    pool: Pool,
+    /// Its GPU addresses.
+    addresses: Arc<Pages>,
+    /// Where its bytes are, and who keeps them there. Locked memory has no such owner.
+    host: u64,
+    backing: Option<Arc<Pages>>,
+    requested_size: u64,
+}
+
+impl Block {
+    fn map(&self, gpu: &Gpu) {
+        let (address, size, host) = (self.addresses.address, self.addresses.size, self.host as *mut u8);
+        let owner = self.backing.clone().map(|pages| pages as _);
+        // SAFETY: the owner keeps an allocation alive, and a client must keep what it has locked. The only possible
+        // error says that the block is mapped already.
+        let _ = unsafe { gpu.memory().map(Mapping { address, size, host, writable: true, owner }) };
+    }
+
+    fn is_cpu_visible(&self) -> bool {
+        self.pool.is_reachable(Agent::Cpu)
+    }
+}
+
+/// Where some bytes of a block are.
+pub struct Location {
+    pub owner: Agent,
+    pub host: u64,
+}
+
+#[derive(Default)]
+pub struct Blocks(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    by_address: BTreeMap<u64, Block>,
+    /// The GPU addresses of the locks of each host address, oldest first.
+    locks: BTreeMap<u64, Vec<u64>>,
+    vram_used: BTreeMap<usize, u64>,
+    freed: VecDeque<Arc<Pages>>,
+}
+
+impl Table {
+    fn holding(&self, address: u64) -> Option<&Block> {
+        let (start, block) = self.by_address.range(..=address).next_back()?;
+        (address - start < block.addresses.size).then_some(block)
+    }
+}
+
+impl Blocks {
+    /// Returns the block's address. No GPU can reach it yet.
+    pub fn allocate(&self, runtime: &Runtime, pool: Pool, size: u64, purpose: Purpose) -> Status<u64> {
+        require(size <= pool.largest_allocation(), HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        let reserve = |pages: Option<Pages>| pages.map(Arc::new).ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+        let backing = reserve(Pages::zeroed(size))?;
+        let is_visible = pool.is_reachable(Agent::Cpu);
+        let addresses = if is_visible { backing.clone() } else { reserve(Pages::inaccessible(size))? };
+        if let Pool::Vram(gpu) = pool {
+            let mut table = self.0.lock();
+            let used = table.vram_used.entry(gpu.board.index).or_default();
+            require(*used + backing.size <= Board::VRAM_BYTES, HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+            *used += backing.size;
+        }
+        let host = backing.address;
+        if runtime.is_strict() && matches!(purpose, Purpose::Allocation) {
+            // SAFETY: the pages are new.
+            unsafe { (host as *mut u8).write_bytes(JUNK, backing.size.min(JUNK_BYTES) as usize) };
+        }
+        Ok(self.insert(runtime, Block { purpose, pool, addresses, host, backing: Some(backing), requested_size: size }))
+    }
+
+    /// Gives the pages around some host memory GPU addresses of their own, and returns the one of its first byte.
+    pub fn lock(&self, runtime: &Runtime, pointer: u64, size: u64, sharing: Sharing, gpus: &[&Gpu]) -> Status<u64> {
+        let (host, offset) = (pointer / PAGE * PAGE, pointer % PAGE);
+        let addresses = Pages::inaccessible(size.saturating_add(offset)).ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        require(pin(host, addresses.size), HSA_STATUS_ERROR)?;
+        let (purpose, pool, addresses) = (Purpose::Lock(pointer), Pool::Host(sharing), Arc::new(addresses));
+        let block = Block { purpose, pool, addresses, host, backing: None, requested_size: offset + size };
+        gpus.iter().for_each(|gpu| block.map(gpu));
+        Ok(self.insert(runtime, block) + offset)
+    }
+
+    fn insert(&self, runtime: &Runtime, block: Block) -> u64 {
+        let (address, size, host) = (block.addresses.address, block.addresses.size, block.host);
+        if let Some(inspector) = runtime.inspector {
+            let (sharing, is_cpu_visible) = (block.pool.sharing(), block.is_cpu_visible());
+            inspector.allocated(Region { address, size, host, sharing, is_cpu_visible });
+        }
+        let mut table = self.0.lock();
+        if let Purpose::Lock(pointer) = block.purpose {
+            table.locks.entry(pointer).or_default().push(address);
+        }
+        table.by_address.insert(address, block);
+        address
+    }
+
+    /// Replaces the list of GPUs that can reach a block. Its owner always can.
+    pub fn set_access(&self, runtime: &Runtime, address: u64, gpus: &[&'static Gpu]) -> Status {
+        let table = self.0.lock();
+        let block = table.by_address.get(&address).ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        require(gpus.iter().all(|gpu| block.pool.is_reachable(Agent::Gpu(gpu))), HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        for gpu in &runtime.gpus {
+            let node = gpu.board.node();
+            if node == block.pool.owner().node() || gpus.iter().any(|listed| listed.board.node() == node) {
+                block.map(gpu);
+            } else {
+                gpu.memory().unmap(address);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_allocation(&self, address: u64) -> bool {
+        self.0.lock().by_address.get(&address).is_some_and(|block| matches!(block.purpose, Purpose::Allocation))
+    }
+
+    /// The block that unlocking a host address ends. Like the kernel driver's library, this refuses to choose among
+    /// locks of different sizes.
+    pub fn lock_at(&self, pointer: u64) -> Option<u64> {
+        let table = self.0.lock();
+        let Some(locks) = table.locks.get(&pointer) else {
+            let block = table.holding(pointer).filter(|block| matches!(block.purpose, Purpose::Lock(_)));
+            return block.map(|block| block.addresses.address);
+        };
+        let size = |address| table.by_address[address].requested_size;
+        locks.iter().all(|lock| size(lock) == size(&locks[0])).then(|| locks[0])
+    }
+
+    pub fn remove(&self, runtime: &Runtime, address: u64) {
+        runtime.inspect(|inspector| inspector.freeing(address));
+        let mut table = self.0.lock();
+        let Some(block) = table.by_address.remove(&address) else { return };
+        for gpu in &runtime.gpus {
+            gpu.memory().unmap(address);
+        }
+        if let Pool::Vram(gpu) = block.pool {
+            *table.vram_used.entry(gpu.board.index).or_default() -= block.addresses.size;
+        }
+        if let Purpose::Lock(pointer) = block.purpose {
+            let mut locks = table.locks.remove(&pointer).unwrap_or_default();
+            locks.retain(|&lock| lock != address);
+            table.locks.extend((!locks.is_empty()).then_some((pointer, locks)));
+        }
+        if runtime.is_strict() {
+            block.addresses.discard();
+            table.freed.push_back(block.addresses.clone());
+            if table.freed.len() > QUARANTINE {
+                table.freed.pop_front();
+            }
+        }
+        // Unmapping a large block takes long enough to keep other threads waiting.
+        drop(table);
+    }
+
+    pub fn clear(&self, runtime: &Runtime) {
+        let addresses: Vec<_> = self.0.lock().by_address.keys().copied().collect();
+        addresses.into_iter().for_each(|address| self.remove(runtime, address));
+    }
+
+    /// Finds a range that lies in one block.
+    pub fn locate(&self, address: u64, size: u64) -> Option<Location> {
+        let table = self.0.lock();
+        let block = table.holding(address)?;
+        let offset = address - block.addresses.address;
+        (size <= block.addresses.size - offset)
+            .then(|| Location { owner: block.pool.owner(), host: block.host + offset })
+    }
+
+    pub fn free_vram(&self, gpu: &Gpu) -> u64 {
+        Board::VRAM_BYTES - self.0.lock().vram_used.get(&gpu.board.index).unwrap_or(&0)
+    }
+
+    /// Says what is at an address, or why a GPU cannot reach it.
+    pub fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
+        let table = self.0.lock();
+        let rule = |name: &str| if gpu.strict { format!("strict rule `{name}` broken: ") } else { String::new() };
+        if let Some(block) = table.holding(address) {
+            let is_mapped = gpu.memory().find(address, Access::Read).is_ok();
+            return match &block.purpose {
+                Purpose::Code(code) if is_mapped => code.describe(address - block.addresses.address),
+                Purpose::Code(_) => Some("that is code of an executable that is not frozen for this GPU".into()),
+                _ if is_mapped => None,
+                _ => Some(rule("no-access") + "this GPU has not been allowed access to that memory"),
+            };
+        }
+        if table.freed.iter().any(|pages| address.wrapping_sub(pages.address) < pages.size) {
+            return Some(rule("memory-freed") + "that memory has been freed or unlocked");
+        }
+        if table.by_address.values().any(|block| address.wrapping_sub(block.host) < block.addresses.size) {
+            return Some(rule("locked-address") + "that is the host's address of locked memory, not the GPU's");
+        }
+        let is_data = |(_, block): &(_, &Block)| !matches!(block.purpose, Purpose::Code(_));
+        let below = table.by_address.range(..address).rfind(is_data);
+        let below = below.map(|(start, block)| (address - start - block.requested_size, "past the end of", block));
+        let above = table.by_address.range(address..).find(is_data);
+        let above = above.map(|(start, block)| (start - address, "before", block));
+        let (distance, side, block) = below.into_iter().chain(above).min_by_key(|(distance, ..)| *distance)?;
+        let (size, start) = (block.requested_size, block.addresses.address);
+        (distance < NEAR).then(|| format!("that is {distance} bytes {side} the {size}-byte allocation at {start:#x}"))
+    }
+}
+
+/// Faults pages in for writing, as the kernel driver does, which fails for those that are unmapped or read-only.
+fn pin(address: u64, size: u64) -> bool {
+    // SAFETY: this advice changes no contents.
+    let populate = |size| unsafe { libc::madvise(address as _, size as usize, libc::MADV_POPULATE_WRITE) } == 0;
+    // A kernel from before 5.14 refuses even the empty range.
+    populate(size) || !populate(0)
+}

@@ -1,0 +1,204 @@
+//! Copies and fills.
+
+use std::ffi::c_void;
+use std::slice;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ochre_hsa_abi::*;
+
+use super::agents::Agent;
+use super::runtime::Runtime;
+use super::signal_table::Slot;
+use super::{Out, Status, list, require};
+use crate::device::{DmaRequest, DmaRing, Gpu, Side, Transfer, now, scheduler};
+
+/// A GPU's rings, of which ROCr keeps one for each direction.
+pub struct Engines {
+    inbound: Arc<DmaRing>,
+    outbound: Arc<DmaRing>,
+    local: Arc<DmaRing>,
+}
+
+impl Engines {
+    pub fn new(gpu: &'static Gpu) -> Self {
+        Self { inbound: DmaRing::new(gpu), outbound: DmaRing::new(gpu), local: DmaRing::new(gpu) }
+    }
+}
+
+/// The signals of one asynchronous copy.
+struct Ordering {
+    dependencies: Vec<Slot>,
+    completion: Slot,
+    is_profiled: bool,
+}
+
+impl Ordering {
+    fn new(runtime: &'static Runtime, dependencies: &[hsa_signal_t], completion: hsa_signal_t) -> Status<Self> {
+        Ok(Self {
+            dependencies: dependencies.iter().map(|&signal| runtime.signals.slot(signal)).collect::<Status<_>>()?,
+            completion: runtime.signals.slot(completion)?,
+            is_profiled: runtime.copies_are_profiled.load(Relaxed),
+        })
+    }
+
+    fn submit(self, ring: &Arc<DmaRing>, transfer: Transfer) {
+        self.completion.note_copy(self.is_profiled);
+        let dependencies = self.dependencies.iter().map(|slot| slot.handle().handle).collect();
+        let completion_signal = self.completion.handle().handle;
+        ring.submit(DmaRequest { transfer, dependencies, completion_signal, is_profiled: self.is_profiled });
+    }
+}
+
+#[expect(clippy::too_many_arguments)]
+pub unsafe fn hsa_amd_memory_async_copy(
+    destination: *mut c_void,
+    destination_agent: hsa_agent_t,
+    source: *const c_void,
+    source_agent: hsa_agent_t,
+    size: usize,
+    dependency_count: u32,
+    dependencies: *const hsa_signal_t,
+    completion: hsa_signal_t,
+) -> Status {
+    let runtime = Runtime::get()?;
+    require(!destination.is_null() && !source.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    // SAFETY: by the C contract.
+    let dependencies = unsafe { list(dependencies, dependency_count as usize) }?;
+    let (from, to) = (Agent::from_handle(runtime, source_agent)?, Agent::from_handle(runtime, destination_agent)?);
+    let ordering = Ordering::new(runtime, dependencies, completion)?;
+    if size == 0 {
+        // ROCr never completes the signal either.
+        return Ok(());
+    }
+    let engines = |gpu: &Gpu| &runtime.engines[gpu.board.index];
+    let ring = match (from, to) {
+        (Agent::Cpu, Agent::Cpu) => {
+            // SAFETY: by the C contract.
+            return unsafe { copy_on_host(destination as usize, source as usize, size, ordering) };
+        }
+        (Agent::Cpu, Agent::Gpu(gpu)) => &engines(gpu).inbound,
+        (Agent::Gpu(gpu), _) if from.node() == to.node() => &engines(gpu).local,
+        (Agent::Gpu(gpu), _) => &engines(gpu).outbound,
+    };
+    ordering.submit(ring, Transfer::linear(destination as u64, source as u64, size as u64));
+    Ok(())
+}
+
+/// # Safety
+/// Both ranges must be valid until the completion signal is decremented.
+unsafe fn copy_on_host(destination: usize, source: usize, size: usize, ordering: Ordering) -> Status {
+    let Ordering { dependencies, completion, is_profiled } = ordering;
+    completion.note_copy(is_profiled);
+    let started = scheduler::spawn("ochre-copy", move || {
+        for dependency in dependencies {
+            dependency.sleep_until(|value| value == 0, None);
+        }
+        let start = now();
+        // SAFETY: by this function's contract.
+        unsafe { (destination as *mut u8).copy_from(source as *const u8, size) };
+        completion.set_times([start, now()]);
+        completion.add(-1);
+    });
+    require(started, HSA_STATUS_ERROR_OUT_OF_RESOURCES)
+}
+
+#[expect(clippy::too_many_arguments)]
+pub unsafe fn hsa_amd_memory_async_copy_rect(
+    destination: *const hsa_pitched_ptr_t,
+    destination_offset: *const hsa_dim3_t,
+    source: *const hsa_pitched_ptr_t,
+    source_offset: *const hsa_dim3_t,
+    range: *const hsa_dim3_t,
+    agent: hsa_agent_t,
+    direction: hsa_amd_copy_direction_t,
+    dependency_count: u32,
+    dependencies: *const hsa_signal_t,
+    completion: hsa_signal_t,
+) -> Status {
+    let runtime = Runtime::get()?;
+    // SAFETY: by the C contract.
+    let (to, from, range, dependencies) = unsafe {
+        (
+            (list(destination, 1)?[0], list(destination_offset, 1)?[0]),
+            (list(source, 1)?[0], list(source_offset, 1)?[0]),
+            list(range, 1)?[0],
+            list(dependencies, dependency_count as usize)?,
+        )
+    };
+    require(direction != hsaHostToHost, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let gpu = Agent::gpu_from_handle(runtime, agent)?;
+    let ordering = Ordering::new(runtime, dependencies, completion)?;
+    let extent = [range.x, range.y, range.z].map(u64::from);
+    if extent.contains(&0) {
+        return Ok(());
+    }
+    require(gpu.board.major_version() >= 9, HSA_STATUS_ERROR_INVALID_AGENT)?;
+    let transfer = Transfer { source: rectangle(from, extent)?, destination: rectangle(to, extent)?, extent };
+    let engines = &runtime.engines[gpu.board.index];
+    ordering.submit(if direction == hsaHostToDevice { &engines.inbound } else { &engines.outbound }, transfer);
+    Ok(())
+}
+
+fn rectangle((pointer, offset): (hsa_pitched_ptr_t, hsa_dim3_t), [width, height, depth]: [u64; 3]) -> Status<Side> {
+    let (base, row_pitch, slice_pitch) = (pointer.base as u64, pointer.pitch as u64, pointer.slice as u64);
+    let [x, y, z] = [offset.x, offset.y, offset.z].map(u64::from);
+    let fits =
+        x + width <= row_pitch && if slice_pitch == 0 { depth == 1 } else { y + height <= slice_pitch / row_pitch };
+    require(fits && (base | row_pitch | slice_pitch).is_multiple_of(4), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let address = [x, y.wrapping_mul(row_pitch), z.wrapping_mul(slice_pitch)].into_iter().fold(base, u64::wrapping_add);
+    Ok(Side { address, row_pitch, slice_pitch })
+}
+
+/// Runs a synchronous transfer, which strict mode takes for a DMA copy by the GPU that owns the memory.
+fn inspected(runtime: &Runtime, gpu: Option<&'static Gpu>, transfer: Transfer, perform: impl FnOnce()) {
+    let Some(gpu) = gpu else { return perform() };
+    runtime.inspect(|inspector| inspector.copy_starting(&transfer).map_err(|breach| (gpu, breach)));
+    perform();
+    runtime.inspect(|inspector| inspector.copy_finishing(None, &transfer).map_err(|breach| (gpu, breach)));
+}
+
+pub unsafe fn hsa_memory_copy(destination: *mut c_void, source: *const c_void, size: usize) -> Status {
+    let runtime = Runtime::get()?;
+    require(!destination.is_null() && !source.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let locate = |address| match runtime.blocks.locate(address, size as u64) {
+        Some(location) => (location.host as *mut u8, location.owner.gpu()),
+        None => (address as *mut u8, None),
+    };
+    let ((to, to_gpu), (from, from_gpu)) = (locate(destination as u64), locate(source as u64));
+    if size > 0 {
+        let transfer = Transfer::linear(destination as u64, source as u64, size as u64);
+        // SAFETY: each range is a block's, or by the C contract is valid host memory.
+        inspected(runtime, from_gpu.or(to_gpu), transfer, || unsafe { to.copy_from(from, size) });
+    }
+    Ok(())
+}
+
+pub unsafe fn hsa_amd_memory_fill(pointer: *mut c_void, value: u32, count: usize) -> Status {
+    let runtime = Runtime::get()?;
+    require(!pointer.is_null() && pointer.cast::<u32>().is_aligned(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    if count == 0 {
+        return Ok(());
+    }
+    let size = (count as u64).saturating_mul(4);
+    let location = runtime.blocks.locate(pointer as u64, size).ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+    // SAFETY: the range is a block's, and by the C contract nothing else is using it.
+    let fill = || unsafe { slice::from_raw_parts_mut(location.host as *mut u32, count) }.fill(value);
+    inspected(runtime, location.owner.gpu(), Transfer::linear(pointer as u64, 0, size), fill);
+    Ok(())
+}
+
+pub fn hsa_amd_profiling_async_copy_enable(enable: bool) -> Status {
+    Runtime::get().map(|runtime| runtime.copies_are_profiled.store(enable, Relaxed))
+}
+
+pub unsafe fn hsa_amd_profiling_get_async_copy_time(
+    signal: hsa_signal_t,
+    time: *mut hsa_amd_profiling_async_copy_time_t,
+) -> Status {
+    let slot = Runtime::get()?.signals.slot(signal)?;
+    // SAFETY: by the C contract.
+    let out = unsafe { Out::new(time) }?;
+    require(slot.has_timed_a_copy(), HSA_STATUS_ERROR)?;
+    out.set(slot.times())
+}

@@ -1,0 +1,128 @@
+//! The one thread on which, as in ROCr, all of a client's callbacks run.
+
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::mem;
+
+use ochre_hsa_abi::*;
+use ochre_shader::MemoryFault;
+use parking_lot::Mutex;
+
+use super::agents::Agent;
+use super::runtime::Runtime;
+use super::signal_table::{Slot, Watch};
+use super::{Status, UserData, require};
+use crate::device::signal::satisfies;
+use crate::device::{Gpu, scheduler};
+
+type Call = Box<dyn FnOnce() + Send>;
+
+#[derive(Default)]
+pub struct Events(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    has_thread: bool,
+    calls: VecDeque<Call>,
+    signal_handlers: VecDeque<SignalHandler>,
+    system_handlers: Vec<(unsafe extern "C" fn(*const hsa_amd_event_t, *mut c_void) -> hsa_status_t, UserData)>,
+    has_reported_fault: bool,
+}
+
+struct SignalHandler {
+    watch: Watch,
+    awaited: (hsa_signal_condition_t, i64),
+    callback: unsafe extern "C" fn(i64, *mut c_void) -> bool,
+    data: UserData,
+}
+
+impl Events {
+    pub fn add_system_handler(&self, callback: hsa_amd_system_event_callback_t, data: *mut c_void) -> Status {
+        self.0.lock().system_handlers.push((callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?, UserData(data)));
+        Ok(())
+    }
+
+    pub fn add_signal_handler(
+        &self,
+        slot: Slot,
+        awaited: (hsa_signal_condition_t, i64),
+        callback: hsa_amd_signal_handler,
+        data: *mut c_void,
+    ) -> Status {
+        let callback = callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+        let handler = SignalHandler { watch: slot.watch(), awaited, callback, data: UserData(data) };
+        require(self.give(|state| state.signal_handlers.push_back(handler)), HSA_STATUS_ERROR_OUT_OF_RESOURCES)
+    }
+
+    pub fn call_soon(&self, call: impl FnOnce() + Send + 'static) {
+        self.give(|state| state.calls.push_back(Box::new(call)));
+    }
+
+    /// ROCr tells of one memory fault in a process's life.
+    pub fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
+        if mem::replace(&mut self.0.lock().has_reported_fault, true) {
+            return;
+        }
+        let reason =
+            if fault.read_only { HSA_AMD_MEMORY_FAULT_READ_ONLY } else { HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT };
+        let memory_fault = hsa_amd_gpu_memory_fault_info_t {
+            agent: Agent::Gpu(gpu).handle(),
+            // Hardware knows only the page.
+            virtual_address: fault.address & !(crate::device::PAGE - 1),
+            fault_reason_mask: reason,
+        };
+        let info = hsa_amd_event_info_t { memory_fault };
+        let event = hsa_amd_event_t { event_type: HSA_AMD_GPU_MEMORY_FAULT_EVENT, info };
+        self.call_soon(move || {
+            gpu.wait_until_still();
+            let handlers = Runtime::started().events.0.lock().system_handlers.clone();
+            // SAFETY: the client gave this callback for this data.
+            let statuses: Vec<_> =
+                handlers.iter().map(|(callback, data)| unsafe { callback(&event, data.get()) }).collect();
+            if !statuses.contains(&HSA_STATUS_SUCCESS) {
+                crate::report("no system event handler took the fault, so ROCr would have aborted the process");
+            }
+        });
+    }
+
+    pub fn clear(&self) {
+        let mut state = self.0.lock();
+        state.signal_handlers.clear();
+        state.system_handlers.clear();
+    }
+
+    /// Gives the thread work, and says whether it is running.
+    fn give(&self, add: impl FnOnce(&mut State)) -> bool {
+        let mut state = self.0.lock();
+        add(&mut state);
+        state.has_thread = state.has_thread || scheduler::spawn("ochre-events", serve);
+        let has_thread = state.has_thread;
+        drop(state);
+        Runtime::started().signals.watchers.ring();
+        has_thread
+    }
+
+    fn next_call(&'static self) -> Option<Call> {
+        let mut state = self.0.lock();
+        state.calls.pop_front().or_else(|| {
+            let (index, value) = state.signal_handlers.iter().enumerate().find_map(|(index, handler)| {
+                let (value, (condition, compare_value)) = (handler.watch.0.load(), handler.awaited);
+                satisfies(value, condition, compare_value).then_some((index, value))
+            })?;
+            let handler = state.signal_handlers.remove(index)?;
+            Some(Box::new(move || {
+                // SAFETY: the client gave this callback for this data.
+                if unsafe { (handler.callback)(value, handler.data.get()) } {
+                    self.0.lock().signal_handlers.push_back(handler);
+                }
+            }))
+        })
+    }
+}
+
+fn serve() {
+    let runtime = Runtime::started();
+    while let Some(call) = runtime.signals.watchers.sleep_until(|| runtime.events.next_call(), None) {
+        call();
+    }
+}

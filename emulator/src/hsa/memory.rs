@@ -1,0 +1,105 @@
+//! Allocating, locking and sharing memory.
+
+use std::ffi::{c_int, c_void};
+
+use ochre_hsa_abi::*;
+
+use super::agents::Agent;
+use super::blocks::Purpose;
+use super::pools::Pool;
+use super::runtime::Runtime;
+use super::{Out, Status, list, require};
+use crate::device::Gpu;
+use crate::strict::Sharing;
+
+pub unsafe fn hsa_amd_memory_pool_allocate(
+    pool: hsa_amd_memory_pool_t,
+    size: usize,
+    _flags: u32,
+    pointer: *mut *mut c_void,
+) -> Status {
+    let runtime = Runtime::get()?;
+    // SAFETY: by the C contract.
+    let out = unsafe { Out::new(pointer) }?;
+    require(size > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let address =
+        runtime.blocks.allocate(runtime, Pool::from_handle(runtime, pool)?, size as u64, Purpose::Allocation)?;
+    runtime.blocks.set_access(runtime, address, &[])?;
+    out.set(address as _)
+}
+
+pub fn hsa_amd_memory_pool_free(pointer: *mut c_void) -> Status {
+    let runtime = Runtime::get()?;
+    if !pointer.is_null() {
+        require(runtime.blocks.is_allocation(pointer as u64), HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        runtime.blocks.remove(runtime, pointer as u64);
+    }
+    Ok(())
+}
+
+fn gpus_among(runtime: &Runtime, agents: &[hsa_agent_t]) -> Status<Vec<&'static Gpu>> {
+    agents.iter().filter_map(|&agent| Agent::from_handle(runtime, agent).map(Agent::gpu).transpose()).collect()
+}
+
+pub unsafe fn hsa_amd_agents_allow_access(
+    count: u32,
+    agents: *const hsa_agent_t,
+    flags: *const u32,
+    pointer: *const c_void,
+) -> Status {
+    let runtime = Runtime::get()?;
+    require(count > 0 && flags.is_null() && !pointer.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    // SAFETY: by the C contract.
+    let gpus = gpus_among(runtime, unsafe { list(agents, count as usize) }?)?;
+    require(runtime.blocks.is_allocation(pointer as u64), HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+    runtime.blocks.set_access(runtime, pointer as u64, &gpus)
+}
+
+fn lock(pointer: *mut c_void, size: usize, agents: &[hsa_agent_t], sharing: Sharing) -> Status<*mut c_void> {
+    let runtime = Runtime::get()?;
+    require(size > 0 && !pointer.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let gpus = if agents.is_empty() { runtime.gpus.clone() } else { gpus_among(runtime, agents)? };
+    if gpus.is_empty() {
+        return Ok(pointer);
+    }
+    runtime.blocks.lock(runtime, pointer as u64, size as u64, sharing, &gpus).map(|address| address as _)
+}
+
+pub unsafe fn hsa_amd_memory_lock(
+    pointer: *mut c_void,
+    size: usize,
+    agents: *mut hsa_agent_t,
+    count: c_int,
+    agent_pointer: *mut *mut c_void,
+) -> Status {
+    // SAFETY: by the C contract.
+    let (out, agents) = unsafe { (Out::new(agent_pointer)?, list(agents, count.max(0) as usize)?) };
+    out.set(lock(pointer, size, agents, Sharing::Coarse)?)
+}
+
+pub unsafe fn hsa_amd_memory_lock_to_pool(
+    pointer: *mut c_void,
+    size: usize,
+    agents: *mut hsa_agent_t,
+    count: c_int,
+    pool: hsa_amd_memory_pool_t,
+    flags: u32,
+    agent_pointer: *mut *mut c_void,
+) -> Status {
+    // SAFETY: by the C contract.
+    let (out, agents) = unsafe { (Out::new(agent_pointer)?, list(agents, count.max(0) as usize)?) };
+    require(flags == 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let Pool::Host(sharing) = Pool::from_handle(Runtime::get()?, pool)? else {
+        return Err(HSA_STATUS_ERROR_INVALID_MEMORY_POOL);
+    };
+    out.set(lock(pointer, size, agents, sharing)?)
+}
+
+/// Succeeds whatever it is given, as ROCr's does.
+pub fn hsa_amd_memory_unlock(pointer: *mut c_void) -> Status {
+    let runtime = Runtime::get()?;
+    if let Some(address) = runtime.blocks.lock_at(pointer as u64) {
+        runtime.blocks.remove(runtime, address);
+    }
+    Ok(())
+}

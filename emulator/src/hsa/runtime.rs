@@ -1,0 +1,109 @@
+//! The front's state, and its part as the GPUs' driver.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use ochre_hsa_abi::*;
+use ochre_shader::MemoryFault;
+
+use super::blocks::Blocks;
+use super::copies::Engines;
+use super::events::Events;
+use super::executables::Executables;
+use super::queues::Queues;
+use super::signal_table::SignalTable;
+use super::{Status, require};
+use crate::device::{Driver, Gpu};
+use crate::settings::Settings;
+use crate::strict::{Inspector, Verdict};
+
+pub struct Runtime {
+    pub gpus: Vec<&'static Gpu>,
+    pub inspector: Option<&'static Inspector>,
+    pub blocks: Blocks,
+    pub engines: Vec<Engines>,
+    pub signals: SignalTable,
+    pub events: Events,
+    pub queues: Queues,
+    pub executables: Executables,
+    pub copies_are_profiled: AtomicBool,
+}
+
+static RUNTIME: OnceLock<Status<Runtime>> = OnceLock::new();
+static REFERENCES: AtomicU32 = AtomicU32::new(0);
+
+impl Runtime {
+    /// The runtime, if it is open.
+    pub fn get() -> Status<&'static Self> {
+        require(REFERENCES.load(Ordering::Relaxed) > 0, HSA_STATUS_ERROR_NOT_INITIALIZED)?;
+        Ok(Self::started())
+    }
+
+    /// For code that a handle of the runtime's led to.
+    pub fn started() -> &'static Self {
+        RUNTIME.get().and_then(|runtime| runtime.as_ref().ok()).expect("hsa_init was called")
+    }
+
+    pub fn open() -> Status {
+        RUNTIME.get_or_init(Self::new).as_ref().map_err(|status| *status)?;
+        REFERENCES.fetch_add(1, Ordering::SeqCst);
+        Ok(())
+    }
+
+    pub fn close() -> Status {
+        let released = REFERENCES.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |count| count.checked_sub(1));
+        if released.map_err(|_| HSA_STATUS_ERROR_NOT_INITIALIZED)? == 1 {
+            let runtime = Self::started();
+            runtime.queues.clear(runtime);
+            runtime.events.clear();
+            runtime.executables.clear();
+            runtime.blocks.clear(runtime);
+        }
+        Ok(())
+    }
+
+    fn new() -> Status<Self> {
+        let Settings { boards, strict } =
+            Settings::for_hsa_front().inspect_err(|why| crate::report(why)).map_err(|_| HSA_STATUS_ERROR)?;
+        let inspector = strict.then(|| &*Box::leak(Box::new(Inspector::new(boards.len()))));
+        let gpus: Vec<_> = boards.into_iter().map(|board| Gpu::new(board, &Front, strict, inspector)).collect();
+        Ok(Self {
+            inspector,
+            blocks: Blocks::default(),
+            engines: gpus.iter().map(|gpu| Engines::new(gpu)).collect(),
+            signals: SignalTable::new(&gpus).ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?,
+            events: Events::default(),
+            queues: Queues::default(),
+            executables: Executables::default(),
+            copies_are_profiled: AtomicBool::new(false),
+            gpus,
+        })
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.inspector.is_some()
+    }
+
+    /// In strict mode, has a call of the client's inspected. A breach halts the GPU whose work it spoils.
+    pub fn inspect(&self, check: impl FnOnce(&Inspector) -> Verdict) {
+        if let Some(Err((gpu, breach))) = self.inspector.map(check) {
+            gpu.fail(breach.into());
+        }
+    }
+}
+
+struct Front;
+
+impl Driver for Front {
+    fn interrupt(&self, event_id: u32) {
+        Runtime::started().signals.wake_host(event_id);
+    }
+
+    fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
+        Runtime::started().events.memory_fault(gpu, fault);
+    }
+
+    fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
+        Runtime::started().blocks.describe(gpu, address)
+    }
+}

@@ -1,0 +1,217 @@
+//! The signal functions. Every memory order is sequentially consistent here.
+
+use std::collections::HashSet;
+use std::ffi::c_void;
+use std::hint;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use ochre_hsa_abi::*;
+
+use super::agents::Agent;
+use super::runtime::Runtime;
+use super::signal_table::{Kind, Slot};
+use super::{Out, Status, list, require};
+use crate::device::scheduler;
+use crate::device::signal::satisfies;
+use crate::strict::Breach;
+
+pub use self::{
+    add as hsa_signal_add_relaxed, add as hsa_signal_add_screlease, add as hsa_signal_add_scacq_screl,
+    load as hsa_signal_load_relaxed, load as hsa_signal_load_scacquire,
+    silent_store as hsa_signal_silent_store_relaxed, silent_store as hsa_signal_silent_store_screlease,
+    store as hsa_signal_store_relaxed, store as hsa_signal_store_screlease, subtract as hsa_signal_subtract_relaxed,
+    subtract as hsa_signal_subtract_screlease, subtract as hsa_signal_subtract_scacq_screl,
+    wait as hsa_signal_wait_relaxed, wait as hsa_signal_wait_scacquire,
+};
+
+/// How long an active wait stays awake. After that its core is worth more to the workers.
+const LONGEST_SPIN: Duration = Duration::from_micros(200);
+
+pub unsafe fn hsa_signal_create(
+    value: i64,
+    count: u32,
+    consumers: *const hsa_agent_t,
+    signal: *mut hsa_signal_t,
+) -> Status {
+    // SAFETY: the contracts are the same.
+    unsafe { hsa_amd_signal_create(value, count, consumers, 0, signal) }
+}
+
+pub unsafe fn hsa_amd_signal_create(
+    value: i64,
+    count: u32,
+    consumers: *const hsa_agent_t,
+    attributes: u64,
+    signal: *mut hsa_signal_t,
+) -> Status {
+    let runtime = Runtime::get()?;
+    // SAFETY: by the C contract.
+    let (out, consumers) =
+        unsafe { (Out::new(signal)?, if count == 0 { &[] } else { list(consumers, count as usize)? }) };
+    require(HashSet::<_>::from_iter(consumers).len() == consumers.len(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let is_polled = attributes & u64::from(HSA_AMD_SIGNAL_AMD_GPU_ONLY | HSA_AMD_SIGNAL_IPC) != 0
+        || !(consumers.is_empty() || consumers.contains(&Agent::Cpu.handle()));
+    out.set(runtime.signals.create(value, if is_polled { Kind::ForGpus } else { Kind::ForHost })?.handle())
+}
+
+pub fn hsa_signal_destroy(signal: hsa_signal_t) -> Status {
+    let runtime = Runtime::get()?;
+    require(signal.handle != 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let slot = runtime.signals.slot(signal)?;
+    require(slot.kind() != Kind::Doorbell, HSA_STATUS_ERROR_INVALID_SIGNAL)?;
+    runtime.inspect(|inspector| inspector.destroying_signal(signal.handle));
+    slot.destroy();
+    Ok(())
+}
+
+/// For the functions that have no status to return. ROCr would use whatever memory the handle points to.
+fn live(signal: hsa_signal_t) -> Option<Slot> {
+    let runtime = Runtime::started();
+    let slot = runtime.signals.slot(signal).ok();
+    if slot.is_none() {
+        breach(runtime, "signal-freed", format!("the host used {:#x}, which is not a signal", signal.handle));
+    }
+    slot
+}
+
+/// Reports a mistake that spoils no one GPU's work.
+fn breach(runtime: &Runtime, rule: &'static str, detail: String) {
+    match runtime.gpus.first().filter(|_| runtime.is_strict()) {
+        Some(gpu) => gpu.fail(Breach::new(rule, detail).into()),
+        None => crate::report(detail),
+    }
+}
+
+pub fn load(signal: hsa_signal_t) -> i64 {
+    live(signal).map_or(-1, Slot::load)
+}
+
+pub fn store(signal: hsa_signal_t, value: i64) {
+    set(signal, value, false);
+}
+
+pub fn silent_store(signal: hsa_signal_t, value: i64) {
+    set(signal, value, true);
+}
+
+fn set(signal: hsa_signal_t, value: i64, is_silent: bool) {
+    let (runtime, Some(slot)) = (Runtime::started(), live(signal)) else { return };
+    if slot.kind() == Kind::Doorbell {
+        return runtime.queues.ring_doorbell(signal, value as u64);
+    }
+    runtime.inspect(|inspector| inspector.changing_signal(signal.handle, slot.load(), value, true));
+    slot.store(value, is_silent);
+}
+
+pub fn add(signal: hsa_signal_t, amount: i64) {
+    let Some(slot) = live(signal) else { return };
+    Runtime::started().inspect(|inspector| {
+        let old = slot.load();
+        inspector.changing_signal(signal.handle, old, old.wrapping_add(amount), false)
+    });
+    slot.add(amount);
+}
+
+pub fn subtract(signal: hsa_signal_t, amount: i64) {
+    add(signal, amount.wrapping_neg());
+}
+
+fn check_has_event(runtime: &Runtime, slot: Slot) {
+    if runtime.is_strict() && slot.lacks_its_event() {
+        let detail = "the host sleeps on a signal that was made when all 4096 interrupts were taken";
+        breach(runtime, "interrupt-signals", detail.into());
+    }
+}
+
+/// A timeout is a hint. Strict mode ends every other wait at once.
+fn deadline(runtime: &Runtime, start: Instant, ticks: u64) -> Option<Instant> {
+    static WAITS: AtomicU32 = AtomicU32::new(0);
+    let is_cut_short = runtime.is_strict() && WAITS.fetch_add(1, Ordering::Relaxed).is_multiple_of(2);
+    if is_cut_short { Some(start) } else { (ticks < i64::MAX as u64).then(|| start + Duration::from_nanos(ticks)) }
+}
+
+pub fn wait(
+    signal: hsa_signal_t,
+    condition: hsa_signal_condition_t,
+    compare_value: i64,
+    timeout: u64,
+    state: hsa_wait_state_t,
+) -> i64 {
+    let (runtime, Some(slot)) = (Runtime::started(), live(signal)) else { return -1 };
+    let test = |value| satisfies(value, condition, compare_value);
+    let mut value = slot.load();
+    if test(value) {
+        return value;
+    }
+    let start = Instant::now();
+    let deadline = deadline(runtime, start, timeout);
+    if state == HSA_WAIT_STATE_BLOCKED {
+        check_has_event(runtime, slot);
+    } else {
+        let end = deadline.into_iter().fold(start + LONGEST_SPIN, Instant::min);
+        while !test(value) && Instant::now() < end {
+            if runtime.is_strict() || !scheduler::help() {
+                hint::spin_loop();
+            }
+            value = slot.load();
+        }
+    }
+    if test(value) || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+        return value;
+    }
+    slot.sleep_until(test, deadline)
+}
+
+pub unsafe fn hsa_amd_signal_wait_any(
+    count: u32,
+    signals: *mut hsa_signal_t,
+    conditions: *mut hsa_signal_condition_t,
+    values: *mut i64,
+    timeout: u64,
+    _state: hsa_wait_state_t,
+    satisfying_value: *mut i64,
+) -> u32 {
+    let (runtime, count) = (Runtime::started(), count as usize);
+    // SAFETY: by the C contract.
+    let lists = unsafe { (list(signals, count), list(conditions, count), list(values, count)) };
+    let (Ok(signals), Ok(conditions), Ok(values)) = lists else { return u32::MAX };
+    let watches: Option<Vec<_>> = signals.iter().map(|&signal| live(signal).map(Slot::watch)).collect();
+    let Some(watches) = watches else { return u32::MAX };
+    watches.iter().for_each(|watch| check_has_event(runtime, watch.0));
+    let first_satisfied = || {
+        let mut now = watches.iter().map(|watch| watch.0.load()).enumerate();
+        now.find(|&(index, value)| satisfies(value, conditions[index], values[index]))
+    };
+    let found = runtime.signals.watchers.sleep_until(first_satisfied, deadline(runtime, Instant::now(), timeout));
+    let Some((index, value)) = found else { return u32::MAX };
+    // SAFETY: by the C contract. The client need not want the value.
+    let _ = unsafe { Out::new(satisfying_value) }.and_then(|out| out.set(value));
+    index as u32
+}
+
+pub fn hsa_amd_signal_async_handler(
+    signal: hsa_signal_t,
+    condition: hsa_signal_condition_t,
+    value: i64,
+    handler: hsa_amd_signal_handler,
+    data: *mut c_void,
+) -> Status {
+    let runtime = Runtime::get()?;
+    let slot = runtime.signals.slot(signal)?;
+    require(slot.kind() == Kind::ForHost, HSA_STATUS_ERROR_INVALID_SIGNAL)?;
+    check_has_event(runtime, slot);
+    runtime.events.add_signal_handler(slot, (condition, value), handler, data)
+}
+
+pub unsafe fn hsa_amd_profiling_get_dispatch_time(
+    agent: hsa_agent_t,
+    signal: hsa_signal_t,
+    time: *mut hsa_amd_profiling_dispatch_time_t,
+) -> Status {
+    let runtime = Runtime::get()?;
+    // SAFETY: by the C contract.
+    let out = unsafe { Out::new(time) }?;
+    Agent::gpu_from_handle(runtime, agent)?;
+    out.set(runtime.signals.slot(signal)?.times())
+}

@@ -1,0 +1,54 @@
+//! The environment variables that the emulator reads.
+
+use std::env;
+
+use ochre_shader::Processor;
+
+use crate::device::{Arrangement, Board};
+
+const DEFAULT_GPU: &str = "gfx1030";
+const MOST_GPUS: usize = 16;
+
+pub struct Settings {
+    pub boards: Vec<Board>,
+    pub strict: bool,
+}
+
+impl Settings {
+    pub fn for_hsa_front() -> Result<Self, String> {
+        Self::read("OCHRE_EMULATE")
+    }
+
+    fn read(list_variable: &str) -> Result<Self, String> {
+        let strict = env::var_os("OCHRE_STRICT").is_some_and(|value| value == "1");
+        let list = env::var_os(list_variable).filter(|list| !list.is_empty()).unwrap_or(DEFAULT_GPU.into());
+        let boards = parse_list(&list.to_string_lossy(), strict).map_err(|why| format!("{list_variable}: {why}"))?;
+        Ok(Self { boards, strict })
+    }
+}
+
+fn parse_list(list: &str, strict: bool) -> Result<Vec<Board>, String> {
+    if list == "off" {
+        return Ok(Vec::new());
+    }
+    if list.split(',').count() > MOST_GPUS {
+        return Err(format!("at most {MOST_GPUS} GPUs can be emulated"));
+    }
+    list.split(',').enumerate().map(|(index, entry)| parse_entry(index, entry.trim(), strict)).collect()
+}
+
+fn parse_entry(index: usize, entry: &str, strict: bool) -> Result<Board, String> {
+    let (name, arrangement) = match entry.split_once(':') {
+        None if strict => (entry, Arrangement::SmallBar),
+        None => (entry, Arrangement::LargeBar),
+        Some((name, "small-bar")) => (name, Arrangement::SmallBar),
+        Some((name, "large-bar")) => (name, Arrangement::LargeBar),
+        Some((name, "apu")) => (name, Arrangement::Apu),
+        Some((_, other)) => return Err(format!("`{other}` is none of small-bar, large-bar and apu")),
+    };
+    let processor = Processor::named(name).ok_or_else(|| {
+        let known: Vec<_> = Processor::ALL.iter().map(|processor| processor.name).collect();
+        format!("cannot emulate `{name}`; the choices are {}", known.join(", "))
+    })?;
+    Ok(Board { index, processor, arrangement })
+}

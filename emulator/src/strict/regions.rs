@@ -1,0 +1,77 @@
+//! The inspector's list of the client's memory.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rangemap::RangeSet;
+
+/// When other agents see a GPU's writes to some memory, and it sees theirs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// Only across a release and an acquire of the packet processor's.
+    Coarse,
+    /// Whenever a kernel's own fences say so.
+    Fine,
+    /// Fine-grained, and fit for kernel arguments.
+    Kernarg,
+}
+
+#[derive(Clone, Copy)]
+pub struct Region {
+    /// Where GPUs see it.
+    pub address: u64,
+    pub size: u64,
+    /// Where its bytes are. They stay there until the inspector has been told that it is being freed.
+    pub host: u64,
+    pub sharing: Sharing,
+    pub is_cpu_visible: bool,
+}
+
+impl Region {
+    pub(super) fn host_range(&self) -> Range<u64> {
+        self.host..self.host + self.size
+    }
+}
+
+/// The part of an access that falls in one region.
+pub struct Piece {
+    pub address: u64,
+    /// Caches go by these addresses, as two locks of one host buffer have different GPU addresses.
+    pub host: Range<u64>,
+    pub is_cpu_visible: bool,
+}
+
+#[derive(Default)]
+pub struct Regions(BTreeMap<u64, Region>);
+
+impl Regions {
+    pub fn insert(&mut self, region: Region) {
+        self.0.insert(region.address, region);
+    }
+
+    pub fn remove(&mut self, address: u64) -> Option<Region> {
+        self.0.remove(&address)
+    }
+
+    /// The parts of a range of host addresses that no region has.
+    pub fn unlisted(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        let overlapping = |other: &Range<u64>| other.start < range.end && range.start < other.end;
+        let listed: RangeSet<u64> = self.0.values().map(Region::host_range).filter(overlapping).collect();
+        listed.gaps(&range).collect()
+    }
+
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Region> {
+        let before_end = self.0.range(..range.end).rev().map(|(_, region)| region);
+        before_end.take_while(move |region| region.address + region.size > range.start)
+    }
+
+    pub fn coarse_pieces(&self, range: Range<u64>) -> Vec<Piece> {
+        let coarse = self.overlapping(range.clone()).filter(|region| region.sharing == Sharing::Coarse);
+        let piece = |region: &Region| {
+            let (address, end) = (range.start.max(region.address), range.end.min(region.address + region.size));
+            let host = region.host + (address - region.address);
+            Piece { address, host: host..host + (end - address), is_cpu_visible: region.is_cpu_visible }
+        };
+        coarse.map(piece).filter(|piece| !piece.host.is_empty()).collect()
+    }
+}
