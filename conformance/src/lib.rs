@@ -3,7 +3,9 @@
 pub mod child;
 pub mod cl;
 mod rig;
+pub mod stage;
 pub mod sys;
+pub mod table;
 
 pub use cl::*;
 pub use rig::Rig;

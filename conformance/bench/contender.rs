@@ -1,0 +1,68 @@
+//! The drivers that are measured, and how to start a process on each.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use ochre_conformance::stage::{Peers, Stage};
+
+use crate::Options;
+
+const SYSTEM_POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Contender {
+    /// Ochre, on its own emulated GPU unless there is a real one
+    Ochre,
+    /// The system's PoCL
+    Pocl,
+    /// PoCL 7.1, from the peers
+    Pocl7,
+    /// Ochre under ROCr 6.1, from the peers
+    OchreRocr,
+    /// AMD's OpenCL under the same ROCr
+    Amd,
+    /// No OpenCL driver: a bare HSA client under the same ROCr, or memcpy
+    Floor,
+}
+
+impl Contender {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Ochre => "Ochre",
+            Self::Pocl => "PoCL",
+            Self::Pocl7 => "PoCL 7.1",
+            Self::OchreRocr => "Ochre, ROCr",
+            Self::Amd => "AMD, ROCr",
+            Self::Floor => "Floor",
+        }
+    }
+
+    /// The command that starts `program` on this contender, or what is lacking.
+    pub fn command(self, options: &Options, program: &Path) -> Result<Command, &'static str> {
+        let stage = Stage::new(&options.stage);
+        let peers = || options.peers.as_deref().map(Peers::new).ok_or("needs PEERS=DIR");
+        let on_pocl = |vendors: PathBuf| {
+            let mut command = Command::new(program);
+            command.env("OCL_ICD_VENDORS", vendors);
+            command
+        };
+        let under_rocr = |peers: &Peers| {
+            let mut command = stage.run(options.gpu.as_deref(), &["--rocr"], peers.with_rocm());
+            command.arg(program);
+            command
+        };
+        Ok(match self {
+            Self::Ochre => stage.run(options.gpu.as_deref(), &[], program),
+            Self::Pocl if Path::new(SYSTEM_POCL).exists() => on_pocl(SYSTEM_POCL.into()),
+            Self::Pocl => return Err("is not installed"),
+            Self::Pocl7 => on_pocl(peers()?.pocl_vendors()),
+            Self::OchreRocr => under_rocr(&peers()?),
+            Self::Amd => {
+                let mut command = under_rocr(&peers()?);
+                command.env("OCL_ICD_VENDORS", peers()?.amd_vendors());
+                command
+            }
+            Self::Floor => Command::new(program),
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! What the driver itself costs: starting, building and launching.
+
+use std::time::{Duration, SystemTime};
+
+use ochre_conformance::{Kernel, Queue, Result};
+
+use crate::session::{Benchmark, Session};
+
+pub const HOST_COSTS: &[Benchmark] = &[
+    Benchmark::new("start", start),
+    Benchmark::new("build", build),
+    Benchmark::new(CACHED_BUILD, |session| source_to_result(session, 7)),
+    Benchmark::new("round-trip", round_trip),
+    Benchmark::new("burst", burst),
+    Benchmark::new("chain", chain),
+];
+
+/// Needs an earlier process to have filled the cache.
+pub const CACHED_BUILD: &str = "cached-build";
+
+pub const BURST_LENGTH: u32 = 2000;
+pub const CHAIN_LENGTH: u32 = 200;
+pub const COUNT: &str = "kernel void count(global uint *p) { *p += 1; }";
+
+/// From the first OpenCL call, which loads the driver, to the first queue.
+fn start(session: &Session) -> Duration {
+    let time = session.once(|| session.rig().queue.finish().expect("finishing an empty queue"));
+    source_to_result(session, 7);
+    time
+}
+
+/// The first build in the process, of a source that no cache has seen.
+fn build(session: &Session) -> Duration {
+    source_to_result(session, SystemTime::UNIX_EPOCH.elapsed().expect("the clock is set").as_nanos() as u32)
+}
+
+fn source_to_result(session: &Session, value: u32) -> Duration {
+    let rig = session.rig();
+    session.once(|| {
+        let kernel = rig.kernel(format!("kernel void k(global uint *p) {{ p[get_global_id(0)] = {value}u; }}"));
+        assert_eq!(rig.output::<u32, 1>(&kernel, 64, 64), [value; 64]);
+    })
+}
+
+/// The time of one launch, where `work` makes `launches` of them and waits.
+fn per_launch(session: &Session, launches: u32, work: impl Fn(&Queue, &Kernel) -> Result<()>) -> Duration {
+    let rig = session.rig();
+    let (kernel, counter, mut expected) = (rig.kernel(COUNT), rig.zeros::<u32>(1), 0);
+    kernel.set(0, &counter).expect("setting the argument");
+    let time = session.typical(|| {
+        expected += launches;
+        work(&rig.queue, &kernel)
+    });
+    assert_eq!(rig.download::<u32>(&counter), [expected], "launches that ran");
+    time / launches
+}
+
+fn round_trip(session: &Session) -> Duration {
+    per_launch(session, 1, |queue, kernel| queue.enqueue().launch(kernel, 1).and_then(|()| queue.finish()))
+}
+
+fn burst(session: &Session) -> Duration {
+    per_launch(session, BURST_LENGTH, |queue, kernel| {
+        (0..BURST_LENGTH).try_for_each(|_| queue.enqueue().launch(kernel, 1)).and_then(|()| queue.finish())
+    })
+}
+
+/// Each launch waits for the one before, which is on the other of two queues.
+fn chain(session: &Session) -> Duration {
+    let second = session.rig().new_queue(0);
+    per_launch(session, CHAIN_LENGTH, |first, kernel| {
+        let mut last = first.after(&[]).launch(kernel, 1)?;
+        for queue in [&second, first].into_iter().cycle().take(CHAIN_LENGTH as usize - 1) {
+            last = queue.after(&[&last]).launch(kernel, 1)?;
+        }
+        first.flush().and_then(|()| second.flush()).and_then(|()| last.wait())
+    })
+}

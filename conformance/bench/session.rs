@@ -1,0 +1,71 @@
+//! One measurement, in a process of its own.
+
+use std::cell::OnceCell;
+use std::time::{Duration, Instant};
+
+use ochre_conformance::Rig;
+
+pub struct Benchmark {
+    pub name: &'static str,
+    /// Panics if a result is wrong.
+    pub measure: fn(&Session) -> Duration,
+    /// The same job with no OpenCL driver in the way.
+    pub floor: Option<fn(&Session) -> Duration>,
+}
+
+impl Benchmark {
+    pub const fn new(name: &'static str, measure: fn(&Session) -> Duration) -> Self {
+        Self { name, measure, floor: None }
+    }
+
+    pub const fn with_floor(self, floor: fn(&Session) -> Duration) -> Self {
+        Self { floor: Some(floor), ..self }
+    }
+}
+
+pub struct Session {
+    rig: OnceCell<Rig>,
+    clock: libc::clockid_t,
+    /// How long to warm up for, and then how long to take samples for.
+    patience: Duration,
+}
+
+impl Session {
+    pub fn new(quick: bool, cpu_time: bool) -> Self {
+        let clock = if cpu_time { libc::CLOCK_PROCESS_CPUTIME_ID } else { libc::CLOCK_MONOTONIC };
+        Self { rig: OnceCell::new(), clock, patience: Duration::from_millis(if quick { 100 } else { 300 }) }
+    }
+
+    /// The driver is loaded at the first call.
+    pub fn rig(&self) -> &Rig {
+        self.rig.get_or_init(Rig::default)
+    }
+
+    fn now(&self) -> Duration {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: `time` is writable.
+        assert_eq!(unsafe { libc::clock_gettime(self.clock, &mut time) }, 0);
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    }
+
+    pub fn once(&self, work: impl FnOnce()) -> Duration {
+        let start = self.now();
+        work();
+        self.now() - start
+    }
+
+    /// The median time of `work`, once it is warm.
+    pub fn typical(&self, mut work: impl FnMut() -> ochre_conformance::Result<()>) -> Duration {
+        let mut sample = || {
+            let (start, mut times) = (Instant::now(), Vec::new());
+            while times.len() < 3 || start.elapsed() < self.patience {
+                times.push(self.once(|| work().expect("the work succeeds")));
+            }
+            times
+        };
+        sample();
+        let mut times = sample();
+        times.sort_unstable();
+        times[times.len() / 2]
+    }
+}

@@ -1,0 +1,68 @@
+//! Moving 64 MiB to, from and within the device.
+
+use std::time::Duration;
+
+use ochre_conformance::sys::{CL_MAP_READ, CL_MAP_WRITE};
+
+use crate::session::{Benchmark, Session};
+
+pub const TRANSFERS: &[Benchmark] = &[
+    Benchmark::new("write", write).with_floor(memcpy),
+    Benchmark::new("read", read).with_floor(memcpy),
+    Benchmark::new("copy", copy).with_floor(memcpy),
+    Benchmark::new("map", map).with_floor(memcpy),
+];
+
+const SIZE: usize = 64 << 20;
+
+fn payload() -> Vec<u32> {
+    (0..SIZE as u32 / 4).collect()
+}
+
+fn memcpy(session: &Session) -> Duration {
+    let (from, mut to) = (payload(), vec![0; SIZE / 4]);
+    session.typical(|| {
+        std::hint::black_box(&mut to).copy_from_slice(&from);
+        Ok(())
+    })
+}
+
+fn write(session: &Session) -> Duration {
+    let (rig, values) = (session.rig(), payload());
+    let buffer = rig.zeros::<u8>(SIZE);
+    let time = session.typical(|| rig.queue.enqueue().write(&buffer, 0, &values).and_then(|()| rig.queue.finish()));
+    assert!(rig.download::<u32>(&buffer) == values, "wrong contents");
+    time
+}
+
+fn read(session: &Session) -> Duration {
+    let (rig, values) = (session.rig(), payload());
+    let (buffer, mut read) = (rig.zeros::<u8>(SIZE), vec![0u32; SIZE / 4]);
+    rig.queue.enqueue().copy((&rig.upload(&values), 0), (&buffer, 0), SIZE).expect("writing on the device");
+    let time = session.typical(|| rig.queue.enqueue().read(&buffer, 0, &mut read));
+    assert!(read == values, "wrong contents");
+    time
+}
+
+fn copy(session: &Session) -> Duration {
+    let (rig, values) = (session.rig(), payload());
+    let (from, to) = (rig.upload(&values), rig.zeros::<u8>(SIZE));
+    let time =
+        session.typical(|| rig.queue.enqueue().copy((&from, 0), (&to, 0), SIZE).and_then(|()| rig.queue.finish()));
+    assert!(rig.download::<u32>(&to) == values, "wrong contents");
+    time
+}
+
+/// Maps the whole buffer for reading and writing, changes one byte, and unmaps it.
+fn map(session: &Session) -> Duration {
+    let rig = session.rig();
+    let (buffer, mut rounds) = (rig.zeros::<u8>(SIZE), 0u8);
+    let time = session.typical(|| {
+        let mut mapping = rig.queue.after(&[]).map(&buffer, CL_MAP_READ | CL_MAP_WRITE, 0, SIZE)?;
+        let byte = &mut mapping.bytes()[SIZE / 2];
+        (*byte, rounds) = (byte.wrapping_add(1), rounds.wrapping_add(1));
+        rig.queue.enqueue().unmap(mapping).and_then(|()| rig.queue.finish())
+    });
+    assert_eq!(rig.download::<u8>(&buffer)[SIZE / 2], rounds);
+    time
+}

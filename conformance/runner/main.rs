@@ -1,0 +1,174 @@
+//! Runs the long suites against a staged Ochre. docs/conformance.md describes them.
+
+mod job;
+mod journal;
+mod pool;
+mod suites;
+mod summary;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use clap::Parser;
+use glob::Pattern;
+use ochre_conformance::stage::Stage;
+
+use job::{Job, Outcome};
+use journal::Journal;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Runs outside suites and applications on Ochre, each test in a process of its own
+///
+/// Results are kept, so a run that was interrupted goes on where it stopped until Ochre is rebuilt.
+#[derive(Parser)]
+struct Options {
+    /// Tests to run: a group (piglit, cts, api, soak, applications), a suite (cts/api), a name or a glob
+    filter: Vec<Pattern>,
+    /// Tests to leave out, named in the same way
+    #[arg(long, value_name = "FILTER")]
+    except: Vec<Pattern>,
+    /// Run only every Nth test of each suite
+    #[arg(long, value_name = "N", default_value = "1")]
+    every: std::num::NonZeroUsize,
+    /// Print the names of the tests, and run nothing
+    #[arg(long)]
+    list: bool,
+
+    /// The staged or installed tree to test
+    #[arg(long, value_name = "DIR", default_value = "target/stage")]
+    stage: PathBuf,
+    /// The emulated GPUs, as `ochre run --gpu` takes them
+    #[arg(long, value_name = "LIST")]
+    gpu: Option<String>,
+    /// Test in strict mode
+    #[arg(long)]
+    strict: bool,
+    /// Test under AMD's HSA runtime
+    #[arg(long)]
+    rocr: bool,
+
+    /// A folder that holds the Khronos CTS's programs, at any depth
+    #[arg(long, value_name = "DIR")]
+    cts: Option<PathBuf>,
+    /// The reduction factor, a power of two, for the CTS's bruteforce, conversions and half
+    #[arg(long, value_name = "FACTOR")]
+    reduce: Option<u32>,
+    /// The folder of unpacked peers, for the API tests under newer HSA runtimes
+    #[arg(long, value_name = "DIR")]
+    peers: Option<PathBuf>,
+    /// The program that holds the API tests
+    #[arg(long, value_name = "FILE", default_value = "target/release/api-tests")]
+    api_tests: PathBuf,
+    /// The folder of scripts that check applications
+    #[arg(long, value_name = "DIR", default_value = "conformance/applications")]
+    applications: PathBuf,
+
+    /// How many tests run at once. The default is the number of cores
+    #[arg(long, short)]
+    jobs: Option<std::num::NonZeroUsize>,
+    /// Seconds after which a test is stopped, and counts as failed
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
+    timeout: u64,
+    /// Seconds after which the whole run stops. Unfinished tests count as not run
+    #[arg(long, value_name = "SECONDS")]
+    budget: Option<u64>,
+    /// Where results and the logs of failures go, in a folder for each choice of GPU and mode
+    #[arg(long, value_name = "DIR", default_value = "target/conformance")]
+    out: PathBuf,
+    /// Run tests that already have a result too
+    #[arg(long, conflicts_with = "retry")]
+    fresh: bool,
+    /// Run only tests that have not passed yet, with this build or an earlier one
+    #[arg(long)]
+    retry: bool,
+}
+
+/// Whether `pattern` names the test, or a group or suite that holds it.
+fn names(pattern: &Pattern, test: &str) -> bool {
+    test.match_indices('/').map(|(end, _)| &test[..end]).chain([test]).any(|name| pattern.matches(name))
+}
+
+impl Options {
+    fn wants(&self, test: &str) -> bool {
+        let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| names(pattern, test));
+        (self.filter.is_empty() || any(&self.filter)) && !any(&self.except)
+    }
+
+    /// Whether a test of this group could be wanted. Listing a group takes time.
+    fn wants_some_of(&self, group: &str) -> bool {
+        let may_match = |pattern: &Pattern| {
+            let head = pattern.as_str().split('/').next().unwrap_or_default();
+            head == group || head.contains(['*', '?', '['])
+        };
+        self.filter.is_empty() || self.filter.iter().any(may_match)
+    }
+
+    /// The command that starts `program` on Ochre, with `flags` for `ochre run` beyond those of the whole run.
+    fn on_ochre(&self, flags: &[&str], program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let modes = self.modes().filter(|mode| !flags.contains(mode));
+        Stage::new(&self.stage).run(
+            self.gpu.as_deref(),
+            &modes.chain(flags.iter().copied()).collect::<Vec<_>>(),
+            program,
+        )
+    }
+
+    fn modes<'a>(&self) -> impl Iterator<Item = &'a str> {
+        [(self.strict, "--strict"), (self.rocr, "--rocr")].into_iter().filter_map(|(set, flag)| set.then_some(flag))
+    }
+
+    fn results_folder(&self) -> PathBuf {
+        let modes: String = self.modes().map(|flag| &flag[1..]).collect();
+        self.out.join(self.gpu.as_deref().unwrap_or("default").to_owned() + &modes)
+    }
+}
+
+/// The wanted jobs, taking one from each suite in turn so that a run that is cut short has seen them all.
+fn select(options: &Options) -> Result<Vec<Job>> {
+    let (mut wanted, mut counts) = (Vec::new(), BTreeMap::new());
+    for job in suites::all(options)?.into_iter().filter(|job| options.wants(&job.name)) {
+        let count = counts.entry(job.suite().to_owned()).or_insert(0usize);
+        if *count % options.every == 0 {
+            wanted.push((*count, job));
+        }
+        *count += 1;
+    }
+    wanted.sort_by_key(|(turn, _)| *turn);
+    if wanted.is_empty() {
+        Err("no test matches the filter".into())
+    } else {
+        Ok(wanted.into_iter().map(|it| it.1).collect())
+    }
+}
+
+fn run(options: &Options) -> Result<bool> {
+    let mut jobs = select(options)?;
+    let mut names: Vec<_> = jobs.iter().map(|job| job.name.clone()).collect();
+    names.sort_unstable();
+    if options.list {
+        names.iter().for_each(|name| println!("{name}"));
+        return Ok(true);
+    }
+    let mut journal = Journal::open(&options.results_folder(), &options.stage)?;
+    if options.retry {
+        jobs.retain(|job| journal.latest(&job.name).is_none_or(|entry| entry.outcome != Outcome::Passed));
+    } else if !options.fresh {
+        jobs.retain(|job| !journal.has_current(&job.name));
+    }
+    jobs.iter().for_each(|job| journal.forget(&job.name));
+    println!("Running {} tests; {} have a result already.", jobs.len(), names.len() - jobs.len());
+    pool::run(options, jobs, &mut journal)?;
+    let (report, as_expected) = summary::report(&names, &journal);
+    print!("{report}");
+    std::fs::write(options.results_folder().join("summary.md"), report)?;
+    Ok(as_expected)
+}
+
+fn main() -> ExitCode {
+    match run(&Options::parse()).inspect_err(|error| eprintln!("ochre-conformance: {error}")) {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) | Err(_) => ExitCode::FAILURE,
+    }
+}

@@ -1,0 +1,70 @@
+//! Runs jobs side by side, and shows progress.
+
+use std::io::{self, IsTerminal};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::Options;
+use crate::job::{Job, Outcome};
+use crate::journal::Journal;
+
+/// How often a log, as opposed to a terminal, is told that all is well.
+const QUIET_SPELL: Duration = Duration::from_secs(30);
+
+struct Progress<'a> {
+    waiting: std::vec::IntoIter<Job>,
+    journal: &'a mut Journal,
+    total: usize,
+    done: usize,
+    last_line: Instant,
+}
+
+impl Progress<'_> {
+    fn finish(&mut self, name: String, outcome: Outcome, time: Duration) -> io::Result<()> {
+        self.done += 1;
+        let line = format!("[{}/{}] {outcome:?} in {:.1} s: {name}", self.done, self.total, time.as_secs_f32());
+        let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut);
+        if io::stderr().is_terminal() {
+            let lasts = failed || self.done == self.total;
+            eprint!("\r\x1b[K{line}{}", if lasts { "\n" } else { "" });
+        } else if failed || self.last_line.elapsed() > QUIET_SPELL {
+            eprintln!("{line}");
+            self.last_line = Instant::now();
+        }
+        if outcome == Outcome::Passed {
+            std::fs::remove_file(self.journal.log(&name))?;
+        }
+        self.journal.record(name, outcome, time.as_secs_f32())
+    }
+}
+
+pub fn run(options: &Options, jobs: Vec<Job>, journal: &mut Journal) -> io::Result<()> {
+    let (started, timeout) = (Instant::now(), Duration::from_secs(options.timeout));
+    let budget = options.budget.map_or(Duration::MAX, Duration::from_secs);
+    // A cache of the run's own: no result may rest on an earlier build, and the user's cache stays as it is.
+    let cache = tempfile::tempdir()?;
+    let progress =
+        Mutex::new(Progress { total: jobs.len(), waiting: jobs.into_iter(), journal, done: 0, last_line: started });
+    let next = || {
+        let mut progress = progress.lock().unwrap();
+        let job = progress.waiting.next().filter(|_| started.elapsed() < budget)?;
+        Some((progress.journal.log(&job.name), job))
+    };
+    let work = || {
+        while let Some((log, mut job)) = next() {
+            let (name, start) = (job.name.clone(), Instant::now());
+            let limit = timeout.min(budget.saturating_sub(started.elapsed()));
+            job.command.env("XDG_CACHE_HOME", cache.path()).env_remove("OCHRE_CACHE_DIR");
+            let outcome = job.run(limit, &log)?;
+            if outcome != Outcome::TimedOut || limit == timeout {
+                progress.lock().unwrap().finish(name, outcome, start.elapsed())?;
+            }
+        }
+        Ok(())
+    };
+    let threads = options.jobs.map_or_else(std::thread::available_parallelism, Ok)?;
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads.get()).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic"))
+    })
+}

@@ -1,0 +1,104 @@
+//! The Khronos conformance test suite, from a folder of its built programs.
+
+use std::collections::HashMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{left_out, listing};
+use crate::job::{Evidence, Job, Outcome};
+use crate::{Options, Result};
+
+/// Shortened with `-w`. The first three also take a reduction factor.
+const LONG_SUITES: [&str; 4] = ["bruteforce", "conversions", "half", "integer_ops"];
+
+const IMAGE_SUITES: [&str; 6] = [
+    "cl_copy_images",
+    "cl_fill_images",
+    "cl_read_write_images",
+    "image_streams",
+    "kernel_image_methods",
+    "samplerless_reads",
+];
+
+/// The arguments of each run of a suite, and what the run adds to the suite's name.
+fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
+    match (suite, options.reduce) {
+        (_, Some(factor)) if LONG_SUITES[..3].contains(&suite) => vec![("", format!("-w -[{factor}]"))],
+        _ if LONG_SUITES.contains(&suite) => vec![("", "-w".into())],
+        _ if IMAGE_SUITES.contains(&suite) => vec![("", String::new()), ("-pitched", "use_pitches".into())],
+        ("allocations", _) => vec![("-single", "single".into()), ("-multiple", "multiple".into())],
+        _ => vec![("", String::new())],
+    }
+}
+
+/// The suite is one test, which takes the names of conversions. Each pair of types makes a job.
+fn conversions() -> Vec<(String, Vec<String>)> {
+    const TYPES: [&str; 11] =
+        ["uchar", "char", "ushort", "short", "uint", "int", "ulong", "long", "half", "float", "double"];
+    let pair = |to: usize, from: &str| {
+        let saturations = if to < 8 { &["", "_sat"][..] } else { &[""] };
+        let variants = |saturation| {
+            ["", "_rte", "_rtp", "_rtn", "_rtz"].map(|mode| format!("{}{saturation}{mode}_{from}", TYPES[to]))
+        };
+        (format!("{}_{from}", TYPES[to]), saturations.iter().flat_map(variants).collect())
+    };
+    (0..TYPES.len()).flat_map(|to| TYPES.map(|from| pair(to, from))).collect()
+}
+
+/// Each test's name, and the arguments that choose it.
+fn tests(suite: &str, program: &Path) -> Result<Vec<(String, Vec<String>)>> {
+    if suite == "conversions" {
+        return Ok(conversions());
+    }
+    let listing = listing(Command::new(program).arg("--list"))?;
+    Ok(listing
+        .lines()
+        .filter_map(|line| line.strip_prefix('\t'))
+        .map(|name| (name.into(), vec![name.into()]))
+        .collect())
+}
+
+fn judge(evidence: &Evidence) -> Outcome {
+    #[derive(serde::Deserialize)]
+    struct Report {
+        results: HashMap<String, String>,
+    }
+    let results = serde_json::from_str::<Report>(&evidence.report).map(|report| report.results).unwrap_or_default();
+    let any = |verdict: &str| results.values().any(|result| result == verdict);
+    if !evidence.status.success() || results.is_empty() || any("fail") {
+        Outcome::Failed
+    } else if any("pass") {
+        Outcome::Passed
+    } else {
+        Outcome::Skipped
+    }
+}
+
+fn programs(folder: &Path) -> Result<Vec<PathBuf>> {
+    let pattern = format!("{}/**/test_*", glob::Pattern::escape(&std::path::absolute(folder)?.to_string_lossy()));
+    let is_program =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o100 != 0);
+    let programs: Vec<_> = glob::glob(&pattern)?.flatten().filter(is_program).collect();
+    if programs.is_empty() { Err(format!("{} holds no CTS program", folder.display()).into()) } else { Ok(programs) }
+}
+
+pub fn jobs(options: &Options) -> Result<Vec<Job>> {
+    let Some(folder) = &options.cts else { return left_out("the Khronos CTS", "CTS=DIR") };
+    let mut jobs = Vec::new();
+    for program in programs(folder)? {
+        let file = program.file_name().unwrap_or_default().to_string_lossy();
+        let suite = file.trim_start_matches("test_");
+        let tests = tests(suite, &program)?;
+        for (suffix, flags) in runs(suite, options) {
+            jobs.extend(tests.iter().map(|(test, choice)| {
+                let mut command = options.on_ochre(&[], &program);
+                // The compiler suite finds its headers in the working directory.
+                command.args(flags.split_whitespace()).args(choice).current_dir(program.with_file_name("."));
+                let report_variable = Some("CL_CONFORMANCE_RESULTS_FILENAME");
+                Job { name: format!("cts/{suite}{suffix}/{test}"), command, report_variable, judge }
+            }));
+        }
+    }
+    Ok(jobs)
+}

@@ -1,0 +1,39 @@
+//! The project's own tests that are too long, or need too much, for `make test`.
+
+use std::process::Command;
+
+use ochre_conformance::stage::Peers;
+
+use super::{left_out, listing};
+use crate::job::{Job, by_exit_status};
+use crate::{Options, Result};
+
+/// The API tests under the two newer HSA runtimes among the peers.
+pub fn api_jobs(options: &Options) -> Result<Vec<Job>> {
+    let Some(peers) = options.peers.as_deref().map(Peers::new) else {
+        return left_out("the API tests under ROCr 6.1 and 6.3", "PEERS=DIR");
+    };
+    let listing = listing(Command::new(&options.api_tests).arg("--list"))?;
+    let mut jobs = Vec::new();
+    for test in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
+        let mut under_6_1 = options.on_ochre(&["--rocr"], peers.with_rocm());
+        under_6_1.arg(&options.api_tests);
+        let mut under_6_3 = options.on_ochre(&["--rocr"], &options.api_tests);
+        under_6_3.env("OCHRE_HSA_RUNTIME", peers.rocr_6_3());
+        for (version, mut command) in [("6.1", under_6_1), ("6.3", under_6_3)] {
+            command.args(["--exact", test]);
+            jobs.push(Job {
+                name: format!("api/rocr-{version}/{test}"),
+                command,
+                report_variable: None,
+                judge: by_exit_status,
+            });
+        }
+    }
+    Ok(jobs)
+}
+
+pub fn soak_jobs(options: &Options) -> Result<Vec<Job>> {
+    let command = options.on_ochre(&[], std::env::current_exe()?.with_file_name("ochre-soak"));
+    Ok(vec![Job { name: "soak/launches".into(), command, report_variable: None, judge: by_exit_status }])
+}
