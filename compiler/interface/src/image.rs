@@ -24,6 +24,87 @@ pub struct ImageDescriptor {
     pub channel_type: u32,
     /// Bytes in a pixel.
     pub pixel_size: u32,
+    pub channels: ChannelLayout,
+}
+
+/// Where red, green, blue and alpha lie in a pixel of up to 8 bytes, and what their bits mean. Working this out once
+/// spares every read and write a search through the formats. A pixel of 16 bytes is always RGBA, and needs none of it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+pub struct ChannelLayout {
+    /// The position of each channel's lowest bit.
+    shift: [u32; 4],
+    /// Zero for a channel that the pixel lacks.
+    read_mask: [u32; 4],
+    /// Also zero for a channel that repeats red.
+    write_mask: [u32; 4],
+    /// The bits of an alpha of 1 when the pixel has no alpha, and otherwise zero.
+    opaque: u32,
+    /// How far a signed channel's top bit is from bit 31. Zero for other types.
+    sign_shift: u32,
+    /// The integer that stands for 1.0 in a normalised type, and its reciprocal. Zero for other types.
+    one: f32,
+    step: f32,
+}
+
+impl ChannelLayout {
+    /// Takes a `cl_channel_order` and a `cl_channel_type`. Where either is unknown, every pixel reads as zero.
+    pub fn new(order: u32, data_type: u32) -> Self {
+        let (Some(stored), Some((bits, signed, one, normalized))) = (stored_channels(order), channel_type(data_type))
+        else {
+            return Self::default();
+        };
+        let mask = u32::MAX >> (32 - bits);
+        let position = |channel: usize| stored.iter().position(|holds| holds.as_bytes().contains(&b"rgba"[channel]));
+        let positions = [0, 1, 2, 3].map(position);
+        Self {
+            shift: positions.map(|position| position.unwrap_or(0) as u32 * bits),
+            read_mask: positions.map(|position| position.map_or(0, |_| mask)),
+            write_mask: std::array::from_fn(|channel| {
+                let repeats = positions[..channel].contains(&positions[channel]);
+                if positions[channel].is_none() || repeats { 0 } else { mask }
+            }),
+            opaque: if positions[3].is_none() { one } else { 0 },
+            sign_shift: if signed { 32 - bits } else { 0 },
+            one: if normalized { one as f32 } else { 0.0 },
+            step: if normalized { 1.0 / one as f32 } else { 0.0 },
+        }
+    }
+}
+
+/// The colour channels that each stored channel supplies, in the order of memory.
+fn stored_channels(order: u32) -> Option<&'static [&'static str]> {
+    Some(match order {
+        0x10B0 /* R */ | 0x10BD /* DEPTH */ => &["r"],
+        0x10B1 /* A */ => &["a"],
+        0x10B2 /* RG */ => &["r", "g"],
+        0x10B3 /* RA */ => &["r", "a"],
+        0x10B5 /* RGBA */ | 0x10C1 /* sRGBA */ => &["r", "g", "b", "a"],
+        0x10B6 /* BGRA */ | 0x10C2 /* sBGRA */ => &["b", "g", "r", "a"],
+        0x10B7 /* ARGB */ => &["a", "r", "g", "b"],
+        0x10B8 /* INTENSITY */ => &["rgba"],
+        0x10B9 /* LUMINANCE */ => &["rgb"],
+        _ => return None,
+    })
+}
+
+/// A channel's width, whether it is a signed integer, its bits for the value 1, and whether it is normalised.
+fn channel_type(data_type: u32) -> Option<(u32, bool, u32, bool)> {
+    Some(match data_type {
+        0x10D0 /* SNORM_INT8 */ => (8, true, 0x7f, true),
+        0x10D1 /* SNORM_INT16 */ => (16, true, 0x7fff, true),
+        0x10D2 /* UNORM_INT8 */ => (8, false, 0xff, true),
+        0x10D3 /* UNORM_INT16 */ => (16, false, 0xffff, true),
+        0x10D7 /* SIGNED_INT8 */ => (8, true, 1, false),
+        0x10D8 /* SIGNED_INT16 */ => (16, true, 1, false),
+        0x10D9 /* SIGNED_INT32 */ => (32, true, 1, false),
+        0x10DA /* UNSIGNED_INT8 */ => (8, false, 1, false),
+        0x10DB /* UNSIGNED_INT16 */ => (16, false, 1, false),
+        0x10DC /* UNSIGNED_INT32 */ => (32, false, 1, false),
+        0x10DD /* HALF_FLOAT */ => (16, false, 0x3c00, false),
+        0x10DE /* FLOAT */ => (32, false, 1f32.to_bits(), false),
+        _ => return None,
+    })
 }
 
 /// A sampler argument is no real pointer: its 64 bits hold OpenCL C's `CLK_*` constants, or-ed together.

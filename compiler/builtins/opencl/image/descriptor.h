@@ -3,7 +3,7 @@
 
 #include "library.h"
 
-typedef struct {
+typedef struct __attribute__((packed, aligned(8))) {
     uint hardware[12];
     global uchar *pixels;
     ulong row_pitch;
@@ -15,6 +15,11 @@ typedef struct {
     int order;
     int type;
     uint pixel_size;
+    // `ChannelLayout` explains these.
+    uint4 shift, read_mask, write_mask;
+    uint opaque;
+    uint sign_shift;
+    float one, step;
 } Descriptor;
 
 typedef constant Descriptor *Image;

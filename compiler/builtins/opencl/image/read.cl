@@ -1,6 +1,6 @@
 // Reading and sampling images. Every coordinate is clamped to the image before memory is touched.
 
-#include "format.h"
+#include "descriptor.h"
 
 // A sampler is its CLK_* bits, dressed as a pointer. Clang calls this for the samplers that a program declares.
 __attribute__((always_inline)) constant void *__translate_sampler_initializer(uint bits) {
@@ -11,16 +11,60 @@ __attribute__((always_inline)) constant void *__translate_sampler_initializer(ui
 
 HELPER uint addressing(uint sampler) { return sampler & 0xe; }
 
-HELPER int clamp_index(int index, int size) { return __builtin_elementwise_min(__builtin_elementwise_max(index, 0), size - 1); }
-
-// The bits of a pixel, or of the border.
-HELPER uint4 fetch(Image image, Shape shape, uint sampler, int3 at) {
-    int3 inside = (int3)(clamp_index(at.x, image->width), clamp_index(at.y, image->height), clamp_index(at.z, image->depth));
-    uint4 bits = load_pixel(image, pixel_address(image, shape, inside));
-    // Layers have no border.
-    if (shape != SHAPE_3D) at.z = inside.z;
-    return addressing(sampler) == CLK_ADDRESS_CLAMP && !contains(image, shape, at) ? 0 : bits;
+HELPER int3 clamp_to_image(Image image, int3 at) {
+    int3 last = (int3)(image->width, image->height, image->depth) - 1;
+    return __builtin_elementwise_min(__builtin_elementwise_max(at, (int3)0), last);
 }
+
+// For pixels of up to 8 bytes. The format is the same in every lane, so branches on it are scalar ones.
+HELPER ulong load_narrow(Image image, global void *pixel) {
+    uint size = image->pixel_size;
+    if (size >= 4) return size > 4 ? *(global ulong *)pixel : *(global uint *)pixel;
+    return size > 1 ? *(global ushort *)pixel : *(global uchar *)pixel;
+}
+
+// Red, green, blue and alpha as they are stored. A border pixel is all zero bits, and so is opaque exactly when the
+// format has no alpha, as the specification wants.
+HELPER uint4 decode_uint4(Image image, ulong bits) {
+    uint4 channels = __builtin_convertvector((ulong4)bits >> __builtin_convertvector(image->shift, ulong4), uint4);
+    return (channels & image->read_mask) | (uint4)(0, 0, 0, image->opaque);
+}
+
+HELPER int4 decode_int4(Image image, ulong bits) {
+    return as_int4(decode_uint4(image, bits) << image->sign_shift) >> image->sign_shift;
+}
+
+// The transfer function, arranged so that 1.0 stays exact.
+HELPER float3 from_srgb(float3 c) {
+    return c <= 0.04045f ? c * (float)(1 / 12.92) : native_powr((c - 1) * (float)(1 / 1.055) + 1, (float3)2.4f);
+}
+
+HELPER float4 decode_float4(Image image, ulong bits) {
+    int4 channels = decode_int4(image, bits);
+    if (image->type > CLK_HALF_FLOAT) return as_float4(channels);
+    if (image->type > CLK_UNORM_INT16)
+        return __builtin_convertvector(as_half4(__builtin_convertvector(channels, short4)), float4);
+    float4 color = __builtin_elementwise_max(__builtin_convertvector(channels, float4) * image->step, (float4)-1);
+    return image->order >= CLK_sRGB ? (float4)(from_srgb(color.xyz), color.w) : color;
+}
+
+#define READER(T)                                                                                                      \
+    SHARED T read_##T(Image image, Shape shape, uint sampler, int3 at) {                                               \
+        int3 inside = clamp_to_image(image, at);                                                                       \
+        /* Layers have no border. */                                                                                   \
+        if (shape != SHAPE_3D) at.z = inside.z;                                                                        \
+        bool border = addressing(sampler) == CLK_ADDRESS_CLAMP && !contains(image, shape, at);                         \
+        global void *pixel = pixel_address(image, shape, inside);                                                      \
+        if (image->pixel_size > 8) {                                                                                   \
+            T color = *(global T *)pixel;                                                                              \
+            return border ? 0 : color;                                                                                 \
+        }                                                                                                              \
+        ulong bits = load_narrow(image, pixel);                                                                        \
+        return decode_##T(image, border ? 0 : bits);                                                                   \
+    }
+READER(float4)
+READER(int4)
+READER(uint4)
 
 // A coordinate in pixels, folded into the image if the sampler repeats.
 HELPER float unnormalize(uint sampler, float coordinate, int size) {
@@ -75,59 +119,45 @@ HELPER float4 blend(Image image, Shape shape, uint sampler, float3 at) {
         pixel.x = pick(x, corner & 1, &weight);
         pixel.y = has_y(shape) ? pick(y, corner & 2, &weight) : 0;
         pixel.z = shape == SHAPE_3D ? pick(z, corner & 4, &weight) : to_index(rint(at.z));
-        sum = fma(weight, decode_float4(image, fetch(image, shape, sampler, pixel)), sum);
+        sum = fma(weight, read_float4(image, shape, sampler, pixel), sum);
     }
     return sum;
 }
-
-// The readers leave the channels in the order of memory. Only floats at float coordinates can be filtered.
-#define READER(T)                                                                                                      \
-    SHARED T read_##T(Image image, Shape shape, uint sampler, int3 at) {                                               \
-        return decode_##T(image, fetch(image, shape, sampler, at));                                                    \
-    }
-#define UNFILTERED_READER(T)                                                                                           \
-    READER(T)                                                                                                          \
-    SHARED T read_##T(Image image, Shape shape, uint sampler, float3 at) {                                             \
-        return read_##T(image, shape, sampler, nearest(image, shape, sampler, at));                                    \
-    }
-UNFILTERED_READER(int4)
-UNFILTERED_READER(uint4)
-READER(float4)
 
 SHARED float4 read_float4(Image image, Shape shape, uint sampler, float3 at) {
     if (sampler & CLK_FILTER_LINEAR) return blend(image, shape, sampler, at);
     return read_float4(image, shape, sampler, nearest(image, shape, sampler, at));
 }
 
-#define COLOR(Result, T)                                                                                               \
-    SHARED Result finish_##Result(Image image, T channels) {                                                           \
-        return __builtin_convertvector(to_rgba(image->order, channels), Result);                                       \
+// Integers are never filtered.
+#define NEAREST_READER(T)                                                                                              \
+    SHARED T read_##T(Image image, Shape shape, uint sampler, float3 at) {                                             \
+        return read_##T(image, shape, sampler, nearest(image, shape, sampler, at));                                    \
     }
-COLOR(float4, float4)
-COLOR(half4, float4)
-COLOR(int4, int4)
-COLOR(uint4, uint4)
-HELPER float finish_float(Image image, float4 channels) { return channels.x; }
+NEAREST_READER(int4)
+NEAREST_READER(uint4)
 
-#define READ(Result, T, shape, sampler)                                                                                \
-    finish_##Result(DESCRIPTOR(image), read_##T(DESCRIPTOR(image), shape, sampler, widen(shape, at)))
+#define read_half4(...) __builtin_convertvector(read_float4(__VA_ARGS__), half4)
+#define read_float(...) read_float4(__VA_ARGS__).x
 
-#define SAMPLED(Type, shape, N, name, Result, T)                                                                       \
-    INLINE_BUILTIN Result name(read_only Type image, sampler_t sampler, int##N at) {                                   \
-        return READ(Result, T, shape, SAMPLER(sampler));                                                               \
+#define READ(T, shape, sampler) read_##T(DESCRIPTOR(image), shape, sampler, widen(shape, at))
+
+#define SAMPLED(Type, shape, N, name, T)                                                                       \
+    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, int##N at) {                                   \
+        return READ(T, shape, SAMPLER(sampler));                                                               \
     }                                                                                                                  \
-    INLINE_BUILTIN Result name(read_only Type image, sampler_t sampler, float##N at) {                                 \
-        return READ(Result, T, shape, SAMPLER(sampler));                                                               \
+    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, float##N at) {                                 \
+        return READ(T, shape, SAMPLER(sampler));                                                               \
     }
 
-#define UNSAMPLED(Type, shape, N, name, Result, T)                                                                     \
-    INLINE_BUILTIN Result name(read_only Type image, int##N at) { return READ(Result, T, shape, CLK_ADDRESS_NONE); }   \
-    INLINE_BUILTIN Result name(read_write Type image, int##N at) { return READ(Result, T, shape, CLK_ADDRESS_NONE); }
+#define UNSAMPLED(Type, shape, N, name, T)                                                                     \
+    INLINE_BUILTIN T name(read_only Type image, int##N at) { return READ(T, shape, CLK_ADDRESS_NONE); }   \
+    INLINE_BUILTIN T name(read_write Type image, int##N at) { return READ(T, shape, CLK_ADDRESS_NONE); }
 
 #define FAMILY(...) FOR_SAMPLED_IMAGES(SAMPLED, __VA_ARGS__) FOR_COLOR_IMAGES(UNSAMPLED, __VA_ARGS__)
-FAMILY(read_imagef, float4, float4)
-FAMILY(read_imageh, half4, float4)
-FAMILY(read_imagei, int4, int4)
-FAMILY(read_imageui, uint4, uint4)
-FOR_DEPTH_IMAGES(SAMPLED, read_imagef, float, float4)
-FOR_DEPTH_IMAGES(UNSAMPLED, read_imagef, float, float4)
+FAMILY(read_imagef, float4)
+FAMILY(read_imageh, half4)
+FAMILY(read_imagei, int4)
+FAMILY(read_imageui, uint4)
+FOR_DEPTH_IMAGES(SAMPLED, read_imagef, float)
+FOR_DEPTH_IMAGES(UNSAMPLED, read_imagef, float)

@@ -1,11 +1,44 @@
 // Writing images. A write outside the image does nothing.
 
-#include "format.h"
+#include "descriptor.h"
+
+// The encoders are for pixels of up to 8 bytes, and leave junk above each channel's bits.
+HELPER uint4 encode(Image image, float4 color) {
+    if (image->type > CLK_HALF_FLOAT) return as_uint4(color);
+    if (image->type > CLK_UNORM_INT16)
+        return __builtin_convertvector(as_ushort4(__builtin_convertvector(color, half4)), uint4);
+    float lowest = image->sign_shift ? -image->one - 1 : 0;
+    float4 scaled = color == color ? rint(color * image->one) : 0;
+    return as_uint4(__builtin_convertvector(fmin(fmax(scaled, lowest), image->one), int4));
+}
+
+HELPER uint4 encode(Image image, int4 color) {
+    int highest = INT_MAX >> image->sign_shift;
+    return as_uint4(clamp(color, ~highest, highest));
+}
+
+HELPER uint4 encode(Image image, uint4 color) { return min(color, image->write_mask); }
+
+HELPER void store_narrow(Image image, global void *pixel, uint4 channels) {
+    ulong4 placed = __builtin_convertvector(channels & image->write_mask, ulong4)
+                    << __builtin_convertvector(image->shift, ulong4);
+    ulong bits = placed.x | placed.y | placed.z | placed.w;
+    uint size = image->pixel_size;
+    if (size >= 4) {
+        if (size > 4) *(global ulong *)pixel = bits;
+        else *(global uint *)pixel = bits;
+    } else {
+        if (size > 1) *(global ushort *)pixel = bits;
+        else *(global uchar *)pixel = bits;
+    }
+}
 
 #define WRITER(T)                                                                                                      \
     SHARED void write(Image image, Shape shape, int3 at, T color) {                                                    \
         if (!contains(image, shape, at)) return;                                                                       \
-        store_pixel(image, pixel_address(image, shape, at), encode(image->type, from_rgba(image->order, color)));      \
+        global void *pixel = pixel_address(image, shape, at);                                                          \
+        if (image->pixel_size > 8) *(global T *)pixel = color;                                                         \
+        else store_narrow(image, pixel, encode(image, color));                                                         \
     }
 WRITER(float4)
 WRITER(int4)
