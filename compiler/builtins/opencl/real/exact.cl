@@ -21,7 +21,19 @@ VECTORS_1(int, ilogb, real)
 BUILTIN real logb(real x) { return x == 0 ? -INFINITY : __builtin_isfinite(x) ? (real)ilogb(x) : x * x; }
 ALL_FORMS_1(logb)
 
+// Zeros and infinities keep their sign. The result stays below one even when the subtraction rounds up to it.
+#define FRACT(T, below_one)                                                                                            \
+    BUILTIN T fract(T x, private T *whole) {                                                                           \
+        *whole = __builtin_elementwise_floor(x);                                                                       \
+        T fraction = x - *whole;                                                                                       \
+        if (x == 0 || __builtin_isinf(x)) return __builtin_elementwise_copysign((T)0, x);                              \
+        return fraction == 1 ? below_one : fraction;                                                                   \
+    }                                                                                                                  \
+    STORING_FORMS(STORING_1, T, fract, T)
+FRACT(real, BY_PRECISION(0x1.fffffep-1f, 0x1.fffffffffffffp-1))
+
 #if SINGLE
+FRACT(half, 0x1.ffcp-1h)
 FOR_WIDTHS(half, FMA)
 
 BUILTIN half frexp(half x, private int *power) { return frexp((float)x, power); }
