@@ -1,0 +1,190 @@
+//! A started device, with the resources that all contexts share on it.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use ochre_compiler_interface::{Target, features};
+use ochre_hsa::{Agent, Allocation, GpuProperties, Priority, Runtime, Signal};
+use parking_lot::Mutex;
+
+use super::loss::Loss;
+use super::pools::{Placement, Pools};
+use crate::memory::Staging;
+use crate::scheduler::{Blit, Ring};
+use crate::workers::Workers;
+use crate::{Device, Result};
+
+/// As many as AMD's driver uses. More would make the GPU's scheduler swap them in and out.
+const RINGS_PER_PRIORITY: usize = 4;
+/// One for each direction of the bus.
+const TRANSFER_THREADS: usize = 2;
+
+pub struct Gpu {
+    device: &'static Device,
+    pub(crate) runtime: &'static Runtime,
+    pub(crate) agent: Agent,
+    /// Every GPU of the process: they can all reach our host memory.
+    peers: Vec<Agent>,
+    pub properties: GpuProperties,
+    pools: Pools,
+    rings: Mutex<Vec<&'static Ring>>,
+    blit: OnceLock<Blit>,
+    pub(crate) spare_signals: Mutex<Vec<Signal>>,
+    pub(crate) spare_staging: Mutex<Vec<Staging>>,
+    pub(crate) spare_printf_buffers: Mutex<Vec<Allocation>>,
+    pub(crate) transfer_threads: Workers,
+    /// Batches and DMA transfers in flight.
+    activity: AtomicUsize,
+    pub(super) loss: Loss,
+}
+
+impl PartialEq for Gpu {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Gpu {
+    pub(super) fn new(
+        device: &'static Device,
+        runtime: &'static Runtime,
+        agent: Agent,
+        properties: GpuProperties,
+        peers: Vec<Agent>,
+    ) -> Result<Self> {
+        let target = &properties.target;
+        ensure!(
+            target.parse::<Target>().is_ok(),
+            CL_DEVICE_NOT_AVAILABLE,
+            "{target} is newer than this Ochre's compiler; update Ochre"
+        );
+        tracing::info!("started {properties:?}");
+        Ok(Self {
+            device,
+            runtime,
+            agent,
+            peers,
+            pools: Pools::find(runtime, agent, properties.is_apu)?,
+            properties,
+            rings: Default::default(),
+            blit: OnceLock::new(),
+            spare_signals: Default::default(),
+            spare_staging: Default::default(),
+            spare_printf_buffers: Default::default(),
+            transfer_threads: Workers::new("ochre-transfer", TRANSFER_THREADS),
+            activity: 0.into(),
+            loss: Loss::default(),
+        })
+    }
+
+    pub fn device(&self) -> &'static Device {
+        self.device
+    }
+
+    /// The target without its settings, such as `gfx90a`.
+    pub fn processor(&self) -> &str {
+        self.properties.target.split(':').next().unwrap_or_default()
+    }
+
+    /// Whether it has the extension or OpenCL C feature of this name.
+    pub fn has(&self, feature: &str) -> bool {
+        features::has(self.processor(), feature)
+    }
+
+    pub fn global_memory_size(&self) -> usize {
+        self.pools.global_memory_size
+    }
+
+    /// The rest is left for code, scratch memory and the display.
+    pub fn max_allocation(&self) -> usize {
+        (self.global_memory_size() / 4 * 3) & !0xfff
+    }
+
+    pub fn local_memory_size(&self) -> usize {
+        self.pools.local_memory_size
+    }
+
+    /// Whether its atomic operations on coherent host memory are atomic for the CPU too.
+    pub fn has_host_atomics(&self) -> bool {
+        self.pools.has_host_atomics
+    }
+
+    /// Nanoseconds on the clock that events are profiled with.
+    pub fn now(&self) -> u64 {
+        self.runtime.now()
+    }
+
+    pub fn clock_resolution(&self) -> std::time::Duration {
+        self.runtime.clock_resolution()
+    }
+
+    /// The agent that owns ordinary host memory in a DMA copy.
+    pub(crate) fn host_agent(&self) -> Agent {
+        self.pools.get(Placement::HostCoherent).owner
+    }
+
+    /// Never waits, so it may be called with a ring locked.
+    pub(crate) fn try_allocate(&self, placement: Placement, size: usize) -> Result<Allocation> {
+        let pool = self.pools.get(placement);
+        let users = if pool.owner == self.agent { &[][..] } else { &self.peers };
+        pool.allocate(size, users).map_err(|cause| match cause.is_out_of_memory() {
+            true => error!(CL_MEM_OBJECT_ALLOCATION_FAILURE, "there is no room for {size} bytes: {cause}"),
+            false => cause.into(),
+        })
+    }
+
+    /// When memory is short, waits for submitted commands, which may hold buffers that were released.
+    pub(crate) fn allocate(&self, placement: Placement, size: usize) -> Result<Allocation> {
+        self.try_allocate(placement, size).or_else(|_| {
+            self.rings().into_iter().for_each(Ring::drain);
+            self.try_allocate(placement, size)
+        })
+    }
+
+    pub(crate) fn blit(&self) -> Result<&Blit> {
+        match self.blit.get() {
+            Some(blit) => Ok(blit),
+            None => Blit::load(self).map(|blit| self.blit.get_or_init(|| blit)),
+        }
+    }
+
+    pub(crate) fn rings(&self) -> Vec<&'static Ring> {
+        self.rings.lock().clone()
+    }
+
+    /// Gives a new command queue an unused ring, or else the least shared one. It calls [`Ring::leave`] at its end.
+    pub(crate) fn join_ring(&'static self, priority: Priority) -> Result<&'static Ring> {
+        let mut rings = self.rings.lock();
+        let candidates = || rings.iter().copied().filter(|ring| ring.priority == priority);
+        let ring = match candidates().min_by_key(|ring| ring.users()) {
+            Some(ring) if ring.users() == 0 || candidates().count() == RINGS_PER_PRIORITY => ring,
+            shared => match Ring::new(self, priority) {
+                Ok(ring) => {
+                    rings.push(ring);
+                    ring
+                }
+                Err(error) => shared.ok_or(error)?,
+            },
+        };
+        ring.join();
+        Ok(ring)
+    }
+
+    /// Marks the GPU as working for us until the result is dropped.
+    pub(crate) fn activity(&'static self) -> Activity {
+        self.activity.fetch_add(1, Ordering::Relaxed);
+        Activity(self)
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.activity.load(Ordering::Relaxed) > 0
+    }
+}
+
+pub(crate) struct Activity(pub &'static Gpu);
+
+impl Drop for Activity {
+    fn drop(&mut self) {
+        self.0.activity.fetch_sub(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,109 @@
+//! What happens when a GPU faults. It stays lost: AMD's runtime reports only one memory fault to a process.
+
+use std::fmt::Write;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+
+use crate::scheduler::Command;
+use crate::{Context, Error, Gpu, Result, workers};
+
+const MOST_KERNELS_NAMED: usize = 8;
+/// Beyond this, a buffer says nothing about a faulting address.
+const NEARBY: u64 = 1 << 36;
+
+#[derive(Default)]
+pub(super) struct Loss {
+    /// What the HSA runtime reported, and the address if there was one.
+    cause: OnceLock<(String, Option<u64>)>,
+    /// Set once the rings have been stopped.
+    error: OnceLock<Error>,
+    contexts: Mutex<Vec<Weak<Context>>>,
+}
+
+impl Gpu {
+    pub fn is_lost(&self) -> bool {
+        self.loss.cause.get().is_some()
+    }
+
+    /// Why the device is lost, if it is. The caller holds no ring's state.
+    pub fn loss(&self) -> Option<&Error> {
+        let (cause, address) = self.loss.cause.get()?;
+        Some(self.loss.error.get_or_init(|| self.abandon(cause, *address)))
+    }
+
+    pub fn check_alive(&self) -> Result<()> {
+        self.loss().map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    pub(crate) fn report_loss_to(&self, context: &Arc<Context>) {
+        let mut contexts = self.loss.contexts.lock();
+        if contexts.len() == contexts.capacity() {
+            contexts.retain(|context| context.strong_count() > 0);
+            let live = contexts.len();
+            contexts.reserve(live);
+        }
+        contexts.push(Arc::downgrade(context));
+    }
+
+    /// Called on the HSA runtime's thread, so it leaves the work to another.
+    pub(crate) fn lose(&'static self, cause: String, address: Option<u64>) {
+        if self.loss.cause.set((cause, address)).is_ok() {
+            // Should the thread not start, waiters find the loss when their sleep ends.
+            let _ = workers::spawn("ochre-fault", || {
+                self.loss();
+                self.rings().into_iter().for_each(|ring| ring.retire());
+            });
+        }
+    }
+
+    fn abandon(&self, cause: &str, address: Option<u64>) -> Error {
+        let rings = self.rings();
+        let mut suspects = Suspects { address, kernels: Vec::new(), nearest: None };
+        rings.iter().for_each(|ring| ring.stop(|command| suspects.add(command)));
+        // Only now, or a ring that waits for a failed one could run on.
+        rings.iter().for_each(|ring| ring.wake_waiters());
+
+        let mut message = format!("the device is lost: {cause}");
+        if let Some((_, place)) = suspects.nearest {
+            let _ = write!(message, ", {place}");
+        }
+        if !suspects.kernels.is_empty() {
+            let _ = write!(message, "; kernels in flight: {}", suspects.kernels.join(", "));
+        }
+        tracing::error!("{message}");
+        let contexts: Vec<_> = self.loss.contexts.lock().iter().filter_map(Weak::upgrade).collect();
+        contexts.iter().for_each(|context| context.report_later(message.clone()));
+        error!(CL_OUT_OF_RESOURCES, "{message}")
+    }
+}
+
+/// The kernels that had not completed, and their argument nearest to the faulting address.
+struct Suspects {
+    address: Option<u64>,
+    kernels: Vec<String>,
+    nearest: Option<(u64, String)>,
+}
+
+impl Suspects {
+    fn add(&mut self, command: &Command) {
+        let Command::Launch(launch) = command else { return };
+        let kernel = &launch.code().metadata.name;
+        if self.kernels.len() < MOST_KERNELS_NAMED && !self.kernels.contains(kernel) {
+            self.kernels.push(kernel.clone());
+        }
+        let Some(address) = self.address else { return };
+        for (argument, bytes) in launch.memory_addresses() {
+            let (distance, relation) = match address {
+                _ if address < bytes.start => (bytes.start - address, "before the start of"),
+                _ if address >= bytes.end => (address - bytes.end, "past the end of"),
+                _ => (0, "outside"),
+            };
+            if distance < self.nearest.as_ref().map_or(NEARBY, |(best, _)| *best) {
+                let size = bytes.end - bytes.start;
+                let place = format!("{distance} bytes {relation} argument {argument} ({size} bytes) of `{kernel}`");
+                self.nearest = Some((distance, place));
+            }
+        }
+    }
+}

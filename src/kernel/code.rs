@@ -1,0 +1,179 @@
+//! A kernel as one device has it, with its argument layout worked out once.
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use ochre_compiler_interface::printf::Formats;
+use ochre_hsa::{Executable, code_object};
+
+use crate::{Gpu, ImageKind, Result, limits};
+
+/// What the kernels of one code object share.
+pub(crate) struct Loaded {
+    pub executable: Executable,
+    pub formats: Formats,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    ReadWrite,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterKind {
+    Value,
+    Buffer,
+    Local,
+    Image(Access),
+    Sampler,
+}
+
+/// A declared argument.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    pub kind: ParameterKind,
+    pub size: usize,
+    pub(crate) offset: usize,
+    /// The one type of image that it takes, if its type name says.
+    pub(crate) image_kind: Option<ImageKind>,
+}
+
+/// A hidden argument that the runtime fills. The others stay zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hidden {
+    GlobalOffset(usize),
+    FullGroups(usize),
+    GroupSize(usize),
+    Remainder(usize),
+    Dimensions,
+    PrintfBuffer,
+    DynamicLocalSize,
+    PrivateBase,
+    SharedBase,
+    Queue,
+}
+
+pub struct KernelCode {
+    pub gpu: &'static Gpu,
+    pub metadata: code_object::Kernel,
+    pub parameters: Box<[Parameter]>,
+    /// Each with its offset.
+    pub(super) hidden: Box<[(Hidden, usize)]>,
+    /// For each parameter, whether the kernel may write to the memory that it names.
+    pub(super) may_write: Box<[bool]>,
+    pub(super) object: u64,
+    pub(super) prints: bool,
+    pub(super) loaded: Arc<Loaded>,
+}
+
+impl KernelCode {
+    pub(crate) fn new(gpu: &'static Gpu, loaded: &Arc<Loaded>, metadata: code_object::Kernel) -> Result<Self> {
+        let object =
+            CString::new(&*metadata.symbol).ok().and_then(|symbol| loaded.executable.kernel_object(&symbol).ok());
+        let Some(object) = object.filter(|object| *object != 0) else {
+            refuse!(CL_INVALID_BINARY, "the code object has no descriptor for kernel `{}`", metadata.name);
+        };
+        let hidden: Box<[_]> =
+            metadata.arguments.iter().filter_map(|argument| Some((hidden(argument)?, argument.offset))).collect();
+        let is_only_read = |argument: &code_object::Argument| {
+            [&argument.access, &argument.actual_access].iter().any(|access| access.as_deref() == Some("read_only"))
+                || argument.address_space.as_deref() == Some("constant")
+        };
+        Ok(Self {
+            gpu,
+            parameters: parameters_of(&metadata)?,
+            may_write: declared(&metadata).map(|argument| !is_only_read(argument)).collect(),
+            prints: hidden.iter().any(|(hidden, _)| *hidden == Hidden::PrintfBuffer),
+            hidden,
+            object,
+            loaded: loaded.clone(),
+            metadata,
+        })
+    }
+
+    /// The metadata of each declared argument.
+    pub fn declared_arguments(&self) -> impl Iterator<Item = &code_object::Argument> {
+        declared(&self.metadata)
+    }
+
+    /// The most work-items in a group that it was compiled for.
+    pub fn max_group_size(&self) -> usize {
+        self.metadata.max_work_group_size as usize
+    }
+
+    pub fn required_group_size(&self) -> Option<[usize; 3]> {
+        self.metadata.required_work_group_size.map(|size| size.map(|length| length as usize))
+    }
+
+    /// Whether the last group in a dimension may be smaller. Only OpenCL C before 2.0 and an option forbid it.
+    pub(super) fn allows_partial_groups(&self) -> bool {
+        self.metadata.uniform_work_groups == 0 && self.metadata.language_version.is_none_or(|[major, _]| major >= 2)
+    }
+
+    pub fn private_segment_size(&self) -> u32 {
+        let stack = if self.metadata.uses_dynamic_stack { limits::DYNAMIC_STACK_SIZE } else { 0 };
+        self.metadata.private_segment_size.saturating_add(stack)
+    }
+}
+
+fn declared(kernel: &code_object::Kernel) -> impl Iterator<Item = &code_object::Argument> {
+    kernel.arguments.iter().filter(|argument| !argument.is_hidden())
+}
+
+pub(crate) fn parameters_of(kernel: &code_object::Kernel) -> Result<Box<[Parameter]>> {
+    let parameter = |argument: &code_object::Argument| {
+        let access = match argument.access.as_deref() {
+            Some("write_only") => Access::Write,
+            Some("read_write") => Access::ReadWrite,
+            _ => Access::Read,
+        };
+        let kind = match (argument.kind.as_str(), argument.size) {
+            ("by_value", _) => ParameterKind::Value,
+            ("global_buffer", 8) => ParameterKind::Buffer,
+            ("dynamic_shared_pointer", 4) => ParameterKind::Local,
+            ("image", 8) => ParameterKind::Image(access),
+            ("sampler", 8) => ParameterKind::Sampler,
+            (kind, size) => refuse!(
+                CL_INVALID_BINARY,
+                "kernel `{}` takes a {kind} argument of {size} bytes, which Ochre cannot pass",
+                kernel.name
+            ),
+        };
+        let image_kind = match argument.type_name.as_deref() {
+            Some("image1d_t") => Some(ImageKind::Line),
+            Some("image1d_buffer_t") => Some(ImageKind::LineBuffer),
+            Some("image1d_array_t") => Some(ImageKind::LineArray),
+            Some("image2d_t" | "image2d_depth_t") => Some(ImageKind::Plane),
+            Some("image2d_array_t" | "image2d_array_depth_t") => Some(ImageKind::PlaneArray),
+            Some("image3d_t") => Some(ImageKind::Volume),
+            _ => None,
+        };
+        Ok(Parameter { kind, size: argument.size, offset: argument.offset, image_kind })
+    };
+    declared(kernel).map(parameter).collect()
+}
+
+fn hidden(argument: &code_object::Argument) -> Option<Hidden> {
+    let name = argument.kind.strip_prefix("hidden_")?;
+    let (name, axis) = match name.rsplit_once('_') {
+        Some((name, "x")) => (name, 0),
+        Some((name, "y")) => (name, 1),
+        Some((name, "z")) => (name, 2),
+        _ => (name, 0),
+    };
+    Some(match (name, argument.size) {
+        ("global_offset", 8) => Hidden::GlobalOffset(axis),
+        ("block_count", 4) => Hidden::FullGroups(axis),
+        ("group_size", 2) => Hidden::GroupSize(axis),
+        ("remainder", 2) => Hidden::Remainder(axis),
+        ("grid_dims", 2) => Hidden::Dimensions,
+        ("printf_buffer", 8) => Hidden::PrintfBuffer,
+        ("dynamic_lds_size", 4) => Hidden::DynamicLocalSize,
+        ("private_base", 4) => Hidden::PrivateBase,
+        ("shared_base", 4) => Hidden::SharedBase,
+        ("queue_ptr", 8) => Hidden::Queue,
+        _ => return None,
+    })
+}

@@ -1,0 +1,129 @@
+//! The shape of a launch, and the choice of a work-group size when the application gives none.
+
+use crate::{KernelCode, Result, limits};
+
+/// A launch's shape as the application gives it. Unused dimensions have an offset of 0 and sizes of 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub dimensions: usize,
+    pub offset: [usize; 3],
+    pub global: [usize; 3],
+    pub local: Option<[usize; 3]>,
+}
+
+/// A shape that fits a dispatch packet.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Shape {
+    pub dimensions: u16,
+    pub offset: [u64; 3],
+    pub global: [u32; 3],
+    pub local: [u16; 3],
+}
+
+impl KernelCode {
+    /// `None` for an empty grid.
+    pub(super) fn shape(&self, grid: &Grid) -> Result<Option<Shape>> {
+        let Grid { offset, global, .. } = *grid;
+        // Splitting a larger grid would make the size built-ins wrong.
+        let fits = global.iter().all(|size| u32::try_from(*size).is_ok());
+        ensure!(fits, CL_INVALID_GLOBAL_WORK_SIZE, "the global size {global:?} exceeds {} in a dimension", u32::MAX);
+        let fits = offset.iter().zip(global).all(|(offset, size)| offset.checked_add(size).is_some());
+        ensure!(fits, CL_INVALID_GLOBAL_OFFSET, "the global offset {offset:?} and size {global:?} overflow size_t");
+        if global.contains(&0) {
+            return Ok(None);
+        }
+        let local = grid.local.unwrap_or_else(|| self.suggest_group_size(grid));
+        self.check_group_size(local, global)?;
+        Ok(Some(Shape {
+            dimensions: grid.dimensions as u16,
+            offset: offset.map(|offset| offset as u64),
+            global: global.map(|size| size as u32),
+            local: local.map(|size| size as u16),
+        }))
+    }
+
+    fn check_group_size(&self, local: [usize; 3], global: [usize; 3]) -> Result<()> {
+        let name = &self.metadata.name;
+        if let Some(required) = self.required_group_size() {
+            ensure!(
+                local == required,
+                CL_INVALID_WORK_GROUP_SIZE,
+                "`{name}` requires a local size of {required:?}, not {local:?}"
+            );
+        }
+        let (most, total) = (self.max_group_size(), local.into_iter().fold(1, usize::saturating_mul));
+        let longest = limits::MAX_WORK_GROUP_SIZE;
+        ensure!(
+            local.iter().all(|size| *size <= longest),
+            CL_INVALID_WORK_ITEM_SIZE,
+            "the local size {local:?} exceeds {longest} in a dimension"
+        );
+        ensure!(
+            (1..=most).contains(&total),
+            CL_INVALID_WORK_GROUP_SIZE,
+            "the local size {local:?} makes {total} work-items, and `{name}` was compiled for 1 to {most}"
+        );
+        ensure!(
+            self.allows_partial_groups() || (0..3).all(|axis| global[axis].is_multiple_of(local[axis])),
+            CL_INVALID_WORK_GROUP_SIZE,
+            "the local size {local:?} does not divide the global size {global:?}, as `{name}` needs"
+        );
+        Ok(())
+    }
+
+    /// The size that a launch of this grid gets when it names none.
+    pub fn suggest_group_size(&self, grid: &Grid) -> [usize; 3] {
+        self.required_group_size().unwrap_or_else(|| {
+            let most = self.max_group_size().min(limits::DEFAULT_WORK_GROUP_SIZE);
+            choose_group(grid.global, most, self.metadata.wave_size as usize, self.allows_partial_groups())
+        })
+    }
+}
+
+/// Fills waves along x first, where neighbouring work-items usually touch neighbouring memory.
+fn choose_group(global: [usize; 3], most: usize, wave: usize, allows_partial: bool) -> [usize; 3] {
+    // Leaving room for rows makes tiles, whose stencils share cache lines.
+    let widest = if global[1] >= 4 && global[0].is_multiple_of(2 * wave) { most.min(2 * wave) } else { most };
+    let mut group = [divisor(global[0], widest, wave), 1, 1];
+    if allows_partial && group[0] < wave.min(global[0]) {
+        group[0] = widest.min(global[0]);
+    }
+    group[1] = divisor(global[1], most / group[0], 1);
+    group[2] = divisor(global[2], most / (group[0] * group[1]), 1);
+    group
+}
+
+/// The largest divisor up to `most`, preferring multiples of `step`.
+fn divisor(size: usize, most: usize, step: usize) -> usize {
+    let divides = |candidate: &usize| size.is_multiple_of(*candidate);
+    let most = most.min(size);
+    let whole_steps = (1..=most / step).rev().map(|count| count * step).find(divides);
+    whole_steps.or_else(|| (1..=most).rev().find(divides)).unwrap_or(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn groups_fill_whole_waves() {
+        assert_eq!(choose_group([1 << 20, 1, 1], 256, 32, false), [256, 1, 1]);
+        assert_eq!(choose_group([96 * 25, 1, 1], 256, 32, false), [160, 1, 1]);
+        assert_eq!(choose_group([1920, 1080, 1], 256, 32, false), [64, 4, 1]);
+        assert_eq!(choose_group([1, 4096, 1], 256, 32, false), [1, 256, 1]);
+        assert_eq!(choose_group([65537, 1, 1], 256, 32, true), [256, 1, 1]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_chosen_group_is_always_valid(global in [1..5000usize, 1..300, 1..20], most in 1..=256usize, partial: bool) {
+            let group = choose_group(global, most, 32, partial);
+            prop_assert!((1..=most).contains(&group.iter().product()));
+            prop_assert!((0..3).all(|axis| group[axis] <= global[axis] && (partial || global[axis] % group[axis] == 0)));
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Kernel objects and the arguments set on them.
+
+mod code;
+mod grid;
+mod launch;
+
+use std::sync::{Arc, Weak};
+
+use ochre_hsa::Allocation;
+use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+pub use code::{Access, KernelCode, Parameter, ParameterKind};
+pub(crate) use code::{Loaded, parameters_of};
+pub use grid::Grid;
+pub use launch::Launch;
+pub(crate) use launch::Surroundings;
+
+use crate::{Attachment, Context, Device, Memory, Program, Result};
+
+pub struct Sampler {
+    /// As `ochre_compiler_interface::image::sampler_bits` defines them.
+    pub bits: u64,
+    pub attachment: Attachment,
+    pub context: Arc<Context>,
+}
+
+/// A value for a kernel's parameter.
+pub enum Argument<'a> {
+    Bytes(&'a [u8]),
+    Memory(&'a Arc<Memory>),
+    /// Null, or a pointer into shared virtual memory.
+    Address(usize),
+    /// A size in bytes.
+    Local(usize),
+    Sampler(&'a Sampler),
+}
+
+/// What a parameter holds besides its bytes. A kernel object does not keep memory alive.
+#[derive(Clone)]
+enum Binding {
+    Unset,
+    Bytes,
+    Memory(Weak<Memory>),
+    Svm(Weak<Allocation>),
+    Local(usize),
+}
+
+#[derive(Clone)]
+struct Arguments {
+    /// The start of the kernarg segment, up to the last declared argument.
+    bytes: SmallVec<[u8; 96]>,
+    bindings: Box<[Binding]>,
+}
+
+pub struct Kernel {
+    /// One for each device that the program is built on, all with the same parameters.
+    codes: Vec<Arc<KernelCode>>,
+    arguments: Mutex<Arguments>,
+    pub attachment: Attachment,
+    pub program: Arc<Program>,
+}
+
+impl Kernel {
+    pub fn new(program: &Arc<Program>, name: &str) -> Result<Arc<Self>> {
+        let codes = program.attach_kernel(name)?;
+        let parameters = &codes[0].parameters;
+        let size = parameters.iter().map(|parameter| parameter.offset + parameter.size).max().unwrap_or(0);
+        let arguments =
+            Arguments { bytes: smallvec::smallvec![0; size], bindings: vec![Binding::Unset; parameters.len()].into() };
+        Ok(Arc::new(Self {
+            codes,
+            arguments: arguments.into(),
+            attachment: Attachment::default(),
+            program: program.clone(),
+        }))
+    }
+
+    /// Another kernel object with the same arguments.
+    pub fn duplicate(&self) -> Result<Arc<Self>> {
+        let copy = Self::new(&self.program, self.name())?;
+        let arguments = self.arguments.lock().clone();
+        *copy.arguments.lock() = arguments;
+        Ok(copy)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.codes[0].metadata.name
+    }
+
+    pub fn codes(&self) -> &[Arc<KernelCode>] {
+        &self.codes
+    }
+
+    pub fn code_on(&self, device: &Device) -> Option<&Arc<KernelCode>> {
+        self.codes.iter().find(|code| std::ptr::eq(code.gpu.device(), device))
+    }
+
+    pub fn parameter(&self, index: usize) -> Result<&Parameter> {
+        let parameters = &self.codes[0].parameters;
+        let missing = || {
+            error!(
+                CL_INVALID_ARG_INDEX,
+                "`{}` has {} arguments, so none is number {index}",
+                self.name(),
+                parameters.len()
+            )
+        };
+        parameters.get(index).ok_or_else(missing)
+    }
+
+    pub fn set_argument(&self, index: usize, argument: Argument<'_>) -> Result<()> {
+        let parameter = self.parameter(index)?;
+        let context = &self.program.context;
+        let word;
+        let (binding, bytes) = match (parameter.kind, argument) {
+            (ParameterKind::Value, Argument::Bytes(bytes)) if bytes.len() == parameter.size => (Binding::Bytes, bytes),
+            (ParameterKind::Local, Argument::Local(size)) => {
+                ensure!(size > 0, CL_INVALID_ARG_SIZE, "local argument {index} of `{}` has a size of 0", self.name());
+                (Binding::Local(size), &[][..])
+            }
+            (ParameterKind::Buffer | ParameterKind::Image(_), Argument::Memory(memory)) => {
+                self.check_memory(index, parameter, memory)?;
+                (Binding::Memory(Arc::downgrade(memory)), &[][..])
+            }
+            (ParameterKind::Buffer, Argument::Address(address)) => {
+                // A pointer just past an allocation is valid too.
+                let owner = context.svm.find(address).or_else(|| context.svm.find(address.checked_sub(1)?));
+                ensure!(
+                    address == 0 || owner.is_some(),
+                    CL_INVALID_ARG_VALUE,
+                    "{address:#x} is not in the context's shared virtual memory"
+                );
+                word = address.to_le_bytes();
+                (owner.map_or(Binding::Bytes, |(allocation, _)| Binding::Svm(Arc::downgrade(&allocation))), &word[..])
+            }
+            (ParameterKind::Sampler, Argument::Sampler(sampler)) => {
+                ensure!(
+                    Arc::ptr_eq(&sampler.context, context),
+                    CL_INVALID_SAMPLER,
+                    "the sampler is from another context"
+                );
+                word = sampler.bits.to_le_bytes();
+                (Binding::Bytes, &word[..])
+            }
+            (kind, _) => refuse!(CL_INVALID_ARG_VALUE, "argument {index} of `{}` is of kind {kind:?}", self.name()),
+        };
+        let mut arguments = self.arguments.lock();
+        arguments.bytes[parameter.offset..][..bytes.len()].copy_from_slice(bytes);
+        arguments.bindings[index] = binding;
+        Ok(())
+    }
+
+    fn check_memory(&self, index: usize, parameter: &Parameter, memory: &Memory) -> Result<()> {
+        let (name, is_ours) = (self.name(), Arc::ptr_eq(&memory.context, &self.program.context));
+        ensure!(is_ours, CL_INVALID_MEM_OBJECT, "argument {index} of `{name}` is from another context");
+        match (parameter.kind, &memory.image) {
+            (ParameterKind::Image(access), Some(image)) => {
+                let is_alike = parameter.image_kind.is_none_or(|kind| kind == image.kind);
+                ensure!(is_alike, CL_INVALID_ARG_VALUE, "argument {index} of `{name}` takes another type of image");
+                let forbidden = match access {
+                    Access::Read => CL_MEM_WRITE_ONLY,
+                    Access::Write => CL_MEM_READ_ONLY,
+                    Access::ReadWrite => CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY,
+                };
+                let is_allowed = memory.flags & forbidden == 0;
+                ensure!(
+                    is_allowed,
+                    CL_INVALID_ARG_VALUE,
+                    "the image's flags forbid what argument {index} of `{name}` does"
+                );
+            }
+            (ParameterKind::Image(_), None) => {
+                refuse!(CL_INVALID_MEM_OBJECT, "argument {index} of `{name}` takes an image")
+            }
+            (_, Some(_)) => refuse!(CL_INVALID_MEM_OBJECT, "argument {index} of `{name}` takes a buffer"),
+            (_, None) => {}
+        }
+        Ok(())
+    }
+
+    /// The kernel's own local memory and that of the arguments set so far.
+    pub fn local_memory_size(&self, code: &KernelCode) -> usize {
+        launch::place_locals(code, &self.arguments.lock().bindings, |_, _| {})
+    }
+}
+
+impl Drop for Kernel {
+    fn drop(&mut self) {
+        self.program.detach_kernel();
+    }
+}

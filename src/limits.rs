@@ -1,0 +1,19 @@
+//! The limits that devices report and the runtime enforces, where the hardware does not set them.
+
+/// What kernels are compiled for unless they ask for more, as with AMD's driver.
+pub const DEFAULT_WORK_GROUP_SIZE: usize = 256;
+/// What a kernel may ask for, with `reqd_work_group_size` or `amdgpu_flat_work_group_size`.
+pub const MAX_WORK_GROUP_SIZE: usize = 1024;
+pub const MAX_PARAMETER_SIZE: usize = 4096;
+/// In bytes: the size of `long16`.
+pub const BUFFER_ALIGNMENT: usize = 128;
+/// For one launch.
+pub const PRINTF_BUFFER_SIZE: usize = 4 << 20;
+/// Added to the private memory of a kernel that cannot say how much stack it needs.
+pub const DYNAMIC_STACK_SIZE: u32 = 16 << 10;
+pub const MAX_DEVICES: usize = 64;
+
+pub const MAX_IMAGE_2D_SIZE: usize = 16384;
+pub const MAX_IMAGE_3D_SIZE: usize = 2048;
+pub const MAX_IMAGE_LAYERS: usize = 2048;
+pub const MAX_IMAGE_BUFFER_PIXELS: usize = 1 << 27;

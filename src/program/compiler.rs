@@ -1,0 +1,66 @@
+//! Gets a binary from the cache, or else from the compiler, which is loaded at the first miss.
+
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, LazyLock};
+
+use ochre_compiler_interface::{Action, Compiler, Failure, Request, Response};
+
+use super::cache::{Cache, Key};
+use crate::{Gpu, installation, settings, trace};
+
+/// The log, and the binary or the kind of failure.
+type Outcome = (Arc<str>, Result<Arc<[u8]>, Failure>);
+
+/// One call of the API, in which devices of the same kind share their work.
+pub(super) struct Session<'a> {
+    options: &'a [u8],
+    done: Vec<(Key, Outcome)>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(options: &'a [u8]) -> Self {
+        Self { options, done: Vec::new() }
+    }
+
+    pub fn run(&mut self, step: &str, gpu: &Gpu, action: Action) -> Outcome {
+        let mut options = self.options.to_vec();
+        for extra in &settings::get().extra_build_options {
+            options.extend([b" ", extra.as_bytes()].concat());
+        }
+        let request = Request { target: gpu.properties.target.clone(), options: options.into(), action };
+        let key = Key::new(installation::compiler_build_id().unwrap_or_default(), &request);
+        if let Some((_, outcome)) = self.done.iter().find(|(done, _)| *done == key) {
+            return outcome.clone();
+        }
+        let outcome = match respond(step, key, &request) {
+            Ok(response) => (response.log.into(), response.binary.map(|binary| binary.into_vec().into())),
+            Err(cause) => (format!("error: {cause}\n").into(), Err(Failure::Program)),
+        };
+        self.done.push((key, outcome.clone()));
+        outcome
+    }
+}
+
+fn respond(step: &str, key: Key, request: &Request) -> Result<Response, String> {
+    let cache = settings::get().cache_folder.as_deref().map(Cache::new);
+    if let Some(response) = trace::span("build", "cache look-up", || cache.as_ref()?.load(key)) {
+        tracing::debug!("{step}: cache hit for {key}");
+        return Ok(response);
+    }
+    tracing::debug!("{step}: cache miss for {key}, options `{}`", request.options.escape_ascii());
+    let response = trace::span("build", step, || compile(request))?;
+    if let Some(cache) = cache.filter(|_| response.cacheable && response.binary.is_ok()) {
+        cache.store(key, &response);
+    }
+    Ok(response)
+}
+
+fn compile(request: &Request) -> Result<Response, String> {
+    static COMPILER: LazyLock<Result<Compiler, String>> = LazyLock::new(|| {
+        let path = installation::library(installation::COMPILER);
+        Compiler::load(&path)
+            .map_err(|cause| format!("the compiler cannot be loaded: {}", ochre_hsa::Error::from(cause)))
+    });
+    let compiler = COMPILER.as_ref().map_err(Clone::clone)?;
+    compiler.run(request).map_err(|cause| format!("the compiler is from another version of Ochre: {cause}"))
+}

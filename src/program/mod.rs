@@ -1,0 +1,308 @@
+//! Programs, and the state of their build on each device.
+
+mod cache;
+mod compiler;
+mod module;
+
+use std::sync::Arc;
+
+use ochre_compiler_interface::binary::{self, Kind};
+use ochre_compiler_interface::{Action, Failure, Header};
+use opencl_sys::*;
+use parking_lot::Mutex;
+
+pub(crate) use module::Module;
+
+use crate::{Attachment, Context, Device, Error, Gpu, KernelCode, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(i32)]
+pub enum BuildStatus {
+    #[default]
+    None = CL_BUILD_NONE,
+    InProgress = CL_BUILD_IN_PROGRESS,
+    Error = CL_BUILD_ERROR,
+    Success = CL_BUILD_SUCCESS,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u32)]
+pub enum BinaryKind {
+    #[default]
+    None = CL_PROGRAM_BINARY_TYPE_NONE,
+    Object = CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT,
+    Library = CL_PROGRAM_BINARY_TYPE_LIBRARY,
+    Executable = CL_PROGRAM_BINARY_TYPE_EXECUTABLE,
+}
+
+/// What a program is on one device.
+#[derive(Clone, Default)]
+pub struct Build {
+    pub status: BuildStatus,
+    pub options: Arc<[u8]>,
+    pub log: Arc<str>,
+    pub binary: Arc<[u8]>,
+    pub kind: BinaryKind,
+    module: Option<Arc<Module>>,
+}
+
+impl Build {
+    /// Checks a binary that an application gave.
+    pub fn from_binary(gpu: &Gpu, bytes: &[u8]) -> Result<Self> {
+        let invalid = |cause| error!(CL_INVALID_BINARY, "{cause}");
+        let found = binary::inspect(bytes).map_err(invalid)?;
+        found.check_target(&gpu.properties.target).map_err(invalid)?;
+        let kind = match found.kind {
+            Kind::Executable => Module::check(bytes, found.sealed).map(|_| BinaryKind::Executable)?,
+            Kind::Library => BinaryKind::Library,
+            Kind::Object | Kind::Unfinished(_) => BinaryKind::Object,
+        };
+        Ok(Self { binary: bytes.into(), kind, ..Self::default() })
+    }
+
+    pub fn variables_size(&self) -> usize {
+        self.module.as_ref().map_or(0, |module| module.variables_size)
+    }
+}
+
+enum Origin {
+    Source(Vec<u8>),
+    Binary,
+    Link,
+}
+
+struct State {
+    builds: Vec<Build>,
+    kernels: usize,
+}
+
+pub struct Program {
+    origin: Origin,
+    gpus: Vec<&'static Gpu>,
+    state: Mutex<State>,
+    pub attachment: Attachment,
+    pub context: Arc<Context>,
+}
+
+/// The codes with which one kind of build fails.
+struct Step {
+    name: &'static str,
+    invalid_options: i32,
+    failure: i32,
+}
+
+const BUILD: Step =
+    Step { name: "build", invalid_options: CL_INVALID_BUILD_OPTIONS, failure: CL_BUILD_PROGRAM_FAILURE };
+const COMPILE: Step =
+    Step { name: "compile", invalid_options: CL_INVALID_COMPILER_OPTIONS, failure: CL_COMPILE_PROGRAM_FAILURE };
+const LINK: Step = Step { name: "link", invalid_options: CL_INVALID_LINKER_OPTIONS, failure: CL_LINK_PROGRAM_FAILURE };
+
+impl Program {
+    fn new(
+        context: &Arc<Context>,
+        origin: Origin,
+        builds: impl IntoIterator<Item = (&'static Gpu, Build)>,
+    ) -> Arc<Self> {
+        let (gpus, builds) = builds.into_iter().unzip();
+        let state = Mutex::new(State { builds, kernels: 0 });
+        Arc::new(Self { origin, gpus, state, attachment: Attachment::default(), context: context.clone() })
+    }
+
+    pub fn with_source(context: &Arc<Context>, source: Vec<u8>) -> Arc<Self> {
+        Self::new(context, Origin::Source(source), context.gpus().iter().map(|gpu| (*gpu, Build::default())))
+    }
+
+    pub fn with_binaries(context: &Arc<Context>, builds: Vec<(&'static Gpu, Build)>) -> Arc<Self> {
+        Self::new(context, Origin::Binary, builds)
+    }
+
+    pub fn source(&self) -> Option<&[u8]> {
+        match &self.origin {
+            Origin::Source(source) => Some(source),
+            Origin::Binary | Origin::Link => None,
+        }
+    }
+
+    pub fn gpus(&self) -> &[&'static Gpu] {
+        &self.gpus
+    }
+
+    fn index_of(&self, device: &Device) -> Result<usize> {
+        let index = self.gpus.iter().position(|gpu| std::ptr::eq(gpu.device(), device));
+        index.ok_or_else(|| error!(CL_INVALID_DEVICE, "the device is not one of the program's"))
+    }
+
+    /// The indices of these devices, once each, or of all if none is named.
+    fn select(&self, devices: &[&Device]) -> Result<Vec<usize>> {
+        let named = devices.iter().map(|device| self.index_of(device)).collect::<Result<Vec<_>>>()?;
+        Ok((0..self.gpus.len()).filter(|index| named.is_empty() || named.contains(index)).collect())
+    }
+
+    pub fn build_on(&self, device: &Device) -> Result<Build> {
+        let index = self.index_of(device)?;
+        Ok(self.state.lock().builds[index].clone())
+    }
+
+    /// In the order of [`Self::gpus`].
+    pub fn builds(&self) -> Vec<Build> {
+        self.state.lock().builds.clone()
+    }
+
+    pub fn build(&self, devices: &[&Device], options: &[u8]) -> Result<()> {
+        let selected = self.select(devices)?;
+        ensure!(!matches!(self.origin, Origin::Link), CL_INVALID_OPERATION, "a linked program cannot be built again");
+        self.run(&BUILD, &selected, options, |_, before| match self.source() {
+            Some(source) => Some(Action::Build { source: source.to_vec().into() }),
+            None if before.kind == BinaryKind::Executable => None,
+            None => Some(Action::Finish { binary: before.binary.to_vec().into() }),
+        })
+    }
+
+    /// Each header is the name by which it is included, and its text.
+    pub fn compile(&self, devices: &[&Device], options: &[u8], headers: &[(&[u8], &[u8])]) -> Result<()> {
+        let selected = self.select(devices)?;
+        let Some(source) = self.source() else { refuse!(CL_INVALID_OPERATION, "the program has no source to compile") };
+        let header = |(name, text): &(&[u8], &[u8])| Header { name: name.to_vec().into(), text: text.to_vec().into() };
+        self.run(&COMPILE, &selected, options, |_, _| {
+            Some(Action::Compile { source: source.to_vec().into(), headers: headers.iter().map(header).collect() })
+        })
+    }
+
+    /// A link that fails still gives a program, which holds the log.
+    pub fn link(
+        context: &Arc<Context>,
+        devices: &[&Device],
+        options: &[u8],
+        inputs: &[Arc<Program>],
+    ) -> Result<(Arc<Self>, Result<()>)> {
+        let named = devices.iter().map(|device| context.index_of(device)).collect::<Result<Vec<_>>>()?;
+        let gpus = context.gpus().iter().enumerate().filter(|(index, _)| named.is_empty() || named.contains(index));
+        let program = Self::new(context, Origin::Link, gpus.map(|(_, gpu)| (*gpu, Build::default())));
+        let binaries = program.gpus.iter().map(|gpu| linkable_binaries(inputs, gpu)).collect::<Result<Vec<_>>>()?;
+        let selected: Vec<_> = (0..binaries.len()).filter(|index| !binaries[*index].is_empty()).collect();
+        ensure!(!selected.is_empty(), CL_INVALID_OPERATION, "no input program is a compiled object or a library");
+        let outcome = program.run(&LINK, &selected, options, |index, _| {
+            Some(Action::Link { inputs: binaries[index].iter().map(|binary| binary.to_vec().into()).collect() })
+        });
+        Ok((program, outcome))
+    }
+
+    /// Takes each selected device through the compiler, or straight to the loader where there is no action.
+    fn run(
+        &self,
+        step: &Step,
+        selected: &[usize],
+        options: &[u8],
+        action: impl Fn(usize, &Build) -> Option<Action>,
+    ) -> Result<()> {
+        let before = self.begin(selected)?;
+        let mut outcome = Ok(());
+        let mut session = compiler::Session::new(options);
+        for &index in selected {
+            let gpu = self.gpus[index];
+            let (log, binary) = match action(index, &before[index]) {
+                Some(action) => session.run(step.name, gpu, action),
+                None => (Arc::default(), Ok(before[index].binary.clone())),
+            };
+            let mut build = Build { status: BuildStatus::Error, options: options.into(), log, ..Build::default() };
+            if matches!(self.origin, Origin::Binary) {
+                (build.binary, build.kind) = (before[index].binary.clone(), before[index].kind);
+            }
+            let result = binary.map_err(|failure| step.error(failure, &build.log)).and_then(|binary| {
+                build.accept(gpu, binary).map_err(|cause| {
+                    build.log = format!("{}error: {cause}\n", build.log).into();
+                    if cause.code == CL_OUT_OF_RESOURCES { cause } else { Error { code: step.failure, ..cause } }
+                })
+            });
+            self.state.lock().builds[index] = build;
+            outcome = outcome.and(result);
+        }
+        outcome
+    }
+
+    fn begin(&self, selected: &[usize]) -> Result<Vec<Build>> {
+        let mut state = self.state.lock();
+        let is_building = selected.iter().any(|&index| state.builds[index].status == BuildStatus::InProgress);
+        ensure!(!is_building, CL_INVALID_OPERATION, "another thread is building the program");
+        ensure!(state.kernels == 0, CL_INVALID_OPERATION, "the program still has {} kernel objects", state.kernels);
+        let before = state.builds.clone();
+        for &index in selected {
+            state.builds[index].status = BuildStatus::InProgress;
+            state.builds[index].module = None;
+        }
+        Ok(before)
+    }
+
+    fn modules(state: &State) -> Result<impl Iterator<Item = &Arc<Module>>> {
+        let mut modules = state.builds.iter().filter_map(|build| build.module.as_ref()).peekable();
+        ensure!(modules.peek().is_some(), CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been built successfully");
+        Ok(modules)
+    }
+
+    pub fn kernel_names(&self) -> Result<Vec<String>> {
+        let state = self.state.lock();
+        let first = Self::modules(&state)?.take(1);
+        Ok(first.flat_map(|module| &module.kernels).map(|kernel| kernel.metadata.name.clone()).collect())
+    }
+
+    /// Finds a kernel on every device that is built, and forbids builds until [`Self::detach_kernel`].
+    pub(crate) fn attach_kernel(&self, name: &str) -> Result<Vec<Arc<KernelCode>>> {
+        let mut state = self.state.lock();
+        let found: Vec<_> = Self::modules(&state)?.map(|module| module.kernel(name)).collect();
+        let Some(first) = found.iter().flatten().next() else {
+            refuse!(CL_INVALID_KERNEL_NAME, "the program has no kernel named `{name}`");
+        };
+        let is_alike = found.iter().all(|code| code.is_some_and(|code| code.parameters == first.parameters));
+        ensure!(is_alike, CL_INVALID_KERNEL_DEFINITION, "`{name}` does not have the same arguments on every device");
+        let codes = found.into_iter().flatten().cloned().collect();
+        state.kernels += 1;
+        Ok(codes)
+    }
+
+    pub(crate) fn detach_kernel(&self) {
+        self.state.lock().kernels -= 1;
+    }
+}
+
+/// The inputs' binaries for one device: all of them, or none if no input has one.
+fn linkable_binaries(inputs: &[Arc<Program>], gpu: &Gpu) -> Result<Vec<Arc<[u8]>>> {
+    let builds: Vec<_> = inputs.iter().filter_map(|input| input.build_on(gpu.device()).ok()).collect();
+    let is_building = builds.iter().any(|build| build.status == BuildStatus::InProgress);
+    ensure!(!is_building, CL_INVALID_OPERATION, "another thread is compiling an input program");
+    let linkable = builds.into_iter().filter(|build| matches!(build.kind, BinaryKind::Object | BinaryKind::Library));
+    let binaries: Vec<_> = linkable.map(|build| build.binary).collect();
+    ensure!(
+        binaries.is_empty() || binaries.len() == inputs.len(),
+        CL_INVALID_OPERATION,
+        "only some of the input programs are compiled objects or libraries"
+    );
+    Ok(binaries)
+}
+
+impl Build {
+    fn accept(&mut self, gpu: &'static Gpu, bytes: Arc<[u8]>) -> Result<()> {
+        let found = binary::inspect(&bytes).map_err(|cause| error!(CL_INVALID_BINARY, "{cause}"))?;
+        self.kind = match found.kind {
+            Kind::Executable => {
+                self.module = Some(Arc::new(Module::load(gpu, &bytes, found.sealed)?));
+                BinaryKind::Executable
+            }
+            Kind::Library => BinaryKind::Library,
+            Kind::Object | Kind::Unfinished(_) => BinaryKind::Object,
+        };
+        (self.binary, self.status) = (bytes, BuildStatus::Success);
+        Ok(())
+    }
+}
+
+impl Step {
+    fn error(&self, failure: Failure, log: &str) -> Error {
+        let code = match failure {
+            Failure::InvalidOptions => self.invalid_options,
+            Failure::InvalidBinary if self.failure == CL_BUILD_PROGRAM_FAILURE => CL_INVALID_BINARY,
+            Failure::InvalidBinary | Failure::Program => self.failure,
+        };
+        let cause = log.lines().find(|line| line.contains("error")).or(log.lines().next()).unwrap_or("see the log");
+        Error { code, message: format!("the {} failed: {cause}", self.name) }
+    }
+}

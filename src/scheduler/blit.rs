@@ -1,0 +1,163 @@
+//! The built-in kernels that copy and fill. They were compiled with the runtime, for every GPU.
+
+use bytemuck::{Pod, Zeroable};
+use ochre_hsa::{Dispatch, Executable};
+
+use crate::{Extent, Gpu, Layout, Result};
+
+static CODE_OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/blit.rs"));
+
+const BYTES_PER_ITEM: usize = 16;
+const GROUP_SIZE: usize = 256;
+/// Keeps every dimension of a grid within what all GPUs report.
+const MOST_PER_DISPATCH: Extent = Extent { row_bytes: 1 << 34, rows: 1 << 24, slices: 1 << 24 };
+const MAX_PATTERN_SIZE: usize = 128;
+
+/// What a fill writes.
+#[derive(Clone, Copy)]
+pub struct Pattern {
+    repeated: [u8; MAX_PATTERN_SIZE],
+    size: usize,
+}
+
+impl Pattern {
+    pub fn check_size(size: usize) -> Result<()> {
+        let is_valid = size.is_power_of_two() && size <= MAX_PATTERN_SIZE;
+        ensure!(
+            is_valid,
+            CL_INVALID_VALUE,
+            "the pattern has {size} bytes, not a power of two up to {MAX_PATTERN_SIZE}"
+        );
+        Ok(())
+    }
+
+    pub fn new(bytes: &[u8]) -> Result<Self> {
+        Self::check_size(bytes.len())?;
+        Ok(Self { repeated: std::array::from_fn(|index| bytes[index & (bytes.len() - 1)]), size: bytes.len() })
+    }
+
+    pub(super) fn repeated(&self) -> &[u8] {
+        &self.repeated
+    }
+}
+
+/// Rows at a GPU address.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Place {
+    address: u64,
+    row_pitch: u64,
+    slice_pitch: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Shape {
+    row_bytes: u64,
+    group_width: u32,
+    group_height: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct Kernargs {
+    to: Place,
+    shape: Shape,
+    from: Place,
+    pattern: [u8; MAX_PATTERN_SIZE],
+}
+
+/// Where the bytes come from. A layout's offset is a GPU address here.
+#[derive(Clone, Copy)]
+pub(super) enum Source<'a> {
+    Memory(Layout),
+    Pattern(&'a Pattern),
+}
+
+pub(crate) struct Blit {
+    copy: u64,
+    fill: u64,
+    fill_wide: u64,
+    _executable: Executable,
+}
+
+impl Blit {
+    pub fn load(gpu: &Gpu) -> Result<Self> {
+        let Some((_, bytes)) = CODE_OBJECTS.iter().find(|(processor, _)| *processor == gpu.processor()) else {
+            refuse!(CL_OUT_OF_RESOURCES, "Ochre has no copy kernels for {}", gpu.processor());
+        };
+        let executable = Executable::load(gpu.agent, (*bytes).into())?;
+        super::note_outside_write();
+        Ok(Self {
+            copy: executable.kernel_object(c"copy.kd")?,
+            fill: executable.kernel_object(c"fill.kd")?,
+            fill_wide: executable.kernel_object(c"fill_wide.kd")?,
+            _executable: executable,
+        })
+    }
+
+    /// The dispatches for one copy or fill, which lack only their kernarg address. There is rarely more than one.
+    pub(super) fn dispatches(
+        &self,
+        to: Layout,
+        source: Source<'_>,
+        extent: Extent,
+    ) -> impl Iterator<Item = (Dispatch, Kernargs)> {
+        let (kernel_object, from, pattern) = match source {
+            Source::Memory(from) => (self.copy, from, [0; MAX_PATTERN_SIZE]),
+            Source::Pattern(pattern) if pattern.size <= BYTES_PER_ITEM => (self.fill, to, pattern.repeated),
+            Source::Pattern(pattern) => (self.fill_wide, to, pattern.repeated),
+        };
+        let (extent, layouts) = extent.simplify([to, from]);
+        extent.pieces(MOST_PER_DISPATCH).map(move |(position, piece)| {
+            let [to, from] = layouts.map(|layout| Place {
+                address: layout.at(position).offset as u64,
+                row_pitch: layout.row_pitch as u64,
+                slice_pitch: layout.slice_pitch as u64,
+            });
+            let columns = piece.row_bytes.div_ceil(BYTES_PER_ITEM);
+            let width = columns.min(GROUP_SIZE);
+            let height = piece.rows.min(GROUP_SIZE / width);
+            let dispatch = Dispatch {
+                kernel_object,
+                kernarg_address: 0,
+                dimensions: 3,
+                grid: [columns, piece.rows, piece.slices].map(|size| size as u32),
+                group: [width as u16, height as u16, 1],
+                group_segment_size: 0,
+                private_segment_size: 0,
+            };
+            let shape =
+                Shape { row_bytes: piece.row_bytes as u64, group_width: width as u32, group_height: height as u32 };
+            (dispatch, Kernargs { to, shape, from, pattern })
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ochre_hsa::code_object;
+
+    use super::*;
+
+    #[test]
+    fn every_processor_has_kernels_that_need_only_their_arguments() {
+        for processor in ochre_compiler_interface::Target::processors() {
+            let (_, bytes) = CODE_OBJECTS.iter().find(|(name, _)| *name == processor).expect(processor);
+            let kernels = code_object::read(bytes).unwrap().kernels;
+            assert_eq!(kernels.len(), 3);
+            for kernel in kernels {
+                let offsets: Vec<_> = kernel.arguments.iter().map(|argument| argument.offset).collect();
+                let source = match &*kernel.name {
+                    "copy" => std::mem::offset_of!(Kernargs, from),
+                    _ => std::mem::offset_of!(Kernargs, pattern),
+                };
+                assert_eq!(offsets.last(), Some(&source), "{processor} {}", kernel.name);
+                assert_eq!((kernel.private_segment_size, kernel.group_segment_size), (0, 0));
+                assert!(
+                    kernel.kernarg_size <= size_of::<Kernargs>() && kernel.max_work_group_size >= GROUP_SIZE as u32
+                );
+            }
+        }
+    }
+}

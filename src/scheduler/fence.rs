@@ -1,0 +1,50 @@
+//! A pooled completion signal.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ochre_hsa::Signal;
+use parking_lot::Mutex;
+
+use crate::device::Activity;
+use crate::{Gpu, Result};
+
+/// Sleepers are woken when the device is lost. This only bounds the wait should that ever fail.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// The signal of one batch. Packets that wait for it hold it too, so it is reused only after they have seen it.
+pub(super) struct Fence {
+    signal: Option<Signal>,
+    /// On older kernels, a second thread that waits for a signal never sleeps. So it waits here.
+    sleeper: Mutex<()>,
+    activity: Activity,
+}
+
+impl Fence {
+    pub fn new(gpu: &'static Gpu) -> Result<Arc<Self>> {
+        let spare = gpu.spare_signals.lock().pop();
+        let signal = spare.map_or_else(|| Signal::new(gpu.runtime), Ok)?;
+        signal.reset(1);
+        Ok(Arc::new(Self { signal: Some(signal), sleeper: Mutex::new(()), activity: gpu.activity() }))
+    }
+
+    pub fn signal(&self) -> &Signal {
+        self.signal.as_ref().expect("the signal is held until the fence is dropped")
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.signal().value() <= 0
+    }
+
+    /// Returns when it is done or the device is lost.
+    pub fn wait(&self) {
+        let _only_sleeper = self.sleeper.lock();
+        while !self.activity.0.is_lost() && self.signal().wait(LONGEST_SLEEP) > 0 {}
+    }
+}
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        self.activity.0.spare_signals.lock().extend(self.signal.take());
+    }
+}

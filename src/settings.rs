@@ -1,0 +1,74 @@
+//! Every environment variable that the driver reads.
+
+use std::env::var_os;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Emulate {
+    /// Only where there is no AMD GPU.
+    Unset,
+    Off,
+    /// One device for each entry, such as `gfx1030` or `gfx1030:apu`.
+    List(Vec<String>),
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    /// `OCHRE_EMULATE`.
+    pub emulate: Emulate,
+    /// `OCHRE_HSA_RUNTIME`.
+    pub hsa_runtime: Option<OsString>,
+    /// Whether `ROCR_VISIBLE_DEVICES` makes AMD's runtime hide some GPUs.
+    pub hsa_hides_devices: bool,
+    /// `OCHRE_LOG`.
+    pub log: Option<String>,
+    /// `OCHRE_CACHE_DIR`, or its default. `None` when the cache is off.
+    pub cache_folder: Option<PathBuf>,
+    /// `OCHRE_BUILD_OPTIONS` and `AMD_OCL_BUILD_OPTIONS_APPEND`.
+    pub extra_build_options: Vec<OsString>,
+    /// `OCHRE_TRACE`.
+    pub trace_file: Option<PathBuf>,
+    /// `OCHRE_IDENTITY=rocm`.
+    pub rocm_identity: bool,
+}
+
+/// The settings as they were at the first call.
+pub fn get() -> &'static Settings {
+    static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
+        emulate: match text("OCHRE_EMULATE").as_deref() {
+            None => Emulate::Unset,
+            Some("off") => Emulate::Off,
+            Some(list) => Emulate::List(list.split(',').map(|entry| entry.trim().to_owned()).collect()),
+        },
+        hsa_runtime: value("OCHRE_HSA_RUNTIME"),
+        hsa_hides_devices: var_os("ROCR_VISIBLE_DEVICES").is_some(),
+        log: text("OCHRE_LOG"),
+        cache_folder: match value("OCHRE_CACHE_DIR") {
+            Some(off) if off == "off" => None,
+            Some(folder) => std::path::absolute(folder).ok(),
+            None => user_cache_folder().map(|folder| folder.join("ochre")),
+        },
+        extra_build_options: ["AMD_OCL_BUILD_OPTIONS_APPEND", "OCHRE_BUILD_OPTIONS"]
+            .into_iter()
+            .filter_map(value)
+            .collect(),
+        trace_file: value("OCHRE_TRACE").map(PathBuf::from),
+        rocm_identity: value("OCHRE_IDENTITY").is_some_and(|name| name.eq_ignore_ascii_case("rocm")),
+    });
+    &SETTINGS
+}
+
+fn value(name: &str) -> Option<OsString> {
+    var_os(name).filter(|value| !value.is_empty())
+}
+
+fn text(name: &str) -> Option<String> {
+    value(name).map(|value| value.to_string_lossy().into_owned())
+}
+
+fn user_cache_folder() -> Option<PathBuf> {
+    let chosen = value("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))
+}
