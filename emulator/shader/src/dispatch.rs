@@ -23,6 +23,6 @@ pub struct Dispatch {
     pub queue_address: u64,
     /// The packet's index in its queue.
     pub dispatch_id: u64,
-    /// Puts junk in fresh registers, local and private memory, checks `s_waitcnt`, and records the mappings touched.
+    /// Puts junk in fresh registers, local and private memory, checks `s_waitcnt`, and records the bytes touched.
     pub strict: bool,
 }

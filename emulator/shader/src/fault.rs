@@ -17,8 +17,6 @@ pub enum FaultKind {
     Trap(u8),
     /// In strict mode: a register was used before the `s_waitcnt` that covers its load.
     MissingWait(String),
-    /// [`Launch::cancel`](crate::Launch::cancel) was called.
-    Cancelled,
 }
 
 /// Where a running wave faulted.
@@ -52,7 +50,6 @@ impl fmt::Display for Fault {
             FaultKind::Unmodelled(text) => write!(f, "the emulator does not model `{text}`"),
             FaultKind::Trap(id) => write!(f, "the kernel executed s_trap {id}"),
             FaultKind::MissingWait(what) => write!(f, "missing s_waitcnt: {what}"),
-            FaultKind::Cancelled => write!(f, "the dispatch was cancelled"),
         }?;
         match self.location {
             Some(Location { pc, workgroup, work_item }) => {

@@ -4,14 +4,23 @@
 //! A device model makes one [`ShaderCore`] for each GPU and maps memory into its [`AddressSpace`]. For each dispatch
 //! packet it calls [`ShaderCore::prepare`], then [`Launch::work`] on as many threads as it likes.
 
+mod access;
+mod code;
+mod decode;
 mod dispatch;
 mod fault;
-mod launch;
+mod host;
+mod interpret;
+mod ir;
+mod isa;
 mod memory;
 mod processor;
+mod run;
+#[cfg(test)]
+mod tests;
 
 pub use dispatch::{Dispatch, GROUP_APERTURE, PRIVATE_APERTURE};
 pub use fault::{Fault, FaultKind, Location};
-pub use launch::{Budget, Launch, Progress, ShaderCore, Worker};
 pub use memory::{Access, AddressSpace, Mapping, MemoryFault, Overlap, Touched};
 pub use processor::{Generation, Processor};
+pub use run::{Budget, Launch, Progress, ShaderCore, Worker};

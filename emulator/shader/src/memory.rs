@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 
@@ -53,7 +54,7 @@ impl fmt::Display for MemoryFault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Overlap;
 
-/// How a strict launch used one mapping.
+/// Bytes that a strict launch read or wrote. An atomic counts as a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Touched {
     pub address: u64,
@@ -65,7 +66,14 @@ pub struct Touched {
 /// The memory that one GPU can reach. It may change while kernels run.
 #[derive(Default)]
 pub struct AddressSpace {
-    mappings: RwLock<BTreeMap<u64, Arc<Mapping>>>,
+    mappings: RwLock<BTreeMap<u64, Entry>>,
+    /// Changes whenever code that has run may have changed.
+    code_epoch: AtomicU64,
+}
+
+struct Entry {
+    mapping: Arc<Mapping>,
+    executed: AtomicBool,
 }
 
 impl AddressSpace {
@@ -75,30 +83,50 @@ impl AddressSpace {
     pub unsafe fn map(&self, mapping: Mapping) -> Result<(), Overlap> {
         let end = mapping.address.checked_add(mapping.size).filter(|_| mapping.size > 0).ok_or(Overlap)?;
         let mut mappings = self.mappings.write();
-        if mappings.range(..end).next_back().is_some_and(|(_, last)| last.address + last.size > mapping.address) {
+        if mappings.range(..end).next_back().is_some_and(|(start, last)| start + last.mapping.size > mapping.address) {
             return Err(Overlap);
         }
-        mappings.insert(mapping.address, Arc::new(mapping));
+        mappings.insert(mapping.address, Entry { mapping: Arc::new(mapping), executed: AtomicBool::new(false) });
         Ok(())
     }
 
     /// Removes the mapping that starts at `address`, and says whether there was one.
     pub fn unmap(&self, address: u64) -> bool {
         let removed = self.mappings.write().remove(&address);
+        if removed.as_ref().is_some_and(|entry| entry.executed.load(Ordering::Relaxed)) {
+            self.invalidate_code();
+        }
         removed.is_some()
+    }
+
+    pub(crate) fn invalidate_code(&self) {
+        self.code_epoch.fetch_add(1, Ordering::AcqRel);
+    }
+
+    pub(crate) fn code_epoch(&self) -> u64 {
+        self.code_epoch.load(Ordering::Acquire)
     }
 
     /// The mapping that holds `address`, if it allows the access.
     pub fn find(&self, address: u64, access: Access) -> Result<Arc<Mapping>, MemoryFault> {
         let mappings = self.mappings.read();
-        match mappings.range(..=address).next_back().filter(|(start, mapping)| address - **start < mapping.size) {
-            Some((_, mapping)) if mapping.writable || access != Access::Write => Ok(mapping.clone()),
+        match mappings.range(..=address).next_back().filter(|(start, entry)| address - **start < entry.mapping.size) {
+            Some((_, entry)) if entry.mapping.writable || access != Access::Write => {
+                if access == Access::Execute {
+                    entry.executed.store(true, Ordering::Relaxed);
+                }
+                Ok(entry.mapping.clone())
+            }
             found => Err(MemoryFault { address, access, read_only: found.is_some() }),
         }
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), MemoryFault> {
-        self.for_each_piece(address, bytes.len(), Access::Read, |host, done, size| {
+        self.copy_out(address, bytes, Access::Read)
+    }
+
+    pub(crate) fn copy_out(&self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), MemoryFault> {
+        self.for_each_piece(address, bytes.len(), access, |host, done, size| {
             // SAFETY: `host` is valid for `size` bytes, and `done + size` is within `bytes`.
             unsafe { host.copy_to(bytes.as_mut_ptr().add(done), size) }
         })

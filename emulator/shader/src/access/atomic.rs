@@ -1,0 +1,67 @@
+//! Read-modify-write operations.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use crate::ir::Atomic;
+
+/// The new value of a location of 32 or, if `wide`, 64 bits. The result may have junk above that.
+#[inline(always)]
+pub fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64 {
+    let signed = |bits: u64| if wide { bits as i64 } else { (bits as i32).into() };
+    let float = |bits: u64| if wide { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() };
+    let replace_if = |condition| if condition { a } else { old };
+    let replaces =
+        |ordering| !float(a).is_nan() && (float(old).is_nan() || float(a).total_cmp(&float(old)) == ordering);
+    match operation {
+        Atomic::Swap => a,
+        Atomic::CompareSwap => replace_if(old == b),
+        Atomic::Add => old.wrapping_add(a),
+        Atomic::Sub => old.wrapping_sub(a),
+        Atomic::ReverseSub => a.wrapping_sub(old),
+        Atomic::ClampedSub => old.saturating_sub(a),
+        Atomic::MinSigned => replace_if(signed(a) < signed(old)),
+        Atomic::MaxSigned => replace_if(signed(a) > signed(old)),
+        Atomic::MinUnsigned => old.min(a),
+        Atomic::MaxUnsigned => old.max(a),
+        Atomic::And => old & a,
+        Atomic::Or => old | a,
+        Atomic::Xor => old ^ a,
+        Atomic::MaskOr => old & !a | b,
+        Atomic::Increment if old >= a => 0,
+        Atomic::Increment => old + 1,
+        Atomic::Decrement if old == 0 || old > a => a,
+        Atomic::Decrement => old - 1,
+        Atomic::Wrap => old.checked_sub(a).unwrap_or(old.wrapping_add(b)),
+        Atomic::FloatAdd if wide => (float(old) + float(a)).to_bits(),
+        Atomic::FloatAdd => ((float(old) + float(a)) as f32).to_bits().into(),
+        Atomic::FloatMin => replace_if(replaces(std::cmp::Ordering::Less)),
+        Atomic::FloatMax => replace_if(replaces(std::cmp::Ordering::Greater)),
+        Atomic::FloatCompareSwap => replace_if(float(old) == float(b)),
+    }
+}
+
+/// Replaces the value at `host` by `change` of it, and returns the old one. Only `shared` memory needs a host atomic.
+///
+/// # Safety
+/// `host` must be valid and aligned for the width.
+#[inline(always)]
+pub unsafe fn update(host: *mut u8, wide: bool, shared: bool, mut change: impl FnMut(u64) -> u64) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (wide, shared) {
+            (true, true) => {
+                let (Ok(old) | Err(old)) =
+                    AtomicU64::from_ptr(host.cast()).fetch_update(SeqCst, SeqCst, |old| Some(change(old)));
+                old
+            }
+            (false, true) => {
+                let change = |old: u32| Some(change(old.into()) as u32);
+                let (Ok(old) | Err(old)) = AtomicU32::from_ptr(host.cast()).fetch_update(SeqCst, SeqCst, change);
+                old.into()
+            }
+            (true, false) => host.cast::<u64>().replace(change(host.cast::<u64>().read())),
+            (false, false) => host.cast::<u32>().replace(change(host.cast::<u32>().read().into()) as u32).into(),
+        }
+    }
+}

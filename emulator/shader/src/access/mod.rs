@@ -1,0 +1,325 @@
+//! Performs memory accesses: all of the interpreter's, and those that compiled code does not handle itself.
+
+mod atomic;
+mod locate;
+mod shape;
+mod translate;
+
+use std::sync::Arc;
+
+use locate::{Addresses, Location};
+pub use locate::{PRIVATE_MEMORY, private_descriptor};
+pub use shape::{Shape, Site};
+pub use translate::{Footprint, Translator, Window, window_for};
+
+use crate::host::for_each_host;
+use crate::interpret::Slot;
+use crate::ir::{Access, Action, Atomic, Space};
+use crate::isa::Target;
+use crate::run::Context;
+use crate::{FaultKind, MemoryFault};
+
+/// False if it faulted. The slots must hold the operands, and the context must be the running wave's.
+pub type Run = unsafe fn(&Transfer, &mut Context) -> bool;
+
+/// An access whose operands and results have slots.
+pub struct Transfer {
+    pub run: Run,
+    pub access: Access<Slot>,
+    pub results: Vec<Option<Slot>>,
+    pub site: Arc<Site>,
+    strict: bool,
+}
+
+for_each_host! {
+    fn [const N: usize](transfer: &Transfer, context: &mut Context) -> bool {
+        // SAFETY: the caller's promise.
+        let outcome = unsafe { transfer.perform::<N>(context) };
+        outcome.map_err(|(kind, lane)| context.fail(kind, transfer.access.pc, lane)).is_ok()
+    }
+}
+
+/// What went wrong, and in which lane.
+type Outcome = Result<(), (FaultKind, usize)>;
+
+impl Transfer {
+    pub fn new(access: Access<Slot>, results: Vec<Option<Slot>>, site: Arc<Site>, target: Target) -> Self {
+        let versions: [[Run; 2]; 3] =
+            [[sse2::<32>, sse2::<64>], [avx2::<32>, avx2::<64>], [avx512::<32>, avx512::<64>]];
+        Self { run: versions[target.host as usize][target.lanes / 64], access, results, site, strict: target.strict }
+    }
+
+    #[inline(always)]
+    unsafe fn perform<const N: usize>(&self, context: &mut Context) -> Outcome {
+        let access = &self.access;
+        // SAFETY: the slots hold the operands, here and in the calls.
+        unsafe {
+            let mask =
+                if N == 64 { context.areas.read(access.mask) } else { context.areas.read::<u32>(access.mask).into() };
+            if mask == 0 {
+                return Ok(());
+            }
+            if access.action == Action::ScalarLoad {
+                return self.load_scalars(context).map_err(|fault| (FaultKind::Memory(fault), 0));
+            }
+            let addresses = Addresses::<N>::read(access, &context.areas);
+            if let Action::Atomic(operation) = access.action {
+                return self.update_lanes(operation, &addresses, mask, context);
+            }
+            let fitting = self.site.last_shape().filter(
+                #[inline(always)]
+                |shape| shape.fits(&addresses.indices, mask, access.scale),
+            );
+            let shape = match fitting {
+                None => Shape::find(&addresses.indices, mask, access.scale, access.size() as u64),
+                shape => shape,
+            };
+            self.site.record(shape);
+            if let Some(shape) = shape.filter(|shape| shape.row == N && mask == u64::MAX >> (64 - N))
+                && self.move_whole_wave(&addresses, shape.stride as usize, context)
+            {
+                return Ok(());
+            }
+            match access.part_size {
+                1 => self.move_lanes::<N, u8>(&addresses, mask, context),
+                2 => self.move_lanes::<N, u16>(&addresses, mask, context),
+                _ => self.move_lanes::<N, u32>(&addresses, mask, context),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_scalars(&self, context: &mut Context) -> Result<(), MemoryFault> {
+        // SAFETY: the slots hold the operands, and `host` is valid for a dword.
+        unsafe {
+            let address: u64 = context.areas.read(self.access.base);
+            for (result, offset) in self.results.iter().zip((0..).step_by(4)) {
+                let location = Location::Global(address.wrapping_add(offset));
+                let value = match self.resolve(location, 4, context)? {
+                    Some(host) => host.cast::<u32>().read_unaligned(),
+                    None => self.move_bytes(|skip| Location::Global(address + offset + u64::from(skip)), 0, context)?,
+                };
+                result.iter().for_each(|&slot| context.areas.write(slot, value));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where `size` bytes lie in the host's memory, if they lie together and anywhere.
+    #[inline(always)]
+    fn resolve(&self, location: Location, size: u64, context: &mut Context) -> Result<Option<*mut u8>, MemoryFault> {
+        match location {
+            Location::Global(address) => {
+                let host = context.translator.find(self.site.window, address, size)?;
+                if self.strict && host.is_some() {
+                    context.footprint.add(address..address + size, self.access.writes());
+                }
+                Ok(host)
+            }
+            Location::Local(offset) => Ok(context.local.find(offset.into(), size)),
+            Location::Private(address) => context.private.find(address, size).map(Some).ok_or_else(|| {
+                let access = if self.access.writes() { crate::Access::Write } else { crate::Access::Read };
+                MemoryFault { address, access, read_only: false }
+            }),
+            Location::Nowhere => Ok(None),
+        }
+    }
+
+    /// Moves dwords for a full wave whose lanes are `stride` bytes apart. False if they must go one by one.
+    #[inline(always)]
+    unsafe fn move_whole_wave<const N: usize>(&self, at: &Addresses<N>, stride: usize, context: &mut Context) -> bool {
+        let size = self.access.size();
+        let (stride, part_stride) = match at.space {
+            _ if self.access.part_size != 4 || self.strict && stride > size => return false,
+            Space::Private if stride == 0 && at.indices[0].is_multiple_of(4) => (4, 4 * N),
+            Space::Global | Space::Flat | Space::Local if at.indices[0] <= at.indices[N - 1] => (stride, 4),
+            _ => return false,
+        };
+        let first = at.locate(0, 0);
+        let interleaved_privately = at.space == Space::Flat && matches!(first, Location::Private(_));
+        if interleaved_privately || at.highs.iter().fold(0, |differences, high| differences | (high ^ at.highs[0])) != 0
+        {
+            return false;
+        }
+        let span = (N - 1) * stride + (size / 4 - 1) * part_stride + 4;
+        let Ok(Some(host)) = self.resolve(first, span as u64, context) else { return false };
+        // SAFETY: `host` is valid for `span` bytes, and each slot is a varying dword.
+        unsafe {
+            let element = |part: usize, lane: usize| host.add(part * part_stride + lane * stride).cast::<u32>();
+            for (part, &slot) in self.access.data.iter().enumerate() {
+                let values: [u32; N] = context.areas.read(slot);
+                match stride {
+                    4 => element(part, 0).cast::<[u32; N]>().write_unaligned(values),
+                    _ => (0..N).for_each(|lane| element(part, lane).write_unaligned(values[lane])),
+                }
+            }
+            for (part, slot) in self.results.iter().enumerate().filter_map(|(part, slot)| Some((part, (*slot)?))) {
+                let values = context.areas.pointer::<[u32; N]>(slot);
+                match stride {
+                    0 => values.write([element(part, 0).read_unaligned(); N]),
+                    4 => values.write(element(part, 0).cast::<[u32; N]>().read_unaligned()),
+                    _ => (0..N).for_each(|lane| (*values)[lane] = element(part, lane).read_unaligned()),
+                }
+            }
+        }
+        true
+    }
+
+    /// Loads or stores parts of type `T`, lane by lane.
+    #[inline(always)]
+    unsafe fn move_lanes<const N: usize, T: Part>(
+        &self,
+        at: &Addresses<N>,
+        mask: u64,
+        context: &mut Context,
+    ) -> Outcome {
+        let (size, stores) = (size_of::<T>() as u32, self.access.action == Action::Store);
+        let mut discarded = [0; N];
+        for part in 0..usize::from(self.access.parts) {
+            let slot = if stores { Some(self.access.data[part]) } else { self.results[part] };
+            let values = slot.map_or(discarded.as_mut_ptr(), |slot| context.areas.pointer::<u32>(slot));
+            let skip = 4 * part as u32;
+            // Most lanes fall in the window that the last one did.
+            let mut window = Window::EMPTY;
+            for lane in lanes_of(mask) {
+                let known = window.find(at.linear(lane).wrapping_add(skip.into()), size.into());
+                let fault = |fault| (FaultKind::Memory(fault), lane);
+                let host = match known {
+                    None => self.resolve_part(at, lane, skip, &mut window, context).map_err(fault)?,
+                    known => known,
+                };
+                // SAFETY: `values` has a dword for each lane, and `host` is valid for a `T`.
+                unsafe {
+                    let value = values.add(lane);
+                    match host {
+                        Some(host) if stores => host.cast::<T>().write_unaligned(T::truncate(*value)),
+                        Some(host) => *value = host.cast::<T>().read_unaligned().into(),
+                        None => {
+                            let locate = |byte| at.locate(lane, skip + byte);
+                            *value = self.move_bytes(locate, *value, context).map_err(fault)?;
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Resolves one part of one lane, and leaves in `window` a shortcut for the others, if there is one.
+    fn resolve_part<const N: usize>(
+        &self,
+        at: &Addresses<N>,
+        lane: usize,
+        skip: u32,
+        window: &mut Window,
+        context: &mut Context,
+    ) -> Result<Option<*mut u8>, MemoryFault> {
+        let (location, size) = (at.locate(lane, skip), u32::from(self.access.part_size));
+        let is_swizzled = at.space == Space::Buffer || matches!(location, Location::Private(_));
+        let offset = if at.space == Space::Flat { at.linear(lane) as u32 } else { at.indices[lane] };
+        if is_swizzled && offset % 4 + size > 4 {
+            return Ok(None);
+        }
+        let host = self.resolve(location, size.into(), context)?;
+        match location {
+            Location::Global(_) if !is_swizzled && !self.strict => {
+                *window = context.translator.windows[self.site.window]
+            }
+            Location::Local(_) if at.space == Space::Local => *window = context.local,
+            _ => {}
+        }
+        Ok(host)
+    }
+
+    /// Stores `value`, or loads a new one, a byte at a time. Bytes that lie nowhere read as zero.
+    #[cold]
+    fn move_bytes(
+        &self,
+        locate: impl Fn(u32) -> Location,
+        value: u32,
+        context: &mut Context,
+    ) -> Result<u32, MemoryFault> {
+        let stores = self.access.action == Action::Store;
+        let mut bytes = if stores { value.to_le_bytes() } else { [0; 4] };
+        for (byte, skip) in bytes.iter_mut().zip(0..self.access.part_size) {
+            if let Some(host) = self.resolve(locate(skip.into()), 1, context)? {
+                // SAFETY: `host` is valid for a byte.
+                unsafe { if stores { *host = *byte } else { *byte = *host } }
+            }
+        }
+        Ok(u32::from_le_bytes(bytes))
+    }
+
+    /// Performs an atomic for each lane in turn. Neighbours that share a location share one host atomic.
+    unsafe fn update_lanes<const N: usize>(
+        &self,
+        operation: Atomic,
+        at: &Addresses<N>,
+        mut mask: u64,
+        context: &mut Context,
+    ) -> Outcome {
+        let (parts, size) = (usize::from(self.access.parts), self.access.size());
+        let mut operands = [[0_u64; 2]; N];
+        for (index, &slot) in self.access.data.iter().enumerate() {
+            // SAFETY: the slot is a varying dword.
+            let dwords: [u32; N] = unsafe { context.areas.read(slot) };
+            let (operand, shift) = (index / parts % 2, 32 * (index % parts));
+            (0..N).for_each(|lane| operands[lane][operand] |= u64::from(dwords[lane]) << shift);
+        }
+        let mut old = [0_u64; N];
+        while mask != 0 {
+            let first = mask.trailing_zeros() as usize;
+            let location = at.locate(first, 0);
+            let may_share = at.space != Space::Buffer && !matches!(location, Location::Private(_));
+            let shares = |&lane: &usize| lane == first || may_share && at.linear(lane) == at.linear(first);
+            let sharers = lanes_of(mask).take_while(shares).fold(0, |sharers, lane| sharers | 1 << lane);
+            mask &= !sharers;
+            let host =
+                self.resolve(location, size as u64, context).map_err(|fault| (FaultKind::Memory(fault), first))?;
+            let Some(host) = host.filter(|host| host.addr().is_multiple_of(size)) else {
+                if host.is_some() || matches!(location, Location::Global(_)) {
+                    return Err((FaultKind::IllegalInstruction("an atomic on a misaligned address".into()), first));
+                }
+                continue;
+            };
+            let change = |value: u64| {
+                lanes_of(sharers).fold(value, |value, lane| {
+                    old[lane] = value;
+                    atomic::combine(operation, size == 8, value, operands[lane]) & (u64::MAX >> (64 - 8 * size))
+                })
+            };
+            // SAFETY: `host` is valid and aligned.
+            unsafe { atomic::update(host, size == 8, matches!(location, Location::Global(_)), change) };
+        }
+        for (slot, shift) in self.results.iter().zip([0, 32]) {
+            // SAFETY: the slot is a varying dword.
+            slot.iter().for_each(|&slot| unsafe { context.areas.write(slot, old.map(|old| (old >> shift) as u32)) });
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(lane)
+    })
+}
+
+trait Part: Into<u32> {
+    fn truncate(value: u32) -> Self;
+}
+
+macro_rules! parts {
+    ($($ty:ty)*) => {$(
+        impl Part for $ty {
+            fn truncate(value: u32) -> Self {
+                value as Self
+            }
+        }
+    )*};
+}
+
+parts!(u8 u16 u32);

@@ -1,0 +1,141 @@
+//! A worker's view of the address space.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::{Access, AddressSpace, Mapping, MemoryFault, Touched};
+
+/// Addresses from `start`, and the host memory behind them.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Window {
+    pub start: u64,
+    pub size: u64,
+    pub host: *mut u8,
+}
+
+impl Window {
+    pub const EMPTY: Self = Self { start: 0, size: 0, host: std::ptr::null_mut() };
+
+    #[inline(always)]
+    pub fn find(&self, address: u64, size: u64) -> Option<*mut u8> {
+        let offset = address.wrapping_sub(self.start);
+        (offset < self.size && size <= self.size - offset).then(|| self.host.wrapping_add(offset as usize))
+    }
+}
+
+const WINDOW_COUNT: usize = 1024;
+
+/// The window for a routine's access with this number. A read's window never serves a write.
+pub fn window_for(number: usize, writes: bool) -> usize {
+    (2 * number + usize::from(writes)) % WINDOW_COUNT
+}
+
+/// Remembers the mapping that each access last used, and keeps those mappings alive.
+#[repr(C)]
+pub struct Translator {
+    pub windows: [Window; WINDOW_COUNT],
+    opened: Vec<usize>,
+    pinned: Vec<Arc<Mapping>>,
+    memory: Option<Arc<AddressSpace>>,
+}
+
+impl Default for Translator {
+    fn default() -> Self {
+        Self { windows: [Window::EMPTY; WINDOW_COUNT], opened: Vec::new(), pinned: Vec::new(), memory: None }
+    }
+}
+
+impl Translator {
+    /// Forgets every mapping, and turns to another address space or to none.
+    pub fn reset(&mut self, memory: Option<Arc<AddressSpace>>) {
+        self.opened.drain(..).for_each(|index| self.windows[index] = Window::EMPTY);
+        self.pinned.clear();
+        self.memory = memory;
+    }
+
+    /// Where `size` bytes lie, or `None` if they run past the end of the mapping that they start in.
+    #[inline(always)]
+    pub fn find(&mut self, window: usize, address: u64, size: u64) -> Result<Option<*mut u8>, MemoryFault> {
+        match self.windows[window].find(address, size) {
+            None => self.open(window, address).map(|window| window.find(address, size)),
+            found => Ok(found),
+        }
+    }
+
+    #[cold]
+    fn open(&mut self, index: usize, address: u64) -> Result<Window, MemoryFault> {
+        let access = if index % 2 == 1 { Access::Write } else { Access::Read };
+        let serves = |mapping: &&Arc<Mapping>| {
+            address.wrapping_sub(mapping.address) < mapping.size && (mapping.writable || access == Access::Read)
+        };
+        let window_of = |mapping: &Mapping| Window { start: mapping.address, size: mapping.size, host: mapping.host };
+        let window = match self.pinned.iter().rev().take(16).find(serves) {
+            Some(mapping) => window_of(mapping),
+            None => {
+                let memory = self.memory.as_ref().ok_or(MemoryFault { address, access, read_only: false })?;
+                let mapping = memory.find(address, access)?;
+                let window = window_of(&mapping);
+                self.pinned.push(mapping);
+                window
+            }
+        };
+        if self.windows[index].size == 0 {
+            self.opened.push(index);
+        }
+        self.windows[index] = window;
+        Ok(window)
+    }
+}
+
+/// The bytes that a strict launch has read, and those that it has written.
+#[derive(Default)]
+pub struct Footprint {
+    ranges: [Vec<Range<u64>>; 2],
+}
+
+impl Footprint {
+    pub fn add(&mut self, range: Range<u64>, written: bool) {
+        let ranges = &mut self.ranges[usize::from(written)];
+        if let Some(near) = ranges.iter_mut().rev().take(8).find(|old| old.start <= range.end && range.start <= old.end)
+        {
+            *near = near.start.min(range.start)..near.end.max(range.end);
+            return;
+        }
+        if ranges.len() == ranges.capacity() {
+            coalesce(ranges);
+            ranges.reserve(ranges.len());
+        }
+        ranges.push(range);
+    }
+
+    /// Takes over what `other` holds.
+    pub fn absorb(&mut self, other: &mut Footprint) {
+        for (ranges, written) in other.ranges.iter_mut().zip([false, true]) {
+            ranges.drain(..).for_each(|range| self.add(range, written));
+        }
+    }
+
+    pub fn touched(&mut self) -> Vec<Touched> {
+        self.ranges.iter_mut().for_each(coalesce);
+        let kinds = self.ranges.iter().zip([false, true]);
+        let touched = |range: &Range<u64>, written: bool| Touched {
+            address: range.start,
+            size: range.end - range.start,
+            read: !written,
+            written,
+        };
+        kinds.flat_map(|(ranges, written)| ranges.iter().map(move |range| touched(range, written))).collect()
+    }
+}
+
+fn coalesce(ranges: &mut Vec<Range<u64>>) {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let joins = next.start <= kept.end;
+        if joins {
+            kept.end = kept.end.max(next.end);
+        }
+        joins
+    });
+}

@@ -1,0 +1,55 @@
+//! A GPU's instruction cache.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::kernel::{Decoders, Kernel};
+use crate::host::Vectors;
+use crate::{AddressSpace, Dispatch, FaultKind, Processor};
+
+#[derive(Default)]
+pub struct CodeCache {
+    entries: Mutex<Entries>,
+    decoders: Arc<Decoders>,
+}
+
+#[derive(Default)]
+struct Entries {
+    /// By descriptor address and strictness, with the code epoch in which each was last compared with memory.
+    kernels: FxHashMap<(u64, bool), (Arc<Kernel>, u64)>,
+    /// Stale kernels are dropped when the count reaches this.
+    sweep_at: usize,
+}
+
+impl CodeCache {
+    /// After an invalidation, a kernel is kept if its bytes are unchanged: loading other code costs it nothing.
+    pub fn kernel(
+        &self,
+        dispatch: &Dispatch,
+        memory: &AddressSpace,
+        processor: &'static Processor,
+        host: Vectors,
+    ) -> Result<Arc<Kernel>, FaultKind> {
+        let (key, epoch) = ((dispatch.kernel_object, dispatch.strict), memory.code_epoch());
+        let is_current = |(kernel, checked): &mut (Arc<Kernel>, u64)| {
+            let current = *checked == epoch || kernel.is_current(memory);
+            *checked = if current { epoch } else { *checked };
+            current
+        };
+        if let Some(entry) = self.entries.lock().kernels.get_mut(&key)
+            && is_current(entry)
+        {
+            return Ok(entry.0.clone());
+        }
+        let kernel = Arc::new(Kernel::load(key.0, memory, (processor, host, key.1), self.decoders.clone())?);
+        let mut entries = self.entries.lock();
+        if entries.kernels.len() >= entries.sweep_at {
+            entries.kernels.retain(|_, entry| is_current(entry));
+            entries.sweep_at = 2 * entries.kernels.len() + 8;
+        }
+        entries.kernels.insert(key, (kernel.clone(), epoch));
+        Ok(kernel)
+    }
+}

@@ -1,0 +1,114 @@
+//! A kernel and the functions that it has called so far.
+
+use std::sync::Arc;
+
+use ochre_hsa_abi::kernel_descriptor_t;
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+
+use super::descriptor::Descriptor;
+use super::listing::{Image, Listing};
+use super::routine::Routine;
+use crate::decode::Decoder;
+use crate::host::Vectors;
+use crate::ir::Label;
+use crate::isa::Target;
+use crate::{Access, AddressSpace, FaultKind, Processor};
+
+/// Far more than any real kernel has. It bounds what wild jumps can cost.
+const MAX_ROUTINES: usize = 16384;
+
+/// A decoder for each wave size, made when first needed.
+pub type Decoders = Mutex<[Option<Decoder>; 2]>;
+
+/// A block of one of a kernel's routines.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    pub routine: u32,
+    pub block: u32,
+}
+
+#[derive(Default)]
+struct Routines {
+    list: Vec<Arc<Routine>>,
+    /// Where computed jumps lead.
+    entries: FxHashMap<Label, Place>,
+    site_count: usize,
+}
+
+pub struct Kernel {
+    pub descriptor: Descriptor,
+    pub target: Target,
+    descriptor_image: Image,
+    routines: RwLock<Routines>,
+    decoders: Arc<Decoders>,
+}
+
+impl Kernel {
+    /// Where waves start.
+    pub const START: Place = Place { routine: 0, block: 0 };
+
+    pub fn load(
+        address: u64,
+        memory: &AddressSpace,
+        (processor, host, strict): (&'static Processor, Vectors, bool),
+        decoders: Arc<Decoders>,
+    ) -> Result<Self, FaultKind> {
+        let mut raw = kernel_descriptor_t::default();
+        memory.copy_out(address, bytemuck::bytes_of_mut(&mut raw), Access::Execute).map_err(FaultKind::Memory)?;
+        let mut descriptor_image = Image::default();
+        descriptor_image.add(address, bytemuck::bytes_of(&raw));
+        let descriptor = Descriptor::new(&raw, address, processor);
+        let Descriptor { lanes, vector_registers, entry, mode, .. } = descriptor;
+        let target = Target { processor, lanes, vector_registers, host, strict };
+        let kernel = Self { descriptor, target, descriptor_image, routines: RwLock::default(), decoders };
+        kernel.add_routine(&mut kernel.routines.write(), Label { address: entry, mode }, memory);
+        Ok(kernel)
+    }
+
+    fn add_routine(&self, routines: &mut Routines, entry: Label, memory: &AddressSpace) -> Place {
+        let listing = {
+            let mut decoders = self.decoders.lock();
+            let Target { processor, lanes, .. } = self.target;
+            Listing::read(
+                entry.address,
+                memory,
+                decoders[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes)),
+            )
+        };
+        let prologue = routines.list.is_empty().then_some(self.descriptor.prologue);
+        let routine = Routine::new(listing, entry, prologue, self.target, routines.site_count);
+        let number = routines.list.len() as u32;
+        for block in routine.return_points().chain(prologue.is_none().then_some(routine.entry)) {
+            routines.entries.entry(routine.blocks[block as usize].label).or_insert(Place { routine: number, block });
+        }
+        routines.site_count += routine.blocks.iter().map(|block| block.sites.len()).sum::<usize>();
+        let place = Place { routine: number, block: routine.entry };
+        routines.list.push(Arc::new(routine));
+        place
+    }
+
+    /// The block that a computed jump leads to.
+    pub fn resolve(&self, label: Label, memory: &AddressSpace) -> Result<Place, FaultKind> {
+        if let Some(&place) = self.routines.read().entries.get(&label) {
+            return Ok(place);
+        }
+        let mut routines = self.routines.write();
+        match routines.entries.get(&label) {
+            Some(&place) => Ok(place),
+            None if routines.list.len() < MAX_ROUTINES => Ok(self.add_routine(&mut routines, label, memory)),
+            None => Err(FaultKind::IllegalInstruction(format!("computed jumps to over {MAX_ROUTINES} places"))),
+        }
+    }
+
+    /// Appends the routines that `known` lacks.
+    pub fn update_routines(&self, known: &mut Vec<Arc<Routine>>) {
+        known.extend_from_slice(&self.routines.read().list[known.len()..]);
+    }
+
+    /// Whether memory still holds the bytes that all this was made from.
+    pub fn is_current(&self, memory: &AddressSpace) -> bool {
+        self.descriptor_image.is_current(memory)
+            && self.routines.read().list.iter().all(|routine| routine.image.is_current(memory))
+    }
+}

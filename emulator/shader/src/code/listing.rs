@@ -1,0 +1,87 @@
+//! Finds and decodes the instructions that direct branches reach from one address.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::decode::{Decoder, Instruction, MAX_INSTRUCTION_SIZE};
+use crate::isa::{flow, long_branch_target};
+use crate::{Access, AddressSpace, FaultKind};
+
+/// Far more than any real kernel has. It stops a jump into data from decoding all of it.
+const MAX_INSTRUCTIONS: usize = 2_000_000;
+
+#[derive(Default)]
+pub struct Listing {
+    /// An error is the fault of a wave that gets there.
+    pub instructions: FxHashMap<u64, Result<Instruction, FaultKind>>,
+    /// The addresses that control can reach other than from the instruction before.
+    pub leaders: FxHashSet<u64>,
+    pub image: Image,
+}
+
+/// The bytes that something was made from.
+#[derive(Default)]
+pub struct Image(Vec<(u64, Vec<u8>)>);
+
+impl Image {
+    pub fn add(&mut self, address: u64, bytes: &[u8]) {
+        match self.0.last_mut() {
+            Some((start, run)) if start.wrapping_add(run.len() as u64) == address => run.extend(bytes),
+            _ => self.0.push((address, bytes.to_vec())),
+        }
+    }
+
+    pub fn is_current(&self, memory: &AddressSpace) -> bool {
+        self.0.iter().all(|(address, bytes)| {
+            let mut now = vec![0; bytes.len()];
+            memory.copy_out(*address, &mut now, Access::Execute).is_ok() && now == *bytes
+        })
+    }
+}
+
+impl Listing {
+    pub fn read(entry: u64, memory: &AddressSpace, decoder: &mut Decoder) -> Self {
+        let mut listing = Self::default();
+        let mut pending = vec![entry];
+        while let Some(mut address) = pending.pop() {
+            listing.leaders.insert(address);
+            let mut recent = Vec::new();
+            while !listing.instructions.contains_key(&address) {
+                let decoded = listing.decode(address, memory, decoder);
+                let next = decoded.as_ref().ok().map(|instruction| (flow(instruction), instruction.next_address()));
+                listing.instructions.insert(address, decoded);
+                recent.push(address);
+                let Some((flow, next)) = next else { break };
+                pending.extend(flow.target);
+                if !flow.falls_through {
+                    pending.extend(listing.long_branch(&recent));
+                    break;
+                }
+                address = next;
+            }
+        }
+        listing
+    }
+
+    fn long_branch(&self, recent: &[u64]) -> Option<u64> {
+        let [a, b, c, d] = recent.last_chunk()?.map(|address| self.instructions[&address].as_ref().ok());
+        long_branch_target([a?, b?, c?, d?])
+    }
+
+    fn decode(&mut self, address: u64, memory: &AddressSpace, decoder: &mut Decoder) -> Result<Instruction, FaultKind> {
+        if self.instructions.len() >= MAX_INSTRUCTIONS {
+            return Err(FaultKind::IllegalInstruction(format!(
+                "the code is over {MAX_INSTRUCTIONS} instructions long"
+            )));
+        }
+        let mut bytes = [0; MAX_INSTRUCTION_SIZE];
+        let bytes = match memory.copy_out(address, &mut bytes, Access::Execute) {
+            Ok(()) => &bytes[..],
+            Err(fault) if fault.address.wrapping_sub(address) < 4 => return Err(FaultKind::Memory(fault)),
+            Err(fault) => &bytes[..fault.address.wrapping_sub(address) as usize],
+        };
+        let instruction = decoder.decode(bytes, address);
+        self.image.add(address, &bytes[..instruction.as_ref().map_or(bytes.len(), |found| found.size as usize)]);
+        let word = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
+        instruction.ok_or_else(|| FaultKind::IllegalInstruction(format!("{word:#010x} is not an instruction")))
+    }
+}

@@ -1,0 +1,88 @@
+//! The blocks that direct branches reach from one entry: a kernel, or a function that it calls.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use super::listing::{Image, Listing};
+use super::{liveness, waits};
+use crate::FaultKind;
+use crate::access::{Site, window_for};
+use crate::interpret::Program;
+use crate::ir::{Body, Label, RegisterSet, Terminator};
+use crate::isa::{Prologue, Target, lower};
+
+pub struct Block {
+    pub label: Label,
+    pub body: Body,
+    pub terminator: Terminator<u32>,
+    #[expect(dead_code)]
+    pub live_in: RegisterSet,
+    /// One for each of the body's accesses.
+    pub sites: Vec<Arc<Site>>,
+    /// For when some lanes are inactive, and for when none is.
+    pub programs: [OnceLock<Program>; 2],
+}
+
+pub struct Routine {
+    /// In order of address, after the kernel's prologue if there is one.
+    pub blocks: Vec<Block>,
+    pub entry: u32,
+    pub image: Image,
+}
+
+impl Routine {
+    /// `first_site` spreads the accesses of a kernel's routines over different windows.
+    pub fn new(
+        mut listing: Listing,
+        entry: Label,
+        prologue: Option<Prologue>,
+        target: Target,
+        first_site: usize,
+    ) -> Self {
+        if target.strict {
+            waits::check(&mut listing, entry.address);
+        }
+        // The prologue's block has no label, since a branch to the entry must not run it again.
+        let first = prologue.is_none().then_some(entry);
+        let mut lowered = BTreeMap::new();
+        let mut pending = vec![first];
+        while let Some(key) = pending.pop() {
+            lowered.entry(key).or_insert_with(|| {
+                let start = key.unwrap_or(entry);
+                let fetch = |address| match listing.instructions.get(&address) {
+                    _ if address != start.address && listing.leaders.contains(&address) => None,
+                    Some(decoded) => Some(decoded.as_ref().map_err(Clone::clone)),
+                    None => Some(Err(FaultKind::IllegalInstruction("an instruction that control cannot reach".into()))),
+                };
+                let block = lower(target, start, prologue.filter(|_| key.is_none()), fetch);
+                pending.extend(block.terminator.targets().map(Some));
+                block
+            });
+        }
+        let (keys, mut lowered): (Vec<_>, Vec<_>) = lowered.into_iter().unzip();
+        let position = |key: Option<Label>| keys.partition_point(|other| *other < key);
+        let targets: Vec<Vec<_>> =
+            lowered.iter().map(|block| block.terminator.targets().map(Some).map(position).collect()).collect();
+        let live_in = liveness::prune(&mut lowered, &targets);
+        let mut site_numbers = first_site..;
+        let blocks = lowered.into_iter().zip(&keys).zip(live_in).map(|((block, key), live_in)| Block {
+            label: key.unwrap_or(entry),
+            sites: (block.body.accesses.iter().zip(&mut site_numbers))
+                .map(|(access, number)| Arc::new(Site::new(window_for(number, access.writes()))))
+                .collect(),
+            body: block.body,
+            terminator: block.terminator.map(|label| position(Some(label)) as u32),
+            live_in,
+            programs: Default::default(),
+        });
+        Self { blocks: blocks.collect(), entry: position(first) as u32, image: listing.image }
+    }
+
+    /// The blocks where calls come back.
+    pub fn return_points(&self) -> impl Iterator<Item = u32> {
+        self.blocks.iter().filter_map(|block| match block.terminator {
+            Terminator::Indirect { resume, .. } => resume,
+            _ => None,
+        })
+    }
+}

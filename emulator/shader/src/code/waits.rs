@@ -1,0 +1,144 @@
+//! Strict mode's check that no register is used before the `s_waitcnt` that covers its load.
+//!
+//! It follows every path through the code, as the compiler's own insertion of waits does, so it costs nothing while
+//! the kernel runs. An instruction at fault is replaced by the report, which a wave raises if it gets there.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::listing::Listing;
+use crate::FaultKind;
+use crate::decode::{Instruction, Operand, Place};
+use crate::ir::Register;
+use crate::isa::flow;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Unit {
+    /// Vector memory. Its loads return in order.
+    Vector,
+    /// Local memory, also in order.
+    Local,
+    /// Scalar memory, in any order.
+    Scalar,
+}
+
+impl Unit {
+    fn counter(self) -> &'static str {
+        if self == Unit::Vector { "vmcnt" } else { "lgkmcnt" }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Load {
+    /// How many later operations are sure to finish after it.
+    followers: i64,
+    address: u64,
+}
+
+/// The loads that may be in flight.
+type Pending = BTreeMap<(Register, Unit), Load>;
+
+/// The counters hold no more than this, so an older load has finished.
+const MAX_COUNT: i64 = 63;
+
+pub fn check(listing: &mut Listing, entry: u64) {
+    let mut states = BTreeMap::from([(entry, Pending::new())]);
+    let mut changed = BTreeSet::from([entry]);
+    let mut reports = BTreeMap::new();
+    while let Some(mut address) = changed.pop_first() {
+        let mut pending = states[&address].clone();
+        let mut reach = |target, pending: &Pending| {
+            let is_new = !states.contains_key(&target);
+            if merge(states.entry(target).or_default(), pending) || is_new {
+                changed.insert(target);
+            }
+        };
+        while let Some(Ok(instruction)) = listing.instructions.get(&address) {
+            if let Some(((register, unit), load)) = step(instruction, &mut pending) {
+                let source = listing.instructions[&load.address].as_ref().map_or("", |load| &load.text);
+                let (text, counter) = (&instruction.text, unit.counter());
+                reports
+                    .insert(address, format!("`{text}` uses {register} before a wait on {counter} covers `{source}`"));
+            }
+            let flow = flow(instruction);
+            flow.target.into_iter().for_each(|target| reach(target, &pending));
+            address = instruction.next_address();
+            if !flow.falls_through {
+                break;
+            }
+            if listing.leaders.contains(&address) {
+                reach(address, &pending);
+                break;
+            }
+        }
+    }
+    listing
+        .instructions
+        .extend(reports.into_iter().map(|(address, text)| (address, Err(FaultKind::MissingWait(text)))));
+}
+
+fn merge(into: &mut Pending, from: &Pending) -> bool {
+    let mut changed = false;
+    for (key, load) in from {
+        if into.get(key).is_none_or(|known| load.followers < known.followers) {
+            into.insert(*key, *load);
+            changed = true;
+        }
+    }
+    changed
+}
+
+fn registers(operand: &Operand) -> impl Iterator<Item = Register> + use<> {
+    let place = operand.place;
+    (0..operand.count).filter_map(move |index| match place {
+        Place::Sgpr(first) => Some(Register::Scalar(first + index as u8)),
+        Place::Vgpr(first) => Some(Register::Vector(first + index)),
+        _ => None,
+    })
+}
+
+/// The units that count an instruction among their loads, and whether it fills its first operand.
+fn classify(instruction: &Instruction) -> (&'static [Unit], bool) {
+    let name = instruction.mnemonic();
+    let mentions = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    let returns = name.contains("_load") || name.contains("_atomic") && instruction.has("glc");
+    match name.split('_').next() {
+        Some("s") if returns || mentions(&["memtime", "memrealtime"]) => (&[Unit::Scalar], true),
+        Some("ds") => {
+            (&[Unit::Local], returns || mentions(&["read", "rtn", "permute", "swizzle", "append", "consume"]))
+        }
+        Some("flat") if returns => (&[Unit::Vector, Unit::Local], true),
+        Some("flat") => (&[Unit::Local], false),
+        Some("global" | "scratch" | "buffer") if returns => (&[Unit::Vector], true),
+        _ => (&[], false),
+    }
+}
+
+/// Moves past one instruction, and returns a load that it should have waited for.
+fn step(instruction: &Instruction, pending: &mut Pending) -> Option<((Register, Unit), Load)> {
+    let name = instruction.mnemonic();
+    if let Some(suffix) = name.strip_prefix("s_waitcnt") {
+        pending.retain(|(_, unit), load| {
+            let named = (suffix.strip_prefix('_') == Some(unit.counter())).then(|| instruction.immediate().into());
+            named.or(instruction.number(unit.counter())).is_none_or(|allowed| load.followers < allowed)
+        });
+        return None;
+    }
+    let (units, fills) = classify(instruction);
+    let used = instruction.operands.iter().skip(fills.into()).flat_map(registers);
+    let early = used.flat_map(|register| pending.range((register, Unit::Vector)..=(register, Unit::Scalar))).next();
+    let early = early.map(|(key, load)| (*key, *load));
+    if name == "s_swappc_b64" || name == "s_call_b64" {
+        // By the calling convention, the callee waits for everything.
+        pending.clear();
+    }
+    for &unit in units {
+        pending.retain(|key, load| {
+            load.followers += i64::from(key.1 == unit && unit != Unit::Scalar);
+            load.followers < MAX_COUNT
+        });
+        for register in instruction.operands.iter().take(fills.into()).flat_map(registers) {
+            pending.insert((register, unit), Load { followers: 0, address: instruction.address });
+        }
+    }
+    early
+}

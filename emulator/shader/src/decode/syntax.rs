@@ -1,0 +1,177 @@
+//! The disassembler's text, taken apart.
+
+use smallvec::SmallVec;
+
+use crate::ir::register;
+use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
+
+/// Where an operand's value is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    Sgpr(u8),
+    Vgpr(u16),
+    /// An inline integer, which is sign-extended to the operand's width.
+    Integer(i64),
+    /// An inline float, which takes the operand's format.
+    Float(f64),
+    /// Bits that follow the instruction.
+    Literal(u64),
+    Aperture(u64),
+    VccIsZero,
+    ExecIsZero,
+    /// `null` or `off`: reads as zero and ignores writes.
+    Null,
+    /// Something that is not a value, or that a kernel has no right to.
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Operand {
+    pub place: Place,
+    /// How many registers it spans.
+    pub count: u16,
+    pub negate: bool,
+    pub absolute: bool,
+    pub sign_extend: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub address: u64,
+    pub size: u64,
+    /// The first dword of the encoding.
+    pub word: u32,
+    pub text: Box<str>,
+    pub operands: SmallVec<[Operand; 4]>,
+    mnemonic_length: usize,
+    /// Where the last operand starts. The modifiers follow it.
+    tail: usize,
+}
+
+impl Instruction {
+    pub fn parse(text: &str, address: u64, size: u64, word: u32) -> Self {
+        let mnemonic_length = text.find(' ').unwrap_or(text.len());
+        let mut operands = SmallVec::new();
+        let mut tail = mnemonic_length;
+        while let Some(rest) = text.get(tail + 1..) {
+            let length = operand_length(rest);
+            operands.push(Operand::parse(&rest[..length]));
+            if !rest[length..].starts_with(',') {
+                break;
+            }
+            tail += length + 2;
+        }
+        Self { address, size, word, text: text.into(), operands, mnemonic_length, tail: tail.min(text.len()) }
+    }
+
+    pub fn mnemonic(&self) -> &str {
+        &self.text[..self.mnemonic_length]
+    }
+
+    /// The mnemonic without the suffix that names its encoding.
+    pub fn name(&self) -> &str {
+        ["_dpp", "_sdwa", "_e32", "_e64"].iter().fold(self.mnemonic(), |name, end| name.trim_end_matches(end))
+    }
+
+    pub fn next_address(&self) -> u64 {
+        self.address.wrapping_add(self.size)
+    }
+
+    /// The 16-bit field of the SOPP, SOPK and DS encodings.
+    pub fn immediate(&self) -> u16 {
+        self.word as u16
+    }
+
+    /// The value of `key:value` or `key(value)`, or an empty string for a bare `key`.
+    pub fn modifier(&self, key: &str) -> Option<&str> {
+        self.text[self.tail..].split(' ').find_map(|word| match word.strip_prefix(key)? {
+            "" => Some(""),
+            rest => rest.strip_prefix(':').or_else(|| rest.strip_prefix('(')?.strip_suffix(')')),
+        })
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.modifier(key).is_some()
+    }
+
+    pub fn number(&self, key: &str) -> Option<i64> {
+        parse_integer(self.modifier(key)?)
+    }
+
+    /// An element of `key:[a,b,c]`.
+    pub fn element(&self, key: &str, index: usize) -> Option<i64> {
+        parse_integer(self.modifier(key)?.trim_matches(['[', ']']).split(',').nth(index)?)
+    }
+}
+
+/// The distance to the first comma or space outside parentheses.
+fn operand_length(text: &str) -> usize {
+    let mut depth = 0;
+    let end = text.bytes().position(|byte| {
+        depth += i32::from(byte == b'(') - i32::from(byte == b')');
+        depth == 0 && matches!(byte, b',' | b' ')
+    });
+    end.unwrap_or(text.len())
+}
+
+fn parse_integer(text: &str) -> Option<i64> {
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+    let magnitude = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
+    Some((magnitude.ok()? as i64).wrapping_mul(sign))
+}
+
+impl Operand {
+    fn parse(mut text: &str) -> Self {
+        let minus = text.strip_prefix('-').filter(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
+        text = minus.unwrap_or(text);
+        let mut unwrap = |open: &str, close: &str| {
+            let inner = text.strip_prefix(open).and_then(|rest| rest.strip_suffix(close));
+            text = inner.unwrap_or(text);
+            inner.is_some()
+        };
+        let negate = unwrap("neg(", ")") || minus.is_some();
+        let absolute = unwrap("|", "|");
+        let sign_extend = unwrap("sext(", ")");
+        let (place, count) = parse_place(text).unwrap_or((Place::Other, 1));
+        Self { place, count, negate, absolute, sign_extend }
+    }
+}
+
+fn parse_place(text: &str) -> Option<(Place, u16)> {
+    let named = match text {
+        "vcc" => return Some((Place::Sgpr(register::VCC), 2)),
+        "exec" => return Some((Place::Sgpr(register::EXEC), 2)),
+        "vcc_lo" => Place::Sgpr(register::VCC),
+        "vcc_hi" => Place::Sgpr(register::VCC + 1),
+        "exec_lo" => Place::Sgpr(register::EXEC),
+        "exec_hi" => Place::Sgpr(register::EXEC + 1),
+        "m0" => Place::Sgpr(register::M0),
+        "src_scc" => Place::Sgpr(register::SCC),
+        "src_vccz" => Place::VccIsZero,
+        "src_execz" => Place::ExecIsZero,
+        "src_shared_base" => Place::Aperture(GROUP_APERTURE),
+        "src_shared_limit" => Place::Aperture(GROUP_APERTURE + u64::from(u32::MAX)),
+        "src_private_base" => Place::Aperture(PRIVATE_APERTURE),
+        "src_private_limit" => Place::Aperture(PRIVATE_APERTURE + u64::from(u32::MAX)),
+        "null" | "off" => Place::Null,
+        _ if text.starts_with(['s', 'v']) => return parse_registers(text),
+        _ if text.starts_with("0x") => Place::Literal(parse_integer(text)? as u64),
+        // 1/2π is printed with too few digits to tell its 64-bit value.
+        _ if text.starts_with("0.159") => Place::Float(f64::from_bits(0x3fc4_5f30_6dc9_c882)),
+        _ if text.contains('.') => Place::Float(text.parse().ok()?),
+        _ => Place::Integer(parse_integer(text)?),
+    };
+    Some((named, 1))
+}
+
+fn parse_registers(text: &str) -> Option<(Place, u16)> {
+    let numbers = text[1..].trim_matches(['[', ']']);
+    let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
+    let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
+    let place = match text.as_bytes()[0] {
+        b's' if last < u16::from(register::VCC) => Place::Sgpr(first as u8),
+        b'v' => Place::Vgpr(first),
+        _ => return None,
+    };
+    Some((place, last.checked_sub(first)? + 1))
+}

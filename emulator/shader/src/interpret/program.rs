@@ -1,0 +1,294 @@
+//! Turns a block into steps, and runs them.
+
+use std::collections::hash_map::Entry;
+
+use rustc_hash::FxHashMap;
+
+use super::across::across_lanes;
+use super::primitives::{LANES, copy, lanewise};
+use super::slot::{Area, Primitive, Slot, Slots};
+use crate::access::Transfer;
+use crate::code::Block;
+use crate::host::Storage;
+use crate::ir::{Id, Node, Op, Register, Terminator, Type, Write};
+use crate::isa::Target;
+use crate::run::{Context, Exit};
+
+enum Step {
+    Compute(Primitive, Slots),
+    Transfer(Box<Transfer>),
+    ReadIndexed { result: Slot, number: Slot },
+    WriteIndexed { number: Slot, value: Slot },
+}
+
+pub struct Program {
+    steps: Vec<Step>,
+    constants: Storage,
+    temporaries_size: usize,
+    /// The terminator's input.
+    outcome: Slot,
+}
+
+impl Program {
+    /// With `all_active`, the program is only right when no lane is inactive, and merges nothing.
+    pub fn new(block: &Block, target: Target, all_active: bool) -> Self {
+        Planner::new(block, target, all_active).plan()
+    }
+
+    /// # Safety
+    /// The context must be set up for a wave of the kernel that `block`, which this was made from, belongs to.
+    #[inline]
+    pub unsafe fn run(&self, block: &Block, target: &Target, context: &mut Context) -> Exit {
+        context.reserve_temporaries(self.temporaries_size);
+        context.areas.set(Area::Constants, self.constants.start());
+        let register = |number: u32| {
+            let exists = number < target.vector_registers.into();
+            exists.then(|| Slot::new(Area::Frame, Register::Vector(number as u16).offset(target.lanes)))
+        };
+        // SAFETY: the planner gave every value a slot of its size, and lowering checked the register numbers.
+        unsafe {
+            for step in &self.steps {
+                let areas = &context.areas;
+                let copy = |from, to| areas.pointer::<u32>(from).copy_to(areas.pointer(to), target.lanes);
+                match *step {
+                    Step::Compute(primitive, ref slots) => primitive(slots, areas),
+                    Step::Transfer(ref transfer) => {
+                        if !(transfer.run)(transfer, context) {
+                            return Exit::FAULT;
+                        }
+                    }
+                    Step::ReadIndexed { result, number } => {
+                        register(areas.read(number)).or(register(0)).into_iter().for_each(|from| copy(from, result));
+                    }
+                    Step::WriteIndexed { number, value } => {
+                        register(areas.read(number)).into_iter().for_each(|to| copy(value, to));
+                    }
+                }
+            }
+            match block.terminator {
+                Terminator::Jump(next) => Exit::NEXT.to(next),
+                Terminator::Branch { taken, otherwise, .. } => {
+                    Exit::NEXT.to(if context.areas.read::<u32>(self.outcome) != 0 { taken } else { otherwise })
+                }
+                Terminator::Barrier(next) => Exit::BARRIER.to(next),
+                Terminator::Sleep(next) => Exit::SLEEP.to(next),
+                Terminator::Indirect { .. } => {
+                    context.jump_address = context.areas.read(self.outcome);
+                    Exit::INDIRECT
+                }
+                Terminator::End => Exit::END,
+                Terminator::Fault { ref kind, pc } => {
+                    context.fail(kind.clone(), pc, 0);
+                    Exit::FAULT
+                }
+            }
+        }
+    }
+}
+
+const UNUSED: usize = 0;
+const AT_THE_END: usize = usize::MAX;
+
+struct Planner<'a> {
+    block: &'a Block,
+    target: Target,
+    all_active: bool,
+    steps: Vec<Step>,
+    slots: Vec<Slot>,
+    /// For each node, the position of its last reader.
+    last_use: Vec<usize>,
+    /// The size of a node's slot, while it holds a temporary.
+    held: Vec<Option<usize>>,
+    free: Vec<(usize, Slot)>,
+    temporaries_size: usize,
+    constants: Vec<u8>,
+    known_constants: FxHashMap<(u64, usize), Slot>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(block: &'a Block, target: Target, all_active: bool) -> Self {
+        let body = &block.body;
+        let merges = !all_active && body.writes.iter().any(|write| write.masked);
+        let results = body.writes.iter().map(|write| write.value).chain(block.terminator.input());
+        let mut last_use = vec![UNUSED; body.nodes.len()];
+        results.chain(merges.then_some(body.active)).for_each(|id| last_use[id.index()] = AT_THE_END);
+        for (position, node) in body.nodes.iter().enumerate().rev() {
+            if node.op.has_effect() || last_use[position] != UNUSED {
+                body.for_each_input(node, |input| last_use[input.index()] = last_use[input.index()].max(position));
+            }
+        }
+        Self {
+            block,
+            target,
+            all_active,
+            steps: Vec::new(),
+            slots: vec![Slot::default(); body.nodes.len()],
+            last_use,
+            held: vec![None; body.nodes.len()],
+            free: Vec::new(),
+            temporaries_size: 0,
+            constants: Vec::new(),
+            known_constants: FxHashMap::default(),
+        }
+    }
+
+    fn plan(mut self) -> Program {
+        let body = &self.block.body;
+        for (position, node) in body.nodes.iter().enumerate() {
+            if node.op.has_effect() || self.last_use[position] != UNUSED {
+                self.add(Id(position as u32), node);
+                body.for_each_input(node, |input| {
+                    let size = self.held[input.index()].take_if(|_| self.last_use[input.index()] == position);
+                    self.free.extend(size.map(|size| (size, self.slots[input.index()])));
+                });
+            }
+        }
+        self.write_registers();
+        let mut constants = Storage::default();
+        assert!(constants.reserve(self.constants.len()), "out of memory");
+        // SAFETY: there is room.
+        unsafe { constants.start().copy_from(self.constants.as_ptr(), self.constants.len()) };
+        let outcome = self.block.terminator.input().map_or(Slot::default(), |input| self.slots[input.index()]);
+        Program { steps: self.steps, constants, temporaries_size: self.temporaries_size, outcome }
+    }
+
+    fn size(&self, node: &Node) -> usize {
+        node.ty.bits() as usize / 8 * if node.varying { self.target.lanes } else { 1 }
+    }
+
+    fn register(&self, register: Register) -> Slot {
+        Slot::new(Area::Frame, register.offset(self.target.lanes))
+    }
+
+    fn temporary(&mut self, size: usize) -> Slot {
+        if let Some(position) = self.free.iter().rposition(|&(free, _)| free == size) {
+            return self.free.remove(position).1;
+        }
+        let offset = self.temporaries_size.next_multiple_of(size.min(64));
+        self.temporaries_size = offset + size;
+        Slot::new(Area::Temporaries, offset)
+    }
+
+    fn append_constant(constants: &mut Vec<u8>, size: usize, bytes: impl Iterator<Item = u8>) -> Slot {
+        let offset = constants.len().next_multiple_of(size.min(64));
+        constants.resize(offset, 0);
+        constants.extend(bytes.take(size));
+        Slot::new(Area::Constants, offset)
+    }
+
+    fn constant(&mut self, bits: u64, node: &Node) -> Slot {
+        let size = self.size(node);
+        match self.known_constants.entry((bits, size)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let bytes = bits.to_le_bytes().into_iter().take(node.ty.bits() as usize / 8).cycle();
+                *new.insert(Self::append_constant(&mut self.constants, size, bytes))
+            }
+        }
+    }
+
+    /// Finds room for a value that the step at `now` computes: the register that it is bound for, if nothing later
+    /// reads what is there.
+    fn place(&mut self, id: Id, now: usize) -> Slot {
+        let body = &self.block.body;
+        let is_free = |write: &&Write| {
+            let old = || body.nodes.iter().position(|node| node.op == Op::Read(write.register));
+            write.value == id && (self.all_active || !write.masked) && old().is_none_or(|old| self.last_use[old] <= now)
+        };
+        let writes = if self.last_use[id.index()] == AT_THE_END { &body.writes[..] } else { &[] };
+        self.slots[id.index()] = match writes.iter().find(is_free) {
+            Some(write) => self.register(write.register),
+            None => {
+                let size = self.size(body.node(id));
+                self.held[id.index()] = Some(size);
+                self.temporary(size)
+            }
+        };
+        self.slots[id.index()]
+    }
+
+    fn add(&mut self, id: Id, node: &Node) {
+        let (body, lanes) = (&self.block.body, self.target.lanes);
+        let [a, b, c] = node.inputs.map(|input| self.slots[input.index()]);
+        let first_input = body.node(node.inputs[0]);
+        self.slots[id.index()] = match (node.op, first_input.op) {
+            (Op::Constant(bits), _) | (Op::Splat, Op::Constant(bits)) => self.constant(bits, node),
+            (Op::Read(register), _) => self.register(register),
+            (Op::Initial(number), _) => Slot::new(Area::Initial, 4 * usize::from(number)),
+            (Op::WorkItemId(axis), _) => Slot::new(Area::WorkItemIds, 4 * lanes * usize::from(axis)),
+            (Op::LaneId, _) => Self::append_constant(&mut self.constants, 4 * lanes, (0..).flat_map(u32::to_le_bytes)),
+            (Op::Loaded(_), _) => return,
+            (Op::Access(number), _) => return self.add_access(id, number as usize),
+            (Op::WriteIndexed, _) => return self.steps.push(Step::WriteIndexed { number: a, value: b }),
+            (op, _) => {
+                let result = self.place(id, id.index());
+                if op == Op::ReadIndexed {
+                    self.steps.push(Step::ReadIndexed { result, number: a });
+                } else if let Some(primitive) = across_lanes(op, node.ty, lanes, self.target.host) {
+                    self.steps.push(Step::Compute(primitive, [result, a, b, c]));
+                } else {
+                    let [x, y, z] = node.inputs.map(|input| body.node(input).ty);
+                    let primitive = lanewise(op, x, node.ty, node.varying.then_some(self.target.host));
+                    self.add_lanewise(primitive, node.varying, [result, a, b, c], [node.ty, x, y, z]);
+                }
+                result
+            }
+        };
+    }
+
+    fn add_lanewise(&mut self, primitive: Primitive, varying: bool, slots: Slots, types: [Type; 4]) {
+        for part in 0..if varying { self.target.lanes / LANES } else { 1 } {
+            let advanced = |index: usize| slots[index].plus(part * LANES * types[index].bits() as usize / 8);
+            self.steps.push(Step::Compute(primitive, std::array::from_fn(advanced)));
+        }
+    }
+
+    fn add_access(&mut self, id: Id, number: usize) {
+        let body = &self.block.body;
+        let access = body.accesses[number].map(|input| self.slots[input.index()]);
+        let mut results = vec![None; access.parts.into()];
+        for (node, position) in body.nodes[id.index() + 1..].iter().zip(id.0 + 1..) {
+            let Op::Loaded(part) = node.op else { break };
+            results[usize::from(part)] = Some(self.place(Id(position), id.index()));
+        }
+        let site = self.block.sites[number].clone();
+        self.steps.push(Step::Transfer(Box::new(Transfer::new(access, results, site, self.target))));
+    }
+
+    fn add_copy(&mut self, to: Slot, from: Slot, varying: bool) {
+        let primitive = copy(varying.then_some(self.target.host));
+        self.add_lanewise(primitive, varying, [to, from, from, from], [Type::B32; 4]);
+    }
+
+    /// The writes happen as if at once, so a register that feeds another is saved before it changes.
+    fn write_registers(&mut self) {
+        let body = &self.block.body;
+        let mut pending = Vec::new();
+        for write in &body.writes {
+            let (node, mut value) = (body.node(write.value), self.slots[write.value.index()]);
+            if value == self.register(write.register) {
+                continue;
+            }
+            if body.writes.iter().any(|other| node.op == Op::Read(other.register)) {
+                let saved = self.temporary(self.size(node));
+                self.add_copy(saved, value, node.varying);
+                value = saved;
+            }
+            pending.push((write, value));
+        }
+        for (write, value) in pending {
+            let register = self.register(write.register);
+            if write.masked && !self.all_active {
+                let select = lanewise(Op::Select, Type::Bool, Type::B32, Some(self.target.host));
+                self.add_lanewise(
+                    select,
+                    true,
+                    [register, self.slots[body.active.index()], value, register],
+                    [Type::B32; 4],
+                );
+            } else {
+                self.add_copy(register, value, write.register.is_vector());
+            }
+        }
+    }
+}

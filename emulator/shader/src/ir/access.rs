@@ -1,0 +1,133 @@
+//! Memory accesses.
+
+use smallvec::SmallVec;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// At `base + scale * (high:index)`.
+    Global,
+    /// The same, but the apertures lead to local and private memory.
+    Flat,
+    /// At `index` in the work-group's local memory.
+    Local,
+    /// At `index` in the lane's private memory. `base` is the address of the wave's.
+    Private,
+    /// At offset `index` in the buffer whose descriptor starts with `base`.
+    Buffer,
+}
+
+/// The upper half of an index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum High<T> {
+    Zero,
+    Sign,
+    Varying(T),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomic {
+    Swap,
+    /// The operands are the new value, then the expected one.
+    CompareSwap,
+    Add,
+    Sub,
+    ReverseSub,
+    /// Subtracts, stopping at zero.
+    ClampedSub,
+    MinSigned,
+    MinUnsigned,
+    MaxSigned,
+    MaxUnsigned,
+    And,
+    Or,
+    Xor,
+    /// Clears the bits of the first operand and sets those of the second.
+    MaskOr,
+    Increment,
+    Decrement,
+    /// Subtracts the first operand if that leaves no debt, and otherwise adds the second.
+    Wrap,
+    FloatAdd,
+    FloatMin,
+    FloatMax,
+    FloatCompareSwap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// One load for the wave, from `base`, if the mask is not zero.
+    ScalarLoad,
+    Load,
+    Store,
+    Atomic(Atomic),
+}
+
+/// What a buffer access has beyond a base and an offset.
+#[derive(Clone, Copy, Debug)]
+pub struct Buffer<T> {
+    /// The second half of the descriptor.
+    pub format: T,
+    pub scalar_offset: T,
+    pub record: Option<T>,
+}
+
+/// `T` is how the operands are named.
+#[derive(Clone, Debug)]
+pub struct Access<T> {
+    pub action: Action,
+    pub space: Space,
+    /// Bytes in each part: 1, 2 or 4. Short ones are zero-extended.
+    pub part_size: u8,
+    pub parts: u8,
+    /// The lanes that take part.
+    pub mask: T,
+    /// Uniform, 64 bits.
+    pub base: T,
+    /// Varying, 32 bits.
+    pub index: T,
+    pub high: High<T>,
+    pub scale: u64,
+    /// For a flat access, the address of the wave's private memory.
+    pub private_base: Option<T>,
+    pub buffer: Option<Buffer<T>>,
+    /// Varying dwords to store, or an atomic's operands.
+    pub data: SmallVec<[T; 4]>,
+    pub pc: u64,
+}
+
+impl<T: Copy> Access<T> {
+    /// Bytes for each lane.
+    pub fn size(&self) -> usize {
+        usize::from(self.part_size) * usize::from(self.parts)
+    }
+
+    pub fn writes(&self) -> bool {
+        matches!(self.action, Action::Store | Action::Atomic(_))
+    }
+
+    pub fn map<U>(&self, mut rename: impl FnMut(T) -> U) -> Access<U> {
+        Access {
+            action: self.action,
+            space: self.space,
+            part_size: self.part_size,
+            parts: self.parts,
+            mask: rename(self.mask),
+            base: rename(self.base),
+            index: rename(self.index),
+            high: match self.high {
+                High::Zero => High::Zero,
+                High::Sign => High::Sign,
+                High::Varying(high) => High::Varying(rename(high)),
+            },
+            scale: self.scale,
+            private_base: self.private_base.map(&mut rename),
+            buffer: self.buffer.map(|buffer| Buffer {
+                format: rename(buffer.format),
+                scalar_offset: rename(buffer.scalar_offset),
+                record: buffer.record.map(&mut rename),
+            }),
+            data: self.data.iter().map(|&data| rename(data)).collect(),
+            pc: self.pc,
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Branches, barriers, traps and the hardware registers.
+
+use super::{Mode, Wave};
+use crate::FaultKind;
+use crate::decode::{Instruction, Place};
+use crate::ir::register::{EXEC, FLAT_SCRATCH, MODE, VCC};
+use crate::ir::{Label, Terminator, Type, Value};
+use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
+
+/// The trap that `llvm.debugtrap` raises. With no debugger attached, the handler returns.
+const DEBUG_TRAP: u8 = 3;
+
+/// Where control can go from an instruction, as far as its bits tell.
+pub struct Flow {
+    pub falls_through: bool,
+    pub target: Option<u64>,
+}
+
+pub fn flow(instruction: &Instruction) -> Flow {
+    let name = instruction.mnemonic();
+    let stops = matches!(name, "s_branch" | "s_endpgm" | "s_setpc_b64" | "s_code_end")
+        || name == "s_trap" && instruction.immediate() as u8 != DEBUG_TRAP;
+    let branches = name == "s_branch" || name.starts_with("s_cbranch");
+    Flow { falls_through: !stops, target: branches.then(|| relative_target(instruction)) }
+}
+
+fn relative_target(instruction: &Instruction) -> u64 {
+    instruction.next_address().wrapping_add_signed(4 * i64::from(instruction.immediate() as i16))
+}
+
+/// The target of the sequence that compilers emit for a branch too long for `s_branch`.
+pub fn long_branch_target([get, low, high, set]: [&Instruction; 4]) -> Option<u64> {
+    let names = [get, low, high, set].map(Instruction::mnemonic);
+    let Place::Sgpr(pair) = set.place(0) else { return None };
+    let addend = |add: &Instruction, register| match add.place(2) {
+        _ if [add.place(0), add.place(1)] != [Place::Sgpr(register); 2] => None,
+        Place::Literal(bits) => Some(bits as u32),
+        Place::Integer(value) => Some(value as u32),
+        _ => None,
+    };
+    let offset = u64::from(addend(low, pair)?) | u64::from(addend(high, pair + 1)?) << 32;
+    (names == ["s_getpc_b64", "s_add_u32", "s_addc_u32", "s_setpc_b64"] && get.place(0) == set.place(0))
+        .then(|| get.next_address().wrapping_add(offset))
+}
+
+/// `None` if the instruction is not one of these; otherwise how it ends the block, if it does.
+pub fn execute(wave: &Wave, instruction: &Instruction, name: &str) -> Option<Option<Terminator<Label>>> {
+    let label = |address| Label { address, mode: wave.mode.get().0 };
+    let next = label(instruction.next_address());
+    let immediate = u32::from(instruction.immediate());
+    let link = || wave.write(instruction.place(0), wave.constant64(next.address));
+    let branch = |condition: Value| {
+        let taken = label(relative_target(instruction));
+        Terminator::Branch { condition: condition.id, taken, otherwise: next }
+    };
+    let terminator = match name {
+        "endpgm" => Terminator::End,
+        "branch" => Terminator::Jump(label(relative_target(instruction))),
+        "cbranch_scc0" => branch(!wave.scc()),
+        "cbranch_scc1" => branch(wave.scc()),
+        "cbranch_vccz" => branch(wave.mask(Place::Sgpr(VCC)).eq(0)),
+        "cbranch_vccnz" => branch(wave.mask(Place::Sgpr(VCC)).ne(0)),
+        "cbranch_execz" => branch(wave.mask(Place::Sgpr(EXEC)).eq(0)),
+        "cbranch_execnz" => branch(wave.mask(Place::Sgpr(EXEC)).ne(0)),
+        "barrier" => Terminator::Barrier(next),
+        "sleep" => Terminator::Sleep(next),
+        "trap" if immediate as u8 != DEBUG_TRAP => {
+            Terminator::Fault { kind: FaultKind::Trap(immediate as u8), pc: instruction.address }
+        }
+        "code_end" => Terminator::Fault {
+            kind: FaultKind::IllegalInstruction("s_code_end: execution ran off the end of the code".into()),
+            pc: instruction.address,
+        },
+        "setpc_b64" => {
+            let address = wave.uniform(instruction.place(0), Type::B64);
+            Terminator::Indirect { address: address.id, resume: None }
+        }
+        "swappc_b64" | "call_b64" => {
+            let address = match name {
+                "call_b64" => wave.constant64(relative_target(instruction)),
+                _ => wave.uniform(instruction.place(1), Type::B64),
+            };
+            link();
+            Terminator::Indirect { address: address.id, resume: Some(next) }
+        }
+        "setreg_b32" | "setreg_imm32_b32" => {
+            let value = wave.uniform(instruction.place(1), Type::B32);
+            return set_hardware_register(wave, immediate, value, next.address);
+        }
+        _ => {
+            match name {
+                "getpc_b64" => link(),
+                "getreg_b32" => {
+                    let (register, start, width) = hardware_field(immediate);
+                    wave.write(instruction.place(0), hardware_register(wave, register)?.field(start, width, false));
+                }
+                "round_mode" => wave.set_mode(next.mode & !0xf | immediate & 0xf),
+                "denorm_mode" => wave.set_mode(next.mode & !0xf0 | (immediate & 0xf) << 4),
+                // No debugger is ever attached.
+                "trap" | "cbranch_cdbgsys" | "cbranch_cdbguser" => {}
+                "cbranch_cdbgsys_or_user" | "cbranch_cdbgsys_and_user" => {}
+                // These change timing or caches, never values. Strict mode checks the waits.
+                "nop" | "clause" | "inst_prefetch" | "setprio" | "wakeup" | "version" | "waitcnt" => {}
+                "waitcnt_vmcnt" | "waitcnt_lgkmcnt" | "waitcnt_vscnt" | "waitcnt_expcnt" | "waitcnt_depctr" => {}
+                "icache_inv" | "dcache_inv" | "gl1_inv" | "incperflevel" | "decperflevel" => {}
+                "ttracedata" | "ttracedata_imm" => {}
+                _ => return None,
+            }
+            return Some(None);
+        }
+    };
+    Some(Some(terminator))
+}
+
+const HW_MODE: u32 = 1;
+const HW_MEMORY_BASES: u32 = 15;
+const HW_FLAT_SCRATCH_LOW: u32 = 20;
+const HW_FLAT_SCRATCH_HIGH: u32 = 21;
+const HW_SHADER_CYCLES: u32 = 29;
+
+/// The register, first bit and width that `hwreg(...)` encodes.
+fn hardware_field(immediate: u32) -> (u32, u32, u32) {
+    let start = immediate >> 6 & 31;
+    (immediate & 63, start, ((immediate >> 11) + 1).min(32 - start))
+}
+
+fn hardware_register<'a>(wave: &Wave<'a>, register: u32) -> Option<Value<'a>> {
+    Some(match register {
+        HW_MODE => wave.constant(wave.mode.get().0.into()),
+        HW_MEMORY_BASES => wave.constant((GROUP_APERTURE >> 32 | PRIVATE_APERTURE >> 48) as i64),
+        HW_FLAT_SCRATCH_LOW => wave.sgpr(FLAT_SCRATCH),
+        HW_FLAT_SCRATCH_HIGH => wave.sgpr(FLAT_SCRATCH + 1),
+        HW_SHADER_CYCLES => super::memory::shader_clock(wave).low() & 0xf_ffff,
+        _ => return None,
+    })
+}
+
+fn set_hardware_register<'a>(
+    wave: &Wave<'a>,
+    immediate: u32,
+    value: Value<'a>,
+    next: u64,
+) -> Option<Option<Terminator<Label>>> {
+    let (register, start, width) = hardware_field(immediate);
+    let field = ((1 << width) - 1) << start;
+    let new = hardware_register(wave, register)? & !field | (value << i64::from(start)) & field;
+    match (register, new.constant()) {
+        (HW_MODE, Some(mode)) => wave.set_mode(mode as u32),
+        (HW_MODE, None) => {
+            wave.set_sgpr(MODE, new & i64::from(Mode::MODELLED));
+            return Some(Some(Terminator::Indirect { address: wave.constant64(next).id, resume: None }));
+        }
+        (HW_FLAT_SCRATCH_LOW, _) => wave.set_sgpr(FLAT_SCRATCH, new),
+        (HW_FLAT_SCRATCH_HIGH, _) => wave.set_sgpr(FLAT_SCRATCH + 1, new),
+        _ => return None,
+    }
+    Some(None)
+}

@@ -1,0 +1,78 @@
+//! Conversions and packing.
+
+use super::kind::{Class, Kind, Name};
+use super::operands::Operands;
+use crate::ir::{Type, Value};
+
+pub fn execute(operands: &Operands, Name { stem, result, source: kind }: Name) -> Option<()> {
+    let a = || operands.get(0, kind);
+    let value = match stem {
+        "cvt" => match (kind.is_float(), result.is_float()) {
+            (true, true) => a().float_to_float(result.ty()),
+            (true, false) => to_integer(a(), result),
+            (false, true) => a().integer_to_float(result.ty(), kind.is_signed()),
+            (false, false) => return None,
+        },
+        "cvt_flr" => to_integer(a().floor(), result),
+        "cvt_rpi" => {
+            let floor = a().floor();
+            to_integer(a().fsub(floor).fless(0.5).select(floor, floor.fadd(1.0)), result)
+        }
+        "cvt_off" => a().integer_to_float(Type::B32, true).fmul(1.0 / 16.0),
+        "cvt_norm" => normalised(a(), result),
+        "cvt_f32_ubyte0" | "cvt_f32_ubyte1" | "cvt_f32_ubyte2" | "cvt_f32_ubyte3" => {
+            let byte = a().field(8 * u32::from(stem.as_bytes()[13] - b'0'), 8, false);
+            operands.set(byte.integer_to_float(Type::B32, true), Kind::F32);
+            return Some(());
+        }
+        _ => {
+            operands.set_bits(pack(operands, stem, result, kind)?);
+            return Some(());
+        }
+    };
+    operands.set(value, result);
+    Some(())
+}
+
+fn pack<'a>(operands: &Operands<'a, '_>, stem: &str, result: Kind, kind: Kind) -> Option<Value<'a>> {
+    let pair = |convert: &dyn Fn(Value<'a>) -> Value<'a>| {
+        convert(operands.get(0, kind)) & 0xffff | convert(operands.get(1, kind)) << 16
+    };
+    let (least, most) = result.range();
+    Some(match stem {
+        "pack" => operands.bits(0, kind) & 0xffff | operands.bits(1, kind) << 16,
+        "cvt_pkrtz" => pair(&|value| {
+            let nearest = value.float_to_half();
+            nearest - nearest.half_to_float().abs().fgreater(value.abs()).as_number()
+        }),
+        "cvt_pknorm" => pair(&|value| normalised(value, result)),
+        "cvt_pk" if result.bits == 8 => {
+            let byte = to_integer(operands.get(0, kind).round_even(), result);
+            let position = (operands.get(1, Kind::B32) & 3) << 3;
+            operands.get(2, Kind::B32) & !(byte.like(0xff) << position) | byte << position
+        }
+        "cvt_pk" if kind.class == Class::Signed => pair(&|value| value.clamp(least, most)),
+        "cvt_pk" if kind.class == Class::Unsigned => pair(&|value| value.min_unsigned(most)),
+        "sat_pk" => {
+            let [low, high] = [0, 16].map(|start| operands.get(0, Kind::B32).field(start, 16, true).clamp(0, 255));
+            low | high << 8
+        }
+        _ => return None,
+    })
+}
+
+/// Truncates and saturates.
+fn to_integer(value: Value, result: Kind) -> Value {
+    let (least, most) = result.range();
+    match (result.bits, result.is_signed()) {
+        (32, true) => value.float_to_signed(),
+        (32, false) => value.float_to_unsigned(),
+        _ => value.float_to_signed().clamp(least, most),
+    }
+}
+
+/// Spreads [0, 1] or [-1, 1] over an integer's range.
+fn normalised(value: Value, result: Kind) -> Value {
+    let limited = value.is_nan().select(0.0, value.saturate(if result.is_signed() { -1.0 } else { 0.0 }, 1.0));
+    limited.fmul(result.range().1 as f64).round_even().float_to_signed()
+}

@@ -1,0 +1,67 @@
+//! The three instructions that surround Newton's iteration in a correctly rounded division.
+
+use super::kind::Kind;
+use super::operands::Operands;
+use crate::decode::Place;
+use crate::ir::register::VCC;
+use crate::ir::{Type, Value};
+
+/// The power of two by which operands are scaled.
+fn step(value: Value) -> i32 {
+    if value.ty() == Type::B64 { 128 } else { 64 }
+}
+
+/// Scales the numerator or the denominator away from subnormals, and says if the quotient must be scaled back.
+pub fn scale<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Option<()> {
+    let [value, denominator, numerator] = [0, 1, 2].map(|source| operands.get(source, kind));
+    let far = if kind.bits == 64 { 768 } else { 96 };
+    let (up, down) = (value.like(2_f64.powi(step(value))), value.like(0.5_f64.powi(step(value))));
+    let gap = numerator.exponent() - denominator.exponent();
+    let (huge_quotient, tiny_quotient) = (!gap.less_signed(far), gap.less_signed(1 - far));
+    let huge_denominator = denominator.abs().fgreater(2_f64.powi(value.bias() as i32 - 1));
+    let tiny_operand = denominator.is_tiny() | numerator.exponent().less_signed(value.mantissa_bits() + 2);
+    let only = |chosen: Value<'a>, factor| value.eq(chosen).select(factor, 1.0);
+    let factor = huge_quotient.select(
+        only(denominator, up),
+        tiny_quotient.select(
+            huge_denominator.select(only(denominator, down), only(numerator, up)),
+            huge_denominator.select(down, tiny_operand.select(up, 1.0)),
+        ),
+    );
+    let has_zero = numerator.feq(0.0) | denominator.feq(0.0);
+    operands.set(has_zero.select(f64::NAN, value.fmul(factor)), kind);
+    operands.set_mask(operands.instruction.place(1), (huge_quotient | tiny_quotient) & !has_zero);
+    Some(())
+}
+
+/// `a * b + c`, scaled back where VCC says so, and rounded once.
+pub fn scaled_fma<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Value<'a> {
+    let wave = operands.wave;
+    let [a, b, c] = [0, 1, 2].map(|source| operands.bits(source, kind));
+    let (up, down) = (2_f64.powi(step(a)), 0.5_f64.powi(step(a)));
+    let sum = a.fma(b, c);
+
+    // Scaling down may round again. That errs only from halfway, where the first rounding's error breaks the tie.
+    let small = sum.fmul(down);
+    let (lost, error) = (small.fma(-up, sum), a.fma(b, c.fsub(sum)));
+    let halfway = lost.abs().feq(a.like(1).fmul(up / 2.0));
+    let beyond = halfway & !error.feq(0.0) & (lost ^ error).sign().eq(0);
+    let small = beyond.select(small.fadd(lost.sign() | 1), small);
+
+    let scaled = c.abs().fless(2.0).select(small, sum.fmul(up));
+    wave.truth_of(wave.mask(Place::Sgpr(VCC))).select(scaled, sum)
+}
+
+/// Gives the quotient its sign, and replaces it where the iteration cannot work.
+pub fn fix_up<'a>(quotient: Value<'a>, denominator: Value<'a>, numerator: Value<'a>) -> Value<'a> {
+    let gap = numerator.exponent() - denominator.exponent();
+    let infinite = denominator.feq(0.0) | numerator.is_infinite();
+    let zero =
+        numerator.feq(0.0) | denominator.is_infinite() | gap.less_signed(-(quotient.bias() + quotient.mantissa_bits()));
+    let finite = quotient.is_nan().select(f64::INFINITY, quotient.abs());
+    let magnitude = infinite.select(f64::INFINITY, zero.select(0.0, finite));
+    let invalid = numerator.abs().feq(denominator.abs()) & infinite;
+    let result =
+        invalid.select(quotient.like(f64::NEG_INFINITY).quieted(), magnitude | (numerator ^ denominator).sign());
+    numerator.is_nan().select(numerator.quieted(), denominator.is_nan().select(denominator.quieted(), result))
+}

@@ -1,0 +1,306 @@
+//! Loads, stores and atomics.
+
+use smallvec::SmallVec;
+
+use super::Wave;
+use super::kind::{Class, Kind, Name};
+use crate::decode::{Instruction, Place};
+use crate::ir::register::{FLAT_SCRATCH, M0};
+use crate::ir::{Access, Action, Atomic, Buffer, High, Op, Space, Type, Value};
+
+/// How data is laid out in memory and in registers.
+#[derive(Clone, Copy)]
+struct Format {
+    bytes: u8,
+    signed: bool,
+    /// For the `d16` forms, the bit at which the register's affected half starts.
+    half: Option<i64>,
+}
+
+impl Format {
+    fn parse(text: &str) -> Option<Self> {
+        let (element, half) = text.split_once("_d16").map_or((text, None), |(element, rest)| (element, Some(rest)));
+        let bytes = match element {
+            "byte" | "ubyte" | "sbyte" | "b8" | "u8" | "i8" => 1,
+            "short" | "ushort" | "sshort" | "b16" | "u16" | "i16" => 2,
+            "dword" | "b32" => 4,
+            "dwordx2" | "b64" => 8,
+            "dwordx3" | "b96" => 12,
+            "dwordx4" | "b128" => 16,
+            "dwordx8" | "b256" => 32,
+            "dwordx16" | "b512" => 64,
+            _ => return None,
+        };
+        let signed = matches!(element, "sbyte" | "sshort" | "i8" | "i16");
+        Some(Self { bytes, signed, half: half.map(|rest| if rest == "_hi" { 16 } else { 0 }) })
+    }
+
+    fn parts(self) -> u8 {
+        self.bytes.div_ceil(4)
+    }
+}
+
+/// A load of one dword by the active lanes, for the functions below to adjust.
+fn located<'a>(wave: &Wave<'a>, instruction: &Instruction, space: Space, index: Value<'a>) -> Access<Value<'a>> {
+    Access {
+        action: Action::Load,
+        space,
+        part_size: 4,
+        parts: 1,
+        mask: wave.exec,
+        base: wave.constant64(0),
+        index,
+        high: High::Zero,
+        scale: 1,
+        private_base: None,
+        buffer: None,
+        data: SmallVec::new(),
+        pc: instruction.address,
+    }
+}
+
+fn dwords<'a>(wave: &Wave<'a>, place: Place, count: u8) -> SmallVec<[Value<'a>; 4]> {
+    (0..count.into()).map(|index| wave.dword(place, index)).collect()
+}
+
+fn set_dwords<'a>(wave: &Wave<'a>, place: Place, values: impl IntoIterator<Item = Value<'a>>) {
+    values.into_iter().zip(0..).for_each(|(value, index)| wave.set_dword(place, index, value));
+}
+
+fn load<'a>(wave: &Wave<'a>, at: Access<Value<'a>>, format: Format, destination: Place) -> Vec<Value<'a>> {
+    let mut values = wave.graph.access(&Access { part_size: format.bytes.min(4), parts: format.parts(), ..at });
+    if format.signed {
+        values[0] = values[0].field(0, 8 * u32::from(format.bytes), true);
+    }
+    if let Some(start) = format.half {
+        values[0] = wave.dword(destination, 0) & !(0xffff << start) | (values[0] & 0xffff) << start;
+    }
+    values
+}
+
+fn store<'a>(wave: &Wave<'a>, at: Access<Value<'a>>, format: Format, source: Place) {
+    let mut data = dwords(wave, source, format.parts());
+    data[0] = data[0] >> format.half.unwrap_or(0);
+    let (part_size, parts) = (format.bytes.min(4), format.parts());
+    wave.graph.access(&Access { action: Action::Store, part_size, parts, data, ..at });
+}
+
+fn atomic<'a>(
+    wave: &Wave<'a>,
+    at: Access<Value<'a>>,
+    operation: Atomic,
+    parts: u8,
+    data: &[Value<'a>],
+) -> Vec<Value<'a>> {
+    wave.graph.access(&Access { action: Action::Atomic(operation), parts, data: data.into(), ..at })
+}
+
+/// The counter that runs at 100 MHz.
+fn real_time<'a>(wave: &Wave<'a>) -> Value<'a> {
+    wave.graph.unique(Op::Clock, Type::B64, false, &[])
+}
+
+/// The shader's clock, which runs at 2 GHz.
+pub fn shader_clock<'a>(wave: &Wave<'a>) -> Value<'a> {
+    real_time(wave) * 20
+}
+
+pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Option<()> {
+    let destination = instruction.place(0);
+    if let "memtime" | "memrealtime" = name {
+        wave.write(destination, if name == "memtime" { shader_clock(wave) } else { real_time(wave) });
+        return Some(());
+    }
+    let (family, format) = name.split_once("load_")?;
+    let parts = Format::parse(format).filter(|format| format.bytes >= 4)?.parts();
+    let offset = match instruction.place(2) {
+        Place::Integer(offset) => wave.constant64(offset as u64),
+        place => wave.uniform(place, Type::B32).zero_extend(),
+    } + instruction.number("offset").unwrap_or(0);
+    let fetch = |address: Value<'a>, parts, mask| {
+        let at = located(wave, instruction, Space::Global, wave.constant(0));
+        wave.graph.access(&Access { action: Action::ScalarLoad, parts, mask, base: address & !3, ..at })
+    };
+    let base = wave.uniform(instruction.place(1), Type::B64);
+    let values = match family {
+        "" => fetch(base + offset, parts, wave.exec.like(1)),
+        "buffer_" => {
+            let stride = base.field(48, 14, false).max_unsigned(1);
+            let size = stride * wave.dword(instruction.place(1), 2);
+            let part = |part| {
+                let offset = offset + 4 * i64::from(part);
+                let in_range = offset.less_unsigned(size);
+                let mask = in_range.select(wave.exec.like(1), 0);
+                in_range.select(fetch(base.field(0, 48, false) + offset, 1, mask)[0], 0)
+            };
+            (0..parts).map(part).collect()
+        }
+        _ => return None,
+    };
+    set_dwords(wave, destination, values);
+    Some(())
+}
+
+pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Option<()> {
+    if instruction.has("gds") {
+        return None;
+    }
+    let (stem, format) = name.split_once('_').unwrap_or((name, ""));
+    let offset = i64::from(instruction.immediate());
+    let at = |address: Value<'a>| located(wave, instruction, Space::Local, address);
+    let address = |operand| wave.dword(instruction.place(operand), 0);
+    let first = instruction.place(0);
+    // The forms with a 2 reach two places, whose offsets count elements.
+    let pair = |operand, format: Format| {
+        let unit = i64::from(format.bytes) * if stem.ends_with("st64") { 64 } else { 1 };
+        [offset & 0xff, offset >> 8].map(|offset| at(address(operand) + offset * unit))
+    };
+    let by_lane = || at((wave.lane_id() << 2) + ((wave.sgpr(M0) & 0xffff) + offset));
+    match (stem, format) {
+        ("nop", _) => {}
+        ("read", "addtid_b32") => set_dwords(wave, first, load(wave, by_lane(), Format::parse("b32")?, first)),
+        ("write", "addtid_b32") => store(wave, by_lane(), Format::parse("b32")?, first),
+        ("read", _) => set_dwords(wave, first, load(wave, at(address(1) + offset), Format::parse(format)?, first)),
+        ("write", _) => store(wave, at(address(0) + offset), Format::parse(format)?, instruction.place(1)),
+        ("read2" | "read2st64", _) => {
+            let format = Format::parse(format)?;
+            set_dwords(wave, first, pair(1, format).map(|at| load(wave, at, format, first)).concat());
+        }
+        ("write2" | "write2st64", _) => {
+            let format = Format::parse(format)?;
+            pair(0, format)
+                .into_iter()
+                .zip(1..)
+                .for_each(|(at, data)| store(wave, at, format, instruction.place(data)));
+        }
+        ("wrxchg2" | "wrxchg2st64", _) => {
+            let format = Format::parse(format.strip_prefix("rtn_")?)?;
+            let swap = |(at, data)| {
+                atomic(wave, at, Atomic::Swap, format.parts(), &dwords(wave, instruction.place(data), format.parts()))
+            };
+            set_dwords(wave, first, pair(1, format).into_iter().zip(2..).flat_map(swap).collect::<Vec<_>>());
+        }
+        ("append" | "consume", "") => {
+            // The first active lane counts for all of them.
+            let counter =
+                Access { mask: wave.exec & (wave.exec.like(0) - wave.exec), ..at((wave.sgpr(M0) & 0xffff) + offset) };
+            let operation = if stem == "append" { Atomic::Add } else { Atomic::Sub };
+            let old = atomic(wave, counter, operation, 1, &[wave.exec.count_ones().low()])[0];
+            wave.write(first, old.read_lane(wave.exec.trailing_zeros().low()));
+        }
+        _ => {
+            let kind = Name::parse(name).source;
+            let (operation, returns) = (atomic_named(stem, kind)?, format.starts_with("rtn"));
+            let (parts, operand) = ((kind.bits / 32) as u8, usize::from(returns));
+            let mut sources: Vec<_> = instruction.operands.get(operand + 1..)?.iter().map(|data| data.place).collect();
+            if stem == "cmpst" {
+                sources.reverse();
+            }
+            let data: Vec<_> = sources.into_iter().flat_map(|place| dwords(wave, place, parts)).collect();
+            let old = atomic(wave, at(address(operand) + offset), operation, parts, &data);
+            set_dwords(wave, if returns { first } else { Place::Null }, old);
+        }
+    }
+    Some(())
+}
+
+fn atomic_named(stem: &str, kind: Kind) -> Option<Atomic> {
+    Some(match (stem, kind.class) {
+        _ if !matches!(kind.bits, 32 | 64) => return None,
+        ("add", Class::Float) => Atomic::FloatAdd,
+        ("min", Class::Float) | ("fmin", _) => Atomic::FloatMin,
+        ("max", Class::Float) | ("fmax", _) => Atomic::FloatMax,
+        ("cmpst" | "cmpswap", Class::Float) | ("fcmpswap", _) => Atomic::FloatCompareSwap,
+        ("min", Class::Signed) | ("smin", _) => Atomic::MinSigned,
+        ("max", Class::Signed) | ("smax", _) => Atomic::MaxSigned,
+        ("min" | "umin", _) => Atomic::MinUnsigned,
+        ("max" | "umax", _) => Atomic::MaxUnsigned,
+        ("cmpst" | "cmpswap", _) => Atomic::CompareSwap,
+        ("swap" | "wrxchg", _) => Atomic::Swap,
+        ("add", _) => Atomic::Add,
+        ("sub", _) => Atomic::Sub,
+        ("rsub", _) => Atomic::ReverseSub,
+        ("csub", _) => Atomic::ClampedSub,
+        ("and", _) => Atomic::And,
+        ("or", _) => Atomic::Or,
+        ("xor", _) => Atomic::Xor,
+        ("mskor", _) => Atomic::MaskOr,
+        ("inc", _) => Atomic::Increment,
+        ("dec", _) => Atomic::Decrement,
+        ("wrap", _) => Atomic::Wrap,
+        _ => return None,
+    })
+}
+
+/// The flat, global, scratch and buffer instructions.
+pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) -> Option<()> {
+    // The host's caches are coherent.
+    if let "gl0_inv" | "gl1_inv" = name {
+        return Some(());
+    }
+    let (verb, rest) = name.split_once('_').filter(|_| !instruction.has("lds") && !instruction.has("tfe"))?;
+    let (rest, by_lane) = rest.strip_suffix("_addtid").map_or((rest, false), |rest| (rest, true));
+    let returns = verb == "load" || verb == "atomic" && instruction.has("glc");
+    let (first, data_is_first) = (instruction.place(0), unit == "buffer" || by_lane);
+    let address = usize::from(returns || data_is_first);
+    let data = if data_is_first { first } else { instruction.place(address + 1) };
+    let scalar_address = instruction.place(address + usize::from(!by_lane) + usize::from(verb != "load" && !by_lane));
+    let offset = instruction.number("offset").unwrap_or(0);
+    let at = match unit {
+        "buffer" => in_buffer(wave, instruction, offset),
+        "scratch" => {
+            let index = wave.dword(instruction.place(address), 0) + (wave.uniform(scalar_address, Type::B32) + offset);
+            Access { base: private_base(wave), ..located(wave, instruction, Space::Private, index) }
+        }
+        _ => {
+            let lanes = instruction.place(address);
+            let linear = if unit == "flat" || scalar_address == Place::Null {
+                wave.graph.linear(wave.dword(lanes, 0), wave.dword(lanes, 1))
+            } else {
+                let index = if by_lane { wave.lane_id() << 2 } else { wave.dword(lanes, 0) };
+                wave.graph.linear(index, index.like(0)).plus(wave.uniform(scalar_address, Type::B64))
+            };
+            let space = if unit == "flat" { Space::Flat } else { Space::Global };
+            Access {
+                base: linear.base + offset,
+                high: linear.high,
+                scale: linear.scale,
+                private_base: (unit == "flat").then(|| private_base(wave)),
+                ..located(wave, instruction, space, linear.index)
+            }
+        }
+    };
+    match verb {
+        "load" => {
+            // Atomic loads are marked so. The wait before a sequentially consistent one orders earlier stores.
+            if instruction.has("glc") && unit != "scratch" && unit != "buffer" {
+                wave.graph.unique(Op::Fence, Type::B32, false, &[]);
+            }
+            set_dwords(wave, first, load(wave, at, Format::parse(rest)?, first));
+        }
+        "store" => store(wave, at, Format::parse(rest)?, data),
+        "atomic" => {
+            let Name { stem, source, .. } = Name::parse(rest);
+            let (stem, kind) = stem.strip_suffix("_x2").map_or((stem, source), |stem| (stem, Kind::B64));
+            let (operation, parts) = (atomic_named(stem, kind)?, (kind.bits / 32) as u8);
+            let data = dwords(wave, data, if stem.ends_with("cmpswap") { 2 * parts } else { parts });
+            set_dwords(wave, if returns { first } else { Place::Null }, atomic(wave, at, operation, parts, &data));
+        }
+        _ => return None,
+    }
+    Some(())
+}
+
+fn private_base<'a>(wave: &Wave<'a>) -> Value<'a> {
+    wave.read(Place::Sgpr(FLAT_SCRATCH), Type::B64)
+}
+
+fn in_buffer<'a>(wave: &Wave<'a>, instruction: &Instruction, offset: i64) -> Access<Value<'a>> {
+    let (lanes, descriptor) = (instruction.place(1), instruction.place(2));
+    let record = instruction.has("idxen").then(|| wave.dword(lanes, 0));
+    let index = if instruction.has("offen") { wave.dword(lanes, record.is_some().into()) } else { wave.constant(0) };
+    let base = wave.uniform(descriptor, Type::B64);
+    let format = wave.dword(descriptor, 2).pack(wave.dword(descriptor, 3));
+    let buffer = Some(Buffer { format, scalar_offset: wave.uniform(instruction.place(3), Type::B32), record });
+    Access { base, buffer, ..located(wave, instruction, Space::Buffer, index + offset) }
+}

@@ -1,0 +1,185 @@
+//! A vector ALU instruction's sources and result, with every modifier that the encodings allow.
+
+use super::Wave;
+use super::kind::{Class, Kind};
+use super::lanes::{self, Shuffle};
+use crate::decode::{Instruction, Place};
+use crate::ir::{Type, Value};
+use crate::{FaultKind, Generation};
+
+#[derive(Clone, Copy)]
+pub struct Operands<'a, 'w> {
+    pub wave: &'w Wave<'a>,
+    pub instruction: &'w Instruction,
+    /// The position of the first source.
+    first: usize,
+    /// For a packed instruction, which half of the result is being computed.
+    half: Option<usize>,
+    shuffle: Option<Shuffle<'a>>,
+    is_sdwa: bool,
+}
+
+impl<'a, 'w> Operands<'a, 'w> {
+    pub fn new(wave: &'w Wave<'a>, instruction: &'w Instruction, first: usize) -> Self {
+        let shuffle = instruction.mnemonic().ends_with("_dpp").then(|| lanes::data_parallel(wave, instruction));
+        Self { wave, instruction, first, half: None, shuffle, is_sdwa: instruction.mnemonic().ends_with("_sdwa") }
+    }
+
+    pub fn for_half(self, half: usize) -> Self {
+        Self { half: Some(half), ..self }
+    }
+
+    pub fn place(&self, source: usize) -> Place {
+        self.instruction.place(self.first + source)
+    }
+
+    pub fn flag(&self, key: &str, source: usize) -> Option<bool> {
+        self.instruction.element(key, source).map(|flag| flag != 0)
+    }
+
+    pub fn clamps(&self) -> bool {
+        self.instruction.has("clamp")
+    }
+
+    /// A source's whole register or constant.
+    fn fetch(&self, source: usize, kind: Kind) -> Value<'a> {
+        let wave = self.wave;
+        match (self.place(source), self.shuffle) {
+            (Place::Vgpr(number), Some(shuffle)) if source == 0 && kind.bits < 64 => shuffle.apply(wave, number),
+            (_, Some(_)) if source == 0 => wave.graph.constant(kind.ty(), 0).like(wave.fail(FaultKind::Unmodelled)),
+            (Place::Float(value), _) if kind == Kind::F16 => wave.constant(0).like(value).float_to_half(),
+            (Place::Literal(bits), _) if kind.bits == 64 && bits >> 32 == 0 => match kind.class {
+                Class::Float => wave.constant64(bits << 32),
+                _ => wave.constant(bits as i64).extend(kind.is_signed()),
+            },
+            (place, _) => wave.read(place, kind.ty()),
+        }
+    }
+
+    /// A source's bits, moved down from the part that was selected, with its sign modifiers applied. Whatever lies
+    /// above `kind.bits` is unspecified.
+    pub fn bits(&self, source: usize, kind: Kind) -> Value<'a> {
+        let operand = self.instruction.operand(self.first + source);
+        let mut value = self.fetch(source, kind);
+        let (upper, negate) = match self.half {
+            None => (kind.bits == 16 && self.flag("op_sel", source) == Some(true), None),
+            Some(0) => (self.flag("op_sel", source) == Some(true), self.flag("neg_lo", source)),
+            Some(_) => (self.flag("op_sel_hi", source) != Some(false), self.flag("neg_hi", source)),
+        };
+        if upper {
+            value = value >> 16;
+        }
+        if self.is_sdwa && source < 2 && kind.bits < 64 {
+            let (start, width) = selection(self.instruction.modifier(["src0_sel", "src1_sel"][source]));
+            value = value.field(start, width, operand.sign_extend);
+        }
+        let sign = 1 << (kind.bits.min(64) - 1);
+        if operand.absolute {
+            value = value & !sign;
+        }
+        if operand.negate || negate == Some(true) { value ^ sign } else { value }
+    }
+
+    /// A source as a number of `kind.ty()`.
+    pub fn get(&self, source: usize, kind: Kind) -> Value<'a> {
+        self.widen(self.bits(source, kind), kind)
+    }
+
+    /// The result register's old value, for instructions that accumulate.
+    pub fn accumulator(&self, kind: Kind) -> Value<'a> {
+        let old = self.wave.read(self.instruction.place(0), kind.ty());
+        self.widen(old >> (16 * self.half.unwrap_or(0) as i64), kind)
+    }
+
+    pub fn widen(&self, bits: Value<'a>, kind: Kind) -> Value<'a> {
+        let flush = self.wave.mode.get().flushes_inputs(kind.bits);
+        match (kind.class, kind.bits) {
+            (Class::Float, 16) => if flush { flush_half(bits) } else { bits }.half_to_float(),
+            (Class::Float, _) if flush => bits.flush(),
+            (_, 32..) => bits,
+            _ => bits.field(0, kind.bits, kind.is_signed()),
+        }
+    }
+
+    /// Turns a number into the bits of a result: scales, clamps, rounds and flushes floats.
+    pub fn narrow(&self, mut value: Value<'a>, kind: Kind) -> Value<'a> {
+        if !kind.is_float() {
+            return value;
+        }
+        let mode = self.wave.mode.get();
+        if !mode.rounds_to_nearest(kind.bits) {
+            self.wave.fail(|text| FaultKind::Unmodelled(format!("{text}, in a directed rounding mode")));
+        }
+        let flush = mode.flushes_outputs(kind.bits);
+        // The hardware ignores the output modifier in other modes.
+        if flush && !mode.is_ieee() {
+            let divided = self.instruction.number("div").map(|divisor| 1.0 / divisor as f64);
+            if let Some(factor) = divided.or(self.instruction.number("mul").map(|factor| factor as f64)) {
+                value = value.fma(factor, 0.0);
+            }
+        }
+        if self.clamps() {
+            let clamped = value.saturate(0.0, 1.0);
+            value = if mode.clamps_nan_to_zero() { clamped } else { value.is_nan().select(value, clamped) };
+        }
+        match (kind.bits, flush) {
+            (16, true) => flush_half(value.float_to_half()),
+            (16, false) => value.float_to_half(),
+            (_, true) => value.flush(),
+            (_, false) => value,
+        }
+    }
+
+    pub fn set(&self, value: Value<'a>, kind: Kind) {
+        let bits = self.narrow(value, kind);
+        let upper = self.instruction.modifier("op_sel").is_some_and(|flags| flags.ends_with("1]"));
+        match kind.bits {
+            16 if self.is_sdwa => self.set_bits(bits & 0xffff),
+            16 if upper || self.wave.target.processor.generation >= Generation::Gfx10 => self.set_half(bits, upper),
+            16 => self.set_bits(bits & 0xffff),
+            _ => self.set_bits(bits),
+        }
+    }
+
+    /// Writes one half of the result register and keeps the other.
+    pub fn set_half(&self, bits: Value<'a>, upper: bool) {
+        let old = self.wave.dword(self.instruction.place(0), 0);
+        self.set_bits(if upper { old & 0xffff | bits << 16 } else { old & !0xffff | bits & 0xffff });
+    }
+
+    pub fn set_bits(&self, mut bits: Value<'a>) {
+        let destination = self.instruction.place(0);
+        let old = || self.wave.read(destination, bits.ty());
+        if self.is_sdwa && bits.ty() == Type::B32 {
+            let (start, width) = selection(self.instruction.modifier("dst_sel"));
+            let unused = self.instruction.modifier("dst_unused");
+            let placed = bits.field(0, width, unused == Some("UNUSED_SEXT")) << i64::from(start);
+            let keep = !(((1 << width) - 1) << start);
+            bits = if unused == Some("UNUSED_PRESERVE") && width < 32 { old() & keep | placed } else { placed };
+        } else if let Some(shuffle) = self.shuffle.filter(|shuffle| shuffle.enabled.constant().is_none_or(|k| k == 0)) {
+            bits = shuffle.enabled.select(bits, old());
+        }
+        self.wave.write(destination, bits);
+    }
+
+    /// Writes a mask of the lanes where a truth holds.
+    pub fn set_mask(&self, place: Place, truth: Value<'a>) {
+        let truth = self.shuffle.map_or(truth, |shuffle| truth & shuffle.enabled);
+        self.wave.write(place, self.wave.mask_of(truth));
+    }
+}
+
+/// The first bit and the width of an SDWA selector.
+fn selection(selector: Option<&str>) -> (u32, u32) {
+    match selector.and_then(|selector| selector.split_once('_')) {
+        Some((unit, position)) => {
+            let width = if unit == "BYTE" { 8 } else { 16 };
+            (position.parse().unwrap_or(0) * width % 32, width)
+        }
+        None => (0, 32),
+    }
+}
+
+fn flush_half(bits: Value) -> Value {
+    (bits & 0x7c00).eq(0).select(bits & 0x8000, bits)
+}

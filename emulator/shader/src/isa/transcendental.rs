@@ -1,0 +1,141 @@
+//! The approximate instructions. Like the hardware's, these stay within the documented error but are not correctly
+//! rounded, so code that needs more than the documents promise fails here too.
+
+use super::kind::Kind;
+use crate::ir::{Type, Value};
+
+/// `(2^x - 1) / x` on [-½, ½].
+const EXP2: [f64; 6] = [std::f64::consts::LN_2, 0.24022648, 0.055503324, 0.009618437, 0.0013398875, 0.00015353359];
+/// `log2(1 + x) / x` on [√½ - 1, √2 - 1], less the nearest `f32` to log2(e).
+const LOG2: [f64; 11] = [
+    1.925963e-8,
+    -0.7213475,
+    0.48089802,
+    -0.36067358,
+    0.28857112,
+    -0.24048647,
+    0.20513189,
+    -0.17866826,
+    0.17129071,
+    -0.17009144,
+    0.099768326,
+];
+/// `sin(2πx) / x` in x², for x up to ¼.
+const SINE: [f64; 5] = [std::f64::consts::TAU, -41.341682, 81.602486, -76.5814, 39.761616];
+
+const F32_EPSILON: f64 = f32::EPSILON as f64;
+
+pub fn compute<'a>(stem: &str, x: Value<'a>, kind: Kind) -> Option<Value<'a>> {
+    let one = x.like(1.0);
+    if kind.bits == 64 {
+        return Some(match stem {
+            "rcp" => roughly(one.fdiv(x), x),
+            "rsq" => roughly(one.fdiv(x.sqrt()), x),
+            "sqrt" => roughly(x.sqrt(), x),
+            _ => return None,
+        });
+    }
+    // In single precision these flush subnormals whatever the mode.
+    let flush = |value: Value<'a>| if kind.bits == 32 { value.flush() } else { value };
+    // The error of the sine is absolute: tiny results carry no more digits than others.
+    let coarsen = |y: Value<'a>| if kind.bits == 32 { y.abs().fadd(0.5).fsub(0.5) | y.sign() } else { y };
+    let turn = || x.fsub(x.round_even());
+    Some(match stem {
+        "rcp" | "rcp_iflag" => flush(reciprocal(flush(x))),
+        "sqrt" => square_root(flush(x)),
+        "rsq" => reciprocal_square_root(flush(x)),
+        "exp" => exp2(x),
+        "log" => log2(x),
+        "sin" => coarsen(sine(turn().abs().folded_to_quarter_turn() ^ x.feq(0.0).select(x, turn()).sign())),
+        "cos" => coarsen(sine(x.like(0.25).fsub(turn().abs()))),
+        _ => return None,
+    })
+}
+
+impl Value<'_> {
+    /// Maps [0, ½] onto [0, ¼], keeping the sine.
+    fn folded_to_quarter_turn(self) -> Self {
+        self.fgreater(0.25).select(self.like(0.5).fsub(self), self)
+    }
+}
+
+fn has_full_mantissa(x: Value) -> Value {
+    let fraction = (1 << x.mantissa_bits()) - 1;
+    (x & fraction).eq(fraction)
+}
+
+/// Keeps 25 bits of a double. Newton's iteration cannot recover the reciprocal of a full mantissa, so that is spared.
+fn roughly<'a>(exact: Value<'a>, x: Value<'a>) -> Value<'a> {
+    has_full_mantissa(x).select(exact, exact & (-1 << 28))
+}
+
+/// Results that were rounded away from zero by much are truncated instead. A full mantissa is spared, as above.
+fn reciprocal(x: Value) -> Value {
+    let nearest = x.like(1.0).fdiv(x);
+    let excess = x.fma(nearest, -1.0);
+    (excess.fgreater(0.375 * F32_EPSILON) & nearest.is_finite() & !has_full_mantissa(x)).select(nearest - 1, nearest)
+}
+
+fn square_root(x: Value) -> Value {
+    let nearest = x.sqrt();
+    nearest.fma(nearest, x.negate()).fgreater(x.fmul(0.625 * F32_EPSILON)).select(nearest - 1, nearest)
+}
+
+fn reciprocal_square_root(x: Value) -> Value {
+    let estimate = x.like(1.0).fdiv(x.sqrt());
+    let root = x.fmul(estimate);
+    let root_error = x.fma(estimate, root.negate());
+    let residue = root_error.negate().fma(estimate, root.negate().fma(estimate, 1.0));
+    let refined = estimate.fmul(0.5).fma(residue.fsub(F32_EPSILON / 4.0), estimate);
+    refined.is_nan().select(estimate, refined)
+}
+
+fn exp2(x: Value) -> Value {
+    let limited = x.fgreater(129.0).select(129.0, x);
+    // Adding this leaves the nearest integer in the low bits.
+    let shifted = limited.fadd(1.5 / F32_EPSILON);
+    let fraction = limited.fsub(shifted.fsub(1.5 / F32_EPSILON));
+    let half_scale = (shifted + 126) << 23;
+    let power = fraction.polynomial(&EXP2).fma(fraction, 1.0);
+    // The scale is applied in two steps at the top of the range, where it is not a float itself.
+    let result = x.fgreater(0.0).select(power.fadd(power).fmul(half_scale), power.fmul(half_scale + (1 << 23)));
+    x.fless(-126.0).select(0.0, result)
+}
+
+fn log2(x: Value) -> Value {
+    let exponent = (x - x.like(std::f64::consts::FRAC_1_SQRT_2)).shr_signed(23);
+    let excess = (x - (exponent << 23)).fsub(1.0);
+    let of_mantissa = excess.fma(std::f64::consts::LOG2_E, excess.fmul(excess.polynomial(&LOG2)));
+    let ordinary = exponent.integer_to_float(Type::B32, true).fadd(of_mantissa);
+    let special = x.fless(0.0).select(x.like(f64::NEG_INFINITY).quieted(), x.fadd(x));
+    x.is_tiny().select(f64::NEG_INFINITY, (x.fgreater(0.0) & x.is_finite()).select(ordinary, special))
+}
+
+/// The sine of up to a quarter turn either way.
+fn sine(turns: Value) -> Value {
+    let value = turns.fmul(turns).polynomial(&SINE).fmul(turns);
+    let at_peak = value.abs().fgreater(1.0) | turns.abs().feq(0.25);
+    at_peak.select(value.sign() | value.like(1.0), value)
+}
+
+/// The first 1,201 bits of 2/π.
+#[rustfmt::skip]
+const TWO_OVER_PI: [u64; 19] = [
+    0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561, 0xb7246e3a424dd2e0,
+    0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484, 0xe99c7026b45f7e41, 0x3991d639835339f4,
+    0x9c845f8bbdf9283b, 0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d,
+    0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b0000,
+];
+
+/// A 53-bit segment of 2/π, counted from the first bit that matters for reducing `x`.
+pub fn two_over_pi<'a>(x: Value<'a>, segment: Value<'a>) -> Value<'a> {
+    let exponent = x.exponent().low();
+    let start = (segment & 31) * 53 + (exponent - 1077).max_signed(0);
+    let word = |skip: usize| {
+        let words = TWO_OVER_PI[skip..].iter().zip(0_i64..);
+        words.fold(x.like(0), |found, (&word, index)| (start >> 6).eq(index).select(word as i64, found))
+    };
+    let bits = (word(0) << start | (word(1) >> 1) >> !start) >> 11;
+    let [low, high] = [bits.low(), bits.high()].map(|half| half.integer_to_float(Type::B64, false));
+    high.fma(2_f64.powi(32), low).ldexp(exponent.less_signed(1968).select(-53, 128 - 53) - start)
+}

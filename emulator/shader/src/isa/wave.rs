@@ -1,0 +1,294 @@
+//! A wave's registers, as seen while a block is being lowered.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use super::Target;
+use crate::FaultKind;
+use crate::decode::{Instruction, Operand, Place};
+use crate::ir::register::{EXEC, MODE, SCALAR_COUNT, SCC, VCC};
+use crate::ir::{Graph, Op, Register, RegisterSet, Type, Value, Write};
+
+/// The MODE register's float controls.
+#[derive(Clone, Copy)]
+pub struct Mode(pub u32);
+
+impl Mode {
+    /// The bits that affect results.
+    pub const MODELLED: u32 = 0x3ff;
+
+    fn pair(self, first: u32, bits: u32) -> u32 {
+        self.0 >> (first + if bits == 32 { 0 } else { 2 }) & 3
+    }
+
+    pub fn rounds_to_nearest(self, bits: u32) -> bool {
+        self.pair(0, bits) == 0
+    }
+
+    pub fn flushes_inputs(self, bits: u32) -> bool {
+        self.pair(4, bits) & 1 == 0
+    }
+
+    pub fn flushes_outputs(self, bits: u32) -> bool {
+        self.pair(4, bits) & 2 == 0
+    }
+
+    pub fn clamps_nan_to_zero(self) -> bool {
+        self.0 & 0x100 != 0
+    }
+
+    pub fn is_ieee(self) -> bool {
+        self.0 & 0x200 != 0
+    }
+}
+
+/// What the block has written to a vector register.
+#[derive(Clone, Copy, Default)]
+struct Written<'a> {
+    /// To every lane.
+    whole: Option<Value<'a>>,
+    /// After that, to the active lanes.
+    active: Option<Value<'a>>,
+}
+
+/// Makes a fault from an instruction's text.
+type Failure = fn(String) -> FaultKind;
+
+pub struct Wave<'a> {
+    pub graph: &'a Graph,
+    pub target: Target,
+    pub mode: Cell<Mode>,
+    /// EXEC as the block began, as a mask and as a varying truth.
+    pub exec: Value<'a>,
+    pub active: Value<'a>,
+    scalars: [Cell<Option<Value<'a>>>; SCALAR_COUNT],
+    vectors: RefCell<BTreeMap<u16, Written<'a>>>,
+    /// Vector registers whose inactive lanes the block reads.
+    pub read_whole: Cell<RegisterSet>,
+    failure: RefCell<Option<Failure>>,
+}
+
+impl<'a> Wave<'a> {
+    /// `scalar` gives the starting value of a scalar register.
+    pub fn new(graph: &'a Graph, target: Target, mode: Mode, scalar: impl Fn(u8) -> Op) -> Self {
+        let half = |number| graph.shared(scalar(number), Type::B32, false, &[]);
+        let exec = if target.lanes == 64 { half(EXEC).pack(half(EXEC + 1)) } else { half(EXEC) };
+        Self {
+            graph,
+            target,
+            mode: Cell::new(mode),
+            exec,
+            active: graph.shared(Op::FromMask, Type::Bool, true, &[exec]),
+            scalars: std::array::from_fn(|_| Cell::new(None)),
+            vectors: RefCell::default(),
+            read_whole: Cell::default(),
+            failure: RefCell::default(),
+        }
+    }
+
+    pub fn constant(&self, bits: i64) -> Value<'a> {
+        self.graph.constant(Type::B32, bits as u64)
+    }
+
+    pub fn constant64(&self, bits: u64) -> Value<'a> {
+        self.graph.constant(Type::B64, bits)
+    }
+
+    pub fn truth(&self, truth: bool) -> Value<'a> {
+        self.graph.constant(Type::Bool, if truth { u64::MAX } else { 0 })
+    }
+
+    pub fn lane_id(&self) -> Value<'a> {
+        self.graph.shared(Op::LaneId, Type::B32, true, &[])
+    }
+
+    /// Marks the current instruction as one that faults, and returns a stand-in for whatever was wanted.
+    pub fn fail(&self, kind: Failure) -> Value<'a> {
+        self.failure.borrow_mut().get_or_insert(kind);
+        self.constant(0)
+    }
+
+    pub fn take_failure(&self, instruction: &Instruction) -> Option<FaultKind> {
+        self.failure.take().map(|kind| kind(instruction.text.to_string()))
+    }
+
+    pub fn sgpr(&self, number: u8) -> Value<'a> {
+        match self.scalars.get(usize::from(number)).map(Cell::get) {
+            Some(Some(value)) => value,
+            Some(None) => self.graph.shared(Op::Read(Register::Scalar(number)), Type::B32, false, &[]),
+            None => self.fail(FaultKind::IllegalInstruction),
+        }
+    }
+
+    pub fn set_sgpr(&self, number: u8, value: Value<'a>) {
+        match self.scalars.get(usize::from(number)) {
+            Some(register) if !value.is_varying() => register.set(Some(value)),
+            _ => drop(self.fail(FaultKind::IllegalInstruction)),
+        }
+    }
+
+    pub fn scc(&self) -> Value<'a> {
+        self.sgpr(SCC).ne(0)
+    }
+
+    pub fn set_scc(&self, truth: Value<'a>) {
+        self.set_sgpr(SCC, truth.as_number());
+    }
+
+    pub fn set_mode(&self, mode: u32) {
+        self.mode.set(Mode(mode & Mode::MODELLED));
+        self.set_sgpr(MODE, self.constant((mode & Mode::MODELLED).into()));
+    }
+
+    fn written(&self, number: u16) -> Written<'a> {
+        if number >= self.target.vector_registers {
+            self.fail(|text| FaultKind::IllegalInstruction(format!("`{text}` names a register beyond the wave's")));
+            return Written { whole: Some(self.constant(0)), active: None };
+        }
+        self.vectors.borrow().get(&number).copied().unwrap_or_default()
+    }
+
+    fn original(&self, number: u16) -> Value<'a> {
+        self.graph.shared(Op::Read(Register::Vector(number)), Type::B32, true, &[])
+    }
+
+    /// A value that is right in the active lanes.
+    pub fn vgpr(&self, number: u16) -> Value<'a> {
+        let written = self.written(number);
+        written.active.or(written.whole).unwrap_or_else(|| self.original(number))
+    }
+
+    /// A value that is right in every lane.
+    pub fn whole_vgpr(&self, number: u16) -> Value<'a> {
+        let written = self.written(number);
+        let beneath = written.whole.unwrap_or_else(|| {
+            self.read_whole.set(self.read_whole.get() | [Register::Vector(number)].into_iter().collect());
+            self.original(number)
+        });
+        written.active.map_or(beneath, |value| self.active.select(value, beneath))
+    }
+
+    pub fn set_vgpr(&self, number: u16, value: Value<'a>) {
+        let written = Written { active: Some(value), ..self.written(number) };
+        self.vectors.borrow_mut().insert(number, written);
+    }
+
+    pub fn set_whole_vgpr(&self, number: u16, value: Value<'a>) {
+        self.written(number);
+        self.vectors.borrow_mut().insert(number, Written { whole: Some(value), active: None });
+    }
+
+    /// One dword of an integer operand.
+    pub fn dword(&self, place: Place, index: u16) -> Value<'a> {
+        match place {
+            Place::Sgpr(first) => self.sgpr(first.saturating_add(index as u8)),
+            Place::Vgpr(first) => self.vgpr(first + index),
+            Place::Integer(value) => self.constant(value >> (32 * index.min(1))),
+            Place::Literal(bits) => self.constant((bits >> (32 * index.min(1))) as i64),
+            Place::Float(value) => self.constant(0).like(value),
+            Place::Aperture(address) => self.constant((address >> (32 * index.min(1))) as i64),
+            Place::VccIsZero | Place::ExecIsZero if index > 0 => self.constant(0),
+            Place::VccIsZero => self.mask(Place::Sgpr(VCC)).eq(0).as_number(),
+            Place::ExecIsZero => self.mask(Place::Sgpr(EXEC)).eq(0).as_number(),
+            Place::Null => self.constant(0),
+            Place::Other => self.fail(FaultKind::Unmodelled),
+        }
+    }
+
+    pub fn read(&self, place: Place, ty: Type) -> Value<'a> {
+        match (place, ty) {
+            (Place::Float(value), Type::B64) => self.constant64(value.to_bits()),
+            (Place::Sgpr(SCC), Type::B64) => self.sgpr(SCC).zero_extend(),
+            (_, Type::B64) => self.dword(place, 0).pack(self.dword(place, 1)),
+            _ => self.dword(place, 0),
+        }
+    }
+
+    /// Reads an operand that only a scalar may fill.
+    pub fn uniform(&self, place: Place, ty: Type) -> Value<'a> {
+        if matches!(place, Place::Vgpr(_)) {
+            self.fail(FaultKind::IllegalInstruction);
+            return self.graph.constant(ty, 0);
+        }
+        self.read(place, ty)
+    }
+
+    pub fn set_dword(&self, place: Place, index: u16, value: Value<'a>) {
+        match place {
+            Place::Sgpr(first) if first != SCC => self.set_sgpr(first.saturating_add(index as u8), value),
+            Place::Vgpr(first) => self.set_vgpr(first + index, value),
+            Place::Null => {}
+            _ => drop(self.fail(FaultKind::IllegalInstruction)),
+        }
+    }
+
+    pub fn write(&self, place: Place, value: Value<'a>) {
+        self.set_dword(place, 0, value.low());
+        if value.ty() == Type::B64 {
+            self.set_dword(place, 1, value.high());
+        }
+    }
+
+    /// An operand with one bit for each lane.
+    pub fn mask(&self, place: Place) -> Value<'a> {
+        self.uniform(place, Type::mask(self.target.lanes))
+    }
+
+    /// Each active lane's bit of a mask. Where the block computed the mask from truths, these are used directly.
+    pub fn truth_of(&self, mask: Value<'a>) -> Value<'a> {
+        self.recover_truth(mask, 4).unwrap_or_else(|| self.graph.shared(Op::FromMask, Type::Bool, true, &[mask]))
+    }
+
+    fn recover_truth(&self, mask: Value<'a>, depth: u32) -> Option<Value<'a>> {
+        let [a, b, c] = mask.inputs();
+        let inner = |mask| self.recover_truth(mask, depth - 1);
+        match mask.op() {
+            _ if mask.id == self.exec.id => Some(self.truth(true)),
+            Op::Constant(bits) if bits == 0 || bits == mask.ty().ones() => Some(self.truth(bits != 0)),
+            Op::ToMask => Some(a),
+            _ if depth == 0 => None,
+            Op::Select => Some(a.select(inner(b)?, inner(c)?)),
+            op @ (Op::And | Op::Or | Op::Xor) => Some(self.graph.lanewise(op, Type::Bool, [inner(a)?, inner(b)?])),
+            _ => None,
+        }
+    }
+
+    /// The mask of the active lanes where a truth holds.
+    pub fn mask_of(&self, truth: Value<'a>) -> Value<'a> {
+        if truth.is_varying() {
+            self.graph.shared(Op::ToMask, self.exec.ty(), false, &[truth]) & self.exec
+        } else {
+            truth.select(self.exec, 0)
+        }
+    }
+
+    /// EXEC as it is now, if the block has changed it.
+    pub fn changed_exec(&self) -> Option<Value<'a>> {
+        let halves = &self.scalars[usize::from(EXEC)..][..self.target.lanes / 32];
+        let current = halves.iter().any(|half| half.get().is_some()).then(|| self.mask(Place::Sgpr(EXEC)));
+        current.filter(|current| current.id != self.exec.id)
+    }
+
+    pub fn writes(&self) -> Vec<Write> {
+        let scalars = self.scalars.iter().enumerate().filter_map(|(number, value)| {
+            Some(Write { register: Register::Scalar(number as u8), value: value.get()?.id, masked: false })
+        });
+        let vectors = self.vectors.borrow().clone().into_iter().map(|(number, written)| {
+            let masked = written.whole.is_none();
+            let value = if masked { self.vgpr(number) } else { self.whole_vgpr(number) };
+            Write { register: Register::Vector(number), value: value.splat().id, masked }
+        });
+        scalars.chain(vectors).collect()
+    }
+}
+
+impl Instruction {
+    pub fn operand(&self, index: usize) -> Operand {
+        let missing = Operand { place: Place::Other, count: 1, negate: false, absolute: false, sign_extend: false };
+        self.operands.get(index).copied().unwrap_or(missing)
+    }
+
+    pub fn place(&self, index: usize) -> Place {
+        self.operand(index).place
+    }
+}

@@ -1,0 +1,101 @@
+//! The state that the running wave's code, interpreted or compiled, works with.
+
+use crate::FaultKind;
+use crate::access::{Footprint, Translator, Window};
+use crate::host::Storage;
+use crate::interpret::{Area, Areas};
+use crate::ir::register::SCALAR_COUNT;
+
+/// Why a wave left the code that it was running, and the block where it goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Exit(pub u32);
+
+impl Exit {
+    const BLOCK_SHIFT: u32 = 3;
+    pub const NEXT: Self = Self(0);
+    pub const BARRIER: Self = Self(1);
+    pub const SLEEP: Self = Self(2);
+    /// To the context's `jump_address`.
+    pub const INDIRECT: Self = Self(3);
+    pub const END: Self = Self(4);
+    /// The context's `fault` says why.
+    pub const FAULT: Self = Self(5);
+
+    pub fn to(self, block: u32) -> Self {
+        Self(self.0 | block << Self::BLOCK_SHIFT)
+    }
+
+    pub fn reason(self) -> Self {
+        Self(self.0 & ((1 << Self::BLOCK_SHIFT) - 1))
+    }
+
+    pub fn block(self) -> u32 {
+        self.0 >> Self::BLOCK_SHIFT
+    }
+}
+
+pub struct WaveFault {
+    pub kind: FaultKind,
+    pub pc: u64,
+    pub lane: usize,
+}
+
+#[repr(C)]
+pub struct Context {
+    pub areas: Areas,
+    /// Roughly the nanoseconds left before the scheduler wants the thread back.
+    pub fuel: i64,
+    pub jump_address: u64,
+    pub local: Window,
+    pub private: Window,
+    pub initial: [u32; SCALAR_COUNT],
+    pub translator: Translator,
+    pub footprint: Footprint,
+    pub fault: Option<WaveFault>,
+    temporaries: Storage,
+    temporaries_size: usize,
+}
+
+// SAFETY: its pointers are only followed during a call of `Launch::work`, which sets them.
+unsafe impl Send for Context {}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self {
+            areas: Areas::EMPTY,
+            fuel: 0,
+            jump_address: 0,
+            local: Window::EMPTY,
+            private: Window::EMPTY,
+            initial: [0; SCALAR_COUNT],
+            translator: Translator::default(),
+            footprint: Footprint::default(),
+            fault: None,
+            temporaries: Storage::default(),
+            temporaries_size: 0,
+        }
+    }
+}
+
+impl Context {
+    #[inline(always)]
+    pub fn reserve_temporaries(&mut self, size: usize) {
+        if size > self.temporaries_size {
+            self.grow_temporaries(size.next_power_of_two());
+        }
+    }
+
+    #[cold]
+    fn grow_temporaries(&mut self, size: usize) {
+        self.temporaries_size = 0;
+        assert!(self.temporaries.reserve(size), "out of memory");
+        self.temporaries_size = size;
+        self.areas.set(Area::Temporaries, self.temporaries.start());
+    }
+
+    #[cold]
+    pub fn fail(&mut self, kind: FaultKind, pc: u64, lane: usize) {
+        self.fault = Some(WaveFault { kind, pc, lane });
+    }
+}

@@ -1,0 +1,250 @@
+//! One work-group: its memory, and its waves' turns.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::context::{Context, Exit, WaveFault};
+use super::wave::Runner;
+use crate::access::{PRIVATE_MEMORY, Window};
+use crate::code::{Kernel, Place};
+use crate::host::Storage;
+use crate::interpret::Area;
+use crate::ir::Register;
+use crate::ir::register::{EXEC, MODE};
+use crate::{AddressSpace, Dispatch, Fault, FaultKind, Location};
+
+const MAX_GROUP_SIZE: u64 = 1024;
+/// What the hardware's scratch size field can express.
+const MAX_PRIVATE_BYTES_PER_WAVE: usize = 8191 << 10;
+const LOCAL_GRANULE: usize = 512;
+const PRIVATE_GRANULE: usize = 1024;
+/// As a float this is a NaN, and as half of an address it is unmapped.
+const JUNK: u32 = 0xffc5_a5a5;
+
+/// What all the work-groups of a launch share.
+pub struct Grid {
+    pub kernel: Arc<Kernel>,
+    pub memory: Arc<AddressSpace>,
+    /// Work-groups on each axis.
+    counts: [u32; 3],
+    size: [u32; 3],
+    group_size: [u32; 3],
+    pub waves_per_group: usize,
+    user_data: SmallVec<[u32; 16]>,
+    frame_size: usize,
+    local_size: usize,
+    /// For each wave.
+    private_size: usize,
+}
+
+impl Grid {
+    pub fn new(kernel: Arc<Kernel>, memory: Arc<AddressSpace>, dispatch: &Dispatch) -> Result<Self, FaultKind> {
+        let (target, size, group_size) = (kernel.target, dispatch.grid_size, dispatch.workgroup_size.map(u32::from));
+        let items: u64 = group_size.iter().map(|&length| u64::from(length)).product();
+        let private_size =
+            if kernel.descriptor.has_private_memory { dispatch.private_segment_size as usize } else { 0 };
+        let private_size = (private_size.next_multiple_of(4) * target.lanes).next_multiple_of(PRIVATE_GRANULE);
+        let invalid = |reason| Err(FaultKind::InvalidDispatch(reason));
+        if !(1..=MAX_GROUP_SIZE).contains(&items) {
+            return invalid(format!("a work-group of {group_size:?} is empty or has over {MAX_GROUP_SIZE} work-items"));
+        }
+        if dispatch.group_segment_size > target.processor.group_segment_size {
+            return invalid(format!("{} bytes of local memory is more than there is", dispatch.group_segment_size));
+        }
+        if private_size > MAX_PRIVATE_BYTES_PER_WAVE {
+            return invalid(format!(
+                "{} bytes of private memory is more than a lane can have",
+                dispatch.private_segment_size
+            ));
+        }
+        Ok(Self {
+            counts: [0, 1, 2].map(|axis| size[axis].div_ceil(group_size[axis])),
+            size,
+            group_size,
+            waves_per_group: (items as usize).div_ceil(target.lanes),
+            user_data: kernel.descriptor.user_data(dispatch),
+            frame_size: Register::Vector(target.vector_registers).offset(target.lanes),
+            local_size: (dispatch.group_segment_size as usize).next_multiple_of(LOCAL_GRANULE),
+            private_size,
+            kernel,
+            memory,
+        })
+    }
+
+    /// A grid too large to count would never finish anyway.
+    pub fn group_count(&self) -> u64 {
+        self.counts.iter().fold(1, |count: u64, &length| count.saturating_mul(length.into()))
+    }
+
+    /// Prepares a context for this grid's work-groups.
+    pub fn enter(&self, context: &mut Context) {
+        context.translator.reset(Some(self.memory.clone()));
+        context.initial.fill(if self.kernel.target.strict { JUNK } else { 0 });
+        context.initial[..self.user_data.len()].copy_from_slice(&self.user_data);
+        context.initial[usize::from(MODE)] = self.kernel.descriptor.mode;
+        context.initial[usize::from(crate::ir::register::SCC)] &= 1;
+        let initial = context.initial.as_mut_ptr().cast();
+        context.areas.set(Area::Initial, initial);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Wave {
+    /// Its position in the work-group.
+    number: u16,
+    /// Which frame and private memory it holds.
+    seat: u16,
+    place: Place,
+}
+
+#[derive(Default)]
+pub struct Group {
+    id: [u32; 3],
+    /// Its extent and wave size, and the work-item ids that follow from them, wave by wave and axis by axis.
+    shape: ([u32; 3], usize),
+    work_item_ids: Vec<u32>,
+    items: usize,
+    wave_count: u16,
+    started: u16,
+    ready: VecDeque<Wave>,
+    at_barrier: VecDeque<Wave>,
+    /// A wave takes the seat of one that has ended, which is still in the host's cache.
+    free_seats: Vec<u16>,
+    seats_used: u16,
+    frames: Storage,
+    local: Storage,
+    private: Storage,
+}
+
+impl Group {
+    /// Makes room for the grid's work-groups.
+    pub fn reserve(&mut self, grid: &Grid) -> Result<(), FaultKind> {
+        let reserved = self.frames.reserve(grid.frame_size * grid.waves_per_group)
+            && self.local.reserve(grid.local_size)
+            && self.private.reserve(grid.private_size * grid.waves_per_group);
+        reserved.then_some(()).ok_or(FaultKind::InvalidDispatch("the host has no memory for a work-group".into()))
+    }
+
+    /// Becomes the work-group with this number. `follows` says that it was just the one before.
+    pub fn start(&mut self, grid: &Grid, number: u64, follows: bool) {
+        if follows && self.id[0] + 1 < grid.counts[0] {
+            self.id[0] += 1;
+        } else {
+            let [x, y, _] = grid.counts.map(u64::from);
+            self.id = [number % x, number / x % y, number / x / y].map(|id| id as u32);
+        }
+        let extent =
+            [0, 1, 2].map(|axis| grid.group_size[axis].min(grid.size[axis] - self.id[axis] * grid.group_size[axis]));
+        if self.shape != (extent, grid.kernel.target.lanes) {
+            self.lay_out(extent, grid.kernel.target.lanes);
+        }
+        (self.started, self.seats_used) = (0, 0);
+        self.free_seats.clear();
+        self.ready.clear();
+        self.at_barrier.clear();
+        if grid.kernel.target.strict {
+            // SAFETY: `reserve` made room.
+            unsafe { fill_with_junk(self.local.start(), grid.local_size) };
+        }
+    }
+
+    #[cold]
+    fn lay_out(&mut self, extent @ [x, y, z]: [u32; 3], lanes: usize) {
+        self.shape = (extent, lanes);
+        self.items = (x * y * z) as usize;
+        self.wave_count = self.items.div_ceil(lanes) as u16;
+        self.work_item_ids.resize(3 * lanes * usize::from(self.wave_count), 0);
+        for item in 0..lanes * usize::from(self.wave_count) {
+            for (axis, id) in work_item_id(extent, item).into_iter().enumerate() {
+                self.work_item_ids[(item / lanes * 3 + axis) * lanes + item % lanes] = id;
+            }
+        }
+    }
+
+    /// Gives the waves turns until the context's fuel is spent. True if they have all ended.
+    ///
+    /// # Safety
+    /// The group must have been reserved and started for the grid, and the context must have entered it.
+    pub unsafe fn run(&mut self, grid: &Grid, runner: &mut Runner, context: &mut Context) -> Result<bool, Fault> {
+        context.local = Window { start: 0, size: grid.local_size as u64, host: self.local.start() };
+        for (register, id) in grid.kernel.descriptor.group_id_registers.into_iter().zip(self.id) {
+            register.into_iter().for_each(|register| context.initial[usize::from(register)] = id);
+        }
+        let (frames, private) = (self.frames.start(), self.private.start());
+        loop {
+            if self.started == self.wave_count && self.ready.is_empty() {
+                if self.at_barrier.is_empty() {
+                    return Ok(true);
+                }
+                std::mem::swap(&mut self.ready, &mut self.at_barrier);
+            }
+            if context.fuel < 0 {
+                return Ok(false);
+            }
+            let resumed = if self.started == self.wave_count { self.ready.pop_front() } else { None };
+            let mut wave = resumed.unwrap_or_else(|| self.start_wave(grid, context));
+            let private_offset = usize::from(wave.seat) * grid.private_size;
+            let host = private.wrapping_add(private_offset);
+            context.private =
+                Window { start: PRIVATE_MEMORY + private_offset as u64, size: grid.private_size as u64, host };
+            context.areas.set(Area::Frame, frames.wrapping_add(usize::from(wave.seat) * grid.frame_size));
+            // SAFETY: the context now describes this wave.
+            match unsafe { runner.run(&grid.kernel, &grid.memory, &mut wave.place, context) } {
+                Exit::END => self.free_seats.push(wave.seat),
+                Exit::BARRIER => self.at_barrier.push_back(wave),
+                Exit::SLEEP => self.ready.push_back(wave),
+                _ => return Err(self.describe_fault(wave, context)),
+            }
+        }
+    }
+
+    /// The wave's first block, which runs at once, takes its registers from the context.
+    #[inline(always)]
+    fn start_wave(&mut self, grid: &Grid, context: &mut Context) -> Wave {
+        let (descriptor, lanes, number) = (&grid.kernel.descriptor, self.shape.1, self.started);
+        self.started += 1;
+        let seat = self.free_seats.pop().unwrap_or_else(|| {
+            self.seats_used += 1;
+            self.seats_used - 1
+        });
+        let exec = u64::MAX >> (64 - lanes.min(self.items - usize::from(number) * lanes));
+        context.initial[usize::from(EXEC)..][..2].copy_from_slice(&[exec as u32, (exec >> 32) as u32]);
+        if let Some(register) = descriptor.group_info_register {
+            context.initial[usize::from(register)] = u32::from(number == 0) << 31 | u32::from(self.wave_count);
+        }
+        if let Some(register) = descriptor.private_offset_register {
+            context.initial[usize::from(register)] = u32::from(seat) * grid.private_size as u32;
+        }
+        let ids = self.work_item_ids.as_mut_ptr().wrapping_add(3 * lanes * usize::from(number));
+        context.areas.set(Area::WorkItemIds, ids.cast());
+        if grid.kernel.target.strict {
+            // SAFETY: `reserve` made room for a seat for every wave.
+            unsafe {
+                fill_with_junk(self.frames.start().add(usize::from(seat) * grid.frame_size), grid.frame_size);
+                fill_with_junk(self.private.start().add(usize::from(seat) * grid.private_size), grid.private_size);
+            }
+        }
+        Wave { number, seat, place: Kernel::START }
+    }
+
+    #[cold]
+    fn describe_fault(&self, wave: Wave, context: &mut Context) -> Fault {
+        let WaveFault { kind, pc, lane } = context.fault.take().expect("a wave that faults says why");
+        let work_item = work_item_id(self.shape.0, usize::from(wave.number) * self.shape.1 + lane);
+        Fault { kind, location: Some(Location { pc, workgroup: self.id, work_item }) }
+    }
+}
+
+fn work_item_id([x, y, _]: [u32; 3], item: usize) -> [u32; 3] {
+    let item = item as u32;
+    [item % x, item / x % y, item / x / y]
+}
+
+/// # Safety
+/// `start` must be aligned and valid for `size` bytes.
+unsafe fn fill_with_junk(start: *mut u8, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts_mut(start.cast::<u32>(), size / 4) }.fill(JUNK);
+}

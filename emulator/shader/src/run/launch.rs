@@ -1,0 +1,256 @@
+//! Running a dispatch on any number of threads.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::context::Context;
+use super::group::{Grid, Group};
+use super::wave::Runner;
+use crate::access::Footprint;
+use crate::code::CodeCache;
+use crate::host::{DefaultFloatMode, Vectors, real_time};
+use crate::{AddressSpace, Dispatch, Fault, Processor, Touched};
+
+/// A wave's turn. The clock is read this often.
+const QUANTUM: i64 = 20_000;
+/// As many waves as the largest GPU holds may be unfinished at once, so they can wait for one another as they do there.
+const RESIDENT_WAVES: usize = 5120;
+
+/// One GPU's execution units, with their memory and their instruction cache.
+pub struct ShaderCore {
+    processor: &'static Processor,
+    memory: Arc<AddressSpace>,
+    code: CodeCache,
+    host: Vectors,
+}
+
+impl ShaderCore {
+    pub fn new(processor: &'static Processor) -> Self {
+        Self { processor, memory: Arc::default(), code: CodeCache::default(), host: Vectors::detect() }
+    }
+
+    pub fn processor(&self) -> &'static Processor {
+        self.processor
+    }
+
+    pub fn memory(&self) -> &AddressSpace {
+        &self.memory
+    }
+
+    /// Invalidates the instruction cache: code that was written since it last ran takes effect. Cheap.
+    pub fn invalidate_code(&self) {
+        self.memory.invalidate_code();
+    }
+
+    /// Reads the kernel descriptor and checks the dispatch. The first time, it also decodes the kernel.
+    pub fn prepare(&self, dispatch: &Dispatch) -> Result<Launch, Fault> {
+        let _mode = DefaultFloatMode::enter();
+        let kernel = self.code.kernel(dispatch, &self.memory, self.processor, self.host)?;
+        let grid = Grid::new(kernel, self.memory.clone(), dispatch)?;
+        let state = State { unclaimed: 0..grid.group_count(), ..State::default() };
+        Ok(Launch { grid, state: Mutex::new(state) })
+    }
+}
+
+/// How long one call of [`Launch::work`] may keep its thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Budget {
+    /// Tens of microseconds, and no compiling: for a thread that has other duties.
+    Brief,
+    /// A few milliseconds, or the time to compile the kernel: for a worker thread.
+    Slice,
+}
+
+impl Budget {
+    /// In ticks of 10 ns.
+    fn ticks(self) -> u64 {
+        match self {
+            Budget::Brief => 3_000,
+            Budget::Slice => 200_000,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// The budget is spent and work is left. This thread or another must call again.
+    Paused,
+    /// Nothing is left for this thread. Others hold the rest, and will see `Paused` or `Complete`.
+    Drained,
+    /// The launch is over and no thread is running it. Exactly one call returns this.
+    Complete(Result<(), Fault>),
+}
+
+/// A thread's reusable registers, local and private memory. It may serve any launch of any GPU.
+#[derive(Default)]
+pub struct Worker {
+    context: Box<Context>,
+    runner: Runner,
+    group: Box<Group>,
+}
+
+/// A dispatch in progress. Threads share it, and it hands out the work-groups. Dropping it abandons the rest.
+pub struct Launch {
+    grid: Grid,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    unclaimed: Range<u64>,
+    /// Work-groups that were claimed and handed back unstarted, as ends by start.
+    returned: BTreeMap<u64, u64>,
+    /// Work-groups that were running when a budget ended.
+    parked: VecDeque<Box<Group>>,
+    /// Whether one of them took a whole budget. It may be waiting for a work-group that has not started.
+    stalled: bool,
+    threads: usize,
+    most_threads: usize,
+    fault: Option<Fault>,
+    complete: bool,
+    footprint: Footprint,
+}
+
+enum Claim {
+    Resume(Box<Group>),
+    Start(Range<u64>),
+}
+
+impl State {
+    fn available(&self) -> u64 {
+        let returned: u64 = self.returned.iter().map(|(start, end)| end - start).sum();
+        let count = self.unclaimed.end - self.unclaimed.start + returned + self.parked.len() as u64;
+        if self.fault.is_some() { 0 } else { count }
+    }
+
+    /// Hands out a parked work-group, or up to `wanted` new ones, the earliest first.
+    fn claim(&mut self, wanted: u64, waves_per_group: usize) -> Option<Claim> {
+        if self.fault.is_some() {
+            return None;
+        }
+        let has_room = self.parked.len() * waves_per_group < RESIDENT_WAVES;
+        if self.parked.is_empty() || std::mem::take(&mut self.stalled) {
+            if let Some((start, end)) = self.returned.pop_first() {
+                let split = end.min(start + wanted);
+                self.returned.extend((split < end).then_some((split, end)));
+                return Some(Claim::Start(start..split));
+            }
+            if has_room && !self.unclaimed.is_empty() {
+                let Range { start, end } = self.unclaimed;
+                self.unclaimed.start += wanted.min((end - start) / (4 * self.most_threads as u64)).max(1);
+                return Some(Claim::Start(start..self.unclaimed.start));
+            }
+        }
+        self.parked.pop_front().map(Claim::Resume)
+    }
+}
+
+/// One call of [`Launch::work`].
+struct Shift<'a> {
+    launch: &'a Launch,
+    worker: &'a mut Worker,
+    budget: Budget,
+    /// Set at the end of the first quantum, so that a tiny launch never reads the clock.
+    deadline: Option<u64>,
+    groups_finished: u64,
+}
+
+impl Launch {
+    /// Runs work-groups. One that is unfinished when the budget ends is put aside for any thread to resume.
+    pub fn work(&self, worker: &mut Worker, budget: Budget) -> Progress {
+        let claim = {
+            let mut state = self.state.lock();
+            state.threads += 1;
+            state.most_threads = state.most_threads.max(state.threads);
+            state.claim(1, self.grid.waves_per_group)
+        };
+        let outcome = claim.map_or(Ok(()), |claim| {
+            let _mode = DefaultFloatMode::enter();
+            self.grid.enter(&mut worker.context);
+            worker.context.fuel = QUANTUM;
+            worker.runner.reset();
+            let outcome = Shift { launch: self, worker, budget, deadline: None, groups_finished: 0 }.run(claim);
+            worker.runner.reset();
+            worker.context.translator.reset(None);
+            outcome
+        });
+        let mut state = self.state.lock();
+        state.threads -= 1;
+        state.footprint.absorb(&mut worker.context.footprint);
+        if let Err(fault) = outcome {
+            state.fault.get_or_insert(fault);
+        }
+        if state.available() > 0 {
+            Progress::Paused
+        } else if state.threads > 0 || std::mem::replace(&mut state.complete, true) {
+            Progress::Drained
+        } else {
+            Progress::Complete(state.fault.clone().map_or(Ok(()), Err))
+        }
+    }
+
+    /// How many more threads could find something to do now.
+    pub fn available_work(&self) -> u64 {
+        self.state.lock().available()
+    }
+
+    /// The bytes that a strict launch has read, then those that it has written, in order and coalesced.
+    pub fn touched(&self) -> Vec<Touched> {
+        self.state.lock().footprint.touched()
+    }
+}
+
+impl Shift<'_> {
+    fn run(&mut self, mut claim: Claim) -> Result<(), Fault> {
+        let Launch { grid, state } = self.launch;
+        loop {
+            let mut unstarted = 0..0;
+            let mut finished = true;
+            match claim {
+                Claim::Resume(group) => {
+                    self.worker.group = group;
+                    finished = self.finish_group()?;
+                }
+                Claim::Start(numbers) => {
+                    self.worker.group.reserve(grid)?;
+                    unstarted = numbers.clone();
+                    while finished && let Some(number) = unstarted.next() {
+                        self.worker.group.start(grid, number, number != numbers.start);
+                        finished = self.finish_group()?;
+                    }
+                }
+            }
+            let mut state = state.lock();
+            if !finished {
+                state.parked.push_back(std::mem::take(&mut self.worker.group));
+                state.stalled |= self.groups_finished == 0 && self.budget == Budget::Slice;
+                state.returned.extend((!unstarted.is_empty()).then_some((unstarted.start, unstarted.end)));
+                return Ok(());
+            }
+            // Claims grow, so that short work-groups share the cost of the lock.
+            match state.claim(self.groups_finished, grid.waves_per_group) {
+                Some(next) => claim = next,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    /// False if the budget ended first.
+    #[inline(always)]
+    fn finish_group(&mut self) -> Result<bool, Fault> {
+        let Worker { context, runner, group } = &mut *self.worker;
+        // SAFETY: the group was reserved and started for this grid, and the context has entered it.
+        while !unsafe { group.run(&self.launch.grid, runner, context) }? {
+            let now = real_time();
+            if now >= *self.deadline.get_or_insert(now + self.budget.ticks()) {
+                return Ok(false);
+            }
+            context.fuel = QUANTUM;
+        }
+        self.groups_finished += 1;
+        Ok(true)
+    }
+}

@@ -1,0 +1,89 @@
+//! Runs one wave from block to block.
+
+use std::sync::Arc;
+
+use super::context::{Context, Exit};
+use crate::AddressSpace;
+use crate::code::{Block, Kernel, Place, Routine};
+use crate::interpret::{Area, Program, Slot};
+use crate::ir::register::{EXEC, MODE};
+use crate::ir::{Label, Register};
+use crate::isa::{Mode, Target};
+
+const JUMP_CACHE_SIZE: usize = 256;
+
+/// A thread's share of a kernel's code, for the length of one call of `Launch::work`.
+#[derive(Default)]
+pub struct Runner {
+    routines: Vec<Arc<Routine>>,
+    /// Recent computed jumps.
+    jumps: Vec<Option<(Label, Place)>>,
+}
+
+fn scalar(number: u8) -> Slot {
+    Slot::new(Area::Frame, Register::Scalar(number).offset(0))
+}
+
+impl Runner {
+    pub fn reset(&mut self) {
+        self.routines.clear();
+        self.jumps.clear();
+    }
+
+    /// Runs the wave until it ends, faults, meets a barrier, sleeps or has no fuel, which counts as sleeping.
+    ///
+    /// # Safety
+    /// The context must be set up for a wave of this kernel, which is at `place`.
+    #[inline(always)]
+    pub unsafe fn run(
+        &mut self,
+        kernel: &Kernel,
+        memory: &AddressSpace,
+        place: &mut Place,
+        context: &mut Context,
+    ) -> Exit {
+        loop {
+            let Some(routine) = self.routines.get(place.routine as usize) else {
+                kernel.update_routines(&mut self.routines);
+                continue;
+            };
+            // SAFETY: the caller's promise.
+            let exit = unsafe { interpret(&routine.blocks[place.block as usize], &kernel.target, context) };
+            place.block = exit.block();
+            match exit.reason() {
+                Exit::NEXT => {}
+                Exit::INDIRECT => {
+                    // SAFETY: the frame has the scalar registers.
+                    let mode = unsafe { context.areas.read::<u32>(scalar(MODE)) } & Mode::MODELLED;
+                    let label = Label { address: context.jump_address & !3, mode };
+                    let Some(target) = self.follow(label, kernel, memory, context) else { return Exit::FAULT };
+                    *place = target;
+                }
+                reason => return reason,
+            }
+            if context.fuel < 0 {
+                return Exit::SLEEP;
+            }
+        }
+    }
+
+    fn follow(&mut self, label: Label, kernel: &Kernel, memory: &AddressSpace, context: &mut Context) -> Option<Place> {
+        self.jumps.resize(JUMP_CACHE_SIZE, None);
+        let cached = &mut self.jumps[(label.address >> 2 ^ label.address >> 10) as usize % JUMP_CACHE_SIZE];
+        if cached.is_none_or(|(known, _)| known != label) {
+            let place = kernel.resolve(label, memory).map_err(|kind| context.fail(kind, label.address, 0)).ok()?;
+            *cached = Some((label, place));
+        }
+        cached.map(|(_, place)| place)
+    }
+}
+
+unsafe fn interpret(block: &Block, target: &Target, context: &mut Context) -> Exit {
+    context.fuel -= block.body.nodes.len() as i64;
+    // SAFETY: the context is a wave's, and the program is the block's.
+    unsafe {
+        let all_active = (!context.areas.read::<u64>(scalar(EXEC))).trailing_zeros() as usize >= target.lanes;
+        let program = block.programs[usize::from(all_active)].get_or_init(|| Program::new(block, *target, all_active));
+        program.run(block, target, context)
+    }
+}

@@ -1,0 +1,4 @@
+//! Tests on code that Clang compiles or assembles.
+
+mod bench;
+mod kernels;
