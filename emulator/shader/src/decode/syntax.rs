@@ -132,6 +132,8 @@ impl Operand {
         let negate = unwrap("neg(", ")") || minus.is_some();
         let absolute = unwrap("|", "|");
         let sign_extend = unwrap("sext(", ")");
+        // This marks a literal that could have been an inline constant.
+        unwrap("lit(", ")");
         let (place, count) = parse_place(text).unwrap_or((Place::Other, 1));
         Self { place, count, negate, absolute, sign_extend }
     }
