@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ochre_conformance::stage::{Peers, Stage};
+use ochre_conformance::workloads::{Benchmark, transfers};
 
-use crate::Options;
+use crate::{GROUPS, Options, bare_hsa};
 
 const SYSTEM_POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 
@@ -21,8 +22,10 @@ pub enum Contender {
     OchreRocr,
     /// AMD's OpenCL under the same ROCr
     Amd,
-    /// No OpenCL driver: a bare HSA client under the same ROCr, or memcpy
-    Floor,
+    /// A bare HSA client under the same ROCr
+    BareHsa,
+    /// The host's memcpy
+    Memcpy,
 }
 
 impl Contender {
@@ -33,8 +36,19 @@ impl Contender {
             Self::Pocl7 => "PoCL 7.1",
             Self::OchreRocr => "Ochre, ROCr",
             Self::Amd => "AMD, ROCr",
-            Self::Floor => "Floor",
+            Self::BareHsa => "Bare HSA",
+            Self::Memcpy => "memcpy",
         }
+    }
+
+    /// This contender's way of doing the benchmark, if it has one.
+    pub fn benchmark(self, name: &str) -> Option<&'static Benchmark> {
+        let lists: &[&[Benchmark]] = match self {
+            Self::BareHsa => &[bare_hsa::FLOORS],
+            Self::Memcpy => &[transfers::MEMCPY],
+            _ => &GROUPS.map(|group| group.benchmarks),
+        };
+        lists.iter().copied().flatten().find(|benchmark| benchmark.name == name)
     }
 
     /// The command that starts `program` on this contender, or what is lacking.
@@ -56,13 +70,13 @@ impl Contender {
             Self::Pocl if Path::new(SYSTEM_POCL).exists() => on_pocl(SYSTEM_POCL.into()),
             Self::Pocl => return Err("is not installed"),
             Self::Pocl7 => on_pocl(peers()?.pocl_vendors()),
-            Self::OchreRocr => under_rocr(&peers()?),
+            Self::OchreRocr | Self::BareHsa => under_rocr(&peers()?),
             Self::Amd => {
                 let mut command = under_rocr(&peers()?);
                 command.env("OCL_ICD_VENDORS", peers()?.amd_vendors());
                 command
             }
-            Self::Floor => Command::new(program),
+            Self::Memcpy => Command::new(program),
         })
     }
 }

@@ -1,20 +1,18 @@
 //! Measures Ochre beside other OpenCL drivers. docs/benchmarks.md gives the method.
 
+mod bare_hsa;
+mod chart;
 mod contender;
-mod host;
-mod kernels;
 mod report;
-mod session;
-mod transfers;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
+use ochre_conformance::workloads::{Benchmark, Session, host, kernels, transfers};
 
 use contender::Contender;
 use report::{Ratio, Row};
-use session::{Benchmark, Session};
 
 /// Measures Ochre beside other OpenCL drivers, checking every result
 #[derive(Parser)]
@@ -42,12 +40,12 @@ struct Options {
     /// Count the CPU time of all threads and not wall time, which is steadier on a busy machine
     #[arg(long)]
     cpu_time: bool,
+    /// Also draw the ratios to PoCL, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// Run one benchmark in this process, on the loader's first platform, and print its seconds (for a profiler)
     #[arg(long, value_name = "NAME")]
     measure: Option<String>,
-    /// With --measure, run the benchmark's floor
-    #[arg(long, requires = "measure")]
-    floor: bool,
 }
 
 struct Group {
@@ -61,28 +59,31 @@ const AGAINST_AMD: Ratio = ("Against AMD", Row::against_amd);
 
 const GROUPS: [Group; 3] = [
     Group { name: "kernels", benchmarks: kernels::KERNELS, ratios: &[AGAINST_POCL, AGAINST_AMD] },
-    Group { name: "host", benchmarks: host::HOST_COSTS, ratios: &[AGAINST_POCL, AGAINST_AMD] },
+    Group {
+        name: "host",
+        benchmarks: host::HOST_COSTS,
+        ratios: &[AGAINST_POCL, AGAINST_AMD, ("Above the floor", Row::above_floor)],
+    },
     Group {
         name: "transfers",
         benchmarks: transfers::TRANSFERS,
-        ratios: &[AGAINST_POCL, AGAINST_AMD, ("Against memcpy", Row::against_floor)],
+        ratios: &[AGAINST_POCL, AGAINST_AMD, ("Against memcpy", Row::against_memcpy)],
     },
 ];
 
 fn measure_here(options: &Options, name: &str) -> Result<(), String> {
-    let benchmark = GROUPS.iter().flat_map(|group| group.benchmarks).find(|benchmark| benchmark.name == name);
-    let measure = benchmark.and_then(|it| if options.floor { it.floor } else { Some(it.measure) });
-    let measure = measure.ok_or_else(|| format!("there is no such benchmark as {name}"))?;
-    println!("{}", measure(&Session::new(options.quick, options.cpu_time)).as_secs_f64());
+    let contender = options.only.first().unwrap_or(&Contender::Ochre);
+    let benchmark = contender.benchmark(name).ok_or_else(|| format!("there is no such benchmark as {name}"))?;
+    println!("{}", (benchmark.measure)(&Session::new(0, options.quick, options.cpu_time)).as_secs_f64());
     Ok(())
 }
 
 /// Takes one sample in a new process. `cache` is the home of every driver's kernel cache.
 fn sample(options: &Options, contender: Contender, name: &str, cache: &Path) -> Result<f64, String> {
     let mut command = contender.command(options, &std::env::current_exe().map_err(|error| error.to_string())?)?;
-    let flags =
-        [(options.quick, "--quick"), (options.cpu_time, "--cpu-time"), (contender == Contender::Floor, "--floor")];
-    command.args(["--measure", name]).args(flags.iter().filter(|(set, _)| *set).map(|(_, flag)| flag));
+    let flags = [(options.quick, "--quick"), (options.cpu_time, "--cpu-time")];
+    command.args(["--measure", name, "--only", contender.to_possible_value().unwrap_or_default().get_name()]);
+    command.args(flags.iter().filter(|(set, _)| *set).map(|(_, flag)| flag));
     command
         .env("XDG_CACHE_HOME", cache.join(contender.title()))
         .env_remove("OCHRE_CACHE_DIR")
@@ -92,10 +93,8 @@ fn sample(options: &Options, contender: Contender, name: &str, cache: &Path) -> 
     seconds.ok_or_else(|| format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr).trim_end()))
 }
 
-fn measure_row(options: &Options, contenders: &[Contender], benchmark: &Benchmark, cache: &Path) -> Row {
-    let name = benchmark.name;
-    let mut running: Vec<_> =
-        contenders.iter().copied().filter(|it| *it != Contender::Floor || benchmark.floor.is_some()).collect();
+fn measure_row(options: &Options, contenders: &[Contender], name: &'static str, cache: &Path) -> Row {
+    let mut running: Vec<_> = contenders.iter().copied().filter(|it| it.benchmark(name).is_some()).collect();
     let mut row = Row { name, samples: running.iter().map(|contender| (*contender, Vec::new())).collect() };
     let warming_rounds = usize::from(name == host::CACHED_BUILD);
     for round in 0..warming_rounds + options.rounds {
@@ -128,19 +127,23 @@ fn compare(options: &Options) -> Result<(), String> {
         command.inspect_err(|lack| println!("Skipped: {} {lack}.", contender.title())).is_ok()
     });
     let cache = tempfile::tempdir().map_err(|error| format!("cannot create a folder for caches: {error}"))?;
-    let mut failed = false;
+    let (mut failed, mut bars) = (false, Vec::new());
     for group in &GROUPS {
         let wanted = |it: &&Benchmark| {
             options.filter.is_empty() || options.filter.iter().any(|word| [group.name, it.name].contains(&&**word))
         };
-        let measure = |benchmark| measure_row(options, &contenders, benchmark, cache.path());
+        let measure = |benchmark: &Benchmark| measure_row(options, &contenders, benchmark.name, cache.path());
         let rows: Vec<_> = group.benchmarks.iter().filter(wanted).map(measure).collect();
         if !rows.is_empty() {
             print!("\n{}", report::table(group.name, &rows, group.ratios, group.name == "kernels"));
         }
+        bars.extend(rows.iter().filter_map(|row| Some((row.name, row.against_pocl()?))));
         failed |= rows.iter().any(|row| row.samples.values().any(Vec::is_empty));
     }
     println!("\nTimes are medians over {} processes. A ratio above 1 means that Ochre is faster.", options.rounds);
+    if let Some(file) = &options.chart {
+        std::fs::write(file, chart::svg(&bars)).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+    }
     if failed { Err("some measurements failed".into()) } else { Ok(()) }
 }
 

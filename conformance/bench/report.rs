@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ochre_conformance::table::markdown;
+use ochre_conformance::table::{duration, markdown};
 
 use crate::contender::Contender;
 
@@ -43,21 +43,25 @@ impl Row {
         Some(self.median(Contender::Amd)? / self.median(Contender::OchreRocr)?)
     }
 
-    pub fn against_floor(&self) -> Option<f64> {
-        Some(self.median(Contender::Floor)? / self.median(Contender::Ochre)?)
+    /// As `against_amd`, counting only the time above a bare HSA client's. Infinite when Ochre adds none.
+    pub fn above_floor(&self) -> Option<f64> {
+        let floor = self.median(Contender::BareHsa)?;
+        Some((self.median(Contender::Amd)? - floor).max(0.0) / (self.median(Contender::OchreRocr)? - floor).max(0.0))
+    }
+
+    pub fn against_memcpy(&self) -> Option<f64> {
+        Some(self.median(Contender::Memcpy)? / self.median(Contender::Ochre)?)
     }
 }
 
 /// A column of ratios: its title, and how to compute it.
 pub type Ratio = (&'static str, fn(&Row) -> Option<f64>);
 
-fn duration(seconds: f64) -> String {
-    let (value, unit) = if seconds < 1e-3 { (seconds * 1e6, "µs") } else { (seconds * 1e3, "ms") };
-    format!("{value:.*} {unit}", if value < 10.0 { 2 } else { usize::from(value < 100.0) })
-}
-
 fn times(ratio: Option<f64>) -> String {
-    ratio.map_or_else(String::new, |ratio| format!("{ratio:.2}×"))
+    ratio.map_or_else(
+        String::new,
+        |ratio| if ratio.is_finite() { format!("{ratio:.2}×") } else { "at the floor".into() },
+    )
 }
 
 /// `with_mean` adds the geometric mean of each ratio that every row has.

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use wait_timeout::ChildExt;
@@ -28,6 +28,21 @@ pub struct Child(Command);
 pub struct Output {
     pub stdout: String,
     pub stderr: String,
+}
+
+/// Runs a command, and stops it at the time limit. It then has no status.
+pub fn output_within(command: &mut Command, limit: Duration) -> (Option<ExitStatus>, Output) {
+    let files = [(); 2].map(|()| tempfile::tempfile().expect("creating a temporary file"));
+    let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().expect("sharing a file"));
+    let mut child = command.stdout(stdout).stderr(stderr).spawn().expect("starting a process");
+    let status = child.wait_timeout(limit).expect("waiting for a process");
+    child.kill().and_then(|()| child.wait()).expect("stopping a process");
+    let [stdout, stderr] = files.map(|mut file| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).expect("reading a process's output");
+        String::from_utf8_lossy(&bytes).into_owned()
+    });
+    (status, Output { stdout, stderr })
 }
 
 /// Call this first in a test that starts a [`Child`]. In the child, it runs `body` and exits.
@@ -69,21 +84,15 @@ impl Child {
     /// Panics unless the child succeeds.
     #[track_caller]
     pub fn run(mut self) -> Output {
-        let files = [(); 2].map(|()| tempfile::tempfile().expect("creating a temporary file"));
-        let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().expect("sharing a file"));
-        let mut child = self.0.stdout(stdout).stderr(stderr).spawn().expect("starting the child");
-        if child.wait_timeout(TIME_LIMIT).expect("waiting for the child").is_none() {
-            child.kill().expect("stopping a child that hangs");
-        }
-        let status = child.wait().expect("waiting for the child");
-        let [stdout, stderr] = files.map(|mut file| {
-            let mut bytes = Vec::new();
-            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).expect("reading the child's output");
-            String::from_utf8_lossy(&bytes).into_owned()
-        });
+        let (status, Output { stdout, stderr }) = output_within(&mut self.0, TIME_LIMIT);
         match stdout.split_once(START) {
-            Some((_, stdout)) if status.success() => Output { stdout: stdout.into(), stderr },
-            _ => panic!("the child ended with {status}\n{stdout}\n{stderr}"),
+            Some((_, stdout)) if status.is_some_and(|status| status.success()) => {
+                Output { stdout: stdout.into(), stderr }
+            }
+            _ => panic!(
+                "the child {}\n{stdout}\n{stderr}",
+                status.map_or("hung".into(), |it| format!("ended with {it}"))
+            ),
         }
     }
 }

@@ -6,6 +6,7 @@ mod rig;
 pub mod stage;
 pub mod sys;
 pub mod table;
+pub mod workloads;
 
 pub use cl::*;
 pub use rig::Rig;

@@ -2,15 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use ochre_conformance::{Kernel, Queue, Result};
+use crate::{Event, Kernel, Queue, Result};
 
-use crate::session::{Benchmark, Session};
+use super::{Benchmark, Session};
 
 pub const HOST_COSTS: &[Benchmark] = &[
     Benchmark::new("start", start),
     Benchmark::new("build", build),
     Benchmark::new(CACHED_BUILD, |session| source_to_result(session, 7)),
     Benchmark::new("round-trip", round_trip),
+    Benchmark::new("crowded", crowded),
     Benchmark::new("burst", burst),
     Benchmark::new("chain", chain),
 ];
@@ -57,6 +58,18 @@ fn per_launch(session: &Session, launches: u32, work: impl Fn(&Queue, &Kernel) -
 
 fn round_trip(session: &Session) -> Duration {
     per_launch(session, 1, |queue, kernel| queue.enqueue().launch(kernel, 1).and_then(|()| queue.finish()))
+}
+
+/// The round trip again, beside a hundred other queues, and ten thousand buffers with a command pending on each.
+fn crowded(session: &Session) -> Duration {
+    let rig = session.rig();
+    let (gate, queues) = (rig.gate(), [(); 100].map(|()| rig.new_queue(0)));
+    let pending = |queue: &Queue| queue.after(&[&gate]).fill(&rig.zeros::<u32>(1), &[1u32], 0, 4);
+    let fills: Result<Vec<_>> = queues.iter().cycle().take(10_000).map(pending).collect();
+    let time = round_trip(session);
+    gate.complete();
+    fills.and_then(|fills| fills.iter().try_for_each(Event::wait)).expect("the pending commands complete");
+    time
 }
 
 fn burst(session: &Session) -> Duration {

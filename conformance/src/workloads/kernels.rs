@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
+use crate::{Argument, Buffer, Range};
 use bytemuck::Pod;
 use fastrand::Rng;
-use ochre_conformance::{Argument, Buffer, Range};
 
-use crate::session::{Benchmark, Session};
+use super::{Benchmark, Session};
 
 macro_rules! kernels {
     ($($name:ident),*) => {
         &[$(Benchmark::new(stringify!($name), |session| {
-            $name(Job { session, source: include_str!(concat!("kernels/", stringify!($name), ".cl")) })
+            $name(Job { session, source: include_str!(concat!("../../kernels/", stringify!($name), ".cl")) })
         })),*]
     };
 }

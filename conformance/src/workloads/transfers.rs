@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
-use ochre_conformance::sys::{CL_MAP_READ, CL_MAP_WRITE};
+use crate::sys::{CL_MAP_READ, CL_MAP_WRITE};
 
-use crate::session::{Benchmark, Session};
+use super::{Benchmark, Session};
 
 pub const TRANSFERS: &[Benchmark] = &[
-    Benchmark::new("write", write).with_floor(memcpy),
-    Benchmark::new("read", read).with_floor(memcpy),
-    Benchmark::new("copy", copy).with_floor(memcpy),
-    Benchmark::new("map", map).with_floor(memcpy),
+    Benchmark::new("write", write),
+    Benchmark::new("read", read),
+    Benchmark::new("copy", copy),
+    Benchmark::new("map", map),
 ];
+
+/// The same amount, moved by the host alone.
+pub const MEMCPY: &[Benchmark] =
+    &[Benchmark::new("write", memcpy), Benchmark::new("read", memcpy), Benchmark::new("copy", memcpy)];
 
 const SIZE: usize = 64 << 20;
 

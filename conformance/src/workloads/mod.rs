@@ -1,29 +1,29 @@
-//! One measurement, in a process of its own.
+//! Timed jobs that check their own results. The benchmark and the self-test run each in a process of its own.
+
+pub mod host;
+pub mod kernels;
+pub mod transfers;
 
 use std::cell::OnceCell;
 use std::time::{Duration, Instant};
 
-use ochre_conformance::Rig;
+use crate::sys::CL_DEVICE_TYPE_ALL;
+use crate::{Platform, Rig};
 
 pub struct Benchmark {
     pub name: &'static str,
     /// Panics if a result is wrong.
     pub measure: fn(&Session) -> Duration,
-    /// The same job with no OpenCL driver in the way.
-    pub floor: Option<fn(&Session) -> Duration>,
 }
 
 impl Benchmark {
     pub const fn new(name: &'static str, measure: fn(&Session) -> Duration) -> Self {
-        Self { name, measure, floor: None }
-    }
-
-    pub const fn with_floor(self, floor: fn(&Session) -> Duration) -> Self {
-        Self { floor: Some(floor), ..self }
+        Self { name, measure }
     }
 }
 
 pub struct Session {
+    device: usize,
     rig: OnceCell<Rig>,
     clock: libc::clockid_t,
     /// How long to warm up for, and then how long to take samples for.
@@ -31,14 +31,17 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(quick: bool, cpu_time: bool) -> Self {
+    /// `device` counts the devices of the first platform.
+    pub fn new(device: usize, quick: bool, cpu_time: bool) -> Self {
         let clock = if cpu_time { libc::CLOCK_PROCESS_CPUTIME_ID } else { libc::CLOCK_MONOTONIC };
-        Self { rig: OnceCell::new(), clock, patience: Duration::from_millis(if quick { 100 } else { 300 }) }
+        Self { device, rig: OnceCell::new(), clock, patience: Duration::from_millis(if quick { 100 } else { 300 }) }
     }
 
     /// The driver is loaded at the first call.
     pub fn rig(&self) -> &Rig {
-        self.rig.get_or_init(Rig::default)
+        self.rig.get_or_init(|| {
+            Rig::on(&Platform::first().devices(CL_DEVICE_TYPE_ALL).expect("listing devices")[self.device..][..1])
+        })
     }
 
     fn now(&self) -> Duration {
@@ -55,7 +58,7 @@ impl Session {
     }
 
     /// The median time of `work`, once it is warm.
-    pub fn typical(&self, mut work: impl FnMut() -> ochre_conformance::Result<()>) -> Duration {
+    pub fn typical(&self, mut work: impl FnMut() -> crate::Result<()>) -> Duration {
         let mut sample = || {
             let (start, mut times) = (Instant::now(), Vec::new());
             while times.len() < 3 || start.elapsed() < self.patience {

@@ -1,0 +1,77 @@
+#!/usr/bin/python3
+"""darktable exports a picture through several modules on the GPU, and again on the CPU."""
+
+import array
+import math
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+WIDTH, HEIGHT = 640, 480
+
+# Each module's name, the version of its parameters, and the parameters.
+HISTORY = [
+    ("exposure", 6, struct.pack("i4fi", 0, 0, 0.4, 50, -4, 0)),
+    ("sharpen", 1, struct.pack("3f", 2, 0.8, 0.5)),
+    ("bilat", 3, struct.pack("i4f", 1, 0.5, 0.5, 0.3, 0.5)),
+    ("vibrance", 2, struct.pack("f", 40)),
+    ("velvia", 2, struct.pack("2f", 30, 1)),
+    ("flip", 2, struct.pack("i", 5)),
+]
+
+
+def picture() -> bytes:
+    levels = (
+        120 + 70 * math.sin(x / (9 + 7 * channel)) * math.cos(y / 23) + 30 * ((x // 40 + y // 40) % 2)
+        for y in range(HEIGHT)
+        for x in range(WIDTH)
+        for channel in range(3)
+    )
+    return f"P6 {WIDTH} {HEIGHT} 255\n".encode() + bytes(map(int, levels))
+
+
+def sidecar() -> str:
+    items = "".join(
+        f'<rdf:li darktable:num="{number}" darktable:operation="{name}" darktable:enabled="1" darktable:multi_name=""'
+        f' darktable:multi_priority="0" darktable:modversion="{version}" darktable:params="{parameters.hex()}"/>'
+        for number, (name, version, parameters) in enumerate(HISTORY)
+    )
+    return f"""<?xml version="1.0"?><x:xmpmeta xmlns:x="adobe:ns:meta/">
+        <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+        <rdf:Description xmlns:darktable="http://darktable.sf.net/" darktable:xmp_version="4"
+          darktable:history_end="{len(HISTORY)}" darktable:iop_order_version="2" darktable:auto_presets_applied="1">
+        <darktable:history><rdf:Seq>{items}</rdf:Seq></darktable:history></rdf:Description></rdf:RDF></x:xmpmeta>"""
+
+
+def export(folder: Path, name: str, *options: str) -> tuple[str, "array.array[float]"]:
+    places = ["--configdir", str(folder / name), "--cachedir", str(folder / name)]
+    command = ["darktable-cli", "in.ppm", "in.xmp", f"{name}.pfm", "--core", *places, "-d", "perf", *options]
+    log = subprocess.check_output(command, cwd=folder, text=True)
+    return log, array.array("f", (folder / f"{name}.pfm").read_bytes()[-WIDTH * HEIGHT * 12 :])
+
+
+def check() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "in.ppm").write_bytes(picture())
+        (folder / "in.xmp").write_text(sidecar())
+        log, got = export(folder, "gpu", "-d", "opencl", "--conf", "opencl=TRUE")
+        print(log)
+        _, expected = export(folder, "cpu", "--disable-opencl")
+    for module, _, _ in HISTORY:
+        assert f"processed `{module}' on GPU" in log, module
+    largest = max(abs(a - b) for a, b in zip(got, expected, strict=True))
+    print(f"the largest difference is {largest * 255:.3f} of an 8-bit step")
+    assert largest * 255 <= 1
+
+
+if shutil.which("darktable-cli") is None:
+    print("the darktable package", file=sys.stderr)
+    sys.exit(77)
+elif sys.argv[1] == "--list":
+    print("export")
+else:
+    check()

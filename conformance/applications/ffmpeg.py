@@ -1,0 +1,91 @@
+#!/usr/bin/python3
+"""Each of ffmpeg's OpenCL filters against its CPU twin or, where none computes the same thing, against PoCL."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+PROGRAMS = """
+kernel void swirl(write_only image2d_t out, uint frame, read_only image2d_t in) {
+    const sampler_t linear = CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_MIRRORED_REPEAT | CLK_FILTER_LINEAR;
+    int2 at = (int2)(get_global_id(0), get_global_id(1));
+    float2 place = convert_float2(at) / convert_float2(get_image_dim(out));
+    write_imagef(out, at, read_imagef(in, linear, place + 0.2f * sin(7 * place.yx + frame)));
+}
+kernel void waves(write_only image2d_t out, uint frame) {
+    int2 at = (int2)(get_global_id(0), get_global_id(1));
+    write_imagef(out, at, 0.5f + 0.5f * cos((float4)(at.x, at.y, at.x + at.y, frame) / 9));
+}
+"""
+SOURCE = "testsrc2=s=320x240:r=10:d=1"
+HDR = "format=p010,setparams=color_primaries=bt2020:color_trc=smpte2084:colorspace=bt2020nc"
+
+
+class Test(NamedTuple):
+    """`inputs` prepare the filter's inputs from the source. The default is the output's pixel format."""
+
+    options: str = ""
+    twin: str | None = None
+    pixels: str = "yuv420p"
+    inputs: tuple[str, ...] | None = None
+
+
+TESTS = {
+    "avgblur": Test("sizeX=3"),
+    "boxblur": Test("luma_radius=2:luma_power=2"),
+    "colorkey": Test("color=red:similarity=0.3:blend=0.2", pixels="rgba"),
+    "convolution": Test("0m=0 -1 0 -1 5 -1 0 -1 0"),
+    "deshake": Test(inputs=("trim=end_frame=1,loop=9:1,crop=280:200:20+8*sin(n*2):20+6*cos(n*3),format=yuv420p",)),
+    "dilation": Test(twin="dilation"),
+    "erosion": Test(twin="erosion"),
+    "nlmeans": Test("s=8:p=3:r=5"),
+    "overlay": Test("x=20:y=40", "overlay=20:40", inputs=("format=yuv420p", "scale=64:48,format=yuv420p")),
+    "pad": Test("w=400:h=300:x=16:y=32:color=black", "pad=400:300:16:32:black", "rgba"),
+    "prewitt": Test(),
+    "program": Test("source=programs.cl:kernel=swirl"),
+    "remap": Test(pixels="rgba", inputs=("format=rgba", "format=gray16,geq=lum=W-1-X", "format=gray16,geq=lum=Y/2")),
+    "roberts": Test(),
+    "sobel": Test(),
+    "tonemap": Test("tonemap=hable:t=bt709:format=nv12", pixels="nv12", inputs=(HDR,)),
+    "transpose": Test(twin="transpose"),
+    "unsharp": Test("lx=5:ly=5:la=1.5"),
+    "xfade": Test("transition=wipeleft:duration=0.5:offset=0.2", inputs=("format=yuv420p", "vflip,format=yuv420p")),
+    "openclsrc": Test("source=programs.cl:kernel=waves:size=320x240:format=rgba", pixels="rgba", inputs=()),
+}
+
+
+def render(test: Test, step: str, driver: str | None) -> bytes:
+    """`driver` is a value for OCL_ICD_VENDORS, or None for a filter on the CPU."""
+    upload, download = (",hwupload", ",hwdownload") if driver else ("", "")
+    inputs = (f"format={test.pixels}",) if test.inputs is None else test.inputs
+    graph = "".join(f"{SOURCE},{prepare}{upload}[in{number}];" for number, prepare in enumerate(inputs))
+    graph += "".join(f"[in{number}]" for number in range(len(inputs))) + f"{step}{download},format={test.pixels}"
+    device = ["-init_hw_device", "opencl=gpu:0.0", "-filter_hw_device", "gpu"] if driver else []
+    output = ["-frames:v", "8", "-f", "rawvideo", "-"]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "programs.cl").write_text(PROGRAMS)
+        command = ["ffmpeg", "-nostdin", "-loglevel", "error", *device, "-filter_complex", graph, *output]
+        return subprocess.check_output(command, cwd=folder, env=os.environ | {"OCL_ICD_VENDORS": driver or ""})
+
+
+def check(name: str) -> None:
+    test = TESTS[name]
+    step = f"{name if name == 'openclsrc' else name + '_opencl'}={test.options}".rstrip("=")
+    got = render(test, step, os.environ["OCL_ICD_VENDORS"])
+    expected = render(test, test.twin, None) if test.twin else render(test, step, "pocl.icd")
+    far = sum(abs(a - b) > 1 for a, b in zip(got, expected, strict=True))
+    print(f"{far} of {len(got)} bytes differ by more than 1 from {test.twin or 'PoCL'}")
+    assert len(set(got)) > 16 and far == 0
+
+
+if shutil.which("ffmpeg") is None:
+    print("the ffmpeg package", file=sys.stderr)
+    sys.exit(77)
+elif sys.argv[1] == "--list":
+    print(*TESTS)
+else:
+    check(sys.argv[1])

@@ -1,0 +1,12 @@
+#!/bin/sh
+# PyOpenCL's own tests, a file at a time. PYOPENCL names its unpacked source package, and the python3 on the PATH
+# must have that version of PyOpenCL, with mako and pytest.
+set -eu
+[ -d "${PYOPENCL:-}/test" ] || { echo "PYOPENCL=DIR" >&2 && exit 77; }
+cd "$PYOPENCL/test"
+if [ "$1" = --list ]; then
+    # The other files launch no kernel.
+    echo algorithm array arrays_in_structs clmath clrandom wrapper
+    exit
+fi
+PYOPENCL_TEST=ochre exec python3 -B -m pytest -q -rs -p no:cacheprovider "test_$1.py"
