@@ -11,7 +11,11 @@ pub const BUFFER_ALIGNMENT: usize = 128;
 pub const PRINTF_BUFFER_SIZE: usize = 4 << 20;
 /// Added to the private memory of a kernel that cannot say how much stack it needs.
 pub const DYNAMIC_STACK_SIZE: u32 = 16 << 10;
+/// Code reaches its variables by 32-bit offsets.
+pub const MAX_GLOBAL_VARIABLE_SIZE: usize = 256 << 20;
 pub const MAX_DEVICES: usize = 64;
+/// As many as AMD's driver uses. More would make the GPU's scheduler swap them in and out.
+pub const RINGS_PER_PRIORITY: usize = 4;
 
 pub const MAX_IMAGE_2D_SIZE: usize = 16384;
 pub const MAX_IMAGE_3D_SIZE: usize = 2048;

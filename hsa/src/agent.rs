@@ -32,11 +32,7 @@ pub struct GpuProperties {
     /// The processor and its settings, such as `gfx90a:sramecc+:xnack-`.
     pub target: String,
     pub product_name: String,
-    /// Its node in the kernel driver's topology.
-    pub node: u32,
     pub chip_id: u32,
-    /// The board's serial number, which many do not have.
-    pub serial: Option<u64>,
     pub pci_domain: u32,
     /// Bus, device and function in 8, 5 and 3 bits.
     pub pci_location: u32,
@@ -105,15 +101,12 @@ impl Agent {
     }
 
     pub fn gpu_properties(self) -> Result<GpuProperties> {
-        let uuid = self.info(HSA_AMD_AGENT_INFO_UUID).map(text::<32>).unwrap_or_default();
         // Runtimes before 6.1 lack this query; there, only APUs of the full profile can be told.
         let memory_flags = self.info::<u64>(HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES).unwrap_or(0);
         Ok(GpuProperties {
             target: self.target()?,
             product_name: text::<64>(self.info(HSA_AMD_AGENT_INFO_PRODUCT_NAME)?),
-            node: self.info(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID)?,
             chip_id: self.info(HSA_AMD_AGENT_INFO_CHIP_ID)?,
-            serial: uuid.strip_prefix("GPU-").and_then(|digits| u64::from_str_radix(digits, 16).ok()),
             pci_domain: self.info(HSA_AMD_AGENT_INFO_DOMAIN)?,
             pci_location: self.info(HSA_AMD_AGENT_INFO_BDFID)?,
             compute_units: self.info(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT)?,
@@ -128,6 +121,11 @@ impl Agent {
             is_apu: memory_flags >> HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU & 1 != 0
                 || self.profile()? == HSA_PROFILE_FULL,
         })
+    }
+
+    /// Bytes of VRAM that could still be allocated. Runtimes before 5.3 do not say.
+    pub fn free_memory(self) -> Result<usize> {
+        self.info(HSA_AMD_AGENT_INFO_MEMORY_AVAIL)
     }
 
     pub(crate) fn profile(self) -> Result<hsa_profile_t> {

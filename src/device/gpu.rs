@@ -12,10 +12,8 @@ use super::pools::{Placement, Pools};
 use crate::memory::Staging;
 use crate::scheduler::{Blit, Ring};
 use crate::workers::Workers;
-use crate::{Device, Result};
+use crate::{Device, Result, limits};
 
-/// As many as AMD's driver uses. More would make the GPU's scheduler swap them in and out.
-const RINGS_PER_PRIORITY: usize = 4;
 /// One for each direction of the bus.
 const TRANSFER_THREADS: usize = 2;
 
@@ -100,6 +98,12 @@ impl Gpu {
         (self.global_memory_size() / 4 * 3) & !0xfff
     }
 
+    /// An old HSA runtime does not say, and nor does any for host memory. Then all of it counts as free.
+    pub fn free_memory(&self) -> usize {
+        let is_vram = self.pools.get(Placement::Device).owner == self.agent;
+        self.agent.free_memory().ok().filter(|_| is_vram).unwrap_or(usize::MAX).min(self.global_memory_size())
+    }
+
     pub fn local_memory_size(&self) -> usize {
         self.pools.local_memory_size
     }
@@ -157,7 +161,7 @@ impl Gpu {
         let mut rings = self.rings.lock();
         let candidates = || rings.iter().copied().filter(|ring| ring.priority == priority);
         let ring = match candidates().min_by_key(|ring| ring.users()) {
-            Some(ring) if ring.users() == 0 || candidates().count() == RINGS_PER_PRIORITY => ring,
+            Some(ring) if ring.users() == 0 || candidates().count() == limits::RINGS_PER_PRIORITY => ring,
             shared => match Ring::new(self, priority) {
                 Ok(ring) => {
                     rings.push(ring);

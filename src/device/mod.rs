@@ -14,13 +14,12 @@ pub use gpu::Gpu;
 pub(crate) use pools::Placement;
 
 use crate::discovery::{self, Entry};
-use crate::{Attachment, Result, process, settings};
+use crate::{Result, process, settings};
 
 /// A listed device. It costs nothing until [`Device::gpu`] starts it.
 pub struct Device {
     entry: Entry,
     gpu: OnceLock<Result<Gpu>>,
-    pub attachment: Attachment,
 }
 
 struct Platform {
@@ -38,7 +37,7 @@ struct Backend {
 static PLATFORM: LazyLock<Platform> = LazyLock::new(|| {
     process::start_log();
     let listing = discovery::list().inspect_err(|cause_and_cure| process::advise(cause_and_cure)).unwrap_or_default();
-    let device = |entry| Device { entry, gpu: OnceLock::new(), attachment: Attachment::default() };
+    let device = |entry| Device { entry, gpu: OnceLock::new() };
     let devices = listing.entries.into_iter().map(device).collect();
     Platform { hsa_runtime: listing.hsa_runtime, devices, backend: OnceLock::new() }
 });

@@ -72,7 +72,7 @@ impl KernelCode {
     }
 
     /// The size that a launch of this grid gets when it names none.
-    pub fn suggest_group_size(&self, grid: &Grid) -> [usize; 3] {
+    fn suggest_group_size(&self, grid: &Grid) -> [usize; 3] {
         self.required_group_size().unwrap_or_else(|| {
             let most = self.max_group_size().min(limits::DEFAULT_WORK_GROUP_SIZE);
             choose_group(grid.global, most, self.metadata.wave_size as usize, self.allows_partial_groups())

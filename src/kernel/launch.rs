@@ -39,6 +39,14 @@ pub(crate) struct Surroundings {
 }
 
 impl Kernel {
+    /// The local size that a launch of this grid would get, if there could be one.
+    pub fn suggest_group_size(&self, queue: &Queue, grid: &Grid) -> Result<[usize; 3]> {
+        match self.launch(queue, grid)? {
+            Command::Launch(launch) => Ok(launch.shape.local.map(usize::from)),
+            _ => Ok([1; 3]),
+        }
+    }
+
     /// The command that runs this kernel with its present arguments.
     pub fn launch(&self, queue: &Queue, grid: &Grid) -> Result<Command> {
         let name = self.name();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ochre_compiler_interface::image::ImageDescriptor;
+use ochre_compiler_interface::image::{ChannelLayout, ImageDescriptor};
 use opencl_sys::*;
 
 use super::{BufferContent, Extent, Format, Layout, Memory, Place};
@@ -117,6 +117,7 @@ impl Image {
             channel_order: self.format.order,
             channel_type: self.format.data_type,
             pixel_size: self.format.pixel_size() as u32,
+            channels: ChannelLayout::new(self.format.order, self.format.data_type),
             ..Default::default()
         }
     }
@@ -154,9 +155,13 @@ impl Memory {
         Ok(self.view(flags, 0, image.bytes(), Some(image)))
     }
 
+    pub fn as_image(&self) -> Result<&Image> {
+        self.image.as_ref().ok_or_else(|| error!(CL_INVALID_MEM_OBJECT, "the memory object is not an image"))
+    }
+
     /// The pixels at an origin and region as the API gives them.
     pub fn locate(self: &Arc<Self>, origin: [usize; 3], region: [usize; 3]) -> Result<(Place, Extent)> {
-        let Some(image) = &self.image else { refuse!(CL_INVALID_MEM_OBJECT, "the memory object is not an image") };
+        let image = self.as_image()?;
         let ([x, y, z], [width, rows, slices]) = (image.kind.axes(origin), image.kind.axes(region));
         let fits =
             |start: usize, length: usize, axis: usize| length > 0 && start.saturating_add(length) <= image.size[axis];

@@ -60,7 +60,7 @@ impl Layout {
     }
 
     /// With no gaps between rows.
-    pub(crate) fn packed(offset: usize, extent: Extent) -> Self {
+    pub fn packed(offset: usize, extent: Extent) -> Self {
         Self { offset, row_pitch: extent.row_bytes, slice_pitch: extent.row_bytes * extent.rows }
     }
 

@@ -143,6 +143,15 @@ impl Place {
         Ok(Self { memory: memory.clone(), layout: Layout { offset: layout.offset + memory.origin, ..layout } })
     }
 
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// For a box of one row in each slice: the same bytes as rows of one slice.
+    pub fn with_slices_as_rows(self) -> Self {
+        Self { layout: Layout { row_pitch: self.layout.slice_pitch, ..self.layout }, ..self }
+    }
+
     /// From its first byte in the storage to its last.
     pub(crate) fn range(&self, extent: Extent) -> Range<usize> {
         self.layout.offset..self.layout.offset + self.layout.span(extent).unwrap_or(0)

@@ -1,0 +1,208 @@
+//! Reading, writing, copying, filling and mapping buffers.
+
+use ochre_runtime::{Command, Extent, HostPlace, Layout, Pattern, Place, Result};
+
+use super::enqueue::Enqueue;
+use super::flags;
+use crate::cl::*;
+use crate::raw;
+
+/// Rows in the application's memory.
+pub(super) unsafe fn host_place(host: *const c_void, layout: Layout, extent: Extent) -> Result<HostPlace> {
+    // SAFETY: the caller's contract.
+    Ok(HostPlace::Application(unsafe { raw::span(host, layout.offset + layout.span(extent)?) }?, layout))
+}
+
+pub(super) fn read_command(from: Place, to: HostPlace, extent: Extent) -> Result<Command> {
+    flags::check_host_read(from.memory())?;
+    Ok(Command::Read { from, to, extent })
+}
+
+pub(super) fn write_command(from: HostPlace, to: Place, extent: Extent) -> Result<Command> {
+    flags::check_host_write(to.memory())?;
+    Ok(Command::Write { from, to, extent })
+}
+
+pub(super) fn copy_command(from: Place, to: Place, extent: Extent) -> Result<Command> {
+    ensure!(!from.overlaps(&to, extent), CL_MEM_COPY_OVERLAP, "the source and the destination overlap");
+    Ok(Command::Copy { from, to, extent })
+}
+
+fn range(call: &Enqueue, buffer: cl_mem, offset: usize, size: usize) -> Result<Place> {
+    Place::new(&call.buffer(buffer)?, Layout::linear(offset), Extent::linear(size))
+}
+
+pub unsafe fn read(
+    call: Enqueue,
+    buffer: cl_mem,
+    blocking: cl_bool,
+    offset: usize,
+    size: usize,
+    host: *mut c_void,
+) -> Result<()> {
+    let (from, extent) = (range(&call, buffer, offset, size)?, Extent::linear(size));
+    // SAFETY: the caller's contract.
+    let to = unsafe { host_place(host, Layout::linear(0), extent) }?;
+    call.submit_blocking(CL_COMMAND_READ_BUFFER, blocking, read_command(from, to, extent)?)
+}
+
+pub unsafe fn write(
+    call: Enqueue,
+    buffer: cl_mem,
+    blocking: cl_bool,
+    offset: usize,
+    size: usize,
+    host: *const c_void,
+) -> Result<()> {
+    let (to, extent) = (range(&call, buffer, offset, size)?, Extent::linear(size));
+    // SAFETY: the caller's contract.
+    let from = unsafe { host_place(host, Layout::linear(0), extent) }?;
+    call.submit_blocking(CL_COMMAND_WRITE_BUFFER, blocking, write_command(from, to, extent)?)
+}
+
+pub fn copy(call: Enqueue, from: cl_mem, to: cl_mem, from_offset: usize, to_offset: usize, size: usize) -> Result<()> {
+    let (from, to) = (range(&call, from, from_offset, size)?, range(&call, to, to_offset, size)?);
+    call.submit(CL_COMMAND_COPY_BUFFER, copy_command(from, to, Extent::linear(size))?)
+}
+
+/// A pattern that divides both where the fill starts and its size.
+pub(super) unsafe fn pattern(
+    pattern: *const c_void,
+    pattern_size: usize,
+    start: usize,
+    size: usize,
+) -> Result<Pattern> {
+    Pattern::check_size(pattern_size)?;
+    let divides = start.is_multiple_of(pattern_size) && size.is_multiple_of(pattern_size);
+    ensure!(
+        divides,
+        CL_INVALID_VALUE,
+        "the start and size of the fill are no multiples of the pattern's {pattern_size} bytes"
+    );
+    // SAFETY: the caller's contract.
+    Pattern::new(unsafe { raw::bytes(pattern, pattern_size, "the pattern") }?)
+}
+
+pub unsafe fn fill(
+    call: Enqueue,
+    buffer: cl_mem,
+    bytes: *const c_void,
+    pattern_size: usize,
+    offset: usize,
+    size: usize,
+) -> Result<()> {
+    let to = range(&call, buffer, offset, size)?;
+    // SAFETY: the caller's contract.
+    let pattern = unsafe { pattern(bytes, pattern_size, offset, size) }?;
+    call.submit(CL_COMMAND_FILL_BUFFER, Command::Fill { to, extent: Extent::linear(size), pattern })
+}
+
+pub fn map(
+    call: Enqueue,
+    buffer: cl_mem,
+    blocking: cl_bool,
+    flags: cl_map_flags,
+    offset: usize,
+    size: usize,
+) -> Result<*mut c_void> {
+    let place = range(&call, buffer, offset, size)?;
+    ensure!(size > 0, CL_INVALID_VALUE, "the size to map is 0");
+    let access = flags::check_map(flags, place.memory())?;
+    let enqueue = |command| call.submit_blocking(CL_COMMAND_MAP_BUFFER, blocking, command);
+    place.map(Extent::linear(size), access, enqueue).map(raw::pointer)
+}
+
+/// One end of a rectangular copy: an origin, a row pitch and a slice pitch.
+type End = (*const usize, usize, usize);
+
+unsafe fn rectangle(region: *const usize, ends: [End; 2]) -> Result<(Extent, [Layout; 2])> {
+    // SAFETY: the caller's contract.
+    let triple = |values, what| unsafe { raw::triple(values, what) };
+    let [row_bytes, rows, slices] = triple(region, "the region")?;
+    let extent = Extent { row_bytes, rows, slices };
+    let [first, second] = ends.map(|(origin, row_pitch, slice_pitch)| {
+        let layout = Layout::pitched(triple(origin, "an origin")?, row_pitch, slice_pitch, extent)?;
+        let is_even = layout.slice_pitch.is_multiple_of(layout.row_pitch);
+        ensure!(is_even, CL_INVALID_VALUE, "the slice pitch {slice_pitch} is no multiple of the row pitch");
+        Ok(layout)
+    });
+    Ok((extent, [first?, second?]))
+}
+
+unsafe fn host_rectangle(
+    call: &Enqueue,
+    buffer: cl_mem,
+    region: *const usize,
+    ends: [End; 2],
+    host: *const c_void,
+) -> Result<(Place, HostPlace, Extent)> {
+    let buffer = call.buffer(buffer)?;
+    // SAFETY: the caller's contract.
+    unsafe {
+        let (extent, [on_device, on_host]) = rectangle(region, ends)?;
+        Ok((Place::new(&buffer, on_device, extent)?, host_place(host, on_host, extent)?, extent))
+    }
+}
+
+pub unsafe fn read_rectangle(
+    call: Enqueue,
+    buffer: cl_mem,
+    blocking: cl_bool,
+    origin: *const usize,
+    host_origin: *const usize,
+    region: *const usize,
+    row_pitch: usize,
+    slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: *mut c_void,
+) -> Result<()> {
+    let ends = [(origin, row_pitch, slice_pitch), (host_origin, host_row_pitch, host_slice_pitch)];
+    // SAFETY: the caller's contract.
+    let (from, to, extent) = unsafe { host_rectangle(&call, buffer, region, ends, host) }?;
+    call.submit_blocking(CL_COMMAND_READ_BUFFER_RECT, blocking, read_command(from, to, extent)?)
+}
+
+pub unsafe fn write_rectangle(
+    call: Enqueue,
+    buffer: cl_mem,
+    blocking: cl_bool,
+    origin: *const usize,
+    host_origin: *const usize,
+    region: *const usize,
+    row_pitch: usize,
+    slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: *const c_void,
+) -> Result<()> {
+    let ends = [(origin, row_pitch, slice_pitch), (host_origin, host_row_pitch, host_slice_pitch)];
+    // SAFETY: the caller's contract.
+    let (to, from, extent) = unsafe { host_rectangle(&call, buffer, region, ends, host) }?;
+    call.submit_blocking(CL_COMMAND_WRITE_BUFFER_RECT, blocking, write_command(from, to, extent)?)
+}
+
+pub unsafe fn copy_rectangle(
+    call: Enqueue,
+    from: cl_mem,
+    to: cl_mem,
+    from_origin: *const usize,
+    to_origin: *const usize,
+    region: *const usize,
+    from_row_pitch: usize,
+    from_slice_pitch: usize,
+    to_row_pitch: usize,
+    to_slice_pitch: usize,
+) -> Result<()> {
+    let (source, target) = (call.buffer(from)?, call.buffer(to)?);
+    let ends = [(from_origin, from_row_pitch, from_slice_pitch), (to_origin, to_row_pitch, to_slice_pitch)];
+    // SAFETY: the caller's contract.
+    let (extent, [read, written]) = unsafe { rectangle(region, ends) }?;
+    ensure!(
+        from != to || read.row_pitch == written.row_pitch || read.slice_pitch == written.slice_pitch,
+        CL_INVALID_VALUE,
+        "a copy within one buffer cannot change both pitches"
+    );
+    let (from, to) = (Place::new(&source, read, extent)?, Place::new(&target, written, extent)?);
+    call.submit(CL_COMMAND_COPY_BUFFER_RECT, copy_command(from, to, extent)?)
+}

@@ -1,0 +1,78 @@
+//! Events.
+
+use std::sync::Arc;
+
+use ochre_runtime::{Context, Event, Result};
+use smallvec::SmallVec;
+
+use crate::cl::*;
+use crate::handle;
+use crate::info::Answer;
+use crate::raw::{self, Opaque};
+
+pub fn create_user(context: cl_context) -> Result<cl_event> {
+    Ok(handle::publish(Event::new_user(&handle::get::<Context>(context)?)))
+}
+
+pub fn set_user_status(event: cl_event, status: cl_int) -> Result<()> {
+    handle::get::<Event>(event)?.set_user_status(status)
+}
+
+pub(super) unsafe fn list(count: cl_uint, events: *const cl_event) -> Result<SmallVec<[Arc<Event>; 4]>> {
+    // SAFETY: the caller's contract.
+    unsafe { raw::list(count, events, "events") }?.iter().map(|event| handle::get(*event)).collect()
+}
+
+pub unsafe fn wait(count: cl_uint, events: *const cl_event) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let events = unsafe { list(count, events) }?;
+    let context = events[0].context();
+    let is_local = events.iter().all(|event| Arc::ptr_eq(event.context(), context));
+    ensure!(is_local, CL_INVALID_CONTEXT, "the events are from different contexts");
+    // Latest first, so that one sleep usually covers all.
+    let Some(cause) = events.iter().rev().filter_map(|event| event.wait().err()).reduce(|_, earlier| earlier) else {
+        return Ok(());
+    };
+    let error = error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an event failed: {cause}");
+    // The first argument is no handle, so the boundary cannot find the context.
+    context.report(&format!("clWaitForEvents: {error}"));
+    Err(error)
+}
+
+pub fn on_status(
+    event: cl_event,
+    trigger: cl_int,
+    notify: Option<unsafe extern "C" fn(cl_event, cl_int, *mut c_void)>,
+    data: *mut c_void,
+) -> Result<()> {
+    let (event, data) = (handle::get::<Event>(event)?, Opaque::new(data));
+    let Some(notify) = notify else { refuse!(CL_INVALID_VALUE, "the callback is null") };
+    let is_status = matches!(trigger, CL_SUBMITTED | CL_RUNNING | CL_COMPLETE);
+    ensure!(is_status, CL_INVALID_VALUE, "{trigger} is not CL_SUBMITTED, CL_RUNNING or CL_COMPLETE");
+    // SAFETY: the application's callback takes the event, which is alive for the call, and its own data.
+    event.on_status(trigger, move |event, status| unsafe { notify(handle::of(event), status, data.get()) });
+    Ok(())
+}
+
+pub fn query(event: cl_event, name: cl_event_info) -> Result<Answer> {
+    let event = handle::get::<Event>(event)?;
+    Ok(match name {
+        CL_EVENT_COMMAND_QUEUE => Answer::object(event.queue()),
+        CL_EVENT_CONTEXT => Answer::object(Some(event.context())),
+        CL_EVENT_COMMAND_TYPE => Answer::uint(event.command_type),
+        CL_EVENT_COMMAND_EXECUTION_STATUS => Answer::list(&[event.status()]),
+        CL_EVENT_REFERENCE_COUNT => Answer::references(&event),
+        _ => return Answer::unknown(name),
+    })
+}
+
+pub fn query_times(event: cl_event, name: cl_profiling_info) -> Result<Answer> {
+    let times = handle::get::<Event>(event)?.times();
+    Ok(Answer::ulong(match name {
+        CL_PROFILING_COMMAND_QUEUED => times?.queued,
+        CL_PROFILING_COMMAND_SUBMIT => times?.submitted,
+        CL_PROFILING_COMMAND_START => times?.started,
+        CL_PROFILING_COMMAND_END | CL_PROFILING_COMMAND_COMPLETE => times?.ended,
+        _ => return Answer::unknown(name),
+    }))
+}

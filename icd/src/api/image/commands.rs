@@ -1,0 +1,166 @@
+//! Reading, writing, copying, filling and mapping images.
+
+use ochre_runtime::{Command, Extent, HostPlace, Image, ImageKind, Layout, Place, Result};
+
+use crate::api::buffer::{copy_command, host_place, read_command, write_command};
+use crate::api::enqueue::Enqueue;
+use crate::api::flags;
+use crate::cl::*;
+use crate::raw;
+
+unsafe fn pixels(
+    call: &Enqueue,
+    image: cl_mem,
+    origin: *const usize,
+    region: *const usize,
+) -> Result<(Place, Extent, Image)> {
+    let memory = call.memory(image)?;
+    let image = *memory.as_image()?;
+    // SAFETY: the caller's contract.
+    let (place, extent) =
+        unsafe { memory.locate(raw::triple(origin, "the origin")?, raw::triple(region, "the region")?) }?;
+    Ok((place, extent, image))
+}
+
+unsafe fn host_pixels(
+    host: *const c_void,
+    image: &Image,
+    row_pitch: usize,
+    slice_pitch: usize,
+    extent: Extent,
+) -> Result<HostPlace> {
+    let slice_pitch = match image.kind {
+        ImageKind::LineArray | ImageKind::PlaneArray | ImageKind::Volume => slice_pitch,
+        // Applications pass the image's whole size here, which other drivers let pass.
+        ImageKind::Line | ImageKind::LineBuffer | ImageKind::Plane => 0,
+    };
+    // SAFETY: the caller's contract.
+    unsafe { host_place(host, Layout::pitched([0; 3], row_pitch, slice_pitch, extent)?, extent) }
+}
+
+pub unsafe fn read(
+    call: Enqueue,
+    image: cl_mem,
+    blocking: cl_bool,
+    origin: *const usize,
+    region: *const usize,
+    row_pitch: usize,
+    slice_pitch: usize,
+    host: *mut c_void,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let command = unsafe {
+        let (from, extent, image) = pixels(&call, image, origin, region)?;
+        read_command(from, host_pixels(host, &image, row_pitch, slice_pitch, extent)?, extent)?
+    };
+    call.submit_blocking(CL_COMMAND_READ_IMAGE, blocking, command)
+}
+
+pub unsafe fn write(
+    call: Enqueue,
+    image: cl_mem,
+    blocking: cl_bool,
+    origin: *const usize,
+    region: *const usize,
+    row_pitch: usize,
+    slice_pitch: usize,
+    host: *const c_void,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let command = unsafe {
+        let (to, extent, image) = pixels(&call, image, origin, region)?;
+        write_command(host_pixels(host, &image, row_pitch, slice_pitch, extent)?, to, extent)?
+    };
+    call.submit_blocking(CL_COMMAND_WRITE_IMAGE, blocking, command)
+}
+
+pub unsafe fn copy(
+    call: Enqueue,
+    from: cl_mem,
+    to: cl_mem,
+    from_origin: *const usize,
+    to_origin: *const usize,
+    region: *const usize,
+) -> Result<()> {
+    let formats = [call.memory(from)?.as_image()?.format, call.memory(to)?.as_image()?.format];
+    ensure!(formats[0] == formats[1], CL_IMAGE_FORMAT_MISMATCH, "the images have different formats");
+    // SAFETY: the caller's contract.
+    let ((from, extent, _), (to, to_extent, _)) =
+        unsafe { (pixels(&call, from, from_origin, region)?, pixels(&call, to, to_origin, region)?) };
+    // The layers of a 1D array pair with the rows of any other image.
+    let (from, to, extent) = match extent == to_extent {
+        true => (from, to, extent),
+        false if extent.rows == 1 => (from.with_slices_as_rows(), to, to_extent),
+        false => (from, to.with_slices_as_rows(), extent),
+    };
+    call.submit(CL_COMMAND_COPY_IMAGE, copy_command(from, to, extent)?)
+}
+
+fn packed_in(call: &Enqueue, buffer: cl_mem, offset: usize, extent: Extent) -> Result<Place> {
+    Place::new(&call.buffer(buffer)?, Layout::packed(offset, extent), extent)
+}
+
+pub unsafe fn copy_to_buffer(
+    call: Enqueue,
+    image: cl_mem,
+    buffer: cl_mem,
+    origin: *const usize,
+    region: *const usize,
+    offset: usize,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let (from, extent, _) = unsafe { pixels(&call, image, origin, region) }?;
+    call.submit(CL_COMMAND_COPY_IMAGE_TO_BUFFER, copy_command(from, packed_in(&call, buffer, offset, extent)?, extent)?)
+}
+
+pub unsafe fn copy_from_buffer(
+    call: Enqueue,
+    buffer: cl_mem,
+    image: cl_mem,
+    offset: usize,
+    origin: *const usize,
+    region: *const usize,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let (to, extent, _) = unsafe { pixels(&call, image, origin, region) }?;
+    call.submit(CL_COMMAND_COPY_BUFFER_TO_IMAGE, copy_command(packed_in(&call, buffer, offset, extent)?, to, extent)?)
+}
+
+pub unsafe fn fill(
+    call: Enqueue,
+    image: cl_mem,
+    color: *const c_void,
+    origin: *const usize,
+    region: *const usize,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let (to, extent, Image { format, .. }) = unsafe { pixels(&call, image, origin, region) }?;
+    // SAFETY: the caller's contract.
+    let color = unsafe { raw::bytes(color, 4 * format.color_components(), "the colour") }?;
+    let components: Vec<u32> = color.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+    call.submit(CL_COMMAND_FILL_IMAGE, Command::Fill { to, extent, pattern: format.encode(&components)? })
+}
+
+pub unsafe fn map(
+    call: Enqueue,
+    image: cl_mem,
+    blocking: cl_bool,
+    flags: cl_map_flags,
+    origin: *const usize,
+    region: *const usize,
+    row_pitch_ret: *mut usize,
+    slice_pitch_ret: *mut usize,
+) -> Result<*mut c_void> {
+    // SAFETY: the caller's contract.
+    let (place, extent, image) = unsafe { pixels(&call, image, origin, region) }?;
+    let has_places = !row_pitch_ret.is_null() && (!slice_pitch_ret.is_null() || !image.kind.has_slices());
+    ensure!(has_places, CL_INVALID_VALUE, "there is no place for the pitches of the map");
+    let access = flags::check_map(flags, place.memory())?;
+    let address = place.map(extent, access, |command| call.submit_blocking(CL_COMMAND_MAP_IMAGE, blocking, command))?;
+    // SAFETY: the caller's contract.
+    unsafe {
+        raw::give(row_pitch_ret, image.row_pitch);
+        raw::give(slice_pitch_ret, if image.kind.has_slices() { image.slice_pitch } else { 0 });
+    }
+    Ok(raw::pointer(address))
+}

@@ -1,0 +1,103 @@
+//! Creating kernels and setting their arguments.
+
+use std::ffi::c_char;
+
+use ochre_runtime::{Argument, Kernel, Memory, ParameterKind, Program, Result, Sampler};
+
+use crate::cl::*;
+use crate::handle::{self, Handle};
+use crate::raw;
+
+pub unsafe fn create(program: cl_program, name: *const c_char) -> Result<cl_kernel> {
+    let program = handle::get::<Program>(program)?;
+    // SAFETY: the caller's contract.
+    let Some(name) = (unsafe { raw::text(name) }) else { refuse!(CL_INVALID_VALUE, "the kernel's name is null") };
+    Ok(handle::publish(Kernel::new(&program, &String::from_utf8_lossy(name))?))
+}
+
+pub unsafe fn create_all(
+    program: cl_program,
+    room: cl_uint,
+    kernels: *mut cl_kernel,
+    count: *mut cl_uint,
+) -> Result<()> {
+    let program = handle::get::<Program>(program)?;
+    let names = program.kernel_names()?;
+    let handles = if kernels.is_null() {
+        vec![Handle::default(); names.len()]
+    } else {
+        ensure!(names.len() <= room as usize, CL_INVALID_VALUE, "there is room for {room} of {} kernels", names.len());
+        let all = names.iter().map(|name| Kernel::new(&program, name)).collect::<Result<Vec<_>>>()?;
+        all.into_iter().map(handle::publish).collect()
+    };
+    // SAFETY: the caller's contract.
+    unsafe { raw::give_list(&handles, room, kernels, count) };
+    Ok(())
+}
+
+pub fn duplicate(kernel: cl_kernel) -> Result<cl_kernel> {
+    Ok(handle::publish(handle::get::<Kernel>(kernel)?.duplicate()?))
+}
+
+pub unsafe fn set_argument(kernel: cl_kernel, index: cl_uint, size: usize, value: *const c_void) -> Result<()> {
+    let (kernel, index) = (handle::get::<Kernel>(kernel)?, index as usize);
+    let (parameter, name) = (kernel.parameter(index)?, kernel.name());
+    if parameter.kind == ParameterKind::Local {
+        ensure!(value.is_null(), CL_INVALID_ARG_VALUE, "local argument {index} of `{name}` takes a size and no value");
+        return kernel.set_argument(index, Argument::Local(size));
+    }
+    let may_be_null = parameter.kind == ParameterKind::Buffer;
+    ensure!(
+        may_be_null || !value.is_null(),
+        CL_INVALID_ARG_VALUE,
+        "the value for argument {index} of `{name}` is null"
+    );
+    ensure!(
+        size == parameter.size,
+        CL_INVALID_ARG_SIZE,
+        "argument {index} of `{name}` has {} bytes, not {size}",
+        parameter.size
+    );
+    if value.is_null() {
+        return kernel.set_argument(index, Argument::Address(0));
+    }
+    // SAFETY: the caller's contract.
+    let bytes = unsafe { raw::bytes(value, size, "the value") }?;
+    let object = || raw::pointer(bytemuck::pod_read_unaligned(bytes));
+    match parameter.kind {
+        ParameterKind::Buffer if object().is_null() => kernel.set_argument(index, Argument::Address(0)),
+        ParameterKind::Buffer | ParameterKind::Image(_) => {
+            kernel.set_argument(index, Argument::Memory(&handle::get::<Memory>(object())?))
+        }
+        ParameterKind::Sampler => kernel.set_argument(index, Argument::Sampler(&*handle::get::<Sampler>(object())?)),
+        ParameterKind::Value | ParameterKind::Local => kernel.set_argument(index, Argument::Bytes(bytes)),
+    }
+}
+
+pub fn set_svm_argument(kernel: cl_kernel, index: cl_uint, pointer: *const c_void) -> Result<()> {
+    handle::get::<Kernel>(kernel)?.set_argument(index as usize, Argument::Address(pointer.addr()))
+}
+
+/// Every kernel can reach all of the context's shared memory, so there is nothing to record.
+pub unsafe fn set_execution_info(
+    kernel: cl_kernel,
+    name: cl_kernel_exec_info,
+    size: usize,
+    value: *const c_void,
+) -> Result<()> {
+    handle::get::<Kernel>(kernel)?;
+    match name {
+        CL_KERNEL_EXEC_INFO_SVM_PTRS => {
+            let is_list = size.is_multiple_of(size_of::<usize>()) && (size == 0 || !value.is_null());
+            ensure!(is_list, CL_INVALID_VALUE, "{size} bytes at {value:?} are no list of pointers");
+        }
+        CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM => {
+            ensure!(size == size_of::<cl_bool>(), CL_INVALID_VALUE, "a boolean does not have {size} bytes");
+            // SAFETY: the caller's contract.
+            let is_off = unsafe { raw::bytes(value, size, "the value") }?.iter().all(|byte| *byte == 0);
+            ensure!(is_off, CL_INVALID_OPERATION, "Ochre does not support fine-grained system SVM");
+        }
+        _ => refuse!(CL_INVALID_VALUE, "{name:#x} is not execution information"),
+    }
+    Ok(())
+}

@@ -1,0 +1,31 @@
+//! The entry points, by the object that they act on.
+#![allow(clippy::too_many_arguments, reason = "the specification sets the parameters")]
+
+pub mod buffer;
+pub mod context;
+pub mod enqueue;
+pub mod event;
+mod flags;
+pub mod image;
+pub mod kernel;
+pub mod launch;
+pub mod memory;
+pub mod platform;
+pub mod program;
+pub mod queue;
+pub mod sampler;
+pub mod svm;
+
+use std::ffi::c_void;
+
+use ochre_runtime::Result;
+
+use crate::handle::Handle;
+
+/// The callback of a destructor or a build.
+pub type Notify = Option<unsafe extern "C" fn(Handle, *mut c_void)>;
+
+fn check_user_data<F>(callback: &Option<F>, data: *mut c_void) -> Result<()> {
+    ensure!(callback.is_some() || data.is_null(), CL_INVALID_VALUE, "there is user data but no callback");
+    Ok(())
+}

@@ -1,0 +1,139 @@
+//! Shared virtual memory.
+
+use ochre_runtime::{Command, Context, Gpu, Result, SvmGranularity};
+
+use super::enqueue::Enqueue;
+use super::{buffer, flags};
+use crate::cl::*;
+use crate::handle;
+use crate::raw::{self, Opaque};
+
+/// Every allocation starts on a page.
+const MAX_ALIGNMENT: cl_uint = 4096;
+
+pub fn capabilities(gpu: &Gpu) -> cl_device_svm_capabilities {
+    let atomics = if gpu.has_host_atomics() && gpu.has("__opencl_c_atomic_scope_all_devices") {
+        CL_DEVICE_SVM_ATOMICS
+    } else {
+        0
+    };
+    CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | CL_DEVICE_SVM_FINE_GRAIN_BUFFER | atomics
+}
+
+pub fn allocate(context: cl_context, flags: cl_svm_mem_flags, size: usize, alignment: cl_uint) -> Result<*mut c_void> {
+    let context = handle::get::<Context>(context)?;
+    let (is_fine, has_atomics) = (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0, flags & CL_MEM_SVM_ATOMICS != 0);
+    let access = flags & !(CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS);
+    let is_valid =
+        matches!(access, 0 | CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY) && (is_fine || !has_atomics);
+    ensure!(is_valid, CL_INVALID_VALUE, "{flags:#x} are not valid SVM flags");
+    let allows_atomics = context.gpus().iter().all(|gpu| capabilities(gpu) & CL_DEVICE_SVM_ATOMICS != 0);
+    ensure!(allows_atomics || !has_atomics, CL_INVALID_VALUE, "the link to a device does not carry SVM atomics");
+    let is_valid = alignment == 0 || (alignment.is_power_of_two() && alignment <= MAX_ALIGNMENT);
+    ensure!(is_valid, CL_INVALID_VALUE, "the alignment {alignment} is not a power of two up to {MAX_ALIGNMENT}");
+    context.allocate_svm(size, if is_fine { SvmGranularity::Fine } else { SvmGranularity::Coarse }).map(raw::pointer)
+}
+
+pub fn free(context: cl_context, pointer: *mut c_void) -> Result<()> {
+    let context = handle::get::<Context>(context)?;
+    if pointer.is_null() { Ok(()) } else { context.free_svm(pointer.addr()) }
+}
+
+type FreeCallback = Option<unsafe extern "C" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void)>;
+
+pub unsafe fn enqueue_free(
+    call: Enqueue,
+    count: cl_uint,
+    pointers: *mut *mut c_void,
+    notify: FreeCallback,
+    data: *mut c_void,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let Some(pointers) = (unsafe { raw::optional_list(count, pointers) }) else {
+        refuse!(CL_INVALID_VALUE, "the list of pointers is {pointers:?}, but its length is {count}");
+    };
+    let (pointers, data, queue): (Vec<_>, _, _) =
+        (pointers.iter().copied().map(Opaque::new).collect(), Opaque::new(data), call.queue.clone());
+    let free_all = move || {
+        let mut pointers: Vec<_> = pointers.into_iter().map(Opaque::get).collect();
+        match notify {
+            // SAFETY: the application's callback takes the list, which outlives the call, and its own data.
+            Some(notify) => unsafe { notify(handle::of(&queue), count, pointers.as_mut_ptr(), data.get()) },
+            None => pointers.iter().filter(|pointer| !pointer.is_null()).for_each(|pointer| {
+                if let Err(error) = queue.context.free_svm(pointer.addr()) {
+                    queue.context.report(&format!("clEnqueueSVMFree: {error}"));
+                }
+            }),
+        }
+    };
+    call.submit(CL_COMMAND_SVM_FREE, Command::Call(Box::new(free_all)))
+}
+
+/// Refuses a range that starts in an allocation and leaves it. Other host memory is the application's affair.
+fn check_range(call: &Enqueue, pointer: *const c_void, size: usize) -> Result<()> {
+    ensure!(!pointer.is_null(), CL_INVALID_VALUE, "the pointer is null");
+    let room = call.queue.context.svm_bytes_from(pointer.addr()).unwrap_or(isize::MAX as usize);
+    ensure!(size <= room, CL_INVALID_VALUE, "{size} bytes at {pointer:?} run past the end of the allocation");
+    Ok(())
+}
+
+pub unsafe fn copy(call: Enqueue, blocking: cl_bool, to: *mut c_void, from: *const c_void, size: usize) -> Result<()> {
+    check_range(&call, to, size)?;
+    check_range(&call, from, size)?;
+    ensure!(to.addr().abs_diff(from.addr()) >= size, CL_MEM_COPY_OVERLAP, "the source and the destination overlap");
+    // SAFETY: the caller's contract.
+    let command = unsafe { Command::HostCopy { from: raw::span(from, size)?, to: raw::span(to, size)? } };
+    call.submit_blocking(CL_COMMAND_SVM_MEMCPY, blocking, command)
+}
+
+pub unsafe fn fill(
+    call: Enqueue,
+    to: *mut c_void,
+    pattern: *const c_void,
+    pattern_size: usize,
+    size: usize,
+) -> Result<()> {
+    check_range(&call, to, size)?;
+    // SAFETY: the caller's contract.
+    let command = unsafe {
+        Command::HostFill {
+            to: raw::span(to, size)?,
+            pattern: buffer::pattern(pattern, pattern_size, to.addr(), size)?,
+        }
+    };
+    call.submit(CL_COMMAND_SVM_MEMFILL, command)
+}
+
+pub fn map(call: Enqueue, blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize) -> Result<()> {
+    check_range(&call, pointer, size)?;
+    ensure!(size > 0, CL_INVALID_VALUE, "the size to map is 0");
+    flags::map_access(flags)?;
+    call.submit_blocking(CL_COMMAND_SVM_MAP, blocking, Command::Map)
+}
+
+pub fn unmap(call: Enqueue, pointer: *mut c_void) -> Result<()> {
+    check_range(&call, pointer, 0)?;
+    call.submit(CL_COMMAND_SVM_UNMAP, Command::Unmap)
+}
+
+/// Shared memory has one home, so nothing moves.
+pub unsafe fn migrate(
+    call: Enqueue,
+    count: cl_uint,
+    pointers: *mut *const c_void,
+    sizes: *const usize,
+    flags: cl_mem_migration_flags,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    let (pointers, sizes) = unsafe { (raw::list(count, pointers, "pointers")?, raw::optional_list(count, sizes)) };
+    flags::check_migration(flags)?;
+    for (index, pointer) in pointers.iter().enumerate() {
+        let (room, size) = (call.queue.context.svm_bytes_from(pointer.addr()), sizes.map_or(0, |sizes| sizes[index]));
+        ensure!(
+            room.is_some_and(|room| size <= room),
+            CL_INVALID_VALUE,
+            "{size} bytes at {pointer:?} are not in an SVM allocation"
+        );
+    }
+    call.submit(CL_COMMAND_SVM_MIGRATE_MEM, Command::Marker)
+}

@@ -1,0 +1,64 @@
+//! Who Ochre says it is.
+
+use ochre_compiler_interface::features::{self, Feature};
+use ochre_runtime::{Result, installation, settings};
+
+use super::Answer;
+use crate::cl::*;
+use crate::handle;
+
+pub(super) const OPENCL_VERSION: [u32; 3] = [3, 0, 0];
+pub(super) const AMD: &str = "Advanced Micro Devices, Inc.";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// ROCm 6.1's. Applications that know AMD's driver refuse low numbers.
+const ROCM_BUILD: &str = "3614.0";
+
+/// Changes with the compiler, since applications key their caches on it.
+pub(super) fn driver_version() -> String {
+    let compiler: String = installation::compiler_build_id()
+        .unwrap_or_default()
+        .iter()
+        .take(6)
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
+    match settings::get().rocm_identity {
+        true => format!("{ROCM_BUILD} (HSA1.1,LC) Ochre {VERSION} ({compiler})"),
+        false => format!("{VERSION} ({compiler})"),
+    }
+}
+
+pub(super) fn opencl_version() -> String {
+    let [major, minor, _] = OPENCL_VERSION;
+    match settings::get().rocm_identity {
+        true => format!("OpenCL {major}.{minor} AMD-APP ({ROCM_BUILD})"),
+        false => format!("OpenCL {major}.{minor} Ochre {VERSION}"),
+    }
+}
+
+/// Those of every GPU that Ochre can drive, which is known without starting one.
+fn extensions() -> impl Iterator<Item = Feature> {
+    let processors = ochre_compiler_interface::Target::processors;
+    let any = processors().next().unwrap_or_default();
+    features::extensions(any)
+        .filter(move |extension| processors().all(|processor| features::has(processor, extension.name)))
+}
+
+pub fn query(platform: cl_platform_id, name: cl_platform_info) -> Result<Answer> {
+    handle::check_platform(platform)?;
+    let identity = |own, rocm| Answer::text(if settings::get().rocm_identity { rocm } else { own });
+    Ok(match name {
+        CL_PLATFORM_PROFILE => Answer::text("FULL_PROFILE"),
+        CL_PLATFORM_VERSION => Answer::text(opencl_version()),
+        CL_PLATFORM_NUMERIC_VERSION => Answer::version(OPENCL_VERSION),
+        CL_PLATFORM_NAME => identity("Ochre", "AMD Accelerated Parallel Processing"),
+        CL_PLATFORM_VENDOR => identity("The Ochre project", AMD),
+        CL_PLATFORM_ICD_SUFFIX_KHR => identity("OCHRE", "AMD"),
+        CL_PLATFORM_EXTENSIONS => Answer::names(extensions()),
+        CL_PLATFORM_EXTENSIONS_WITH_VERSION => Answer::names_with_versions(extensions()),
+        CL_PLATFORM_HOST_TIMER_RESOLUTION => {
+            let gpu = handle::devices().find_map(|device| device.gpu().ok());
+            Answer::ulong(gpu.map_or(0, |gpu| gpu.clock_resolution().as_nanos() as u64))
+        }
+        _ => return Answer::unknown(name),
+    })
+}
