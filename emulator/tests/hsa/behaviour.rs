@@ -1,0 +1,335 @@
+//! What a correct client sees.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use ochre_hsa_abi::*;
+
+use crate::client::*;
+use crate::{Front, everywhere, run_on};
+
+const GPU: &str = "gfx1030";
+
+/// Long enough for the GPU to do what it should not.
+fn pause() {
+    std::thread::sleep(Duration::from_millis(20));
+}
+
+#[test]
+fn gpus_come_in_list_order_with_their_arrangements() {
+    everywhere("gfx1030:small-bar, gfx1030:large-bar,gfx1030:large-bar", |client| {
+        let access = |agent, memory| {
+            let mut access = u32::MAX;
+            let (pool, place) = (client.pool(memory), (&raw mut access).cast());
+            ok!(client, hsa_amd_agent_memory_pool_get_info(agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS, place));
+            access
+        };
+        let (never, on_request) =
+            (HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED, HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT);
+        assert_eq!(client.gpus.len(), 3);
+        assert_eq!(client.processor(0), GPU);
+        assert_eq!(client.agent_info::<u32>(client.gpus[2], HSA_AMD_AGENT_INFO_DRIVER_NODE_ID), 3);
+        assert_eq!(access(client.cpu, Memory::Vram(0)), never);
+        assert_eq!(access(client.cpu, Memory::Vram(1)), on_request);
+        assert_eq!(access(client.gpus[1], Memory::Vram(0)), never);
+        assert_eq!(access(client.gpus[2], Memory::Vram(1)), on_request);
+        assert_eq!(access(client.gpus[0], Memory::Fine), on_request);
+        assert_eq!(access(client.gpus[0], Memory::Vram(0)), HSA_AMD_MEMORY_POOL_ACCESS_ALLOWED_BY_DEFAULT);
+    });
+}
+
+#[test]
+fn data_goes_from_host_through_dma_and_kernels_and_back() {
+    everywhere("gfx1030:small-bar", |client| {
+        const COUNT: usize = 1 << 18;
+        let (queue, host) = (client.queue(0), client.allocate(Memory::Coarse, 4 * COUNT));
+        let [first, second] = [(); 2].map(|()| client.allocate(Memory::Vram(0), 4 * COUNT));
+        write(host, &Vec::from_iter(0..COUNT as u32));
+        let large = |packet| Dispatch { grid_size_x: COUNT as u32, ..packet };
+        let last = fenced(large(queue.dispatch("add", first, second, 20)), AGENT, SYSTEM);
+
+        let uploaded = client.copy(first, host, 4 * COUNT, &[]);
+        queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[uploaded], NO_SIGNAL));
+        queue.submit(fenced(large(queue.dispatch("add", second, first, 1)), SYSTEM, AGENT));
+        queue.submit(last);
+        client.wait(client.copy(host, first, 4 * COUNT, &[last.completion_signal]));
+        assert!(read(host, COUNT).into_iter().eq(21..COUNT as u32 + 21));
+    });
+}
+
+#[test]
+fn a_later_packet_can_supply_the_release_and_an_earlier_one_the_acquire() {
+    everywhere(GPU, |client| {
+        let (queue, data) = (client.queue(0), client.buffer(Memory::Coarse, 0));
+        let fence = |acquire, release| {
+            let header = packet_header(HSA_PACKET_TYPE_BARRIER_AND, true, acquire, release);
+            let packet = hsa_barrier_and_packet_t { header, completion_signal: client.signal(1), ..Default::default() };
+            queue.submit(packet);
+            packet.completion_signal
+        };
+        for start in [100, 200] {
+            write(data, &[start; WORDS]);
+            fence(SYSTEM, NONE);
+            for _ in 0..3 {
+                queue.run(fenced(queue.dispatch("add", data, data, 1), AGENT, AGENT));
+            }
+            client.wait(fence(NONE, SYSTEM));
+            assert_eq!(read(data, WORDS), [start + 3; WORDS]);
+        }
+    });
+}
+
+#[test]
+fn parts_of_one_allocation_are_independent() {
+    everywhere(GPU, |client| {
+        let (queue, host) = (client.queue(0), client.buffer(Memory::Fine, 7));
+        let (vram, half) = (client.allocate(Memory::Vram(0), 2 * BYTES), BYTES as u64);
+        queue.run(fenced(queue.dispatch("fill", vram, 0, 1), AGENT, AGENT));
+        client.wait(client.copy(vram + half, host, BYTES, &[]));
+        queue.run(fenced(queue.dispatch("add", vram, vram, 1), AGENT, AGENT));
+        client.wait(client.copy(host, vram + half, BYTES, &[]));
+        assert_eq!(read(host, WORDS), [7; WORDS]);
+    });
+}
+
+#[test]
+fn the_ring_wraps_around() {
+    everywhere(GPU, |client| {
+        let (queue, data) = (client.queue(0), client.buffer(Memory::Fine, 0));
+        let packet = queue.dispatch("add", data, data, 1);
+        for _ in 0..299 {
+            queue.submit(Dispatch { completion_signal: NO_SIGNAL, ..packet });
+        }
+        queue.run(packet);
+        assert_eq!(read(data, WORDS), [300; WORDS]);
+        eventually(|| (queue.read_index() == 300).then_some(()));
+    });
+}
+
+#[test]
+fn barriers_wait_for_all_or_for_any() {
+    everywhere(GPU, |client| {
+        let (queue, [first, second, any, all]) = (client.queue(0), [1; 4].map(|value| client.signal(value)));
+        queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_OR, &[first, second], any));
+        queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[first, NO_SIGNAL, second], all));
+        pause();
+        assert_eq!(client.load(any), 1);
+        client.store(second, 0);
+        client.wait(any);
+        pause();
+        assert_eq!(client.load(all), 1);
+        hsa!(client, hsa_signal_silent_store_screlease(first, 0));
+        client.wait(all);
+    });
+}
+
+#[test]
+fn a_spinning_kernel_holds_up_neither_its_doorbell_nor_other_queues() {
+    everywhere(GPU, |client| {
+        let queues = [(); 4].map(|()| client.queue(0));
+        let spinners = queues[1..].iter().map(|queue| queue.start_spinning(client.buffer(Memory::Fine, 0)));
+        for (packet, stop) in spinners.collect::<Vec<_>>() {
+            assert_eq!(client.wait_once(packet.completion_signal, 1_000_000), 1);
+            queues[0].run(queues[0].dispatch("fill", stop, 0, 1));
+            client.wait(packet.completion_signal);
+        }
+    });
+}
+
+#[test]
+fn destroying_a_queue_ends_its_kernel() {
+    everywhere(GPU, |client| {
+        let (queue, out) = (client.queue(0), client.buffer(Memory::Fine, 0));
+        let (packet, stop) = queue.start_spinning(out);
+        ok!(client, hsa_queue_destroy(queue.raw));
+        write(stop, &[1]);
+        pause();
+        assert_eq!(client.load(packet.completion_signal), 1);
+        ok!(client, hsa_signal_destroy(packet.completion_signal));
+    });
+}
+
+#[test]
+fn kernels_have_scratch_and_relocated_variables() {
+    everywhere(GPU, |client| {
+        let (queue, out) = (client.queue(0), client.buffer(Memory::Fine, 0));
+        queue.run(queue.dispatch("use_scratch", out, 0, 5));
+        assert!(read(out, WORDS).into_iter().eq((5..5 + WORDS as u32).map(|root| root * root)));
+        queue.run(queue.dispatch("follow_relocation", out, 0, 0));
+        assert_eq!(read(out, WORDS), [22; WORDS]);
+    });
+}
+
+#[test]
+fn locked_memory_has_another_address() {
+    everywhere(GPU, |client| {
+        let (queue, host) = (client.queue(0), vec![3u32; WORDS + 1].leak().as_mut_ptr() as u64 + 4);
+        let locked = client.lock(host, BYTES);
+        assert_ne!(locked, host);
+        queue.run(queue.dispatch("add", locked, locked, 4));
+        ok!(client, hsa_amd_memory_unlock(host as _));
+        assert_eq!(read(host, WORDS), [7; WORDS]);
+    });
+}
+
+#[test]
+fn two_gpus_share_vram() {
+    everywhere("gfx1030:large-bar,gfx1030:large-bar", |client| {
+        let (vram, out) = (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Coarse, 0));
+        client.allow(&client.gpus, vram);
+        let queues = [0, 1].map(|gpu| client.queue(gpu));
+        let producer = queues[0].dispatch("fill", vram, 0, 40);
+        queues[1].submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[producer.completion_signal], NO_SIGNAL));
+        queues[0].submit(producer);
+        queues[1].run(queues[1].dispatch("add", out, vram, 2));
+        assert_eq!(read(out, WORDS), [42; WORDS]);
+    });
+}
+
+#[test]
+fn fills_and_rectangular_and_synchronous_copies_move_the_right_bytes() {
+    everywhere("gfx1030:small-bar", |client| {
+        let (vram, host) = (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Fine, 0));
+        write(host, &Vec::from_iter(0..WORDS as u32));
+        ok!(client, hsa_amd_memory_fill(vram as _, 999, WORDS));
+        let cube = |address| hsa_pitched_ptr_t { base: address as _, pitch: 16, slice: 64 };
+        let [to, from, range] = [[0, 0, 0], [4, 2, 1], [8, 2, 2]].map(|[x, y, z]| hsa_dim3_t { x, y, z });
+        let (gpu, done) = (client.gpus[0], client.signal(1));
+        let copy = |destination: hsa_pitched_ptr_t| {
+            let (source, way) = (cube(host), hsaHostToDevice);
+            hsa!(
+                client,
+                hsa_amd_memory_async_copy_rect(
+                    &destination,
+                    &to,
+                    &source,
+                    &from,
+                    &range,
+                    gpu,
+                    way,
+                    0,
+                    ptr::null(),
+                    done
+                )
+            )
+        };
+        assert_eq!(copy(cube(vram + 2)), HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        assert_eq!(copy(cube(vram)), HSA_STATUS_SUCCESS);
+        client.wait(done);
+
+        let (mut found, mut expected) = ([0u32; WORDS], [999; WORDS]);
+        let place = found.as_mut_ptr().cast();
+        ok!(client, hsa_memory_copy(place, vram as _, BYTES));
+        for index in [0, 1, 4, 5, 16, 17, 20, 21] {
+            expected[index] = index as u32 + 25;
+        }
+        assert_eq!(found, expected);
+    });
+}
+
+#[test]
+fn copies_have_rocrs_sharp_edges() {
+    everywhere(GPU, |client| {
+        let (vram, host) = (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Fine, 0));
+        let (empty, gpu, cpu) = (client.copy(vram, host, 0, &[]), client.gpus[0], client.cpu);
+        let status = hsa!(client, hsa_amd_memory_async_copy(vram as _, gpu, host as _, cpu, 4, 0, &empty, empty));
+        assert_eq!(status, HSA_STATUS_ERROR_INVALID_ARGUMENT);
+
+        let gate = client.signal(1);
+        let (_, behind) = (client.copy(vram, host, 4, &[gate]), client.copy(vram + 4, host, 4, &[]));
+        pause();
+        assert_eq!(client.load(behind), 1);
+        client.store(gate, 0);
+        client.wait(behind);
+        assert_eq!(client.load(empty), 1);
+    });
+}
+
+#[test]
+fn profiled_work_has_ordered_timestamps() {
+    everywhere(GPU, |client| {
+        let now = || {
+            let mut ticks = 0u64;
+            let place = (&raw mut ticks).cast();
+            ok!(client, hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP, place));
+            ticks
+        };
+        let (queue, vram) = (client.queue(0), client.allocate(Memory::Vram(0), BYTES));
+        let (packet, host) = (queue.dispatch("fill", vram, 0, 1), client.buffer(Memory::Fine, 0));
+        ok!(client, hsa_amd_profiling_set_profiler_enabled(queue.raw, 1));
+        ok!(client, hsa_amd_profiling_async_copy_enable(true));
+        let before = now();
+        pause();
+        queue.run(packet);
+        pause();
+        let copied = client.copy(host, vram, BYTES, &[]);
+        client.wait(copied);
+        pause();
+
+        let mut times = [hsa_amd_profiling_dispatch_time_t::default(); 2];
+        let [kernel, copy] = times.each_mut().map(ptr::from_mut);
+        ok!(client, hsa_amd_profiling_get_dispatch_time(client.gpus[0], packet.completion_signal, kernel));
+        ok!(client, hsa_amd_profiling_get_async_copy_time(copied, copy));
+        let times = [before, times[0].start, times[0].end, times[1].start, times[1].end, now()];
+        assert!(times.is_sorted(), "{times:?}");
+    });
+}
+
+#[test]
+fn handlers_and_waits_for_any_see_a_change() {
+    static SEEN: AtomicI64 = AtomicI64::new(0);
+    unsafe extern "C" fn handler(value: i64, _: *mut c_void) -> bool {
+        SEEN.store(value, Ordering::SeqCst);
+        false
+    }
+    everywhere(GPU, |client| {
+        let mut signals = [10, 10].map(|value| client.signal(value));
+        let (changed, less) = (signals[1], HSA_SIGNAL_CONDITION_LT);
+        ok!(client, hsa_amd_signal_async_handler(changed, less, 10, Some(handler), ptr::null_mut()));
+        std::thread::spawn(move || {
+            pause();
+            hsa!(client, hsa_signal_subtract_screlease(changed, 3));
+        });
+        let (mut conditions, mut limits, mut value) = ([less; 2], [10; 2], 0);
+        let (signals, conditions, limits) = (signals.as_mut_ptr(), conditions.as_mut_ptr(), limits.as_mut_ptr());
+        let (state, place) = (HSA_WAIT_STATE_BLOCKED, &raw mut value);
+        let wait = || hsa!(client, hsa_amd_signal_wait_any(2, signals, conditions, limits, u64::MAX, state, place));
+        assert_eq!(eventually(|| Some(wait()).filter(|&index| index != u32::MAX)), 1);
+        assert_eq!(value, 7);
+        eventually(|| (SEEN.load(Ordering::SeqCst) == 7).then_some(()));
+    });
+}
+
+#[test]
+fn vram_runs_out_and_comes_back() {
+    everywhere(GPU, |client| {
+        let (first, mut second) = (client.allocate(Memory::Vram(0), 1200 << 20), ptr::null_mut());
+        let (pool, place) = (client.pool(Memory::Vram(0)), &raw mut second);
+        assert_eq!(
+            hsa!(client, hsa_amd_memory_pool_allocate(pool, 1200 << 20, 0, place)),
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES
+        );
+        ok!(client, hsa_amd_memory_pool_free(first as _));
+        ok!(client, hsa_amd_memory_pool_allocate(pool, 1200 << 20, 0, place));
+    });
+}
+
+#[test]
+fn the_loader_refuses_other_processors_and_survives_damage() {
+    run_on(&[Front::Plain], GPU, |client| {
+        let refusal = |bytes| client.load_code(&[(0, bytes)]).err();
+        assert_eq!(refusal(code_object("gfx1031")), Some(HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS));
+        assert_eq!(refusal(b"no code object".into()), Some(HSA_STATUS_ERROR_INVALID_CODE_OBJECT));
+        let good = code_object(GPU);
+        for offset in (0..good.len()).filter(|offset| *offset < 600 || good.len() - offset < 1200) {
+            let mut damaged = good.clone();
+            damaged[offset] ^= 1 << (offset % 8);
+            match client.load_code(&[(0, damaged)]) {
+                Ok(executable) => ok!(client, hsa_executable_destroy(executable)),
+                Err(status) => assert_ne!(status, HSA_STATUS_ERROR, "a panic, for byte {offset}"),
+            }
+        }
+    });
+}

@@ -1,0 +1,44 @@
+//! Drives the emulator as a bare HSA client does. The libraries must have been built: `make test` sees to that.
+
+mod behaviour;
+mod client;
+mod faults;
+mod strict;
+
+use std::path::PathBuf;
+
+use ochre_conformance::child::{Child, in_child};
+
+use client::Client;
+
+/// What stands behind the HSA interface.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Front {
+    Plain,
+    Strict,
+}
+
+const EVERY_FRONT: &[Front] = &[Front::Plain, Front::Strict];
+
+fn built(name: &str) -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name)
+}
+
+/// Runs `body` in a new process for each front, and returns what each wrote to stderr.
+#[track_caller]
+fn run_on(fronts: &[Front], gpus: &str, body: impl FnOnce(&'static Client)) -> Vec<String> {
+    in_child(|| body(Client::start()));
+    let run = |&front: &Front| {
+        let child = Child::default().env("OCHRE_STRICT", if front == Front::Strict { "1" } else { "0" });
+        child.env("OCHRE_HSA_RUNTIME", built("libochre_emulator.so")).env("OCHRE_EMULATE", gpus).run().stderr
+    };
+    fronts.iter().map(run).collect()
+}
+
+/// Runs a client that is right by the specification. No front may complain of it.
+#[track_caller]
+fn everywhere(gpus: &str, body: impl FnOnce(&'static Client)) {
+    for stderr in run_on(EVERY_FRONT, gpus, body) {
+        assert_eq!(stderr, "");
+    }
+}
