@@ -1,10 +1,12 @@
 //! An emulated AMD GPU.
 //!
 //! [`device`] is the hardware around the shader core: rings, signals, DMA and threads. [`hsa`] puts it behind the HSA
-//! runtime's C interface. [`strict`] watches a client for what real hardware would not forgive.
+//! runtime's C interface, and [`kfd`] behind the kernel driver's, for AMD's own runtime to drive.
+//! [`strict`] watches a client for what real hardware would not forgive.
 
 mod device;
 mod hsa;
+mod kfd;
 mod settings;
 mod strict;
 

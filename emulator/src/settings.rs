@@ -19,6 +19,10 @@ impl Settings {
         Self::read("OCHRE_EMULATE")
     }
 
+    pub fn for_kfd_front() -> Result<Self, String> {
+        Self::read("OCHRE_KFD_GPUS")
+    }
+
     fn read(list_variable: &str) -> Result<Self, String> {
         let strict = env::var_os("OCHRE_STRICT").is_some_and(|value| value == "1");
         let list = env::var_os(list_variable).filter(|list| !list.is_empty()).unwrap_or(DEFAULT_GPU.into());

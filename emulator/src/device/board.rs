@@ -26,6 +26,8 @@ pub struct Board {
 impl Board {
     pub const VRAM_BYTES: u64 = 2 << 30;
     pub const CLOCK_MHZ: u32 = 2000;
+    /// Of `s_memrealtime`.
+    pub const WALL_CLOCK_HZ: u64 = 100_000_000;
     pub const MEMORY_CLOCK_MHZ: u32 = 1000;
     pub const MEMORY_BUS_BITS: u32 = 256;
     /// The first and second level.

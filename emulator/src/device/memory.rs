@@ -75,6 +75,14 @@ impl Drop for Pages {
     }
 }
 
+/// Faults pages in for writing, as the kernel driver does, which fails for those that are unmapped or read-only.
+pub fn pin(address: u64, size: u64) -> bool {
+    // SAFETY: this advice changes no contents.
+    let populate = |size| unsafe { libc::madvise(address as _, size as usize, libc::MADV_POPULATE_WRITE) } == 0;
+    // A kernel from before 5.14 refuses even the empty range.
+    populate(size) || !populate(0)
+}
+
 /// A structure in GPU memory that the host may be using at the same time, so that every access is atomic.
 pub struct Window {
     mapping: Arc<Mapping>,

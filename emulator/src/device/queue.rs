@@ -37,7 +37,7 @@ pub trait QueueOwner: Send + Sync {
 pub struct Queue {
     pub gpu: &'static Gpu,
     ring: Ring,
-    owner: Box<dyn QueueOwner>,
+    owner: Arc<dyn QueueOwner>,
     /// One more than the highest value that the doorbell has had.
     announced: AtomicU64,
     stopped: AtomicBool,
@@ -68,7 +68,7 @@ impl State {
 
 impl Queue {
     /// Starts to serve the `amd_queue_t` at `address`.
-    pub fn new(gpu: &'static Gpu, address: u64, owner: Box<dyn QueueOwner>) -> Result<Arc<Self>, MemoryFault> {
+    pub fn new(gpu: &'static Gpu, address: u64, owner: Arc<dyn QueueOwner>) -> Result<Arc<Self>, MemoryFault> {
         let ring = Ring::open(gpu, address)?;
         let (announced, stopped, running, start_is_due, state) = Default::default();
         Ok(Arc::new(Self { gpu, ring, owner, announced, stopped, running, start_is_due, state }))

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 use std::{hint, iter, mem, ptr, thread};
@@ -35,6 +35,7 @@ static POOL: Mutex<Pool> = Mutex::new(Pool { tasks: VecDeque::new(), started: 0,
 static WORK_ARRIVED: Condvar = Condvar::new();
 /// Lets a spinning thread watch the pool without its lock.
 static HAS_TASKS: AtomicBool = AtomicBool::new(false);
+static BUSY_WORKERS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
@@ -77,6 +78,11 @@ pub fn help() -> bool {
     task.map(run_here).is_some()
 }
 
+/// Whether a thread can spin without taking a core from a worker.
+pub fn has_spare_core() -> bool {
+    BUSY_WORKERS.load(Ordering::Relaxed) < threads()
+}
+
 /// Starts a thread that leaves the application's signals to the application's threads.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
     // SAFETY: the sets are plain data, and the caller's mask is put back once the new thread has inherited ours.
@@ -113,7 +119,10 @@ fn work() {
     IS_WORKER.set(true);
     let mut worker = Worker::default();
     loop {
-        run(next_task(), &mut worker, Budget::Slice);
+        let task = next_task();
+        BUSY_WORKERS.fetch_add(1, Ordering::Relaxed);
+        run(task, &mut worker, Budget::Slice);
+        BUSY_WORKERS.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

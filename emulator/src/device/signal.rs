@@ -96,6 +96,11 @@ pub fn wake_rings(address: u64) {
     }
 }
 
+/// For a front that is not told when a signal changes: has every waiting ring look again.
+pub fn poll_rings() {
+    unpark(|_, _| true).into_iter().for_each(scheduler::run_here);
+}
+
 pub(super) fn forget(waiter: &dyn Task) {
     unpark(|_, task| std::ptr::addr_eq(Arc::as_ptr(task), waiter));
 }

@@ -15,8 +15,6 @@ const FIRST_AGENT: u64 = 0xa6e0_0000;
 const FIRST_ISA: u64 = 0x15a0_0000;
 const LARGEST_WORKGROUP: u16 = 1024;
 const LARGEST_GRID: hsa_dim3_t = hsa_dim3_t { x: i32::MAX as u32, y: u16::MAX as u32, z: u16::MAX as u32 };
-/// Of `s_memrealtime`.
-const WALL_CLOCK_HZ: u64 = 100_000_000;
 
 #[derive(Clone, Copy)]
 pub enum Agent {
@@ -140,7 +138,7 @@ fn gpu_info(runtime: &Runtime, gpu: &Gpu, attribute: hsa_agent_info_t, out: Out<
         HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES | HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS => out.put(false),
         HSA_AMD_AGENT_INFO_UUID => out.put_bytes(format!("GPU-{:016x}\0", board.unique_id()).as_bytes()),
         HSA_AMD_AGENT_INFO_MEMORY_AVAIL => out.put(runtime.blocks.free_vram(gpu)),
-        HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY => out.put(WALL_CLOCK_HZ),
+        HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY => out.put(Board::WALL_CLOCK_HZ),
         HSA_AMD_AGENT_INFO_NUM_SDMA_ENG => out.put(2u32),
         HSA_AMD_AGENT_INFO_DRIVER_UID => out.put(board.gpu_id()),
         HSA_AMD_AGENT_INFO_NEAREST_CPU => out.put(Agent::Cpu.handle()),

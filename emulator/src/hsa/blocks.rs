@@ -12,7 +12,7 @@ use super::image::CodeMap;
 use super::pools::Pool;
 use super::runtime::Runtime;
 use super::{Status, require};
-use crate::device::{Board, Gpu, PAGE, Pages};
+use crate::device::{Board, Gpu, PAGE, Pages, pin};
 use crate::strict::{Region, Sharing};
 
 /// Strict mode keeps this many freed blocks' addresses unused, so that a late access faults.
@@ -199,6 +199,28 @@ impl Blocks {
             .then(|| Location { owner: block.pool.owner(), host: block.host + offset })
     }
 
+    /// Finds an allocation by any of its addresses, and a lock by any of the host's or the GPU's.
+    pub fn pointer_info(&self, address: u64) -> Option<hsa_amd_pointer_info_t> {
+        let table = self.0.lock();
+        let locks_below = table.locks.range(..=address).flat_map(|(_, locks)| locks);
+        let mut locked = locks_below.map(|lock| &table.by_address[lock]);
+        let block =
+            table.holding(address).or_else(|| locked.rfind(|block| address - block.host < block.requested_size))?;
+        let (kind, host, offset) = match block.purpose {
+            Purpose::Lock(pointer) => (HSA_EXT_POINTER_TYPE_LOCKED, pointer, pointer % PAGE),
+            _ => (HSA_EXT_POINTER_TYPE_HSA, if block.is_cpu_visible() { block.host } else { 0 }, 0),
+        };
+        Some(hsa_amd_pointer_info_t {
+            r#type: kind,
+            agentBaseAddress: block.addresses.address + offset,
+            hostBaseAddress: host,
+            sizeInBytes: (block.requested_size - offset) as usize,
+            agentOwner: block.pool.owner().handle(),
+            global_flags: block.pool.global_flags(),
+            ..Default::default()
+        })
+    }
+
     pub fn free_vram(&self, gpu: &Gpu) -> u64 {
         Board::VRAM_BYTES - self.0.lock().vram_used.get(&gpu.board.index).unwrap_or(&0)
     }
@@ -231,12 +253,4 @@ impl Blocks {
         let (size, start) = (block.requested_size, block.addresses.address);
         (distance < NEAR).then(|| format!("that is {distance} bytes {side} the {size}-byte allocation at {start:#x}"))
     }
-}
-
-/// Faults pages in for writing, as the kernel driver does, which fails for those that are unmapped or read-only.
-fn pin(address: u64, size: u64) -> bool {
-    // SAFETY: this advice changes no contents.
-    let populate = |size| unsafe { libc::madvise(address as _, size as usize, libc::MADV_POPULATE_WRITE) } == 0;
-    // A kernel from before 5.14 refuses even the empty range.
-    populate(size) || !populate(0)
 }

@@ -3,13 +3,14 @@
 use std::ffi::{c_int, c_void};
 
 use ochre_hsa_abi::*;
+use ochre_shader::Access;
 
 use super::agents::Agent;
 use super::blocks::Purpose;
 use super::pools::Pool;
 use super::runtime::Runtime;
 use super::{Out, Status, list, require};
-use crate::device::Gpu;
+use crate::device::{Gpu, PAGE};
 use crate::strict::Sharing;
 
 pub unsafe fn hsa_amd_memory_pool_allocate(
@@ -62,6 +63,12 @@ fn lock(pointer: *mut c_void, size: usize, agents: &[hsa_agent_t], sharing: Shar
     if gpus.is_empty() {
         return Ok(pointer);
     }
+    if runtime.blocks.is_allocation(pointer as u64 / PAGE * PAGE) {
+        if runtime.is_strict() {
+            runtime.breach("locked-allocation", "pool memory was locked; ROCr 5 unmaps it at the unlock".into());
+        }
+        return Err(HSA_STATUS_ERROR);
+    }
     runtime.blocks.lock(runtime, pointer as u64, size as u64, sharing, &gpus).map(|address| address as _)
 }
 
@@ -93,6 +100,35 @@ pub unsafe fn hsa_amd_memory_lock_to_pool(
         return Err(HSA_STATUS_ERROR_INVALID_MEMORY_POOL);
     };
     out.set(lock(pointer, size, agents, sharing)?)
+}
+
+pub unsafe fn hsa_amd_pointer_info(
+    pointer: *const c_void,
+    info: *mut hsa_amd_pointer_info_t,
+    allocate: hsa_allocator_t,
+    count: *mut u32,
+    agents: *mut *mut hsa_agent_t,
+) -> Status {
+    let runtime = Runtime::get()?;
+    require(!pointer.is_null() && !info.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let found = runtime.blocks.pointer_info(pointer as u64).unwrap_or_default();
+    // SAFETY: by the C contract the structure starts with its size, and the allocator's memory is ours to fill.
+    unsafe {
+        let size = info.cast::<u32>().read().min(size_of_val(&found) as u32);
+        require(size > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+        let found = hsa_amd_pointer_info_t { size, ..found };
+        info.cast::<u8>().copy_from((&raw const found).cast(), size as usize);
+
+        let (Some(allocate), Ok(count), Ok(agents)) = (allocate, Out::new(count), Out::new(agents)) else {
+            return Ok(());
+        };
+        let reaching =
+            runtime.gpus.iter().filter(|gpu| gpu.memory().find(found.agentBaseAddress, Access::Read).is_ok());
+        let reaching: Vec<_> = reaching.map(|gpu| Agent::Gpu(gpu).handle()).collect();
+        let list = allocate(size_of_val(&*reaching).max(1));
+        Out::new(list).map_err(|_| HSA_STATUS_ERROR_OUT_OF_RESOURCES)?.put_bytes(bytemuck::cast_slice(&reaching))?;
+        count.set(reaching.len() as u32).and(agents.set(list.cast()))
+    }
 }
 
 /// Succeeds whatever it is given, as ROCr's does.

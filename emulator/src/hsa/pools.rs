@@ -47,6 +47,16 @@ impl Pool {
         if let Self::Host(sharing) = self { sharing } else { Sharing::Coarse }
     }
 
+    pub fn global_flags(self) -> u32 {
+        match self.sharing() {
+            Sharing::Coarse => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED,
+            Sharing::Fine => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED,
+            Sharing::Kernarg => {
+                HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED | HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT
+            }
+        }
+    }
+
     pub fn largest_allocation(self) -> u64 {
         match self {
             Self::Host(_) => Board::host_memory_bytes(),
@@ -102,13 +112,7 @@ pub unsafe fn hsa_amd_memory_pool_get_info(
         (HSA_AMD_MEMORY_POOL_INFO_SEGMENT, Pool::Group(_)) => out.put(HSA_AMD_SEGMENT_GROUP),
         (HSA_AMD_MEMORY_POOL_INFO_SEGMENT, _) => out.put(HSA_AMD_SEGMENT_GLOBAL),
         (HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, Pool::Group(_)) => out.put(0u32),
-        (HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, _) => out.put(match pool.sharing() {
-            Sharing::Coarse => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED,
-            Sharing::Fine => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED,
-            Sharing::Kernarg => {
-                HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED | HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT
-            }
-        }),
+        (HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, _) => out.put(pool.global_flags()),
         (HSA_AMD_MEMORY_POOL_INFO_SIZE, Pool::Group(gpu)) => out.put(gpu.board.processor.group_segment_size as usize),
         (HSA_AMD_MEMORY_POOL_INFO_SIZE | HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE, _) => {
             out.put(pool.largest_allocation())

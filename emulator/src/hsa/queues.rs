@@ -158,7 +158,7 @@ pub unsafe fn hsa_queue_create(
         }
     }
     pages.map_into(gpu.memory());
-    let owner = Box::new(Owner { callback, data: UserData(data), doorbell });
+    let owner = Arc::new(Owner { callback, data: UserData(data), doorbell });
     let queue = Queue::new(gpu, address, owner).map_err(|_| HSA_STATUS_ERROR)?;
     entries.insert(doorbell.handle, Entry { queue, address, doorbell });
     out.set(address as _)

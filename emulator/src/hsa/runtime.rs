@@ -15,7 +15,7 @@ use super::signal_table::SignalTable;
 use super::{Status, require};
 use crate::device::{Driver, Gpu};
 use crate::settings::Settings;
-use crate::strict::{Inspector, Verdict};
+use crate::strict::{Breach, Inspector, Verdict};
 
 pub struct Runtime {
     pub gpus: Vec<&'static Gpu>,
@@ -82,6 +82,14 @@ impl Runtime {
 
     pub fn is_strict(&self) -> bool {
         self.inspector.is_some()
+    }
+
+    /// Reports a mistake that spoils no one GPU's work.
+    pub fn breach(&self, rule: &'static str, detail: String) {
+        match self.gpus.first().filter(|_| self.is_strict()) {
+            Some(gpu) => gpu.fail(Breach::new(rule, detail).into()),
+            None => crate::report(detail),
+        }
     }
 
     /// In strict mode, has a call of the client's inspected. A breach halts the GPU whose work it spoils.

@@ -14,7 +14,6 @@ use super::signal_table::{Kind, Slot};
 use super::{Out, Status, list, require};
 use crate::device::scheduler;
 use crate::device::signal::satisfies;
-use crate::strict::Breach;
 
 pub use self::{
     add as hsa_signal_add_relaxed, add as hsa_signal_add_screlease, add as hsa_signal_add_scacq_screl,
@@ -25,7 +24,7 @@ pub use self::{
     wait as hsa_signal_wait_relaxed, wait as hsa_signal_wait_scacquire,
 };
 
-/// How long an active wait stays awake. After that its core is worth more to the workers.
+/// How long a wait stays awake and helps with the work. ROCr's blocked waits spin for as long.
 const LONGEST_SPIN: Duration = Duration::from_micros(200);
 
 pub unsafe fn hsa_signal_create(
@@ -70,17 +69,9 @@ fn live(signal: hsa_signal_t) -> Option<Slot> {
     let runtime = Runtime::started();
     let slot = runtime.signals.slot(signal).ok();
     if slot.is_none() {
-        breach(runtime, "signal-freed", format!("the host used {:#x}, which is not a signal", signal.handle));
+        runtime.breach("signal-freed", format!("the host used {:#x}, which is not a signal", signal.handle));
     }
     slot
-}
-
-/// Reports a mistake that spoils no one GPU's work.
-fn breach(runtime: &Runtime, rule: &'static str, detail: String) {
-    match runtime.gpus.first().filter(|_| runtime.is_strict()) {
-        Some(gpu) => gpu.fail(Breach::new(rule, detail).into()),
-        None => crate::report(detail),
-    }
 }
 
 pub fn load(signal: hsa_signal_t) -> i64 {
@@ -120,7 +111,7 @@ pub fn subtract(signal: hsa_signal_t, amount: i64) {
 fn check_has_event(runtime: &Runtime, slot: Slot) {
     if runtime.is_strict() && slot.lacks_its_event() {
         let detail = "the host sleeps on a signal that was made when all 4096 interrupts were taken";
-        breach(runtime, "interrupt-signals", detail.into());
+        runtime.breach("interrupt-signals", detail.into());
     }
 }
 
@@ -148,14 +139,15 @@ pub fn wait(
     let deadline = deadline(runtime, start, timeout);
     if state == HSA_WAIT_STATE_BLOCKED {
         check_has_event(runtime, slot);
-    } else {
-        let end = deadline.into_iter().fold(start + LONGEST_SPIN, Instant::min);
-        while !test(value) && Instant::now() < end {
-            if runtime.is_strict() || !scheduler::help() {
-                hint::spin_loop();
-            }
-            value = slot.load();
-        }
+    }
+    let end = deadline.into_iter().fold(start + LONGEST_SPIN, Instant::min);
+    while !runtime.is_strict()
+        && !test(value)
+        && Instant::now() < end
+        && (scheduler::help() || scheduler::has_spare_core())
+    {
+        hint::spin_loop();
+        value = slot.load();
     }
     if test(value) || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
         return value;

@@ -175,6 +175,30 @@ fn locked_memory_has_another_address() {
 }
 
 #[test]
+fn pointers_are_told_apart() {
+    everywhere(GPU, |client| {
+        let describe = |address: u64| {
+            let mut info =
+                hsa_amd_pointer_info_t { size: size_of::<hsa_amd_pointer_info_t>() as u32, ..Default::default() };
+            ok!(client, hsa_amd_pointer_info(address as _, &mut info, None, ptr::null_mut(), ptr::null_mut()));
+            info
+        };
+        let (plain, pooled) = (vec![0u8; BYTES].leak().as_mut_ptr() as u64, client.buffer(Memory::Fine, 0));
+        assert_eq!(describe(plain).r#type, HSA_EXT_POINTER_TYPE_UNKNOWN);
+        let (locked, info) = (client.lock(plain, BYTES), describe(plain + 8));
+        assert_eq!(
+            (info.r#type, info.hostBaseAddress, info.agentBaseAddress),
+            (HSA_EXT_POINTER_TYPE_LOCKED, plain, locked)
+        );
+        let info = describe(pooled + 8);
+        assert_eq!(
+            (info.r#type, info.hostBaseAddress, info.agentOwner),
+            (HSA_EXT_POINTER_TYPE_HSA, pooled, client.cpu)
+        );
+    });
+}
+
+#[test]
 fn two_gpus_share_vram() {
     everywhere("gfx1030:large-bar,gfx1030:large-bar", |client| {
         let (vram, out) = (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Coarse, 0));
@@ -220,8 +244,7 @@ fn fills_and_rectangular_and_synchronous_copies_move_the_right_bytes() {
         client.wait(done);
 
         let (mut found, mut expected) = ([0u32; WORDS], [999; WORDS]);
-        let place = found.as_mut_ptr().cast();
-        ok!(client, hsa_memory_copy(place, vram as _, BYTES));
+        ok!(client, hsa_memory_copy(found.as_mut_ptr().cast(), vram as _, BYTES));
         for index in [0, 1, 4, 5, 16, 17, 20, 21] {
             expected[index] = index as u32 + 25;
         }
@@ -252,8 +275,7 @@ fn profiled_work_has_ordered_timestamps() {
     everywhere(GPU, |client| {
         let now = || {
             let mut ticks = 0u64;
-            let place = (&raw mut ticks).cast();
-            ok!(client, hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP, place));
+            ok!(client, hsa_system_get_info(HSA_SYSTEM_INFO_TIMESTAMP, (&raw mut ticks).cast()));
             ticks
         };
         let (queue, vram) = (client.queue(0), client.allocate(Memory::Vram(0), BYTES));

@@ -152,8 +152,7 @@ impl Client {
 
     pub fn agent_info<T: Default>(&self, agent: hsa_agent_t, attribute: hsa_agent_info_t) -> T {
         let mut value = T::default();
-        let place = (&raw mut value).cast();
-        ok!(self, hsa_agent_get_info(agent, attribute, place));
+        ok!(self, hsa_agent_get_info(agent, attribute, (&raw mut value).cast()));
         value
     }
 
@@ -174,8 +173,10 @@ impl Client {
         let pools = collect(|push, data| ok!(self, hsa_amd_agent_iterate_memory_pools(agent, push, data)));
         let has_flags = |&pool: &hsa_amd_memory_pool_t| {
             let mut flags = 0u32;
-            let place = (&raw mut flags).cast();
-            ok!(self, hsa_amd_memory_pool_get_info(pool, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, place));
+            ok!(
+                self,
+                hsa_amd_memory_pool_get_info(pool, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, (&raw mut flags).cast())
+            );
             flags == wanted
         };
         pools.into_iter().find(has_flags).unwrap()
@@ -211,15 +212,13 @@ impl Client {
 
     pub fn lock(&self, host: u64, size: usize) -> u64 {
         let mut pointer = ptr::null_mut();
-        let place = &raw mut pointer;
-        ok!(self, hsa_amd_memory_lock(host as _, size, ptr::null_mut(), 0, place));
+        ok!(self, hsa_amd_memory_lock(host as _, size, ptr::null_mut(), 0, &mut pointer));
         pointer as u64
     }
 
     pub fn signal(&self, value: i64) -> hsa_signal_t {
         let mut signal = NO_SIGNAL;
-        let place = &raw mut signal;
-        ok!(self, hsa_signal_create(value, 0, ptr::null(), place));
+        ok!(self, hsa_signal_create(value, 0, ptr::null(), &mut signal));
         signal
     }
 
@@ -325,8 +324,7 @@ impl Queue {
         ok!(client, hsa_executable_get_symbol_by_name(executable, name.as_ptr(), &self.agent, place));
         let info = |attribute| {
             let mut value = 0u64;
-            let place = (&raw mut value).cast();
-            ok!(client, hsa_executable_symbol_get_info(symbol, attribute, place));
+            ok!(client, hsa_executable_symbol_get_info(symbol, attribute, (&raw mut value).cast()));
             value
         };
         let kernarg_address = client.allocate(Memory::Kernarg, 512);

@@ -16,9 +16,11 @@ use client::Client;
 enum Front {
     Plain,
     Strict,
+    /// AMD's runtime, over the KFD front.
+    Rocr,
 }
 
-const EVERY_FRONT: &[Front] = &[Front::Plain, Front::Strict];
+const EVERY_FRONT: &[Front] = &[Front::Plain, Front::Strict, Front::Rocr];
 
 fn built(name: &str) -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name)
@@ -30,7 +32,14 @@ fn run_on(fronts: &[Front], gpus: &str, body: impl FnOnce(&'static Client)) -> V
     in_child(|| body(Client::start()));
     let run = |&front: &Front| {
         let child = Child::default().env("OCHRE_STRICT", if front == Front::Strict { "1" } else { "0" });
-        child.env("OCHRE_HSA_RUNTIME", built("libochre_emulator.so")).env("OCHRE_EMULATE", gpus).run().stderr
+        let child = if front == Front::Rocr {
+            let runtime = std::env::var_os("OCHRE_HSA_RUNTIME").unwrap_or("libhsa-runtime64.so.1".into());
+            let child = child.env("OCHRE_HSA_RUNTIME", runtime).env("LD_PRELOAD", built("libochre_kfd.so"));
+            child.env("OCHRE_KFD_GPUS", gpus)
+        } else {
+            child.env("OCHRE_HSA_RUNTIME", built("libochre_emulator.so")).env("OCHRE_EMULATE", gpus)
+        };
+        child.run().stderr
     };
     fronts.iter().map(run).collect()
 }

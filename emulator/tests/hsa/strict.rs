@@ -70,6 +70,15 @@ fn locked_memory_is_not_at_its_host_address() {
 }
 
 #[test]
+fn pool_memory_is_not_locked() {
+    breaks("locked-allocation", |client, _| {
+        let (host, mut locked) = (client.buffer(Memory::Fine, 0), std::ptr::null_mut());
+        let status = hsa!(client, hsa_amd_memory_lock(host as _, BYTES, std::ptr::null_mut(), 0, &mut locked));
+        assert_eq!(status, HSA_STATUS_ERROR);
+    });
+}
+
+#[test]
 fn nothing_runs_inside_the_doorbell_call() {
     unkindly(|client, queue| {
         let is_unfinished = |_| {

@@ -104,6 +104,11 @@ c_enums! {
         HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS = 1,
         HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO = 2,
     }
+    hsa_amd_pointer_type_t {
+        HSA_EXT_POINTER_TYPE_UNKNOWN = 0,
+        HSA_EXT_POINTER_TYPE_HSA = 1,
+        HSA_EXT_POINTER_TYPE_LOCKED = 2,
+    }
     hsa_amd_event_type_t {
         HSA_AMD_GPU_MEMORY_FAULT_EVENT = 0,
         HSA_AMD_GPU_HW_EXCEPTION_EVENT = 1,

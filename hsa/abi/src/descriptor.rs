@@ -22,4 +22,3 @@ pub struct kernel_descriptor_t {
 
 pub const KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32: u16 = 1 << 10;
 pub const KERNEL_CODE_PROPERTY_USES_DYNAMIC_STACK: u16 = 1 << 11;
-pub const COMPUTE_PGM_RSRC2_ENABLE_PRIVATE_SEGMENT: u32 = 1;

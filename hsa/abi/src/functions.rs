@@ -48,6 +48,10 @@ macro_rules! for_each_hsa_function {
                 pool: hsa_amd_memory_pool_t, flags: u32, agent_ptr: *mut *mut c_void
             ) -> hsa_status_t;
             fn hsa_amd_memory_unlock(host_ptr: *mut c_void) -> hsa_status_t;
+            fn hsa_amd_pointer_info(
+                ptr: *const c_void, info: *mut hsa_amd_pointer_info_t, alloc: hsa_allocator_t,
+                num_agents_accessible: *mut u32, accessible: *mut *mut hsa_agent_t
+            ) -> hsa_status_t;
             fn hsa_amd_memory_async_copy(
                 dst: *mut c_void, dst_agent: hsa_agent_t, src: *const c_void, src_agent: hsa_agent_t, size: usize,
                 num_dep_signals: u32, dep_signals: *const hsa_signal_t, completion_signal: hsa_signal_t

@@ -26,6 +26,7 @@ pub type hsa_iterate_callback_t<T> = Option<unsafe extern "C" fn(item: T, data: 
 pub type hsa_symbol_callback_t =
     Option<unsafe extern "C" fn(hsa_executable_t, hsa_executable_symbol_t, data: *mut c_void) -> hsa_status_t>;
 pub type hsa_queue_callback_t = Option<unsafe extern "C" fn(hsa_status_t, source: *mut hsa_queue_t, data: *mut c_void)>;
+pub type hsa_allocator_t = Option<unsafe extern "C" fn(size: usize) -> *mut c_void>;
 /// Returns whether to stay registered.
 pub type hsa_amd_signal_handler = Option<unsafe extern "C" fn(hsa_signal_value_t, data: *mut c_void) -> bool>;
 pub type hsa_amd_system_event_callback_t =
@@ -133,6 +134,21 @@ pub struct hsa_amd_memory_pool_link_info_t {
     pub coherent_support: bool,
     pub link_type: hsa_amd_link_info_type_t,
     pub numa_distance: u32,
+}
+
+/// Addresses are `u64`, so that it is plain data. The caller sets `size` to the structure's.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(non_snake_case)]
+pub struct hsa_amd_pointer_info_t {
+    pub size: u32,
+    pub r#type: hsa_amd_pointer_type_t,
+    pub agentBaseAddress: u64,
+    pub hostBaseAddress: u64,
+    pub sizeInBytes: usize,
+    pub userData: u64,
+    pub agentOwner: hsa_agent_t,
+    pub global_flags: u32,
 }
 
 #[repr(C)]

@@ -1,0 +1,137 @@
+//! The driver's events, which turn the GPU's interrupts into the end of a wait.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ochre_shader::{Access, MemoryFault};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::Outcome;
+use super::ioctl::{CreateEvent, EventData, WaitEvents};
+use crate::device::{Gpu, PAGE};
+
+const SIGNAL: u32 = 0;
+const MEMORY: u32 = 8;
+const MOST_SIGNAL_EVENTS: u32 = 4096;
+const FIRST_OTHER_EVENT: u32 = 1 << 30;
+const WAIT_COMPLETE: u32 = 0;
+const WAIT_TIMEOUT: u32 = 1;
+
+#[derive(Default)]
+pub struct Events(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    by_id: HashMap<u32, Event>,
+    fault: Option<(&'static Gpu, MemoryFault)>,
+}
+
+#[derive(Default)]
+struct Event {
+    kind: u32,
+    resets_itself: bool,
+    is_set: bool,
+    /// A waiter knows that the event has been set when this has moved on.
+    times_set: u64,
+    waiters: Vec<Arc<Condvar>>,
+}
+
+impl Event {
+    /// An event that resets itself stays set only if nobody was waiting.
+    fn set(&mut self) {
+        self.is_set = !self.resets_itself || self.waiters.is_empty();
+        self.times_set += 1;
+        self.waiters.iter().for_each(|waiter| _ = waiter.notify_one());
+    }
+}
+
+impl Events {
+    pub fn create(&self, request: &mut CreateEvent) -> Outcome {
+        let events = &mut self.0.lock().by_id;
+        let is_signal = request.event_type == SIGNAL;
+        let mut ids = if is_signal { 1..MOST_SIGNAL_EVENTS } else { FIRST_OTHER_EVENT..u32::MAX };
+        let id = ids.find(|id| !events.contains_key(id)).ok_or(libc::ENOSPC)?;
+        events
+            .insert(id, Event { kind: request.event_type, resets_itself: request.auto_reset != 0, ..Event::default() });
+        (request.event_id, request.trigger_data) = (id, id);
+        // ROCr has brought its own page of mailboxes, and needs only an offset that is not zero.
+        (request.page_offset, request.slot) = if is_signal { (PAGE, id) } else { (0, 0) };
+        Ok(())
+    }
+
+    pub fn destroy(&self, id: u32) -> Outcome {
+        self.0.lock().by_id.remove(&id).map(|mut event| event.set()).ok_or(libc::EINVAL)
+    }
+
+    pub fn set(&self, id: u32) -> Outcome {
+        self.0.lock().by_id.get_mut(&id).filter(|event| event.kind == SIGNAL).map(Event::set).ok_or(libc::EINVAL)
+    }
+
+    pub fn reset(&self, id: u32) -> Outcome {
+        self.0.lock().by_id.get_mut(&id).map(|event| event.is_set = false).ok_or(libc::EINVAL)
+    }
+
+    pub fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
+        let mut table = self.0.lock();
+        table.fault.get_or_insert((gpu, fault));
+        table.by_id.values_mut().filter(|event| event.kind == MEMORY).for_each(Event::set);
+    }
+
+    pub fn wait(&self, awaited: &mut [EventData], request: &mut WaitEvents) -> Outcome {
+        let timeout = (request.timeout_ms != u32::MAX).then(|| Duration::from_millis(request.timeout_ms.into()));
+        let deadline = timeout.map(|timeout| Instant::now() + timeout);
+        let (waiter, mut table) = (Arc::new(Condvar::new()), self.0.lock());
+        if !awaited.iter().all(|data| table.by_id.contains_key(&data.event_id)) {
+            return Err(libc::EINVAL);
+        }
+        // For each event, the count at which it will have been set.
+        let goals: Vec<_> = awaited.iter().filter_map(|data| table.join(data.event_id, &waiter)).collect();
+        let has_happened =
+            |table: &Table, &(id, goal)| table.by_id.get(&id).is_none_or(|event| event.times_set >= goal);
+        let is_over = |table: &Table| match request.wait_for_all {
+            0 => goals.iter().any(|goal| has_happened(table, goal)),
+            _ => goals.iter().all(|goal| has_happened(table, goal)),
+        };
+        match deadline {
+            Some(deadline) => _ = waiter.wait_while_until(&mut table, |table| !is_over(table), deadline),
+            None => waiter.wait_while(&mut table, |table| !is_over(table)),
+        }
+        request.result = if is_over(&table) { WAIT_COMPLETE } else { WAIT_TIMEOUT };
+
+        for (data, goal) in awaited.iter_mut().zip(&goals) {
+            let has_happened = has_happened(&table, goal);
+            let Some(event) = table.by_id.get_mut(&data.event_id) else { continue };
+            event.waiters.retain(|other| !Arc::ptr_eq(other, &waiter));
+            if event.kind == MEMORY
+                && has_happened
+                && let Some((gpu, fault)) = table.fault
+            {
+                MutexGuard::unlocked(&mut table, || gpu.wait_until_still());
+                *data = describe_fault(gpu, fault, *data);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Table {
+    fn join(&mut self, id: u32, waiter: &Arc<Condvar>) -> Option<(u32, u64)> {
+        let event = self.by_id.get_mut(&id)?;
+        let goal = event.times_set + u64::from(!event.is_set);
+        event.is_set &= !event.resets_itself;
+        event.waiters.push(waiter.clone());
+        Some((id, goal))
+    }
+}
+
+fn describe_fault(gpu: &Gpu, fault: MemoryFault, data: EventData) -> EventData {
+    EventData {
+        not_present: (!fault.read_only).into(),
+        read_only: fault.read_only.into(),
+        no_execute: (fault.access == Access::Execute).into(),
+        address: fault.address / PAGE * PAGE,
+        gpu_id: gpu.board.gpu_id(),
+        ..data
+    }
+}

@@ -1,0 +1,164 @@
+//! The driver's requests, and the structures of `kfd_ioctl.h` that they carry.
+
+use std::ffi::c_void;
+use std::slice;
+
+use bytemuck::{Pod, Zeroable};
+use ochre_shader::{GROUP_APERTURE, PRIVATE_APERTURE};
+
+use super::{Kfd, Outcome};
+use crate::device::{TICKS_PER_SECOND, now};
+
+const VERSION: [u32; 2] = [1, 11];
+
+const GET_VERSION: u8 = 0x01;
+const CREATE_QUEUE: u8 = 0x02;
+const DESTROY_QUEUE: u8 = 0x03;
+const SET_MEMORY_POLICY: u8 = 0x04;
+const GET_CLOCK_COUNTERS: u8 = 0x05;
+const UPDATE_QUEUE: u8 = 0x07;
+const CREATE_EVENT: u8 = 0x08;
+const DESTROY_EVENT: u8 = 0x09;
+const SET_EVENT: u8 = 0x0a;
+const RESET_EVENT: u8 = 0x0b;
+const WAIT_EVENTS: u8 = 0x0c;
+const SET_SCRATCH_BACKING_VA: u8 = 0x11;
+const GET_TILE_CONFIG: u8 = 0x12;
+const SET_TRAP_HANDLER: u8 = 0x13;
+const GET_PROCESS_APERTURES_NEW: u8 = 0x14;
+const ACQUIRE_VM: u8 = 0x15;
+const ALLOC_MEMORY_OF_GPU: u8 = 0x16;
+const FREE_MEMORY_OF_GPU: u8 = 0x17;
+const MAP_MEMORY_TO_GPU: u8 = 0x18;
+const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
+const SET_CU_MASK: u8 = 0x1a;
+const SET_XNACK_MODE: u8 = 0x21;
+const AVAILABLE_MEMORY: u8 = 0x23;
+
+macro_rules! structures {
+    ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* })*) => {$(
+        $(#[$doc])*
+        #[repr(C)]
+        #[derive(Clone, Copy, Default, Pod, Zeroable)]
+        pub struct $name { $(pub $field: $type),* }
+    )*};
+}
+
+structures! {
+    /// Later versions have added to its end.
+    CreateQueue {
+        ring_address: u64, write_pointer_address: u64, read_pointer_address: u64, doorbell_offset: u64,
+        ring_size: u32, gpu_id: u32, queue_type: u32, percentage: u32, priority: u32, queue_id: u32
+    }
+    ClockCounters { gpu: u64, cpu: u64, system: u64, system_frequency: u64 }
+    CreateEvent {
+        page_offset: u64, trigger_data: u32, event_type: u32, auto_reset: u32, node: u32, event_id: u32, slot: u32
+    }
+    WaitEvents { events: u64, count: u32, wait_for_all: u32, timeout_ms: u32, result: u32 }
+    /// One of the events of a wait, with room for the account of a memory fault.
+    EventData {
+        not_present: u32, read_only: u32, no_execute: u32, imprecise: u32, address: u64, gpu_id: u32, error_type: u32,
+        extension: u64, event_id: u32, padding: u32
+    }
+    TileConfig { tables: [u64; 2], table_sizes: [u32; 2], gpu_id: u32, address_config: u32, banks: u32, ranks: u32 }
+    GetApertures { apertures: u64, count: u32, padding: u32 }
+    /// Each range is its first and last address.
+    Apertures { group: [u64; 2], private: [u64; 2], global: [u64; 2], gpu_id: u32, padding: u32 }
+    Allocate { address: u64, size: u64, handle: u64, mmap_offset: u64, gpu_id: u32, flags: u32 }
+    Map { handle: u64, gpu_ids: u64, count: u32, done: u32 }
+    AvailableMemory { bytes: u64, gpu_id: u32, padding: u32 }
+}
+
+/// A request's argument.
+struct Argument<'a>(&'a mut [u8]);
+
+impl Argument<'_> {
+    fn with<T: Pod>(self, handle: impl FnOnce(&mut T) -> Outcome) -> Outcome {
+        let bytes = self.0.get_mut(..size_of::<T>()).ok_or(libc::EINVAL)?;
+        let mut value = bytemuck::pod_read_unaligned(bytes);
+        let outcome = handle(&mut value);
+        bytes.copy_from_slice(bytemuck::bytes_of(&value));
+        outcome
+    }
+
+    fn update<T: Pod>(self, update: impl FnOnce(&mut T)) -> Outcome {
+        self.with(|value| {
+            update(value);
+            Ok(())
+        })
+    }
+}
+
+/// # Safety
+/// Unless `count` is zero, the address must be that of so many items, which outlive the slice.
+unsafe fn array<'a, T>(address: u64, count: u32) -> &'a mut [T] {
+    // SAFETY: by this function's contract.
+    if count == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(address as *mut T, count as usize) } }
+}
+
+/// # Safety
+/// The argument, and the arrays that it points to, must be what the request says.
+pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) -> Outcome {
+    // SAFETY: a request's code holds the size of its argument.
+    let argument = Argument(unsafe { array(argument as u64, request >> 16 & 0x3fff) });
+    match request as u8 {
+        GET_VERSION => argument.update(|version| *version = VERSION),
+        // These set up caches, trap handlers, scratch and scheduling, in which the emulated GPU needs no help.
+        SET_MEMORY_POLICY | SET_SCRATCH_BACKING_VA | SET_TRAP_HANDLER | ACQUIRE_VM | UPDATE_QUEUE | SET_CU_MASK => {
+            Ok(())
+        }
+        SET_XNACK_MODE => {
+            argument.with(|is_on: &mut i32| if std::mem::take(is_on) > 0 { Err(libc::EPERM) } else { Ok(()) })
+        }
+        GET_CLOCK_COUNTERS => argument.update(|counters| {
+            let now = now();
+            *counters = ClockCounters { gpu: now, cpu: now, system: now, system_frequency: TICKS_PER_SECOND };
+        }),
+        GET_TILE_CONFIG => argument.update(|config: &mut TileConfig| {
+            // Four pipes, as ROCr's address library wants some valid layout even where no image is made.
+            *config = TileConfig { table_sizes: [0; 2], address_config: 2, banks: 0, ranks: 0, ..*config };
+        }),
+        GET_PROCESS_APERTURES_NEW => argument.update(|request: &mut GetApertures| {
+            // SAFETY: by this function's contract.
+            describe_apertures(kfd, unsafe { array(request.apertures, request.count) });
+            request.count = kfd.gpus.len() as u32;
+        }),
+
+        ALLOC_MEMORY_OF_GPU => argument.with(|request| kfd.memory.allocate(kfd, request)),
+        FREE_MEMORY_OF_GPU => argument.with(|handle| kfd.memory.free(kfd, *handle)),
+        number @ (MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU) => argument.with(|request: &mut Map| {
+            // SAFETY: by this function's contract.
+            for &mut gpu_id in unsafe { array(request.gpu_ids, request.count) } {
+                kfd.memory.set_mapped(request.handle, kfd.gpu(gpu_id)?, number == MAP_MEMORY_TO_GPU)?;
+            }
+            request.done = request.count;
+            Ok(())
+        }),
+        AVAILABLE_MEMORY => argument.with(|request: &mut AvailableMemory| {
+            kfd.gpu(request.gpu_id).map(|gpu| request.bytes = kfd.memory.free_vram(gpu))
+        }),
+
+        CREATE_QUEUE => argument.with(|request| kfd.queues.create(kfd, request)),
+        DESTROY_QUEUE => argument.with(|id| kfd.queues.destroy(*id)),
+
+        CREATE_EVENT => argument.with(|request| kfd.events.create(request)),
+        DESTROY_EVENT => argument.with(|id| kfd.events.destroy(*id)),
+        RESET_EVENT => argument.with(|id| kfd.events.reset(*id)),
+        SET_EVENT => argument.with(|id| kfd.events.set(*id).inspect(|()| kfd.poller.hurry())),
+        WAIT_EVENTS => argument.with(|request: &mut WaitEvents| {
+            kfd.poller.hurry();
+            // SAFETY: by this function's contract.
+            kfd.events.wait(unsafe { array(request.events, request.count) }, request)
+        }),
+        _ => Err(libc::EINVAL),
+    }
+}
+
+fn describe_apertures(kfd: &Kfd, places: &mut [Apertures]) {
+    let four_gib_from = |start: u64| [start, start + u64::from(u32::MAX)];
+    let (group, private) = (four_gib_from(GROUP_APERTURE), four_gib_from(PRIVATE_APERTURE));
+    for (place, gpu) in places.iter_mut().zip(&kfd.gpus) {
+        *place =
+            Apertures { group, private, global: [0x1_0000, (1 << 47) - 1], gpu_id: gpu.board.gpu_id(), padding: 0 };
+    }
+}

@@ -1,0 +1,147 @@
+//! Buffer objects, and mapping them into GPUs.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::ptr;
+use std::sync::Arc;
+
+use ochre_shader::{Access, Mapping};
+use parking_lot::Mutex;
+
+use super::ioctl::Allocate;
+use super::{Kfd, Outcome, queues};
+use crate::device::{Board, Gpu, PAGE, pin};
+
+const VRAM: u32 = 1;
+const USERPTR: u32 = 1 << 2;
+const DOORBELL: u32 = 1 << 3;
+/// Before gfx9 a ring is given twice its size in addresses.
+const AQL_QUEUE_MEM: u32 = 1 << 27;
+const PUBLIC: u32 = 1 << 29;
+const WRITABLE: u32 = 1 << 31;
+
+/// Below it are the doorbell pages.
+const FIRST_BUFFER_OFFSET: u64 = 1 << 40;
+
+/// The emulator's own view of a range of the device file, whose memory is given back when the view is dropped.
+pub struct View {
+    pub address: u64,
+    size: u64,
+}
+
+impl View {
+    pub fn new(file: &File, offset: u64, size: u64) -> Outcome<Self> {
+        let (protection, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
+        // SAFETY: a new mapping at an address of the system's choice disturbs no other.
+        match unsafe {
+            libc::mmap(ptr::null_mut(), size as usize, protection, libc::MAP_SHARED, descriptor, offset as i64)
+        } {
+            libc::MAP_FAILED => Err(libc::ENOMEM),
+            address => Ok(Self { address: address as u64, size }),
+        }
+    }
+}
+
+impl Drop for View {
+    fn drop(&mut self) {
+        // SAFETY: the range is this view's, and its users hold the view.
+        unsafe {
+            libc::madvise(self.address as _, self.size as usize, libc::MADV_REMOVE);
+            libc::munmap(self.address as _, self.size as usize);
+        }
+    }
+}
+
+struct Buffer {
+    mapping: Mapping,
+    /// The GPU whose VRAM it takes.
+    home: Option<&'static Gpu>,
+}
+
+#[derive(Default)]
+pub struct Buffers(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    /// A buffer's handle is its offset in the device file.
+    by_handle: BTreeMap<u64, Buffer>,
+    offsets_used: u64,
+    vram_used: BTreeMap<usize, u64>,
+}
+
+impl Buffers {
+    pub fn allocate(&self, kfd: &Kfd, request: &mut Allocate) -> Outcome {
+        let (gpu, has) = (kfd.gpu(request.gpu_id)?, |flag| request.flags & flag != 0);
+        let size = (request.size >> u8::from(has(AQL_QUEUE_MEM))).checked_next_multiple_of(PAGE).ok_or(libc::EINVAL)?;
+        if size == 0 || (has(VRAM) && has(PUBLIC) && !gpu.board.vram_is_visible()) {
+            return Err(libc::EINVAL);
+        }
+        if has(VRAM) && size > self.free_vram(gpu) {
+            return Err(libc::ENOMEM);
+        }
+        // What ROCr has just mapped for itself needs no check, and so stays uncommitted.
+        if has(USERPTR) && has(WRITABLE) && request.mmap_offset != request.address && !pin(request.mmap_offset, size) {
+            return Err(libc::EFAULT);
+        }
+
+        let mut table = self.0.lock();
+        let handle = FIRST_BUFFER_OFFSET + table.offsets_used;
+        let offset = if has(DOORBELL) { queues::doorbell_page_offset(gpu) } else { handle };
+        let view = if has(USERPTR) || has(DOORBELL) { None } else { Some(View::new(&kfd.file, offset, size)?) };
+        let host = match &view {
+            Some(view) => view.address,
+            None if has(DOORBELL) => request.address,
+            None => request.mmap_offset,
+        };
+        let owner = view.map(|view| Arc::new(view) as _);
+        let mapping = Mapping { address: request.address, size, host: host as *mut u8, writable: has(WRITABLE), owner };
+        let home = has(VRAM).then_some(gpu);
+        if home.is_some() {
+            *table.vram_used.entry(gpu.board.index).or_default() += size;
+        }
+        table.offsets_used += size;
+        table.by_handle.insert(handle, Buffer { mapping, home });
+        (request.handle, request.mmap_offset) = (handle, offset);
+        Ok(())
+    }
+
+    pub fn free(&self, kfd: &Kfd, handle: u64) -> Outcome {
+        let mut table = self.0.lock();
+        let buffer = table.by_handle.remove(&handle).ok_or(libc::EINVAL)?;
+        for gpu in &kfd.gpus {
+            gpu.memory().unmap(buffer.mapping.address);
+        }
+        if let Some(gpu) = buffer.home {
+            *table.vram_used.entry(gpu.board.index).or_default() -= buffer.mapping.size;
+        }
+        Ok(())
+    }
+
+    pub fn set_mapped(&self, handle: u64, gpu: &Gpu, is_mapped: bool) -> Outcome {
+        let table = self.0.lock();
+        let buffer = table.by_handle.get(&handle).ok_or(libc::EINVAL)?;
+        if !is_mapped {
+            gpu.memory().unmap(buffer.mapping.address);
+            return Ok(());
+        }
+        if buffer.home.is_some_and(|home| home.board.index != gpu.board.index && !home.board.shares_with(&gpu.board)) {
+            return Err(libc::EINVAL);
+        }
+        // SAFETY: a view keeps its memory alive, and ROCr keeps what it has pinned until it has unmapped it. The only
+        // possible error says that the buffer is mapped already.
+        let _ = unsafe { gpu.memory().map(buffer.mapping.clone()) };
+        Ok(())
+    }
+
+    pub fn free_vram(&self, gpu: &Gpu) -> u64 {
+        Board::VRAM_BYTES.saturating_sub(*self.0.lock().vram_used.get(&gpu.board.index).unwrap_or(&0))
+    }
+
+    pub fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
+        let table = self.0.lock();
+        table.by_handle.values().find(|buffer| address.wrapping_sub(buffer.mapping.address) < buffer.mapping.size)?;
+        let is_mapped = gpu.memory().find(address, Access::Read).is_ok();
+        (!is_mapped).then(|| "this GPU has not been allowed access to that memory".into())
+    }
+}

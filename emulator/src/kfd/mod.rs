@@ -1,0 +1,132 @@
+//! The KFD front: AMD's kernel driver, version 1.11, played in user space for an unmodified ROCr.
+//!
+//! `libochre_kfd.so` brings a process's calls here. Failures are returned as the kernel returns them, negated.
+
+mod events;
+mod files;
+mod ioctl;
+mod memory;
+mod poller;
+mod queues;
+mod sdma;
+mod topology;
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{LazyLock, OnceLock};
+use std::{process, ptr};
+
+use ochre_shader::MemoryFault;
+
+use crate::device::{Board, Driver, Gpu};
+use crate::settings::Settings;
+
+/// An `errno` value.
+type Errno = c_int;
+type Outcome<T = ()> = Result<T, Errno>;
+
+static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
+    let settings = Settings::for_kfd_front().inspect_err(|why| crate::report(why));
+    settings.unwrap_or(Settings { boards: Vec::new(), strict: false })
+});
+
+/// What the driver keeps for a process, from its first request on.
+struct Kfd {
+    process: u32,
+    gpus: Vec<&'static Gpu>,
+    /// The file behind the device nodes.
+    file: File,
+    memory: memory::Buffers,
+    events: events::Events,
+    queues: queues::Queues,
+    poller: poller::Poller,
+}
+
+static KFD: OnceLock<Outcome<Kfd>> = OnceLock::new();
+
+impl Kfd {
+    /// A forked child has none of the GPU's threads, and so cannot use it.
+    fn get() -> Outcome<&'static Self> {
+        let kfd = KFD.get_or_init(Self::new).as_ref().map_err(|errno| *errno)?;
+        if kfd.process == process::id() { Ok(kfd) } else { Err(libc::ENODEV) }
+    }
+
+    fn new() -> Outcome<Self> {
+        let gpus = SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, SETTINGS.strict, None)).collect();
+        let (memory, events, queues, poller) = Default::default();
+        Ok(Self { process: process::id(), gpus, file: files::device_file()?, memory, events, queues, poller })
+    }
+
+    fn gpu(&self, gpu_id: u32) -> Outcome<&'static Gpu> {
+        self.gpus.iter().copied().find(|gpu| gpu.board.gpu_id() == gpu_id).ok_or(libc::EINVAL)
+    }
+}
+
+/// The driver, for the GPUs that it has made.
+fn kfd() -> &'static Kfd {
+    KFD.get().and_then(|kfd| kfd.as_ref().ok()).expect("the driver has started")
+}
+
+struct Front;
+
+impl Driver for Front {
+    fn interrupt(&self, event_id: u32) {
+        // Hardware raises the interrupt whether or not the event still exists.
+        let _ = kfd().events.set(event_id);
+        kfd().poller.hurry();
+    }
+
+    fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
+        kfd().events.memory_fault(gpu, fault);
+    }
+
+    fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
+        kfd().memory.describe(gpu, address)
+    }
+}
+
+fn at_boundary(function: impl FnOnce() -> Outcome<c_int>) -> c_int {
+    catch_unwind(AssertUnwindSafe(function)).unwrap_or(Err(libc::EIO)).unwrap_or_else(|errno| -errno)
+}
+
+fn board(index: c_int) -> Outcome<&'static Board> {
+    SETTINGS.boards.get(index as usize).ok_or(libc::ENODEV)
+}
+
+/// With `O_DIRECTORY`, the descriptor is that of a file that lists the folder's names, one on each line.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ochre_kfd_open(path: *const c_char, flags: c_int) -> c_int {
+    // SAFETY: the caller passes a C string.
+    at_boundary(|| files::open(&unsafe { CStr::from_ptr(path) }.to_string_lossy(), flags))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ochre_kfd_ioctl(request: u32, argument: *mut c_void) -> c_int {
+    // SAFETY: the caller passes what the kernel driver would expect.
+    at_boundary(|| unsafe { ioctl::perform(Kfd::get()?, request, argument) }.map(|()| 0))
+}
+
+/// The index of the GPU whose render node this is.
+#[unsafe(no_mangle)]
+extern "C" fn ochre_kfd_gpu_of(descriptor: c_int) -> c_int {
+    at_boundary(|| files::gpu_of(descriptor))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ochre_kfd_open_gpu(index: c_int) -> c_int {
+    at_boundary(|| files::open_render_node(board(index)?))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ochre_kfd_gpu_name(index: c_int) -> *const c_char {
+    static NAMES: LazyLock<Vec<String>> =
+        LazyLock::new(|| SETTINGS.boards.iter().map(|board| board.product_name() + "\0").collect());
+    NAMES.get(index as usize).map_or(ptr::null(), |name| name.as_ptr().cast())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ochre_kfd_gpu_info(index: c_int, info: *mut topology::DrmInfo) -> c_int {
+    // SAFETY: the caller passes a place for libdrm's `amdgpu_gpu_info`.
+    at_boundary(|| board(index).map(|board| unsafe { info.write(topology::drm_info(board)) }).map(|()| 0))
+}

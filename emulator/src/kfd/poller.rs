@@ -1,0 +1,47 @@
+//! Doorbells and signals are plain stores under ROCr, so one thread polls them, ever more rarely while nothing happens.
+
+use std::sync::OnceLock;
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use super::{Outcome, kfd};
+use crate::device::scheduler;
+
+/// After any activity the thread stays awake for this long.
+const ALERT: Duration = Duration::from_micros(100);
+/// Then it sleeps for this share of the quiet time so far.
+const NAP_DIVISOR: u32 = 8;
+const LONGEST_NAP: Duration = Duration::from_millis(10);
+
+#[derive(Default)]
+pub struct Poller {
+    started: OnceLock<bool>,
+    thread: OnceLock<Thread>,
+}
+
+impl Poller {
+    pub fn start(&self) -> Outcome {
+        if *self.started.get_or_init(|| scheduler::spawn("ochre-doorbell", poll)) { Ok(()) } else { Err(libc::ENOMEM) }
+    }
+
+    /// Ends the thread's nap, as a store is likely to have been made.
+    pub fn hurry(&self) {
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
+    }
+}
+
+fn poll() {
+    kfd().poller.thread.get_or_init(thread::current);
+    let mut last_activity = Instant::now();
+    loop {
+        if kfd().queues.poll() {
+            last_activity = Instant::now();
+        }
+        match last_activity.elapsed() {
+            quiet if quiet < ALERT && scheduler::has_spare_core() => std::hint::spin_loop(),
+            quiet => thread::park_timeout(LONGEST_NAP.min(quiet / NAP_DIVISOR)),
+        }
+    }
+}
