@@ -83,7 +83,7 @@ pub fn eventually<T>(mut test: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = test() {
             return found;
         }
-        assert!(start.elapsed() < Duration::from_secs(60), "still waiting after a minute");
+        assert!(start.elapsed() < Duration::from_secs(30), "still waiting");
         thread::sleep(Duration::from_micros(200));
     }
 }
@@ -109,7 +109,7 @@ pub fn code_object(processor: &str) -> Vec<u8> {
     let stamp = built.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs();
     let path = format!("{}/hsa-kernels-{processor}-{stamp}", env!("CARGO_TARGET_TMPDIR"));
     std::fs::read(&path).unwrap_or_else(|_| {
-        let options = "-target amdgcn-amd-amdhsa -mcode-object-version=5 -nogpulib -cl-std=CL2.0 -O2";
+        let options = "-target amdgcn-amd-amdhsa -mcode-object-version=5 -nogpulib -cl-std=CL2.0 -O2 -w";
         let mut clang = Command::new("clang-22");
         clang.args(options.split(' ')).arg(format!("-mcpu={processor}")).args([source, "-o", &path]);
         assert!(clang.status().unwrap().success());

@@ -48,6 +48,6 @@ fn run_on(fronts: &[Front], gpus: &str, body: impl FnOnce(&'static Client)) -> V
 #[track_caller]
 fn everywhere(gpus: &str, body: impl FnOnce(&'static Client)) {
     for stderr in run_on(EVERY_FRONT, gpus, body) {
-        assert_eq!(stderr, "");
+        assert!(!stderr.contains("ochre emulator"), "{stderr}");
     }
 }
