@@ -1,0 +1,111 @@
+//! Kernels that need the whole stack to agree: barriers, atomics, private memory, calls and doubles.
+
+use crate::support::*;
+
+/// Builds the source for both wave sizes, and without optimisation.
+fn each_build(source: &str, test: impl Fn(&Rig, &Kernel)) {
+    let rig = Rig::default();
+    for options in ["", "-mwavefrontsize64", "-cl-opt-disable"] {
+        println!("with options {options:?}");
+        test(&rig, &rig.kernel_with(source, options));
+    }
+}
+
+#[test]
+fn barriers_in_a_loop_order_local_memory() {
+    let source = "kernel void sum(global uint *out) {
+        local uint partial[256];
+        uint me = get_local_id(0);
+        partial[me] = get_global_id(0);
+        for (uint step = 128; step; step /= 2) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            if (me < step) partial[me] += partial[me + step];
+        }
+        if (me == 0) out[get_group_id(0)] = partial[0];
+    }";
+    let sums: Vec<u32> = (0..20).map(|group| (group * 256..).take(256).sum()).collect();
+    each_build(source, |rig, kernel| same(&rig.output(kernel, 20, Range::new([20 * 256]).local([256])), &sums));
+}
+
+#[test]
+fn atomics_lose_no_update() {
+    let source = "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+    kernel void count(global ulong *wide) {
+        global uint *narrow = (global uint *)(wide + 1);
+        local uint in_group;
+        uint me = get_global_id(0);
+        if (get_local_id(0) == 0) in_group = 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        atomic_inc(&in_group);
+        atom_add(wide, 1UL << 31);
+        atomic_max(narrow, me);
+        atomic_xor(narrow + 1, me * me);
+        for (uint seen = 0, was; (was = atomic_cmpxchg(narrow + 2, seen, seen + 3)) != seen;) seen = was;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (get_local_id(0) == 0) atomic_add(narrow + 3, in_group);
+    }";
+    let squares = (0..1920u32).fold(0, |all, item| all ^ (item * item));
+    each_build(source, |rig, kernel| {
+        assert_eq!(
+            rig.output::<u32, 1>(kernel, 6, Range::new([1920]).local([96])),
+            [0, 960, 1919, squares, 5760, 1920]
+        );
+    });
+}
+
+#[test]
+fn divergent_loops_and_calls_keep_each_item_apart() {
+    let source = "__attribute__((noinline)) uint next(uint n) { return n & 1 ? 3 * n + 1 : n / 2; }
+    kernel void collatz(global uint *out) {
+        for (uint n = get_global_id(0) + 1; n != 1; n = next(n)) out[get_global_id(0)]++;
+    }";
+    let next = |&n: &u32| (n != 1).then_some(if n % 2 == 1 { 3 * n + 1 } else { n / 2 });
+    let steps: Vec<_> = (1..=200).map(|n| std::iter::successors(Some(n), next).count() as u32 - 1).collect();
+    each_build(source, |rig, kernel| same(&rig.output(kernel, 200, 200), &steps));
+}
+
+#[test]
+fn doubles_round_as_the_host_does() {
+    let source = "kernel void k(global double *out) {
+        double x = get_global_id(0) + 0.1;
+        out[get_global_id(0)] = fma(sqrt(x), 1 / x, 0x1p-1060 * x * 0x1p1000);
+    }";
+    let on_host = |x: f64| x.sqrt().mul_add(1.0 / x, f64::from_bits(1 << 14) * x * 2f64.powi(1000));
+    let expected: Vec<_> = (0..300).map(|item| on_host(f64::from(item) + 0.1)).collect();
+    each_build(source, |rig, kernel| same(&rig.output(kernel, 300, 300), &expected));
+}
+
+#[test]
+fn large_private_array_survives_a_barrier_at_the_largest_group_size() {
+    let rig = Rig::default();
+    let kernel = rig.kernel(
+        "kernel void k(global uint *out) {
+            uint squares[4096], me = get_global_id(0);
+            for (uint i = 0; i < 4096; i++) squares[i] = i * i + me;
+            barrier(CLK_GLOBAL_MEM_FENCE);
+            out[me] = squares[4095 - me - out[me]];
+        }",
+    );
+    for group in [1, kernel.group_info(rig.device, CL_KERNEL_WORK_GROUP_SIZE).unwrap().value()] {
+        let expected: Vec<_> = (0..2 * group as u32).map(|item| (4095 - item).pow(2) + item).collect();
+        same(&rig.output(&kernel, 2 * group, Range::new([2 * group]).local([group])), &expected);
+    }
+}
+
+#[test]
+fn asynchronous_copies_move_whole_blocks() {
+    let source = "kernel void reverse(global int *data) {
+        local int block[100];
+        data += get_group_id(0) * 100;
+        event_t copied = async_work_group_copy(block, data, 100, 0);
+        wait_group_events(1, &copied);
+        for (int i = get_local_id(0); i < 100; i += get_local_size(0)) data[i] = block[99 - i];
+    }";
+    let values: Vec<i32> = (0..300).collect();
+    let reversed: Vec<_> = values.chunks(100).flat_map(|block| block.iter().rev().copied()).collect();
+    each_build(source, |rig, kernel| {
+        let buffer = rig.upload(&values);
+        rig.launch(kernel, &[&buffer], Range::new([210]).local([70]));
+        same(&rig.download(&buffer), &reversed);
+    });
+}

@@ -1,0 +1,27 @@
+//! The OpenCL API, tested from the specification through the system's ICD loader.
+
+#[macro_use]
+mod support;
+
+mod buffers;
+mod cache;
+mod callbacks;
+mod contexts;
+mod devices;
+mod events;
+mod faults;
+mod handles;
+mod kernels;
+mod language;
+mod launches;
+mod linking;
+mod maps;
+mod model;
+mod printf;
+mod process;
+mod programs;
+mod queues;
+mod rectangles;
+mod threads;
+mod transfers;
+mod two_gpus;

@@ -1,0 +1,104 @@
+//! Mapping buffers.
+
+use crate::support::*;
+
+fn every_kind_of_buffer(rig: &Rig, bytes: &[u8]) -> [Buffer; 3] {
+    [
+        Buffer::copy_of(&rig.context, 0, bytes),
+        Buffer::copy_of(&rig.context, CL_MEM_ALLOC_HOST_PTR, bytes),
+        Buffer::over(&rig.context, 0, bytes.to_vec().leak()),
+    ]
+    .map(Result::unwrap)
+}
+
+#[test]
+fn host_and_kernels_see_each_others_writes() {
+    let rig = Rig::default();
+    let kernel = rig.kernel("kernel void k(global uchar *p) { p[get_global_id(0)] += 1; }");
+    for buffer in every_kind_of_buffer(&rig, &[0; 20_000]) {
+        let mut expected = vec![0u8; 20_000];
+        for (flags, window) in [
+            (CL_MAP_READ, 0..20_000),
+            (CL_MAP_WRITE, 101..9000),
+            (CL_MAP_READ | CL_MAP_WRITE, 4096..19_999),
+            (CL_MAP_WRITE_INVALIDATE_REGION, 3..77),
+        ] {
+            rig.launch(&kernel, &[&buffer], expected.len());
+            expected.iter_mut().for_each(|byte| *byte += 1);
+            let mut mapping = rig.queue.after(&[]).map(&buffer, flags, window.start, window.len()).unwrap();
+            let expected = &mut expected[window];
+            if flags == CL_MAP_WRITE_INVALIDATE_REGION {
+                mapping.bytes().copy_from_slice(expected);
+            }
+            same(mapping.bytes(), expected);
+            if flags != CL_MAP_READ {
+                expected[..50].fill(flags as u8 * 20);
+                mapping.bytes()[..50].copy_from_slice(&expected[..50]);
+            }
+            rig.queue.enqueue().unmap(mapping).unwrap();
+        }
+        same(&rig.download(&buffer), &expected);
+    }
+}
+
+#[test]
+fn host_memory_is_mapped_in_place() {
+    let rig = Rig::default();
+    let step = rig.device.alignment();
+    let host = vec![0u8; 2 * step].leak();
+    let address = host.as_ptr().addr();
+    let part = Buffer::over(&rig.context, 0, host).unwrap().sub_buffer(0, step, step).unwrap();
+    rig.queue.enqueue().fill(&part, &[6u8], 0, step).unwrap();
+    let mut mapping = rig.queue.after(&[]).map(&part, CL_MAP_READ, 5, 3).unwrap();
+    assert_eq!(mapping.address(), address + step + 5);
+    assert_eq!(mapping.bytes(), [6; 3]);
+    rig.queue.after(&[]).unmap(mapping).unwrap().wait().unwrap();
+}
+
+#[test]
+fn several_mappings_are_counted_and_kept_apart() {
+    let rig = Rig::default();
+    for buffer in every_kind_of_buffer(&rig, &[0; 300]) {
+        let count = || buffer.info(CL_MEM_MAP_COUNT).unwrap().value::<u32>();
+        let mappings = [0, 1, 2].map(|part| {
+            let mut mapping = rig.queue.after(&[]).map(&buffer, CL_MAP_WRITE, part * 100, 100).unwrap();
+            mapping.bytes().fill(part as u8 + 1);
+            mapping
+        });
+        assert_eq!(count(), 3);
+        mappings.into_iter().rev().for_each(|mapping| rig.queue.enqueue().unmap(mapping).unwrap());
+        same(&rig.download::<u8>(&buffer), [[1; 100], [2; 100], [3; 100]].as_flattened());
+        let twice = [(); 2].map(|()| rig.queue.after(&[]).map(&buffer, CL_MAP_READ, 0, 300).unwrap());
+        twice.into_iter().for_each(|mapping| rig.queue.enqueue().unmap(mapping).unwrap());
+        rig.queue.finish().unwrap();
+        assert_eq!(count(), 0);
+    }
+}
+
+#[test]
+fn held_map_returns_its_address_at_once_and_its_contents_later() {
+    let rig = Rig::default();
+    let (buffer, gate) = (rig.zeros::<u8>(64), rig.gate());
+    rig.queue.after(&[&gate]).fill(&buffer, &[8u8], 0, 64).unwrap();
+    let mut mapping = rig.queue.after(&[]).map(&buffer, CL_MAP_READ, 0, 64).unwrap();
+    assert!(mapping.event.status() > CL_COMPLETE);
+    gate.complete();
+    assert_eq!(mapping.bytes(), [8; 64]);
+    rig.queue.after(&[]).unmap(mapping).unwrap().wait().unwrap();
+}
+
+#[test]
+fn bad_maps_are_refused() {
+    let rig = Rig::default();
+    let buffer = rig.zeros::<u8>(64);
+    for (flags, size) in [(CL_MAP_READ, 0), (CL_MAP_READ | CL_MAP_WRITE_INVALIDATE_REGION, 4), (1 << 9, 4)] {
+        refused(rig.queue.after(&[]).map(&buffer, flags, 0, size), CL_INVALID_VALUE);
+    }
+    let unmap =
+        |address| call!(clEnqueueUnmapMemObject(rig.queue.raw(), buffer.raw(), address as _, 0, null(), null_mut()));
+    let address = rig.queue.after(&[]).map(&buffer, CL_MAP_READ, 0, 8).unwrap().address();
+    refused(unmap(address + 16), CL_INVALID_VALUE);
+    unmap(address).unwrap();
+    rig.queue.finish().unwrap();
+    refused(unmap(address), CL_INVALID_VALUE);
+}

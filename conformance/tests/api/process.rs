@@ -1,0 +1,175 @@
+//! Ochre as a guest in a process: fork, exit, idleness, and other drivers.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crate::support::*;
+
+/// Spins until `*p` changes, which it never does.
+const ENDLESS: &str = "kernel void endless(global volatile uint *p) { while (*p == 0) {} }";
+
+fn cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) }, 0);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Runs `body` in a forked copy of the process, which must then exit normally, exit handlers and all.
+fn forked(body: impl FnOnce() -> bool) {
+    let mut status = -1;
+    // SAFETY: the child runs only `body` and `exit`, which is the situation under test.
+    unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(60);
+            libc::exit((!body()).into());
+        }
+        assert_eq!(libc::waitpid(child, &mut status, 0), child);
+    }
+    assert_eq!(status, 0, "the forked child's wait status");
+}
+
+#[test]
+fn forked_child_exits_and_the_parents_work_goes_on() {
+    isolated(&[], || {
+        let rig = Rig::default();
+        let (kernel, buffer) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1 << 16));
+        for round in 1..=4 {
+            (0..10).for_each(|_| rig.launch(&kernel, &[&buffer], 1 << 16));
+            rig.queue.flush().unwrap();
+            forked(|| true);
+            same(&rig.download::<u32>(&buffer), &vec![round * 10; 1 << 16]);
+        }
+    });
+}
+
+#[test]
+fn forked_child_gets_an_error_from_its_parents_queue() {
+    isolated(&[], || {
+        let rig = Rig::default();
+        let (kernel, buffer) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1));
+        rig.launch(&kernel, &[&buffer], 1);
+        forked(|| rig.queue.after(&[]).launch(&kernel, 1).and_then(|launch| launch.wait()).is_err());
+        assert_eq!(rig.download::<u32>(&buffer), [1]);
+    });
+}
+
+#[test]
+fn child_forked_after_listing_devices_may_use_them() {
+    isolated(&[], || {
+        let devices = Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap();
+        forked(|| {
+            let rig = Rig::on(&devices[..1]);
+            rig.output::<u32, 1>(&rig.kernel(INCREMENT), 1, 1) == [1]
+        });
+    });
+}
+
+#[test]
+fn process_exits_with_work_in_flight() {
+    let output = isolated(&[], || {
+        let rig = Rig::default();
+        let (kernel, buffer, gate) = (rig.kernel(ENDLESS), rig.zeros::<u32>(1), rig.gate());
+        (0..3).for_each(|_| rig.launch(&kernel, &[&buffer], 4096));
+        rig.queue.after(&[&gate]).marker().unwrap().on(CL_COMPLETE, drop).unwrap();
+        rig.queue.flush().unwrap();
+        std::thread::spawn(|| {
+            (0..1000).for_each(|round| drop(Rig::default().kernel(format!("{INCREMENT} // {round}"))))
+        });
+        pause();
+        std::process::exit(0);
+    });
+    assert_eq!([output.stdout, output.stderr], ["", ""]);
+}
+
+#[test]
+fn exit_handler_registered_before_the_driver_loads_may_use_it() {
+    static RIG: OnceLock<Rig> = OnceLock::new();
+    extern "C" fn at_exit() {
+        let rig = RIG.get().unwrap();
+        println!("{}", answer(rig, &rig.program("kernel void k(global int *p) { *p = 2; }", "")));
+    }
+    let output = isolated(&[("OCHRE_CACHE_DIR", "off")], || {
+        // SAFETY: the handler takes and returns nothing.
+        assert_eq!(unsafe { libc::atexit(at_exit) }, 0);
+        let rig = RIG.get_or_init(Rig::default);
+        println!("{}", answer(rig, &rig.program("kernel void k(global int *p) { *p = 1; }", "")));
+    });
+    assert_eq!(output.stdout, "1\n2\n");
+}
+
+#[test]
+fn waiting_keeps_no_core_busy() {
+    isolated(&[], || {
+        let rig = Rig::default();
+        let (buffer, gate) = (rig.zeros::<u8>(64), rig.gate());
+        let fill =
+            |after: &[&Event]| rig.new_queue(CL_QUEUE_PROFILING_ENABLE).after(after).fill(&buffer, &[1u8], 0, 64);
+        fill(&[]).unwrap().wait().unwrap();
+        let last = fill(&[&fill(&[&gate]).unwrap()]).unwrap();
+        let before = cpu_time();
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_secs(1));
+            gate.complete();
+        });
+        last.wait().unwrap();
+        let used = cpu_time() - before;
+        assert!(used < Duration::from_millis(150), "{used:?} of CPU time in a wait of one second");
+    });
+}
+
+#[test]
+fn listing_devices_loads_nothing_else_and_starts_no_thread() {
+    isolated(&[], || {
+        let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
+        let before = threads();
+        assert!(Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap()[0].name().starts_with("gfx"));
+        assert_eq!(threads(), before);
+        let loaded = std::fs::read_to_string("/proc/self/maps").unwrap();
+        for library in ["libochre_compiler", "libLLVM", "libhsa-runtime"] {
+            assert!(!loaded.contains(library), "{library}");
+        }
+    });
+}
+
+#[test]
+fn driver_installs_no_signal_handler() {
+    isolated(&[("OCHRE_CACHE_DIR", "off")], || {
+        // The C library takes two of the real-time signals for itself when the first thread starts.
+        let caught = || {
+            let status = std::fs::read_to_string("/proc/self/status").unwrap();
+            let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:\t")).unwrap();
+            u64::from_str_radix(mask, 16).unwrap() & 0x7fff_ffff
+        };
+        let (before, rig) = (caught(), Rig::default());
+        assert_eq!(rig.output::<u32, 1>(&rig.kernel(INCREMENT), 1 << 20, 1 << 20)[0], 1);
+        assert_eq!(caught(), before);
+    });
+}
+
+#[test]
+fn ochre_and_pocl_work_in_one_process_in_either_order() {
+    in_child(|| {
+        let mut platforms = Platform::all().unwrap();
+        platforms.sort_by_key(|platform| platform.name() != std::env::var("FIRST").unwrap());
+        assert_eq!(platforms.len(), 2, "Ochre and PoCL");
+        for value in [1, 2] {
+            for platform in &platforms {
+                let rig = Rig::on(&platform.devices(CL_DEVICE_TYPE_ALL).unwrap()[..1]);
+                let program = rig.program(format!("kernel void k(global int *p) {{ *p = {value}; }}"), "");
+                assert_eq!(answer(&rig, &program), value);
+            }
+        }
+    });
+    assert_eq!(Platform::first().name(), "Ochre");
+    let loaded = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let ochre = loaded.lines().find(|line| line.ends_with("/libochre.so")).unwrap();
+    for (first, file) in [("Ochre", "a.icd"), ("Portable Computing Language", "z.icd")] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(file), &ochre[ochre.find('/').unwrap()..]).unwrap();
+        std::fs::write(folder.path().join("pocl.icd"), "libpocl.so.2").unwrap();
+        let child = Child::default().env("OCL_ICD_VENDORS", folder.path()).env("POCL_CACHE_DIR", folder.path());
+        child.env("OCHRE_CACHE_DIR", "off").env("FIRST", first).run();
+    }
+}

@@ -1,0 +1,80 @@
+//! What the test modules share.
+
+pub use std::ptr::{null, null_mut};
+use std::sync::mpsc::Receiver;
+use std::time::Duration;
+
+pub use ochre_conformance::child::{Child, in_child, isolated};
+pub use ochre_conformance::sys::*;
+pub use ochre_conformance::*;
+
+/// Calls the raw API, for what the safe layer does not allow or cover. Gives the status as a `Result`.
+macro_rules! call {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        // SAFETY: a test passes only valid pointers, or arguments that the specification requires to be refused.
+        check(unsafe { $function($($argument),*) })
+    };
+}
+
+/// As `call`, for a function whose last argument, left out here, receives the status.
+macro_rules! create {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        // SAFETY: as in `call`.
+        create(|status| unsafe { $function($($argument,)* status) })
+    };
+}
+
+#[track_caller]
+pub fn refused<T>(result: Result<T>, code: cl_int) {
+    assert_eq!(result.map(drop), Err(Error(code)));
+}
+
+pub const INCREMENT: &str = "kernel void increment(global uint *p) { p[get_global_id(0)] += 1; }";
+
+/// Sets `*p = *p * 31 + digit`, so that the result tells the order in which launches ran.
+pub const APPEND: &str = "kernel void append(global uint *p, uint digit) { *p = *p * 31 + digit; }";
+
+pub fn appended(digits: impl IntoIterator<Item = u32>) -> u32 {
+    digits.into_iter().fold(0, |sum, digit| sum.wrapping_mul(31).wrapping_add(digit))
+}
+
+pub fn random_bytes(count: usize, seed: u64) -> Vec<u8> {
+    let mut bytes = vec![0; count];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+/// Compares long slices, and reports only the first difference.
+#[track_caller]
+pub fn same<T: PartialEq + std::fmt::Debug>(got: &[T], expected: &[T]) {
+    assert_eq!(got.len(), expected.len(), "lengths");
+    if let Some(index) = (0..got.len()).find(|&index| got[index] != expected[index]) {
+        panic!("at {index} of {}: got {:?}, expected {:?}", got.len(), got[index], expected[index]);
+    }
+}
+
+/// What a callback sends, which must come.
+#[track_caller]
+pub fn received<T>(receiver: &Receiver<T>) -> T {
+    receiver.recv_timeout(Duration::from_secs(60)).expect("the callback runs")
+}
+
+/// Gives something that must not happen the time to happen.
+pub fn pause() {
+    std::thread::sleep(Duration::from_millis(30));
+}
+
+/// Builds a source that must not build, and returns the log.
+#[track_caller]
+pub fn failed_build(rig: &Rig, source: impl AsRef<[u8]>, options: &str) -> String {
+    let program = rig.source(source);
+    refused(program.build(options), CL_BUILD_PROGRAM_FAILURE);
+    assert_eq!(program.build_info(rig.device, CL_PROGRAM_BUILD_STATUS).unwrap().value::<i32>(), CL_BUILD_ERROR);
+    program.log(rig.device)
+}
+
+/// What kernel `k` of a built program writes to its one `int`.
+#[track_caller]
+pub fn answer(rig: &Rig, program: &Program) -> i32 {
+    rig.output(&program.kernel("k").unwrap(), 1, 1)[0]
+}

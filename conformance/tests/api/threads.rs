@@ -1,0 +1,77 @@
+//! Many threads on one context, queue or program.
+
+use crate::support::*;
+
+const THREADS: u32 = 8;
+
+fn on_every_thread(work: impl Fn(u32) + Sync) {
+    let (work, start) = (&work, &std::sync::Barrier::new(THREADS as usize));
+    std::thread::scope(|scope| {
+        for thread in 0..THREADS {
+            scope.spawn(move || {
+                start.wait();
+                work(thread);
+            });
+        }
+    });
+}
+
+#[test]
+fn one_queue_takes_launches_from_many_threads() {
+    let rig = Rig::default();
+    let (program, shared) = (rig.program(INCREMENT, ""), rig.zeros::<u32>(40));
+    on_every_thread(|_| {
+        let (kernel, own) = (program.kernel("increment").unwrap(), rig.zeros::<u32>(1));
+        for round in 1..=300 {
+            rig.launch(&kernel, &[&shared], 40);
+            rig.launch(&kernel, &[&own], 1);
+            if round % 50 == 0 {
+                assert_eq!(rig.download::<u32>(&own), [round]);
+            }
+        }
+    });
+    assert_eq!(rig.download::<u32>(&shared), [THREADS * 300; 40]);
+}
+
+#[test]
+fn threads_create_and_release_objects_at_once() {
+    let rig = Rig::default();
+    let program = rig.program(APPEND, "");
+    on_every_thread(|thread| {
+        for round in 0..60 {
+            let (queue, kernel, gate) = (rig.new_queue(0), program.kernel("append").unwrap(), rig.gate());
+            let buffer = rig.upload(&[thread]);
+            kernel.set_all(&[&buffer, &round]).unwrap();
+            queue.after(&[&gate]).launch(&kernel, 1).unwrap();
+            drop(kernel);
+            gate.complete();
+            assert_eq!(queue.download::<u32>(&buffer).unwrap(), [appended([thread, round])]);
+        }
+    });
+}
+
+#[test]
+fn first_use_of_the_driver_may_come_from_many_threads() {
+    isolated(&[("OCHRE_CACHE_DIR", "off")], || {
+        on_every_thread(|thread| {
+            let rig = Rig::default();
+            let program = rig.program(format!("kernel void k(global int *p) {{ *p = {thread}; }}"), "");
+            assert_eq!(answer(&rig, &program), thread as i32);
+        });
+    });
+}
+
+#[test]
+fn every_waiter_of_one_event_wakes() {
+    let rig = Rig::default();
+    let (buffer, gate) = (rig.zeros::<u8>(1 << 20), rig.gate());
+    let fill = rig.queue.after(&[&gate]).fill(&buffer, &[3u8], 0, 1 << 20).unwrap();
+    on_every_thread(|thread| {
+        if thread == 0 {
+            pause();
+            gate.complete();
+        }
+        if thread % 2 == 0 { fill.wait() } else { rig.queue.finish() }.unwrap();
+        assert_eq!(fill.status(), CL_COMPLETE);
+    });
+}
