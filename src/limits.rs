@@ -13,6 +13,8 @@ pub const PRINTF_BUFFER_SIZE: usize = 4 << 20;
 pub const DYNAMIC_STACK_SIZE: u32 = 16 << 10;
 /// Code reaches its variables by 32-bit offsets.
 pub const MAX_GLOBAL_VARIABLE_SIZE: usize = 256 << 20;
+/// The most private memory that the HSA runtime gives one wave.
+pub const MAX_PRIVATE_MEMORY_PER_WAVE: usize = (8 << 20) - 1024;
 pub const MAX_DEVICES: usize = 64;
 /// As many as AMD's driver uses. More would make the GPU's scheduler swap them in and out.
 pub const RINGS_PER_PRIORITY: usize = 4;

@@ -14,7 +14,7 @@ mod span;
 
 pub use agent::{Agent, GpuProperties, Pool, PoolKind};
 pub use executable::Executable;
-pub use memory::{Allocation, LockedMemory};
+pub use memory::{Allocation, LockedMemory, Registration};
 pub use queue::{Apertures, Dispatch, Ordering, Priority, Queue, Scope};
 pub use runtime::{Error, Fault, Result, Runtime};
 pub use signal::Signal;

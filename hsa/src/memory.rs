@@ -86,7 +86,50 @@ impl Drop for LockedMemory<'_> {
     }
 }
 
+/// What the HSA runtime knows about some host memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Registration {
+    /// Nothing, so it may be locked.
+    None,
+    /// It is all in one allocation that the GPU can reach, at the same address.
+    Reachable,
+    /// It is allocated or locked for others. With ROCr 5, locking and unlocking it would unmap it from their GPUs.
+    Other,
+}
+
 impl Agent {
+    pub fn registration(self, memory: HostSpan<'_>) -> Registration {
+        let (start, end) = (memory.address() as u64, (memory.address() + memory.len()) as u64);
+        match [start, end.saturating_sub(1).max(start)].map(|address| self.pointer_info(address)) {
+            [None, None] => Registration::None,
+            [Some((info, true)), _]
+                if info.r#type == HSA_EXT_POINTER_TYPE_HSA
+                    && end <= info.agentBaseAddress + info.sizeInBytes as u64 =>
+            {
+                Registration::Reachable
+            }
+            _ => Registration::Other,
+        }
+    }
+
+    /// The allocation or lock that holds the address, and whether this agent can reach it.
+    fn pointer_info(self, address: u64) -> Option<(hsa_amd_pointer_info_t, bool)> {
+        let mut info =
+            hsa_amd_pointer_info_t { size: size_of::<hsa_amd_pointer_info_t>() as u32, ..Default::default() };
+        let (mut count, mut agents) = (0, ptr::null_mut::<hsa_agent_t>());
+        // SAFETY: `info` gives its own size. The runtime makes a list of `count` agents with `malloc`, or leaves it null.
+        unsafe {
+            let status = call!(
+                self.runtime,
+                hsa_amd_pointer_info(pointer(address), &mut info, Some(libc::malloc), &mut count, &mut agents)
+            );
+            let can_reach =
+                !agents.is_null() && std::slice::from_raw_parts(agents, count as usize).contains(&self.handle);
+            libc::free(agents.cast());
+            (status.is_ok() && info.r#type != HSA_EXT_POINTER_TYPE_UNKNOWN).then_some((info, can_reach))
+        }
+    }
+
     /// Fails for memory that cannot be pinned, such as read-only pages and mapped files.
     pub fn lock(self, memory: HostSpan<'_>) -> Result<LockedMemory<'_>> {
         let (start, mut agent, mut address) = (pointer(memory.address() as u64), self.handle, ptr::null_mut());

@@ -166,7 +166,7 @@ entry_points! {
     refuse clSetDefaultDeviceCommandQueue(a, b, c) = lacks("device-side enqueue");
     refuse clEnqueueNativeKernel(a, b, c, d, e, f, g, h, i, j) = lacks("native kernels");
     refuse_create clCreatePipe(a, b, c, d, e) = lacks("pipes");
-    refuse clGetPipeInfo(a, b, c, d, e) = lacks("pipes");
+    refuse clGetPipeInfo(a, b, c, d, e) = error!(CL_INVALID_MEM_OBJECT, "Ochre has no pipes, so this is none");
     refuse_create clCreateProgramWithIL(a, b, c) = lacks("SPIR-V");
     refuse clSetProgramSpecializationConstant(a, b, c, d) = lacks("SPIR-V");
     refuse clSetProgramReleaseCallback(a, b, c) = lacks("destructors of program-scope variables");

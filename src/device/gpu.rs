@@ -24,6 +24,8 @@ pub struct Gpu {
     /// Every GPU of the process: they can all reach our host memory.
     peers: Vec<Agent>,
     pub properties: GpuProperties,
+    /// The major, minor and stepping of its instruction set.
+    pub version: [u32; 3],
     pools: Pools,
     rings: Mutex<Vec<&'static Ring>>,
     blit: OnceLock<Blit>,
@@ -51,11 +53,9 @@ impl Gpu {
         peers: Vec<Agent>,
     ) -> Result<Self> {
         let target = &properties.target;
-        ensure!(
-            target.parse::<Target>().is_ok(),
-            CL_DEVICE_NOT_AVAILABLE,
-            "{target} is newer than this Ochre's compiler; update Ochre"
-        );
+        let Ok(version) = target.parse().map(|target: Target| target.version()) else {
+            refuse!(CL_DEVICE_NOT_AVAILABLE, "{target} is newer than this Ochre's compiler; update Ochre");
+        };
         tracing::info!("started {properties:?}");
         Ok(Self {
             device,
@@ -64,6 +64,7 @@ impl Gpu {
             peers,
             pools: Pools::find(runtime, agent, properties.is_apu)?,
             properties,
+            version,
             rings: Default::default(),
             blit: OnceLock::new(),
             spare_signals: Default::default(),

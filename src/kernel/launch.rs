@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::code::Hidden;
 use super::grid::Shape;
 use super::{Binding, Grid, Kernel, KernelCode};
-use crate::{Command, Memory, Queue, Result};
+use crate::{Command, Memory, Queue, Result, limits};
 
 /// What `long16` needs, for a local argument whose metadata does not say.
 const DEFAULT_LOCAL_ALIGNMENT: u32 = 128;
@@ -82,6 +82,15 @@ impl Kernel {
             local_memory_size <= available,
             CL_OUT_OF_RESOURCES,
             "`{name}` needs {local_memory_size} bytes of local memory, and the device has {available}"
+        );
+        let (private, most) = (
+            code.private_segment_size() as usize,
+            limits::MAX_PRIVATE_MEMORY_PER_WAVE / code.metadata.wave_size as usize,
+        );
+        ensure!(
+            private <= most,
+            CL_OUT_OF_RESOURCES,
+            "`{name}` needs {private} bytes of private memory, and the limit is {most}"
         );
         for (memory, index) in &memories {
             memory.storage.allocate_on(queue.device)?;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use ochre_hsa::{Agent, Allocation, HostSpan, LockedMemory, Signal};
+use ochre_hsa::{Agent, Allocation, HostSpan, Registration, Signal};
 use parking_lot::Mutex;
 
 use crate::device::{Activity, Placement};
@@ -97,8 +97,13 @@ impl Drop for Transfer {
 /// The pages that transfers have locked. Overlapping locks need not be coherent, and one's end may undo the other.
 static LOCKED_PAGES: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
 
-/// Runs `copy` on the bytes in place, or returns `None` if they are better staged or cannot be locked.
-fn with_locked<T>(gpu: &Gpu, bytes: HostSpan<'_>, copy: impl FnOnce(&LockedMemory<'_>) -> T) -> Option<T> {
+/// Runs `copy` with the bytes' address on the GPU, or returns `None` if they must be staged or are better so.
+fn in_place<T>(gpu: &Gpu, bytes: HostSpan<'_>, copy: impl FnOnce(u64) -> T) -> Option<T> {
+    match gpu.agent.registration(bytes) {
+        Registration::Reachable => return Some(copy(bytes.address() as u64)),
+        Registration::Other => return None,
+        Registration::None => {}
+    }
     let pages = bytes.address() / PAGE..(bytes.address() + bytes.len()).div_ceil(PAGE);
     {
         let mut locked = (bytes.len() >= WORTH_LOCKING).then(|| LOCKED_PAGES.lock())?;
@@ -107,7 +112,7 @@ fn with_locked<T>(gpu: &Gpu, bytes: HostSpan<'_>, copy: impl FnOnce(&LockedMemor
         }
         locked.push(pages.clone());
     }
-    let result = gpu.agent.lock(bytes).ok().map(|locked| copy(&locked));
+    let result = gpu.agent.lock(bytes).ok().map(|locked| copy(locked.address()));
     LOCKED_PAGES.lock().retain(|other| *other != pages);
     result
 }
@@ -121,10 +126,8 @@ pub(super) fn upload(gpu: &'static Gpu, address: u64, from: HostSpan<'_>) -> Res
     let transfer = Transfer::new(gpu)?;
     cut(from, MOST_LOCKED).try_for_each(|(offset, bytes)| {
         let address = address + offset;
-        let in_place = |locked: &LockedMemory<'_>| {
-            transfer.copy((address, gpu.agent), (locked.address(), gpu.host_agent()), bytes.len())
-        };
-        with_locked(gpu, bytes, in_place).unwrap_or_else(|| {
+        let copy = |on_gpu| transfer.copy((address, gpu.agent), (on_gpu, gpu.host_agent()), bytes.len());
+        in_place(gpu, bytes, copy).unwrap_or_else(|| {
             for (number, (offset, piece)) in cut(bytes, CHUNK).enumerate() {
                 transfer.wait(number)?;
                 transfer.chunk(number).copy_from(piece);
@@ -139,10 +142,8 @@ pub(super) fn download(gpu: &'static Gpu, address: u64, to: HostSpan<'_>) -> Res
     let transfer = Transfer::new(gpu)?;
     cut(to, MOST_LOCKED).try_for_each(|(offset, bytes)| {
         let address = address + offset;
-        let in_place = |locked: &LockedMemory<'_>| {
-            transfer.copy((locked.address(), gpu.host_agent()), (address, gpu.agent), bytes.len())
-        };
-        with_locked(gpu, bytes, in_place).unwrap_or_else(|| {
+        let copy = |on_gpu| transfer.copy((on_gpu, gpu.host_agent()), (address, gpu.agent), bytes.len());
+        in_place(gpu, bytes, copy).unwrap_or_else(|| {
             let pieces = cut(bytes, CHUNK).enumerate();
             let mut starts = pieces.clone().map(|(number, (offset, piece))| {
                 transfer.start(number, transfer.chunk_end(number), (address + offset, gpu.agent), piece.len())

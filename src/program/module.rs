@@ -52,3 +52,37 @@ impl Module {
         self.by_name.get(name).map(|&index| &self.kernels[index])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
+    use super::*;
+    use crate::scheduler::CODE_OBJECTS;
+
+    /// The headers and the metadata lie in this much of a small code object.
+    const START: usize = 3000;
+
+    proptest! {
+        #![proptest_config(proptest::test_runner::Config { cases: 20_000, ..crate::seeded() })]
+
+        #[test]
+        fn a_damaged_code_object_is_refused_or_safe_to_launch(
+            object: Index,
+            edits in prop::collection::vec((0..START, any::<u8>()), 1..4),
+            length in prop::option::weighted(0.1, any::<Index>()),
+        ) {
+            let mut bytes = object.get(CODE_OBJECTS).1.to_vec();
+            edits.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+            bytes.truncate(length.map_or(usize::MAX, |length| length.index(bytes.len())));
+            match Module::check(&bytes, true) {
+                Err(error) => prop_assert_eq!(error.code, opencl_sys::CL_INVALID_BINARY),
+                Ok(metadata) => for kernel in metadata.kernels {
+                    prop_assert!(kernel.kernarg_size <= code_object::MAX_KERNARG_SIZE && kernel.max_work_group_size > 0);
+                    prop_assert!(kernel.arguments.iter().all(|argument| argument.offset + argument.size <= kernel.kernarg_size));
+                },
+            }
+        }
+    }
+}

@@ -5,7 +5,8 @@ use ochre_hsa::{Dispatch, Executable};
 
 use crate::{Extent, Gpu, Layout, Result};
 
-static CODE_OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/blit.rs"));
+/// For each processor.
+pub(crate) static CODE_OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/blit.rs"));
 
 const BYTES_PER_ITEM: usize = 16;
 const GROUP_SIZE: usize = 256;
@@ -136,6 +137,8 @@ impl Blit {
 
 #[cfg(test)]
 mod tests {
+    use std::mem::offset_of;
+
     use ochre_hsa::code_object;
 
     use super::*;
@@ -148,11 +151,17 @@ mod tests {
             assert_eq!(kernels.len(), 3);
             for kernel in kernels {
                 let offsets: Vec<_> = kernel.arguments.iter().map(|argument| argument.offset).collect();
-                let source = match &*kernel.name {
-                    "copy" => std::mem::offset_of!(Kernargs, from),
-                    _ => std::mem::offset_of!(Kernargs, pattern),
-                };
-                assert_eq!(offsets.last(), Some(&source), "{processor} {}", kernel.name);
+                let expected = [
+                    offset_of!(Kernargs, to),
+                    offset_of!(Kernargs, shape),
+                    offset_of!(Kernargs, from),
+                    offset_of!(Kernargs, pattern),
+                ];
+                assert!(
+                    offsets.len() >= 3 && expected.starts_with(&offsets),
+                    "{processor} {}: {offsets:?}",
+                    kernel.name
+                );
                 assert_eq!((kernel.private_segment_size, kernel.group_segment_size), (0, 0));
                 assert!(
                     kernel.kernarg_size <= size_of::<Kernargs>() && kernel.max_work_group_size >= GROUP_SIZE as u32

@@ -58,7 +58,9 @@ impl Encoder {
             offset: place.memory.storage.address(queue.device) as usize + place.layout.offset,
             ..place.layout
         };
-        let mut encoded = Encoded { reads_host_memory: queue.context.svm.was_used(), ..Encoded::default() };
+        // AMD's own driver acquires at system scope before every dispatch on gfx12.0.
+        let always = matches!(queue.gpu.version, [12, 0, _]) || queue.context.svm.was_used();
+        let mut encoded = Encoded { reads_host_memory: always, ..Encoded::default() };
         let (to, source, extent) = match command {
             Command::Launch(launch) => return self.encode_launch(launch, queue.gpu, encoded),
             Command::Copy { from, to, extent } => (on_gpu(to), Source::Memory(on_gpu(from)), *extent),

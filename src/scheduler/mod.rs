@@ -19,6 +19,8 @@ mod ring;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use blit::Blit;
+#[cfg(test)]
+pub(crate) use blit::CODE_OBJECTS;
 pub use blit::Pattern;
 pub use command::{Command, HostPlace};
 pub use event::{Event, Times};

@@ -29,6 +29,9 @@ pub unsafe fn create_with_source(
                 length => raw::bytes(string.cast(), length, "a string")?,
             }
         };
+        source
+            .try_reserve(piece.len())
+            .map_err(|_| error!(CL_OUT_OF_HOST_MEMORY, "there is no room for the source"))?;
         // Lengths often count the terminator, or all of a buffer that holds a shorter string.
         source.extend_from_slice(&piece[..piece.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)]);
     }

@@ -1,6 +1,5 @@
 //! Device queries that extensions add.
 
-use ochre_compiler_interface::Target;
 use ochre_runtime::{Gpu, installation, limits};
 use opencl_sys::*;
 
@@ -15,13 +14,9 @@ const CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4231;
 const CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4232;
 const CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4233;
 
-fn version(gpu: &Gpu) -> [u32; 3] {
-    gpu.properties.target.parse().map(|target: Target| target.version()).unwrap_or_default()
-}
-
 /// From gfx10, a work-group runs on a pair of compute units, and AMD's driver counts the pairs.
 pub(super) fn units_per_processor(gpu: &Gpu) -> u32 {
-    if version(gpu)[0] >= 10 { 2 } else { 1 }
+    if gpu.version[0] >= 10 { 2 } else { 1 }
 }
 
 pub(super) fn query(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
@@ -43,7 +38,7 @@ fn pci_address(gpu: &Gpu) -> [u8; 3] {
 }
 
 fn amd_attributes(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
-    let (properties, [major, minor, _]) = (&gpu.properties, version(gpu));
+    let (properties, [major, minor, _]) = (&gpu.properties, gpu.version);
     Some(match name {
         CL_DEVICE_BOARD_NAME_AMD => Answer::text(&properties.product_name),
         CL_DEVICE_PCIE_ID_AMD => Answer::uint(properties.chip_id),
@@ -115,9 +110,10 @@ fn dot_product(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         ),
         CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT_KHR
         | CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED_KHR => {
-            let version = version(gpu);
-            let is_native =
-                matches!(version, [9, 0, 6 | 8 | 10] | [9, 4 | 5, _] | [10, 1, 1 | 2] | [10, 3, _] | [(11..), _, _]);
+            let is_native = matches!(
+                gpu.version,
+                [9, 0, 6 | 8 | 10] | [9, 4 | 5, _] | [10, 1, 1 | 2] | [10, 3, _] | [(11..), _, _]
+            );
             // Signed, unsigned and mixed; then the same with saturation.
             Answer::list(&[is_native, is_native, false, is_native, is_native, false].map(cl_bool::from))
         }
