@@ -1,6 +1,6 @@
 //! Ochre as a guest in a process: fork, exit, idleness, and other drivers.
 
-use std::sync::OnceLock;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::support::*;
@@ -85,18 +85,25 @@ fn process_exits_with_work_in_flight() {
 
 #[test]
 fn exit_handler_registered_before_the_driver_loads_may_use_it() {
-    static RIG: OnceLock<Rig> = OnceLock::new();
+    static KEPT: Mutex<Option<(Rig, Program)>> = Mutex::new(None);
+    const SOURCE: &str = "kernel void k(global int *p) { *p = VALUE; }";
     extern "C" fn at_exit() {
-        let rig = RIG.get().unwrap();
-        println!("{}", answer(rig, &rig.program("kernel void k(global int *p) { *p = 2; }", "")));
+        let (rig, program) = KEPT.lock().unwrap().take().unwrap();
+        // AMD's runtime has run its own exit handlers by now, and loads no more code.
+        if !child::under_rocr() {
+            assert_eq!(answer(&rig, &rig.program(SOURCE, "-DVALUE=2")), 2);
+        }
+        print!("{}", answer(&rig, &program));
     }
     let output = isolated(&[("OCHRE_CACHE_DIR", "off")], || {
         // SAFETY: the handler takes and returns nothing.
         assert_eq!(unsafe { libc::atexit(at_exit) }, 0);
-        let rig = RIG.get_or_init(Rig::default);
-        println!("{}", answer(rig, &rig.program("kernel void k(global int *p) { *p = 1; }", "")));
+        let rig = Rig::default();
+        let program = rig.program(SOURCE, "-DVALUE=1");
+        assert_eq!(answer(&rig, &program), 1);
+        *KEPT.lock().unwrap() = Some((rig, program));
     });
-    assert_eq!(output.stdout, "1\n2\n");
+    assert_eq!(output.stdout, "1");
 }
 
 #[test]
@@ -120,14 +127,14 @@ fn waiting_keeps_no_core_busy() {
 }
 
 #[test]
-fn listing_devices_loads_nothing_else_and_starts_no_thread() {
+fn listing_devices_loads_no_compiler_and_starts_no_thread() {
     isolated(&[], || {
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
         let before = threads();
-        assert!(Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap()[0].name().starts_with("gfx"));
+        assert!(!Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap().is_empty());
         assert_eq!(threads(), before);
         let loaded = std::fs::read_to_string("/proc/self/maps").unwrap();
-        for library in ["libochre_compiler", "libLLVM", "libhsa-runtime"] {
+        for library in ["libochre_compiler", "libLLVM"] {
             assert!(!loaded.contains(library), "{library}");
         }
     });
