@@ -34,7 +34,7 @@ pub use memory::{
 };
 pub use ochre_hsa::{HostSpan, Priority};
 pub use program::{BinaryKind, Build, BuildStatus, Program};
-pub use scheduler::{Command, Event, HostPlace, Order, Pattern, Queue, QueueOptions, Submission, Times};
+pub use scheduler::{Command, Event, HostPlace, Order, Pattern, Queue, QueueOptions, Recording, Submission, Times};
 pub use workers::call_back;
 
 #[doc(hidden)]

@@ -96,7 +96,8 @@ pub(crate) use c_function;
 ///
 /// The first word gives the shape, and the parameters that all calls of that shape end with are left out:
 /// `status` returns a code; `create` ends with `errcode_ret`; `query` ends with the three of `clGet*Info`; `enqueue`
-/// and `map` end with a wait list and an event. `refuse` and `refuse_create` only return their error.
+/// and `map` end with a wait list and an event; `record` has those of a command buffer's calls.
+/// `refuse` and `refuse_create` only return their error.
 macro_rules! entry_point {
     (status $name:ident($first:ident $(, $rest:ident)*) = $function:expr) => {
         c_function!(|$first $(, $rest)*| status(run(stringify!($name), $first, || $function($first $(, $rest)*))))
@@ -126,6 +127,12 @@ macro_rules! entry_point {
         c_function!(|$queue $(, $rest)*, count, wait_list, event, errcode_ret| {
             let map = || $function(Enqueue::new($queue, count, wait_list, event)? $(, $rest)*);
             created(run(stringify!($name), $queue, map), errcode_ret)
+        })
+    };
+    (record $name:ident($buffer:ident $(, $rest:ident)*) = $function:expr) => {
+        c_function!(|$buffer, queue, properties $(, $rest)*, count, sync_points, sync_point, mutable| {
+            let recorder = || command_buffer::recorder(($buffer, queue, properties), (count, sync_points), (sync_point, mutable));
+            status(run(stringify!($name), $buffer, || $function(recorder()? $(, $rest)*)))
         })
     };
     (refuse $name:ident($first:ident $(, $rest:ident)*) = $error:expr) => {

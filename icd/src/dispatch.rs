@@ -2,11 +2,13 @@
 
 use std::ffi::{c_char, c_void};
 
-use ochre_runtime::{Context, Error, Event, Kernel, Memory, Program, Queue, Result, Sampler};
+use ochre_runtime::{Context, Error, Event, Kernel, Memory, Program, Queue, Recording, Result, Sampler};
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use crate::api::enqueue::Enqueue;
-use crate::api::{buffer, context, event, image, kernel, launch, memory, platform, program, queue, sampler, svm};
+use crate::api::{
+    buffer, command_buffer, context, event, image, kernel, launch, memory, platform, program, queue, sampler, svm,
+};
 use crate::boundary::{c_function, created, entry_point, run, status};
 use crate::cl::*;
 use crate::handle::{self, Handle, release_plain, retain};
@@ -204,24 +206,54 @@ entry_points! {
     refuse clEnqueueReleaseDX9MediaSurfacesKHR(a, b, c, d, e, f) = no_sharing();
 }
 
+macro_rules! extension_functions {
+    (aliases { $($alias:ident = $entry:ident;)* } $($shape:ident $name:ident($($parameter:ident),*) = $function:expr;)*) => {
+        fn extension_function_named(name: &str) -> Option<*mut c_void> {
+            match name {
+                $(stringify!($alias) => DISPATCH.$entry.map(|function| function as *mut c_void),)*
+                $(stringify!($name) => entry_point!($shape $name($($parameter),*) = $function).map(|function| function as *mut c_void),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+extension_functions! {
+    aliases {
+        clIcdGetPlatformIDsKHR = clGetPlatformIDs;
+        clGetPlatformInfo = clGetPlatformInfo;
+        clCreateCommandQueueWithPropertiesKHR = clCreateCommandQueueWithProperties;
+        clCreateProgramWithAssemblyAMD = clCreateProgramWithSource;
+        clGetKernelSubGroupInfoKHR = clGetKernelSubGroupInfoKHR;
+        clGetKernelSuggestedLocalWorkSizeKHR = clGetKernelSuggestedLocalWorkSize;
+    }
+
+    create clCreateCommandBufferKHR(count, queues, properties) = command_buffer::create;
+    status clRetainCommandBufferKHR(commands) = retain::<Recording>;
+    status clReleaseCommandBufferKHR(commands) = release_plain::<Recording>;
+    status clFinalizeCommandBufferKHR(commands) = command_buffer::finalize;
+    status clEnqueueCommandBufferKHR(count, queues, commands, length, wait_list, event) = command_buffer::enqueue;
+    query clGetCommandBufferInfoKHR(commands, name) = command_buffer::query;
+    record clCommandBarrierWithWaitListKHR(commands) = command_buffer::barrier;
+    record clCommandCopyBufferKHR(commands, from, to, from_offset, to_offset, size) = buffer::copy;
+    record clCommandCopyBufferRectKHR(
+        commands, from, to, from_origin, to_origin, region, from_row, from_slice, to_row, to_slice
+    ) = buffer::copy_rectangle;
+    record clCommandFillBufferKHR(commands, buffer, pattern, pattern_size, offset, size) = buffer::fill;
+    record clCommandCopyImageKHR(commands, from, to, from_origin, to_origin, region) = image::copy;
+    record clCommandCopyImageToBufferKHR(commands, image, buffer, origin, region, offset) = image::copy_to_buffer;
+    record clCommandCopyBufferToImageKHR(commands, buffer, image, offset, origin, region) = image::copy_from_buffer;
+    record clCommandFillImageKHR(commands, image, color, origin, region) = image::fill;
+    record clCommandSVMMemcpyKHR(commands, to, from, size) = command_buffer::copy_svm;
+    record clCommandSVMMemFillKHR(commands, pointer, pattern, pattern_size, size) = svm::fill;
+    record clCommandNDRangeKernelKHR(commands, kernel, dimensions, offset, global, local) = launch::range;
+}
+
 /// Null for a function that we lack, which is no error.
 unsafe fn extension_function(name: *const c_char) -> Result<*mut c_void> {
-    macro_rules! address {
-        ($entry:ident) => {
-            DISPATCH.$entry.map(|function| function as *mut c_void)
-        };
-    }
     // SAFETY: the caller's contract.
-    let function = match unsafe { raw::text(name) }.unwrap_or_default() {
-        b"clIcdGetPlatformIDsKHR" => address!(clGetPlatformIDs),
-        b"clGetPlatformInfo" => address!(clGetPlatformInfo),
-        b"clCreateCommandQueueWithPropertiesKHR" => address!(clCreateCommandQueueWithProperties),
-        b"clCreateProgramWithAssemblyAMD" => address!(clCreateProgramWithSource),
-        b"clGetKernelSubGroupInfoKHR" => address!(clGetKernelSubGroupInfoKHR),
-        b"clGetKernelSuggestedLocalWorkSizeKHR" => address!(clGetKernelSuggestedLocalWorkSize),
-        _ => None,
-    };
-    Ok(function.unwrap_or_default())
+    let name = unsafe { raw::text(name) }.and_then(|name| str::from_utf8(name).ok());
+    Ok(name.and_then(extension_function_named).unwrap_or_default())
 }
 
 unsafe fn platform_extension_function(platform: cl_platform_id, name: *const c_char) -> Result<*mut c_void> {

@@ -10,7 +10,7 @@ use std::ffi::c_void;
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use ochre_runtime::{
-    Attachment, Context, Device, Error, Event, Kernel, Memory, Program, Queue, Result, Sampler, process,
+    Attachment, Context, Device, Error, Event, Kernel, Memory, Program, Queue, Recording, Result, Sampler, process,
 };
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use parking_lot::Mutex;
@@ -117,6 +117,7 @@ objects! {
     Program, "program", CL_INVALID_PROGRAM;
     Kernel, "kernel", CL_INVALID_KERNEL;
     Event, "event", CL_INVALID_EVENT;
+    Recording, "command buffer", CL_INVALID_COMMAND_BUFFER_KHR;
 }
 
 type Destructor = Box<dyn FnOnce(Handle) + Send>;
@@ -226,6 +227,7 @@ pub fn context_of(handle: Handle) -> Option<Arc<Context>> {
         .or_else(|| Some(find::<Sampler>(handle)?.context.clone()))
         .or_else(|| Some(find::<Program>(handle)?.context.clone()))
         .or_else(|| Some(find::<Kernel>(handle)?.program.context.clone()))
+        .or_else(|| Some(find::<Recording>(handle)?.queue.context.clone()))
         .or_else(|| Some(find::<Event>(handle)?.context().clone()))
 }
 

@@ -60,7 +60,7 @@ impl Gpu {
     fn abandon(&self, cause: &str, address: Option<u64>) -> Error {
         let rings = self.rings();
         let mut suspects = Suspects { address, kernels: Vec::new(), nearest: None };
-        rings.iter().for_each(|ring| ring.stop(|command| suspects.add(command)));
+        rings.iter().for_each(|ring| ring.stop(|command| command.parts().iter().for_each(|part| suspects.add(part))));
         // Only now, or a ring that waits for a failed one could run on.
         rings.iter().for_each(|ring| ring.wake_waiters());
 

@@ -17,6 +17,7 @@ use crate::{Command, Memory, Queue, Result, limits};
 const DEFAULT_LOCAL_ALIGNMENT: u32 = 128;
 const DESCRIPTOR_SIZE: usize = size_of::<ImageDescriptor>();
 
+#[derive(Clone)]
 pub struct Launch {
     code: Arc<KernelCode>,
     shape: Shape,

@@ -1,10 +1,8 @@
-//! A ring's kernarg memory. It is handed out in order and taken back in order.
+//! Kernarg memory that is handed out in order and taken back in order.
 
 use ochre_hsa::{Allocation, HostSpan};
 
-use crate::device::Placement;
-use crate::{Gpu, Result};
-
+/// The size of a ring's arena.
 pub(super) const ARENA_SIZE: usize = 1 << 20;
 /// A cache line, so that the CPU never writes to one that a running kernel has read.
 const MIN_ALIGNMENT: usize = 128;
@@ -12,28 +10,35 @@ const MIN_ALIGNMENT: usize = 128;
 /// A count of all bytes ever handed out, which wraps around the memory.
 pub(super) type Position = usize;
 
-pub(super) struct Arena {
-    memory: &'static Allocation,
+pub(super) struct Arena<'a> {
+    memory: HostSpan<'a>,
     pub head: Position,
     /// Everything before this is free again.
     pub tail: Position,
 }
 
-impl Arena {
-    pub fn new(gpu: &Gpu) -> Result<Self> {
-        Ok(Self { memory: Box::leak(Box::new(gpu.try_allocate(Placement::Kernarg, ARENA_SIZE)?)), head: 0, tail: 0 })
+impl<'a> Arena<'a> {
+    /// The memory is the host's, and its size a power of two.
+    pub fn new(memory: &'a Allocation) -> Self {
+        Self { memory: memory.host_span().expect("kernarg memory is the host's"), head: 0, tail: 0 }
     }
 
     /// The bytes have the same address on the GPU. `None` until earlier commands retire.
-    pub fn take(&mut self, size: usize, alignment: usize) -> Option<HostSpan<'static>> {
-        let mut start = self.head.next_multiple_of(alignment.max(MIN_ALIGNMENT));
-        if start % ARENA_SIZE + size > ARENA_SIZE {
-            start = start.next_multiple_of(ARENA_SIZE);
+    pub fn take(&mut self, size: usize, alignment: usize) -> Option<HostSpan<'a>> {
+        let capacity = self.memory.len();
+        let mut start = round_up(self.head, alignment.max(MIN_ALIGNMENT));
+        if (start & (capacity - 1)) + size > capacity {
+            start = round_up(start, capacity);
         }
-        if start + size - self.tail > ARENA_SIZE {
+        if start + size - self.tail > capacity {
             return None;
         }
         self.head = start + size;
-        Some(self.memory.host_span()?.part(start % ARENA_SIZE, size))
+        Some(self.memory.part(start & (capacity - 1), size))
     }
+}
+
+/// With a mask: a division would be the slowest instruction of a launch.
+fn round_up(position: Position, power_of_two: usize) -> Position {
+    (position + power_of_two - 1) & !(power_of_two - 1)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ochre_hsa::HostSpan;
 
+use super::recording::Replay;
 use crate::memory::Storage;
 use crate::{Extent, Launch, Layout, Memory, Pattern, Place, Result};
 
@@ -33,6 +34,7 @@ impl HostPlace {
     }
 }
 
+#[derive(Clone)]
 pub enum Command {
     /// Only takes its place in the order.
     Marker,
@@ -74,7 +76,9 @@ pub enum Command {
         pattern: Pattern,
     },
     /// Runs on the callback thread.
-    Call(Box<dyn FnOnce() + Send>),
+    Call(Arc<dyn Fn() + Send + Sync>),
+    /// Part of a command buffer.
+    Replay(Arc<Replay>),
 }
 
 /// A command's use of some storage.
@@ -102,7 +106,19 @@ impl<'a> Use<'a> {
 }
 
 impl Command {
+    /// Itself, or the commands that it replays.
+    pub(crate) fn parts(&self) -> &[Command] {
+        match self {
+            Self::Replay(replay) => &replay.commands,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
     pub(super) fn try_for_each_use(&self, mut visit: impl FnMut(Use<'_>) -> Result<()>) -> Result<()> {
+        self.parts().iter().try_for_each(|part| part.visit_own_uses(&mut visit))
+    }
+
+    fn visit_own_uses(&self, mut visit: impl FnMut(Use<'_>) -> Result<()>) -> Result<()> {
         match self {
             Self::Launch(launch) => {
                 launch.memories().try_for_each(|(memory, writes)| visit(Use::whole(memory, true, writes)))
@@ -115,9 +131,13 @@ impl Command {
             Self::Migrate { memories, keeps_content } => {
                 memories.iter().try_for_each(|memory| visit(Use::whole(memory, *keeps_content, !keeps_content)))
             }
-            Self::Marker | Self::Map | Self::Unmap | Self::HostCopy { .. } | Self::HostFill { .. } | Self::Call(_) => {
-                Ok(())
-            }
+            Self::Marker
+            | Self::Map
+            | Self::Unmap
+            | Self::HostCopy { .. }
+            | Self::HostFill { .. }
+            | Self::Call(_)
+            | Self::Replay(_) => Ok(()),
         }
     }
 
@@ -161,6 +181,7 @@ impl Command {
             Self::HostCopy { to, .. } => transfer("copy", to.len()),
             Self::HostFill { to, .. } => transfer("fill", to.len()),
             Self::Migrate { .. } => ("copy", "migrate".into()),
+            Self::Replay(replay) => ("kernel", format!("{} recorded commands", replay.commands.len())),
             Self::Map => ("order", "map".into()),
             Self::Unmap => ("order", "unmap".into()),
             Self::Marker => ("order", "marker".into()),

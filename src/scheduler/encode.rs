@@ -27,33 +27,37 @@ impl From<crate::Error> for Refusal {
 
 /// What the GPU leaves for the host to pick up.
 #[derive(Default)]
-pub(super) enum Output {
+pub(super) enum Output<'a> {
     #[default]
     None,
     /// The packed rows of a read.
-    Rows(HostSpan<'static>),
+    Rows(HostSpan<'a>),
     Printf(PrintfBuffer),
 }
 
 #[derive(Default)]
-pub(super) struct Encoded {
+pub(super) struct Encoded<'a> {
     /// None for a command that only takes its place in the order.
     pub dispatches: SmallVec<[Dispatch; 1]>,
     /// Whether they read host memory besides their kernarg segments.
     pub reads_host_memory: bool,
-    pub output: Output,
+    pub output: Output<'a>,
 }
 
-pub(super) struct Encoder {
-    pub arena: Arena,
+pub(super) struct Encoder<'a> {
+    pub arena: Arena<'a>,
     pub apertures: Apertures,
     /// A kernarg segment is put together here, and then copied in one piece.
-    pub scratch: Vec<u8>,
+    scratch: Vec<u8>,
 }
 
-impl Encoder {
+impl<'a> Encoder<'a> {
+    pub fn new(kernargs: &'a Allocation, apertures: Apertures) -> Self {
+        Self { arena: Arena::new(kernargs), apertures, scratch: Vec::new() }
+    }
+
     /// After a refusal, the caller takes back what was taken from the arena.
-    pub fn encode(&mut self, command: &Command, queue: &Queue) -> std::result::Result<Encoded, Refusal> {
+    pub fn encode(&mut self, command: &Command, queue: &Queue) -> std::result::Result<Encoded<'a>, Refusal> {
         let on_gpu = |place: &Place| Layout {
             offset: place.memory.storage.address(queue.device) as usize + place.layout.offset,
             ..place.layout
@@ -76,6 +80,11 @@ impl Encoder {
                 encoded.reads_host_memory = true;
                 (on_gpu(to), Source::Memory(Layout::packed(rows.address(), *extent)), *extent)
             }
+            Command::Replay(replay) => {
+                encoded.dispatches.extend_from_slice(&replay.dispatches);
+                encoded.reads_host_memory |= replay.reads_host_memory;
+                return Ok(encoded);
+            }
             _ => return Ok(encoded),
         };
         for (dispatch, kernargs) in queue.gpu.blit()?.dispatches(to, source, extent) {
@@ -90,8 +99,8 @@ impl Encoder {
         &mut self,
         launch: &Launch,
         gpu: &'static Gpu,
-        mut encoded: Encoded,
-    ) -> std::result::Result<Encoded, Refusal> {
+        mut encoded: Encoded<'a>,
+    ) -> std::result::Result<Encoded<'a>, Refusal> {
         let (size, alignment) = launch.kernarg_layout();
         let segment = self.take(size, alignment)?;
         let mut surroundings =
@@ -109,12 +118,12 @@ impl Encoder {
         Ok(encoded)
     }
 
-    fn take(&mut self, size: usize, alignment: usize) -> std::result::Result<HostSpan<'static>, Refusal> {
+    fn take(&mut self, size: usize, alignment: usize) -> std::result::Result<HostSpan<'a>, Refusal> {
         self.arena.take(size, alignment).ok_or(Refusal::NoRoom)
     }
 }
 
-impl Output {
+impl Output<'_> {
     /// The command's packets have completed.
     pub fn deliver(self, command: &Command, queue: &Queue) -> Result<()> {
         match (self, command) {

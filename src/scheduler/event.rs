@@ -39,6 +39,8 @@ struct State {
     callbacks: Vec<Callback>,
     times: Times,
     error: Option<Box<Error>>,
+    /// The earlier command with which this one is profiled as a whole.
+    first: Option<Arc<Event>>,
 }
 
 enum Owner {
@@ -140,7 +142,15 @@ impl Event {
         let is_profiled = self.queue().is_some_and(|queue| queue.options.profiling);
         ensure!(is_profiled, CL_PROFILING_INFO_NOT_AVAILABLE, "the event is not from a queue with profiling enabled");
         ensure!(self.status() == CL_COMPLETE, CL_PROFILING_INFO_NOT_AVAILABLE, "the command has not completed");
-        Ok(self.state.lock().times)
+        let state = self.state.lock();
+        let (times, first) = (state.times, state.first.clone());
+        drop(state);
+        let first = first.map_or(Ok(times), |first| first.times())?;
+        Ok(Times { ended: times.ended.max(first.ended), ..first })
+    }
+
+    pub(super) fn count_from(&self, first: Arc<Event>) {
+        self.state.lock().first = Some(first);
     }
 
     /// Runs `callback` on the callback thread when the status is `trigger` or past it.

@@ -52,7 +52,7 @@ pub(super) fn is_brief(command: &Command, queue: &Queue) -> bool {
 }
 
 /// Its dependencies have completed, and its buffers are on the queue's device.
-pub(super) fn run(command: &mut Command, queue: &Arc<Queue>) -> Result<()> {
+pub(super) fn run(command: &Command, queue: &Arc<Queue>) -> Result<()> {
     match command {
         Command::Read { from, to, extent } => return move_rows(queue, from, *to, *extent, Direction::ToHost),
         Command::Write { from, to, extent } => return move_rows(queue, to, *from, *extent, Direction::ToDevice),
@@ -63,7 +63,7 @@ pub(super) fn run(command: &mut Command, queue: &Arc<Queue>) -> Result<()> {
                 .step_by(pattern.len())
                 .for_each(|at| to.write(at, &pattern[..pattern.len().min(to.len() - at)]));
         }
-        Command::Call(call) => std::mem::replace(call, Box::new(|| ()))(),
+        Command::Call(call) => call(),
         _ => return Ok(()),
     }
     note_outside_write();

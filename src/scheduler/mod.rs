@@ -13,6 +13,7 @@ mod fence;
 mod host;
 mod pending;
 mod queue;
+mod recording;
 mod retire;
 mod ring;
 
@@ -25,6 +26,7 @@ pub use blit::Pattern;
 pub use command::{Command, HostPlace};
 pub use event::{Event, Times};
 pub use queue::{Order, Queue, QueueOptions, Submission};
+pub use recording::Recording;
 pub(crate) use ring::Ring;
 
 /// Counts writes to GPU-visible memory by the CPU and by DMA. A ring that sees it move acquires at system scope.

@@ -248,11 +248,8 @@ impl Pending {
         let queue = self.queue().clone();
         let started = queue.now();
         self.event.start_on_host(started);
-        let outcome = queue
-            .gpu
-            .check_alive()
-            .and_then(|()| self.fetch_buffers())
-            .and_then(|()| host::run(&mut self.command, &queue));
+        let outcome =
+            queue.gpu.check_alive().and_then(|()| self.fetch_buffers()).and_then(|()| host::run(&self.command, &queue));
         match outcome {
             Ok(()) => {
                 let ran = [started, queue.now()];

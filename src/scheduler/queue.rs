@@ -94,15 +94,7 @@ impl Queue {
         let is_local = submission.wait_list.iter().all(|event| Arc::ptr_eq(event.context(), &self.context));
         ensure!(is_local, CL_INVALID_CONTEXT, "an event in the wait list is from another context");
         self.gpu.check_alive()?;
-        let command = if command.is_empty() { Command::Marker } else { command };
-        if self.shares_memory() {
-            command.try_for_each_use(|used| used.storage.allocate_on(self.device))?;
-        }
-        if matches!(command, Command::Copy { .. } | Command::Fill { .. } | Command::Read { .. } | Command::Write { .. })
-        {
-            self.gpu.blit()?;
-        }
-
+        let command = self.provide_for(command)?;
         let event = Event::new_command(self, submission.command_type);
         let earlier = self.take_turn(&event, submission.order);
         Pending::new(self, event.clone(), command, earlier, &submission).start(submission.is_blocking);
@@ -115,6 +107,19 @@ impl Queue {
             Some(error) if submission.is_blocking => Err(error),
             _ => Ok(event),
         }
+    }
+
+    /// Gets the memory and kernels that the command needs on this device, while an error can still be returned.
+    pub(super) fn provide_for(&self, command: Command) -> Result<Command> {
+        let command = if command.is_empty() { Command::Marker } else { command };
+        if self.shares_memory() {
+            command.try_for_each_use(|used| used.storage.allocate_on(self.device))?;
+        }
+        if matches!(command, Command::Copy { .. } | Command::Fill { .. } | Command::Read { .. } | Command::Write { .. })
+        {
+            self.gpu.blit()?;
+        }
+        Ok(command)
     }
 
     /// Returns the earlier commands of this queue that `event` must wait for.

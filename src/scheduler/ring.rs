@@ -7,16 +7,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{self, AtomicU64, AtomicUsize};
 
-use ochre_hsa::{Ordering, Priority, Scope};
+use ochre_hsa::{Apertures, Ordering, Priority, Scope};
 use parking_lot::{Condvar, Mutex};
 use smallvec::SmallVec;
 
-use super::arena::{Arena, Position};
+use super::arena::{ARENA_SIZE, Position};
 use super::encode::{Encoded, Encoder, Output, Refusal};
 use super::event::Slot;
 use super::fence::Fence;
 use super::pending::{Pending, Predecessors, Released};
 use super::{Command, Event, OUTSIDE_WRITES};
+use crate::device::Placement;
 use crate::{Gpu, Result};
 
 const RING_SIZE: u32 = 4096;
@@ -30,7 +31,7 @@ const MOST_PRINTF_BUFFERS: usize = 8;
 pub(super) struct Entry {
     pub event: Arc<Event>,
     pub command: Command,
-    pub output: Output,
+    pub output: Output<'static>,
     /// Kept until the packets that wait for them have run.
     _awaited: SmallVec<[Arc<Fence>; 1]>,
 }
@@ -47,7 +48,7 @@ pub(super) struct Batch {
 
 pub(super) struct State {
     queue: ochre_hsa::Queue,
-    pub encoder: Encoder,
+    pub encoder: Encoder<'static>,
     pub entries: VecDeque<Entry>,
     pub batches: VecDeque<Batch>,
     /// The fence for the commands after the last batch. It is got beforehand, so that closing them cannot fail.
@@ -81,10 +82,11 @@ pub(crate) struct Ring {
 impl Ring {
     /// Rings last as long as the process: creating one is slow, and there are few.
     pub fn new(gpu: &'static Gpu, priority: Priority) -> Result<&'static Self> {
+        let kernargs = gpu.try_allocate(Placement::Kernarg, ARENA_SIZE)?;
         let on_error = move |cause| gpu.lose(format!("queue error ({cause})"), None);
         let queue = ochre_hsa::Queue::new(gpu.agent, RING_SIZE.min(gpu.properties.max_queue_size), priority, on_error)?;
         let state = State {
-            encoder: Encoder { arena: Arena::new(gpu)?, apertures: queue.apertures(), scratch: Vec::new() },
+            encoder: Encoder::new(Box::leak(Box::new(kernargs)), queue.apertures()),
             queue,
             entries: VecDeque::new(),
             batches: VecDeque::new(),
@@ -119,6 +121,15 @@ impl Ring {
 
     pub fn leave(&self) {
         self.users.fetch_sub(1, atomic::Ordering::Relaxed);
+    }
+
+    pub(super) fn apertures(&self) -> Apertures {
+        self.state.lock().encoder.apertures
+    }
+
+    /// The most commands to write at once. The GPU can work on one such piece while the next waits for room.
+    pub(super) fn longest_replay(&self) -> usize {
+        self.state.lock().queue.size() / 4
     }
 
     /// Writes the command's packets or, if there is no room, keeps it until there is.
@@ -195,7 +206,7 @@ impl State {
         gpu: &'static Gpu,
         pending: &Pending,
         predecessors: &Predecessors,
-    ) -> std::result::Result<Encoded, Refusal> {
+    ) -> std::result::Result<Encoded<'static>, Refusal> {
         if gpu.is_lost() {
             return Err(error!(CL_OUT_OF_RESOURCES, "the device is lost").into());
         }
@@ -222,7 +233,7 @@ impl State {
     }
 
     /// Writes a command's packets and rings the doorbell. Returns whether it ended a batch.
-    fn write(&mut self, encoded: &Encoded, predecessors: &Predecessors, needs_signal: bool) -> bool {
+    fn write(&mut self, encoded: &Encoded<'_>, predecessors: &Predecessors, needs_signal: bool) -> bool {
         for fences in predecessors.on_other_rings.chunks(ochre_hsa::Queue::SIGNALS_PER_BARRIER) {
             let unordered = Ordering { barrier: false, acquire: Scope::None, release: Scope::None };
             self.queue.push_barrier(fences.iter().map(|fence| fence.signal()), unordered, None);
@@ -239,8 +250,13 @@ impl State {
             if barrier {
                 self.outside_writes_acquired = outside_writes;
             }
-            let ordering = Ordering { barrier, acquire: if is_stale { Scope::System } else { Scope::Agent }, release };
-            others.iter().for_each(|dispatch| self.queue.push_dispatch(dispatch, ordering, None));
+            let scope = |is_system| if is_system { Scope::System } else { Scope::Agent };
+            let mut acquire = scope(is_stale);
+            for dispatch in others {
+                self.queue.push_dispatch(dispatch, Ordering { barrier, acquire, release: Scope::Agent }, None);
+                acquire = scope(encoded.reads_host_memory);
+            }
+            let ordering = Ordering { barrier, acquire, release };
             self.queue.push_dispatch(last, ordering, signal);
             tracing::trace!("{last:x?} {ordering:?}");
         } else {

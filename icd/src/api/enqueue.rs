@@ -1,22 +1,30 @@
-//! What all `clEnqueue*` calls share: the queue, the wait list and the event.
+//! What all calls that make a command share: the queue, what the command waits for, and where it goes.
 
 use std::sync::Arc;
 
-use ochre_runtime::{Command, Event, Memory, Order, Queue, Result, Submission};
+use ochre_runtime::{Command, Event, Memory, Order, Queue, Recording, Result, Submission};
 use smallvec::SmallVec;
 
 use crate::cl::*;
 use crate::{handle, raw};
 
+/// It must not outlive the call that it was made for, since it holds that call's pointers.
 pub struct Enqueue {
     pub queue: Arc<Queue>,
     pub wait_list: SmallVec<[Arc<Event>; 4]>,
     pub order: Order,
     event_ret: *mut cl_event,
+    /// Set when the command goes to a command buffer and not to the queue.
+    recorder: Option<Box<Recorder>>,
+}
+
+struct Recorder {
+    recording: Arc<Recording>,
+    sync_points: Vec<cl_uint>,
+    sync_point_ret: *mut cl_uint,
 }
 
 impl Enqueue {
-    /// The result must not outlive the call that it was made for.
     pub unsafe fn new(
         queue: cl_command_queue,
         count: cl_uint,
@@ -28,16 +36,26 @@ impl Enqueue {
         let Some(handles) = (unsafe { raw::optional_list(count, wait_list) }) else {
             refuse!(CL_INVALID_EVENT_WAIT_LIST, "the wait list is {wait_list:?}, but its length is {count}");
         };
-        let event = |event: &cl_event| {
-            handle::find(*event)
-                .ok_or_else(|| error!(CL_INVALID_EVENT_WAIT_LIST, "{event:?} in the wait list is not an event"))
-        };
-        Ok(Self {
-            queue,
-            wait_list: handles.iter().map(event).collect::<Result<_>>()?,
+        let mut wait_list = SmallVec::new();
+        for &event in handles {
+            let invalid = || error!(CL_INVALID_EVENT_WAIT_LIST, "{event:?} in the wait list is not an event");
+            wait_list.push(handle::find(event).ok_or_else(invalid)?);
+        }
+        Ok(Self { queue, wait_list, order: Order::default(), event_ret, recorder: None })
+    }
+
+    pub(super) unsafe fn recording(
+        recording: Arc<Recording>,
+        sync_points: Vec<cl_uint>,
+        sync_point_ret: *mut cl_uint,
+    ) -> Self {
+        Self {
+            queue: recording.queue.clone(),
+            wait_list: SmallVec::new(),
             order: Order::default(),
-            event_ret,
-        })
+            event_ret: std::ptr::null_mut(),
+            recorder: Some(Box::new(Recorder { recording, sync_points, sync_point_ret })),
+        }
     }
 
     /// A buffer or image of the queue's context.
@@ -59,10 +77,29 @@ impl Enqueue {
     }
 
     pub fn submit_blocking(&self, command_type: cl_command_type, blocking: cl_bool, command: Command) -> Result<()> {
+        let Some(recorder) = &self.recorder else {
+            return self.submit_with(command_type, blocking, |submission| self.queue.enqueue(command, submission));
+        };
+        let sync_point = recorder.recording.record(command, &recorder.sync_points)?;
+        // SAFETY: the contract of `recording`.
+        unsafe { raw::give(recorder.sync_point_ret, sync_point) };
+        Ok(())
+    }
+
+    pub(super) fn submit_with(
+        &self,
+        command_type: cl_command_type,
+        blocking: cl_bool,
+        enqueue: impl FnOnce(Submission<'_>) -> Result<Arc<Event>>,
+    ) -> Result<()> {
         let (is_observed, is_blocking) = (!self.event_ret.is_null(), blocking != CL_FALSE);
-        let submission =
-            Submission { command_type, wait_list: &self.wait_list, order: self.order, is_observed, is_blocking };
-        let event = self.queue.enqueue(command, submission)?;
+        let event = enqueue(Submission {
+            command_type,
+            wait_list: &self.wait_list,
+            order: self.order,
+            is_observed,
+            is_blocking,
+        })?;
         if is_observed {
             // SAFETY: the contract of `new`.
             unsafe { raw::give(self.event_ret, handle::publish(event)) };

@@ -2,6 +2,7 @@
 #![allow(clippy::too_many_arguments, reason = "the specification sets the parameters")]
 
 pub mod buffer;
+pub mod command_buffer;
 pub mod context;
 pub mod enqueue;
 pub mod event;

@@ -1,5 +1,7 @@
 //! Shared virtual memory.
 
+use std::sync::Arc;
+
 use ochre_runtime::{Command, Context, Gpu, Result, SvmGranularity};
 
 use super::enqueue::Enqueue;
@@ -55,7 +57,7 @@ pub unsafe fn enqueue_free(
     let (pointers, data, queue): (Vec<_>, _, _) =
         (pointers.iter().copied().map(Opaque::new).collect(), Opaque::new(data), call.queue.clone());
     let free_all = move || {
-        let mut pointers: Vec<_> = pointers.into_iter().map(Opaque::get).collect();
+        let mut pointers: Vec<_> = pointers.iter().copied().map(Opaque::get).collect();
         match notify {
             // SAFETY: the application's callback takes the list, which outlives the call, and its own data.
             Some(notify) => unsafe { notify(handle::of(&queue), count, pointers.as_mut_ptr(), data.get()) },
@@ -66,7 +68,7 @@ pub unsafe fn enqueue_free(
             }),
         }
     };
-    call.submit(CL_COMMAND_SVM_FREE, Command::Call(Box::new(free_all)))
+    call.submit(CL_COMMAND_SVM_FREE, Command::Call(Arc::new(free_all)))
 }
 
 /// Refuses a range that starts in an allocation and leaves it. Other host memory is the application's affair.

@@ -4,6 +4,7 @@ use ochre_runtime::{Gpu, installation, limits};
 use opencl_sys::*;
 
 use super::Answer;
+use crate::api::queue;
 
 const LOCAL_MEMORY_BANKS: cl_uint = 32;
 /// Bits in one memory channel, and the bytes that go to it in a row.
@@ -21,7 +22,8 @@ pub(super) fn units_per_processor(gpu: &Gpu) -> u32 {
 
 pub(super) fn query(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     type Group = fn(&Gpu, cl_device_info) -> Option<Answer>;
-    let groups: [(&str, Group); 5] = [
+    let groups: [(&str, Group); 6] = [
+        ("cl_khr_command_buffer", command_buffer),
         ("cl_amd_device_attribute_query", amd_attributes),
         ("cl_khr_device_uuid", uuid),
         ("cl_khr_pci_bus_info", pci_bus),
@@ -95,6 +97,15 @@ fn uuid(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         CL_DEVICE_NODE_MASK_KHR => Answer::uint(0),
         _ => return None,
     })
+}
+
+fn command_buffer(_: &Gpu, name: cl_device_info) -> Option<Answer> {
+    Some(Answer::ulong(match name {
+        CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR => CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR,
+        CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR => queue::SUPPORTED_FLAGS,
+        CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR => 0,
+        _ => return None,
+    }))
 }
 
 fn pci_bus(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
