@@ -39,7 +39,9 @@ INLINE_BUILTIN void mem_fence(cl_mem_fence_flags flags) { fence(flags, memory_or
 INLINE_BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { fence(flags, memory_order_acquire, memory_scope_device); }
 INLINE_BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { fence(flags, memory_order_release, memory_scope_device); }
 
+// Ordering local memory costs next to nothing, and many kernels count on it whatever flags they pass.
 INLINE_BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
+    flags |= CLK_LOCAL_MEM_FENCE;
     fence(flags, memory_order_release, scope);
     __builtin_amdgcn_s_barrier();
     fence(flags, memory_order_acquire, scope);

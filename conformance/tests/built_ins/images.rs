@@ -1,0 +1,151 @@
+//! Pixel formats, addressing and filtering.
+
+use bytemuck::Pod;
+use ochre_conformance::sys::*;
+use ochre_conformance::{Buffer, Rig, create};
+
+/// A 2D image of one row, which starts as `pixels`.
+fn row<T: Pod>(rig: &Rig, (order, data_type): (u32, u32), width: usize, pixels: &[T]) -> Buffer {
+    let format = cl_image_format { image_channel_order: order, image_channel_data_type: data_type };
+    // SAFETY: zero is valid for every field.
+    let blank: cl_image_desc = unsafe { std::mem::zeroed() };
+    let shape = cl_image_desc { image_type: CL_MEM_OBJECT_IMAGE2D, image_width: width, image_height: 1, ..blank };
+    let access = if order == CL_sRGBA { CL_MEM_READ_ONLY } else { CL_MEM_READ_WRITE };
+    let (flags, host) = (access | CL_MEM_COPY_HOST_PTR, pixels.as_ptr().cast_mut().cast());
+    // SAFETY: the pixels fill the image and are only read, and the new image has no other owner.
+    unsafe {
+        Buffer::from_raw(
+            create(|status| clCreateImage(rig.context.raw(), flags, &format, &shape, host, status)).unwrap(),
+        )
+    }
+}
+
+/// The bytes of an image of one row.
+fn bytes(rig: &Rig, image: &Buffer, width: usize, size: usize) -> Vec<u8> {
+    let (mut bytes, origin, region) = (vec![0u8; size], [0; 3], [width, 1, 1]);
+    let (origin, region, host) = (origin.as_ptr(), region.as_ptr(), bytes.as_mut_ptr().cast());
+    // SAFETY: the read blocks, and `size` is that of the row.
+    let read = |queue, count, events, event| unsafe {
+        clEnqueueReadImage(queue, image.raw(), CL_TRUE, origin, region, 0, 0, host, count, events, event)
+    };
+    rig.queue.enqueue().submit(read).unwrap();
+    bytes
+}
+
+/// A format, a pixel, its colour, and the border's alpha.
+type Format = ((u32, u32), &'static [u8], [f32; 4], f32);
+
+const FORMATS: &[Format] = &[
+    ((CL_R, CL_UNORM_INT8), &[255], [1.0, 0.0, 0.0, 1.0], 1.0),
+    ((CL_A, CL_SNORM_INT16), &[1, 0x80], [0.0, 0.0, 0.0, -1.0], 0.0),
+    ((CL_RG, CL_HALF_FLOAT), &[0, 0x38, 0, 0xc0], [0.5, -2.0, 0.0, 1.0], 1.0),
+    ((CL_RA, CL_FLOAT), &[0, 0, 0, 0x40, 0, 0, 0, 0x3f], [2.0, 0.0, 0.0, 0.5], 0.0),
+    ((CL_BGRA, CL_UNORM_INT8), &[0, 51, 255, 102], [1.0, 0.2, 0.0, 0.4], 0.0),
+    ((CL_ARGB, CL_SNORM_INT8), &[127, 0, 0x81, 0], [0.0, -1.0, 0.0, 1.0], 0.0),
+    ((CL_RGBA, CL_UNORM_INT16), &[0, 0, 255, 255, 51, 51, 0, 0], [0.0, 1.0, 0.2, 0.0], 0.0),
+    ((CL_RGBA, CL_FLOAT), &[0, 0, 0, 0x40, 0, 0, 0, 0, 0, 0, 0, 0xbf, 0, 0, 0, 0x41], [2.0, 0.0, -0.5, 8.0], 0.0),
+    ((CL_LUMINANCE, CL_UNORM_INT8), &[51], [0.2, 0.2, 0.2, 1.0], 1.0),
+    ((CL_INTENSITY, CL_HALF_FLOAT), &[0, 0x38], [0.5; 4], 0.0),
+    ((CL_sRGBA, CL_UNORM_INT8), &[255, 128, 1, 51], [1.0, 0.215_860_5, 0.000_303_527, 0.2], 0.0),
+];
+
+#[track_caller]
+fn assert_near(got: &[f32], want: &[f32], what: impl std::fmt::Debug) {
+    assert!(got.iter().zip(want).all(|(got, want)| (got - want).abs() < 1e-6), "{what:x?}: {got:?}, not {want:?}");
+}
+
+#[test]
+fn formats_decode_and_encode() {
+    let rig = Rig::default();
+    let read = rig.kernel(
+        "kernel void k(read_only image2d_t image, global float4 *out) {
+             out[0] = read_imagef(image, (int2)0);
+             out[1] = read_imagef(image, CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST, (int2)(-1, 0));
+         }",
+    );
+    let write = rig.kernel(
+        "kernel void k(write_only image2d_t image, global float4 *in) { write_imagef(image, (int2)(1, 0), *in); }",
+    );
+    for &(format, pixel, color, border_alpha) in FORMATS {
+        let colors = rig.zeros::<f32>(8);
+        rig.launch(&read, &[&row(&rig, format, 1, pixel), &colors], 1);
+        assert_near(&rig.download(&colors), &[color, [0.0, 0.0, 0.0, border_alpha]].concat(), format);
+
+        if format.0 != CL_sRGBA {
+            let untouched = vec![0x11u8; pixel.len()];
+            let image = row(&rig, format, 3, &untouched.repeat(3));
+            rig.launch(&write, &[&image, &colors], 1);
+            assert_eq!(
+                bytes(&rig, &image, 3, 3 * pixel.len()),
+                [&untouched, pixel, &untouched].concat(),
+                "{format:x?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn integers_saturate_when_written() {
+    let rig = Rig::default();
+    let source = "
+        kernel void k(read_write image2d_t narrow, read_write image2d_t wide, global int4 *out) {
+            write_imagei(narrow, (int2)0, (int4)(-300, 300, -5, 5));
+            write_imageui(wide, (int2)0, (uint4)(70000, 40000, 7, 7));
+            atomic_work_item_fence(CLK_IMAGE_MEM_FENCE, memory_order_acq_rel, memory_scope_work_item);
+            out[0] = read_imagei(narrow, (int2)0);
+            out[1] = as_int4(read_imageui(wide, (int2)0));
+        }";
+    let narrow = row(&rig, (CL_RGBA, CL_SIGNED_INT8), 1, &[0u32]);
+    let (wide, out) = (row(&rig, (CL_RG, CL_UNSIGNED_INT16), 1, &[0u32]), rig.zeros::<i32>(8));
+    rig.launch(&rig.kernel_with(source, "-cl-std=CL3.0"), &[&narrow, &wide, &out], 1);
+    assert_eq!(rig.download::<i32>(&out), [-128, 127, -5, 5, 65535, 40000, 0, 1]);
+}
+
+#[test]
+fn samplers_address_and_filter() {
+    // Positions in an image of four pixels, and what each sampler finds there.
+    let positions = [-0.375f32, 0.0, 0.3125, 1.125];
+    let samplers = [
+        ("CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST", [1.0, 1.0, 2.0, 8.0]),
+        ("CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST", [0.0, 1.0, 2.0, 0.0]),
+        ("CLK_ADDRESS_REPEAT | CLK_FILTER_NEAREST", [4.0, 1.0, 2.0, 1.0]),
+        ("CLK_ADDRESS_MIRRORED_REPEAT | CLK_FILTER_NEAREST", [2.0, 1.0, 2.0, 8.0]),
+        ("CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_LINEAR", [1.0, 1.0, 1.75, 8.0]),
+        ("CLK_ADDRESS_CLAMP | CLK_FILTER_LINEAR", [0.0, 0.5, 1.75, 0.0]),
+        ("CLK_ADDRESS_REPEAT | CLK_FILTER_LINEAR", [4.0, 4.5, 1.75, 1.0]),
+        ("CLK_ADDRESS_MIRRORED_REPEAT | CLK_FILTER_LINEAR", [2.0, 1.0, 1.75, 8.0]),
+    ];
+    let rig = Rig::default();
+    let image = row(&rig, (CL_R, CL_FLOAT), 4, &[1f32, 2.0, 4.0, 8.0]);
+    for (sampler, want) in samplers {
+        let kernel = rig.kernel(format!(
+            "constant sampler_t sampler = CLK_NORMALIZED_COORDS_TRUE | {sampler};
+             kernel void k(read_only image2d_t image, global float *values) {{
+                 values += get_global_id(0);
+                 *values = read_imagef(image, sampler, (float2)(*values, 0.5f)).x;
+             }}"
+        ));
+        let values = rig.upload(&positions);
+        rig.launch(&kernel, &[&image, &values], positions.len());
+        assert_near(&rig.download(&values), &want, sampler);
+    }
+}
+
+#[test]
+fn wild_coordinates_stay_inside_the_image() {
+    let rig = Rig::default();
+    let kernel = rig.kernel(
+        "kernel void k(read_only image2d_t from, write_only image2d_t to, global float *values) {
+             float2 at = values[get_global_id(0)];
+             int2 whole = convert_int2_sat(at) | 2;
+             values[get_global_id(0)] = read_imagef(from, whole).x
+                                      + read_imagef(from, CLK_ADDRESS_NONE | CLK_FILTER_NEAREST, at).x;
+             write_imagef(to, whole, 0);
+         }",
+    );
+    let [from, to] = [(); 2].map(|()| row(&rig, (CL_R, CL_UNORM_INT8), 2, &[255u8; 2]));
+    let values = rig.upload(&[-1.0, 2.0, 1e6, -3e9, 3e9, f32::INFINITY, f32::NAN]);
+    rig.launch(&kernel, &[&from, &to, &values], 7);
+    assert_eq!(rig.download::<f32>(&values), [2.0; 7]);
+    assert_eq!(bytes(&rig, &to, 2, 2), [255; 2]);
+}

@@ -1,0 +1,8 @@
+//! OpenCL C's built-in functions, run through the system's ICD loader and compared with the host's arithmetic.
+
+mod atomics;
+mod groups;
+mod images;
+mod integers;
+mod math;
+mod support;
