@@ -7,6 +7,7 @@ use crate::support::{Expressions, all_pairs};
 
 unsafe extern "C" {
     safe fn tgamma(x: f64) -> f64;
+    safe fn erf(x: f64) -> f64;
     safe fn erfc(x: f64) -> f64;
     safe fn remainder(x: f64, y: f64) -> f64;
 }
@@ -33,12 +34,15 @@ const CASES: &[Case] = &[
     ("cos(x)", 4.0, |x, _| x.cos()),
     ("(sincos(x, &y), y)", 4.0, |x, _| x.cos()),
     ("tan(x)", 5.0, |x, _| x.tan()),
+    ("asin(x)", 4.0, |x, _| x.asin()),
+    ("acos(x)", 4.0, |x, _| x.acos()),
     ("atan(x)", 5.0, |x, _| x.atan()),
     ("atan2(x, y)", 6.0, f64::atan2),
     ("sinh(x)", 4.0, |x, _| x.sinh()),
     ("cosh(x)", 4.0, |x, _| x.cosh()),
     ("tanh(x)", 5.0, |x, _| x.tanh()),
     ("tgamma(x)", 16.0, |x, _| tgamma(x)),
+    ("erf(x)", 16.0, |x, _| erf(x)),
     ("erfc(x)", 16.0, |x, _| erfc(x)),
     ("fmod(x, y)", 0.0, |x, y| x % y),
     ("remainder(x, y)", 0.0, |x, y| remainder(x, y)),
@@ -136,6 +140,12 @@ fn particular_values_are_exact() {
         ("cbrt(27 * x)", 3.0),
         ("fract(-INFINITY * x, &y)", -0.0),
         ("fract(-0x1p-40f * x, &y)", 1f32.next_down()),
+        ("sinpi(3 * x)", 0.0),
+        ("cospi(0.5f * x)", 0.0),
+        ("tanpi(x)", -0.0),
+        ("tanpi(-0.5 * x)", f32::NEG_INFINITY),
+        ("acospi(-x)", 1.0),
+        ("lgamma(-INFINITY * x)", f32::INFINITY),
         ("ilogb(0x1p-140f * x)", -140.0),
         ("length((float2)(0x3p100f, 0x4p100f) * x)", 5.0 * 2f32.powi(100)),
         ("length((float3)(0x3p-140f, 0, 0x4p-140f) * x)", f32::from_bits(5 << 9)),

@@ -58,6 +58,12 @@ INTEGER(long)
 INTEGER(ulong)
 FOR_FLOATS(ARITHMETIC)
 
+// Clang's table of built-ins, unlike its header, gives the value of a half store an atomic type.
+#define STORE_AS_DECLARED(Space, ...)                                                                                  \
+    FORMS(void, atomic_store, (volatile Space atomic_half * p, atomic_half value),                                     \
+          store((atomic_half *)p, *(half *)&value, order, scope))
+FOR_SPACES(STORE_AS_DECLARED)
+
 // Pointer-sized atomics also take an operand of the other signedness.
 #define MIXED(operation) FOR_SPACES(UPDATE_FORMS, operation, ulong, long) FOR_SPACES(UPDATE_FORMS, operation, long, ulong)
 MIXED(fetch_add)

@@ -1,4 +1,4 @@
-// The gamma function and, in float, the complementary error function.
+// The gamma and error functions.
 
 #include "exponential.h"
 
@@ -36,7 +36,29 @@ BUILTIN real tgamma(real x) {
 }
 ALL_FORMS_1(tgamma)
 
+BUILTIN real erf(real x) {
+    if (fabs(x) >= 1) return copysign(1 - erfc(fabs(x)), x);
+    // erf(x) / x - 1, to 2^-28 or 2^-55.
+    real z = x * x;
+    real p = BY_PRECISION(
+        HORNER_7(z, 0x1.06eba8p-3f, -0x1.81274p-2f, 0x1.ce2d5p-4f, -0x1.b7fe88p-6f, 0x1.542ddp-8f, -0x1.a50934p-11f,
+            0x1.4c2f46p-14f),
+        HORNER_11(z, 0x1.06eba8214db68p-3, -0x1.812746b03799cp-2, 0x1.ce2f21a03f77cp-4, -0x1.b82ce311a268fp-6,
+            0x1.565bccedb4c2ep-8, -0x1.c02dae8318cfcp-11, 0x1.f9a29134d9f67p-14, -0x1.f4c7d1dcad94p-17,
+            0x1.b9677593f6cabp-20, -0x1.5b731532e918p-23, HORNER_2(z, 0x1.d324db8f43cc8p-27,
+            -0x1.9ffd73ff2d928p-31)));
+    return fma(x, p, x);
+}
+ALL_FORMS_1(erf)
+
 #if SINGLE
+
+// libclc has the wrong sign at minus infinity.
+BUILTIN float lgamma(float x) {
+    int sign;
+    return isinf(x) ? INFINITY : lgamma_r(x, &sign);
+}
+ALL_FORMS_1(lgamma)
 
 BUILTIN float erfc(float x) {
     // The result underflows before this.

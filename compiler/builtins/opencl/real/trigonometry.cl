@@ -1,8 +1,8 @@
-// Sine, cosine, tangent and, in float, the arc tangents.
+// Sine, cosine and tangent, of radians and of half turns.
 
 #include "arithmetic.h"
 
-// x = angle + quadrant * pi/2, modulo 2 pi, where |angle| is at most a little over pi/4. Float has no low part.
+// x = angle + quadrant * pi/2, modulo 2 pi, where |angle| is at most a little over pi/4. Float ignores the low part.
 typedef struct {
     Pair angle;
     uint quadrant;
@@ -105,13 +105,42 @@ BUILTIN real sincos(real x, private real *cosine) {
     return sine(r.angle, r.quadrant, sign_word(x));
 }
 
-BUILTIN real tan(real x) {
-    Reduced r = reduce(fabs(x));
+HELPER real tangent(Reduced r, uint sign) {
     real s = sin_of_reduced(r.angle), c = cos_of_reduced(r.angle);
     bool odd = r.quadrant & 1;
-    return flip(divide(odd ? c : s, odd ? s : c), r.quadrant << 31 ^ sign_word(x));
+    return flip(divide(odd ? c : s, odd ? s : c), r.quadrant << 31 ^ sign);
 }
 
+BUILTIN real tan(real x) { return tangent(reduce(fabs(x)), sign_word(x)); }
+
+// Dropping whole turns is exact, and so is finding the quadrant.
+HELPER Reduced reduce_half_turns(real x) {
+    real within_turn = fma(-2, trunc(0.5f * x), x), shifted = fma(2, within_turn, ROUNDER);
+    real rest = fma(-0.5f, shifted - ROUNDER, within_turn);
+    return (Reduced){multiply(PAIR(2 * HALF_PI.high, 2 * HALF_PI.low), rest), integer_in(shifted)};
+}
+
+// The specification says which sign each zero and each pole has.
+BUILTIN real sinpi(real x) {
+    Reduced r = reduce_half_turns(fabs(x));
+    real result = sine(r.angle, r.quadrant, sign_word(x));
+    return result == 0 ? copysign(0, x) : result;
+}
+
+BUILTIN real cospi(real x) {
+    Reduced r = reduce_half_turns(fabs(x));
+    return sine(r.angle, r.quadrant + 1, 0) + 0;
+}
+
+BUILTIN real tanpi(real x) {
+    Reduced r = reduce_half_turns(fabs(x));
+    if (r.angle.high == 0) return flip(r.quadrant & 1 ? INFINITY : 0, r.quadrant << 30 ^ sign_word(x));
+    return tangent(r, sign_word(x));
+}
+
+ALL_FORMS_1(sinpi)
+ALL_FORMS_1(cospi)
+ALL_FORMS_1(tanpi)
 ALL_FORMS_1(sin)
 ALL_FORMS_1(cos)
 ALL_FORMS_1(tan)
@@ -125,30 +154,5 @@ BUILTIN half sincos(half x, private half *cosine) {
     return wide_sine;
 }
 STORING_FORMS(STORING_1, half, sincos, half)
-
-// The angle whose tangent is t or, if `steep`, 1 / t. For t in [0, 1], to 2^-25.
-HELPER float angle_of(float t, bool steep) {
-    float z = t * t;
-    float p = HORNER_8(z, -0x1.5554dcp-2f, 0x1.9978ecp-3f, -0x1.230a94p-3f, 0x1.b4deb2p-4f, -0x1.3550dap-4f,
-                       0x1.61eeacp-5f, -0x1.0c17cap-6f, 0x1.7ea66cp-9f);
-    float angle = fma(t * z, p, t);
-    return steep ? M_PI_2_F - angle : angle;
-}
-
-BUILTIN float atan(float x) {
-    float a = fabs(x);
-    return copysign(angle_of(a > 1 ? hardware_reciprocal(a) : a, a > 1), x);
-}
-
-BUILTIN float atan2(float y, float x) {
-    bool steep = fabs(y) > fabs(x);
-    float small = fabs(steep ? x : y), large = fabs(steep ? y : x);
-    // Equal sides may be two zeros or two infinities.
-    float angle = angle_of(small == large ? large != 0 : small / large, steep);
-    return copysign(signbit(x) ? M_PI_F - angle : angle, y);
-}
-
-ALL_FORMS_1(atan)
-ALL_FORMS_2(atan2)
 
 #endif
