@@ -24,6 +24,7 @@ const EXTENSIONS: &[Feature] = &[
     extension("cl_ext_float_atomics"),
     extension("cl_khr_3d_image_writes"),
     extension("cl_khr_byte_addressable_store"),
+    Feature { name: "cl_khr_command_buffer", version: [0, 9, 8] },
     extension("cl_khr_create_command_queue"),
     extension("cl_khr_depth_images"),
     extension("cl_khr_device_uuid"),
