@@ -53,7 +53,7 @@ impl DmaRing {
         }
         state.waiting.push_back(request);
         drop(state);
-        if self.gpu.strict { scheduler::submit(self.clone(), 1) } else { scheduler::run_here(self.clone()) }
+        if self.gpu.strict { scheduler::submit(self.clone(), 1) } else { scheduler::run_here(self) }
     }
 
     fn operation(&self, index: u64) -> Operation {
@@ -98,7 +98,7 @@ impl DmaRing {
 }
 
 impl Task for DmaRing {
-    fn run(self: Arc<Self>, _: &mut Worker, budget: Budget) {
+    fn run(self: &Arc<Self>, _: &mut Worker, budget: Budget) {
         if self.gpu.strict {
             thread::sleep(strict::START_DELAY);
         }
@@ -166,9 +166,9 @@ impl Copying {
 }
 
 impl Task for Copying {
-    fn run(self: Arc<Self>, _: &mut Worker, budget: Budget) {
+    fn run(self: &Arc<Self>, _: &mut Worker, budget: Budget) {
         if budget == Budget::Brief && self.piece_size > BRIEF_BYTES {
-            return scheduler::submit(self, 1);
+            return scheduler::submit(self.clone(), 1);
         }
         if let Some(_running) = self.ring.gpu.enter()
             && let Err(failure) = self.copy_piece(budget)

@@ -75,12 +75,14 @@ impl Drop for Pages {
     }
 }
 
-/// Faults pages in for writing, as the kernel driver does, which fails for those that are unmapped or read-only.
-pub fn pin(address: u64, size: u64) -> bool {
+/// Whether the kernel driver would pin a range, which it does not if it is unmapped or read-only. Trying every page
+/// would take as long as copying it, so this tries the first and the last.
+pub fn can_pin(address: u64, size: u64) -> bool {
     // SAFETY: this advice changes no contents.
-    let populate = |size| unsafe { libc::madvise(address as _, size as usize, libc::MADV_POPULATE_WRITE) } == 0;
+    let populate =
+        |page: u64, size: u64| unsafe { libc::madvise(page as _, size as usize, libc::MADV_POPULATE_WRITE) } == 0;
     // A kernel from before 5.14 refuses even the empty range.
-    populate(size) || !populate(0)
+    (populate(address, PAGE) && populate(address.wrapping_add(size - PAGE), PAGE)) || !populate(address, 0)
 }
 
 /// A structure in GPU memory that the host may be using at the same time, so that every access is atomic.

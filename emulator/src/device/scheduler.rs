@@ -14,18 +14,34 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 /// How long a worker looks for more before it sleeps: about what waking it again would cost.
 const LINGER: Duration = Duration::from_micros(50);
 /// LLVM compiles on the workers.
-const STACK_BYTES: usize = 64 << 20;
+const STACK_BYTES: usize = 32 << 20;
 
-pub trait Task: Send + Sync {
+pub trait Task: Send + Sync + Sized + 'static {
     /// Makes some progress. A task with more to do submits itself again.
-    fn run(self: Arc<Self>, worker: &mut Worker, budget: Budget);
+    fn run(self: &Arc<Self>, worker: &mut Worker, budget: Budget);
 
     /// Called when `run` has panicked, so that whoever waits for the task hears of it.
     fn abandon(&self);
 }
 
+/// A task of any type.
+pub trait AnyTask: Send + Sync {
+    fn run_on_worker(self: Arc<Self>, worker: &mut Worker);
+    fn run_here(self: Arc<Self>);
+}
+
+impl<T: Task> AnyTask for T {
+    fn run_on_worker(self: Arc<Self>, worker: &mut Worker) {
+        run(&self, worker, Budget::Slice);
+    }
+
+    fn run_here(self: Arc<Self>) {
+        run_here(&self);
+    }
+}
+
 struct Pool {
-    tasks: VecDeque<Arc<dyn Task>>,
+    tasks: VecDeque<Arc<dyn AnyTask>>,
     started: usize,
     sleeping: usize,
     lingering: bool,
@@ -48,7 +64,7 @@ pub fn threads() -> usize {
 }
 
 /// Has the workers run a task, `times` times over and at once if they can.
-pub fn submit(task: Arc<dyn Task>, times: usize) {
+pub fn submit(task: Arc<dyn AnyTask>, times: usize) {
     let mut pool = POOL.lock();
     pool.tasks.extend(iter::repeat_n(task, times));
     HAS_TASKS.store(!pool.tasks.is_empty(), Ordering::Relaxed);
@@ -57,25 +73,17 @@ pub fn submit(task: Arc<dyn Task>, times: usize) {
 }
 
 /// Runs a task briefly on the calling thread, which saves small work two hand-offs between threads.
-pub fn run_here(task: Arc<dyn Task>) {
-    let mut task = Some(task);
+pub fn run_here(task: &Arc<impl Task>) {
     // A thread that is exiting has lost its registers, and leaves the task to the workers.
-    let _ = VISITOR.try_with(|worker| {
-        if let Ok(mut worker) = worker.try_borrow_mut()
-            && let Some(task) = task.take()
-        {
-            run(task, &mut worker, Budget::Brief);
-        }
-    });
-    if let Some(task) = task {
-        submit(task, 1);
+    if VISITOR.try_with(|worker| run(task, &mut worker.borrow_mut(), Budget::Brief)).is_err() {
+        submit(task.clone(), 1);
     }
 }
 
 /// Lends a thread that would otherwise spin. Says whether there was something to do.
 pub fn help() -> bool {
     let task = if HAS_TASKS.load(Ordering::Relaxed) { POOL.lock().take() } else { None };
-    task.map(run_here).is_some()
+    task.map(AnyTask::run_here).is_some()
 }
 
 /// Whether a thread can spin without taking a core from a worker.
@@ -97,7 +105,7 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
 }
 
 impl Pool {
-    fn take(&mut self) -> Option<Arc<dyn Task>> {
+    fn take(&mut self) -> Option<Arc<dyn AnyTask>> {
         let task = self.tasks.pop_front();
         HAS_TASKS.store(!self.tasks.is_empty(), Ordering::Relaxed);
         task
@@ -121,19 +129,19 @@ fn work() {
     loop {
         let task = next_task();
         BUSY_WORKERS.fetch_add(1, Ordering::Relaxed);
-        run(task, &mut worker, Budget::Slice);
+        task.run_on_worker(&mut worker);
         BUSY_WORKERS.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
-fn run(task: Arc<dyn Task>, worker: &mut Worker, budget: Budget) {
-    if catch_unwind(AssertUnwindSafe(|| task.clone().run(worker, budget))).is_err() {
+fn run(task: &Arc<impl Task>, worker: &mut Worker, budget: Budget) {
+    if catch_unwind(AssertUnwindSafe(|| task.run(worker, budget))).is_err() {
         *worker = Worker::default();
         task.abandon();
     }
 }
 
-fn next_task() -> Arc<dyn Task> {
+fn next_task() -> Arc<dyn AnyTask> {
     let mut pool = POOL.lock();
     let mut may_linger = true;
     loop {

@@ -9,7 +9,7 @@ use ochre_hsa_abi::*;
 use ochre_shader::MemoryFault;
 use parking_lot::Mutex;
 
-use super::scheduler::{self, Task};
+use super::scheduler::{self, AnyTask, Task};
 use super::{Gpu, Window, now};
 
 pub struct Signal {
@@ -28,7 +28,7 @@ impl Signal {
     }
 
     /// Says whether the value passes a test. If not, `waiter` is run again when the value changes.
-    pub fn passes_or_park(&self, test: impl Fn(i64) -> bool, waiter: &Arc<impl Task + 'static>) -> bool {
+    pub fn passes_or_park(&self, test: impl Fn(i64) -> bool, waiter: &Arc<impl Task>) -> bool {
         if test(self.value().load(SeqCst)) {
             return true;
         }
@@ -68,10 +68,10 @@ pub fn satisfies(value: i64, condition: hsa_signal_condition_t, compare_value: i
 }
 
 /// Hardware polls a signal. To stay idle we list the waiting rings instead, each with the signal's address.
-static PARKED: Mutex<Vec<(u64, Arc<dyn Task>)>> = Mutex::new(Vec::new());
+static PARKED: Mutex<Vec<(u64, Arc<dyn AnyTask>)>> = Mutex::new(Vec::new());
 static ANY_PARKED: AtomicBool = AtomicBool::new(false);
 
-fn park(address: u64, waiter: Arc<dyn Task>) {
+fn park(address: u64, waiter: Arc<dyn AnyTask>) {
     let mut parked = PARKED.lock();
     if !parked.iter().any(|(other, task)| *other == address && Arc::ptr_eq(task, &waiter)) {
         parked.push((address, waiter));
@@ -79,7 +79,7 @@ fn park(address: u64, waiter: Arc<dyn Task>) {
     ANY_PARKED.store(true, SeqCst);
 }
 
-fn unpark(chosen: impl Fn(u64, &Arc<dyn Task>) -> bool) -> Vec<Arc<dyn Task>> {
+fn unpark(chosen: impl Fn(u64, &Arc<dyn AnyTask>) -> bool) -> Vec<Arc<dyn AnyTask>> {
     if !ANY_PARKED.load(SeqCst) {
         return Vec::new();
     }
@@ -98,9 +98,9 @@ pub fn wake_rings(address: u64) {
 
 /// For a front that is not told when a signal changes: has every waiting ring look again.
 pub fn poll_rings() {
-    unpark(|_, _| true).into_iter().for_each(scheduler::run_here);
+    unpark(|_, _| true).into_iter().for_each(AnyTask::run_here);
 }
 
-pub(super) fn forget(waiter: &dyn Task) {
+pub(super) fn forget(waiter: &dyn AnyTask) {
     unpark(|_, task| std::ptr::addr_eq(Arc::as_ptr(task), waiter));
 }

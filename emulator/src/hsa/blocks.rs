@@ -8,11 +8,11 @@ use ochre_shader::{Access, Mapping};
 use parking_lot::Mutex;
 
 use super::agents::Agent;
-use super::image::CodeMap;
+use super::code_map::CodeMap;
 use super::pools::Pool;
 use super::runtime::Runtime;
 use super::{Status, require};
-use crate::device::{Board, Gpu, PAGE, Pages, pin};
+use crate::device::{Board, Gpu, PAGE, Pages, can_pin};
 use crate::strict::{Region, Sharing};
 
 /// Strict mode keeps this many freed blocks' addresses unused, so that a late access faults.
@@ -106,7 +106,7 @@ impl Blocks {
     pub fn lock(&self, runtime: &Runtime, pointer: u64, size: u64, sharing: Sharing, gpus: &[&Gpu]) -> Status<u64> {
         let (host, offset) = (pointer / PAGE * PAGE, pointer % PAGE);
         let addresses = Pages::inaccessible(size.saturating_add(offset)).ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
-        require(pin(host, addresses.size), HSA_STATUS_ERROR)?;
+        require(can_pin(host, addresses.size), HSA_STATUS_ERROR)?;
         let (purpose, pool, addresses) = (Purpose::Lock(pointer), Pool::Host(sharing), Arc::new(addresses));
         let block = Block { purpose, pool, addresses, host, backing: None, requested_size: offset + size };
         gpus.iter().for_each(|gpu| block.map(gpu));

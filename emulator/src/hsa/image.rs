@@ -7,6 +7,7 @@ use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, SymbolKind};
 use ochre_hsa_abi::*;
 
+use super::code_map::CodeMap;
 use super::{Status, require};
 use crate::device::Board;
 
@@ -85,7 +86,7 @@ impl<'data> Image<'data> {
     pub fn code_map(&self) -> CodeMap {
         let mut symbols = self.defined(self.file.symbols().chain(self.file.dynamic_symbols()), SymbolKind::Text);
         symbols.extend(self.exports());
-        CodeMap { symbols }
+        CodeMap { symbols, debug_file: self.file.section_by_name(".debug_line").map(|_| self.file.data().into()) }
     }
 
     fn defined(&self, symbols: impl Iterator<Item = impl ObjectSymbol<'data>>, kind: SymbolKind) -> Vec<Symbol> {
@@ -117,16 +118,4 @@ fn check_header(header: &FileHeader64<LittleEndian>, board: &Board) -> Status {
         && suits(XNACK_SHIFT, board.xnack())
         && suits(SRAMECC_SHIFT, board.sramecc());
     require(is_compatible, HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS)
-}
-
-/// What a debugger would know of loaded code. It serves only to word a fault.
-pub struct CodeMap {
-    symbols: Vec<Symbol>,
-}
-
-impl CodeMap {
-    pub fn describe(&self, offset: u64) -> Option<String> {
-        let symbol = self.symbols.iter().find(|symbol| offset.wrapping_sub(symbol.offset) < symbol.size)?;
-        Some(format!("in {}+{:#x}", symbol.name.escape_ascii(), offset - symbol.offset))
-    }
 }

@@ -5,6 +5,7 @@
 
 mod agents;
 mod blocks;
+mod code_map;
 mod copies;
 mod events;
 mod executables;

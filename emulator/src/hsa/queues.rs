@@ -53,9 +53,8 @@ struct Entry {
 
 impl Queues {
     pub(super) fn ring_doorbell(&self, doorbell: hsa_signal_t, index: u64) {
-        let queue = self.by_doorbell.read().get(&doorbell.handle).map(|entry| entry.queue.clone());
-        if let Some(queue) = queue {
-            queue.ring_doorbell(index);
+        if let Some(entry) = self.by_doorbell.read().get(&doorbell.handle) {
+            entry.queue.ring_doorbell(index);
         }
     }
 

@@ -16,7 +16,7 @@ use parking_lot::{Condvar, Mutex};
 use super::Status;
 use crate::device::{Gpu, Pages, signal};
 
-const MOST_SIGNALS: u32 = 1 << 22;
+const MOST_SIGNALS: u32 = 1 << 20;
 const SIGNAL_BYTES: u64 = size_of::<amd_signal_t>() as u64;
 /// The kernel driver's limit for a process.
 const MOST_EVENTS: u32 = 4096;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::ioctl::Allocate;
 use super::{Kfd, Outcome, queues};
-use crate::device::{Board, Gpu, PAGE, pin};
+use crate::device::{Board, Gpu, PAGE, can_pin};
 
 const VRAM: u32 = 1;
 const USERPTR: u32 = 1 << 2;
@@ -80,8 +80,7 @@ impl Buffers {
         if has(VRAM) && size > self.free_vram(gpu) {
             return Err(libc::ENOMEM);
         }
-        // What ROCr has just mapped for itself needs no check, and so stays uncommitted.
-        if has(USERPTR) && has(WRITABLE) && request.mmap_offset != request.address && !pin(request.mmap_offset, size) {
+        if has(USERPTR) && has(WRITABLE) && !can_pin(request.mmap_offset, size) {
             return Err(libc::EFAULT);
         }
 

@@ -67,7 +67,7 @@ impl SdmaRing {
     pub fn poll(self: &Arc<Self>, doorbell: u64) {
         self.write_offset.store(doorbell, Release);
         if self.read_offset.u64(0).load(Acquire) < doorbell && !self.is_scheduled.swap(true, SeqCst) {
-            scheduler::run_here(self.clone());
+            scheduler::run_here(self);
         }
     }
 
@@ -182,7 +182,7 @@ fn rectangle(words: [u32; LONGEST_PACKET], major_version: u32) -> Transfer {
 }
 
 impl Task for SdmaRing {
-    fn run(self: Arc<Self>, _: &mut Worker, budget: Budget) {
+    fn run(self: &Arc<Self>, _: &mut Worker, budget: Budget) {
         let is_stopped = self.is_stopped.lock();
         let Some(_running) = self.gpu.enter().filter(|_| !*is_stopped) else { return };
         match self.advance(budget) {

@@ -345,7 +345,7 @@ fn the_loader_refuses_other_processors_and_survives_damage() {
         assert_eq!(refusal(code_object("gfx1031")), Some(HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS));
         assert_eq!(refusal(b"no code object".into()), Some(HSA_STATUS_ERROR_INVALID_CODE_OBJECT));
         let good = code_object(GPU);
-        for offset in (0..good.len()).filter(|offset| *offset < 600 || good.len() - offset < 1200) {
+        for offset in (0..good.len()).filter(|offset| *offset < 600 || good.len() - offset < 1600) {
             let mut damaged = good.clone();
             damaged[offset] ^= 1 << (offset % 8);
             match client.load_code(&[(0, damaged)]) {

@@ -109,7 +109,7 @@ pub fn code_object(processor: &str) -> Vec<u8> {
     let stamp = built.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs();
     let path = format!("{}/hsa-kernels-{processor}-{stamp}", env!("CARGO_TARGET_TMPDIR"));
     std::fs::read(&path).unwrap_or_else(|_| {
-        let options = "-target amdgcn-amd-amdhsa -mcode-object-version=5 -nogpulib -cl-std=CL2.0 -O2 -w";
+        let options = "-target amdgcn-amd-amdhsa -mcode-object-version=5 -nogpulib -cl-std=CL2.0 -O2 -g -w";
         let mut clang = Command::new("clang-22");
         clang.args(options.split(' ')).arg(format!("-mcpu={processor}")).args([source, "-o", &path]);
         assert!(clang.status().unwrap().success());

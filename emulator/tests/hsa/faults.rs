@@ -70,13 +70,14 @@ fn a_memory_fault_halts_the_gpu_and_the_process_goes_on() {
 }
 
 #[test]
-fn an_overrun_names_the_kernel_the_work_item_and_the_buffer() {
+fn an_overrun_names_the_kernel_the_line_the_work_item_and_the_buffer() {
     let reports = run_on(&[Front::Plain], "gfx1030", |client| {
         let (queue, out) = (client.queue(0), client.allocate(Memory::Vram(0), 4096));
         queue.submit(queue.dispatch("fill", out + 4096 - 40, 0, 1));
         client.failure();
     });
-    for part in ["in fill+", "work-item [10, 0, 0]", "0 bytes past the end of the 4096-byte allocation"] {
+    for part in ["in fill+", "kernels.cl:7", "work-item [10, 0, 0]", "0 bytes past the end of the 4096-byte allocation"]
+    {
         assert!(reports[0].contains(part), "{reports:?}");
     }
 }

@@ -1,12 +1,14 @@
 //! The packet processor of one AQL queue.
 
+mod running;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::thread;
 
 use ochre_hsa_abi::*;
-use ochre_shader::{Budget, Dispatch, Fault, Launch, MemoryFault, Progress, Touched, Worker};
+use ochre_shader::{Budget, Dispatch, Launch, MemoryFault, Progress, Touched, Worker};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use smallvec::SmallVec;
 
@@ -15,6 +17,7 @@ use super::scheduler::{self, Task};
 use super::signal::{self, Signal};
 use super::{Failure, Gpu, Packet, QueueError, Window, now};
 use crate::strict::{self, Operation};
+use running::Running;
 
 /// A launch of up to this many work-groups may well be over before a worker could wake, so its finder tries it.
 const SMALL_LAUNCH: u64 = 256;
@@ -82,7 +85,7 @@ impl Queue {
     pub fn ring_doorbell(self: &Arc<Self>, index: u64) {
         let previous = self.announced.fetch_max(index.wrapping_add(1), SeqCst);
         if !self.gpu.strict {
-            return scheduler::run_here(self.clone());
+            return scheduler::run_here(self);
         }
         if let Err(failure) = self.inspect_doorbell(index, previous) {
             return self.fail(failure);
@@ -154,7 +157,11 @@ impl Queue {
         while let Some(running) = self.fetch()? {
             let is_small = running.launch.available_work() <= SMALL_LAUNCH;
             match is_small.then(|| running.launch.work(worker, Budget::Brief)) {
-                Some(Progress::Complete(result)) => running.retire(result)?,
+                Some(Progress::Complete(result)) => {
+                    if !running.retire(result)? {
+                        break;
+                    }
+                }
                 _ => Arc::new(running).spread(),
             }
             launches += 1;
@@ -178,7 +185,7 @@ impl Queue {
         }
         for running in batch.into_iter().rev() {
             match running.launch.work(worker, Budget::Slice) {
-                Progress::Complete(result) => running.retire(result)?,
+                Progress::Complete(result) => _ = running.retire(result)?,
                 _ => Arc::new(running).spread(),
             }
         }
@@ -312,7 +319,7 @@ impl Queue {
 }
 
 impl Task for Queue {
-    fn run(self: Arc<Self>, worker: &mut Worker, budget: Budget) {
+    fn run(self: &Arc<Self>, worker: &mut Worker, budget: Budget) {
         if self.start_is_due.load(Relaxed) {
             thread::sleep(strict::START_DELAY);
             self.start_is_due.store(false, SeqCst);
@@ -326,57 +333,5 @@ impl Task for Queue {
 
     fn abandon(&self) {
         self.fail(Failure::Queue(QueueError::Exception, "internal error while running a packet".into()));
-    }
-}
-
-/// A dispatch in progress.
-struct Running {
-    queue: Arc<Queue>,
-    index: u64,
-    packet: Packet,
-    started: Option<u64>,
-    launch: Launch,
-    /// How many times it is in the scheduler's hands.
-    tickets: AtomicUsize,
-}
-
-impl Running {
-    /// Takes one ticket for work that is left, and more while there are threads and work-groups for them.
-    fn spread(self: Arc<Self>) {
-        let idle_threads = scheduler::threads().saturating_sub(self.tickets.load(Relaxed));
-        let count = self.launch.available_work().min(idle_threads as u64).max(1) as usize;
-        self.tickets.fetch_add(count, Relaxed);
-        scheduler::submit(self, count);
-    }
-
-    fn retire(&self, result: Result<(), Fault>) -> Result<(), Failure> {
-        let queue = &self.queue;
-        result.map_err(|fault| queue.gpu.explain(fault, self.packet.dispatch().kernel_object))?;
-        let touched = if queue.gpu.inspector.is_some() { self.launch.touched() } else { Vec::new() };
-        let mut state = queue.state.lock();
-        state.unfinished.retain(|index| *index != self.index);
-        queue.finish(&state, self.index, &self.packet, self.started, &touched)
-    }
-}
-
-impl Task for Running {
-    fn run(self: Arc<Self>, worker: &mut Worker, budget: Budget) {
-        let queue = &self.queue;
-        let Some(_running) = queue.enter() else { return };
-        let progress = self.launch.work(worker, budget);
-        self.tickets.fetch_sub(1, Relaxed);
-        match progress {
-            Progress::Paused => self.clone().spread(),
-            Progress::Drained => {}
-            Progress::Complete(result) => {
-                if let Err(failure) = self.retire(result).and_then(|()| queue.advance(worker, budget)) {
-                    queue.fail(failure);
-                }
-            }
-        }
-    }
-
-    fn abandon(&self) {
-        self.queue.abandon();
     }
 }
