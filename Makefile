@@ -4,10 +4,10 @@ PREFIX ?= /usr/local
 ICD_DIR ?= /etc/OpenCL/vendors
 DESTDIR ?=
 
-BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev libclang-cpp22-dev liblld-22-dev libpolly-22-dev clang-22 lld-22 \
-	libclc-22 libffi-dev libxml2-dev libz3-dev libzstd-dev zlib1g-dev ocl-icd-opencl-dev
-DEMO_PACKAGES := clinfo
-TEST_PACKAGES := $(DEMO_PACKAGES) libhsa-runtime-dev rocminfo pocl-opencl-icd piglit
+BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev liblld-22-dev libpolly-22-dev clang-22 libclc-22 \
+	libffi-dev libxml2-dev libz3-dev libzstd-dev zlib1g-dev ocl-icd-opencl-dev
+TEST_PACKAGES := clinfo libhsa-runtime-dev lld-22 piglit pocl-opencl-icd python3-venv rocminfo
+APPLICATION_PACKAGES := clblast-tests clpeak darktable ffmpeg hashcat python3-opencv python3-pyopencl
 
 # Every cargo command names the same packages, so that cargo picks the same features and builds each crate once.
 WORKSPACE := --release --workspace
@@ -16,43 +16,85 @@ export PATH := $(PATH):$(HOME)/.cargo/bin
 
 BUILT := target/release
 STAGE := target/stage
+LIBRARIES := libochre.so libochre_compiler.so libochre_emulator.so libochre_kfd.so
 RUN := $(STAGE)/bin/ochre run
+API_TESTS := $(BUILT)/api-tests
+LINTERS := target/linters/bin
 
-.PHONY: all demo test lint install uninstall clean
+# A test that hangs must fail, and the tests' kernels stay out of the user's cache.
+TEST := OCHRE_CACHE_DIR=target/test-cache timeout 1800 $(STAGE)/bin/ochre run
+MEMORY_TESTS := buffers:: maps:: rectangles:: transfers:: model::random_graphs_on_one
+
+.PHONY: all demo test lint api-tests conformance bench install uninstall deb deb-check clean
 .NOTPARALLEL:
 
-define stage
-	@install -C -D -t $(STAGE)/lib/ochre $(BUILT)/libochre*.so
+all:
+	@vendors/need-packages $(BUILD_PACKAGES)
+	@command -v cargo >/dev/null || { echo "Ochre needs Rust, and cargo is not on the PATH." >&2; exit 1; }
+	cargo build $(WORKSPACE)
+	@install -C -D -t $(STAGE)/lib/ochre $(addprefix $(BUILT)/,$(LIBRARIES) ochre-selftest)
 	@install -C -D -t $(STAGE)/bin $(BUILT)/ochre
+	@$(STAGE)/bin/ochre documentation $(STAGE)/share
 	@mkdir -p $(STAGE)/vendors
 	@printf '%s\n' "$$(pwd)/$(STAGE)/lib/ochre/libochre.so" >$(STAGE)/vendors/ochre.icd
-endef
 
-all:
-	@vendors/need-packages $(BUILD_PACKAGES) $(EXTRA_PACKAGES)
-	cargo build $(WORKSPACE)
-	$(stage)
-
-demo: EXTRA_PACKAGES = $(DEMO_PACKAGES)
 demo: all
+	@vendors/need-packages clinfo
 	$(RUN) -- clinfo -l
-	$(RUN) -- $(BUILT)/ochre-demo
+	$(RUN) --quiet -- $(BUILT)/ochre-demo
 
-test: EXTRA_PACKAGES = $(TEST_PACKAGES)
-test: all lint
-	$(RUN) -- cargo test $(WORKSPACE)
+test: api-tests lint
+	$(TEST) --gpu gfx1030 -- cargo test $(WORKSPACE)
+	$(TEST) --gpu gfx1030:small-bar --strict -- $(API_TESTS) --quiet
+	$(TEST) --gpu gfx1030:large-bar --strict -- $(API_TESTS) --quiet $(MEMORY_TESTS)
+	$(TEST) --gpu gfx1030:apu --strict -- $(API_TESTS) --quiet $(MEMORY_TESTS)
+	$(TEST) --gpu gfx1030 --rocr -- $(API_TESTS) --quiet
+	$(BUILT)/ochre-conformance piglit --every 20 --gpu gfx1030 --fresh --timeout 300 --out target/test-results
 
-lint:
+# Cargo puts a hash in the name of a test program, and says what it is only in a message.
+api-tests: all
+	@vendors/need-packages $(TEST_PACKAGES)
+	cargo test $(WORKSPACE) --no-run --message-format=json-render-diagnostics >$(BUILT)/test-programs.json
+	@ln -sf "$$(grep -o 'deps/api-[0-9a-f]*"' $(BUILT)/test-programs.json | tr -d '"' | tail -n 1)" $(API_TESTS)
+
+lint: $(LINTERS)/mypy
 	@vendors/need-packages $(BUILD_PACKAGES)
 	cargo fmt --all --check
 	cargo clippy $(WORKSPACE) --all-targets -- -D warnings
+	$(LINTERS)/ruff check .
+	$(LINTERS)/ruff format --check .
+	$(LINTERS)/python -m mypy --strict --ignore-missing-imports --cache-dir target/mypy-cache --exclude '^target/' .
+
+# Debian 12 has no ruff.
+$(LINTERS)/mypy:
+	@vendors/need-packages python3-venv
+	/usr/bin/python3 -m venv target/linters
+	$(LINTERS)/python -m pip install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
+
+conformance: api-tests
+	@vendors/need-packages $(APPLICATION_PACKAGES)
+	$(BUILT)/ochre-conformance $(if $(CTS),--cts "$(CTS)") $(if $(PEERS),--peers "$(PEERS)") $(ARGS)
+
+bench: all
+	@vendors/need-packages pocl-opencl-icd libhsa-runtime64-1
+	$(BUILT)/ochre-bench $(if $(PEERS),--peers "$(PEERS)") $(ARGS)
 
 # Under sudo, what the user built is installed as it is: root may have no Rust, and must not own files in target/.
-install: $(if $(and $(SUDO_USER),$(wildcard $(STAGE)/bin/ochre),$(filter 0,$(shell id -u))),,all)
+BUILT_BY_USER := $(and $(SUDO_USER),$(filter 0,$(shell id -u)),$(shell find $(STAGE) -prune ! -user 0 2>/dev/null))
+
+install: $(if $(BUILT_BY_USER),,all)
 	@vendors/install add "$(DESTDIR)" "$(PREFIX)" "$(ICD_DIR)"
 
 uninstall:
 	@vendors/install remove "$(DESTDIR)" "$(PREFIX)" "$(ICD_DIR)"
+
+deb: all
+	@vendors/need-packages dpkg-dev
+	vendors/debian/build
+
+deb-check: deb
+	@vendors/need-packages debootstrap
+	$(if $(filter 0,$(shell id -u)),,sudo) vendors/debian/check
 
 clean:
 	rm -rf target

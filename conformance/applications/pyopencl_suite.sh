@@ -5,8 +5,9 @@ set -eu
 [ -d "${PYOPENCL:-}/test" ] || { echo "PYOPENCL=DIR" >&2 && exit 77; }
 cd "$PYOPENCL/test"
 if [ "$1" = --list ]; then
-    # The other files launch no kernel.
+    # The tests of copies launch no kernel, so they go along with the wrapper's.
     echo algorithm array arrays_in_structs clmath clrandom wrapper
     exit
 fi
-PYOPENCL_TEST=ochre exec python3 -B -m pytest -q -rs -p no:cacheprovider "test_$1.py"
+[ "$1" != wrapper ] || copies=test_enqueue_copy.py
+PYOPENCL_TEST=ochre exec python3 -B -m pytest -q -rs -p no:cacheprovider "test_$1.py" ${copies:-}

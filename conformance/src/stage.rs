@@ -46,7 +46,8 @@ impl Peers {
         self.0.join("pocl7/etc/OpenCL/vendors")
     }
 
+    /// The folder of ROCr 6.3 and of the newer C++ library that it needs.
     pub fn rocr_6_3(&self) -> PathBuf {
-        self.0.join("rocr63/lib/libhsa-runtime64.so.1")
+        self.0.join("rocr63/lib")
     }
 }

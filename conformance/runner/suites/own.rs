@@ -19,7 +19,7 @@ pub fn api_jobs(options: &Options) -> Result<Vec<Job>> {
         let mut under_6_1 = options.on_ochre(&["--rocr"], peers.with_rocm());
         under_6_1.arg(&options.api_tests);
         let mut under_6_3 = options.on_ochre(&["--rocr"], &options.api_tests);
-        under_6_3.env("OCHRE_HSA_RUNTIME", peers.rocr_6_3());
+        under_6_3.env("LD_LIBRARY_PATH", peers.rocr_6_3());
         for (version, mut command) in [("6.1", under_6_1), ("6.3", under_6_3)] {
             command.args(["--exact", test]);
             jobs.push(Job {

@@ -52,7 +52,9 @@ impl Job<'_> {
     /// The time of one launch. The kernel's arguments are its output, then `inputs`.
     fn time<T: Element, const N: usize>(self, inputs: &[&[u32]], range: Range<N>, expected: &[T]) -> Duration {
         let rig = self.session.rig();
-        let (kernel, output) = (rig.kernel(self.source), rig.zeros::<T>(expected.len()));
+        // AMD's compiler, unpacked and not installed, cannot find the header that defines this flag.
+        let source = self.source.replace("CLK_LOCAL_MEM_FENCE", "1");
+        let (kernel, output) = (rig.kernel(source), rig.zeros::<T>(expected.len()));
         let inputs: Vec<Buffer> = inputs.iter().map(|words| rig.upload(words)).collect();
         let arguments: Vec<_> = [&output].into_iter().chain(&inputs).map(|buffer| buffer as &dyn Argument).collect();
         kernel.set_all(&arguments).expect("setting the arguments");

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::sys::{CL_MAP_READ, CL_MAP_WRITE};
+use crate::Buffer;
+use crate::sys::*;
 
 use super::{Benchmark, Session};
 
@@ -10,7 +11,8 @@ pub const TRANSFERS: &[Benchmark] = &[
     Benchmark::new("write", write),
     Benchmark::new("read", read),
     Benchmark::new("copy", copy),
-    Benchmark::new("map", map),
+    Benchmark::new("map", |session| map(session, 0)),
+    Benchmark::new("map-host", |session| map(session, CL_MEM_ALLOC_HOST_PTR)),
 ];
 
 /// The same amount, moved by the host alone.
@@ -58,9 +60,10 @@ fn copy(session: &Session) -> Duration {
 }
 
 /// Maps the whole buffer for reading and writing, changes one byte, and unmaps it.
-fn map(session: &Session) -> Duration {
+fn map(session: &Session, flags: cl_mem_flags) -> Duration {
     let rig = session.rig();
-    let (buffer, mut rounds) = (rig.zeros::<u8>(SIZE), 0u8);
+    let (buffer, mut rounds) =
+        (Buffer::copy_of(&rig.context, flags, &vec![0u8; SIZE]).expect("creating a buffer"), 0u8);
     let time = session.typical(|| {
         let mut mapping = rig.queue.after(&[]).map(&buffer, CL_MAP_READ | CL_MAP_WRITE, 0, SIZE)?;
         let byte = &mut mapping.bytes()[SIZE / 2];
