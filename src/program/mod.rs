@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 pub(crate) use module::Module;
 
-use crate::{Attachment, Context, Device, Error, Gpu, KernelCode, Result};
+use crate::{Attachment, Context, Device, Error, Gpu, KernelCode, Result, settings};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(i32)]
@@ -121,6 +121,15 @@ impl Program {
             Origin::Source(source) => Some(source),
             Origin::Binary | Origin::Link => None,
         }
+    }
+
+    /// Binaries always describe their arguments. For source, the specification wants that asked for.
+    pub fn offers_argument_info(&self) -> bool {
+        let asks =
+            |options: &[u8]| options.split(u8::is_ascii_whitespace).any(|option| option == b"-cl-kernel-arg-info");
+        self.source().is_none()
+            || self.state.lock().builds.iter().any(|build| asks(&build.options))
+            || settings::get().extra_build_options.iter().any(|options| asks(options.as_encoded_bytes()))
     }
 
     pub fn gpus(&self) -> &[&'static Gpu] {

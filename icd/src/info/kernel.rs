@@ -33,6 +33,11 @@ fn attributes(code: &KernelCode) -> String {
 pub fn query_argument(kernel: cl_kernel, index: cl_uint, name: cl_kernel_arg_info) -> Result<Answer> {
     let kernel = handle::get::<Kernel>(kernel)?;
     let kind = kernel.parameter(index as usize)?.kind;
+    ensure!(
+        kernel.program.offers_argument_info(),
+        CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
+        "the program was built without -cl-kernel-arg-info"
+    );
     let missing = || {
         error!(CL_KERNEL_ARG_INFO_NOT_AVAILABLE, "the binary of `{}` does not describe its arguments", kernel.name())
     };
