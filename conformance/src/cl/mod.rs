@@ -10,6 +10,7 @@ mod info;
 mod kernel;
 mod program;
 mod queue;
+mod recording;
 
 pub use buffer::Buffer;
 pub use command::{Command, Mapping, Range, Receipt, Rectangle, Transfer};
@@ -21,6 +22,7 @@ pub use info::Info;
 pub use kernel::{Argument, Kernel, Local, Value};
 pub use program::Program;
 pub use queue::Queue;
+pub use recording::Recording;
 
 /// Declares the owner of one reference to an OpenCL object.
 macro_rules! object {

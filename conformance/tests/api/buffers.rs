@@ -15,7 +15,7 @@ fn buffer_reports_how_it_was_made() {
     assert_eq!(info(CL_MEM_CONTEXT).handle(), rig.context.raw());
     assert_eq!([CL_MEM_HOST_PTR, CL_MEM_ASSOCIATED_MEMOBJECT].map(|name| info(name).handle()), [null_mut(); 2]);
     assert_eq!([CL_MEM_MAP_COUNT, CL_MEM_USES_SVM_POINTER].map(|name| info(name).value::<u32>()), [0; 2]);
-    assert_eq!(info(CL_MEM_PROPERTIES).values::<u64>(), []);
+    assert!(info(CL_MEM_PROPERTIES).values::<u64>().is_empty());
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn context_reports_its_devices_and_properties() {
     assert_eq!(context.info(CL_CONTEXT_NUM_DEVICES).unwrap().value::<u32>(), 1);
     let rig = Rig::default();
     assert_eq!(context.info(CL_CONTEXT_DEVICES).unwrap().handle(), rig.device.raw());
-    assert_eq!(rig.context.info(CL_CONTEXT_PROPERTIES).unwrap().values::<isize>(), []);
+    assert!(rig.context.info(CL_CONTEXT_PROPERTIES).unwrap().values::<isize>().is_empty());
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn queue_reports_how_it_was_made() {
     let old = create!(clCreateCommandQueue(rig.context.raw(), rig.device.raw(), 0)).unwrap();
     // SAFETY: the new reference is ours.
     let old = unsafe { Queue::from_raw(old) };
-    assert_eq!(old.info(CL_QUEUE_PROPERTIES_ARRAY).unwrap().values::<u64>(), []);
+    assert!(old.info(CL_QUEUE_PROPERTIES_ARRAY).unwrap().values::<u64>().is_empty());
 }
 
 #[test]

@@ -1,0 +1,149 @@
+//! Shared virtual memory.
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::support::*;
+
+const FINE: cl_svm_mem_flags = CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER;
+
+/// Shared 32-bit words.
+struct Shared<'a> {
+    rig: &'a Rig,
+    words: &'a [AtomicU32],
+}
+
+fn allocate(rig: &Rig, flags: cl_svm_mem_flags, size: usize, alignment: u32) -> *mut c_void {
+    // SAFETY: the context is alive.
+    unsafe { clSVMAlloc(rig.context.raw(), flags, size, alignment) }
+}
+
+impl<'a> Shared<'a> {
+    fn new(rig: &'a Rig, flags: cl_svm_mem_flags, count: usize) -> Self {
+        let start = allocate(rig, flags, 4 * count, 0);
+        assert!(!start.is_null(), "{:?}", rig.messages());
+        // SAFETY: the allocation has that many words, until `self` is dropped.
+        Self { rig, words: unsafe { std::slice::from_raw_parts(start.cast(), count) } }
+    }
+
+    fn at(&self, index: usize) -> *mut c_void {
+        self.words[index].as_ptr().cast()
+    }
+
+    /// Runs `work` while the memory is mapped.
+    fn mapped<T>(&self, work: impl FnOnce(&[AtomicU32]) -> T) -> T {
+        let (queue, size, flags) = (self.rig.queue.raw(), size_of_val(self.words), CL_MAP_READ | CL_MAP_WRITE);
+        call!(clEnqueueSVMMap(queue, CL_TRUE, flags, self.at(0), size, 0, null(), null_mut())).unwrap();
+        let result = work(self.words);
+        call!(clEnqueueSVMUnmap(queue, self.at(0), 0, null(), null_mut())).unwrap();
+        result
+    }
+
+    fn values(&self) -> Vec<u32> {
+        self.mapped(|words| words.iter().map(|word| word.load(Ordering::Relaxed)).collect())
+    }
+
+    fn fill(&self, value: u32) {
+        let (queue, size) = (self.rig.queue.raw(), size_of_val(self.words));
+        call!(clEnqueueSVMMemFill(queue, self.at(0), (&raw const value).cast(), 4, size, 0, null(), null_mut()))
+            .unwrap();
+    }
+
+    fn launch(&self, kernel: &Kernel, index: usize, items: usize) {
+        call!(clSetKernelArgSVMPointer(kernel.raw(), 0, self.at(index))).unwrap();
+        self.rig.queue.enqueue().launch(kernel, items).unwrap();
+    }
+}
+
+impl Drop for Shared<'_> {
+    fn drop(&mut self) {
+        let _ = self.rig.queue.finish();
+        // SAFETY: the allocation is ours, and no command uses it any more.
+        unsafe { clSVMFree(self.rig.context.raw(), self.at(0)) };
+    }
+}
+
+#[test]
+fn kernels_and_the_host_take_turns() {
+    let rig = Rig::default();
+    let kernel = rig.kernel(INCREMENT);
+    for flags in [CL_MEM_READ_WRITE, FINE] {
+        let (shared, copy) = (Shared::new(&rig, flags, 100), Shared::new(&rig, flags, 100));
+        shared.fill(10);
+        shared.launch(&kernel, 0, 100);
+        shared.mapped(|words| words[99].fetch_add(100, Ordering::Relaxed));
+        shared.launch(&kernel, 50, 50);
+        call!(clEnqueueSVMMemcpy(rig.queue.raw(), CL_FALSE, copy.at(0), shared.at(0), 400, 0, null(), null_mut()))
+            .unwrap();
+        same(&copy.values(), &[&[11; 50][..], &[12; 49], &[112]].concat());
+    }
+}
+
+#[test]
+fn a_kernel_follows_a_pointer_that_the_host_stored() {
+    let rig = Rig::default();
+    let (link, target) = (Shared::new(&rig, FINE, 2), Shared::new(&rig, FINE, 1));
+    let address = target.at(0).addr();
+    link.words[0].store(address as u32, Ordering::Relaxed);
+    link.words[1].store((address >> 32) as u32, Ordering::Relaxed);
+    link.launch(&rig.kernel("kernel void k(global ulong *link) { *(global uint *)*link = 42; }"), 0, 1);
+    rig.queue.finish().unwrap();
+    assert_eq!(target.words[0].load(Ordering::Relaxed), 42);
+}
+
+#[test]
+fn a_write_from_shared_memory_sees_the_kernel_before_it() {
+    let rig = Rig::default();
+    let (shared, buffer, gate) = (Shared::new(&rig, FINE, 16), rig.zeros::<u32>(16), rig.gate());
+    shared.fill(1);
+    rig.queue.after(&[&gate]).marker().unwrap();
+    shared.launch(&rig.kernel(INCREMENT), 0, 16);
+    call!(clEnqueueWriteBuffer(rig.queue.raw(), buffer.raw(), CL_FALSE, 0, 64, shared.at(0), 0, null(), null_mut()))
+        .unwrap();
+    gate.complete();
+    assert_eq!(rig.download::<u32>(&buffer), [2; 16]);
+}
+
+#[test]
+fn large_transfers_leave_shared_memory_usable() {
+    const COUNT: usize = 1 << 19;
+    let rig = Rig::default();
+    let (shared, buffer, queue) = (Shared::new(&rig, FINE, COUNT), rig.upload(&vec![5u32; COUNT]), rig.queue.raw());
+    call!(clEnqueueReadBuffer(queue, buffer.raw(), CL_TRUE, 0, 4 * COUNT, shared.at(0), 0, null(), null_mut()))
+        .unwrap();
+    shared.launch(&rig.kernel(INCREMENT), 0, 64);
+    call!(clEnqueueWriteBuffer(queue, buffer.raw(), CL_TRUE, 0, 4 * COUNT, shared.at(0), 0, null(), null_mut()))
+        .unwrap();
+    same(&rig.download::<u32>(&buffer), &[vec![6; 64], vec![5; COUNT - 64]].concat());
+}
+
+#[test]
+fn a_buffer_over_shared_memory_is_that_memory() {
+    let rig = Rig::default();
+    let shared = Shared::new(&rig, CL_MEM_READ_WRITE, 64);
+    shared.fill(3);
+    let handle = create!(clCreateBuffer(rig.context.raw(), CL_MEM_USE_HOST_PTR, 128, shared.at(32))).unwrap();
+    // SAFETY: the reference is ours.
+    let buffer = unsafe { Buffer::from_raw(handle) };
+    assert_eq!(buffer.info(CL_MEM_USES_SVM_POINTER).unwrap().value::<u32>(), CL_TRUE);
+    rig.launch(&rig.kernel(INCREMENT), &[&buffer], 32);
+    same(&shared.values(), &[[3; 32], [4; 32]].concat());
+}
+
+#[test]
+fn bad_requests_are_refused() {
+    let rig = Rig::default();
+    for (flags, size, alignment) in
+        [(0, 0, 0), (0, usize::MAX, 0), (0, 64, 3), (CL_MEM_SVM_ATOMICS, 64, 0), (CL_MEM_USE_HOST_PTR, 64, 0)]
+    {
+        assert!(allocate(&rig, flags, size, alignment).is_null(), "{flags:#x} {size} {alignment}");
+    }
+    let (shared, queue, ordinary) = (Shared::new(&rig, 0, 16), rig.queue.raw(), [0u32; 32]);
+    refused(
+        call!(clSetKernelArgSVMPointer(rig.kernel(INCREMENT).raw(), 0, ordinary.as_ptr().cast())),
+        CL_INVALID_ARG_VALUE,
+    );
+    let copy = |to, from, size| call!(clEnqueueSVMMemcpy(queue, CL_TRUE, to, from, size, 0, null(), null_mut()));
+    refused(copy(shared.at(0), shared.at(4), 32), CL_MEM_COPY_OVERLAP);
+    refused(copy(shared.at(0), ordinary.as_ptr().cast(), 128), CL_INVALID_VALUE);
+}
