@@ -36,8 +36,12 @@ INLINE_BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_orde
 
 // Programs written for OpenCL 1.x pass data between groups with these, so they reach the whole device.
 INLINE_BUILTIN void mem_fence(cl_mem_fence_flags flags) { fence(flags, memory_order_acq_rel, memory_scope_device); }
-INLINE_BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { fence(flags, memory_order_acquire, memory_scope_device); }
-INLINE_BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { fence(flags, memory_order_release, memory_scope_device); }
+INLINE_BUILTIN void read_mem_fence(cl_mem_fence_flags flags) {
+    fence(flags, memory_order_acquire, memory_scope_device);
+}
+INLINE_BUILTIN void write_mem_fence(cl_mem_fence_flags flags) {
+    fence(flags, memory_order_release, memory_scope_device);
+}
 
 // Ordering local memory costs next to nothing, and many kernels count on it whatever flags they pass.
 INLINE_BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {

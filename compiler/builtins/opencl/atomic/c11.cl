@@ -65,7 +65,8 @@ FOR_FLOATS(ARITHMETIC)
 FOR_SPACES(STORE_AS_DECLARED)
 
 // Pointer-sized atomics also take an operand of the other signedness.
-#define MIXED(operation) FOR_SPACES(UPDATE_FORMS, operation, ulong, long) FOR_SPACES(UPDATE_FORMS, operation, long, ulong)
+#define MIXED(operation)                                                                                               \
+    FOR_SPACES(UPDATE_FORMS, operation, ulong, long) FOR_SPACES(UPDATE_FORMS, operation, long, ulong)
 MIXED(fetch_add)
 MIXED(fetch_sub)
 MIXED(fetch_min)

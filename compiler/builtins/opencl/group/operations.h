@@ -19,8 +19,8 @@ typedef enum { OP_add, OP_mul, OP_min, OP_max, OP_and, OP_or, OP_xor } Operation
         }                                                                                                              \
     }                                                                                                                  \
     HELPER T T##_identity(Operation operation) {                                                                       \
-        return operation == OP_min ? highest : operation == OP_max ? lowest : operation == OP_and ? (T)-1              \
-                                                                                                  : operation == OP_mul; \
+        if (operation == OP_and) return -1;                                                                            \
+        return operation == OP_min ? highest : operation == OP_max ? lowest : operation == OP_mul;                     \
     }
 INTEGER_OPERATIONS(char, CHAR_MIN, CHAR_MAX)
 INTEGER_OPERATIONS(uchar, 0, UCHAR_MAX)
@@ -33,8 +33,8 @@ INTEGER_OPERATIONS(ulong, 0, ULONG_MAX)
 
 #define FLOAT_OPERATIONS(T)                                                                                            \
     HELPER T combine(Operation operation, T a, T b) {                                                                  \
-        return operation == OP_add ? a + b : operation == OP_mul ? a * b : operation == OP_min ? fmin(a, b)            \
-                                                                                               : fmax(a, b);           \
+        if (operation == OP_min || operation == OP_max) return operation == OP_min ? fmin(a, b) : fmax(a, b);          \
+        return operation == OP_add ? a + b : a * b;                                                                    \
     }                                                                                                                  \
     HELPER T T##_identity(Operation operation) {                                                                       \
         return operation == OP_min ? INFINITY : operation == OP_max ? -INFINITY : operation == OP_mul;                 \

@@ -6,7 +6,7 @@
 uint ballot_32(bool) INTRINSIC("amdgcn.ballot.i32");
 ulong ballot_64(bool) INTRINSIC("amdgcn.ballot.i64");
 uint backward_permute(uint byte_address, uint) INTRINSIC("amdgcn.ds.bpermute");
-uint update_dpp(uint old, uint, uint control, uint row_mask, uint bank_mask, bool zero) INTRINSIC("amdgcn.update.dpp.i32");
+uint update_dpp(uint old, uint, uint control, uint rows, uint banks, bool zero) INTRINSIC("amdgcn.update.dpp.i32");
 
 // One bit for each active lane whose predicate holds.
 HELPER ulong ballot(bool predicate) { return __ochre_wave_size == 32 ? ballot_32(predicate) : ballot_64(predicate); }
@@ -32,7 +32,8 @@ HELPER uint read_first_word(uint word, uint unused) { return __builtin_amdgcn_re
 // Each lane names its own source. gfx7 has no instruction for that, and from gfx10 on it stays within 32 lanes.
 HELPER uint permute_word(uint word, uint source) {
     bool split = __ochre_isa >= GFX10 && __ochre_wave_size == 64;
-    if (__ochre_isa >= GFX8 && !(split && ballot((source ^ this_lane()) & 32))) return backward_permute(source * 4, word);
+    if (__ochre_isa >= GFX8 && !(split && ballot((source ^ this_lane()) & 32)))
+        return backward_permute(source * 4, word);
     uint result = 0;
     FOR_EACH_LANE(lane, active_lanes()) {
         uint offered = read_word(word, lane);

@@ -48,5 +48,7 @@ FAMILY(long)
 FAMILY(ulong)
 FOR_FLOATS(FAMILY)
 
-BUILTIN int work_group_any(int predicate) { return across_waves(OP_or, sub_group_any(predicate), get_num_sub_groups()); }
+BUILTIN int work_group_any(int predicate) {
+    return across_waves(OP_or, sub_group_any(predicate), get_num_sub_groups());
+}
 BUILTIN int work_group_all(int predicate) { return !work_group_any(!predicate); }

@@ -142,16 +142,16 @@ NEAREST_READER(uint4)
 
 #define READ(T, shape, sampler) read_##T(DESCRIPTOR(image), shape, sampler, widen(shape, at))
 
-#define SAMPLED(Type, shape, N, name, T)                                                                       \
-    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, int##N at) {                                   \
-        return READ(T, shape, SAMPLER(sampler));                                                               \
+#define SAMPLED(Type, shape, N, name, T)                                                                               \
+    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, int##N at) {                                        \
+        return READ(T, shape, SAMPLER(sampler));                                                                       \
     }                                                                                                                  \
-    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, float##N at) {                                 \
-        return READ(T, shape, SAMPLER(sampler));                                                               \
+    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, float##N at) {                                      \
+        return READ(T, shape, SAMPLER(sampler));                                                                       \
     }
 
-#define UNSAMPLED(Type, shape, N, name, T)                                                                     \
-    INLINE_BUILTIN T name(read_only Type image, int##N at) { return READ(T, shape, CLK_ADDRESS_NONE); }   \
+#define UNSAMPLED(Type, shape, N, name, T)                                                                             \
+    INLINE_BUILTIN T name(read_only Type image, int##N at) { return READ(T, shape, CLK_ADDRESS_NONE); }                \
     INLINE_BUILTIN T name(read_write Type image, int##N at) { return READ(T, shape, CLK_ADDRESS_NONE); }
 
 #define FAMILY(...) FOR_SAMPLED_IMAGES(SAMPLED, __VA_ARGS__) FOR_COLOR_IMAGES(UNSAMPLED, __VA_ARGS__)

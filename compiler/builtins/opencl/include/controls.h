@@ -8,7 +8,6 @@ extern constant int __ochre_isa;
 extern constant int __ochre_wave_size;
 // The rest are 0 or 1, and follow the build options.
 extern constant int __ochre_flush_f32;
-extern constant int __ochre_finite_only;
 extern constant int __ochre_unsafe_math;
 extern constant int __ochre_correct_sqrt;
 extern constant int __ochre_uniform_groups;

@@ -18,7 +18,6 @@
 // Declares an intrinsic by its name in LLVM. Clang's own built-ins insist on knowing the processor.
 #define INTRINSIC(name) __asm("llvm." name)
 
-#define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
 
 // Each list applies a macro to its members, followed by any further arguments.
@@ -30,8 +29,6 @@
     M(int, ##__VA_ARGS__) M(uint, ##__VA_ARGS__) M(long, ##__VA_ARGS__) M(ulong, ##__VA_ARGS__)
 #define FOR_FLOATS(M, ...) M(half, ##__VA_ARGS__) M(float, ##__VA_ARGS__) M(double, ##__VA_ARGS__)
 #define FOR_SCALARS(M, ...) FOR_INTEGERS(M, ##__VA_ARGS__) FOR_FLOATS(M, ##__VA_ARGS__)
-#define FOR_WRITABLE_SPACES(M, ...)                                                                                    \
-    M(global, ##__VA_ARGS__) M(local, ##__VA_ARGS__) M(private, ##__VA_ARGS__) M(generic, ##__VA_ARGS__)
 
 // Define a built-in's vector forms from its scalar one, by halving.
 #define FOR_HALVES(M, ...)                                                                                             \

@@ -1,4 +1,4 @@
-// Wide, narrow and saturating products. libclc's overflow signed integers on the way, which LLVM may turn into anything.
+// Wide, narrow and saturating products. libclc's overflow signed integers on the way, which is undefined.
 
 #include "library.h"
 

@@ -65,9 +65,10 @@ HELPER Pair log_as_pair(Exponential x) {
                           HORNER_8(z, 0x1.9999999999996p-2, 0x1.2492492492f58p-2, 0x1.c71c71c595303p-3,
                                    0x1.745d182a2d8eap-3, 0x1.3b136486c8a64p-3, 0x1.11207a3d39bf2p-3,
                                    0x1.de3b8d36b6933p-4, 0x1.ead66146b3faap-4));
-    Pair third = BY_PRECISION(PAIR(0x1.555556p-1f, -0x1.555556p-26f), PAIR(0x1.5555555555555p-1, 0x1.5555555555555p-55));
-    real factor = fma(z, p, third.high);
-    Pair tail = multiply(multiply(square, s.high), PAIR(factor, fma(z, p, third.high - factor) + third.low));
+    Pair two_thirds = BY_PRECISION(PAIR(0x1.555556p-1f, -0x1.555556p-26f),
+                                   PAIR(0x1.5555555555555p-1, 0x1.5555555555555p-55));
+    real factor = fma(z, p, two_thirds.high);
+    Pair tail = multiply(multiply(square, s.high), PAIR(factor, fma(z, p, two_thirds.high - factor) + two_thirds.low));
     // The low part of s enters through the derivative, 2 / (1 - s^2).
     real low = fma(s.low, fma(z, fma(z, 2, 2), 2), tail.low);
     Pair series = ordered_sum(2 * s.high, tail.high);
@@ -76,7 +77,8 @@ HELPER Pair log_as_pair(Exponential x) {
 }
 
 HELPER bool is_positive_finite(real x) {
-    return __builtin_isfpclass(x, __FPCLASS_POSNORMAL | __FPCLASS_POSSUBNORMAL) && (!SINGLE || !__ochre_flush_f32 || x != 0);
+    if (SINGLE && __ochre_flush_f32) return __builtin_isfpclass(x, __FPCLASS_POSNORMAL);
+    return __builtin_isfpclass(x, __FPCLASS_POSNORMAL | __FPCLASS_POSSUBNORMAL);
 }
 
 // Any logarithm of zero, a negative number, infinity or NaN.

@@ -11,7 +11,8 @@ HELPER Pair stirling(Pair z) {
     real series = BY_PRECISION(HORNER_4(w, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680),
                                HORNER_7(w, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188, -691.0 / 360360,
                                         1.0 / 156));
-    Pair offset = BY_PRECISION(PAIR(0x1.d67f1cp-1f, 0x1.0c97d6p-26f), PAIR(0x1.d67f1c864beb5p-1, -0x1.65b5a1b7ff5dfp-55));
+    Pair offset = BY_PRECISION(PAIR(0x1.d67f1cp-1f, 0x1.0c97d6p-26f),
+                               PAIR(0x1.d67f1c864beb5p-1, -0x1.65b5a1b7ff5dfp-55));
     Pair logarithm = log_as_pair(log_parts(z.high));
     logarithm.low = fma(z.low, inverse, logarithm.low);
     Pair sum = add(add(multiply(logarithm, PAIR(z.high - 0.5f, z.low)), -z.high), offset.high);
