@@ -28,25 +28,25 @@ INLINE_BUILTIN int sub_group_non_uniform_any(int predicate) { return sub_group_a
 INLINE_BUILTIN int sub_group_elect(void) { return count_below(active_lanes()) == 0; }
 
 HELPER uint4 to_vector(ulong mask) { return (uint4)(as_uint2(mask), 0, 0); }
-HELPER ulong within_sub_group(ulong mask) { return mask & ~0UL >> (64 - get_sub_group_size()); }
+HELPER ulong within_wave(ulong mask) { return __ochre_wave_size == 32 ? (uint)mask : mask; }
 HELPER ulong this_bit(void) { return 1UL << this_lane(); }
 
 INLINE_BUILTIN uint4 sub_group_ballot(int predicate) { return to_vector(ballot(predicate)); }
 INLINE_BUILTIN int sub_group_ballot_bit_extract(uint4 mask, uint index) { return as_ulong(mask.lo) >> index & 1; }
 INLINE_BUILTIN int sub_group_inverse_ballot(uint4 mask) { return sub_group_ballot_bit_extract(mask, this_lane()); }
-INLINE_BUILTIN uint sub_group_ballot_bit_count(uint4 mask) { return popcount(within_sub_group(as_ulong(mask.lo))); }
+INLINE_BUILTIN uint sub_group_ballot_bit_count(uint4 mask) { return popcount(within_wave(as_ulong(mask.lo))); }
 INLINE_BUILTIN uint sub_group_ballot_exclusive_scan(uint4 mask) { return count_below(as_ulong(mask.lo)); }
 INLINE_BUILTIN uint sub_group_ballot_inclusive_scan(uint4 mask) {
     return sub_group_ballot_exclusive_scan(mask) + sub_group_inverse_ballot(mask);
 }
 INLINE_BUILTIN uint sub_group_ballot_find_lsb(uint4 mask) { return ctz(as_ulong(mask.lo)); }
-INLINE_BUILTIN uint sub_group_ballot_find_msb(uint4 mask) { return 63 - clz(within_sub_group(as_ulong(mask.lo))); }
+INLINE_BUILTIN uint sub_group_ballot_find_msb(uint4 mask) { return 63 - clz(within_wave(as_ulong(mask.lo))); }
 
 INLINE_BUILTIN uint4 get_sub_group_eq_mask(void) { return to_vector(this_bit()); }
 INLINE_BUILTIN uint4 get_sub_group_lt_mask(void) { return to_vector(this_bit() - 1); }
 INLINE_BUILTIN uint4 get_sub_group_le_mask(void) { return to_vector(this_bit() * 2 - 1); }
-INLINE_BUILTIN uint4 get_sub_group_ge_mask(void) { return to_vector(within_sub_group(-this_bit())); }
-INLINE_BUILTIN uint4 get_sub_group_gt_mask(void) { return to_vector(within_sub_group(-this_bit() * 2)); }
+INLINE_BUILTIN uint4 get_sub_group_ge_mask(void) { return to_vector(within_wave(-this_bit())); }
+INLINE_BUILTIN uint4 get_sub_group_gt_mask(void) { return to_vector(within_wave(-this_bit() * 2)); }
 
 #define MOVES(T)                                                                                                       \
     INLINE_BUILTIN T sub_group_broadcast(T value, uint lane) { return read_lane(value, lane); }                        \
