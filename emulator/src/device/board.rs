@@ -1,5 +1,7 @@
 //! The facts about an emulated card that both fronts report.
 
+use std::sync::LazyLock;
+
 use ochre_shader::Processor;
 
 use super::scheduler;
@@ -110,6 +112,7 @@ impl Board {
 
     pub fn host_memory_bytes() -> u64 {
         // SAFETY: `sysconf` has no preconditions.
-        unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * super::PAGE }
+        static PAGES: LazyLock<u64> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64);
+        *PAGES * super::PAGE
     }
 }

@@ -1,10 +1,13 @@
 //! Host pages, and shared access to them.
 
+use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
 use ochre_shader::{Access, AddressSpace, Mapping, MemoryFault};
+
+use super::{Board, Gpu};
 
 pub const PAGE: u64 = 4096;
 const HUGE_PAGE: u64 = 2 << 20;
@@ -72,6 +75,33 @@ impl Drop for Pages {
     fn drop(&mut self) {
         // SAFETY: the range is this block's, and its users hold the block.
         unsafe { libc::munmap(self.reserved_address as _, self.reserved_size as usize) };
+    }
+}
+
+/// How much of each memory is allocated. Pages are committed late, so nothing else would stop a client in time.
+#[derive(Default)]
+pub struct Usage(BTreeMap<Option<usize>, u64>);
+
+impl Usage {
+    /// Of a GPU's VRAM or, given none, of the host's memory.
+    pub fn free(&self, gpu: Option<&Gpu>) -> u64 {
+        let capacity = if gpu.is_some() { Board::VRAM_BYTES } else { Board::host_memory_bytes() };
+        capacity - self.0.get(&gpu.map(|gpu| gpu.board.index)).unwrap_or(&0)
+    }
+
+    /// Says whether there was room.
+    pub fn take(&mut self, gpu: Option<&Gpu>, size: u64) -> bool {
+        let has_room = size <= self.free(gpu);
+        *self.used(gpu) += if has_room { size } else { 0 };
+        has_room
+    }
+
+    pub fn give_back(&mut self, gpu: Option<&Gpu>, size: u64) {
+        *self.used(gpu) -= size;
+    }
+
+    fn used(&mut self, gpu: Option<&Gpu>) -> &mut u64 {
+        self.0.entry(gpu.map(|gpu| gpu.board.index)).or_default()
     }
 }
 

@@ -16,7 +16,7 @@ mod transfer;
 pub use board::{Arrangement, Board};
 pub use dma::{DmaRequest, DmaRing};
 pub use gpu::{Driver, Failure, Gpu, QueueError};
-pub use memory::{PAGE, Pages, Window, can_pin};
+pub use memory::{PAGE, Pages, Usage, Window, can_pin};
 pub use packet::Packet;
 pub use queue::{Queue, QueueOwner};
 pub use transfer::{Side, Transfer};

@@ -12,7 +12,7 @@ use super::code_map::CodeMap;
 use super::pools::Pool;
 use super::runtime::Runtime;
 use super::{Status, require};
-use crate::device::{Board, Gpu, PAGE, Pages, can_pin};
+use crate::device::{Gpu, PAGE, Pages, Usage, can_pin};
 use crate::strict::{Region, Sharing};
 
 /// Strict mode keeps this many freed blocks' addresses unused, so that a late access faults.
@@ -69,7 +69,7 @@ struct Table {
     by_address: BTreeMap<u64, Block>,
     /// The GPU addresses of the locks of each host address, oldest first.
     locks: BTreeMap<u64, Vec<u64>>,
-    vram_used: BTreeMap<usize, u64>,
+    usage: Usage,
     freed: VecDeque<Arc<Pages>>,
 }
 
@@ -88,12 +88,7 @@ impl Blocks {
         let backing = reserve(Pages::zeroed(size))?;
         let is_visible = pool.is_reachable(Agent::Cpu);
         let addresses = if is_visible { backing.clone() } else { reserve(Pages::inaccessible(size))? };
-        if let Pool::Vram(gpu) = pool {
-            let mut table = self.0.lock();
-            let used = table.vram_used.entry(gpu.board.index).or_default();
-            require(*used + backing.size <= Board::VRAM_BYTES, HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
-            *used += backing.size;
-        }
+        require(self.0.lock().usage.take(pool.owner().gpu(), backing.size), HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
         let host = backing.address;
         if runtime.is_strict() && matches!(purpose, Purpose::Allocation) {
             // SAFETY: the pages are new.
@@ -166,8 +161,8 @@ impl Blocks {
         for gpu in &runtime.gpus {
             gpu.memory().unmap(address);
         }
-        if let Pool::Vram(gpu) = block.pool {
-            *table.vram_used.entry(gpu.board.index).or_default() -= block.addresses.size;
+        if let Some(backing) = &block.backing {
+            table.usage.give_back(block.pool.owner().gpu(), backing.size);
         }
         if let Purpose::Lock(pointer) = block.purpose {
             let mut locks = table.locks.remove(&pointer).unwrap_or_default();
@@ -222,7 +217,7 @@ impl Blocks {
     }
 
     pub fn free_vram(&self, gpu: &Gpu) -> u64 {
-        Board::VRAM_BYTES - self.0.lock().vram_used.get(&gpu.board.index).unwrap_or(&0)
+        self.0.lock().usage.free(Some(gpu))
     }
 
     /// Says what is at an address, or why a GPU cannot reach it.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::ioctl::Allocate;
 use super::{Kfd, Outcome, queues};
-use crate::device::{Board, Gpu, PAGE, can_pin};
+use crate::device::{Gpu, PAGE, Usage, can_pin};
 
 const VRAM: u32 = 1;
 const USERPTR: u32 = 1 << 2;
@@ -67,7 +67,7 @@ struct Table {
     /// A buffer's handle is its offset in the device file.
     by_handle: BTreeMap<u64, Buffer>,
     offsets_used: u64,
-    vram_used: BTreeMap<usize, u64>,
+    usage: Usage,
 }
 
 impl Buffers {
@@ -76,9 +76,6 @@ impl Buffers {
         let size = (request.size >> u8::from(has(AQL_QUEUE_MEM))).checked_next_multiple_of(PAGE).ok_or(libc::EINVAL)?;
         if size == 0 || (has(VRAM) && has(PUBLIC) && !gpu.board.vram_is_visible()) {
             return Err(libc::EINVAL);
-        }
-        if has(VRAM) && size > self.free_vram(gpu) {
-            return Err(libc::ENOMEM);
         }
         if has(USERPTR) && has(WRITABLE) && !can_pin(request.mmap_offset, size) {
             return Err(libc::EFAULT);
@@ -96,8 +93,8 @@ impl Buffers {
         let owner = view.map(|view| Arc::new(view) as _);
         let mapping = Mapping { address: request.address, size, host: host as *mut u8, writable: has(WRITABLE), owner };
         let home = has(VRAM).then_some(gpu);
-        if home.is_some() {
-            *table.vram_used.entry(gpu.board.index).or_default() += size;
+        if !table.usage.take(home, size) {
+            return Err(libc::ENOMEM);
         }
         table.offsets_used += size;
         table.by_handle.insert(handle, Buffer { mapping, home });
@@ -111,9 +108,7 @@ impl Buffers {
         for gpu in &kfd.gpus {
             gpu.memory().unmap(buffer.mapping.address);
         }
-        if let Some(gpu) = buffer.home {
-            *table.vram_used.entry(gpu.board.index).or_default() -= buffer.mapping.size;
-        }
+        table.usage.give_back(buffer.home, buffer.mapping.size);
         Ok(())
     }
 
@@ -134,7 +129,7 @@ impl Buffers {
     }
 
     pub fn free_vram(&self, gpu: &Gpu) -> u64 {
-        Board::VRAM_BYTES.saturating_sub(*self.0.lock().vram_used.get(&gpu.board.index).unwrap_or(&0))
+        self.0.lock().usage.free(Some(gpu))
     }
 
     pub fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {

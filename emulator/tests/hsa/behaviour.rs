@@ -163,6 +163,34 @@ fn kernels_have_scratch_and_relocated_variables() {
 }
 
 #[test]
+fn scratch_grows_and_is_lent_again_when_it_is_large() {
+    everywhere(GPU, |client| {
+        let (queue, out) = (client.queue(0), client.buffer(Memory::Fine, 0));
+        for (root, private_segment_size) in (0..).zip([2_000, 100_000, 100_000, 2_000, 200_000]) {
+            queue.run(Dispatch { private_segment_size, ..queue.dispatch("use_scratch", out, 0, root) });
+            assert_eq!(read(out, 1), [root * root]);
+            pause();
+        }
+    });
+}
+
+#[test]
+fn a_packet_waits_for_a_slower_producers_earlier_one() {
+    everywhere(GPU, |client| {
+        let (queue, list) = (client.queue(0), client.buffer(Memory::Fine, 0));
+        let [first, second] = [1, 2].map(|value| queue.dispatch("append", list, 0, value));
+        let reserved = hsa!(client, hsa_queue_add_write_index_relaxed(queue.raw, 1));
+        queue.submit(second);
+        pause();
+        assert_eq!(read(list, 1), [0]);
+        queue.write_at(reserved, first);
+        client.store(queue.doorbell, reserved as i64);
+        client.wait(second.completion_signal);
+        assert_eq!(read(list, 3), [2, 1, 2]);
+    });
+}
+
+#[test]
 fn locked_memory_has_another_address() {
     everywhere(GPU, |client| {
         let (queue, host) = (client.queue(0), vec![3u32; WORDS + 1].leak().as_mut_ptr() as u64 + 4);
@@ -325,16 +353,18 @@ fn handlers_and_waits_for_any_see_a_change() {
 }
 
 #[test]
-fn vram_runs_out_and_comes_back() {
+fn memory_runs_out_and_comes_back() {
     everywhere(GPU, |client| {
-        let (first, mut second) = (client.allocate(Memory::Vram(0), 1200 << 20), ptr::null_mut());
-        let (pool, place) = (client.pool(Memory::Vram(0)), &raw mut second);
-        assert_eq!(
-            hsa!(client, hsa_amd_memory_pool_allocate(pool, 1200 << 20, 0, place)),
-            HSA_STATUS_ERROR_OUT_OF_RESOURCES
-        );
-        ok!(client, hsa_amd_memory_pool_free(first as _));
-        ok!(client, hsa_amd_memory_pool_allocate(pool, 1200 << 20, 0, place));
+        for memory in [Memory::Vram(0), Memory::Coarse] {
+            let (pool, mut size, mut second) = (client.pool(memory), 0usize, ptr::null_mut());
+            ok!(client, hsa_amd_memory_pool_get_info(pool, HSA_AMD_MEMORY_POOL_INFO_SIZE, (&raw mut size).cast()));
+            let most = size / 5 * 3;
+            let first = client.allocate_private(memory, most);
+            let refusal = hsa!(client, hsa_amd_memory_pool_allocate(pool, most, 0, &mut second));
+            assert_eq!(refusal, HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+            ok!(client, hsa_amd_memory_pool_free(first as _));
+            ok!(client, hsa_amd_memory_pool_allocate(pool, most, 0, &mut second));
+        }
     });
 }
 

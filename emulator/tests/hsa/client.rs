@@ -354,10 +354,14 @@ impl Queue {
     /// Writes a packet, whether or not there is room for it, and returns its index.
     pub fn write(&self, packet: impl bytemuck::Pod) -> u64 {
         let index = hsa!(self.client, hsa_queue_add_write_index_relaxed(self.raw, 1));
+        self.write_at(index, packet);
+        index
+    }
+
+    pub fn write_at(&self, index: u64, packet: impl bytemuck::Pod) {
         let (slot, packet) = (self.ring + index % 64 * 64, bytemuck::cast::<_, [u32; 16]>(packet));
         write(slot + 4, &packet[1..]);
         write(slot, &packet[..1]);
-        index
     }
 
     pub fn submit(&self, packet: impl bytemuck::Pod) {

@@ -3,6 +3,7 @@
 mod behaviour;
 mod client;
 mod faults;
+mod preload;
 mod strict;
 
 use std::path::PathBuf;
