@@ -54,10 +54,33 @@ ALL_FORMS_1(erf)
 
 #if SINGLE
 
-// libclc has the wrong sign at minus infinity.
+HELPER float lgamma_of_positive(float a) {
+    if (a >= STIRLING_START) return a < 0x1p30f ? rounded(stirling(PAIR(a, 0))) : a * (log(a) - 1);
+    // lgamma(2 + t) / t for |t| <= 1/2, to 2^-24.3. The recurrence leads from there to a.
+    float n = rint(a), t = a - n;
+    float p = HORNER_9(t, 0x1.b0ee6p-2f, 0x1.4a34ccp-2f, -0x1.13dfecp-4f, 0x1.51357ep-6f, -0x1.e42474p-8f,
+                       0x1.795d2ap-9f, -0x1.34c3cep-10f, 0x1.2abfb8p-11f, -0x1.1af462p-12f);
+    float product = n == 0 ? fma(a, a, a) : n == 1 ? a : 1;
+    for (float k = 2; k < n; k++) product *= k + t;
+    return fma(t, p, n < 2 ? -log(product) : log(product)) + 0;
+}
+
+BUILTIN float lgamma_r(float x, private int *sign) {
+    float a = fabs(x), sine = sinpi(x);
+    // A pole has no sign.
+    *sign = x > 0 || sine > 0 ? 1 : sine < 0 ? -1 : 0;
+    if (a < EPSILON / 4) return -log(a);
+    if (x < 0 && trunc(x) == x) return INFINITY;
+    float positive = lgamma_of_positive(a);
+    return x > 0 ? positive : log(divide(M_PI_F, fabs(a * sine))) - positive;
+}
+BUILTIN half lgamma_r(half x, private int *sign) { return lgamma_r((float)x, sign); }
+STORING_FORMS(STORING_1, float, lgamma_r, int)
+STORING_FORMS(STORING_1, half, lgamma_r, int)
+
 BUILTIN float lgamma(float x) {
     int sign;
-    return isinf(x) ? INFINITY : lgamma_r(x, &sign);
+    return lgamma_r(x, &sign);
 }
 ALL_FORMS_1(lgamma)
 
