@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: &[&str] = &["assembler", "frontend", "guard", "ir", "linker"];
+const SHIM: &[&str] = &["assembler", "frontend", "guard", "heap", "ir", "lines", "linker"];
 
 /// Users before what they use.
 const LIBRARIES: &[&str] = &[
@@ -41,10 +41,10 @@ fn main() {
 
     let sources = SHIM.iter().map(|name| PathBuf::from(format!("shim/{name}.cpp")));
     let mut build = cc::Build::new();
-    build.compiler(&clang).cpp(true).cpp_link_stdlib(None).opt_level(1).flag("-fvisibility=hidden");
+    build.compiler(&clang).cpp(true).cpp_link_stdlib(None).opt_level(2).flag("-fvisibility=hidden");
     build.flag("-isystem").flag(output(&llvm_config, "--includedir"));
     build.flags(output(&llvm_config, "--cxxflags").split_whitespace());
-    build.files(sources.clone()).file(other_targets(&output(&llvm_config, "--targets-built")));
+    build.files(sources.clone()).file(stand_ins(&output(&llvm_config, "--targets-built")));
     build.link_lib_modifier("+whole-archive").compile("shim");
 
     println!("cargo::rustc-link-search=native={}", output(&llvm_config, "--libdir"));
@@ -59,7 +59,9 @@ fn main() {
         wrapped_symbols(&fs::read_to_string(source).expect("the shim is readable"))
             .for_each(|symbol| link(&format!("--wrap={symbol}")));
     }
-    ["--build-id", "--exclude-libs=ALL", "-Bsymbolic", "-z,nodelete", "-z,defs"].into_iter().for_each(link);
+    ["--build-id", "--exclude-libs=ALL", "-Bsymbolic", "-z,nodelete", "-z,pack-relative-relocs", "-z,defs"]
+        .into_iter()
+        .for_each(link);
 }
 
 /// Every `SYMBOL` that the shim replaces with a `__wrap_SYMBOL`.
@@ -67,14 +69,15 @@ fn wrapped_symbols(source: &str) -> impl Iterator<Item = &str> {
     source.split("__wrap_").skip(1).filter_map(|rest| rest.split(|c: char| c != '_' && !c.is_alphanumeric()).next())
 }
 
-/// LLD initialises every target. Empty initialisers keep the other targets' code out of the library.
-fn other_targets(targets: &str) -> PathBuf {
+/// LLD initialises every target, and would load Polly to link bitcode. Empty functions keep their code out.
+fn stand_ins(targets: &str) -> PathBuf {
     let parts = ["Target", "TargetInfo", "TargetMC", "AsmPrinter", "AsmParser", "Disassembler"];
     let others = targets.split_whitespace().filter(|&target| target != "AMDGPU");
     let text: String = others
         .flat_map(|target| parts.map(|part| format!("extern \"C\" void LLVMInitialize{target}{part}() {{}}\n")))
+        .chain(["void getPollyPluginInfo() {}\n".into()])
         .collect();
-    let path = Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join("other_targets.cpp");
+    let path = Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join("stand_ins.cpp");
     fs::write(&path, text).expect("the build folder is writable");
     path
 }

@@ -29,8 +29,9 @@ struct TokenSummary {
   char punctuator;
   // Whether it reaches the parser, and is not just passing through the preprocessor.
   bool parsed;
+  bool fromMacro;
   // Whether it is a macro, such as `__TIME__`, whose value differs from build to build.
-  bool reads_clock;
+  bool readsClock;
 };
 
 struct FrontEndJob {
@@ -92,8 +93,7 @@ private:
 // Shows Rust each token and each macro expansion, which may yield no token at all.
 class Watcher final : public PPCallbacks {
 public:
-  Watcher(const FrontEndJob &job, std::unique_ptr<CompilerInstance> &compiler)
-      : job(job), compiler(compiler), preprocessor(compiler->getPreprocessor()) {
+  Watcher(const FrontEndJob &job, Preprocessor &preprocessor) : job(job), preprocessor(preprocessor) {
     preprocessor.setPreprocessToken(true);
     preprocessor.setTokenWatcher([this](const Token &token) { watch(token, false); });
   }
@@ -109,20 +109,18 @@ private:
     const char *punctuator = tok::getPunctuatorSpelling(token.getKind());
     bool parsed = std::exchange(parsedCount, preprocessor.getTokenCount()) != preprocessor.getTokenCount();
     uint32_t length = token.isAnnotation() ? 0 : token.getLength();
-    if (const char *reason = job.watchToken(job.context, {length, punctuator ? *punctuator : '\0', parsed, readsClock}))
+    TokenSummary summary{length, punctuator ? *punctuator : '\0', parsed, token.getLocation().isMacroID(), readsClock};
+    if (const char *reason = job.watchToken(job.context, summary))
       stop(token.getLocation(), reason);
   }
 
   [[noreturn]] void stop(SourceLocation where, const char *reason) {
-    const SourceManager &sources = compiler->getSourceManager();
+    const SourceManager &sources = preprocessor.getSourceManager();
     LogStream() << sources.getExpansionLoc(where).printToString(sources) << ": ";
-    // Between two tokens Clang's data is whole, so most of it can be freed. This object goes with it.
-    compiler.reset();
     abandonJob(reason);
   }
 
   const FrontEndJob &job;
-  std::unique_ptr<CompilerInstance> &compiler;
   Preprocessor &preprocessor;
   unsigned parsedCount = 0;
 };
@@ -201,10 +199,9 @@ bool run(const FrontEndJob &job, FrontendAction &action) {
   compiler->setVerboseOutputStream(log);
   compiler->createDiagnostics(new TextDiagnosticPrinter(log, compiler->getDiagnosticOpts()));
   FrontendInputFile input(llvm::MemoryBufferRef(job.source.text(), job.name.text()), InputKind(Language::OpenCL));
-  // `CompilerInstance::ExecuteAction` would assume a stack of 8 MiB, and carry on in new threads when that ran out.
   if (!compiler->createTarget() || !action.BeginSourceFile(*compiler, input))
     return false;
-  compiler->getPreprocessor().addPPCallbacks(std::make_unique<Watcher>(job, compiler));
+  compiler->getPreprocessor().addPPCallbacks(std::make_unique<Watcher>(job, compiler->getPreprocessor()));
   llvm::logAllUnhandledErrors(action.Execute(), log);
   action.EndSourceFile();
   compiler->printDiagnosticStats();
@@ -212,6 +209,12 @@ bool run(const FrontEndJob &job, FrontendAction &action) {
 }
 
 } // namespace
+
+// Clang assumes a stack of 8 MiB, and would carry on in a new thread, outside the guard, when that ran out.
+extern "C" bool __wrap__ZN5clang22isStackNearlyExhaustedEv() {
+  checkStack();
+  return false;
+}
 
 extern "C" llvm::Module *ochre_generate_module(const FrontEndJob *job, llvm::LLVMContext *context) {
   GenerateModule action(*context);

@@ -1,66 +1,69 @@
-// Keeps LLVM from ending, exhausting or writing to the host's process.
+// Keeps LLVM from ending, or writing to, the host's process.
 //
-// The link replaces each libc function below, for this library's own calls only. No signal handler is involved.
+// The link replaces each wrapped function, for this library's own calls only. No signal handler is involved.
 
-#include "shim.h"
+#include "heap.h"
 
+#include <llvm/MC/MCParser/AsmLexer.h>
 #include <llvm/Support/ErrorHandling.h>
 
 #include <csetjmp>
-#include <malloc.h>
+#include <pthread.h>
 #include <unistd.h>
 
-struct Budget {
-  size_t memory;
-  size_t stack;
-};
-
 namespace {
+
+// The parsers for assembly and IR recurse without allocating, and what walks their trees has larger frames.
+constexpr size_t shareOfStackForParsers = 32;
+constexpr unsigned maxTokensInAssemblyOperand = 100'000;
 
 struct Job {
   Sink log;
   Sink failure;
-  ptrdiff_t memoryLeft;
-  uintptr_t stackFloor;
+  uintptr_t stackTop;
+  size_t stackBudget;
+  unsigned tokensInOperand;
   std::jmp_buf exit;
+  Heap heap;
 };
 
 thread_local Job *job;
 
-Job *charge(size_t size) {
-  Job *current = job;
-  if (!current)
-    return nullptr;
-  if (size > size_t(std::max<ptrdiff_t>(current->memoryLeft, 0)))
-    abandonJob("the build needs more memory than the compiler's limit");
-  // Deep recursion in LLVM allocates as it descends, so this is a place to notice it.
-  if (uintptr_t(__builtin_frame_address(0)) < current->stackFloor)
+void checkShareOfStack(size_t divisor) {
+  if (job->stackTop - uintptr_t(__builtin_frame_address(0)) > job->stackBudget / divisor)
     abandonJob("the program is nested too deeply");
-  return current;
 }
 
-void *record(Job *current, void *block, size_t size) {
-  if (current && !block && size)
-    abandonJob("the host is out of memory");
-  if (current)
-    current->memoryLeft -= malloc_usable_size(block);
-  return block;
-}
-
-void stopIfInJob() {
+void stopIfInJob(const char *reason) {
   if (job)
-    abandonJob("the compiler gave up");
+    abandonJob(reason);
 }
 
 } // namespace
 
 void LogStream::write_impl(const char *data, size_t size) { job->log({data, size}); }
 
+void checkStack() { checkShareOfStack(1); }
+
 void abandonJob(const char *reason) {
   Job *ending = std::exchange(job, nullptr);
+  ending->heap.close();
   ending->failure(reason);
+  ending->heap.salvage();
   releaseLinker();
   std::longjmp(ending->exit, 1);
+}
+
+llvm::AsmToken realLexAssembly(llvm::AsmLexer *) asm("__real__ZN4llvm8AsmLexer8LexTokenEv");
+llvm::AsmToken lexAssembly(llvm::AsmLexer *) asm("__wrap__ZN4llvm8AsmLexer8LexTokenEv");
+llvm::AsmToken lexAssembly(llvm::AsmLexer *lexer) {
+  llvm::AsmToken token = realLexAssembly(lexer);
+  checkShareOfStack(shareOfStackForParsers);
+  if (token.is(llvm::AsmToken::EndOfStatement) || token.is(llvm::AsmToken::Comma))
+    job->tokensInOperand = 0;
+  else if (++job->tokensInOperand > maxTokensInAssemblyOperand)
+    abandonJob("an operand in the assembly has more than 100,000 tokens");
+  return token;
 }
 
 extern "C" {
@@ -70,47 +73,37 @@ void ochre_initialize_guard() {
   llvm::outs().SetUnbuffered();
 }
 
-// Runs `work`. If it has to be abandoned, `failure` receives the reason.
+// Runs `work`. If it has to be abandoned, `failure` receives the reason, and then its large blocks are freed.
 void ochre_guard(void (*work)(void *), void *context, Budget budget, Sink log, Sink failure) {
-  Job current{log, failure, ptrdiff_t(budget.memory), uintptr_t(__builtin_frame_address(0)) - budget.stack, {}};
+  Job current;
+  current.log = log;
+  current.failure = failure;
+  current.stackTop = uintptr_t(__builtin_frame_address(0));
+  current.stackBudget = budget.stack;
+  current.tokensInOperand = 0;
   if (setjmp(current.exit) == 0) {
     job = &current;
+    current.heap.open(budget);
     work(context);
+    current.heap.close();
     job = nullptr;
   }
 }
 
-void *__real_malloc(size_t);
-void *__wrap_malloc(size_t size) {
-  Job *current = charge(size);
-  return record(current, __real_malloc(size), size);
+int __real__ZN4llvm7LLLexer8LexTokenEv(void *);
+int __wrap__ZN4llvm7LLLexer8LexTokenEv(void *lexer) {
+  checkShareOfStack(shareOfStackForParsers);
+  return __real__ZN4llvm7LLLexer8LexTokenEv(lexer);
 }
 
-void *__real_calloc(size_t, size_t);
-void *__wrap_calloc(size_t count, size_t size) {
-  Job *current = charge(count * size);
-  return record(current, __real_calloc(count, size), count * size);
-}
-
-void *__real_aligned_alloc(size_t, size_t);
-void *__wrap_aligned_alloc(size_t alignment, size_t size) {
-  Job *current = charge(size);
-  return record(current, __real_aligned_alloc(alignment, size), size);
-}
-
-void *__real_realloc(void *, size_t);
-void *__wrap_realloc(void *block, size_t size) {
-  Job *current = charge(size);
-  if (current)
-    current->memoryLeft += malloc_usable_size(block);
-  return record(current, __real_realloc(block, size), size);
-}
-
-void __real_free(void *);
-void __wrap_free(void *block) {
-  if (Job *current = job)
-    current->memoryLeft += malloc_usable_size(block);
-  __real_free(block);
+// When the back end has no lowering for an operation, it prints the node and then runs off the end of the function.
+void __real__ZNK4llvm6SDNode5printERNS_11raw_ostreamEPKNS_12SelectionDAGE(void *, llvm::raw_ostream *, void *);
+void __wrap__ZNK4llvm6SDNode5printERNS_11raw_ostreamEPKNS_12SelectionDAGE(void *node, llvm::raw_ostream *to, void *dag) {
+  __real__ZNK4llvm6SDNode5printERNS_11raw_ostreamEPKNS_12SelectionDAGE(node, to, dag);
+  if (to == &llvm::errs()) {
+    *to << '\n';
+    abandonJob("the GPU has no such operation");
+  }
 }
 
 // The assembler's `.print`, stray LLVM messages and Rust's panics belong in the build log.
@@ -122,15 +115,22 @@ ssize_t __wrap_write(int file, const void *data, size_t size) {
   return size;
 }
 
+// Only `#pragma clang module build` starts a thread, which would be outside the guard.
+int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
+  stopIfInJob("Clang's modules are not supported");
+  return __real_pthread_create(thread, attributes, run, argument);
+}
+
 [[noreturn]] void __real_abort();
 void __wrap_abort() {
-  stopIfInJob();
+  stopIfInJob("the compiler gave up");
   __real_abort();
 }
 
 [[noreturn]] void __real_exit(int);
 void __wrap_exit(int status) {
-  stopIfInJob();
+  stopIfInJob("the compiler gave up");
   __real_exit(status);
 }
 

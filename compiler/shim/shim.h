@@ -1,4 +1,4 @@
-// What Rust and the shim pass each other. src/shim.rs mirrors it.
+// What the shim's files share. src/shim.rs mirrors the types that cross to Rust.
 #pragma once
 
 #include <llvm/ADT/StringRef.h>
@@ -20,6 +20,12 @@ struct Sink {
   void operator()(llvm::StringRef text) const { receive(context, text); }
 };
 
+struct Budget {
+  size_t memory;
+  size_t largestBlock;
+  size_t stack;
+};
+
 // Appends to the log of the job on this thread.
 class LogStream final : public llvm::raw_ostream {
 public:
@@ -30,8 +36,11 @@ private:
   uint64_t current_pos() const override { return 0; }
 };
 
-// Ends the job on this thread at once. What it allocated is lost.
+// Ends the job on this thread at once, running no destructor.
 [[noreturn]] void abandonJob(const char *reason);
+
+// Abandons the job on this thread if it is past its share of the stack.
+void checkStack();
 
 // Lets other threads link, if this one was linking.
 void releaseLinker();

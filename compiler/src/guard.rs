@@ -22,10 +22,11 @@ pub fn run(job: impl Fn(&Report) -> Outcome<Vec<u8>> + Send) -> Response {
         shim::ochre_initialize_guard();
         shim::ochre_initialize_linker();
         Target::initialize_amd_gpu(&InitializationConfig::default());
+        shim::LLVMInitializeAMDGPUDisassembler();
     });
     // The caller's stack may be small.
     let thread = thread::Builder::new().name("ochre-build".into()).stack_size(limits::STACK);
-    let failed = |reason| Report::default().into_response(Err(Failure::Program), Some(reason));
+    let failed = |reason: String| Report::default().to_abandoned(reason.as_bytes());
     thread::scope(|scope| match thread.spawn_scoped(scope, move || run_here(job)) {
         Ok(thread) => thread.join().unwrap_or_else(|_| failed("the compiler failed".into())),
         Err(error) => failed(format!("cannot start the compiler's thread: {error}")),
@@ -43,11 +44,14 @@ fn run_here(job: impl Fn(&Report) -> Outcome<Vec<u8>>) -> Response {
         binary = catch_unwind(AssertUnwindSafe(|| job(&report)))
             .unwrap_or_else(|_| Err(report.fail(Failure::Program, "the compiler failed; this is a bug in Ochre")));
     };
-    let budget = Budget { memory: limits::MEMORY, stack: limits::STACK / 4 * 3 };
+    let budget = Budget { memory: limits::MEMORY, largest_block: limits::LARGEST_BLOCK, stack: limits::STACK / 4 * 3 };
     let mut log = |text: &[u8]| report.write(text);
     let mut abandoned = None;
-    let mut abandon = |reason: &[u8]| abandoned = Some(String::from_utf8_lossy(reason).into_owned());
+    let mut abandon = |reason: &[u8]| abandoned = Some(report.to_abandoned(reason));
     // SAFETY: `call` gets the pointer that it expects. Skipping the job's frames only leaks, as this module requires.
     unsafe { shim::ochre_guard(call, (&raw mut work).cast(), budget, Sink::new(&mut log), Sink::new(&mut abandon)) };
-    report.into_response(binary, abandoned)
+    let Some(response) = abandoned else { return report.into_response(binary) };
+    // The shim has freed the job's large blocks, and the report's may be among them.
+    std::mem::forget(report);
+    response
 }

@@ -1,17 +1,20 @@
 //! Takes one request through the stages that it needs.
 
+use std::cell::OnceCell;
+
 use inkwell::module::Module;
 use ochre_compiler_interface::binary::{self, Kind, Unfinished};
 use ochre_compiler_interface::options::Options;
 use ochre_compiler_interface::{Action, Failure, Form, Header, Request, Target};
+use serde::Serialize;
 use serde_bytes::ByteBuf;
 
-use crate::backend::{self, Machine};
+use crate::backend::{self, Lease, Machine};
 use crate::llvm::{ModuleExt, Session};
 use crate::lower::{self, Mode};
 use crate::report::{Outcome, Report};
 use crate::temps::Temps;
-use crate::{frontend, input};
+use crate::{disassemble, export, frontend, input};
 
 pub struct Job<'a> {
     pub target: Target,
@@ -19,6 +22,8 @@ pub struct Job<'a> {
     pub report: &'a Report,
     pub llvm: Session<'a>,
     pub temps: Temps<'a>,
+    /// Last, so that no other job gets the machine while this one could still be abandoned and its memory freed.
+    pub machine: OnceCell<Lease>,
 }
 
 /// A program on its way to a code object.
@@ -40,17 +45,24 @@ pub fn run(request: &Request, report: &Report) -> Outcome<Vec<u8>> {
         return Err(invalid(format!("{} has only waves of 64", target.processor)));
     }
     let temps = Temps::new(request, &options, &target, report);
-    Job { target, options, report, llvm: Session::new(report), temps }.perform(&request.action)
+    Job { target, options, report, llvm: Session::new(report), temps, machine: OnceCell::new() }
+        .perform(&request.action)
+}
+
+fn serialize(answer: &impl Serialize) -> Vec<u8> {
+    rmp_serde::to_vec(answer).expect("plain data serialises into a vector")
 }
 
 impl Job<'_> {
     fn perform(&self, action: &Action) -> Outcome<Vec<u8>> {
         match action {
             Action::Build { source } => self.finish(self.read_source(source)?, Form::CodeObject),
-            Action::Finish { binary } => self.finish(self.read_binary(binary)?, Form::CodeObject),
+            Action::Finish { binary } => self.finish_binary(binary, Form::CodeObject),
             Action::Translate { input, is_source: true, form } => self.finish(self.read_source(input)?, *form),
-            Action::Translate { input, is_source: false, form } => self.finish(self.read_binary(input)?, *form),
+            Action::Translate { input, is_source: false, form } => self.finish_binary(input, *form),
             Action::Compile { source, headers } => Ok(self.seal_bitcode(&self.compile(source, headers)?)),
+            Action::Disassemble { executable } => Ok(serialize(&disassemble::list(self, executable)?)),
+            Action::ExportBuiltins => Ok(serialize(&export::toolkit(self)?)),
             Action::Link { inputs } => {
                 let module = self.link(inputs)?;
                 match self.options.create_library {
@@ -92,6 +104,15 @@ impl Job<'_> {
         })
     }
 
+    fn finish_binary(&self, bytes: &[u8], form: Form) -> Outcome<Vec<u8>> {
+        let finished = self.finish(self.read_binary(bytes)?, form)?;
+        if form == Form::CodeObject && binary::inspect(bytes).is_ok_and(|binary| !binary.sealed) {
+            let checked = binary::stock_libclc::check(&finished, &self.target);
+            checked.map_err(|fault| self.report.fail(Failure::InvalidBinary, fault))?;
+        }
+        Ok(finished)
+    }
+
     fn link<'a>(&'a self, inputs: &'a [ByteBuf]) -> Outcome<Module<'a>> {
         let mut modules = inputs.iter().map(|input| match self.read_binary(input)? {
             Stage::Module(module) => Ok(module),
@@ -112,18 +133,21 @@ impl Job<'_> {
         let object = match (stage, form) {
             (Stage::Module(module), _) => return self.finish_module(module, form),
             (Stage::Executable(bytes), Form::CodeObject) => return Ok(bytes.to_vec()),
-            (Stage::Relocatable(bytes), Form::CodeObject) => bytes.to_vec(),
+            (Stage::Relocatable(object), Form::CodeObject) => {
+                let advice = "Ochre adds built-in functions to bitcode (-emit-llvm), but cannot to machine code";
+                return backend::link(self, object, &[]).inspect_err(|_| self.report.message("", "note", advice));
+            }
             (Stage::Assembly(text), Form::CodeObject) => Machine::new(self, &Mode::requested(self)).assemble(text)?,
             _ => return Err(self.report.fail(Failure::InvalidBinary, "only OpenCL C and LLVM IR can take that form")),
         };
-        backend::link(self, &object)
+        backend::link(self, &object, &[])
     }
 
     fn finish_module<'a>(&'a self, module: Module<'a>, form: Form) -> Outcome<Vec<u8>> {
         let mode = Mode::of_program(self, &module)?;
         let machine = Machine::new(self, &mode);
         self.temps.save("ll", || Ok(module.to_text()))?;
-        lower::complete(self, &module, &mode, &machine)?;
+        let silent_kernels = lower::complete(self, &module, &mode, &machine)?;
         machine.optimize(&module)?;
         lower::refuse_undefined(self, &module)?;
         self.temps.save("opt.ll", || Ok(module.to_text()))?;
@@ -131,7 +155,7 @@ impl Job<'_> {
         match form {
             Form::Ir => Ok(module.to_text()),
             Form::Assembly => machine.emit_assembly(module),
-            Form::CodeObject => backend::link(self, &machine.emit_object(module)?),
+            Form::CodeObject => backend::link(self, &machine.emit_object(module)?, &silent_kernels),
         }
     }
 }

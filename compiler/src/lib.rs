@@ -4,6 +4,8 @@
 //! a module, [`lower`] makes it whole, and the [`backend`] makes it machine code.
 
 mod backend;
+mod disassemble;
+mod export;
 mod frontend;
 mod guard;
 mod input;

@@ -50,15 +50,25 @@ impl Report {
         self.uncacheable.set(true);
     }
 
-    /// `abandoned` is why the job was, if it was. It may have left a cell borrowed, so none is borrowed here.
-    pub fn into_response(self, binary: Outcome<Vec<u8>>, abandoned: Option<String>) -> Response {
-        let mut log = String::from_utf8_lossy(&self.log.into_inner()).replace('\0', "\u{fffd}");
-        log.extend(abandoned.iter().map(|reason| format!("error: {}\n", reason.trim_end())));
+    pub fn into_response(self, binary: Outcome<Vec<u8>>) -> Response {
         Response {
-            log,
+            log: to_text(&self.log.into_inner()),
             binary: binary.map(Into::into),
             dependencies: self.dependencies.into_inner(),
-            cacheable: !self.uncacheable.get() && abandoned.is_none(),
+            cacheable: !self.uncacheable.get(),
         }
     }
+
+    /// The response of a job that will never resume.
+    pub fn to_abandoned(&self, reason: &[u8]) -> Response {
+        // SAFETY: if the job had the log borrowed, it stopped before an allocation, which leaves a vector whole.
+        let log = unsafe { &*self.log.as_ptr() };
+        let log = to_text(&[log, &b"error: "[..], reason.trim_ascii_end(), b"\n"].concat());
+        Response { log, binary: Err(Failure::Program), dependencies: Vec::new(), cacheable: false }
+    }
+}
+
+/// Applications read the log as a C string.
+fn to_text(log: &[u8]) -> String {
+    String::from_utf8_lossy(log).replace('\0', "\u{fffd}")
 }

@@ -54,6 +54,7 @@ pub fn collect<T>(produce: impl FnOnce(Sink) -> T) -> (T, Vec<u8>) {
 #[repr(C)]
 pub struct Budget {
     pub memory: usize,
+    pub largest_block: usize,
     pub stack: usize,
 }
 
@@ -70,6 +71,7 @@ pub struct TokenSummary {
     pub length: u32,
     pub punctuator: u8,
     pub parsed: bool,
+    pub from_macro: bool,
     pub reads_clock: bool,
 }
 
@@ -85,7 +87,17 @@ pub struct FrontEndJob<'a> {
     pub watch_token: unsafe extern "C" fn(*mut c_void, TokenSummary) -> *const c_char,
 }
 
+#[repr(C)]
+pub struct LineRow<'a> {
+    pub address: u64,
+    pub line: u32,
+    pub file: Bytes<'a>,
+    pub source: Bytes<'a>,
+}
+
 unsafe extern "C" {
+    /// Inkwell and llvm-sys leave this out.
+    pub safe fn LLVMInitializeAMDGPUDisassembler();
     pub safe fn ochre_initialize_guard();
     pub safe fn ochre_initialize_linker();
     pub fn ochre_guard(
@@ -102,5 +114,12 @@ unsafe extern "C" {
     pub fn ochre_describe_diagnostic(diagnostic: LLVMDiagnosticInfoRef, message: Sink) -> u64;
     pub fn ochre_assemble(machine: LLVMTargetMachineRef, name: Bytes, text: Bytes, debug: bool, object: Sink) -> bool;
     pub fn ochre_set_code_object_version(module: LLVMModuleRef, version: u32);
+    pub fn ochre_read_lines(
+        executable: Bytes,
+        start: u64,
+        size: u64,
+        context: *mut c_void,
+        receive: unsafe extern "C" fn(*mut c_void, LineRow),
+    );
     pub fn ochre_link(object: Bytes, executable: Sink) -> bool;
 }

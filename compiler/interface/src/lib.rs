@@ -4,10 +4,12 @@ pub mod binary;
 pub mod features;
 pub mod image;
 mod library;
+pub mod listing;
 pub mod options;
 pub mod printf;
 mod request;
 mod target;
+pub mod toolkit;
 
 pub use library::{Compiler, ENTRY_POINT, EntryPoint, LIBRARY_NAME, Reply};
 pub use request::{Action, Dependency, Failure, Form, Header, Request, Response};

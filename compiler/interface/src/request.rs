@@ -27,6 +27,10 @@ pub enum Action {
     Finish { binary: ByteBuf },
     /// Source or a binary to the form that a person asked to see.
     Translate { input: ByteBuf, is_source: bool, form: Form },
+    /// A code object to a [`Listing`](crate::listing::Listing), which takes the place of the response's binary.
+    Disassemble { executable: ByteBuf },
+    /// Answers with a [`Toolkit`](crate::toolkit::Toolkit) in the same way.
+    ExportBuiltins,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

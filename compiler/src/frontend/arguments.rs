@@ -33,7 +33,6 @@ const ALWAYS: &[&str] = &[
     "-Wno-error=incompatible-pointer-types",
     "-Wno-error=int-conversion",
     "-Wno-error=implicit-int",
-    "-D__OPENCL_VERSION__=300",
 ];
 
 const DEBUG: &[&str] =
@@ -46,7 +45,8 @@ pub fn for_clang(job: &Job) -> Vec<CString> {
     for feature in Mode::requested(job).target_features(&job.target) {
         arguments.extend(["-target-feature".into(), feature]);
     }
-    arguments.extend(feature_arguments(job.target.processor, options.standard));
+    let (macros, extensions) = feature_arguments(job);
+    arguments.extend(macros.into_iter().chain([extensions]));
     arguments.extend([format!("-include{PRELUDE_PATH}"), format!("-I{HEADER_FOLDER}")]);
     if options.debug {
         arguments.extend(DEBUG.iter().map(|&argument| argument.into()));
@@ -57,13 +57,17 @@ pub fn for_clang(job: &Job) -> Vec<CString> {
     ours.chain(name).chain(options.clang.iter().cloned()).chain([c"-I.".into()]).collect()
 }
 
+/// The `-D` arguments and the `-cl-ext` argument that describe the device.
+///
 /// Clang defines macros only for the features that it knows, and some of those only for later versions of the language.
-fn feature_arguments(processor: &str, standard: &str) -> Vec<String> {
+pub fn feature_arguments(job: &Job) -> (Vec<String>, String) {
+    let (processor, standard) = (job.target.processor, job.options.standard);
     let extensions = || features::extensions(processor).map(|feature| feature.name);
     let language = || features::language_features(processor).map(|feature| feature.name);
     let enabled: String = extensions().chain(language()).map(|name| format!(",+{name}")).collect();
     let macros = extensions()
         .chain(language().filter(|_| standard >= "CL2.0"))
         .chain(features::has(processor, "__opencl_c_images").then_some("__IMAGE_SUPPORT__"));
-    macros.map(|name| format!("-D{name}=1")).chain([format!("-cl-ext=-all{enabled}")]).collect()
+    let macros = macros.map(|name| format!("-D{name}=1")).chain(["-D__OPENCL_VERSION__=300".into()]);
+    (macros.collect(), format!("-cl-ext=-all{enabled}"))
 }

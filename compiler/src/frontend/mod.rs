@@ -12,6 +12,7 @@ use ochre_compiler_interface::{Failure, Header};
 use crate::job::Job;
 use crate::report::Outcome;
 use crate::shim::{self, Bytes, FileContent, FrontEndJob, TokenSummary};
+pub use arguments::feature_arguments;
 use files::Files;
 use watch::Watch;
 
@@ -30,6 +31,8 @@ pub fn compile<'a>(job: &'a Job, source: &[u8], headers: &[Header]) -> Outcome<M
         (!module.is_null()).then(|| Module::new(module))
     });
     let module = module.ok_or(Failure::Program)?;
+    // A source can declare one of LLVM's intrinsics with the wrong type.
+    module.verify().map_err(|fault| job.report.fail(Failure::Program, fault.to_string_lossy().trim_end()))?;
     job.temps.save("i", || {
         arguments.push(c"-w".into());
         // SAFETY: this is a job's thread.

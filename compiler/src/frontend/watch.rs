@@ -9,19 +9,22 @@ use crate::shim::TokenSummary;
 /// A token counts as one more step for each so many bytes.
 const BYTES_PER_STEP: u32 = 8;
 
+/// Clang takes quadratic time over a chain of `&&` or `||`.
+const LOGICAL_OPERATOR_WEIGHT: u32 = 5;
+
 pub struct Watch<'a> {
     report: &'a Report,
     stack_top: usize,
     tokens: u64,
     work: u64,
-    work_at_last_token: u64,
+    work_before_macro: u64,
     depth: Depth,
 }
 
 impl<'a> Watch<'a> {
     pub fn new(report: &'a Report) -> Self {
         let depth = Depth::default();
-        Self { report, stack_top: stack_position(), tokens: 0, work: 0, work_at_last_token: 0, depth }
+        Self { report, stack_top: stack_position(), tokens: 0, work: 0, work_before_macro: 0, depth }
     }
 
     pub fn see(&mut self, token: TokenSummary) -> Result<(), &'static CStr> {
@@ -31,14 +34,22 @@ impl<'a> Watch<'a> {
         self.work += u64::from(1 + token.length / BYTES_PER_STEP);
         if token.parsed {
             self.tokens += 1;
-            self.work_at_last_token = self.work;
-            if self.depth.after(token.punctuator) > limits::EXPRESSION_DEPTH {
-                return Err(c"an expression chains more than 20,000 operators; split it into statements");
+            if !token.from_macro {
+                self.work_before_macro = self.work;
+            }
+            if self.depth.after(token) > limits::EXPRESSION_DEPTH {
+                return Err(
+                    c"an expression chains more than 20,000 operators, or 4,000 logical ones; split it into statements",
+                );
             }
         }
-        if self.tokens > limits::TOKENS {
+        if self.depth.inner.dimensions > limits::DIMENSIONS {
+            Err(c"an array has more than 256 dimensions")
+        } else if !token.parsed && token.length > limits::MACRO_TOKEN_LENGTH {
+            Err(c"a token in a macro is longer than 128 KiB")
+        } else if self.tokens > limits::TOKENS {
             Err(c"the program has more than 10 million tokens after preprocessing")
-        } else if self.work - self.work_at_last_token > limits::PREPROCESSOR_STEPS {
+        } else if self.work - self.work_before_macro > limits::PREPROCESSOR_STEPS {
             Err(c"a macro takes more than 5 million steps to expand")
         } else if self.work > limits::PREPROCESSOR_WORK {
             Err(c"preprocessing takes more than 100 million steps")
@@ -73,6 +84,8 @@ struct Brackets {
     deepest_operand: u32,
     /// The depth of the deepest expression that has ended.
     deepest_finished: u32,
+    /// Square brackets in a row.
+    dimensions: u32,
     /// Commas separate the items of an initialiser, and chain nothing.
     is_initializer: bool,
 }
@@ -89,16 +102,21 @@ impl Brackets {
 }
 
 impl Depth {
-    fn after(&mut self, punctuator: u8) -> u32 {
+    fn after(&mut self, token: TokenSummary) -> u32 {
+        let punctuator = token.punctuator;
+        if punctuator == b'[' {
+            self.inner.dimensions = if self.previous == b']' { self.inner.dimensions + 1 } else { 1 };
+        }
         match punctuator {
             0 => {}
             b'(' | b'[' | b'{' => {
                 let is_initializer = punctuator == b'{' && (self.previous == b'=' || self.inner.is_initializer);
                 self.outer.push(std::mem::replace(&mut self.inner, Brackets { is_initializer, ..Brackets::default() }));
             }
-            b')' | b']' | b'}' => self.close(punctuator),
+            b')' | b']' | b'}' => self.close(),
             b';' => self.inner.end_expression(),
             b',' if self.inner.is_initializer => self.inner.end_expression(),
+            b'&' | b'|' if token.length == 2 => self.inner.operators += LOGICAL_OPERATOR_WEIGHT,
             _ => self.inner.operators += 1,
         }
         // A word after a closing brace starts another statement or declaration.
@@ -109,11 +127,9 @@ impl Depth {
         self.inner.depth()
     }
 
-    fn close(&mut self, punctuator: u8) {
+    fn close(&mut self) {
         self.inner.end_expression();
         let closed = std::mem::replace(&mut self.inner, self.outer.pop().unwrap_or_default());
         self.inner.deepest_operand = self.inner.deepest_operand.max(closed.deepest_finished + 1);
-        // Subscripts chain with no operator between them.
-        self.inner.operators += u32::from(punctuator == b']');
     }
 }

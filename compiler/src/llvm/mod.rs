@@ -1,10 +1,15 @@
 //! What inkwell lacks, over LLVM's C interface.
 
+mod metadata;
 mod session;
 mod values;
 
+pub use metadata::loop_hint;
 pub use session::Session;
-pub use values::{FunctionExt, ModuleExt, call_arguments, called_function, constant_string, take_buffer, take_message};
+pub use values::{
+    FunctionExt, ModuleExt, call_arguments, called_function, constant_string, is_indirect_call, take_buffer,
+    take_message,
+};
 
 pub const TRIPLE: &str = "amdgcn-amd-amdhsa";
 

@@ -92,7 +92,7 @@ impl<'a> Session<'a> {
         let kind = self.context.get_kind_id("srcloc");
         let mut lines = self.diagnostics.assembly_lines.borrow_mut();
         for call in module.instructions().filter(|&instruction| values::is_inline_assembly(instruction)) {
-            let locations = values::assembly_locations(&self.context, call);
+            let locations = super::metadata::assembly_locations(&self.context, call);
             let first = lines.len() as u64 + 1;
             let numbers = first..first + locations.len() as u64;
             let numbers: Vec<_> =

@@ -1,20 +1,14 @@
 //! Questions about modules, functions and calls.
 
-use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
-use std::ptr::null_mut;
 
-use inkwell::attributes::AttributeLoc;
-use inkwell::context::Context;
+use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::Module;
 use inkwell::values::{AsValueRef, BasicValueEnum, FunctionValue, GlobalValue, InstructionValue};
 use llvm_sys::LLVMCallConv::LLVMAMDGPUKERNELCallConv;
 use llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
 use llvm_sys::core::*;
 use llvm_sys::prelude::{LLVMMemoryBufferRef, LLVMValueRef};
-
-/// The shim attaches `FILE:LINE:COLUMN` strings under this name: one to a function, one for each line of assembly.
-const LOCATIONS: &str = "ochre.locations";
 
 pub trait ModuleExt<'a> {
     /// The functions that have a body.
@@ -73,6 +67,8 @@ pub trait FunctionExt<'a>: Copy {
     fn instructions(self) -> impl Iterator<Item = InstructionValue<'a>>;
     fn attribute(self, key: &str) -> Option<String>;
     fn set_attribute(self, key: &str, value: &str);
+    /// Whether it has an attribute that takes no value, such as `noinline`.
+    fn has_flag(self, name: &str) -> bool;
     /// Where it is declared, or an empty string.
     fn location(self) -> String;
     /// Its name in the source, as far as that can be told.
@@ -101,18 +97,12 @@ impl<'a> FunctionExt<'a> for FunctionValue<'a> {
         self.add_attribute(AttributeLoc::Function, self.get_type().get_context().create_string_attribute(key, value));
     }
 
+    fn has_flag(self, name: &str) -> bool {
+        self.get_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(name)).is_some()
+    }
+
     fn location(self) -> String {
-        let context = self.get_type().get_context();
-        let mut count = 0;
-        // SAFETY: the function is alive, the indices are below the count, and the copy is freed after its last use.
-        unsafe {
-            let entries = LLVMGlobalCopyAllMetadata(self.as_value_ref(), &mut count);
-            let is_ours =
-                |&index: &u32| LLVMValueMetadataEntriesGetKind(entries, index) == context.get_kind_id(LOCATIONS);
-            let node = (0..count as u32).find(is_ours).map(|index| LLVMValueMetadataEntriesGetMetadata(entries, index));
-            LLVMDisposeValueMetadataEntries(entries);
-            node.and_then(|node| strings(LLVMMetadataAsValue(context.raw(), node)).pop()).unwrap_or_default()
-        }
+        super::metadata::function_location(self).unwrap_or_default()
     }
 
     fn source_name(self) -> String {
@@ -146,6 +136,10 @@ pub fn is_inline_assembly(instruction: InstructionValue) -> bool {
     callee(instruction).is_some_and(|callee| !unsafe { LLVMIsAInlineAsm(callee) }.is_null())
 }
 
+pub fn is_indirect_call(instruction: InstructionValue) -> bool {
+    callee(instruction).is_some() && called_function(instruction).is_none() && !is_inline_assembly(instruction)
+}
+
 pub fn call_arguments(call: InstructionValue<'_>) -> Vec<BasicValueEnum<'_>> {
     // The callee is the last operand.
     (0..call.get_num_operands() - 1).filter_map(|index| call.get_operand(index)?.value()).collect()
@@ -166,33 +160,6 @@ pub fn constant_string(pointer: BasicValueEnum) -> Option<Vec<u8>> {
         borrow_text(|length| LLVMGetAsString(content, length))
     };
     text.split(|&byte| byte == 0).next().map(<[u8]>::to_vec)
-}
-
-pub(super) fn assembly_locations(context: &Context, call: InstructionValue) -> Vec<String> {
-    // SAFETY: what is attached to an instruction is a node.
-    call.get_metadata(context.get_kind_id(LOCATIONS)).map_or(Vec::new(), |node| unsafe { strings(node.as_value_ref()) })
-}
-
-/// The strings among a node's operands.
-///
-/// # Safety
-/// `node` is a live metadata node.
-unsafe fn strings(node: LLVMValueRef) -> Vec<String> {
-    // SAFETY: the vector has room for the operands, and LLVM gives no text for one that is not a string.
-    unsafe {
-        let mut operands = vec![null_mut(); LLVMGetMDNodeNumOperands(node) as usize];
-        LLVMGetMDNodeOperands(node, operands.as_mut_ptr());
-        let text = |operand| {
-            borrow_text(|length| {
-                let mut short_length = 0;
-                let text = LLVMGetMDString(operand, &mut short_length);
-                *length = short_length as usize;
-                text
-            })
-        };
-        let operands = operands.into_iter().filter(|operand| !operand.is_null());
-        operands.map(text).map(String::from_utf8_lossy).map(Cow::into_owned).collect()
-    }
 }
 
 /// # Safety

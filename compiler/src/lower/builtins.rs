@@ -38,7 +38,7 @@ pub fn link(job: &Job, module: &Module, mode: &Mode) -> Outcome<()> {
     Ok(())
 }
 
-fn define_controls(job: &Job, module: &Module, mode: &Mode) {
+pub fn define_controls(job: &Job, module: &Module, mode: &Mode) {
     for variable in module.get_globals().filter(|variable| variable.is_declaration()) {
         if let Some(value) = mode.control(variable.get_name().to_bytes(), &job.target) {
             variable.set_initializer(&job.llvm.context().i32_type().const_int(value.into(), false));

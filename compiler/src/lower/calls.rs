@@ -1,4 +1,4 @@
-//! The call graph.
+//! What the call graph tells about each kernel.
 
 use std::collections::HashMap;
 
@@ -7,15 +7,30 @@ use inkwell::values::FunctionValue;
 use ochre_compiler_interface::Failure;
 
 use crate::job::Job;
+use crate::limits;
 use crate::llvm::{FunctionExt, ModuleExt, called_function};
 use crate::report::Outcome;
 
-/// LLVM would compile recursion without a word, and give it too little stack.
-pub fn refuse_recursion(job: &Job, module: &Module) -> Outcome<()> {
-    let Some(function) = find_recursion(module) else { return Ok(()) };
-    let message = format!("'{}' is recursive, which OpenCL does not allow", function.source_name());
-    job.report.message(&function.location(), "error", message);
-    Err(Failure::Program)
+/// Refuses recursion, to which LLVM would give too little stack without a word, and inlining that has no end.
+pub fn check(job: &Job, module: &Module) -> Outcome<()> {
+    let refuse = |function: FunctionValue, fault: &str| {
+        job.report.message(&function.location(), "error", format!("'{}' {fault}", function.source_name()));
+        Failure::Program
+    };
+    let order =
+        callees_first(module).map_err(|function| refuse(function, "is recursive, which OpenCL does not allow"))?;
+    let mut inlined_sizes = HashMap::new();
+    for function in order {
+        let cost = |instruction| called_function(instruction).and_then(|callee| inlined_sizes.get(&callee).copied());
+        let size: u64 = function.instructions().map(|instruction| cost(instruction).unwrap_or(1)).sum();
+        if size > limits::KERNEL_SIZE {
+            return Err(refuse(function, &format!("has more than {} instructions once inlined", limits::KERNEL_SIZE)));
+        }
+        if function.has_flag("alwaysinline") {
+            inlined_sizes.insert(function, size);
+        }
+    }
+    Ok(())
 }
 
 #[derive(PartialEq)]
@@ -24,21 +39,25 @@ enum Visit {
     Done,
 }
 
-/// Searches depth first from the kernels, with a stack of its own since a chain of calls may be long.
-fn find_recursion<'a>(module: &Module<'a>) -> Option<FunctionValue<'a>> {
+/// The functions that kernels reach, each after all that it calls, or else one that is recursive.
+///
+/// The search has a stack of its own, since a chain of calls may be long.
+pub fn callees_first<'a>(module: &Module<'a>) -> Result<Vec<FunctionValue<'a>>, FunctionValue<'a>> {
     let callees = |function: FunctionValue<'a>| function.instructions().filter_map(called_function);
     let mut visits = HashMap::new();
+    let mut order = Vec::new();
     for kernel in module.definitions().filter(|function| function.is_kernel()) {
         visits.insert(kernel, Visit::Open);
         let mut path = vec![(kernel, callees(kernel))];
         while let Some((caller, remaining)) = path.last_mut() {
             let Some(callee) = remaining.next() else {
                 visits.insert(*caller, Visit::Done);
+                order.push(*caller);
                 path.pop();
                 continue;
             };
             match visits.get(&callee) {
-                Some(Visit::Open) => return Some(callee),
+                Some(Visit::Open) => return Err(callee),
                 Some(Visit::Done) => {}
                 None => {
                     visits.insert(callee, Visit::Open);
@@ -47,5 +66,5 @@ fn find_recursion<'a>(module: &Module<'a>) -> Option<FunctionValue<'a>> {
             }
         }
     }
-    None
+    Ok(order)
 }

@@ -4,8 +4,8 @@ mod builtins;
 mod calls;
 mod mode;
 mod printf;
+mod unroll;
 
-use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::{Linkage, Module};
 use inkwell::{AddressSpace, GlobalVisibility};
 use ochre_compiler_interface::Failure;
@@ -14,15 +14,16 @@ use crate::backend::Machine;
 use crate::job::Job;
 use crate::llvm::{FunctionExt, ModuleExt, space};
 use crate::report::Outcome;
+pub use builtins::define_controls;
 pub use mode::Mode;
+pub use printf::support as printf_support;
 
 /// Makes a new module carry its options, since it may be linked by a job that has others.
 pub fn record_options(job: &Job, module: &Module) {
-    let inline_hint = Attribute::get_named_enum_kind_id("inlinehint");
     for function in module.definitions() {
         mode::record(job, function);
         // An `inline` function in a header is defined by every object that includes it.
-        let is_inline = function.get_enum_attribute(AttributeLoc::Function, inline_hint).is_some();
+        let is_inline = function.has_flag("inlinehint");
         let linkage = function.get_linkage();
         if linkage == Linkage::AvailableExternally || is_inline && linkage == Linkage::External && !function.is_kernel()
         {
@@ -31,14 +32,16 @@ pub fn record_options(job: &Job, module: &Module) {
     }
 }
 
-pub fn complete<'a>(job: &'a Job, module: &Module<'a>, mode: &Mode, machine: &Machine) -> Outcome<()> {
+/// Returns the names of the kernels that never print, if others do.
+pub fn complete<'a>(job: &'a Job, module: &Module<'a>, mode: &Mode, machine: &Machine) -> Outcome<Vec<Vec<u8>>> {
     machine.adopt(module);
-    calls::refuse_recursion(job, module)?;
-    printf::lower(job, module, machine)?;
+    calls::check(job, module)?;
+    unroll::refuse_excess(job, module)?;
+    let silent_kernels = printf::lower(job, module, machine)?;
     builtins::link(job, module, mode)?;
     mode.apply(job, module);
     hide_all_but_kernels(module);
-    job.llvm.check()
+    job.llvm.check().map(|()| silent_kernels)
 }
 
 fn hide_all_but_kernels(module: &Module) {

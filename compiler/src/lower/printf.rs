@@ -1,5 +1,7 @@
 //! Turns each call of `printf` into code that writes a record for the host to print.
 
+use std::collections::HashSet;
+
 use inkwell::builder::{Builder, BuilderError};
 use inkwell::context::Context;
 use inkwell::module::{Linkage, Module};
@@ -13,14 +15,15 @@ use ochre_compiler_interface::printf::{Format, Piece, VARIABLE_SIZE, pieces};
 
 use crate::backend::Machine;
 use crate::job::Job;
-use crate::llvm::{ModuleExt, call_arguments, called_function, constant_string, space};
+use crate::llvm::{FunctionExt, ModuleExt, call_arguments, called_function, constant_string, is_indirect_call, space};
 use crate::report::Outcome;
 
 /// LLVM copies this list to `amdhsa.printf`.
 const FORMATS: &str = "llvm.printf.fmts";
 const ALLOCATE: &str = "__printf_alloc";
 
-pub fn lower<'a>(job: &'a Job, module: &Module<'a>, machine: &Machine) -> Outcome<()> {
+/// Returns the names of the kernels that never print, if others do.
+pub fn lower<'a>(job: &'a Job, module: &Module<'a>, machine: &Machine) -> Outcome<Vec<Vec<u8>>> {
     let context = job.llvm.context();
     let declared = |name| module.get_function(name).filter(|function| function.as_global_value().is_declaration());
     if let Some(printf) = declared("printf") {
@@ -30,12 +33,28 @@ pub fn lower<'a>(job: &'a Job, module: &Module<'a>, machine: &Machine) -> Outcom
             writer.replace(call).map_err(|fault| job.report.fail(Failure::Program, format!("printf: {fault}")))?;
         }
     }
-    if declared(ALLOCATE).is_some() {
-        let support = job.llvm.parse(include_bytes!("printf.ll"), c"printf.ll").expect("our own IR is valid");
-        machine.adopt(&support);
-        job.llvm.link(module, support)?;
+    let Some(allocate) = declared(ALLOCATE) else { return Ok(Vec::new()) };
+    let silent = kernels_that_never_call(module, allocate);
+    job.llvm.link(module, support(job, machine)).map(|()| silent)
+}
+
+pub fn support<'a>(job: &'a Job, machine: &Machine) -> Module<'a> {
+    let support = job.llvm.parse(include_bytes!("printf.ll"), c"printf.ll").expect("our own IR is valid");
+    machine.adopt(&support);
+    support
+}
+
+fn kernels_that_never_call<'a>(module: &Module<'a>, allocate: FunctionValue<'a>) -> Vec<Vec<u8>> {
+    let order = super::calls::callees_first(module).unwrap_or_default();
+    let mut printers = HashSet::from([allocate]);
+    for &function in &order {
+        let prints = |call| is_indirect_call(call) || called_function(call).is_some_and(|f| printers.contains(&f));
+        if function.instructions().any(prints) {
+            printers.insert(function);
+        }
     }
-    Ok(())
+    let silent = order.into_iter().filter(|function| function.is_kernel() && !printers.contains(function));
+    silent.map(|kernel| kernel.get_name().to_bytes().to_vec()).collect()
 }
 
 /// An argument that goes into the record.

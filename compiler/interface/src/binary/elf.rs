@@ -1,10 +1,12 @@
 //! Code objects. Ochre's own hold their seal in an ELF note.
 
+use std::ops::Range;
+
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 
-use super::{Binary, Error, Kind, Seal, Unfinished, damaged, refuse};
+use super::{Binary, Error, Kind, Seal, Unfinished, damaged, refuse, stock_libclc};
 use crate::Target;
 
 pub const NOTE_SECTION: &str = ".note.ochre";
@@ -32,12 +34,22 @@ pub fn seal(executable: &mut [u8]) {
     }
 }
 
+/// Where the kernels' metadata is, in MessagePack.
+pub fn metadata_range(executable: &[u8]) -> Option<Range<usize>> {
+    find_note(executable, b"AMDGPU").ok()?
+}
+
 fn find_seal(bytes: &[u8]) -> object::Result<Option<usize>> {
+    Ok(find_note(bytes, NOTE_OWNER)?.filter(|range| range.len() >= size_of::<Seal>()).map(|range| range.start))
+}
+
+fn find_note(bytes: &[u8], owner: &[u8]) -> object::Result<Option<Range<usize>>> {
     for segment in FileHeader64::<LE>::parse(bytes)?.program_headers(LE, bytes)? {
         for note in segment.notes(LE, bytes)?.into_iter().flatten() {
             let note = note?;
-            if note.name() == NOTE_OWNER && note.desc().len() >= size_of::<Seal>() {
-                return Ok(Some(note.desc().as_ptr().addr() - bytes.as_ptr().addr()));
+            if note.name() == owner && !note.desc().is_empty() {
+                let start = note.desc().as_ptr().addr() - bytes.as_ptr().addr();
+                return Ok(Some(start..start + note.desc().len()));
             }
         }
     }
@@ -65,6 +77,9 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     let Some(target) = Target::from_elf_flags(header.e_flags(LE).0) else {
         return refuse("is for a generic target or an unknown processor; build it with -mcpu= this device's name");
     };
+    if kind == Kind::Executable && !sealed {
+        stock_libclc::check(bytes, &target)?;
+    }
     Ok(Binary { kind, target: Some(target), sealed })
 }
 

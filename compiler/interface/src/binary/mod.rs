@@ -2,6 +2,7 @@
 
 pub mod bitcode;
 pub mod elf;
+pub mod stock_libclc;
 
 use std::borrow::Cow;
 use std::fmt;

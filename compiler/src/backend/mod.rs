@@ -1,20 +1,25 @@
 //! Optimisation, code generation, assembling and linking.
 
+mod machines;
+mod metadata;
+
 use std::ptr::null_mut;
 
 use inkwell::OptimizationLevel;
 use inkwell::module::{Linkage, Module};
 use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::{CodeModel, RelocMode, Target, TargetData, TargetMachine, TargetTriple};
-use llvm_sys::target_machine::*;
+use inkwell::targets::{TargetData, TargetMachine};
+use llvm_sys::target_machine::{LLVMCodeGenFileType, LLVMTargetMachineEmitToMemoryBuffer};
 use ochre_compiler_interface::Failure;
 use ochre_compiler_interface::binary::elf;
 
 use crate::job::Job;
-use crate::llvm::{ModuleExt, TRIPLE, space, take_buffer, take_message};
+use crate::llvm::{ModuleExt, space, take_buffer, take_message};
 use crate::lower::Mode;
 use crate::report::Outcome;
 use crate::shim;
+use machines::Key;
+pub use machines::Lease;
 
 /// The built-in library guards each instruction that some GPUs lack with a constant, which must fold even here.
 const MINIMAL_PASSES: &str = "always-inline,function(sroa,instsimplify,simplifycfg,lower-constant-intrinsics),globaldce,\
@@ -22,39 +27,21 @@ const MINIMAL_PASSES: &str = "always-inline,function(sroa,instsimplify,simplifyc
 
 pub struct Machine<'a> {
     job: &'a Job<'a>,
-    machine: TargetMachine,
+    machine: &'a TargetMachine,
     optimization: u8,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(job: &'a Job<'a>, mode: &Mode) -> Self {
-        let triple = TargetTriple::create(TRIPLE);
-        let features = mode.target_features(&job.target).join(",");
-        // With no optimisation at all, LLVM spills every value and large kernels run out of stack.
         let level = match mode.optimization {
+            // With no optimisation at all, LLVM spills every value and large kernels run out of stack.
             0 | 1 => OptimizationLevel::Less,
             2 => OptimizationLevel::Default,
             _ => OptimizationLevel::Aggressive,
         };
-        let machine = Target::from_triple(&triple)
-            .ok()
-            .and_then(|target| {
-                let processor = job.target.processor;
-                target.create_target_machine(&triple, processor, &features, level, RelocMode::PIC, CodeModel::Default)
-            })
-            .expect("AMDGPU is linked in");
-        machine.set_asm_verbosity(true);
-        if mode.global_isel {
-            // SAFETY: the machine is alive.
-            unsafe {
-                LLVMSetTargetMachineGlobalISel(machine.as_mut_ptr(), 1);
-                LLVMSetTargetMachineGlobalISelAbort(
-                    machine.as_mut_ptr(),
-                    LLVMGlobalISelAbortMode::LLVMGlobalISelAbortDisableWithDiag,
-                );
-            }
-        }
-        Self { job, machine, optimization: mode.optimization }
+        let features = mode.target_features(&job.target).join(",");
+        let key = Key { processor: job.target.processor, features, level, global_isel: mode.global_isel };
+        Self { job, machine: job.machine.get_or_init(|| Lease::new(key)), optimization: mode.optimization }
     }
 
     pub fn data_layout(&self) -> TargetData {
@@ -77,7 +64,7 @@ impl<'a> Machine<'a> {
         let options = PassBuilderOptions::create();
         options.set_loop_slp_vectorization(self.optimization > 1);
         options.set_call_graph_profile(false);
-        let outcome = module.run_passes(&passes, &self.machine, options);
+        let outcome = module.run_passes(&passes, self.machine, options);
         outcome.map_err(|fault| self.job.report.fail(Failure::Program, fault.to_string_lossy()))?;
         self.job.llvm.check()
     }
@@ -138,11 +125,14 @@ impl<'a> Machine<'a> {
 }
 
 /// Links a relocatable code object, and seals it if it is ours.
-pub fn link(job: &Job, object: &[u8]) -> Outcome<Vec<u8>> {
+pub fn link(job: &Job, object: &[u8], silent_kernels: &[Vec<u8>]) -> Outcome<Vec<u8>> {
     // SAFETY: this is a job's thread.
     let (linked, mut executable) = shim::collect(|executable| unsafe { shim::ochre_link(object.into(), executable) });
     if !linked {
         return Err(Failure::Program);
+    }
+    if !silent_kernels.is_empty() {
+        metadata::remove_printf_buffer(&mut executable, silent_kernels);
     }
     elf::seal(&mut executable);
     job.temps.save("hsaco", || Ok(executable.clone()))?;

@@ -1,0 +1,78 @@
+//! Reads metadata, on whose less usual operands inkwell panics.
+
+use std::ptr::null_mut;
+
+use inkwell::context::Context;
+use inkwell::values::{AsValueRef, FunctionValue, InstructionValue};
+use llvm_sys::core::*;
+use llvm_sys::prelude::LLVMValueRef;
+
+/// The shim attaches `FILE:LINE:COLUMN` strings under this name: one to a function, one for each line of assembly.
+const LOCATIONS: &str = "ochre.locations";
+
+/// A node, string or constant that belongs to a live module. It never leaves this file.
+#[derive(Clone, Copy)]
+struct Metadata(LLVMValueRef);
+
+impl Metadata {
+    fn attached(context: &Context, instruction: InstructionValue, kind: &str) -> Option<Self> {
+        instruction.get_metadata(context.get_kind_id(kind)).map(|node| Self(node.as_value_ref()))
+    }
+
+    /// None unless it is a node.
+    fn operands(self) -> Vec<Self> {
+        // SAFETY: only a node is asked for operands, and the vector has room for them.
+        unsafe {
+            if LLVMIsAMDNode(self.0).is_null() {
+                return Vec::new();
+            }
+            let mut operands = vec![null_mut(); LLVMGetMDNodeNumOperands(self.0) as usize];
+            LLVMGetMDNodeOperands(self.0, operands.as_mut_ptr());
+            operands.into_iter().filter(|operand| !operand.is_null()).map(Self).collect()
+        }
+    }
+
+    fn text(self) -> Option<String> {
+        let mut length = 0;
+        // SAFETY: LLVM returns null unless it is a string, and else text of that length.
+        unsafe {
+            let text = LLVMGetMDString(self.0, &mut length);
+            (!text.is_null())
+                .then(|| String::from_utf8_lossy(std::slice::from_raw_parts(text.cast(), length as usize)).into())
+        }
+    }
+
+    fn number(self) -> Option<u64> {
+        // SAFETY: only an integer is asked for its value.
+        unsafe { (!LLVMIsAConstantInt(self.0).is_null()).then(|| LLVMConstIntGetZExtValue(self.0)) }
+    }
+}
+
+pub(super) fn function_location(function: FunctionValue) -> Option<String> {
+    let context = function.get_type().get_context();
+    let mut count = 0;
+    // SAFETY: the function is alive, the indices are below the count, and the copy is freed after its last use.
+    let node = unsafe {
+        let entries = LLVMGlobalCopyAllMetadata(function.as_value_ref(), &mut count);
+        let is_ours = |&index: &u32| LLVMValueMetadataEntriesGetKind(entries, index) == context.get_kind_id(LOCATIONS);
+        let node = (0..count as u32).find(is_ours).map(|index| LLVMValueMetadataEntriesGetMetadata(entries, index));
+        LLVMDisposeValueMetadataEntries(entries);
+        Metadata(LLVMMetadataAsValue(context.raw(), node?))
+    };
+    node.operands().first()?.text()
+}
+
+pub(super) fn assembly_locations(context: &Context, call: InstructionValue) -> Vec<String> {
+    let lines = Metadata::attached(context, call, LOCATIONS).map_or(Vec::new(), Metadata::operands);
+    lines.into_iter().filter_map(Metadata::text).collect()
+}
+
+/// The number in a hint on the loop that this branch closes.
+pub fn loop_hint(context: &Context, branch: InstructionValue, name: &str) -> Option<u64> {
+    Metadata::attached(context, branch, "llvm.loop")?.operands().into_iter().find_map(
+        |hint| match hint.operands()[..] {
+            [key, value] if key.text()? == name => value.number(),
+            _ => None,
+        },
+    )
+}
