@@ -1,0 +1,6 @@
+//! The compiler library, loaded and called as the runtime does. What needs a running kernel is in `conformance/`.
+
+mod builds;
+mod memory_model;
+mod support;
+mod survival;
