@@ -1,7 +1,10 @@
 //! The `ochre` command.
 
+mod build;
+mod compile;
 mod doctor;
 mod documentation;
+mod inspect;
 mod run;
 mod selftest;
 
@@ -23,6 +26,8 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Arguments),
+    Build(build::Arguments),
+    Inspect(inspect::Arguments),
     Doctor(doctor::Arguments),
     Selftest(selftest::Arguments),
     #[command(hide = true)]
@@ -32,6 +37,8 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::run(&arguments),
+        Command::Build(arguments) => build::run(&arguments),
+        Command::Inspect(arguments) => inspect::run(&arguments),
         Command::Doctor(arguments) => doctor::run(&arguments),
         Command::Selftest(arguments) => selftest::run(&arguments),
         Command::Documentation(arguments) => documentation::run(&arguments),

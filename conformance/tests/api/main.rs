@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod authors;
 mod buffers;
 mod cache;
 mod callbacks;

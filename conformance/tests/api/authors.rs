@@ -1,0 +1,98 @@
+//! What kernel authors bring: assembly, LLVM IR, and binaries from stock Clang.
+
+use std::process::Command;
+
+use crate::support::*;
+
+const SQUARES: &str = include_str!("../../../examples/squares.cl");
+/// Needs no built-in library, so stock Clang can link it.
+const FREESTANDING: &str = "kernel void k(global uint *out) { out[__builtin_amdgcn_workitem_id_x()] = 7; }";
+const STOCK_LIBCLC: &str = "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/amdgcn-amd-amdhsa.bc";
+
+fn processor(rig: &Rig) -> String {
+    rig.device.name().split([' ', ':']).next().unwrap().into()
+}
+
+fn stock_clang(processor: &str, source: &str, flags: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("k.cl"), source).unwrap();
+    let mut clang = Command::new("clang-22");
+    clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={processor}"), "-nogpulib", "-w", "k.cl", "-o", "out"]);
+    assert!(clang.args(flags.split(' ')).current_dir(&folder).status().unwrap().success());
+    std::fs::read(folder.path().join("out")).unwrap()
+}
+
+fn load(rig: &Rig, binary: &[u8]) -> Result<Program> {
+    let program = Program::from_binary(&rig.context, rig.device, binary)?;
+    program.build("").map(|()| program)
+}
+
+#[track_caller]
+fn writes(rig: &Rig, program: &Program, expected: impl Fn(u32) -> u32) {
+    let got: Vec<u32> = rig.output(&program.kernel("k").unwrap(), 32, Range::new([32]).local([32]));
+    same(&got, &(0..32).map(expected).collect::<Vec<_>>());
+}
+
+#[test]
+fn inline_assembly_and_builtins_run_with_either_selector() {
+    let rig = Rig::default();
+    for options in ["", "-fglobal-isel", "-mwavefrontsize64 -g"] {
+        writes(&rig, &rig.program(include_str!("../../../examples/inline_assembly.cl"), options), |i| i + (i ^ 1));
+    }
+}
+
+#[test]
+fn kernel_in_assembly_builds_as_editors_save_it() {
+    let rig = Rig::default();
+    let text = include_str!("../../../examples/triples.s");
+    writes(&rig, &rig.program(text, ""), |i| 3 * i);
+    writes(&rig, &rig.program(format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")), "-g"), |i| 3 * i);
+}
+
+#[test]
+fn ir_gets_builtins_and_math_intrinsics() {
+    let rig = Rig::default();
+    let program = load(&rig, include_bytes!("../../../examples/powers.ll")).unwrap();
+    writes(&rig, &program, |i| 2f64.powf(f64::from(i) / 2.0).round() as u32);
+    for flags in ["-O0 -emit-llvm -c", "-O3 -emit-llvm -S"] {
+        let program = load(&rig, &stock_clang(&processor(&rig), SQUARES, flags)).unwrap();
+        writes(&rig, &program, |i| (31 - i).pow(2));
+    }
+}
+
+#[test]
+fn code_objects_of_each_version_load_linked_or_not() {
+    let rig = Rig::default();
+    for (version, linking) in [(4, "-O2"), (5, "-O2"), (6, "-O2"), (4, "-c"), (6, "-c")] {
+        let binary = stock_clang(&processor(&rig), FREESTANDING, &format!("-mcode-object-version={version} {linking}"));
+        writes(&rig, &load(&rig, &binary).unwrap(), |_| 7);
+    }
+}
+
+#[test]
+fn code_for_another_gpu_or_with_stock_libclc_is_refused() {
+    let rig = Rig::default();
+    let refusal = |binary: &[u8], reason: &str| {
+        let rig = Rig::default();
+        refused(load(&rig, binary), CL_INVALID_BINARY);
+        rig.message_with(reason);
+    };
+    for form in ["-O2", "-O2 -c", "-O2 -emit-llvm -c", "-O0"] {
+        refusal(&stock_clang("gfx701", FREESTANDING, form), "is for gfx701");
+        refusal(&stock_clang(&processor(&rig), SQUARES, &format!("{STOCK_LIBCLC} {form}")), "stock libclc");
+    }
+}
+
+#[test]
+fn printf_takes_strings_and_formats_that_only_the_kernel_knows() {
+    let printed = isolated(&[], || {
+        let rig = Rig::default();
+        let source = r#"kernel void k(global int *p) {
+            char own[] = {'a' + *p, 'b', 0};
+            printf("<%s|%5s|", *p ? "no" : "yes", own);
+            printf(*p ? "%d" : "%d:%s>", 12, "\\n");
+        }"#;
+        assert_eq!(answer(&rig, &rig.program(source, "-w")), 0);
+    });
+    assert!(printed.stdout.contains(r"<yes|   ab|12:\n>"), "{}", printed.stdout);
+}
