@@ -66,7 +66,7 @@ impl Gpu {
 
         let mut message = format!("the device is lost: {cause}");
         if let Some((_, place)) = suspects.nearest {
-            let _ = write!(message, ", {place}");
+            let _ = write!(message, "; {place}");
         }
         if !suspects.kernels.is_empty() {
             let _ = write!(message, "; kernels in flight: {}", suspects.kernels.join(", "));
@@ -94,14 +94,13 @@ impl Suspects {
         }
         let Some(address) = self.address else { return };
         for (argument, bytes) in launch.memory_addresses() {
-            let (distance, relation) = match address {
-                _ if address < bytes.start => (bytes.start - address, "before the start of"),
-                _ if address >= bytes.end => (address - bytes.end, "past the end of"),
-                _ => (0, "outside"),
-            };
+            let distance = bytes.start.saturating_sub(address).max(address.saturating_sub(bytes.end));
             if distance < self.nearest.as_ref().map_or(NEARBY, |(best, _)| *best) {
-                let size = bytes.end - bytes.start;
-                let place = format!("{distance} bytes {relation} argument {argument} ({size} bytes) of `{kernel}`");
+                // No distance is given, since hardware reports only the page.
+                let place = format!(
+                    "the nearest buffer is argument {argument} of `{kernel}`, at {:#x}..{:#x}",
+                    bytes.start, bytes.end
+                );
                 self.nearest = Some((distance, place));
             }
         }

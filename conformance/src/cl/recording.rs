@@ -54,10 +54,8 @@ impl Recording {
             ) -> Handle)
         })?;
         // SAFETY: that is the function's type.
-        Ok(Self {
-            handle,
-            replay: unsafe { std::mem::transmute::<Handle, Replay>(find(c"clEnqueueCommandBufferKHR")) },
-        })
+        let replay = unsafe { std::mem::transmute::<Handle, Replay>(find(c"clEnqueueCommandBufferKHR")) };
+        Ok(Self { handle, replay })
     }
 
     pub fn launch(&self, after: &[u32], kernel: &Kernel, size: usize) -> Result<u32> {

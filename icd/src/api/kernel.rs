@@ -46,6 +46,8 @@ pub unsafe fn set_argument(kernel: cl_kernel, index: cl_uint, size: usize, value
         ensure!(value.is_null(), CL_INVALID_ARG_VALUE, "local argument {index} of `{name}` takes a size and no value");
         return kernel.set_argument(index, Argument::Local(size));
     }
+    let is_no_sampler = parameter.kind == ParameterKind::Sampler && value.is_null();
+    ensure!(!is_no_sampler, CL_INVALID_SAMPLER, "the sampler for argument {index} of `{name}` is null");
     let may_be_null = parameter.kind == ParameterKind::Buffer;
     ensure!(
         may_be_null || !value.is_null(),
