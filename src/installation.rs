@@ -6,7 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use object::Object;
+use object::LittleEndian;
+use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
+use object::read::elf::{FileHeader, ProgramHeader};
 
 pub const DRIVER: &str = "libochre.so";
 pub const COMPILER: &str = ochre_compiler_interface::LIBRARY_NAME;
@@ -56,7 +58,11 @@ pub fn compiler_build_id() -> Option<&'static [u8]> {
     ID.as_deref()
 }
 
+/// Reads only the program headers and notes. Parsing the whole file would read megabytes of symbols.
 fn build_id(file: &object::ReadCache<File>) -> Option<Vec<u8>> {
-    let elf = object::read::elf::ElfFile64::<object::LittleEndian, _>::parse(file).ok()?;
-    Some(elf.build_id().ok()??.to_vec())
+    let segments = FileHeader64::<LittleEndian>::parse(file).ok()?.program_headers(LittleEndian, file).ok()?;
+    let mut notes =
+        segments.iter().filter_map(|segment| segment.notes(LittleEndian, file).ok()?).flatten().map_while(Result::ok);
+    let note = notes.find(|note| note.name() == ELF_NOTE_GNU && note.n_type(LittleEndian) == NT_GNU_BUILD_ID)?;
+    Some(note.desc().to_vec())
 }

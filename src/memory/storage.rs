@@ -1,6 +1,7 @@
 //! The allocations behind a memory object, and which of them holds the current bytes.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use ochre_hsa::{Allocation, HostBuffer, HostSpan};
@@ -28,7 +29,8 @@ enum HostView {
     Direct,
     /// In the shared virtual memory that the application gave.
     Svm,
-    Application(HostSpan<'static>),
+    /// In the application's memory, with whether a command other than an unmap has been given the storage to write.
+    Application(HostSpan<'static>, AtomicBool),
     Mirror(OnceLock<HostBuffer>),
 }
 
@@ -66,7 +68,7 @@ impl Storage {
         let home = gpus.iter().position(|gpu| size <= gpu.max_allocation()).unwrap_or(0);
         let allocation = Arc::new(gpus[home].allocate(placement, size)?);
         let view = match content {
-            BufferContent::Use(bytes) => HostView::Application(bytes),
+            BufferContent::Use(bytes) => HostView::Application(bytes, false.into()),
             _ if is_alone && allocation.host_span().is_some() => HostView::Direct,
             _ => HostView::Mirror(OnceLock::new()),
         };
@@ -107,13 +109,24 @@ impl Storage {
         matches!(self.view, HostView::Direct | HostView::Svm)
     }
 
+    /// Whether a map can leave the application's memory alone. That may be read-only, and nothing has outdated it.
+    pub fn host_view_is_current(&self) -> bool {
+        matches!(&self.view, HostView::Application(_, is_outdated) if !is_outdated.load(Ordering::Acquire))
+    }
+
+    pub fn outdate_host_view(&self) {
+        if let HostView::Application(_, is_outdated) = &self.view {
+            is_outdated.store(true, Ordering::Release);
+        }
+    }
+
     pub fn is_svm(&self) -> bool {
         matches!(self.view, HostView::Svm)
     }
 
     pub fn application_address(&self) -> Option<usize> {
         match self.view {
-            HostView::Application(bytes) => Some(bytes.address()),
+            HostView::Application(bytes, _) => Some(bytes.address()),
             HostView::Svm => Some(self.address(0) as usize),
             HostView::Direct | HostView::Mirror(_) => None,
         }
@@ -123,7 +136,7 @@ impl Storage {
     pub fn host_view(&self) -> Result<HostSpan<'_>> {
         let view = match &self.view {
             HostView::Direct | HostView::Svm => self.direct_span(0),
-            HostView::Application(bytes) => Some(*bytes),
+            HostView::Application(bytes, _) => Some(*bytes),
             HostView::Mirror(mirror) => {
                 let create =
                     || HostBuffer::new(self.size, limits::BUFFER_ALIGNMENT).map(|new| mirror.get_or_init(|| new));

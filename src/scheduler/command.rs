@@ -148,6 +148,14 @@ impl Command {
         });
     }
 
+    /// Drops a map's copy if the host has the bytes already. Every command that it depends on must be enqueued.
+    pub(super) fn skip_needless_map(&mut self) {
+        if matches!(self, Self::Read { from, to: HostPlace::Mapped, .. } if from.memory.storage.host_view_is_current())
+        {
+            *self = Self::Map;
+        }
+    }
+
     /// Whether it moves no bytes, as a copy of an empty range does.
     pub(super) fn is_empty(&self) -> bool {
         match self {

@@ -106,6 +106,7 @@ impl Pending {
     pub fn start(mut self, may_block: bool) {
         let mut released = Released::default();
         if may_block && self.route == Route::Host && self.dependencies.iter().all(|event| event.wait().is_ok()) {
+            self.command.skip_needless_map();
             self.run_on_host(&mut released);
         } else if self.next_obstacle().is_none() {
             self.proceed(&mut released);
@@ -157,7 +158,8 @@ impl Pending {
     }
 
     /// Its dependencies are as far as its route needs.
-    pub fn proceed(self, released: &mut Released) {
+    fn proceed(mut self, released: &mut Released) {
+        self.command.skip_needless_map();
         match self.route {
             Route::Ring | Route::RingAfterCompletion => self.submit(released),
             Route::Fetch => self.in_background(|mut pending, released| match pending.fetch_buffers() {

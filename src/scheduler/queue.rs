@@ -8,7 +8,7 @@ use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 use parking_lot::Mutex;
 
 use super::pending::{Dependencies, Pending};
-use super::{Command, Event, Ring};
+use super::{Command, Event, HostPlace, Ring};
 use crate::trace::{self, Track};
 use crate::{Attachment, Context, Device, Error, Gpu, Result};
 
@@ -112,8 +112,15 @@ impl Queue {
     /// Gets the memory and kernels that the command needs on this device, while an error can still be returned.
     pub(super) fn provide_for(&self, command: Command) -> Result<Command> {
         let command = if command.is_empty() { Command::Marker } else { command };
-        if self.shares_memory() {
-            command.try_for_each_use(|used| used.storage.allocate_on(self.device))?;
+        // A replay's commands were provided for when they were recorded.
+        if !matches!(command, Command::Replay(_)) {
+            let is_unmap = matches!(command, Command::Write { from: HostPlace::Mapped, .. });
+            command.try_for_each_use(|used| {
+                if used.writes && !is_unmap {
+                    used.storage.outdate_host_view();
+                }
+                used.storage.allocate_on(self.device)
+            })?;
         }
         if matches!(command, Command::Copy { .. } | Command::Fill { .. } | Command::Read { .. } | Command::Write { .. })
         {

@@ -102,3 +102,27 @@ fn bad_maps_are_refused() {
     rig.queue.finish().unwrap();
     refused(unmap(address), CL_INVALID_VALUE);
 }
+
+#[test]
+fn a_buffer_over_read_only_memory_can_be_mapped() {
+    static TABLE: [u32; 10_000] = [7; 10_000];
+    isolated(&[], || {
+        let rig = Rig::default();
+        let (flags, host) = (CL_MEM_READ_ONLY | CL_MEM_USE_HOST_PTR, TABLE.as_ptr().cast_mut().cast());
+        let handle = create!(clCreateBuffer(rig.context.raw(), flags, size_of_val(&TABLE), host)).unwrap();
+        // SAFETY: the reference is ours.
+        let (table, copy) = (unsafe { Buffer::from_raw(handle) }, rig.zeros::<u32>(1));
+        rig.launch(
+            &rig.kernel("kernel void k(global uint *to, global uint *from) { *to = from[9999]; }"),
+            &[&copy, &table],
+            1,
+        );
+        for size in [4, size_of_val(&TABLE)] {
+            let mapping = rig.queue.after(&[]).map(&table, CL_MAP_READ, 0, size).unwrap();
+            mapping.event.wait().unwrap();
+            assert_eq!(mapping.address(), TABLE.as_ptr().addr());
+            rig.queue.enqueue().unmap(mapping).unwrap();
+        }
+        assert_eq!(rig.download::<u32>(&copy), [7]);
+    });
+}
