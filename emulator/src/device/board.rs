@@ -55,18 +55,20 @@ impl Board {
         self.node() << 8
     }
 
-    /// The PCI device id of a product of its family.
+    /// The PCI device id of a product with this processor, or one that no product has. ROCr trusts an id that it
+    /// knows over the version that the driver reports, so a relative's would not do.
     pub fn device_id(&self) -> u32 {
-        match self.processor.version {
-            [8, ..] => 0x67df,
-            [9, 0, 0] => 0x687f,
-            [9, 0, 6] => 0x66af,
-            [9, 0, _] => 0x740f,
-            [9, ..] => 0x74a1,
-            [10, 1, _] => 0x731f,
-            [10, ..] => 0x73bf,
-            [11, ..] => 0x744c,
-            _ => 0x7550,
+        match self.processor.name {
+            "gfx803" => 0x67df,
+            "gfx900" => 0x687f,
+            "gfx906" => 0x66af,
+            "gfx90a" => 0x740f,
+            "gfx942" => 0x74a1,
+            "gfx1010" => 0x731f,
+            "gfx1030" => 0x73bf,
+            "gfx1100" => 0x744c,
+            "gfx1201" => 0x7550,
+            _ => 0x7fff,
         }
     }
 
