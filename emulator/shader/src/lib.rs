@@ -13,6 +13,7 @@ mod host;
 mod interpret;
 mod ir;
 mod isa;
+mod jit;
 mod memory;
 mod processor;
 mod run;

@@ -8,7 +8,7 @@ mod translate;
 use std::sync::Arc;
 
 use locate::{Addresses, Location};
-pub use locate::{PRIVATE_MEMORY, private_descriptor};
+pub use locate::{BUFFER_ADDRESS, PRIVATE_MEMORY, private_descriptor};
 pub use shape::{Shape, Site};
 pub use translate::{Footprint, Translator, Window, window_for};
 
@@ -66,19 +66,18 @@ impl Transfer {
             if let Action::Atomic(operation) = access.action {
                 return self.update_lanes(operation, &addresses, mask, context);
             }
-            let fitting = self.site.last_shape().filter(
-                #[inline(always)]
-                |shape| shape.fits(&addresses.indices, mask, access.scale),
-            );
-            let shape = match fitting {
-                None => Shape::find(&addresses.indices, mask, access.scale, access.size() as u64),
-                shape => shape,
+            let shape = match self.site.last_shape() {
+                Some(last) if last.fits(&addresses.indices, mask, access.scale) => Some(last),
+                _ => Shape::find(&addresses.indices, mask, access.scale, access.size() as u64),
             };
-            self.site.record(shape);
-            if let Some(shape) = shape.filter(|shape| shape.row == N && mask == u64::MAX >> (64 - N))
-                && self.move_whole_wave(&addresses, shape.stride as usize, context)
-            {
-                return Ok(());
+            self.site.record(shape, mask, N);
+            if let Some(shape) = shape {
+                if shape.row < N && access.space == Space::Local {
+                    self.site.record_pitch(&addresses.indices, shape.row);
+                }
+                if mask == u64::MAX >> (64 - N) && self.move_rows(&addresses, shape, context) {
+                    return Ok(());
+                }
             }
             match access.part_size {
                 1 => self.move_lanes::<N, u8>(&addresses, mask, context),
@@ -125,40 +124,44 @@ impl Transfer {
         }
     }
 
-    /// Moves dwords for a full wave whose lanes are `stride` bytes apart. False if they must go one by one.
+    /// Moves dwords for a full wave, eight lanes at a time. False if they must go one by one.
     #[inline(always)]
-    unsafe fn move_whole_wave<const N: usize>(&self, at: &Addresses<N>, stride: usize, context: &mut Context) -> bool {
-        let size = self.access.size();
+    unsafe fn move_rows<const N: usize>(&self, at: &Addresses<N>, shape: Shape, context: &mut Context) -> bool {
+        let (size, stride) = (self.access.size(), shape.stride as usize);
         let (stride, part_stride) = match at.space {
             _ if self.access.part_size != 4 || self.strict && stride > size => return false,
-            Space::Private if stride == 0 && at.indices[0].is_multiple_of(4) => (4, 4 * N),
-            Space::Global | Space::Flat | Space::Local if at.indices[0] <= at.indices[N - 1] => (stride, 4),
+            Space::Private if stride == 0 && shape.row == N && at.indices[0].is_multiple_of(4) => (4, 4 * N),
+            Space::Global | Space::Flat | Space::Local => (stride, 4),
             _ => return false,
         };
-        let first = at.locate(0, 0);
-        let interleaved_privately = at.space == Space::Flat && matches!(first, Location::Private(_));
-        if interleaved_privately || at.highs.iter().fold(0, |differences, high| differences | (high ^ at.highs[0])) != 0
-        {
-            return false;
-        }
-        let span = (N - 1) * stride + (size / 4 - 1) * part_stride + 4;
-        let Ok(Some(host)) = self.resolve(first, span as u64, context) else { return false };
-        // SAFETY: `host` is valid for `span` bytes, and each slot is a varying dword.
-        unsafe {
-            let element = |part: usize, lane: usize| host.add(part * part_stride + lane * stride).cast::<u32>();
-            for (part, &slot) in self.access.data.iter().enumerate() {
-                let values: [u32; N] = context.areas.read(slot);
-                match stride {
-                    4 => element(part, 0).cast::<[u32; N]>().write_unaligned(values),
-                    _ => (0..N).for_each(|lane| element(part, lane).write_unaligned(values[lane])),
-                }
+        let mut differences = 0;
+        (0..N).for_each(|lane| differences |= at.highs[lane] ^ at.highs[0]);
+        let span = (shape.row - 1) * stride + (size / 4 - 1) * part_stride + 4;
+        let mut eights = [std::ptr::null_mut(); 8];
+        for start in (0..N).step_by(shape.row) {
+            let first = at.locate(start, 0);
+            let wraps = differences != 0 || at.indices[start] > at.indices[start + shape.row - 1];
+            if wraps || at.space == Space::Flat && matches!(first, Location::Private(_)) {
+                return false;
             }
-            for (part, slot) in self.results.iter().enumerate().filter_map(|(part, slot)| Some((part, (*slot)?))) {
-                let values = context.areas.pointer::<[u32; N]>(slot);
-                match stride {
-                    0 => values.write([element(part, 0).read_unaligned(); N]),
-                    4 => values.write(element(part, 0).cast::<[u32; N]>().read_unaligned()),
-                    _ => (0..N).for_each(|lane| (*values)[lane] = element(part, lane).read_unaligned()),
+            let Ok(Some(host)) = self.resolve(first, span as u64, context) else { return false };
+            (0..shape.row / 8).for_each(|eight| eights[start / 8 + eight] = host.wrapping_add(8 * eight * stride));
+        }
+        // SAFETY: each row's memory is valid for `span` bytes, and each slot is a varying dword.
+        unsafe {
+            for part in 0..size / 4 {
+                let Some(slot) = self.access.data.get(part).copied().or(self.results[part]) else { continue };
+                let values = context.areas.pointer::<[u32; 8]>(slot);
+                for (eight, host) in eights[..N / 8].iter().enumerate() {
+                    let (values, first) = (&mut *values.add(eight), host.add(part * part_stride));
+                    let element = |lane: usize| first.add(lane * stride).cast::<u32>();
+                    match (self.access.action == Action::Store, stride) {
+                        (true, 4) => first.cast::<[u32; 8]>().write_unaligned(*values),
+                        (true, _) => (0..8).for_each(|lane| element(lane).write_unaligned(values[lane])),
+                        (false, 0) => *values = [element(0).read_unaligned(); 8],
+                        (false, 4) => *values = first.cast::<[u32; 8]>().read_unaligned(),
+                        (false, _) => (0..8).for_each(|lane| values[lane] = element(lane).read_unaligned()),
+                    }
                 }
             }
         }

@@ -1,7 +1,9 @@
 //! The patterns that the lanes' addresses form, and what each access has been seen to do.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use parking_lot::Mutex;
 
 /// The lanes fall into rows, and within a row each lane's address is `stride` bytes past the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +13,7 @@ pub struct Shape {
 }
 
 const MAX_STRIDE: u64 = 32;
+const MAX_PITCH: u32 = 1 << 14;
 const SCATTERED: u8 = 0xff;
 
 impl Shape {
@@ -72,20 +75,29 @@ impl Shape {
     }
 }
 
+/// How many ways of doing one access are compiled, at most.
+const MAX_PLANS: usize = 3;
+
 /// One access of a block, as it runs.
 pub struct Site {
     /// Which of a worker's windows it uses.
     pub window: usize,
     /// The last eight shapes, one in each byte.
     history: AtomicU64,
-    /// How often compiled code has met a shape that it was not made for.
-    #[expect(dead_code)]
+    /// Whether a row has started with an inactive lane.
+    ragged: AtomicBool,
+    /// One more than the distance between the rows' first indices, until that varies.
+    pitch: AtomicU32,
+    /// Samples of compiled code handing it to the interpreter.
     pub misses: AtomicU32,
+    /// The shapes to compile it for, in order. `None` stands for any.
+    plan: Mutex<Vec<Option<Shape>>>,
 }
 
 impl Site {
     pub fn new(window: usize) -> Self {
-        Self { window, history: AtomicU64::new(0), misses: AtomicU32::new(0) }
+        let (history, ragged, pitch, misses, plan) = Default::default();
+        Self { window, history, ragged, pitch, misses, plan }
     }
 
     #[inline(always)]
@@ -95,11 +107,62 @@ impl Site {
 
     /// A steady site writes nothing, so that threads do not fight over it.
     #[inline(always)]
-    pub fn record(&self, shape: Option<Shape>) {
+    pub fn record(&self, shape: Option<Shape>, mask: u64, lanes: usize) {
         let history = self.history.load(Relaxed);
         let longer = history << 8 | u64::from(Shape::encode(shape));
         if longer != history {
             self.history.store(longer, Relaxed);
         }
+        let starts_inactive = |shape: Shape| (0..lanes).step_by(shape.row).any(|lane| mask >> lane & 1 == 0);
+        if mask.count_ones() as usize != lanes && !self.is_ragged() && shape.is_some_and(starts_inactive) {
+            self.ragged.store(true, Relaxed);
+        }
+    }
+
+    /// Notes the distance between rows of local memory, which is usually the width of an array.
+    #[inline(always)]
+    pub fn record_pitch(&self, indices: &[u32], row: usize) {
+        let (pitch, known) = (indices[row].wrapping_sub(indices[0]), self.pitch.load(Relaxed));
+        let is_even =
+            (2 * row..indices.len()).step_by(row).all(|lane| indices[lane].wrapping_sub(indices[lane - row]) == pitch);
+        let new = if is_even && pitch < MAX_PITCH && (known == 0 || known == pitch + 1) { pitch + 1 } else { u32::MAX };
+        if new != known {
+            self.pitch.store(new, Relaxed);
+        }
+    }
+
+    pub fn pitch(&self) -> Option<u64> {
+        self.pitch.load(Relaxed).checked_sub(1).filter(|&pitch| pitch < MAX_PITCH && !self.is_ragged()).map(u64::from)
+    }
+
+    pub fn is_ragged(&self) -> bool {
+        self.ragged.load(Relaxed)
+    }
+
+    pub fn plan(&self) -> Vec<Option<Shape>> {
+        self.plan.lock().clone()
+    }
+
+    /// The misses that another plan might prevent.
+    pub fn avoidable_misses(&self) -> u64 {
+        if self.plan.lock().last() == Some(&None) { 0 } else { self.misses.load(Relaxed).into() }
+    }
+
+    /// Adds the recent shape to the plan, if there is no plan or it has missed more than `tolerance` times.
+    pub fn revise(&self, tolerance: u64) {
+        let has_missed = self.avoidable_misses() > tolerance;
+        let mut plan = self.plan.lock();
+        if plan.is_empty() || has_missed {
+            let codes = self.history.load(Relaxed).to_le_bytes();
+            let count = |wanted: &dyn Fn(u8) -> bool| codes.iter().filter(|&&code| wanted(code)).count();
+            let usual = codes
+                .into_iter()
+                .find(|&usual| usual != 0 && 2 * count(&|code| code == usual) > count(&|code| code != 0));
+            let shape = usual
+                .and_then(Shape::decode)
+                .filter(|&shape| !plan.contains(&Some(shape)) && plan.len() + 1 < MAX_PLANS);
+            plan.push(shape);
+        }
+        self.misses.store(0, Relaxed);
     }
 }

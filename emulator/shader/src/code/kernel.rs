@@ -13,6 +13,7 @@ use crate::decode::Decoder;
 use crate::host::Vectors;
 use crate::ir::Label;
 use crate::isa::Target;
+use crate::jit::Profile;
 use crate::{Access, AddressSpace, FaultKind, Processor};
 
 /// Far more than any real kernel has. It bounds what wild jumps can cost.
@@ -39,6 +40,7 @@ struct Routines {
 pub struct Kernel {
     pub descriptor: Descriptor,
     pub target: Target,
+    pub profile: Profile,
     descriptor_image: Image,
     routines: RwLock<Routines>,
     decoders: Arc<Decoders>,
@@ -61,7 +63,14 @@ impl Kernel {
         let descriptor = Descriptor::new(&raw, address, processor);
         let Descriptor { lanes, vector_registers, entry, mode, .. } = descriptor;
         let target = Target { processor, lanes, vector_registers, host, strict };
-        let kernel = Self { descriptor, target, descriptor_image, routines: RwLock::default(), decoders };
+        let kernel = Self {
+            descriptor,
+            target,
+            profile: Profile::default(),
+            descriptor_image,
+            routines: RwLock::default(),
+            decoders,
+        };
         kernel.add_routine(&mut kernel.routines.write(), Label { address: entry, mode }, memory);
         Ok(kernel)
     }

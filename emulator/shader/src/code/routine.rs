@@ -1,7 +1,10 @@
 //! The blocks that direct branches reach from one entry: a kernel, or a function that it calls.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use super::listing::{Image, Listing};
 use super::{liveness, waits};
@@ -10,24 +13,31 @@ use crate::access::{Site, window_for};
 use crate::interpret::Program;
 use crate::ir::{Body, Label, RegisterSet, Terminator};
 use crate::isa::{Prologue, Target, lower};
+use crate::jit::Compiled;
 
 pub struct Block {
     pub label: Label,
     pub body: Body,
     pub terminator: Terminator<u32>,
-    #[expect(dead_code)]
     pub live_in: RegisterSet,
     /// One for each of the body's accesses.
     pub sites: Vec<Arc<Site>>,
     /// For when some lanes are inactive, and for when none is.
     pub programs: [OnceLock<Program>; 2],
+    /// Compiled code that can start here, or null.
+    pub native: AtomicPtr<u8>,
+    /// How often it has been caught in the interpreter.
+    pub samples: AtomicU32,
 }
 
 pub struct Routine {
     /// In order of address, after the kernel's prologue if there is one.
     pub blocks: Vec<Block>,
     pub entry: u32,
+    /// Whether waves start at its entry.
+    pub has_prologue: bool,
     pub image: Image,
+    pub compiled: Mutex<Vec<Compiled>>,
 }
 
 impl Routine {
@@ -74,8 +84,16 @@ impl Routine {
             terminator: block.terminator.map(|label| position(Some(label)) as u32),
             live_in,
             programs: Default::default(),
+            native: AtomicPtr::default(),
+            samples: AtomicU32::default(),
         });
-        Self { blocks: blocks.collect(), entry: position(first) as u32, image: listing.image }
+        Self {
+            blocks: blocks.collect(),
+            entry: position(first) as u32,
+            has_prologue: prologue.is_some(),
+            image: listing.image,
+            compiled: Mutex::default(),
+        }
     }
 
     /// The blocks where calls come back.

@@ -117,10 +117,17 @@ fn classify(instruction: &Instruction) -> (&'static [Unit], bool) {
 fn step(instruction: &Instruction, pending: &mut Pending) -> Option<((Register, Unit), Load)> {
     let name = instruction.mnemonic();
     if let Some(suffix) = name.strip_prefix("s_waitcnt") {
+        let before = pending.clone();
         pending.retain(|(_, unit), load| {
             let named = (suffix.strip_prefix('_') == Some(unit.counter())).then(|| instruction.immediate().into());
             named.or(instruction.number(unit.counter())).is_none_or(|allowed| load.followers < allowed)
         });
+        // Which counter a flat load needs depends on its addresses, so either will do.
+        for (key @ (register, _), load) in before {
+            if !pending.contains_key(&key) {
+                pending.retain(|(other, _), twin| (*other, twin.address) != (register, load.address));
+            }
+        }
         return None;
     }
     let (units, fills) = classify(instruction);

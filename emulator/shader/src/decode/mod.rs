@@ -8,6 +8,7 @@ use std::sync::Once;
 use inkwell::llvm_sys::disassembler::{
     LLVMCreateDisasmCPUFeatures, LLVMDisasmContextRef, LLVMDisasmDispose, LLVMDisasmInstruction,
 };
+use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 use inkwell::llvm_sys::target;
 
 pub use syntax::{Instruction, Operand, Place};
@@ -16,6 +17,8 @@ use crate::{Generation, Processor};
 
 /// The longest encoding, in bytes.
 pub const MAX_INSTRUCTION_SIZE: usize = 20;
+
+type Encoding = [u8; MAX_INSTRUCTION_SIZE];
 
 unsafe extern "C" {
     fn LLVMInitializeAMDGPUDisassembler();
@@ -33,6 +36,9 @@ pub fn initialize_llvm() {
         target::LLVMInitializeX86TargetMC();
         target::LLVMInitializeX86Target();
         target::LLVMInitializeX86AsmPrinter();
+        // Sinking moves arithmetic below the checks of later accesses, and everything that they load then spills.
+        let options = [c"ochre".as_ptr(), c"-disable-machine-sink".as_ptr()];
+        LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr());
     });
 }
 
@@ -63,15 +69,45 @@ impl Decoder {
     /// Decodes the instruction that `bytes` starts with.
     pub fn decode(&mut self, bytes: &[u8], address: u64) -> Option<Instruction> {
         let word = u32::from_le_bytes(*bytes.first_chunk()?);
+        // LLVM crashes on an instruction that is cut short.
+        let padded: Encoding = std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
+        if has_reserved_selector(&padded) {
+            return None;
+        }
+        let (text, size) = self.with_small_addend(padded).or_else(|| self.disassemble(&padded))?;
+        (size <= bytes.len()).then(|| Instruction::parse(&text, address, size as u64, word))
+    }
+
+    /// LLVM takes the constant of `v_fmaak` and its kin for an operand's code if it lies from 128 to 255, and prints
+    /// another number or crashes. Such an instruction is decoded with a stand-in.
+    fn with_small_addend(&mut self, mut bytes: Encoding) -> Option<(String, usize)> {
+        const STAND_IN: u32 = 0x7654;
+        let is_dual = bytes[3] >> 2 == 0x32;
+        let start = if is_dual { 8 } else { 4 };
+        let &[constant @ 128..=255, 0, 0, 0] = bytes.get(start..start + 4)? else { return None };
+        bytes[start..start + 4].copy_from_slice(&STAND_IN.to_le_bytes());
+        let (text, size) = self.disassemble(&bytes)?;
+        let has_addend = ["ak_f", "mk_f"].iter().any(|ending| text.contains(ending));
+        has_addend.then(|| (text.replace(&format!("{STAND_IN:#x}"), &format!("{constant:#x}")), size))
+    }
+
+    fn disassemble(&mut self, bytes: &Encoding) -> Option<(String, usize)> {
         let mut text = [0_u8; 320];
         // SAFETY: LLVM only reads `bytes`, and writes at most `text.len()` bytes.
         let size = unsafe {
             let (input, output) = (bytes.as_ptr().cast_mut(), text.as_mut_ptr().cast());
-            LLVMDisasmInstruction(self.context, input, bytes.len() as u64, address, output, text.len())
+            LLVMDisasmInstruction(self.context, input, bytes.len() as u64, 0, output, text.len())
         };
-        let text = CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?.trim();
-        (size > 0).then(|| Instruction::parse(text, address, size as u64, word))
+        let text = CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?;
+        (size > 0).then(|| (text.trim().to_owned(), size))
     }
+}
+
+/// LLVM accepts SDWA selectors that have no meaning, and then crashes while printing them.
+fn has_reserved_selector(&[a, b, _, top, _, destination, first, second, ..]: &Encoding) -> bool {
+    let (is_sdwa, is_comparison) = (top < 0x80 && a == 0xf9 && b & 1 == 0, top >> 1 == 0x3e);
+    let bad_destination = destination & 7 == 7 || destination >> 3 & 3 == 3;
+    is_sdwa && (first & 7 == 7 || second & 7 == 7 || !is_comparison && bad_destination)
 }
 
 impl Drop for Decoder {

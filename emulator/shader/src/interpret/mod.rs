@@ -5,6 +5,7 @@ mod primitives;
 mod program;
 mod slot;
 
+pub use across::across_lanes;
 pub use primitives::evaluate;
-pub use program::Program;
+pub use program::{Program, Step};
 pub use slot::{Area, Areas, Slot};

@@ -14,11 +14,41 @@ use crate::ir::{Id, Node, Op, Register, Terminator, Type, Write};
 use crate::isa::Target;
 use crate::run::{Context, Exit};
 
-enum Step {
+pub enum Step {
     Compute(Primitive, Slots),
     Transfer(Box<Transfer>),
     ReadIndexed { result: Slot, number: Slot },
     WriteIndexed { number: Slot, value: Slot },
+}
+
+impl Step {
+    /// False if it faulted.
+    ///
+    /// # Safety
+    /// The context must be a wave's, and the step's slots must hold its inputs.
+    #[inline(always)]
+    pub unsafe fn run(&self, target: &Target, context: &mut Context) -> bool {
+        let areas = &context.areas;
+        let register = |number: u32| {
+            let exists = number < target.vector_registers.into();
+            exists.then(|| Slot::new(Area::Frame, Register::Vector(number as u16).offset(target.lanes)))
+        };
+        // SAFETY: the caller's promise.
+        unsafe {
+            let copy = |from, to| areas.pointer::<u32>(from).copy_to(areas.pointer(to), target.lanes);
+            match *self {
+                Step::Compute(primitive, ref slots) => primitive(slots, areas),
+                Step::Transfer(ref transfer) => return (transfer.run)(transfer, context),
+                Step::ReadIndexed { result, number } => {
+                    register(areas.read(number)).or(register(0)).into_iter().for_each(|from| copy(from, result));
+                }
+                Step::WriteIndexed { number, value } => {
+                    register(areas.read(number)).into_iter().for_each(|to| copy(value, to));
+                }
+            }
+        }
+        true
+    }
 }
 
 pub struct Program {
@@ -41,29 +71,10 @@ impl Program {
     pub unsafe fn run(&self, block: &Block, target: &Target, context: &mut Context) -> Exit {
         context.reserve_temporaries(self.temporaries_size);
         context.areas.set(Area::Constants, self.constants.start());
-        let register = |number: u32| {
-            let exists = number < target.vector_registers.into();
-            exists.then(|| Slot::new(Area::Frame, Register::Vector(number as u16).offset(target.lanes)))
-        };
         // SAFETY: the planner gave every value a slot of its size, and lowering checked the register numbers.
         unsafe {
-            for step in &self.steps {
-                let areas = &context.areas;
-                let copy = |from, to| areas.pointer::<u32>(from).copy_to(areas.pointer(to), target.lanes);
-                match *step {
-                    Step::Compute(primitive, ref slots) => primitive(slots, areas),
-                    Step::Transfer(ref transfer) => {
-                        if !(transfer.run)(transfer, context) {
-                            return Exit::FAULT;
-                        }
-                    }
-                    Step::ReadIndexed { result, number } => {
-                        register(areas.read(number)).or(register(0)).into_iter().for_each(|from| copy(from, result));
-                    }
-                    Step::WriteIndexed { number, value } => {
-                        register(areas.read(number)).into_iter().for_each(|to| copy(value, to));
-                    }
-                }
+            if !self.steps.iter().all(|step| step.run(target, context)) {
+                return Exit::FAULT;
             }
             match block.terminator {
                 Terminator::Jump(next) => Exit::NEXT.to(next),

@@ -156,6 +156,16 @@ impl Op {
         }
     }
 
+    /// Whether each lane's result depends only on that lane's inputs.
+    pub fn is_lanewise(self) -> bool {
+        use Op::*;
+        self.arity() > 0
+            && !matches!(
+                self,
+                Splat | ToMask | FromMask | ReadLane | Permute | Scatter | Loaded(_) | ReadIndexed | WriteIndexed
+            )
+    }
+
     /// Whether it must run, in order, even if nothing uses its value.
     pub fn has_effect(self) -> bool {
         matches!(self, Op::Access(_) | Op::Fence | Op::WriteIndexed)

@@ -78,7 +78,6 @@ impl RegisterSet {
         self.0[register.index() / 64] >> (register.index() % 64) & 1 != 0
     }
 
-    #[expect(dead_code)]
     pub fn iter(self) -> impl Iterator<Item = Register> {
         self.0.into_iter().enumerate().flat_map(|(position, mut word)| {
             std::iter::from_fn(move || {

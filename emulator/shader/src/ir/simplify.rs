@@ -8,10 +8,16 @@ pub fn simplify<'a>(op: Op, ty: Type, inputs: &mut [Value<'a>]) -> Option<Value<
         [a] => unary(op, a),
         [a, b] => {
             let rank = |value: Value| (value.constant().is_some(), !value.is_varying());
-            if matches!(op, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::Eq) && rank(a) > rank(b) {
+            if matches!(op, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::Eq) && rank(a) > rank(b)
+                || op == Op::FMul && a.id > b.id
+            {
                 inputs.swap(0, 1);
             }
             binary(op, ty, inputs[0], inputs[1])
+        }
+        [a, b, _] if op == Op::Fma && a.id > b.id => {
+            inputs.swap(0, 1);
+            None
         }
         [a, b, c] => ternary(op, ty, a, b, c),
         _ => None,

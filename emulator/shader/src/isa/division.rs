@@ -2,6 +2,7 @@
 
 use super::kind::Kind;
 use super::operands::Operands;
+use super::transcendental;
 use crate::decode::Place;
 use crate::ir::register::VCC;
 use crate::ir::{Type, Value};
@@ -14,7 +15,14 @@ fn step(value: Value) -> i32 {
 /// Scales the numerator or the denominator away from subnormals, and says if the quotient must be scaled back.
 pub fn scale<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Option<()> {
     let [value, denominator, numerator] = [0, 1, 2].map(|source| operands.get(source, kind));
-    let far = if kind.bits == 64 { 768 } else { 96 };
+    let (value, must_undo) = scaled(value, denominator, numerator);
+    operands.set(value, kind);
+    operands.set_mask(operands.instruction.place(1), must_undo);
+    Some(())
+}
+
+fn scaled<'a>(value: Value<'a>, denominator: Value<'a>, numerator: Value<'a>) -> (Value<'a>, Value<'a>) {
+    let far = if value.ty() == Type::B64 { 768 } else { 96 };
     let (up, down) = (value.like(2_f64.powi(step(value))), value.like(0.5_f64.powi(step(value))));
     let gap = numerator.exponent() - denominator.exponent();
     let (huge_quotient, tiny_quotient) = (!gap.less_signed(far), gap.less_signed(1 - far));
@@ -29,15 +37,16 @@ pub fn scale<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Option<()> {
         ),
     );
     let has_zero = numerator.feq(0.0) | denominator.feq(0.0);
-    operands.set(has_zero.select(f64::NAN, value.fmul(factor)), kind);
-    operands.set_mask(operands.instruction.place(1), (huge_quotient | tiny_quotient) & !has_zero);
-    Some(())
+    (has_zero.select(f64::NAN, value.fmul(factor)), (huge_quotient | tiny_quotient) & !has_zero)
 }
 
 /// `a * b + c`, scaled back where VCC says so, and rounded once.
 pub fn scaled_fma<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Value<'a> {
     let wave = operands.wave;
-    let [a, b, c] = [0, 1, 2].map(|source| operands.bits(source, kind));
+    unscaled([0, 1, 2].map(|source| operands.bits(source, kind)), wave.truth_of(wave.mask(Place::Sgpr(VCC))))
+}
+
+fn unscaled<'a>([a, b, c]: [Value<'a>; 3], must_undo: Value<'a>) -> Value<'a> {
     let (up, down) = (2_f64.powi(step(a)), 0.5_f64.powi(step(a)));
     let sum = a.fma(b, c);
 
@@ -49,7 +58,26 @@ pub fn scaled_fma<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Value<'a> {
     let small = beyond.select(small.fadd(lost.sign() | 1), small);
 
     let scaled = c.abs().fless(2.0).select(small, sum.fmul(up));
-    wave.truth_of(wave.mask(Place::Sgpr(VCC))).select(scaled, sum)
+    must_undo.select(scaled, sum)
+}
+
+/// Whether `quotient` is what the usual sequence of instructions makes of these. Equal expressions are one node, so
+/// it is enough to write the sequence out.
+pub fn is_whole_sequence<'a>(
+    quotient: Value<'a>,
+    denominator: Value<'a>,
+    numerator: Value<'a>,
+    kind: Kind,
+) -> Option<()> {
+    let (divisor, _) = scaled(denominator, denominator, numerator);
+    let (dividend, must_undo) = scaled(numerator, denominator, numerator);
+    let refine = |inverse: Value<'a>| divisor.negate().fma(inverse, 1.0).fma(inverse, inverse);
+    let remainder = |estimate| divisor.negate().fma(estimate, dividend);
+    let inverse = refine(transcendental::compute("rcp", divisor, kind)?);
+    let inverse = if kind.bits == 64 { refine(inverse) } else { inverse };
+    let estimate = dividend.fmul(inverse);
+    let estimate = if kind.bits == 64 { estimate } else { remainder(estimate).fma(inverse, estimate) };
+    (unscaled([remainder(estimate), inverse, estimate], must_undo).id == quotient.id).then_some(())
 }
 
 /// Gives the quotient its sign, and replaces it where the iteration cannot work.

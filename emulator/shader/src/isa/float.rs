@@ -48,6 +48,10 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, Name { stem, source: kind, .. }:
         "frexp_mant" => a().frexp().0,
         "frexp_exp" => a().frexp().1,
         "div_fmas" => division::scaled_fma(operands, kind),
+        // The sequence is correctly rounded, so the host's division gives the same. Strict mode runs every step.
+        "div_fixup" if !operands.wave.target.strict && division::is_whole_sequence(a(), b(), c(), kind).is_some() => {
+            c().fdiv(b())
+        }
         "div_fixup" => division::fix_up(a(), b(), c()),
         "trig_preop" if kind.ty() == Type::B64 => transcendental::two_over_pi(a(), operands.get(1, Kind::B32)),
         "cubeid" | "cubesc" | "cubetc" | "cubema" => cube_map(stem, a(), b(), c()),

@@ -27,7 +27,7 @@ use crate::ir::{Body, Graph, Label, Op, Register, RegisterSet, Terminator, Type,
 use crate::{FaultKind, Processor};
 
 /// LLVM's time grows faster than a block's length, and the interpreter's temporaries should stay in the cache.
-const MAX_BLOCK_NODES: usize = 800;
+const MAX_BLOCK_NODES: usize = 1200;
 
 /// What translating a kernel needs to know besides its code.
 #[derive(Clone, Copy)]
@@ -148,6 +148,11 @@ fn exec_change(old: Value, new: Value) -> ExecChange {
 fn execute(wave: &Wave, instruction: &Instruction) -> Option<Terminator<Label>> {
     let (unit, name) = instruction.name().split_once('_').unwrap_or_default();
     let modelled = match unit {
+        // This is how LLVM marks a field whose value means nothing.
+        _ if instruction.text.contains("/*") => {
+            wave.fail(FaultKind::IllegalInstruction);
+            Some(())
+        }
         "s" => match control::execute(wave, instruction, name) {
             Some(terminator) => return terminator,
             None => memory::scalar(wave, instruction, name).or_else(|| scalar::execute(wave, instruction, name)),

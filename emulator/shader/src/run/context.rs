@@ -5,6 +5,7 @@ use crate::access::{Footprint, Translator, Window};
 use crate::host::Storage;
 use crate::interpret::{Area, Areas};
 use crate::ir::register::SCALAR_COUNT;
+use crate::jit::Sampler;
 
 /// Why a wave left the code that it was running, and the block where it goes on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,10 +48,14 @@ pub struct Context {
     /// Roughly the nanoseconds left before the scheduler wants the thread back.
     pub fuel: i64,
     pub jump_address: u64,
+    /// How many of the work-group's next waves differ from this one only in their work-item ids. When a wave ends,
+    /// compiled code may go straight on to one of them.
+    pub like_waves: u32,
     pub local: Window,
     pub private: Window,
     pub initial: [u32; SCALAR_COUNT],
     pub translator: Translator,
+    pub sampler: Sampler,
     pub footprint: Footprint,
     pub fault: Option<WaveFault>,
     temporaries: Storage,
@@ -66,10 +71,12 @@ impl Default for Context {
             areas: Areas::EMPTY,
             fuel: 0,
             jump_address: 0,
+            like_waves: 0,
             local: Window::EMPTY,
             private: Window::EMPTY,
             initial: [0; SCALAR_COUNT],
             translator: Translator::default(),
+            sampler: Sampler::default(),
             footprint: Footprint::default(),
             fault: None,
             temporaries: Storage::default(),

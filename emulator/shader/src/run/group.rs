@@ -12,7 +12,8 @@ use crate::code::{Kernel, Place};
 use crate::host::Storage;
 use crate::interpret::Area;
 use crate::ir::Register;
-use crate::ir::register::{EXEC, MODE};
+use crate::ir::register::{EXEC, MODE, SCC};
+use crate::jit::SERVICE_SPACE;
 use crate::{AddressSpace, Dispatch, Fault, FaultKind, Location};
 
 const MAX_GROUP_SIZE: u64 = 1024;
@@ -81,10 +82,11 @@ impl Grid {
     /// Prepares a context for this grid's work-groups.
     pub fn enter(&self, context: &mut Context) {
         context.translator.reset(Some(self.memory.clone()));
+        context.reserve_temporaries(SERVICE_SPACE);
         context.initial.fill(if self.kernel.target.strict { JUNK } else { 0 });
         context.initial[..self.user_data.len()].copy_from_slice(&self.user_data);
         context.initial[usize::from(MODE)] = self.kernel.descriptor.mode;
-        context.initial[usize::from(crate::ir::register::SCC)] &= 1;
+        context.initial[usize::from(SCC)] &= 1;
         let initial = context.initial.as_mut_ptr().cast();
         context.areas.set(Area::Initial, initial);
     }
@@ -107,6 +109,7 @@ pub struct Group {
     work_item_ids: Vec<u32>,
     items: usize,
     wave_count: u16,
+    full_waves: u16,
     started: u16,
     ready: VecDeque<Wave>,
     at_barrier: VecDeque<Wave>,
@@ -155,6 +158,7 @@ impl Group {
         self.shape = (extent, lanes);
         self.items = (x * y * z) as usize;
         self.wave_count = self.items.div_ceil(lanes) as u16;
+        self.full_waves = (self.items / lanes) as u16;
         self.work_item_ids.resize(3 * lanes * usize::from(self.wave_count), 0);
         for item in 0..lanes * usize::from(self.wave_count) {
             for (axis, id) in work_item_id(extent, item).into_iter().enumerate() {
@@ -190,8 +194,13 @@ impl Group {
             context.private =
                 Window { start: PRIVATE_MEMORY + private_offset as u64, size: grid.private_size as u64, host };
             context.areas.set(Area::Frame, frames.wrapping_add(usize::from(wave.seat) * grid.frame_size));
+            let offered = context.like_waves;
             // SAFETY: the context now describes this wave.
-            match unsafe { runner.run(&grid.kernel, &grid.memory, &mut wave.place, context) } {
+            let exit = unsafe { runner.run(&grid.kernel, &grid.memory, &mut wave.place, context) };
+            let taken = (offered - std::mem::take(&mut context.like_waves)) as u16;
+            (self.started, wave.number) = (self.started + taken, wave.number + taken);
+            context.fuel -= 16 * i64::from(taken);
+            match exit {
                 Exit::END => self.free_seats.push(wave.seat),
                 Exit::BARRIER => self.at_barrier.push_back(wave),
                 Exit::SLEEP => self.ready.push_back(wave),
@@ -225,6 +234,8 @@ impl Group {
                 fill_with_junk(self.frames.start().add(usize::from(seat) * grid.frame_size), grid.frame_size);
                 fill_with_junk(self.private.start().add(usize::from(seat) * grid.private_size), grid.private_size);
             }
+        } else if descriptor.group_info_register.is_none() {
+            context.like_waves = self.full_waves.saturating_sub(self.started).into();
         }
         Wave { number, seat, place: Kernel::START }
     }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -24,7 +25,7 @@ pub struct ShaderCore {
     processor: &'static Processor,
     memory: Arc<AddressSpace>,
     code: CodeCache,
-    host: Vectors,
+    pub(crate) host: Vectors,
 }
 
 impl ShaderCore {
@@ -49,9 +50,10 @@ impl ShaderCore {
     pub fn prepare(&self, dispatch: &Dispatch) -> Result<Launch, Fault> {
         let _mode = DefaultFloatMode::enter();
         let kernel = self.code.kernel(dispatch, &self.memory, self.processor, self.host)?;
+        kernel.profile.note_launch();
         let grid = Grid::new(kernel, self.memory.clone(), dispatch)?;
         let state = State { unclaimed: 0..grid.group_count(), ..State::default() };
-        Ok(Launch { grid, state: Mutex::new(state) })
+        Ok(Launch { grid, state: Mutex::new(state), expected_samples: AtomicU64::new(0) })
     }
 }
 
@@ -94,8 +96,10 @@ pub struct Worker {
 
 /// A dispatch in progress. Threads share it, and it hands out the work-groups. Dropping it abandons the rest.
 pub struct Launch {
-    grid: Grid,
+    pub(crate) grid: Grid,
     state: Mutex<State>,
+    /// How much slow work the rest of the launch will be, at the latest rate.
+    expected_samples: AtomicU64,
 }
 
 #[derive(Default)]
@@ -107,6 +111,8 @@ struct State {
     parked: VecDeque<Box<Group>>,
     /// Whether one of them took a whole budget. It may be waiting for a work-group that has not started.
     stalled: bool,
+    /// Whether a brief call has passed the launch on so that it can be compiled.
+    deferred: bool,
     threads: usize,
     most_threads: usize,
     fault: Option<Fault>,
@@ -161,6 +167,10 @@ struct Shift<'a> {
 impl Launch {
     /// Runs work-groups. One that is unfinished when the budget ends is put aside for any thread to resume.
     pub fn work(&self, worker: &mut Worker, budget: Budget) -> Progress {
+        if !self.tend_code(budget) {
+            return Progress::Paused;
+        }
+        let mut groups_finished = 0;
         let claim = {
             let mut state = self.state.lock();
             state.threads += 1;
@@ -172,12 +182,19 @@ impl Launch {
             self.grid.enter(&mut worker.context);
             worker.context.fuel = QUANTUM;
             worker.runner.reset();
-            let outcome = Shift { launch: self, worker, budget, deadline: None, groups_finished: 0 }.run(claim);
+            let mut shift = Shift { launch: self, worker, budget, deadline: None, groups_finished: 0 };
+            let outcome = shift.run(claim);
+            groups_finished = shift.groups_finished;
             worker.runner.reset();
             worker.context.translator.reset(None);
             outcome
         });
+        let samples = std::mem::take(&mut worker.context.sampler.samples);
+        self.grid.kernel.profile.add(samples);
         let mut state = self.state.lock();
+        if let Some(expected) = samples.saturating_mul(state.available()).checked_div(groups_finished) {
+            self.expected_samples.store(expected, Ordering::Relaxed);
+        }
         state.threads -= 1;
         state.footprint.absorb(&mut worker.context.footprint);
         if let Err(fault) = outcome {
@@ -190,6 +207,22 @@ impl Launch {
         } else {
             Progress::Complete(state.fault.clone().map_or(Ok(()), Err))
         }
+    }
+
+    /// Compiles if it is time to. This thread holds no work-group meanwhile, so others can finish the launch. False if
+    /// the launch should go to a thread that has the time.
+    fn tend_code(&self, budget: Budget) -> bool {
+        let (kernel, expected) = (&self.grid.kernel, self.expected_samples.load(Ordering::Relaxed));
+        if kernel.profile.is_due(expected) {
+            if budget == Budget::Slice {
+                let _mode = DefaultFloatMode::enter();
+                kernel.profile.review(kernel, expected);
+            } else {
+                let mut state = self.state.lock();
+                return state.available() == 0 || std::mem::replace(&mut state.deferred, true);
+            }
+        }
+        true
     }
 
     /// How many more threads could find something to do now.
@@ -205,7 +238,7 @@ impl Launch {
 
 impl Shift<'_> {
     fn run(&mut self, mut claim: Claim) -> Result<(), Fault> {
-        let Launch { grid, state } = self.launch;
+        let Launch { grid, state, .. } = self.launch;
         loop {
             let mut unstarted = 0..0;
             let mut finished = true;

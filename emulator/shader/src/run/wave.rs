@@ -1,6 +1,7 @@
 //! Runs one wave from block to block.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::context::{Context, Exit};
 use crate::AddressSpace;
@@ -9,6 +10,7 @@ use crate::interpret::{Area, Program, Slot};
 use crate::ir::register::{EXEC, MODE};
 use crate::ir::{Label, Register};
 use crate::isa::{Mode, Target};
+use crate::jit::Entry;
 
 const JUMP_CACHE_SIZE: usize = 256;
 
@@ -47,8 +49,18 @@ impl Runner {
                 kernel.update_routines(&mut self.routines);
                 continue;
             };
-            // SAFETY: the caller's promise.
-            let exit = unsafe { interpret(&routine.blocks[place.block as usize], &kernel.target, context) };
+            let block = &routine.blocks[place.block as usize];
+            // SAFETY: the caller's promise. `native` is null or the entry of code that the routine keeps.
+            let exit = unsafe {
+                match std::mem::transmute::<*mut u8, Option<Entry>>(block.native.load(Ordering::Acquire)) {
+                    Some(entry) => {
+                        context.fuel -= block.body.nodes.len() as i64 / 4 + 8;
+                        let frame = context.areas.pointer(scalar(0));
+                        entry(context, frame, place.block)
+                    }
+                    None => interpret(block, &kernel.target, context),
+                }
+            };
             place.block = exit.block();
             match exit.reason() {
                 Exit::NEXT => {}
@@ -78,8 +90,13 @@ impl Runner {
     }
 }
 
+#[inline(never)]
 unsafe fn interpret(block: &Block, target: &Target, context: &mut Context) -> Exit {
-    context.fuel -= block.body.nodes.len() as i64;
+    let time = (2 * block.body.nodes.len() + 40 * block.sites.len()) as i64;
+    context.fuel -= time;
+    if context.sampler.spend(time) {
+        block.samples.fetch_add(1, Ordering::Relaxed);
+    }
     // SAFETY: the context is a wave's, and the program is the block's.
     unsafe {
         let all_active = (!context.areas.read::<u64>(scalar(EXEC))).trailing_zeros() as usize >= target.lanes;

@@ -9,11 +9,13 @@ use object::{Object, ObjectSegment, ObjectSymbol};
 use ochre_hsa_abi::kernel_descriptor_t;
 
 use crate::host::Storage;
+use crate::ir::Terminator;
 use crate::{Budget, Dispatch, Fault, Launch, Mapping, Processor, Progress, ShaderCore, Worker};
 
 /// What kernels in OpenCL C get in place of a library.
 const PRELUDE: &str = "
 typedef unsigned char uchar; typedef unsigned short ushort; typedef unsigned uint; typedef unsigned long ulong;
+typedef uint uint4 __attribute__((ext_vector_type(4)));
 typedef uint uint16 __attribute__((ext_vector_type(16)));
 #define LID __builtin_amdgcn_workitem_id_x()
 #define GROUP __builtin_amdgcn_workgroup_id_x()
@@ -51,13 +53,12 @@ impl CodeObject {
 
     /// Makes a kernel `k0`, `k1`... of each body. It starts with its arguments' address in s[0:1], its work-group's
     /// id in s2 and its work-item's in v0.
-    #[expect(dead_code)]
     pub fn assemble(processor: &str, lanes: usize, bodies: &[String]) -> Self {
         let kernel = |(number, body): (usize, &String)| {
             let body = body.replace(';', "\n");
             format!(
                 ".text\n.globl k{number}\n.protected k{number}\n.p2align 8\nk{number}:\n{body}\ns_endpgm\n.rodata\n.p2align 6
-                .amdhsa_kernel k{number}\n.amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_next_free_vgpr 32
+                .amdhsa_kernel k{number}\n.amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_next_free_vgpr 256
                 .amdhsa_next_free_sgpr 64\n.amdhsa_group_segment_fixed_size 4096\n.amdhsa_float_denorm_mode_32 3
                 .end_amdhsa_kernel\n"
             )
@@ -69,6 +70,8 @@ impl CodeObject {
 pub struct Bench<'a> {
     pub core: ShaderCore,
     pub strict: bool,
+    /// Whether kernels are compiled before they run. If not, they never are.
+    pub compiles: bool,
     code: object::File<'a>,
     code_address: u64,
     next_address: u64,
@@ -78,7 +81,8 @@ impl<'a> Bench<'a> {
     pub fn new(code: &'a CodeObject) -> Self {
         let (core, file) = (ShaderCore::new(code.processor), object::File::parse(&*code.bytes).unwrap());
         // Buffers straddle a 4 GiB boundary early on.
-        let mut bench = Self { core, strict: false, code: file, code_address: 0, next_address: 0x12_ffff_ff00 };
+        let mut bench =
+            Self { core, strict: false, compiles: false, code: file, code_address: 0, next_address: 0x12_ffff_ff00 };
         let mut image = vec![0_u8; bench.code.segments().map(|s| s.address() + s.size()).max().unwrap() as usize];
         for segment in bench.code.segments() {
             let data = segment.data().unwrap();
@@ -133,7 +137,29 @@ impl<'a> Bench<'a> {
 
     pub fn run(&mut self, kernel: &str, items: usize, arguments: &[u64]) -> Result<(), Fault> {
         let dispatch = self.dispatch(kernel, items, arguments);
-        finish(&self.core.prepare(&dispatch)?)
+        self.submit(&dispatch)
+    }
+
+    pub fn submit(&self, dispatch: &Dispatch) -> Result<(), Fault> {
+        finish(&self.prepare(dispatch)?)
+    }
+
+    /// When compiling, the code is made for whatever earlier launches have shown.
+    pub fn prepare(&self, dispatch: &Dispatch) -> Result<Launch, Fault> {
+        let launch = self.core.prepare(dispatch)?;
+        let (kernel, mut routines) = (&launch.grid.kernel, Vec::new());
+        kernel.update_routines(&mut routines);
+        kernel.profile.close();
+        for routine in routines.iter().filter(|routine| self.compiles && routine.compiled.lock().is_empty()) {
+            let sound = routine
+                .blocks
+                .iter()
+                .zip(0..)
+                .filter(|(block, _)| !matches!(block.terminator, Terminator::Fault { .. }));
+            routine.blocks.iter().flat_map(|block| &block.sites).for_each(|site| site.revise(0));
+            crate::jit::compile(routine, &sound.map(|(_, number)| number).collect::<Vec<_>>(), kernel.target).unwrap();
+        }
+        Ok(launch)
     }
 
     /// Runs a kernel whose arguments are an input and an output, with a work-item for each element of the output.

@@ -1,14 +1,18 @@
 //! Compiled kernels, against the same computation on the host.
 
-use super::bench::{Bench, CodeObject, Random, finish};
+use super::bench::{Bench, CodeObject, Random};
+use crate::host::Vectors;
 
-/// Runs a check in every wave size, leniently and strictly.
+/// Runs a check in every wave size: strictly, leniently, and then compiled.
 fn on_every_gpu(options: &[&str], source: &str, check: impl Fn(&mut Bench)) {
     for lanes in [32, 64] {
         let code = CodeObject::compile("gfx1030", lanes, options, source);
-        for strict in [false, true] {
-            let mut bench = Bench::new(&code);
-            bench.strict = strict;
+        let mut bench = Bench::new(&code);
+        if lanes == 64 {
+            bench.core.host = bench.core.host.min(Vectors::Avx2);
+        }
+        for tier in [(true, false), (false, false), (false, true)] {
+            (bench.strict, bench.compiles) = tier;
             check(&mut bench);
         }
     }
@@ -230,7 +234,7 @@ fn atomics_are_atomic_across_threads() {
     on_every_gpu(&[], source, |bench| {
         let out = bench.buffer(&[0_u32; 6]);
         let dispatch = bench.dispatch("k", items as usize, &[out]);
-        let launch = bench.core.prepare(&dispatch).unwrap();
+        let launch = bench.prepare(&dispatch).unwrap();
         let work = || {
             let mut worker = crate::Worker::default();
             std::iter::repeat_with(|| launch.work(&mut worker, crate::Budget::Brief))
@@ -256,7 +260,7 @@ fn waves_and_work_groups_that_wait_for_later_ones_make_progress() {
         let turn = bench.buffer(&[7_u32]);
         let mut dispatch = bench.dispatch("k", 512, &[turn]);
         dispatch.workgroup_size[0] = 128;
-        finish(&bench.core.prepare(&dispatch).unwrap()).unwrap();
+        bench.submit(&dispatch).unwrap();
         assert_eq!(bench.read::<u32>(turn, 1), [u32::MAX]);
     });
 }
@@ -269,7 +273,7 @@ fn partial_work_groups_in_three_dimensions_get_their_ids() {
         let out = bench.buffer(&[0_u32; 13 * 11 * 7]);
         let mut dispatch = bench.dispatch("k", 0, &[out]);
         (dispatch.grid_size, dispatch.workgroup_size) = ([13, 11, 7], [5, 4, 3]);
-        finish(&bench.core.prepare(&dispatch).unwrap()).unwrap();
+        bench.submit(&dispatch).unwrap();
         assert_eq!(bench.read::<u32>(out, 13 * 11 * 7), [1; 13 * 11 * 7]);
     });
 }

@@ -1,4 +1,7 @@
 //! Tests on code that Clang compiles or assembles.
 
 mod bench;
+mod faults;
+mod instructions;
 mod kernels;
+mod random;

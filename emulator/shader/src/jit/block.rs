@@ -1,0 +1,300 @@
+//! A block's nodes and its writes to registers.
+
+use std::mem::offset_of;
+
+use super::function::{Chunks, Writer};
+use super::region::read_pair;
+use super::rows::Steps;
+use super::text::{I1, I32, Ty, Val};
+use crate::code::Block;
+use crate::interpret::{Area, Slot, Step, across_lanes, evaluate};
+use crate::ir::{Id, Node, Op, Register, Type, Write};
+use crate::run::Context;
+
+/// An index, whether its rows may start with an inactive lane, and how it should grow.
+type OriginKey = (Id, bool, Steps);
+
+/// What the code at the current point has computed already.
+#[derive(Clone)]
+pub struct Known {
+    pub values: Vec<Option<Chunks>>,
+    /// Each row's first value, and whether the shape fits.
+    pub origins: Vec<(OriginKey, (Chunks, Val))>,
+}
+
+pub struct BlockWriter<'a, 'r> {
+    pub w: &'a mut Writer<'r>,
+    pub block: &'a Block,
+    scope: usize,
+    pub known: Known,
+}
+
+impl<'a, 'r> BlockWriter<'a, 'r> {
+    pub fn new(w: &'a mut Writer<'r>, block: &'a Block, scope: usize) -> Self {
+        Self { w, block, scope, known: Known { values: vec![None; block.body.nodes.len()], origins: Vec::new() } }
+    }
+
+    /// Returns the terminator's input.
+    pub fn write(mut self) -> Option<Val> {
+        let body = &self.block.body;
+        // Nodes run in the order that the GPU's compiler chose. Those that only make addresses wait until they are
+        // wanted, which is seldom.
+        let mut eager = vec![false; body.nodes.len()];
+        let data = body.accesses.iter().flat_map(|access| access.data.iter().copied());
+        let results = body.writes.iter().map(|write| write.value).chain(self.block.terminator.input());
+        results.chain(data).for_each(|id| eager[id.index()] = true);
+        for (position, node) in body.nodes.iter().enumerate().rev() {
+            eager[position] |= node.op.has_effect() || matches!(node.op, Op::Clock | Op::ReadIndexed);
+            if eager[position] {
+                node.inputs().iter().for_each(|input| eager[input.index()] = true);
+            }
+        }
+        for (node, id) in body.nodes.iter().zip(0..).filter(|(_, id)| eager[*id as usize]) {
+            if !matches!(node.op, Op::Read(_) | Op::Splat) {
+                self.get(Id(id));
+            }
+        }
+        let input = self.block.terminator.input().map(|input| self.scalar(input));
+        let writes: Vec<_> = body.writes.iter().filter_map(|write| self.new_value(write)).collect();
+        writes.into_iter().for_each(|(register, value)| self.w.assign(self.scope, register, &value));
+        input
+    }
+
+    /// If both registers of a pair get the halves of one value, the low one's write and that value.
+    fn pair_write(&self, write: &Write) -> Option<(Register, Id)> {
+        let body = &self.block.body;
+        let (low @ Register::Vector(number), _) = self.w.pair_of(self.scope, write.register)? else { return None };
+        let whole = |register, op| {
+            let half = body.writes.iter().find(|other| other.register == register && other.masked == write.masked)?;
+            Some(body.node(half.value)).filter(|node| node.op == op).map(|node| node.inputs[0])
+        };
+        whole(low, Op::Low)
+            .filter(|&value| whole(Register::Vector(number + 1), Op::High) == Some(value))
+            .map(|value| (low, value))
+    }
+
+    fn new_value(&mut self, write: &Write) -> Option<(Register, Chunks)> {
+        let pair = self.pair_write(write);
+        if pair.is_some_and(|(low, _)| low != write.register) {
+            return None;
+        }
+        let mut value = self.get(pair.map_or(write.value, |(_, whole)| whole));
+        if write.masked {
+            let old = match pair {
+                Some((low, _)) => self.w.read_pair(self.scope, low),
+                None => self.w.read(self.scope, write.register),
+            };
+            value = self.merge(&value, &old);
+        }
+        Some((write.register, value))
+    }
+
+    /// `new` in the active lanes, and `old` in the others.
+    pub fn merge(&mut self, new: &[Val], old: &[Val]) -> Chunks {
+        let active = self.get(self.block.body.active);
+        (0..new.len()).map(|index| self.w.f.select(active[index], new[index], old[index])).collect()
+    }
+
+    pub fn scalar(&mut self, id: Id) -> Val {
+        self.get(id)[0]
+    }
+
+    pub fn get(&mut self, id: Id) -> Chunks {
+        if let Some(known) = &self.known.values[id.index()] {
+            return known.clone();
+        }
+        let value = self.compute(id, self.block.body.node(id));
+        self.known.values[id.index()] = Some(value.clone());
+        value
+    }
+
+    /// The type and the number of a node's chunks.
+    fn shape_of(&self, node: &Node) -> (Ty, usize) {
+        let element = if node.ty == Type::Bool { I1 } else { Ty::int(node.ty.bits()) };
+        if node.varying { (element.times(self.w.chunk), self.w.chunk_count()) } else { (element, 1) }
+    }
+
+    fn compute(&mut self, id: Id, node: &Node) -> Chunks {
+        let ((ty, count), [a, b, _]) = (self.shape_of(node), node.inputs);
+        let (chunk, lanes) = (self.w.chunk, self.w.target.lanes);
+        let pair = read_pair(&self.block.body, id).map(Register::Vector);
+        if let Some(low) = pair.filter(|&low| self.w.pair_of(self.scope, low) == Some((low, false))) {
+            return self.w.read_pair(self.scope, low);
+        }
+        match node.op {
+            Op::Constant(bits) => Chunks::from_elem(ty.constant(bits), 1),
+            Op::Read(register) => self.w.read(self.scope, register),
+            Op::Initial(number) => {
+                self.w.load_chunks(I32, 1, self.w.context, offset_of!(Context, initial) + 4 * usize::from(number))
+            }
+            Op::WorkItemId(axis) => {
+                let ids = self.w.area(Area::WorkItemIds);
+                self.w.load_chunks(ty, count, ids, 4 * lanes * usize::from(axis))
+            }
+            Op::LaneId => self.table(|lane| lane as u64),
+            Op::Splat => {
+                let scalar = self.scalar(a);
+                Chunks::from_elem(self.w.f.splat(scalar, chunk), count)
+            }
+            Op::ToMask => {
+                let truths = self.get(a);
+                Chunks::from_elem(self.mask_of(&truths), 1)
+            }
+            Op::FromMask => {
+                let mask = self.scalar(a);
+                (0..count).map(|index| self.truths(mask, index * chunk, chunk)).collect()
+            }
+            Op::ReadLane => {
+                let values = self.get(a);
+                let lane = match self.block.body.node(b).op {
+                    Op::Constant(lane) => Ok(lane as usize),
+                    _ => Err(self.scalar(b)),
+                };
+                Chunks::from_elem(self.read_lane(&values, lane), 1)
+            }
+            Op::Permute => self.permute(node),
+            Op::Scatter | Op::Clock => self.interpret(node),
+            Op::Access(number) => {
+                self.access(id, number as usize);
+                Chunks::new()
+            }
+            Op::Fence => {
+                self.w.f.statement(format_args!("fence seq_cst"));
+                Chunks::new()
+            }
+            Op::ReadIndexed => {
+                let first = self.w.f.field(self.w.frame, Register::Vector(0).offset(lanes));
+                let register = self.indexed(a, first);
+                self.w.load_chunks(ty, count, register, 0)
+            }
+            Op::WriteIndexed => {
+                let (register, value) = (self.indexed(a, self.w.spare), self.get(b));
+                self.w.store_chunks(&value, register, 0);
+                Chunks::new()
+            }
+            op => {
+                let inputs: Vec<_> = node.inputs().iter().map(|&input| self.get(input)).collect();
+                let of_chunk = |index: usize| inputs.iter().map(|input| input[index]).collect::<Chunks>();
+                (0..count).map(|index| self.w.f.lanewise(op, node.ty, &of_chunk(index))).collect()
+            }
+        }
+    }
+
+    /// A constant dword for each lane.
+    pub fn table(&mut self, of_lane: impl Fn(usize) -> u64) -> Chunks {
+        let chunk = self.w.chunk;
+        (0..self.w.chunk_count())
+            .map(|index| self.w.f.vector(I32, (index * chunk..(index + 1) * chunk).map(&of_lane)))
+            .collect()
+    }
+
+    pub fn mask_of(&mut self, truths: &[Val]) -> Val {
+        let (f, chunk, lanes) = (&mut self.w.f, self.w.chunk as u32, self.w.target.lanes as u32);
+        truths.iter().zip(0..).fold(Ty::int(lanes).constant(0), |mask, (&truths, index)| {
+            let bits = f.cast("bitcast", truths, Ty::int(chunk));
+            let bits = f.resize(bits, lanes);
+            let bits = f.with("shl", bits, u64::from(index * chunk));
+            f.binary("or", mask, bits)
+        })
+    }
+
+    /// Some bits of a mask, as a vector.
+    pub fn truths(&mut self, mask: Val, start: usize, count: usize) -> Val {
+        let bits = self.w.f.with("lshr", mask, start as u64);
+        let bits = self.w.f.resize(bits, count as u32);
+        self.w.f.cast("bitcast", bits, I1.times(count))
+    }
+
+    /// The value in a lane that is either known or computed.
+    pub fn read_lane(&mut self, values: &[Val], lane: Result<usize, Val>) -> Val {
+        let (chunk, lanes) = (self.w.chunk, self.w.target.lanes);
+        match lane {
+            Ok(lane) => self.w.f.extract(values[lane % lanes / chunk], I32.constant((lane % chunk) as u64)),
+            Err(lane) => {
+                self.w.store_chunks(values, self.w.spare, 0);
+                let lane = self.w.f.with("and", lane, lanes as u64 - 1);
+                let offset = self.w.f.with("shl", lane, 2);
+                let element = self.w.f.offset(self.w.spare, offset);
+                self.w.f.load(I32, element, 0)
+            }
+        }
+    }
+
+    /// A node's value in one lane, if it depends on nothing but the lane's number.
+    fn fixed_value(&self, id: Id, lane: usize, depth: u32) -> Option<u64> {
+        let node = self.block.body.node(id);
+        let input =
+            |index: usize| node.inputs().get(index).map_or(Some(0), |&input| self.fixed_value(input, lane, depth - 1));
+        match node.op {
+            Op::Constant(bits) => Some(bits),
+            Op::LaneId => Some(lane as u64),
+            _ if depth == 0 => None,
+            Op::Splat => input(0),
+            op if op.is_lanewise() => {
+                Some(evaluate(op, self.block.body.node(node.inputs[0]).ty, node.ty, [input(0)?, input(1)?, input(2)?]))
+            }
+            _ => None,
+        }
+    }
+
+    fn permute(&mut self, node: &Node) -> Chunks {
+        let (chunk, lanes, values) = (self.w.chunk, self.w.target.lanes, self.get(node.inputs[0]));
+        if let Some(sources) =
+            (0..lanes).map(|lane| self.fixed_value(node.inputs[1], lane, 8)).collect::<Option<Vec<_>>>()
+        {
+            let all = self.w.f.concatenate(&values);
+            let pick =
+                |sources: &[u64]| self.w.f.shuffle(all, all, sources.iter().map(|&source| source as usize % lanes));
+            return sources.chunks(chunk).map(pick).collect();
+        }
+        let sources = self.get(node.inputs[1]);
+        let (f, ty) = (&mut self.w.f, values[0].ty);
+        let permutation = if chunk == 16 { "x86.avx512.permvar.si.512" } else { "x86.avx2.permd" };
+        let pick = |source: Val| {
+            let origin = f.with("and", source, (lanes - chunk) as u64);
+            values.iter().zip((0..).step_by(chunk)).fold(ty.constant(0), |picked, (&values, start)| {
+                let is_here = f.compare("icmp eq", origin, ty.constant(start));
+                let candidate = f.intrinsic(permutation, ty, &[values, source]);
+                f.select(is_here, candidate, picked)
+            })
+        };
+        sources.into_iter().map(pick).collect()
+    }
+
+    /// The address of the vector register with a computed number, or `otherwise` if there is none such.
+    fn indexed(&mut self, number: Id, otherwise: Val) -> Val {
+        let (number, target, f) = (self.scalar(number), self.w.target, &mut self.w.f);
+        let exists = f.compare("icmp ult", number, I32.constant(target.vector_registers.into()));
+        let offset = f.with("mul", number, 4 * target.lanes as u64);
+        let offset = f.with("add", offset, Register::Vector(0).offset(target.lanes) as u64);
+        let register = f.offset(self.w.frame, offset);
+        f.select(exists, register, otherwise)
+    }
+
+    /// Puts a value in the service slot with this number.
+    pub fn pass(&mut self, id: Id, number: usize) -> Slot {
+        let (slot, temporaries) = (service_slot(number), self.w.area(Area::Temporaries));
+        let mut value = self.get(id);
+        for chunk in value.iter_mut().filter(|chunk| chunk.ty.bits() == 1) {
+            *chunk = self.w.f.cast("sext", *chunk, chunk.ty.ints(32));
+        }
+        self.w.store_chunks(&value, temporaries, slot.offset());
+        slot
+    }
+
+    pub fn receive(&mut self, node: &Node, slot: Slot) -> Chunks {
+        let ((ty, count), temporaries) = (self.shape_of(node), self.w.area(Area::Temporaries));
+        self.w.load_chunks(ty, count, temporaries, slot.offset())
+    }
+
+    fn interpret(&mut self, node: &Node) -> Chunks {
+        node.inputs().iter().zip(1..).for_each(|(&input, number)| _ = self.pass(input, number));
+        let primitive = across_lanes(node.op, node.ty, self.w.target.lanes, self.w.target.host);
+        self.w.call(Step::Compute(primitive.expect("it works across lanes"), std::array::from_fn(service_slot)));
+        self.receive(node, service_slot(0))
+    }
+}
+
+pub fn service_slot(number: usize) -> Slot {
+    Slot::new(Area::Temporaries, 256 * number)
+}

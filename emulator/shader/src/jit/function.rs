@@ -1,0 +1,251 @@
+//! A region's function: its entries, the edges between its blocks, and its registers.
+
+use std::collections::BTreeMap;
+use std::mem::offset_of;
+use std::pin::Pin;
+
+use smallvec::SmallVec;
+
+use super::block::BlockWriter;
+use super::region::Region;
+use super::service::{Service, thunk};
+use super::text::{Function, I32, I64, Label, POINTER, Ty, Val, list};
+use crate::host::Vectors;
+use crate::interpret::{Area, Step};
+use crate::ir::{Register, RegisterSet, Terminator};
+use crate::isa::Target;
+use crate::run::{Context, Exit};
+
+/// A node's value: one scalar, or the lanes in chunks that fill a host register each.
+pub type Chunks = SmallVec<[Val; 4]>;
+
+pub struct Writer<'a> {
+    pub f: Function,
+    pub region: &'a Region<'a>,
+    pub target: Target,
+    /// Lanes in a chunk.
+    pub chunk: usize,
+    pub context: Val,
+    pub frame: Val,
+    /// Room on the stack for one varying dword.
+    pub spare: Val,
+    fault: Label,
+    /// By scope and register, a variable for each chunk.
+    variables: BTreeMap<(usize, Register), Chunks>,
+    labels: BTreeMap<u32, Label>,
+    /// Boxed because the code holds their addresses.
+    services: Vec<Pin<Box<Service>>>,
+}
+
+/// The module's text, and the services that must outlive its code.
+pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<Service>>>) {
+    let mut f = Function::default();
+    let [context, frame, entry] = [POINTER, POINTER, I32].map(|ty| f.fresh(ty));
+    let [start, fault] = [(); 2].map(|()| f.label());
+    f.start(start);
+    let spare = f.value(POINTER, format_args!("alloca [64 x i32], align 64"));
+    let labels = region.blocks.keys().map(|&block| (block, f.label())).collect();
+    let chunk = if target.host == Vectors::Avx512 { 16 } else { 8 };
+    let (variables, services) = Default::default();
+    let mut writer = Writer { f, region, target, chunk, context, frame, spare, fault, variables, labels, services };
+    writer.declare_variables();
+    writer.dispatch(entry);
+    region.blocks.keys().for_each(|&block| writer.block(block));
+    (writer.f.finish(&format!("i32 @wave({context}, {frame}, {entry})")), writer.services)
+}
+
+impl Writer<'_> {
+    pub fn chunk_count(&self) -> usize {
+        self.target.lanes / self.chunk
+    }
+
+    fn declare_variables(&mut self) {
+        for (number, scope) in self.region.scopes.iter().enumerate() {
+            for register in scope.registers.iter() {
+                let (ty, count) = match self.pair_of(number, register) {
+                    Some((_, true)) => continue,
+                    Some(_) => (I64.times(self.chunk), self.chunk_count()),
+                    None => self.shape_of(register),
+                };
+                let variables = (0..count).map(|_| self.f.value(POINTER, format_args!("alloca {ty}"))).collect();
+                self.variables.insert((number, register), variables);
+            }
+        }
+    }
+
+    fn dispatch(&mut self, entry: Val) {
+        let doors: Vec<_> = self.region.entries.iter().map(|&block| (block, self.f.label())).collect();
+        let cases = doors[1..].iter().map(|(block, door)| format!("i32 {block}, {door} ")).collect::<String>();
+        self.f.statement(format_args!("switch {entry}, {} [{cases}]", doors[0].1));
+        for (block, door) in doors {
+            self.f.start(door);
+            self.go_to(0, block);
+        }
+        self.f.start(self.fault);
+        self.f.statement(format_args!("ret i32 {}", Exit::FAULT.0));
+    }
+
+    fn block(&mut self, number: u32) {
+        let (block, scope) = (self.region.block(number), self.region.blocks[&number]);
+        self.f.start(self.labels[&number]);
+        let input = BlockWriter::new(self, block, scope).write();
+        let live_at = |next: u32| self.region.block(next).live_in;
+        match (&block.terminator, input) {
+            (&Terminator::Jump(next), _) => self.edge(number, next),
+            (&Terminator::Branch { taken, otherwise, .. }, Some(condition)) => {
+                let [yes, no] = [(); 2].map(|()| self.f.label());
+                self.f.branch(condition, yes, no);
+                for (label, next) in [(yes, taken), (no, otherwise)] {
+                    self.f.start(label);
+                    self.edge(number, next);
+                }
+            }
+            (&Terminator::Barrier(next), _) => self.leave(scope, live_at(next), Exit::BARRIER.to(next)),
+            (&Terminator::Sleep(next), _) => self.leave(scope, live_at(next), Exit::SLEEP.to(next)),
+            (Terminator::Indirect { .. }, Some(address)) => {
+                self.f.store(address, self.context, offset_of!(Context, jump_address));
+                self.leave(scope, RegisterSet::ALL, Exit::INDIRECT);
+            }
+            (Terminator::End, _) => self.end(),
+            _ => unreachable!("blocks that fault are not compiled"),
+        }
+    }
+
+    /// Ends the wave, and starts the next if that takes nothing but new work-item ids.
+    fn end(&mut self) {
+        let routine = self.region.routine;
+        if routine.has_prologue && self.region.blocks.contains_key(&routine.entry) {
+            let left = self.f.load(I32, self.context, offset_of!(Context, like_waves));
+            let (has_next, [next, last]) =
+                (self.f.compare("icmp ne", left, I32.constant(0)), [(); 2].map(|()| self.f.label()));
+            self.f.branch(has_next, next, last);
+            self.f.start(next);
+            let (left, ids) = (self.f.with("sub", left, 1), self.area(Area::WorkItemIds));
+            let ids = self.f.field(ids, 3 * 4 * self.target.lanes);
+            self.f.store(left, self.context, offset_of!(Context, like_waves));
+            self.f.store(ids, self.context, area_offset(Area::WorkItemIds));
+            self.f.jump(self.labels[&routine.entry]);
+            self.f.start(last);
+        }
+        self.leave(0, RegisterSet::default(), Exit::END);
+    }
+
+    fn edge(&mut self, from: u32, to: u32) {
+        let (scope, live) = (self.region.blocks[&from], self.region.block(to).live_in);
+        if !self.region.blocks.contains_key(&to) {
+            return self.leave(scope, live, Exit::NEXT.to(to));
+        }
+        if to > from {
+            return self.go_to(scope, to);
+        }
+        let fuel = self.f.load(I64, self.context, offset_of!(Context, fuel));
+        let fuel = self.f.with("sub", fuel, self.region.weight(to, from) as u64 / 4 + 1);
+        self.f.store(fuel, self.context, offset_of!(Context, fuel));
+        let (has_fuel, spent) = (self.f.compare("icmp sge", fuel, I64.constant(0)), self.f.label());
+        self.f.require(has_fuel, spent);
+        self.go_to(scope, to);
+        self.f.start(spent);
+        self.leave(scope, live, Exit::NEXT.to(to));
+    }
+
+    fn go_to(&mut self, scope: usize, block: u32) {
+        let (new_scope, live) = (self.region.blocks[&block], self.region.block(block).live_in);
+        if new_scope != scope {
+            self.save(scope, live);
+            for register in (self.region.scopes[new_scope].registers & live).iter() {
+                let value = self.read(0, register);
+                self.assign(new_scope, register, &value);
+            }
+        }
+        self.f.jump(self.labels[&block]);
+    }
+
+    fn leave(&mut self, scope: usize, live: RegisterSet, exit: Exit) {
+        self.save(scope, live);
+        self.f.statement(format_args!("ret i32 {}", exit.0));
+    }
+
+    fn save(&mut self, scope: usize, live: RegisterSet) {
+        for register in (self.region.scopes[scope].written & live).iter() {
+            let value = self.read(scope, register);
+            self.assign(0, register, &value);
+        }
+    }
+
+    /// The type and the number of a register's chunks.
+    fn shape_of(&self, register: Register) -> (Ty, usize) {
+        if register.is_vector() { (I32.times(self.chunk), self.chunk_count()) } else { (I32, 1) }
+    }
+
+    /// The low register of the pair that this one belongs to, and whether this is the high one.
+    pub fn pair_of(&self, scope: usize, register: Register) -> Option<(Register, bool)> {
+        let Register::Vector(number) = register else { return None };
+        let candidates = [(register, false), (Register::Vector(number.saturating_sub(1)), true)];
+        candidates.into_iter().find(|(low, _)| self.region.scopes[scope].pairs.contains(*low))
+    }
+
+    pub fn load_chunks(&mut self, ty: Ty, count: usize, pointer: Val, offset: usize) -> Chunks {
+        let size = ty.count.max(1) * ty.bits() as usize / 8;
+        (0..count).map(|index| self.f.load(ty, pointer, offset + index * size)).collect()
+    }
+
+    pub fn store_chunks(&mut self, chunks: &[Val], pointer: Val, offset: usize) {
+        let size = chunks[0].ty.count.max(1) * chunks[0].ty.bits() as usize / 8;
+        chunks.iter().enumerate().for_each(|(index, &chunk)| self.f.store(chunk, pointer, offset + index * size));
+    }
+
+    pub fn read_pair(&mut self, scope: usize, low: Register) -> Chunks {
+        let ty = I64.times(self.chunk);
+        self.variables[&(scope, low)].iter().map(|&variable| self.f.load(ty, variable, 0)).collect()
+    }
+
+    pub fn read(&mut self, scope: usize, register: Register) -> Chunks {
+        if let Some((low, is_high)) = self.pair_of(scope, register) {
+            return self.read_pair(scope, low).into_iter().map(|pair| self.f.half(pair, is_high)).collect();
+        }
+        let (ty, count) = self.shape_of(register);
+        match self.variables.get(&(scope, register)) {
+            Some(variables) => variables.iter().map(|&variable| self.f.load(ty, variable, 0)).collect(),
+            None => self.load_chunks(ty, count, self.frame, register.offset(self.target.lanes)),
+        }
+    }
+
+    /// Gives a register, or with 64-bit chunks its pair, a new value.
+    pub fn assign(&mut self, scope: usize, register: Register, value: &[Val]) {
+        if let Some((low, is_high)) = self.pair_of(scope, register).filter(|_| value[0].ty.bits() == 32) {
+            let old = self.read_pair(scope, low);
+            let join = |(old, &new): (Val, &Val)| {
+                let other = self.f.half(old, !is_high);
+                if is_high { self.f.pack(other, new) } else { self.f.pack(new, other) }
+            };
+            let joined: Chunks = old.into_iter().zip(value).map(join).collect();
+            return self.assign(scope, low, &joined);
+        }
+        match self.variables.get(&(scope, register)) {
+            Some(variables) => {
+                variables.iter().zip(value).for_each(|(&variable, &chunk)| self.f.store(chunk, variable, 0))
+            }
+            None => self.store_chunks(value, self.frame, register.offset(self.target.lanes)),
+        }
+    }
+
+    pub fn area(&mut self, area: Area) -> Val {
+        self.f.load(POINTER, self.context, area_offset(area))
+    }
+
+    /// Has the interpreter run a step.
+    pub fn call(&mut self, step: Step) {
+        let service = Box::pin(Service { step, target: self.target });
+        let [thunk, argument] = [thunk(self.target.host), std::ptr::from_ref(&*service).expose_provenance()]
+            .map(|address| self.f.cast("inttoptr", I64.constant(address as u64), POINTER));
+        let arguments = list([self.context, argument]);
+        let outcome = self.f.value(I32, format_args!("call i32 {thunk:#}({arguments}) \"no_caller_saved_registers\""));
+        let succeeded = self.f.compare("icmp ne", outcome, I32.constant(0));
+        self.f.require(succeeded, self.fault);
+        self.services.push(service);
+    }
+}
+
+fn area_offset(area: Area) -> usize {
+    offset_of!(Context, areas) + size_of::<usize>() * area as usize
+}

@@ -1,0 +1,49 @@
+//! The second tier: compiles hot blocks to host code with LLVM.
+
+mod block;
+mod function;
+mod memory;
+mod native;
+mod operations;
+mod policy;
+mod region;
+mod rows;
+mod service;
+mod text;
+
+use std::pin::Pin;
+use std::sync::atomic::Ordering;
+
+use native::{Error, NativeCode};
+pub use policy::{Profile, Sampler};
+use region::Region;
+pub use service::SERVICE_SPACE;
+use service::Service;
+
+use crate::code::Routine;
+use crate::isa::Target;
+use crate::run::{Context, Exit};
+
+/// Runs a wave from the block with this number, until it leaves the region.
+pub type Entry = unsafe extern "C" fn(&mut Context, frame: *mut u8, block: u32) -> Exit;
+
+/// Compiled code, and what it points to.
+pub struct Compiled {
+    _code: NativeCode,
+    _services: Vec<Pin<Box<Service>>>,
+}
+
+/// Compiles these blocks, none of which ends in a fault, and sends waves to the new code.
+pub fn compile(routine: &Routine, blocks: &[u32], target: Target) -> Result<(), Error> {
+    let region = Region::new(routine, blocks);
+    if region.entries.is_empty() {
+        return Ok(());
+    }
+    let (module, services) = function::write(&region, target);
+    let code = NativeCode::compile(&module, target.host)?;
+    let entry = code.entry();
+    // Older code may still be running, so it lives as long as the routine.
+    routine.compiled.lock().push(Compiled { _code: code, _services: services });
+    region.entries.iter().for_each(|&block| region.block(block).native.store(entry, Ordering::Release));
+    Ok(())
+}

@@ -1,0 +1,286 @@
+//! Accesses whose lanes form rows of evenly spaced addresses: one address for each row, and whole vectors moved.
+
+use super::block::BlockWriter;
+use super::function::Chunks;
+use super::memory::Attempt;
+use super::text::{I1, I32, Ty, Val};
+use crate::access::Shape;
+use crate::host::Vectors;
+use crate::ir::{Access, High, Id, Op};
+
+/// How far ahead of a stream memory is fetched, in waves. A wave's code is too long for the host to look that far.
+const PREFETCH_DISTANCE: usize = 8;
+
+/// How an index grows along the lanes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Steps {
+    pub row: usize,
+    pub per_lane: u64,
+    /// If this is known, one origin serves all rows.
+    pub per_row: Option<u64>,
+}
+
+impl Steps {
+    pub fn none(row: usize) -> Self {
+        Self { row, per_lane: 0, per_row: None }
+    }
+
+    /// The lanes that share an origin.
+    fn reach(self, lanes: usize) -> usize {
+        if self.per_row.is_some() { lanes } else { self.row }
+    }
+
+    fn divided(self, divisor: u64) -> Option<Self> {
+        let divides = self.per_lane.is_multiple_of(divisor) && self.per_row.unwrap_or(0).is_multiple_of(divisor);
+        divides.then(|| Self {
+            per_lane: self.per_lane / divisor,
+            per_row: self.per_row.map(|step| step / divisor),
+            ..self
+        })
+    }
+}
+
+impl BlockWriter<'_, '_> {
+    /// A varying dword's value at the start of each row, on the condition that in the active lanes it grows by these
+    /// steps. Sums and shifts are done on those scalars, so that accesses that differ by a uniform share one check.
+    pub fn origins(&mut self, attempt: Attempt, id: Id, steps: Steps, conditions: &mut Vec<Val>) -> Chunks {
+        let (body, lanes) = (&self.block.body, self.w.target.lanes);
+        let uniform = |id| Some(body.node(id)).filter(|node| node.op == Op::Splat).map(|node| node.inputs[0]);
+        let node = body.node(id);
+        let inner_steps = match (node.op, uniform(node.inputs[1]).map(|operand| body.node(operand).op)) {
+            (Op::Splat, _) if steps == Steps::none(steps.row) => {
+                return Chunks::from_elem(self.scalar(node.inputs[0]), lanes / steps.row);
+            }
+            (Op::Add | Op::Sub, Some(_)) => Some(steps),
+            (Op::Shl, Some(Op::Constant(count @ ..8))) => steps.divided(1 << count),
+            _ => None,
+        };
+        if let (Some(steps), Some(operand)) = (inner_steps, uniform(node.inputs[1])) {
+            let inner = self.origins(attempt, node.inputs[0], steps, conditions);
+            let operand = self.scalar(operand);
+            return inner.into_iter().map(|origin| self.w.f.lanewise(node.op, node.ty, &[origin, operand])).collect();
+        }
+        let key = (id, attempt.site.is_ragged(), steps);
+        let known = self.known.origins.iter().find(|(known, _)| *known == key).map(|(_, found)| found.clone());
+        let (origins, fits) = known.unwrap_or_else(|| {
+            let found = self.test_steps(id, steps, key.1);
+            self.known.origins.push((key, found.clone()));
+            found
+        });
+        conditions.push(fits);
+        origins
+    }
+
+    fn test_steps(&mut self, id: Id, steps: Steps, is_ragged: bool) -> (Chunks, Val) {
+        let (body, chunk, row) = (&self.block.body, self.w.chunk, steps.reach(self.w.target.lanes));
+        let (values, active) = (self.get(id), self.get(body.active));
+        let ramp = self.table(|lane| {
+            (lane % steps.row) as u64 * steps.per_lane + (lane / steps.row) as u64 * steps.per_row.unwrap_or(0)
+        });
+        let level: Chunks =
+            values.iter().zip(&ramp).map(|(&value, &ramp)| self.w.f.binary("sub", value, ramp)).collect();
+        let origin = |start: usize| {
+            if !is_ragged {
+                return self.read_lane(&values, Ok(start));
+            }
+            let rest = self.row_mask(start, row);
+            let first = self.w.f.intrinsic("cttz", rest.ty, &[rest, I1.constant(0)]);
+            let first = self.w.f.resize(first, 32);
+            let lane = self.w.f.with("add", first, start as u64);
+            self.read_lane(&level, Err(lane))
+        };
+        let origins: Chunks = (0..chunk * values.len()).step_by(row).map(origin).collect();
+        let mut differs = I1.times(chunk).constant(0);
+        for (index, &level) in level.iter().enumerate() {
+            let pieces = self.pieces(index, row).map(|(row, _, count)| (origins[row], count)).collect::<Vec<_>>();
+            let pieces: Chunks = pieces.into_iter().map(|(origin, count)| self.w.f.splat(origin, count)).collect();
+            let f = &mut self.w.f;
+            let expected = f.concatenate(&pieces);
+            let unequal = f.compare("icmp ne", level, expected);
+            let matters = f.binary("and", unequal, active[index]);
+            differs = f.binary("or", differs, matters);
+        }
+        (origins, self.none(differs))
+    }
+
+    /// The parts of rows that make up a chunk, as the row, the first lane within it, and the number of lanes.
+    fn pieces(&self, index: usize, row: usize) -> impl Iterator<Item = (usize, usize, usize)> + use<> {
+        let (chunk, count) = (self.w.chunk, self.w.chunk.min(row));
+        (index * chunk..(index + 1) * chunk).step_by(count).map(move |lane| (lane / row, lane % row, count))
+    }
+
+    /// EXEC's bits for some lanes, as an integer of that width.
+    fn row_mask(&mut self, start: usize, count: usize) -> Val {
+        let exec = self.scalar(self.block.body.node(self.block.body.active).inputs[0]);
+        let bits = self.w.f.with("lshr", exec, start as u64);
+        self.w.f.resize(bits, count as u32)
+    }
+
+    /// Whether a store of these parts can leave out lanes or gaps.
+    fn can_mask(&self, attempt: Attempt) -> bool {
+        !attempt.is_shared() || self.w.target.host == Vectors::Avx512 || attempt.access.part_size == 4
+    }
+
+    /// Returns a host address for each row.
+    pub fn check_rows(
+        &mut self,
+        attempt: Attempt,
+        shape: Shape,
+        pitch: Option<u64>,
+        conditions: &mut Vec<Val>,
+    ) -> Chunks {
+        let (access, row) = (attempt.access, shape.row);
+        let step = u64::from(shape.step(access.scale));
+        let origins = self.origins(attempt, access.index, Steps { row, per_lane: step, per_row: pitch }, conditions);
+        let highs = match access.high {
+            High::Varying(high) => Some(self.origins(attempt, high, Steps::none(row), conditions)),
+            _ => None,
+        };
+        if access.writes() && !self.can_mask(attempt) {
+            let exec = self.row_mask(0, self.w.target.lanes);
+            conditions.push(self.w.f.compare("icmp eq", exec, exec.ty.constant(u64::MAX)));
+            conditions.push(I1.constant((shape.stride == access.size() as u64).into()));
+        }
+        // Whole strides are read, and parts that overlap the next lane's reach further.
+        let (stride, size) = (shape.stride as usize, access.size());
+        let span = if stride >= size { row * stride } else { row * stride + size };
+        let rows = self.w.target.lanes / row;
+        let span = span + (rows - 1) * pitch.unwrap_or(0) as usize;
+        let place = |(number, origin): (usize, Val)| {
+            let mut of_row = Vec::new();
+            if attempt.is_shared() && step > 0 {
+                let (relation, most) = if access.high == High::Sign {
+                    ("icmp sle", i32::MAX as u64)
+                } else {
+                    ("icmp ule", u32::MAX.into())
+                };
+                of_row.push(self.w.f.compare(relation, origin, I32.constant(most - step * (row as u64 - 1))));
+            }
+            let address = self.linear(access, origin, highs.as_ref().map(|highs| highs[number]));
+            let host = self.translate(attempt, address, span, &mut of_row);
+            if pitch.is_some() || !attempt.site.is_ragged() {
+                conditions.append(&mut of_row);
+                return host;
+            }
+            let (lanes, harmless) = (self.row_mask(number * row, row), self.harmless_memory());
+            let f = &mut self.w.f;
+            let is_empty = f.compare("icmp eq", lanes, lanes.ty.constant(0));
+            conditions.extend(of_row.into_iter().map(|holds| f.binary("or", holds, is_empty)));
+            f.select(is_empty, harmless, host)
+        };
+        let places: Chunks = origins.into_iter().enumerate().map(place).collect();
+        match pitch {
+            Some(pitch) => (0..rows).map(|number| self.w.f.field(places[0], number * pitch as usize)).collect(),
+            None => places,
+        }
+    }
+
+    /// Fetches what later waves will want, if this access is a stream.
+    pub fn prefetch(&mut self, attempt: Attempt, shape: Shape, first: Val) {
+        let span = shape.row * shape.stride as usize;
+        if attempt.is_shared() && shape.row == self.w.target.lanes {
+            for line in (0..span).step_by(64) {
+                let ahead = self.w.f.field(first, PREFETCH_DISTANCE * span.max(128) + line);
+                self.w.f.statement(format_args!("call void @llvm.prefetch({ahead}, i32 0, i32 3, i32 1)"));
+            }
+        }
+    }
+
+    /// Loads each chunk whose rows lie close together as one vector, and picks the lanes' parts from that.
+    pub fn load_close_rows(
+        &mut self,
+        access: &Access<Id>,
+        shape: Shape,
+        pitch: usize,
+        rows: &[Val],
+    ) -> Option<Vec<Chunks>> {
+        let (chunk, part_size, stride) = (self.w.chunk, usize::from(access.part_size), shape.stride as usize);
+        let offset = |lane: usize| lane / shape.row * pitch + lane % shape.row * stride;
+        let span = offset(chunk - 1) + access.size();
+        if shape.row >= chunk || !span.is_power_of_two() || span > 8 * chunk || !pitch.is_multiple_of(part_size) {
+            return None;
+        }
+        let (f, ty) = (&mut self.w.f, Ty::int(8 * part_size as u32).times(span / part_size));
+        let loaded: Chunks = rows.iter().step_by(chunk / shape.row).map(|&row| f.load(ty, row, 0)).collect();
+        let mut pick = |all: Val, part: usize| {
+            let picked = f.shuffle(all, all, (0..chunk).map(|lane| offset(lane) / part_size + part));
+            f.resize(picked, 32)
+        };
+        Some((0..access.parts.into()).map(|part| loaded.iter().map(|&all| pick(all, part)).collect()).collect())
+    }
+
+    pub fn load_rows(&mut self, access: &Access<Id>, shape: Shape, rows: &[Val]) -> Vec<Chunks> {
+        let (part_size, stride, chunk) = (usize::from(access.part_size), shape.stride as usize, self.w.chunk);
+        let (element, spacing) = (Ty::int(8 * part_size as u32), stride / part_size);
+        let mut load = |part: usize, index: usize| {
+            // Parts within one stride come from the same loads, which LLVM merges.
+            let (skip, column) = if stride >= access.size() { (0, part) } else { (part * part_size, 0) };
+            let pieces = self.pieces(index, shape.row);
+            let f = &mut self.w.f;
+            let piece = |(row, lane, count): (usize, usize, usize)| {
+                let loaded = f.load(element.times(count * spacing), rows[row], lane * stride + skip);
+                if spacing == 0 { f.splat(loaded, count) } else { loaded }
+            };
+            let pieces: Chunks = pieces.map(piece).collect();
+            let all = f.concatenate(&pieces);
+            let picked =
+                if spacing > 1 { f.shuffle(all, all, (0..chunk).map(|lane| lane * spacing + column)) } else { all };
+            f.resize(picked, 32)
+        };
+        let chunks = rows.len() * shape.row / chunk;
+        (0..access.parts.into()).map(|part| (0..chunks).map(|index| load(part, index)).collect()).collect()
+    }
+
+    pub fn store_rows(&mut self, attempt: Attempt, shape: Shape, rows: &[Val]) {
+        let data: Vec<_> = attempt.access.data.iter().map(|&data| self.get(data)).collect();
+        if shape.stride != attempt.access.size() as u64 {
+            return self.store_pieces(attempt, shape, rows, &data, true);
+        }
+        if !self.can_mask(attempt) {
+            return self.store_pieces(attempt, shape, rows, &data, false);
+        }
+        // Masked stores are slow on some hosts, and on all they hold up a load that follows.
+        let exec = self.row_mask(0, self.w.target.lanes);
+        let is_full = self.w.f.compare("icmp eq", exec, exec.ty.constant(u64::MAX));
+        let [whole, masked, done] = [(); 3].map(|()| self.w.f.label());
+        self.w.f.branch(is_full, whole, masked);
+        for label in [whole, masked] {
+            self.w.f.start(label);
+            self.store_pieces(attempt, shape, rows, &data, label == masked);
+            self.w.f.jump(done);
+        }
+        self.w.f.start(done);
+    }
+
+    fn store_pieces(&mut self, attempt: Attempt, shape: Shape, rows: &[Val], data: &[Chunks], masked: bool) {
+        let (part_size, stride, chunk) = (usize::from(attempt.access.part_size), shape.stride as usize, self.w.chunk);
+        let (spacing, parts) = (stride / part_size, data.len());
+        let exec = self.row_mask(0, self.w.target.lanes);
+        for index in 0..self.w.chunk_count() {
+            let padded = data.iter().cycle().take(parts.next_power_of_two());
+            let all: Chunks = padded.map(|part| self.w.f.resize(part[index], 8 * part_size as u32)).collect();
+            let all = self.w.f.concatenate(&all);
+            for ((row, lane, count), first) in self.pieces(index, shape.row).zip((0..).step_by(chunk.min(shape.row))) {
+                let elements = || (0..count * spacing).map(|element| (element / spacing, element % spacing));
+                let values =
+                    self.w.f.shuffle(all, all, elements().map(|(lane, part)| part % parts * chunk + first + lane));
+                let place = self.w.f.field(rows[row], lane * stride);
+                if !masked {
+                    self.w.f.store(values, place, 0);
+                    continue;
+                }
+                let (active, f) = (self.truths(exec, index * chunk + first, count), &mut self.w.f);
+                let picks = elements().map(|(lane, part)| if part < parts { lane } else { count });
+                let mask = f.shuffle(active, active.ty.constant(0), picks);
+                if attempt.is_shared() {
+                    f.statement(format_args!("call void @llvm.masked.store({values}, {place}, {mask})"));
+                } else {
+                    // No other thread sees this memory.
+                    let old = f.load(values.ty, place, 0);
+                    let merged = f.select(mask, values, old);
+                    f.store(merged, place, 0);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Writes one function of LLVM IR, as text. Parsing it takes a small fraction of the time that compiling it does.
+
+use std::fmt::{self, Display, Write};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Element {
+    Int(u32),
+    Float(u32),
+    Pointer,
+}
+
+/// A scalar, or a vector if `count` is not zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ty {
+    pub element: Element,
+    pub count: usize,
+}
+
+pub const I1: Ty = Ty::int(1);
+pub const I32: Ty = Ty::int(32);
+pub const I64: Ty = Ty::int(64);
+pub const POINTER: Ty = Ty { element: Element::Pointer, count: 0 };
+
+impl Ty {
+    pub const fn int(bits: u32) -> Ty {
+        Ty { element: Element::Int(bits), count: 0 }
+    }
+
+    pub fn times(self, count: usize) -> Ty {
+        Ty { count, ..self }
+    }
+
+    pub fn bits(self) -> u32 {
+        match self.element {
+            Element::Int(bits) | Element::Float(bits) => bits,
+            Element::Pointer => 64,
+        }
+    }
+
+    /// The same number of integers of this size.
+    pub fn ints(self, bits: u32) -> Ty {
+        Ty { element: Element::Int(bits), ..self }
+    }
+
+    pub fn floats(self, bits: u32) -> Ty {
+        Ty { element: Element::Float(bits), ..self }
+    }
+
+    /// An integer constant, the same in every element.
+    pub fn constant(self, bits: u64) -> Val {
+        Val { ty: self, name: Name::Constant(bits & u64::MAX >> (64 - self.bits())) }
+    }
+}
+
+impl Display for Ty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.count, self.element) {
+            (0, Element::Int(bits)) => write!(f, "i{bits}"),
+            (0, Element::Float(16)) => f.write_str("half"),
+            (0, Element::Float(32)) => f.write_str("float"),
+            (0, Element::Float(_)) => f.write_str("double"),
+            (0, Element::Pointer) => f.write_str("ptr"),
+            (count, _) => write!(f, "<{count} x {}>", self.times(0)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Name {
+    Numbered(u32),
+    Constant(u64),
+}
+
+/// Displays with its type, or with `{:#}` without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Val {
+    pub ty: Ty,
+    name: Name,
+}
+
+impl Display for Val {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !f.alternate() {
+            write!(f, "{} ", self.ty)?;
+        }
+        match self.name {
+            Name::Numbered(number) => write!(f, "%v{number}"),
+            Name::Constant(bits) if self.ty.count == 0 => write!(f, "{bits}"),
+            Name::Constant(bits) => write!(f, "splat ({} {bits})", self.ty.times(0)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Label(u32);
+
+impl Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "label %b{}", self.0)
+    }
+}
+
+/// Formats items with commas between them.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut text = String::new();
+    for item in items {
+        let separator = if text.is_empty() { "" } else { ", " };
+        write!(text, "{separator}{item}").expect("strings grow");
+    }
+    text
+}
+
+#[derive(Default)]
+pub struct Function {
+    body: String,
+    names: u32,
+    current: u32,
+}
+
+impl Function {
+    pub fn fresh(&mut self, ty: Ty) -> Val {
+        self.names += 1;
+        Val { ty, name: Name::Numbered(self.names) }
+    }
+
+    pub fn statement(&mut self, text: fmt::Arguments) {
+        writeln!(self.body, "{text}").expect("strings grow");
+    }
+
+    pub fn value(&mut self, ty: Ty, text: fmt::Arguments) -> Val {
+        let value = self.fresh(ty);
+        self.statement(format_args!("{value:#} = {text}"));
+        value
+    }
+
+    pub fn label(&mut self) -> Label {
+        self.names += 1;
+        Label(self.names)
+    }
+
+    pub fn start(&mut self, label: Label) {
+        self.current = label.0;
+        self.statement(format_args!("b{}:", label.0));
+    }
+
+    /// Returns the block that it ends.
+    pub fn jump(&mut self, to: Label) -> Label {
+        self.statement(format_args!("br {to}"));
+        Label(self.current)
+    }
+
+    pub fn branch(&mut self, condition: Val, yes: Label, no: Label) {
+        self.statement(format_args!("br {condition}, {yes}, {no}"));
+    }
+
+    /// Goes on in a new block if the condition holds, as it nearly always does.
+    pub fn require(&mut self, condition: Val, otherwise: Label) {
+        let next = self.label();
+        self.statement(format_args!("br {condition}, {next}, {otherwise}, !prof !0"));
+        self.start(next);
+    }
+
+    pub fn phi(&mut self, sources: &[(Val, Label)]) -> Val {
+        let ty = sources[0].0.ty;
+        let sources = list(sources.iter().map(|(value, from)| format!("[{value:#}, %b{}]", from.0)));
+        self.value(ty, format_args!("phi {ty} {sources}"))
+    }
+
+    pub fn binary(&mut self, operation: &str, a: Val, b: Val) -> Val {
+        self.value(a.ty, format_args!("{operation} {a}, {b:#}"))
+    }
+
+    /// An operation with a constant.
+    pub fn with(&mut self, operation: &str, a: Val, bits: u64) -> Val {
+        self.binary(operation, a, a.ty.constant(bits))
+    }
+
+    pub fn compare(&mut self, relation: &str, a: Val, b: Val) -> Val {
+        self.value(a.ty.ints(1), format_args!("{relation} {a}, {b:#}"))
+    }
+
+    pub fn select(&mut self, condition: Val, yes: Val, no: Val) -> Val {
+        self.value(yes.ty, format_args!("select {condition}, {yes}, {no}"))
+    }
+
+    pub fn cast(&mut self, operation: &str, value: Val, ty: Ty) -> Val {
+        if value.ty == ty { value } else { self.value(ty, format_args!("{operation} {value} to {ty}")) }
+    }
+
+    /// Truncates or zero-extends each element.
+    pub fn resize(&mut self, value: Val, bits: u32) -> Val {
+        self.cast(if bits < value.ty.bits() { "trunc" } else { "zext" }, value, value.ty.ints(bits))
+    }
+
+    pub fn intrinsic(&mut self, name: &str, ty: Ty, arguments: &[Val]) -> Val {
+        self.value(ty, format_args!("call {ty} @llvm.{name}({})", list(arguments)))
+    }
+
+    /// A pointer, or a vector of them, some bytes further on.
+    pub fn offset(&mut self, pointer: Val, bytes: Val) -> Val {
+        self.value(POINTER.times(bytes.ty.count), format_args!("getelementptr i8, {pointer}, {bytes}"))
+    }
+
+    pub fn field(&mut self, pointer: Val, bytes: usize) -> Val {
+        if bytes == 0 { pointer } else { self.offset(pointer, I64.constant(bytes as u64)) }
+    }
+
+    pub fn load(&mut self, ty: Ty, pointer: Val, bytes: usize) -> Val {
+        let pointer = self.field(pointer, bytes);
+        self.value(ty, format_args!("load {ty}, {pointer}, align 1"))
+    }
+
+    pub fn store(&mut self, value: Val, pointer: Val, bytes: usize) {
+        let pointer = self.field(pointer, bytes);
+        self.statement(format_args!("store {value}, {pointer}, align 1"));
+    }
+
+    pub fn extract(&mut self, vector: Val, index: Val) -> Val {
+        self.value(vector.ty.times(0), format_args!("extractelement {vector}, {index}"))
+    }
+
+    /// Picks from the elements of `a` and then `b`.
+    pub fn shuffle(&mut self, a: Val, b: Val, picks: impl ExactSizeIterator<Item = usize>) -> Val {
+        let count = picks.len();
+        let picks = list(picks.map(|pick| I32.constant(pick as u64)));
+        self.value(a.ty.times(count), format_args!("shufflevector {a}, {b}, <{count} x i32> <{picks}>"))
+    }
+
+    pub fn splat(&mut self, scalar: Val, count: usize) -> Val {
+        let ty = scalar.ty.times(count);
+        if let Name::Constant(bits) = scalar.name {
+            return ty.constant(bits);
+        }
+        let first = self.value(ty, format_args!("insertelement {ty} poison, {scalar}, i32 0"));
+        self.value(ty, format_args!("shufflevector {first}, {ty} poison, <{count} x i32> zeroinitializer"))
+    }
+
+    pub fn vector(&mut self, element: Ty, values: impl ExactSizeIterator<Item = u64>) -> Val {
+        let ty = element.times(values.len());
+        self.value(ty, format_args!("bitcast {ty} <{}> to {ty}", list(values.map(|bits| element.constant(bits)))))
+    }
+
+    /// Joins vectors of one type, whose number is a power of two.
+    pub fn concatenate(&mut self, parts: &[Val]) -> Val {
+        if let [only] = *parts {
+            return only;
+        }
+        let (first, second) = parts.split_at(parts.len() / 2);
+        let (first, second) = (self.concatenate(first), self.concatenate(second));
+        self.shuffle(first, second, 0..2 * first.ty.count)
+    }
+
+    /// The whole module.
+    pub fn finish(self, signature: &str) -> String {
+        let attributes =
+            r#"nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" "probe-stack"="inline-asm""#;
+        format!(
+            "define {signature} {attributes} {{\n{}}}\n!0 = !{{!\"branch_weights\", i32 10000, i32 1}}\n",
+            self.body
+        )
+    }
+}
