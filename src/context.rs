@@ -2,15 +2,20 @@
 
 use std::sync::Arc;
 
-use crate::memory::SvmAllocations;
-use crate::{Attachment, Device, Gpu, Result};
+use parking_lot::Mutex;
+
+use crate::memory::{AddressedBuffers, Pointers};
+use crate::weak_list::WeakList;
+use crate::{Attachment, Device, Gpu, Queue, Result};
 
 type ErrorCallback = Box<dyn Fn(&str) + Send + Sync>;
 
 pub struct Context {
     gpus: Vec<&'static Gpu>,
     on_error: Option<ErrorCallback>,
-    pub(crate) svm: SvmAllocations,
+    pub(crate) pointers: Pointers,
+    pub(crate) addressed_buffers: AddressedBuffers,
+    pub(crate) queues: Mutex<WeakList<Queue>>,
     pub attachment: Attachment,
 }
 
@@ -27,7 +32,14 @@ impl Context {
                 gpus.push(gpu);
             }
         }
-        let context = Arc::new(Self { gpus, on_error, svm: Default::default(), attachment: Default::default() });
+        let context = Arc::new(Self {
+            gpus,
+            on_error,
+            pointers: Default::default(),
+            addressed_buffers: Default::default(),
+            queues: Default::default(),
+            attachment: Default::default(),
+        });
         context.gpus.iter().for_each(|gpu| gpu.report_loss_to(&context));
         Ok(context)
     }
@@ -60,6 +72,12 @@ impl Context {
             let context = self.clone();
             crate::call_back(move || context.report(&message));
         }
+    }
+
+    /// Waits for every command enqueued so far.
+    pub fn wait_for_queues(&self) {
+        let queues: Vec<_> = self.queues.lock().live().collect();
+        queues.iter().for_each(|queue| queue.wait());
     }
 
     /// Has finished commands let go of their objects even if the application never waits for them.

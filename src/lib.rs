@@ -21,6 +21,7 @@ mod program;
 mod scheduler;
 pub mod settings;
 pub mod trace;
+mod weak_list;
 mod workers;
 
 pub use attachment::Attachment;
@@ -29,7 +30,7 @@ pub use device::{Device, Gpu};
 pub use error::{Error, Result};
 pub use kernel::{Access, Argument, Grid, Kernel, KernelCode, Launch, Parameter, ParameterKind, Sampler};
 pub use memory::{
-    BufferContent, Extent, Format, Image, ImageKind, Layout, MapAccess, Memory, Place, SvmGranularity,
+    BufferContent, Extent, Format, Image, ImageKind, Layout, MapAccess, Memory, Place, PointerAllocation, PointerKind,
     supported_formats,
 };
 pub use ochre_hsa::{HostSpan, Priority};

@@ -4,6 +4,8 @@ use std::alloc::{self, Layout};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
+const HUGE_PAGE: usize = 2 << 20;
+
 /// Bytes in host memory that an application or a GPU may also use, so that Rust holds no reference to them.
 #[derive(Clone, Copy, Debug)]
 pub struct HostSpan<'a> {
@@ -75,9 +77,14 @@ pub struct HostBuffer {
 impl HostBuffer {
     /// `None` when memory has run out. The content is unspecified.
     pub fn new(len: usize, alignment: usize) -> Option<Self> {
-        let layout = Layout::from_size_align(len.max(1), alignment).ok()?;
+        let is_large = len >= 2 * HUGE_PAGE;
+        let layout = Layout::from_size_align(len.max(1), if is_large { HUGE_PAGE } else { alignment }).ok()?;
         // SAFETY: the layout is not empty, and the span is lent out only while `self` owns the memory.
         let span = unsafe { HostSpan::new(NonNull::new(alloc::alloc(layout))?, len) };
+        if is_large {
+            // SAFETY: the range is ours. Huge pages are quicker both to fault in and to lock, and this only asks.
+            unsafe { libc::madvise(span.start.as_ptr().cast(), len, libc::MADV_HUGEPAGE) };
+        }
         Some(Self { span, layout })
     }
 

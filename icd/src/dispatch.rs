@@ -1,13 +1,14 @@
 //! The one list of entry points. It makes their C wrappers and the table that the loader calls through.
 
 use std::ffi::{c_char, c_void};
+use std::sync::LazyLock;
 
 use ochre_runtime::{Context, Error, Event, Kernel, Memory, Program, Queue, Recording, Result, Sampler};
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use crate::api::enqueue::Enqueue;
 use crate::api::{
-    buffer, command_buffer, context, event, image, kernel, launch, memory, platform, program, queue, sampler, svm,
+    buffer, command_buffer, context, event, image, kernel, launch, memory, platform, program, queue, sampler, svm, usm,
 };
 use crate::boundary::{c_function, created, entry_point, run, status};
 use crate::cl::*;
@@ -17,11 +18,30 @@ use crate::raw;
 
 macro_rules! entry_points {
     ($($shape:ident $name:ident($($parameter:ident),*) = $function:expr;)*) => {
-        pub static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
+        static DISPATCH: cl_icd_dispatch = cl_icd_dispatch {
             $($name: entry_point!($shape $name($($parameter),*) = $function),)*
         };
+
+        fn core_function_named(name: &str) -> Option<*mut c_void> {
+            match name {
+                $(stringify!($name) => DISPATCH.$name.map(|function| function as *mut c_void),)*
+                _ => None,
+            }
+        }
     };
 }
+
+/// The table that handles point to. Two entries that no loader calls hold the tag that announces `cl_khr_icd` 2.0.
+pub static LOADER_TABLE: LazyLock<cl_icd_dispatch> = LazyLock::new(|| {
+    const TAG: usize = u64::from_be_bytes(*b"OPENCL31") as usize;
+    let mut table = DISPATCH;
+    // SAFETY: both entries are the size of a pointer, and are only ever compared.
+    unsafe {
+        (&raw mut table.clGetPlatformIDs).cast::<usize>().write(TAG);
+        (&raw mut table.clUnloadCompiler).cast::<usize>().write(TAG);
+    }
+    table
+});
 
 fn lacks(feature: &str) -> Error {
     error!(CL_INVALID_OPERATION, "Ochre does not support {feature}")
@@ -228,6 +248,24 @@ extension_functions! {
         clGetKernelSuggestedLocalWorkSizeKHR = clGetKernelSuggestedLocalWorkSize;
     }
 
+    pointer clIcdGetFunctionAddressForPlatformKHR(platform, name) = core_function;
+    status clIcdSetPlatformDispatchDataKHR(platform, data) = handle::set_dispatch_data;
+
+    status clSetKernelArgDevicePointerEXT(kernel, index, address) = kernel::set_device_address_argument;
+
+    create clHostMemAllocINTEL(context, properties, size, alignment) = usm::allocate_host;
+    create clDeviceMemAllocINTEL(context, device, properties, size, alignment) = usm::allocate_device;
+    create clSharedMemAllocINTEL(context, device, properties, size, alignment) = usm::allocate_shared;
+    status clMemFreeINTEL(context, pointer) = svm::free;
+    status clMemBlockingFreeINTEL(context, pointer) = usm::free_when_idle;
+    query clGetMemAllocInfoINTEL(context, pointer, name) = usm::query;
+    status clSetKernelArgMemPointerINTEL(kernel, index, pointer) = kernel::set_pointer_argument;
+    enqueue clEnqueueMemcpyINTEL(queue, blocking, to, from, size) = usm::copy;
+    enqueue clEnqueueMemFillINTEL(queue, pointer, pattern, pattern_size, size) = usm::fill;
+    enqueue clEnqueueMemsetINTEL(queue, pointer, value, size) = usm::set;
+    enqueue clEnqueueMigrateMemINTEL(queue, pointer, size, flags) = usm::migrate;
+    enqueue clEnqueueMemAdviseINTEL(queue, pointer, size, advice) = usm::advise;
+
     create clCreateCommandBufferKHR(count, queues, properties) = command_buffer::create;
     status clRetainCommandBufferKHR(commands) = retain::<Recording>;
     status clReleaseCommandBufferKHR(commands) = release_plain::<Recording>;
@@ -252,8 +290,19 @@ extension_functions! {
 /// Null for a function that we lack, which is no error.
 unsafe fn extension_function(name: *const c_char) -> Result<*mut c_void> {
     // SAFETY: the caller's contract.
-    let name = unsafe { raw::text(name) }.and_then(|name| str::from_utf8(name).ok());
-    Ok(name.and_then(extension_function_named).unwrap_or_default())
+    Ok(unsafe { function_name(name) }.and_then(extension_function_named).unwrap_or_default())
+}
+
+/// For a loader that makes a dispatch table of its own.
+unsafe fn core_function(platform: cl_platform_id, name: *const c_char) -> Result<*mut c_void> {
+    handle::check_platform(platform)?;
+    // SAFETY: the caller's contract.
+    Ok(unsafe { function_name(name) }.and_then(core_function_named).unwrap_or_default())
+}
+
+unsafe fn function_name<'a>(name: *const c_char) -> Option<&'a str> {
+    // SAFETY: the caller's contract.
+    str::from_utf8(unsafe { raw::text(name) }?).ok()
 }
 
 unsafe fn platform_extension_function(platform: cl_platform_id, name: *const c_char) -> Result<*mut c_void> {

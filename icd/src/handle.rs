@@ -7,6 +7,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use ochre_runtime::{
@@ -16,7 +17,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use parking_lot::Mutex;
 
 use crate::cl::*;
-use crate::dispatch::DISPATCH;
+use crate::dispatch::LOADER_TABLE;
 use crate::raw::{Opaque, Properties};
 
 pub type Handle = *mut c_void;
@@ -27,9 +28,33 @@ const CHUNKS: usize = 32;
 /// A slot rests while this many others are used, so that a stale handle is refused and not taken for a new object.
 const QUARANTINE: usize = 1024;
 
+/// What loaders expect at the start of every handle.
+#[repr(C)]
+struct Header {
+    dispatch: &'static cl_icd_dispatch,
+    /// The loader's own, from `cl_khr_icd` 2.0. It sets this while it starts, before any object but a device exists.
+    dispatch_data: AtomicPtr<c_void>,
+}
+
+impl Header {
+    fn new() -> Self {
+        Self { dispatch: &LOADER_TABLE, dispatch_data: DISPATCH_DATA.load(Ordering::Relaxed).into() }
+    }
+}
+
+static DISPATCH_DATA: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+
+pub fn set_dispatch_data(platform: Handle, data: *mut c_void) -> Result<()> {
+    check_platform(platform)?;
+    DISPATCH_DATA.store(data, Ordering::Relaxed);
+    let headers = DEVICES.iter().map(|device| &device.header).chain([&PLATFORM.header]);
+    headers.for_each(|header| header.dispatch_data.store(data, Ordering::Relaxed));
+    Ok(())
+}
+
 #[repr(C)]
 struct Slot<T> {
-    dispatch: &'static cl_icd_dispatch,
+    header: Header,
     state: Mutex<SlotState<T>>,
 }
 
@@ -75,7 +100,7 @@ impl<T> Table<T> {
         if free.unused.is_empty() {
             let index = self.chunks.iter().map_while(OnceLock::get).count();
             let state = || SlotState { object: Weak::new(), references: 0, held: None };
-            let slot = |_| Slot { dispatch: &DISPATCH, state: Mutex::new(state()) };
+            let slot = |_| Slot { header: Header::new(), state: Mutex::new(state()) };
             free.unused = self.chunks[index].get_or_init(|| (0..FIRST_CHUNK << index).map(slot).collect());
         }
         free.unused.split_off_first().expect("the table has just grown")
@@ -234,7 +259,7 @@ pub fn context_of(handle: Handle) -> Option<Arc<Context>> {
 /// The handle of something that lasts for ever.
 #[repr(C)]
 struct Permanent<T> {
-    dispatch: &'static cl_icd_dispatch,
+    header: Header,
     object: T,
 }
 
@@ -244,10 +269,10 @@ impl<T> Permanent<T> {
     }
 }
 
-static PLATFORM: Permanent<()> = Permanent { dispatch: &DISPATCH, object: () };
+static PLATFORM: LazyLock<Permanent<()>> = LazyLock::new(|| Permanent { header: Header::new(), object: () });
 
 static DEVICES: LazyLock<Vec<Permanent<&'static Device>>> =
-    LazyLock::new(|| Device::all().map(|object| Permanent { dispatch: &DISPATCH, object }).collect());
+    LazyLock::new(|| Device::all().map(|object| Permanent { header: Header::new(), object }).collect());
 
 pub fn platform() -> Handle {
     PLATFORM.handle()

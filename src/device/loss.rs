@@ -1,11 +1,12 @@
 //! What happens when a GPU faults. It stays lost: AMD's runtime reports only one memory fault to a process.
 
 use std::fmt::Write;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use crate::scheduler::Command;
+use crate::weak_list::WeakList;
 use crate::{Context, Error, Gpu, Result, workers};
 
 const MOST_KERNELS_NAMED: usize = 8;
@@ -18,7 +19,7 @@ pub(super) struct Loss {
     cause: OnceLock<(String, Option<u64>)>,
     /// Set once the rings have been stopped.
     error: OnceLock<Error>,
-    contexts: Mutex<Vec<Weak<Context>>>,
+    contexts: Mutex<WeakList<Context>>,
 }
 
 impl Gpu {
@@ -37,13 +38,7 @@ impl Gpu {
     }
 
     pub(crate) fn report_loss_to(&self, context: &Arc<Context>) {
-        let mut contexts = self.loss.contexts.lock();
-        if contexts.len() == contexts.capacity() {
-            contexts.retain(|context| context.strong_count() > 0);
-            let live = contexts.len();
-            contexts.reserve(live);
-        }
-        contexts.push(Arc::downgrade(context));
+        self.loss.contexts.lock().push(context);
     }
 
     /// Called on the HSA runtime's thread, so it leaves the work to another.
@@ -72,7 +67,7 @@ impl Gpu {
             let _ = write!(message, "; kernels in flight: {}", suspects.kernels.join(", "));
         }
         tracing::error!("{message}");
-        let contexts: Vec<_> = self.loss.contexts.lock().iter().filter_map(Weak::upgrade).collect();
+        let contexts: Vec<_> = self.loss.contexts.lock().live().collect();
         contexts.iter().for_each(|context| context.report_later(message.clone()));
         error!(CL_OUT_OF_RESOURCES, "{message}")
     }

@@ -1,7 +1,7 @@
 //! One launch: a snapshot of a kernel's arguments, and how it becomes a kernarg segment and a dispatch.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use ochre_compiler_interface::image::ImageDescriptor;
 use ochre_hsa::{Allocation, Apertures, Dispatch};
@@ -26,7 +26,9 @@ pub struct Launch {
     bytes: SmallVec<[u8; 96]>,
     /// Each with the index of its parameter.
     memories: SmallVec<[(Arc<Memory>, usize); 4]>,
-    _svm: Vec<Arc<Allocation>>,
+    /// Buffers that it has only an address in.
+    indirect: Vec<Arc<Memory>>,
+    _pointees: Vec<Arc<Allocation>>,
     /// The device's place in the context.
     device: usize,
     images: usize,
@@ -61,14 +63,16 @@ impl Kernel {
         };
         let arguments = self.arguments.lock();
         let mut bytes = SmallVec::from_slice(&arguments.bytes);
-        let (mut memories, mut svm) = (SmallVec::<[(Arc<Memory>, usize); 4]>::new(), Vec::new());
+        let (mut memories, mut pointees) = (SmallVec::<[(Arc<Memory>, usize); 4]>::new(), Vec::new());
+        let mut indirect: Vec<_> = arguments.indirect.iter().filter_map(Weak::upgrade).collect();
         for (index, binding) in arguments.bindings.iter().enumerate() {
             let released =
                 || error!(CL_INVALID_KERNEL_ARGS, "argument {index} of `{name}` was released after it was set");
             match binding {
                 Binding::Unset => refuse!(CL_INVALID_KERNEL_ARGS, "argument {index} of `{name}` has not been set"),
                 Binding::Memory(memory) => memories.push((memory.upgrade().ok_or_else(released)?, index)),
-                Binding::Svm(allocation) => svm.extend(allocation.upgrade()),
+                Binding::Pointer(allocation) => pointees.extend(allocation.upgrade()),
+                Binding::Inside(buffer) => indirect.extend(buffer.upgrade()),
                 Binding::Bytes | Binding::Local(_) => {}
             }
         }
@@ -104,7 +108,8 @@ impl Kernel {
             bytes,
             images: memories.iter().filter(|(memory, _)| memory.image.is_some()).count(),
             memories,
-            _svm: svm,
+            indirect,
+            _pointees: pointees,
             device: queue.device,
         }))
     }
@@ -153,11 +158,12 @@ impl Launch {
         self.code.loaded.formats.render(buffer)
     }
 
-    /// Each memory argument, and whether the kernel may write to it.
+    /// Each memory object that it uses, and whether the kernel may write to it.
     pub(crate) fn memories(&self) -> impl Iterator<Item = (&Memory, bool)> {
         let may_write =
             |memory: &Memory, index: usize| self.code.may_write[index] && memory.flags & CL_MEM_READ_ONLY == 0;
-        self.memories.iter().map(move |(memory, index)| (&**memory, may_write(memory, *index)))
+        let arguments = self.memories.iter().map(move |(memory, index)| (&**memory, may_write(memory, *index)));
+        arguments.chain(self.indirect.iter().map(|memory| (&**memory, memory.flags & CL_MEM_READ_ONLY == 0)))
     }
 
     /// The name of each memory argument, and its GPU addresses.

@@ -30,7 +30,7 @@ pub struct Sampler {
 pub enum Argument<'a> {
     Bytes(&'a [u8]),
     Memory(&'a Arc<Memory>),
-    /// Null, or a pointer into shared virtual memory.
+    /// Any address: it is an error only to follow a bad one.
     Address(usize),
     /// A size in bytes.
     Local(usize),
@@ -43,7 +43,10 @@ enum Binding {
     Unset,
     Bytes,
     Memory(Weak<Memory>),
-    Svm(Weak<Allocation>),
+    /// An address in memory that is held by pointer.
+    Pointer(Weak<Allocation>),
+    /// An address in a buffer.
+    Inside(Weak<Memory>),
     Local(usize),
 }
 
@@ -52,6 +55,8 @@ struct Arguments {
     /// The start of the kernarg segment, up to the last declared argument.
     bytes: SmallVec<[u8; 96]>,
     bindings: Box<[Binding]>,
+    /// Buffers that the kernel reaches through addresses that it finds in memory.
+    indirect: Vec<Weak<Memory>>,
 }
 
 pub struct Kernel {
@@ -67,8 +72,11 @@ impl Kernel {
         let codes = program.attach_kernel(name)?;
         let parameters = &codes[0].parameters;
         let size = parameters.iter().map(|parameter| parameter.offset + parameter.size).max().unwrap_or(0);
-        let arguments =
-            Arguments { bytes: smallvec::smallvec![0; size], bindings: vec![Binding::Unset; parameters.len()].into() };
+        let arguments = Arguments {
+            bytes: smallvec::smallvec![0; size],
+            bindings: vec![Binding::Unset; parameters.len()].into(),
+            indirect: Vec::new(),
+        };
         Ok(Arc::new(Self {
             codes,
             arguments: arguments.into(),
@@ -125,15 +133,8 @@ impl Kernel {
                 (Binding::Memory(Arc::downgrade(memory)), &[][..])
             }
             (ParameterKind::Buffer, Argument::Address(address)) => {
-                // A pointer just past an allocation is valid too.
-                let owner = context.svm.find(address).or_else(|| context.svm.find(address.checked_sub(1)?));
-                ensure!(
-                    address == 0 || owner.is_some(),
-                    CL_INVALID_ARG_VALUE,
-                    "{address:#x} is not in the context's shared virtual memory"
-                );
                 word = address.to_le_bytes();
-                (owner.map_or(Binding::Bytes, |(allocation, _)| Binding::Svm(Arc::downgrade(&allocation))), &word[..])
+                (self.owner_of(address), &word[..])
             }
             (ParameterKind::Sampler, Argument::Sampler(sampler)) => {
                 ensure!(
@@ -150,6 +151,23 @@ impl Kernel {
         arguments.bytes[parameter.offset..][..bytes.len()].copy_from_slice(bytes);
         arguments.bindings[index] = binding;
         Ok(())
+    }
+
+    fn owner_of(&self, address: usize) -> Binding {
+        let context = &self.program.context;
+        if address == 0 {
+            return Binding::Bytes;
+        }
+        let in_allocation = || Some(Binding::Pointer(Arc::downgrade(&context.allocation_at(address)?.memory)));
+        let in_buffer = || Some(Binding::Inside(Arc::downgrade(&context.buffer_at(address)?)));
+        in_allocation().or_else(in_buffer).unwrap_or(Binding::Bytes)
+    }
+
+    /// Names the buffers that launches use without having them as arguments, by an address in each.
+    pub fn set_indirect_buffers(&self, addresses: impl Iterator<Item = usize>) {
+        let buffers = addresses.filter_map(|address| self.program.context.buffer_at(address));
+        let indirect = buffers.map(|buffer| Arc::downgrade(&buffer)).collect();
+        self.arguments.lock().indirect = indirect;
     }
 
     fn check_memory(&self, index: usize, parameter: &Parameter, memory: &Memory) -> Result<()> {

@@ -1,28 +1,30 @@
 //! Buffers, sub-buffers and images.
 
+mod addresses;
 mod dma;
 mod format;
 mod image;
 mod layout;
 mod mapping;
+mod pointers;
 mod storage;
-mod svm;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ochre_hsa::HostSpan;
 use parking_lot::Mutex;
 
+pub(crate) use addresses::AddressedBuffers;
 pub(crate) use dma::Staging;
 pub use format::{Format, supported_formats};
 pub use image::{Image, ImageKind};
 pub use layout::{Extent, Layout};
 pub use mapping::MapAccess;
+pub(crate) use pointers::Pointers;
+pub use pointers::{PointerAllocation, PointerKind};
 pub use storage::BufferContent;
 pub(crate) use storage::Storage;
-pub(crate) use svm::SvmAllocations;
-pub use svm::SvmGranularity;
 
 use crate::{Attachment, Context, Result, limits};
 
@@ -36,6 +38,8 @@ pub struct Memory {
     pub flags: u64,
     pub image: Option<Image>,
     mappings: Mutex<mapping::Mappings>,
+    /// On each device, if the application asked to know them.
+    addresses: OnceLock<Box<[u64]>>,
     pub attachment: Attachment,
     pub parent: Option<Arc<Memory>>,
     pub context: Arc<Context>,
@@ -56,17 +60,22 @@ impl Memory {
         content: BufferContent,
     ) -> Result<Arc<Self>> {
         let prefers_host = flags & opencl_sys::CL_MEM_ALLOC_HOST_PTR != 0;
-        Ok(Arc::new(Self {
-            storage: Arc::new(Storage::new(context, size, prefers_host, content)?),
+        Ok(Self::over(context, flags, image, Storage::new(context, size, prefers_host, content)?))
+    }
+
+    fn over(context: &Arc<Context>, flags: u64, image: Option<Image>, storage: Storage) -> Arc<Self> {
+        Arc::new(Self {
+            size: storage.size,
+            storage: Arc::new(storage),
             origin: 0,
-            size,
             flags,
             image,
+            addresses: OnceLock::new(),
             mappings: Default::default(),
             attachment: Attachment::default(),
             parent: None,
             context: context.clone(),
-        }))
+        })
     }
 
     pub fn new_sub_buffer(self: &Arc<Self>, flags: u64, origin: usize, size: usize) -> Result<Arc<Self>> {
@@ -85,6 +94,7 @@ impl Memory {
         Arc::new(Self {
             storage: self.storage.clone(),
             origin: self.origin + offset,
+            addresses: OnceLock::new(),
             size,
             flags,
             image,

@@ -41,7 +41,7 @@ type Validity = RangeMap<usize, u64>;
 type DeviceCopy = (&'static Gpu, OnceLock<Arc<Allocation>>);
 
 pub(crate) struct Storage {
-    size: usize,
+    pub size: usize,
     /// One for each device of the context, allocated at its first use there and never moved.
     copies: Box<[DeviceCopy]>,
     /// Where the storage starts in each allocation.
@@ -54,12 +54,15 @@ pub(crate) struct Storage {
 impl Storage {
     pub fn new(context: &Context, size: usize, prefers_host: bool, content: BufferContent) -> Result<Self> {
         let gpus = context.gpus();
+        if let BufferContent::Use(bytes) | BufferContent::Copy(bytes) = content {
+            context.check_host_pointer(bytes.address()).map_err(|cause| error!(CL_INVALID_HOST_PTR, "{cause}"))?;
+        }
         if let BufferContent::Use(bytes) = content
-            && let Some((allocation, start)) = context.svm.find(bytes.address())
+            && let Some(shared) = context.allocation_at(bytes.address())
         {
-            ensure!(size <= allocation.size() - start, CL_INVALID_BUFFER_SIZE, "the size exceeds the SVM allocation");
-            let copies = gpus.iter().map(|gpu| (*gpu, allocation.clone().into())).collect();
-            return Ok(Self { size, copies, start, validity: None, view: HostView::Svm });
+            let start = bytes.address() - shared.start();
+            ensure!(size <= shared.size() - start, CL_INVALID_BUFFER_SIZE, "the size exceeds the shared allocation");
+            return Ok(Self::over(context, &shared.memory, start, size));
         }
 
         // Cached memory admits one writing agent at a time, so several devices cannot share it.
@@ -80,6 +83,12 @@ impl Storage {
             storage.note_write(home, 0..size);
         }
         Ok(storage)
+    }
+
+    /// Part of an allocation that the application holds by pointer.
+    pub fn over(context: &Context, allocation: &Arc<Allocation>, start: usize, size: usize) -> Self {
+        let copies = context.gpus().iter().map(|gpu| (*gpu, allocation.clone().into())).collect();
+        Self { size, copies, start, validity: None, view: HostView::Svm }
     }
 
     /// Makes sure that the device has its allocation.

@@ -75,6 +75,8 @@ pub enum Command {
         to: HostSpan<'static>,
         pattern: Pattern,
     },
+    /// A copy that the CPU drives, to or from the memory of a device other than the queue's.
+    Transfer(Arc<dyn Fn() -> Result<()> + Send + Sync>),
     /// Runs on the callback thread.
     Call(Arc<dyn Fn() + Send + Sync>),
     /// Part of a command buffer.
@@ -136,6 +138,7 @@ impl Command {
             | Self::Unmap
             | Self::HostCopy { .. }
             | Self::HostFill { .. }
+            | Self::Transfer(_)
             | Self::Call(_)
             | Self::Replay(_) => Ok(()),
         }
@@ -188,6 +191,7 @@ impl Command {
             Self::Write { extent, .. } => transfer("write", extent.bytes()),
             Self::HostCopy { to, .. } => transfer("copy", to.len()),
             Self::HostFill { to, .. } => transfer("fill", to.len()),
+            Self::Transfer(_) => ("copy", "transfer".into()),
             Self::Migrate { .. } => ("copy", "migrate".into()),
             Self::Replay(replay) => ("kernel", format!("{} recorded commands", replay.commands.len())),
             Self::Map => ("order", "map".into()),

@@ -63,7 +63,7 @@ impl<'a> Encoder<'a> {
             ..place.layout
         };
         // AMD's own driver acquires at system scope before every dispatch on gfx12.0.
-        let always = matches!(queue.gpu.version, [12, 0, _]) || queue.context.svm.was_used();
+        let always = matches!(queue.gpu.version, [12, 0, _]) || queue.context.pointers.shares_host_memory();
         let mut encoded = Encoded { reads_host_memory: always, ..Encoded::default() };
         let (to, source, extent) = match command {
             Command::Launch(launch) => return self.encode_launch(launch, queue.gpu, encoded),

@@ -30,12 +30,16 @@ pub(super) fn must_run(command: &Command, queue: &Queue) -> bool {
     match transfer(command) {
         Some((place, extent)) => {
             // A write on the ring takes its bytes early, while a kernel could still be writing them in SVM.
-            let may_be_early = matches!(command, Command::Write { .. }) && queue.context.svm.was_used();
+            let may_be_early = matches!(command, Command::Write { .. }) && queue.context.pointers.shares_host_memory();
             extent.bytes() > MOST_ON_RING || may_be_early || place.memory.storage.direct_span(queue.device).is_some()
         }
         None => matches!(
             command,
-            Command::Migrate { .. } | Command::HostCopy { .. } | Command::HostFill { .. } | Command::Call(_)
+            Command::Migrate { .. }
+                | Command::HostCopy { .. }
+                | Command::HostFill { .. }
+                | Command::Transfer(_)
+                | Command::Call(_)
         ),
     }
 }
@@ -44,6 +48,7 @@ pub(super) fn must_run(command: &Command, queue: &Queue) -> bool {
 pub(super) fn is_brief(command: &Command, queue: &Queue) -> bool {
     match command {
         Command::HostCopy { to, .. } | Command::HostFill { to, .. } => to.len() <= MOST_BRIEF,
+        Command::Transfer(_) => false,
         _ if queue.shares_memory() => false,
         _ => transfer(command).is_none_or(|(place, extent)| {
             extent.bytes() <= MOST_BRIEF && place.memory.storage.direct_span(queue.device).is_some()
@@ -63,6 +68,7 @@ pub(super) fn run(command: &Command, queue: &Arc<Queue>) -> Result<()> {
                 .step_by(pattern.len())
                 .for_each(|at| to.write(at, &pattern[..pattern.len().min(to.len() - at)]));
         }
+        Command::Transfer(transfer) => transfer()?,
         Command::Call(call) => call(),
         _ => return Ok(()),
     }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::pending::{Dependencies, Pending};
 use super::{Command, Event, HostPlace, Ring};
 use crate::trace::{self, Track};
+use crate::weak_list::WeakList;
 use crate::{Attachment, Context, Device, Error, Gpu, Result};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,7 +47,7 @@ struct State {
     /// What every new command waits for: the last command or, out of order, the last barrier.
     gate: Weak<Event>,
     /// Out of order only: commands whose end implies the end of all so far.
-    leaves: Vec<Weak<Event>>,
+    leaves: WeakList<Event>,
     /// A failure that came after its enqueue call returned.
     unreported: Option<Error>,
 }
@@ -77,7 +78,7 @@ impl Queue {
             let number = TRACED_QUEUES.fetch_add(1, Ordering::Relaxed) + 1;
             Track::new(number, &format!("queue {number} on {}", gpu.processor()))
         });
-        Ok(Arc::new(Self {
+        let queue = Arc::new(Self {
             gpu,
             options,
             device,
@@ -86,7 +87,9 @@ impl Queue {
             state: Mutex::default(),
             attachment: Attachment::default(),
             context: context.clone(),
-        }))
+        });
+        context.queues.lock().push(&queue);
+        Ok(queue)
     }
 
     /// Unless it is blocking, this never waits for the device or for another command.
@@ -138,24 +141,26 @@ impl Queue {
         }
         if self.options.out_of_order {
             if order.after_all {
-                earlier.extend(state.leaves.drain(..).filter_map(|leaf| unfinished(&leaf)));
-            } else if state.leaves.len() == state.leaves.capacity() {
-                state.leaves.retain(|leaf| unfinished(leaf).is_some());
-                let live = state.leaves.len();
-                state.leaves.reserve(live);
+                earlier.extend(state.leaves.live().filter(|leaf| !leaf.has_ended()));
+                state.leaves.clear();
             }
-            state.leaves.push(Arc::downgrade(event));
+            state.leaves.push_pruning(event, |leaf| unfinished(leaf).is_some());
         }
         earlier
     }
 
-    /// Waits for every command so far. One that failed only because of its wait list is not reported.
-    pub fn finish(&self) -> Result<()> {
+    /// Waits for every command so far.
+    pub(crate) fn wait(&self) {
         let state = self.state.lock();
-        let last: Dependencies = state.leaves.iter().chain([&state.gate]).filter_map(unfinished).collect();
+        let last: Dependencies = state.leaves.live().chain(state.gate.upgrade()).collect();
         drop(state);
         // Latest first, so that one sleep usually covers all.
         last.iter().rev().for_each(|event| drop(event.wait()));
+    }
+
+    /// Waits, and reports any command that failed for a reason other than its wait list.
+    pub fn finish(&self) -> Result<()> {
+        self.wait();
         self.gpu.check_alive()?;
         self.state.lock().unreported.take().map_or(Ok(()), Err)
     }

@@ -1,21 +1,13 @@
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
 use bytemuck::Pod;
 
-use super::{Buffer, Command, Kernel, Platform, Queue, Receipt, Result, check, create, list};
+use super::{Buffer, Command, Kernel, Queue, Receipt, Result, check, create, extension_function, list};
+use crate::extension;
 use crate::sys::*;
 
 type Handle = *mut c_void;
-
-/// Calls a function of `cl_khr_command_buffer`, whose parameters have the types of the arguments.
-macro_rules! extension {
-    ($name:literal($($argument:expr => $type:ty),*) -> $result:ty) => {{
-        let function = find($name);
-        // SAFETY: the types are the extension's, and each method passes live handles and valid pointers.
-        unsafe { std::mem::transmute::<Handle, unsafe extern "C" fn($($type),*) -> $result>(function)($($argument),*) }
-    }};
-}
 
 /// Records a command with the parameters that all have around the given ones, and gives its sync point.
 macro_rules! record {
@@ -27,14 +19,6 @@ macro_rules! record {
         ) -> cl_int))
         .map(|()| point)
     }};
-}
-
-fn find(name: &CStr) -> Handle {
-    // SAFETY: the name is a C string.
-    let function =
-        unsafe { clGetExtensionFunctionAddressForPlatform(Platform::first().raw(), name.as_ptr().cast_mut()) };
-    assert!(!function.is_null(), "the platform has no {name:?}");
-    function
 }
 
 type Replay = unsafe extern "C" fn(u32, *const Handle, Handle, u32, *const cl_event, *mut cl_event) -> cl_int;
@@ -54,7 +38,7 @@ impl Recording {
             ) -> Handle)
         })?;
         // SAFETY: that is the function's type.
-        let replay = unsafe { std::mem::transmute::<Handle, Replay>(find(c"clEnqueueCommandBufferKHR")) };
+        let replay = unsafe { std::mem::transmute::<Handle, Replay>(extension_function(c"clEnqueueCommandBufferKHR")) };
         Ok(Self { handle, replay })
     }
 

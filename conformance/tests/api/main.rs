@@ -20,6 +20,7 @@ mod launches;
 mod linking;
 mod maps;
 mod model;
+mod pointers;
 mod printf;
 mod process;
 mod programs;

@@ -8,7 +8,13 @@ use crate::cl::*;
 use crate::raw;
 
 /// Rows in the application's memory.
-pub(super) unsafe fn host_place(host: *const c_void, layout: Layout, extent: Extent) -> Result<HostPlace> {
+pub(super) unsafe fn host_place(
+    call: &Enqueue,
+    host: *const c_void,
+    layout: Layout,
+    extent: Extent,
+) -> Result<HostPlace> {
+    call.queue.context.check_host_pointer(host.addr())?;
     // SAFETY: the caller's contract.
     Ok(HostPlace::Application(unsafe { raw::span(host, layout.offset + layout.span(extent)?) }?, layout))
 }
@@ -42,7 +48,7 @@ pub unsafe fn read(
 ) -> Result<()> {
     let (from, extent) = (range(&call, buffer, offset, size)?, Extent::linear(size));
     // SAFETY: the caller's contract.
-    let to = unsafe { host_place(host, Layout::linear(0), extent) }?;
+    let to = unsafe { host_place(&call, host, Layout::linear(0), extent) }?;
     call.submit_blocking(CL_COMMAND_READ_BUFFER, blocking, read_command(from, to, extent)?)
 }
 
@@ -56,7 +62,7 @@ pub unsafe fn write(
 ) -> Result<()> {
     let (to, extent) = (range(&call, buffer, offset, size)?, Extent::linear(size));
     // SAFETY: the caller's contract.
-    let from = unsafe { host_place(host, Layout::linear(0), extent) }?;
+    let from = unsafe { host_place(&call, host, Layout::linear(0), extent) }?;
     call.submit_blocking(CL_COMMAND_WRITE_BUFFER, blocking, write_command(from, to, extent)?)
 }
 
@@ -140,7 +146,7 @@ unsafe fn host_rectangle(
     // SAFETY: the caller's contract.
     unsafe {
         let (extent, [on_device, on_host]) = rectangle(region, ends)?;
-        Ok((Place::new(&buffer, on_device, extent)?, host_place(host, on_host, extent)?, extent))
+        Ok((Place::new(&buffer, on_device, extent)?, host_place(call, host, on_host, extent)?, extent))
     }
 }
 

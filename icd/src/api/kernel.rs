@@ -76,30 +76,56 @@ pub unsafe fn set_argument(kernel: cl_kernel, index: cl_uint, size: usize, value
     }
 }
 
-pub fn set_svm_argument(kernel: cl_kernel, index: cl_uint, pointer: *const c_void) -> Result<()> {
+pub fn set_pointer_argument(kernel: cl_kernel, index: cl_uint, pointer: *const c_void) -> Result<()> {
     handle::get::<Kernel>(kernel)?.set_argument(index as usize, Argument::Address(pointer.addr()))
 }
 
-/// Every kernel can reach all of the context's shared memory, so there is nothing to record.
+/// Refuses ordinary host memory here, where following it would cost the device.
+pub fn set_svm_argument(kernel: cl_kernel, index: cl_uint, pointer: *const c_void) -> Result<()> {
+    let (object, address) = (handle::get::<Kernel>(kernel)?, pointer.addr());
+    object.parameter(index as usize)?;
+    // A pointer just past an allocation is valid too.
+    let is_shared =
+        address == 0 || [address, address - 1].iter().any(|at| object.program.context.allocation_at(*at).is_some());
+    ensure!(is_shared, CL_INVALID_ARG_VALUE, "{pointer:?} is not in the context's shared virtual memory");
+    object.set_argument(index as usize, Argument::Address(address))
+}
+
+pub fn set_device_address_argument(kernel: cl_kernel, index: cl_uint, address: cl_ulong) -> Result<()> {
+    let kernel = handle::get::<Kernel>(kernel)?;
+    let is_pointer = kernel.parameter(index as usize)?.kind == ParameterKind::Buffer;
+    ensure!(is_pointer, CL_INVALID_ARG_INDEX, "argument {index} of `{}` is no global pointer", kernel.name());
+    kernel.set_argument(index as usize, Argument::Address(address as usize))
+}
+
+/// Memory that is held by pointer is always where kernels can reach it, so only buffers need recording.
 pub unsafe fn set_execution_info(
     kernel: cl_kernel,
     name: cl_kernel_exec_info,
     size: usize,
     value: *const c_void,
 ) -> Result<()> {
-    handle::get::<Kernel>(kernel)?;
+    let kernel = handle::get::<Kernel>(kernel)?;
+    // SAFETY: the caller's contract.
+    let bytes = if size == 0 { &[] } else { unsafe { raw::bytes(value, size, "the value") }? };
+    let addresses = || {
+        ensure!(size.is_multiple_of(size_of::<usize>()), CL_INVALID_VALUE, "{size} bytes are no list of pointers");
+        Ok(bytes.chunks_exact(size_of::<usize>()).map(bytemuck::pod_read_unaligned))
+    };
+    let flag = || {
+        ensure!(size == size_of::<cl_bool>(), CL_INVALID_VALUE, "a boolean does not have {size} bytes");
+        Ok(bytes.iter().any(|byte| *byte != 0))
+    };
     match name {
-        CL_KERNEL_EXEC_INFO_SVM_PTRS => {
-            let is_list = size.is_multiple_of(size_of::<usize>()) && (size == 0 || !value.is_null());
-            ensure!(is_list, CL_INVALID_VALUE, "{size} bytes at {value:?} are no list of pointers");
+        CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT => addresses().map(|addresses| kernel.set_indirect_buffers(addresses)),
+        CL_KERNEL_EXEC_INFO_SVM_PTRS | CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL => addresses().map(drop),
+        CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM if flag()? => {
+            refuse!(CL_INVALID_OPERATION, "Ochre does not support fine-grained system SVM")
         }
-        CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM => {
-            ensure!(size == size_of::<cl_bool>(), CL_INVALID_VALUE, "a boolean does not have {size} bytes");
-            // SAFETY: the caller's contract.
-            let is_off = unsafe { raw::bytes(value, size, "the value") }?.iter().all(|byte| *byte == 0);
-            ensure!(is_off, CL_INVALID_OPERATION, "Ochre does not support fine-grained system SVM");
+        CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM
+        | CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL..=CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL => {
+            flag().map(drop)
         }
         _ => refuse!(CL_INVALID_VALUE, "{name:#x} is not execution information"),
     }
-    Ok(())
 }

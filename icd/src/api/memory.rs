@@ -31,8 +31,12 @@ pub unsafe fn create_buffer_with_properties(
     flags::check(flags)?;
     // SAFETY: the caller's contract.
     let (properties, content) = unsafe { (Properties::read(properties), flags::content(flags, host, size)?) };
-    properties.values([], CL_INVALID_PROPERTY)?;
-    Ok(handle::publish_with(Memory::new_buffer(&context, flags, size, content)?, properties))
+    let [has_address] = properties.values([CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT as u32], CL_INVALID_PROPERTY)?;
+    let buffer = Memory::new_buffer(&context, flags, size, content)?;
+    if has_address.is_some_and(|flag| flag != 0) {
+        buffer.fix_addresses()?;
+    }
+    Ok(handle::publish_with(buffer, properties))
 }
 
 pub unsafe fn create_sub_buffer(

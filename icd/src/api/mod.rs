@@ -16,6 +16,7 @@ pub mod program;
 pub mod queue;
 pub mod sampler;
 pub mod svm;
+pub mod usm;
 
 use std::ffi::c_void;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ochre_runtime::{Command, Context, Gpu, Result, SvmGranularity};
+use ochre_runtime::{Command, Context, Gpu, PointerKind, Result};
 
 use super::enqueue::Enqueue;
 use super::{buffer, flags};
@@ -31,14 +31,20 @@ pub fn allocate(context: cl_context, flags: cl_svm_mem_flags, size: usize, align
     ensure!(is_valid, CL_INVALID_VALUE, "{flags:#x} are not valid SVM flags");
     let allows_atomics = context.gpus().iter().all(|gpu| capabilities(gpu) & CL_DEVICE_SVM_ATOMICS != 0);
     ensure!(allows_atomics || !has_atomics, CL_INVALID_VALUE, "the link to a device does not carry SVM atomics");
+    check_alignment(alignment)?;
+    let kind = if is_fine { PointerKind::FineSvm } else { PointerKind::CoarseSvm };
+    context.allocate_pointer(kind, None, flags, size).map(raw::pointer)
+}
+
+pub(super) fn check_alignment(alignment: cl_uint) -> Result<()> {
     let is_valid = alignment == 0 || (alignment.is_power_of_two() && alignment <= MAX_ALIGNMENT);
     ensure!(is_valid, CL_INVALID_VALUE, "the alignment {alignment} is not a power of two up to {MAX_ALIGNMENT}");
-    context.allocate_svm(size, if is_fine { SvmGranularity::Fine } else { SvmGranularity::Coarse }).map(raw::pointer)
+    Ok(())
 }
 
 pub fn free(context: cl_context, pointer: *mut c_void) -> Result<()> {
     let context = handle::get::<Context>(context)?;
-    if pointer.is_null() { Ok(()) } else { context.free_svm(pointer.addr()) }
+    if pointer.is_null() { Ok(()) } else { context.free_pointer(pointer.addr()) }
 }
 
 type FreeCallback = Option<unsafe extern "C" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void)>;
@@ -62,7 +68,7 @@ pub unsafe fn enqueue_free(
             // SAFETY: the application's callback takes the list, which outlives the call, and its own data.
             Some(notify) => unsafe { notify(handle::of(&queue), count, pointers.as_mut_ptr(), data.get()) },
             None => pointers.iter().filter(|pointer| !pointer.is_null()).for_each(|pointer| {
-                if let Err(error) = queue.context.free_svm(pointer.addr()) {
+                if let Err(error) = queue.context.free_pointer(pointer.addr()) {
                     queue.context.report(&format!("clEnqueueSVMFree: {error}"));
                 }
             }),
@@ -74,18 +80,34 @@ pub unsafe fn enqueue_free(
 /// Refuses a range that starts in an allocation and leaves it. Other host memory is the application's affair.
 fn check_range(call: &Enqueue, pointer: *const c_void, size: usize) -> Result<()> {
     ensure!(!pointer.is_null(), CL_INVALID_VALUE, "the pointer is null");
-    let room = call.queue.context.svm_bytes_from(pointer.addr()).unwrap_or(isize::MAX as usize);
-    ensure!(size <= room, CL_INVALID_VALUE, "{size} bytes at {pointer:?} run past the end of the allocation");
-    Ok(())
+    call.queue.context.check_host_pointer(pointer.addr())?;
+    call.queue.context.allocation_of(pointer.addr(), size).map(drop)
+}
+
+pub(super) unsafe fn copy_command(
+    call: &Enqueue,
+    to: *mut c_void,
+    from: *const c_void,
+    size: usize,
+) -> Result<Command> {
+    // SAFETY: the caller's contract.
+    unsafe { call.queue.copy_pointers(raw::span(to, size)?, raw::span(from, size)?) }
+}
+
+pub(super) unsafe fn fill_command(
+    call: &Enqueue,
+    to: *mut c_void,
+    pattern: *const c_void,
+    pattern_size: usize,
+    size: usize,
+) -> Result<Command> {
+    // SAFETY: the caller's contract.
+    unsafe { call.queue.fill_pointer(raw::span(to, size)?, buffer::pattern(pattern, pattern_size, to.addr(), size)?) }
 }
 
 pub unsafe fn copy(call: Enqueue, blocking: cl_bool, to: *mut c_void, from: *const c_void, size: usize) -> Result<()> {
-    check_range(&call, to, size)?;
-    check_range(&call, from, size)?;
-    ensure!(to.addr().abs_diff(from.addr()) >= size, CL_MEM_COPY_OVERLAP, "the source and the destination overlap");
     // SAFETY: the caller's contract.
-    let command = unsafe { Command::HostCopy { from: raw::span(from, size)?, to: raw::span(to, size)? } };
-    call.submit_blocking(CL_COMMAND_SVM_MEMCPY, blocking, command)
+    call.submit_blocking(CL_COMMAND_SVM_MEMCPY, blocking, unsafe { copy_command(&call, to, from, size) }?)
 }
 
 pub unsafe fn fill(
@@ -95,15 +117,8 @@ pub unsafe fn fill(
     pattern_size: usize,
     size: usize,
 ) -> Result<()> {
-    check_range(&call, to, size)?;
     // SAFETY: the caller's contract.
-    let command = unsafe {
-        Command::HostFill {
-            to: raw::span(to, size)?,
-            pattern: buffer::pattern(pattern, pattern_size, to.addr(), size)?,
-        }
-    };
-    call.submit(CL_COMMAND_SVM_MEMFILL, command)
+    call.submit(CL_COMMAND_SVM_MEMFILL, unsafe { fill_command(&call, to, pattern, pattern_size, size) }?)
 }
 
 pub fn map(call: Enqueue, blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize) -> Result<()> {
@@ -130,12 +145,8 @@ pub unsafe fn migrate(
     let (pointers, sizes) = unsafe { (raw::list(count, pointers, "pointers")?, raw::optional_list(count, sizes)) };
     flags::check_migration(flags)?;
     for (index, pointer) in pointers.iter().enumerate() {
-        let (room, size) = (call.queue.context.svm_bytes_from(pointer.addr()), sizes.map_or(0, |sizes| sizes[index]));
-        ensure!(
-            room.is_some_and(|room| size <= room),
-            CL_INVALID_VALUE,
-            "{size} bytes at {pointer:?} are not in an SVM allocation"
-        );
+        let allocation = call.queue.context.allocation_of(pointer.addr(), sizes.map_or(0, |sizes| sizes[index]))?;
+        ensure!(allocation.is_some(), CL_INVALID_VALUE, "{pointer:?} is not in an SVM allocation");
     }
     call.submit(CL_COMMAND_SVM_MIGRATE_MEM, Command::Marker)
 }

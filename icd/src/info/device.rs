@@ -76,7 +76,7 @@ fn language(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     Some(match name {
         CL_DEVICE_COMPILER_AVAILABLE | CL_DEVICE_LINKER_AVAILABLE => Answer::boolean(true),
         CL_DEVICE_OPENCL_C_VERSION => Answer::text("OpenCL C 1.2 Ochre"),
-        opencl_sys::CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR => Answer::version([1, 2, 0]),
+        CL_DEVICE_OPENCL_C_NUMERIC_VERSION_KHR => Answer::version([1, 2, 0]),
         CL_DEVICE_OPENCL_C_ALL_VERSIONS => {
             Answer::names_with_versions(LANGUAGE_VERSIONS.map(|version| Feature { name: "OpenCL C", version }))
         }

@@ -22,7 +22,8 @@ pub(super) fn units_per_processor(gpu: &Gpu) -> u32 {
 
 pub(super) fn query(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     type Group = fn(&Gpu, cl_device_info) -> Option<Answer>;
-    let groups: [(&str, Group); 6] = [
+    let groups: [(&str, Group); 7] = [
+        ("cl_intel_unified_shared_memory", unified_memory),
         ("cl_khr_command_buffer", command_buffer),
         ("cl_amd_device_attribute_query", amd_attributes),
         ("cl_khr_device_uuid", uuid),
@@ -104,6 +105,24 @@ fn command_buffer(_: &Gpu, name: cl_device_info) -> Option<Answer> {
         CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR => CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR,
         CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR => queue::SUPPORTED_FLAGS,
         CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR => 0,
+        _ => return None,
+    }))
+}
+
+fn unified_memory(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
+    let in_host_memory = CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL | CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ACCESS_INTEL;
+    let atomics =
+        CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL | CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL;
+    Some(Answer::ulong(match name {
+        CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL => {
+            CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL | CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL
+        }
+        CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL
+        | CL_DEVICE_SINGLE_DEVICE_SHARED_MEM_CAPABILITIES_INTEL
+        | CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL => {
+            in_host_memory | if gpu.has_host_atomics() { atomics } else { 0 }
+        }
+        CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL => 0,
         _ => return None,
     }))
 }

@@ -19,6 +19,7 @@ pub fn query(memory: cl_mem, name: cl_mem_info) -> Result<Answer> {
         CL_MEM_ASSOCIATED_MEMOBJECT => Answer::object(memory.parent.as_ref()),
         CL_MEM_OFFSET => Answer::size(memory.offset()),
         CL_MEM_USES_SVM_POINTER => Answer::boolean(memory.uses_svm()),
+        CL_MEM_DEVICE_ADDRESS_EXT => Answer::list(&memory.device_addresses()?),
         CL_MEM_PROPERTIES => Answer::properties(&memory),
         _ => return Answer::unknown(name),
     })

@@ -23,6 +23,7 @@ unsafe fn pixels(
 }
 
 unsafe fn host_pixels(
+    call: &Enqueue,
     host: *const c_void,
     image: &Image,
     row_pitch: usize,
@@ -35,7 +36,7 @@ unsafe fn host_pixels(
         ImageKind::Line | ImageKind::LineBuffer | ImageKind::Plane => 0,
     };
     // SAFETY: the caller's contract.
-    unsafe { host_place(host, Layout::pitched([0; 3], row_pitch, slice_pitch, extent)?, extent) }
+    unsafe { host_place(call, host, Layout::pitched([0; 3], row_pitch, slice_pitch, extent)?, extent) }
 }
 
 pub unsafe fn read(
@@ -51,7 +52,7 @@ pub unsafe fn read(
     // SAFETY: the caller's contract.
     let command = unsafe {
         let (from, extent, image) = pixels(&call, image, origin, region)?;
-        read_command(from, host_pixels(host, &image, row_pitch, slice_pitch, extent)?, extent)?
+        read_command(from, host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?, extent)?
     };
     call.submit_blocking(CL_COMMAND_READ_IMAGE, blocking, command)
 }
@@ -69,7 +70,7 @@ pub unsafe fn write(
     // SAFETY: the caller's contract.
     let command = unsafe {
         let (to, extent, image) = pixels(&call, image, origin, region)?;
-        write_command(host_pixels(host, &image, row_pitch, slice_pitch, extent)?, to, extent)?
+        write_command(host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?, to, extent)?
     };
     call.submit_blocking(CL_COMMAND_WRITE_IMAGE, blocking, command)
 }
