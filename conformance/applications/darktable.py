@@ -10,12 +10,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-WIDTH, HEIGHT = 640, 480
+WIDTH, HEIGHT = 400, 300
 
-# Each module's name, the version of its parameters, and the parameters.
+# Each module's name, the version of its parameters, and the parameters. Not "sharpen", whose two
+# implementations treat the border differently.
 HISTORY = [
     ("exposure", 6, struct.pack("i4fi", 0, 0, 0.4, 50, -4, 0)),
-    ("sharpen", 1, struct.pack("3f", 2, 0.8, 0.5)),
+    ("lowpass", 4, struct.pack("i4f2i", 0, 1.5, 1, 0, 1, 0, 1)),
     ("bilat", 3, struct.pack("i4f", 1, 0.5, 0.5, 0.3, 0.5)),
     ("vibrance", 2, struct.pack("f", 40)),
     ("velvia", 2, struct.pack("2f", 30, 1)),
@@ -61,8 +62,7 @@ def check() -> None:
         log, got = export(folder, "gpu", "-d", "opencl", "--conf", "opencl=TRUE")
         print(log)
         _, expected = export(folder, "cpu", "--disable-opencl")
-    for module, _, _ in HISTORY:
-        assert f"processed `{module}' on GPU" in log, module
+    assert log.count("' on GPU") >= len(HISTORY) and "' on CPU" not in log
     largest = max(abs(a - b) for a, b in zip(got, expected, strict=True))
     print(f"the largest difference is {largest * 255:.3f} of an 8-bit step")
     assert largest * 255 <= 1

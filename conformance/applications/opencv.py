@@ -32,7 +32,7 @@ OPERATIONS: dict[str, Callable[[Any], Any]] = {
     "clahe": lambda image: cv2.createCLAHE().apply(grey(image)),
     "colour": lambda image: cv2.cvtColor(image, cv2.COLOR_BGR2YCrCb),
     "equalise": lambda image: cv2.equalizeHist(grey(image)),
-    "fourier": lambda image: cv2.dft(floats(image)),
+    "fourier": lambda image: cv2.dft(floats(image), flags=cv2.DFT_COMPLEX_OUTPUT),
     "gaussian": lambda image: cv2.GaussianBlur(image, (9, 9), 2),
     "gemm": lambda image: cv2.gemm(floats(image), floats(image), 1, None, 0, flags=cv2.GEMM_2_T),
     "integral": lambda image: cv2.integral(grey(image)),

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use ochre_conformance::stage::{Peers, Stage};
-use ochre_conformance::workloads::{Benchmark, transfers};
+use ochre_conformance::workloads::{Benchmark, host, kernels, transfers};
 
-use crate::{GROUPS, Options, bare_hsa};
+use crate::{Options, bare_hsa, recorded};
 
 const SYSTEM_POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 
@@ -46,7 +46,10 @@ impl Contender {
         let lists: &[&[Benchmark]] = match self {
             Self::BareHsa => &[bare_hsa::FLOORS],
             Self::Memcpy => &[transfers::MEMCPY],
-            _ => &GROUPS.map(|group| group.benchmarks),
+            Self::Ochre | Self::OchreRocr => {
+                &[kernels::KERNELS, host::HOST_COSTS, recorded::RECORDED, transfers::TRANSFERS]
+            }
+            Self::Pocl | Self::Pocl7 | Self::Amd => &[kernels::KERNELS, host::HOST_COSTS, transfers::TRANSFERS],
         };
         lists.iter().copied().flatten().find(|benchmark| benchmark.name == name)
     }

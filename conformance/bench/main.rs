@@ -3,6 +3,7 @@
 mod bare_hsa;
 mod chart;
 mod contender;
+mod recorded;
 mod report;
 
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use report::{Ratio, Row};
 /// Measures Ochre beside other OpenCL drivers, checking every result
 #[derive(Parser)]
 struct Options {
-    /// Benchmarks to run, by name or by group (kernels, host, transfers). The default is all
+    /// Benchmarks to run, by name or by group (kernels, host, recorded, transfers). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -57,13 +58,14 @@ struct Group {
 const AGAINST_POCL: Ratio = ("Against PoCL", Row::against_pocl);
 const AGAINST_AMD: Ratio = ("Against AMD", Row::against_amd);
 
-const GROUPS: [Group; 3] = [
+const GROUPS: [Group; 4] = [
     Group { name: "kernels", benchmarks: kernels::KERNELS, ratios: &[AGAINST_POCL, AGAINST_AMD] },
     Group {
         name: "host",
         benchmarks: host::HOST_COSTS,
         ratios: &[AGAINST_POCL, AGAINST_AMD, ("Above the floor", Row::above_floor)],
     },
+    Group { name: "recorded", benchmarks: recorded::RECORDED, ratios: &[] },
     Group {
         name: "transfers",
         benchmarks: transfers::TRANSFERS,
@@ -133,7 +135,8 @@ fn compare(options: &Options) -> Result<(), String> {
             options.filter.is_empty() || options.filter.iter().any(|word| [group.name, it.name].contains(&&**word))
         };
         let measure = |benchmark: &Benchmark| measure_row(options, &contenders, benchmark.name, cache.path());
-        let rows: Vec<_> = group.benchmarks.iter().filter(wanted).map(measure).collect();
+        let rows = group.benchmarks.iter().filter(wanted).map(measure);
+        let rows: Vec<_> = rows.filter(|row| !row.samples.is_empty()).collect();
         if !rows.is_empty() {
             print!("\n{}", report::table(group.name, &rows, group.ratios, group.name == "kernels"));
         }

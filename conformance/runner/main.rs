@@ -6,6 +6,7 @@ mod pool;
 mod suites;
 mod summary;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -157,6 +158,8 @@ fn run(options: &Options) -> Result<bool> {
     } else if !options.fresh {
         jobs.retain(|job| !journal.has_current(&job.name));
     }
+    // A test that was slow last time starts early, so that it does not run on alone at the end.
+    jobs.sort_by_key(|job| Reverse(journal.latest(&job.name).map_or(0, |entry| entry.seconds as u32 / 10)));
     jobs.iter().for_each(|job| journal.forget(&job.name));
     println!("Running {} tests; {} have a result already.", jobs.len(), names.len() - jobs.len());
     pool::run(options, jobs, &mut journal)?;

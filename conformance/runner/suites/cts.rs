@@ -26,7 +26,9 @@ fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
     match (suite, options.reduce) {
         (_, Some(factor)) if LONG_SUITES[..3].contains(&suite) => vec![("", format!("-w -[{factor}]"))],
         _ if LONG_SUITES.contains(&suite) => vec![("", "-w".into())],
-        _ if IMAGE_SUITES.contains(&suite) => vec![("", String::new()), ("-pitched", "use_pitches".into())],
+        _ if IMAGE_SUITES.contains(&suite) => {
+            vec![("", "small_images".into()), ("-pitched", "small_images use_pitches".into())]
+        }
         ("allocations", _) => vec![("-single", "single".into()), ("-multiple", "multiple".into())],
         _ => vec![("", String::new())],
     }

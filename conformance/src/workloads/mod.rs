@@ -59,10 +59,15 @@ impl Session {
 
     /// The median time of `work`, once it is warm.
     pub fn typical(&self, mut work: impl FnMut() -> crate::Result<()>) -> Duration {
+        self.median(|| Ok(self.once(|| work().expect("the work succeeds"))))
+    }
+
+    /// As `typical`, for work that times a part of itself.
+    pub fn median(&self, mut timed: impl FnMut() -> crate::Result<Duration>) -> Duration {
         let mut sample = || {
             let (start, mut times) = (Instant::now(), Vec::new());
             while times.len() < 3 || start.elapsed() < self.patience {
-                times.push(self.once(|| work().expect("the work succeeds")));
+                times.push(timed().expect("the work succeeds"));
             }
             times
         };
