@@ -85,6 +85,22 @@ fn formats_decode_and_encode() {
 }
 
 #[test]
+fn normalized_channels_are_correctly_rounded() {
+    let rig = Rig::default();
+    let kernel = rig.kernel(
+        "kernel void k(read_only image2d_t image, global float4 *out) {
+             out[get_global_id(0)] = read_imagef(image, (int2)(get_global_id(0), 0));
+         }",
+    );
+    let levels: Vec<u16> = (0..16384).collect();
+    let (image, out) = (row(&rig, (CL_RGBA, CL_UNORM_INT16), 4096, &levels), rig.zeros::<f32>(levels.len()));
+    rig.launch(&kernel, &[&image, &out], 4096);
+    for (level, got) in levels.into_iter().zip(rig.download::<f32>(&out)) {
+        assert_eq!(got, f32::from(level) / 65535.0);
+    }
+}
+
+#[test]
 fn integers_saturate_when_written() {
     let rig = Rig::default();
     let source = "

@@ -162,6 +162,10 @@ fn particular_values_are_exact() {
         ("convert_uchar_sat_rte(2.5f * x)", 2.0),
         // No double lies nearer to a multiple of pi/2. The host's own cosine is several units out here.
         ("fabs(cos(6381956970095103 * 0x1p797 * x) / -4.6871659242546276e-19 - 1) < 0x1p-51", 1.0),
+        ("(vstore_half_rtp(0x1p-63f * x, 0, (private half *)&y), as_ushort2(y).x)", 1.0),
+        ("(vstorea_half2_rtn((double2)(1e9, -0x1p-200) * x, 0, (private half *)&y), as_uint(y) == 0x80017bff)", 1.0),
+        ("convert_half_rtp(0x1p-63f * x)", 2f32.powi(-24)),
+        ("convert_half_rtn(-0x1p-200 * x)", -(2f32.powi(-24))),
         ("exp((half)x)", 2.71875),
     ];
     let expressions = Expressions::new("float", "float", cases.iter().map(|case| case.0), "");

@@ -44,7 +44,10 @@ HELPER float4 decode_float4(Image image, ulong bits) {
     if (image->type > CLK_HALF_FLOAT) return as_float4(channels);
     if (image->type > CLK_UNORM_INT16)
         return __builtin_convertvector(as_half4(__builtin_convertvector(channels, short4)), float4);
-    float4 color = __builtin_elementwise_max(__builtin_convertvector(channels, float4) * image->step, (float4)-1);
+    // A correctly rounded division, as texture units give: programs multiply back and truncate.
+    float4 whole = __builtin_convertvector(channels, float4);
+    float step_error = fma(-image->step, image->one, 1) * image->step;
+    float4 color = __builtin_elementwise_max(fma(whole, image->step, whole * step_error), (float4)-1);
     return image->order >= CLK_sRGB ? (float4)(from_srgb(color.xyz), color.w) : color;
 }
 
