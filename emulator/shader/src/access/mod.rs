@@ -176,21 +176,33 @@ impl Transfer {
         mask: u64,
         context: &mut Context,
     ) -> Outcome {
-        let (size, stores) = (size_of::<T>() as u32, self.access.action == Action::Store);
+        let stores = self.access.action == Action::Store;
         let mut discarded = [0; N];
+        if let Some(hosts) = self.in_one_window(at, mask, context) {
+            for part in 0..usize::from(self.access.parts) {
+                let Some(slot) = self.access.data.get(part).copied().or(self.results[part]) else { continue };
+                let values = context.areas.pointer::<u32>(slot);
+                for lane in lanes_of(mask) {
+                    // SAFETY: `values` has a dword for each lane, and the window holds every part of each active lane.
+                    unsafe {
+                        let (host, value) = (hosts[lane % N].add(4 * part).cast::<T>(), values.add(lane));
+                        if stores {
+                            host.write_unaligned(T::truncate(*value))
+                        } else {
+                            *value = host.read_unaligned().into()
+                        }
+                    }
+                }
+            }
+            return Ok(());
+        }
         for part in 0..usize::from(self.access.parts) {
             let slot = if stores { Some(self.access.data[part]) } else { self.results[part] };
             let values = slot.map_or(discarded.as_mut_ptr(), |slot| context.areas.pointer::<u32>(slot));
             let skip = 4 * part as u32;
-            // Most lanes fall in the window that the last one did.
-            let mut window = Window::EMPTY;
             for lane in lanes_of(mask) {
-                let known = window.find(at.linear(lane).wrapping_add(skip.into()), size.into());
                 let fault = |fault| (FaultKind::Memory(fault), lane);
-                let host = match known {
-                    None => self.resolve_part(at, lane, skip, &mut window, context).map_err(fault)?,
-                    known => known,
-                };
+                let host = self.resolve_part(at, lane, skip, context).map_err(fault)?;
                 // SAFETY: `values` has a dword for each lane, and `host` is valid for a `T`.
                 unsafe {
                     let value = values.add(lane);
@@ -208,30 +220,37 @@ impl Transfer {
         Ok(())
     }
 
-    /// Resolves one part of one lane, and leaves in `window` a shortcut for the others, if there is one.
+    /// Each lane's host address, if the window that was last used holds them all.
+    #[inline(always)]
+    fn in_one_window<const N: usize>(&self, at: &Addresses<N>, mask: u64, context: &Context) -> Option<[*mut u8; N]> {
+        let window = match at.space {
+            Space::Global | Space::Flat if !self.strict => context.translator.windows[self.site.window],
+            Space::Local => context.local,
+            _ => return None,
+        };
+        let limit = window.size.saturating_sub(self.access.size() as u64 - 1);
+        let (mut hosts, mut outside) = ([window.host; N], 0);
+        for (lane, host) in hosts.iter_mut().enumerate() {
+            let offset = at.linear(lane).wrapping_sub(window.start);
+            outside |= u64::from(offset >= limit) << lane;
+            *host = host.wrapping_add(offset as usize);
+        }
+        (outside & mask == 0).then_some(hosts)
+    }
+
+    /// Resolves one part of one lane.
+    #[inline(always)]
     fn resolve_part<const N: usize>(
         &self,
         at: &Addresses<N>,
         lane: usize,
         skip: u32,
-        window: &mut Window,
         context: &mut Context,
     ) -> Result<Option<*mut u8>, MemoryFault> {
         let (location, size) = (at.locate(lane, skip), u32::from(self.access.part_size));
         let is_swizzled = at.space == Space::Buffer || matches!(location, Location::Private(_));
         let offset = if at.space == Space::Flat { at.linear(lane) as u32 } else { at.indices[lane] };
-        if is_swizzled && offset % 4 + size > 4 {
-            return Ok(None);
-        }
-        let host = self.resolve(location, size.into(), context)?;
-        match location {
-            Location::Global(_) if !is_swizzled && !self.strict => {
-                *window = context.translator.windows[self.site.window]
-            }
-            Location::Local(_) if at.space == Space::Local => *window = context.local,
-            _ => {}
-        }
-        Ok(host)
+        if is_swizzled && offset % 4 + size > 4 { Ok(None) } else { self.resolve(location, size.into(), context) }
     }
 
     /// Stores `value`, or loads a new one, a byte at a time. Bytes that lie nowhere read as zero.

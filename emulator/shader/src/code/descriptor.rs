@@ -11,6 +11,7 @@ pub struct Descriptor {
     pub entry: u64,
     pub lanes: usize,
     pub vector_registers: u16,
+    pub first_accumulator: u16,
     pub mode: u32,
     pub prologue: Prologue,
     /// The registers that get the work-group's id on each axis, its number of waves, and the wave's offset in
@@ -21,6 +22,7 @@ pub struct Descriptor {
     pub has_private_memory: bool,
     user_registers: u8,
     properties: u16,
+    generation: Generation,
 }
 
 fn field(word: u32, start: u32, width: u32) -> u32 {
@@ -32,7 +34,18 @@ impl Descriptor {
         let (resources, setup, properties) = (raw.compute_pgm_rsrc1, raw.compute_pgm_rsrc2, raw.kernel_code_properties);
         let is_wave32 =
             processor.generation >= Generation::Gfx10 && properties & KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32 != 0;
-        let (lanes, granule) = if is_wave32 { (32, 8) } else { (64, 4) };
+        let granule = if is_wave32 || processor.unifies_accumulators() { 8 } else { 4 };
+        let allocated = (field(resources, 0, 6) as u16 + 1) * granule;
+        let (vector_registers, first_accumulator) = match processor.version {
+            _ if processor.unifies_accumulators() => (allocated, (field(raw.compute_pgm_rsrc3, 0, 6) as u16 + 1) * 4),
+            [9, 0, 8] => (2 * allocated, allocated),
+            _ => (allocated.min(256), 256),
+        };
+        // RDNA 4 has no choice of these: it clamps NaN to zero, and passes over signalling ones too.
+        let (clamps_nan, is_ieee) = match processor.generation {
+            Generation::Gfx12 => (1, 0),
+            _ => (field(resources, 21, 1), field(resources, 23, 1)),
+        };
         let user_registers = field(setup, 1, 5) as u8;
         let mut next = user_registers;
         let mut allot = |bit| {
@@ -41,13 +54,14 @@ impl Descriptor {
             register
         };
         let (group_id_registers, group_info_register) = ([7, 8, 9].map(&mut allot), allot(10));
-        let private_offset_register = allot(0);
+        let private_offset_register = if processor.sets_flat_scratch() { None } else { allot(0) };
         Self {
             // The hardware's register holds the address without its low eight bits.
             entry: address.wrapping_add_signed(raw.kernel_code_entry_byte_offset) & !0xff,
-            lanes,
-            vector_registers: ((field(resources, 0, 6) as u16 + 1) * granule).min(256),
-            mode: field(resources, 12, 8) | field(resources, 21, 1) << 8 | field(resources, 23, 1) << 9,
+            lanes: if is_wave32 { 32 } else { 64 },
+            vector_registers,
+            first_accumulator,
+            mode: field(resources, 12, 8) | clamps_nan << 8 | is_ieee << 9,
             prologue: Prologue { scalar_registers: next, work_item_ids: field(setup, 11, 2).min(2) as u8 + 1 },
             group_id_registers,
             group_info_register,
@@ -55,6 +69,7 @@ impl Descriptor {
             has_private_memory: field(setup, 0, 1) == 1,
             user_registers,
             properties,
+            generation: processor.generation,
         }
     }
 
@@ -62,6 +77,8 @@ impl Descriptor {
     pub fn user_data(&self, dispatch: &Dispatch) -> SmallVec<[u32; 16]> {
         let [buffer_start, buffer_format] = private_descriptor(self.lanes);
         let private_size = dispatch.private_segment_size.wrapping_add(3) & !3;
+        let flat_scratch =
+            if self.generation == Generation::Gfx8 { u64::from(private_size) << 32 } else { PRIVATE_MEMORY };
         // The property bit that enables each value, and its size in registers.
         let values = [
             (0, buffer_start, 2),
@@ -70,7 +87,7 @@ impl Descriptor {
             (2, dispatch.queue_address, 2),
             (3, dispatch.kernarg_address, 2),
             (4, dispatch.dispatch_id, 2),
-            (5, PRIVATE_MEMORY, 2),
+            (5, flat_scratch, 2),
             (6, private_size.into(), 1),
         ];
         let enabled = values.into_iter().filter(|(bit, ..)| self.properties >> bit & 1 != 0);

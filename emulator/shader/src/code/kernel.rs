@@ -83,6 +83,7 @@ impl Kernel {
                 entry.address,
                 memory,
                 decoders[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes)),
+                self.descriptor.first_accumulator,
             )
         };
         let prologue = routines.list.is_empty().then_some(self.descriptor.prologue);

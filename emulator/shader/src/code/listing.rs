@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::decode::{Decoder, Instruction, MAX_INSTRUCTION_SIZE};
+use crate::decode::{Decoder, FIRST_ACCUMULATOR, Instruction, MAX_INSTRUCTION_SIZE, Place};
 use crate::isa::{flow, long_branch_target};
 use crate::{Access, AddressSpace, FaultKind};
 
@@ -16,6 +16,8 @@ pub struct Listing {
     /// The addresses that control can reach other than from the instruction before.
     pub leaders: FxHashSet<u64>,
     pub image: Image,
+    /// The vector register that stands for accumulation register 0.
+    first_accumulator: u16,
 }
 
 /// The bytes that something was made from.
@@ -39,8 +41,8 @@ impl Image {
 }
 
 impl Listing {
-    pub fn read(entry: u64, memory: &AddressSpace, decoder: &mut Decoder) -> Self {
-        let mut listing = Self::default();
+    pub fn read(entry: u64, memory: &AddressSpace, decoder: &mut Decoder, first_accumulator: u16) -> Self {
+        let mut listing = Self { first_accumulator, ..Self::default() };
         let mut pending = vec![entry];
         while let Some(mut address) = pending.pop() {
             listing.leaders.insert(address);
@@ -79,7 +81,12 @@ impl Listing {
             Err(fault) if fault.address.wrapping_sub(address) < 4 => return Err(FaultKind::Memory(fault)),
             Err(fault) => &bytes[..fault.address.wrapping_sub(address) as usize],
         };
-        let instruction = decoder.decode(bytes, address);
+        let mut instruction = decoder.decode(bytes, address);
+        for operand in instruction.iter_mut().flat_map(|instruction| &mut instruction.operands) {
+            if let Place::Vgpr(number @ FIRST_ACCUMULATOR..) = operand.place {
+                operand.place = Place::Vgpr(number - FIRST_ACCUMULATOR + self.first_accumulator);
+            }
+        }
         self.image.add(address, &bytes[..instruction.as_ref().map_or(bytes.len(), |found| found.size as usize)]);
         let word = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
         instruction.ok_or_else(|| FaultKind::IllegalInstruction(format!("{word:#010x} is not an instruction")))

@@ -50,7 +50,7 @@ impl Routine {
         first_site: usize,
     ) -> Self {
         if target.strict {
-            waits::check(&mut listing, entry.address);
+            waits::check(&mut listing, entry.address, target.processor.generation);
         }
         // The prologue's block has no label, since a branch to the entry must not run it again.
         let first = prologue.is_none().then_some(entry);

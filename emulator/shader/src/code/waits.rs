@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::listing::Listing;
-use crate::FaultKind;
 use crate::decode::{Instruction, Operand, Place};
 use crate::ir::Register;
 use crate::isa::flow;
+use crate::{FaultKind, Generation};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Unit {
@@ -22,8 +22,26 @@ enum Unit {
 }
 
 impl Unit {
-    fn counter(self) -> &'static str {
-        if self == Unit::Vector { "vmcnt" } else { "lgkmcnt" }
+    fn counter(self, generation: Generation) -> &'static str {
+        let names = if generation == Generation::Gfx12 {
+            ["loadcnt", "dscnt", "kmcnt"]
+        } else {
+            ["vmcnt", "lgkmcnt", "lgkmcnt"]
+        };
+        names[self as usize]
+    }
+
+    /// How many of this unit's operations a wait lets stay in flight, if it waits for them at all.
+    fn allowed_by(self, wait: &Instruction, generation: Generation) -> Option<i64> {
+        let (counter, counts) = (self.counter(generation), i64::from(wait.immediate()));
+        match wait.mnemonic().split('_').collect::<Vec<_>>()[2..] {
+            [] if generation == Generation::Gfx12 => Some(0),
+            [] => wait.number(counter),
+            ["idle"] => Some(0),
+            [first, _] if first == counter => Some(counts >> 8 & 63),
+            [.., last] if last == counter => Some(counts & 63),
+            _ => None,
+        }
     }
 }
 
@@ -40,7 +58,7 @@ type Pending = BTreeMap<(Register, Unit), Load>;
 /// The counters hold no more than this, so an older load has finished.
 const MAX_COUNT: i64 = 63;
 
-pub fn check(listing: &mut Listing, entry: u64) {
+pub fn check(listing: &mut Listing, entry: u64, generation: Generation) {
     let mut states = BTreeMap::from([(entry, Pending::new())]);
     let mut changed = BTreeSet::from([entry]);
     let mut reports = BTreeMap::new();
@@ -53,9 +71,9 @@ pub fn check(listing: &mut Listing, entry: u64) {
             }
         };
         while let Some(Ok(instruction)) = listing.instructions.get(&address) {
-            if let Some(((register, unit), load)) = step(instruction, &mut pending) {
+            if let Some(((register, unit), load)) = step(instruction, &mut pending, generation) {
                 let source = listing.instructions[&load.address].as_ref().map_or("", |load| &load.text);
-                let (text, counter) = (&instruction.text, unit.counter());
+                let (text, counter) = (&instruction.text, unit.counter(generation));
                 reports
                     .insert(address, format!("`{text}` uses {register} before a wait on {counter} covers `{source}`"));
             }
@@ -97,31 +115,29 @@ fn registers(operand: &Operand) -> impl Iterator<Item = Register> + use<> {
 }
 
 /// The units that count an instruction among their loads, and whether it fills its first operand.
-fn classify(instruction: &Instruction) -> (&'static [Unit], bool) {
-    let name = instruction.mnemonic();
+fn classify(instruction: &Instruction, generation: Generation) -> (&'static [Unit], bool) {
+    let name = instruction.name();
     let mentions = |words: &[&str]| words.iter().any(|word| name.contains(word));
-    let returns = name.contains("_load") || name.contains("_atomic") && instruction.has("glc");
+    let returns = name.contains("_load") || name.contains("_atomic") && instruction.returns_old_value();
+    // Stores have had a counter of their own since RDNA.
+    let is_counted = returns || generation < Generation::Gfx10 || name == "global_inv";
     match name.split('_').next() {
-        Some("s") if returns || mentions(&["memtime", "memrealtime"]) => (&[Unit::Scalar], true),
-        Some("ds") => {
-            (&[Unit::Local], returns || mentions(&["read", "rtn", "permute", "swizzle", "append", "consume"]))
-        }
-        Some("flat") if returns => (&[Unit::Vector, Unit::Local], true),
+        Some("s") if returns || mentions(&["memtime", "memrealtime", "sendmsg_rtn"]) => (&[Unit::Scalar], true),
+        Some("ds") => (&[Unit::Local], mentions(&["read", "rtn", "permute", "swizzle", "append", "consume"])),
+        Some("flat") if is_counted => (&[Unit::Vector, Unit::Local], returns),
         Some("flat") => (&[Unit::Local], false),
-        Some("global" | "scratch" | "buffer") if returns => (&[Unit::Vector], true),
+        Some("global" | "scratch" | "buffer") if is_counted => (&[Unit::Vector], returns),
         _ => (&[], false),
     }
 }
 
 /// Moves past one instruction, and returns a load that it should have waited for.
-fn step(instruction: &Instruction, pending: &mut Pending) -> Option<((Register, Unit), Load)> {
-    let name = instruction.mnemonic();
-    if let Some(suffix) = name.strip_prefix("s_waitcnt") {
+fn step(instruction: &Instruction, pending: &mut Pending, generation: Generation) -> Option<((Register, Unit), Load)> {
+    let name = instruction.name();
+    if name.starts_with("s_wait") {
         let before = pending.clone();
-        pending.retain(|(_, unit), load| {
-            let named = (suffix.strip_prefix('_') == Some(unit.counter())).then(|| instruction.immediate().into());
-            named.or(instruction.number(unit.counter())).is_none_or(|allowed| load.followers < allowed)
-        });
+        let allowed = [Unit::Vector, Unit::Local, Unit::Scalar].map(|unit| unit.allowed_by(instruction, generation));
+        pending.retain(|(_, unit), load| allowed[*unit as usize].is_none_or(|allowed| load.followers < allowed));
         // Which counter a flat load needs depends on its addresses, so either will do.
         for (key @ (register, _), load) in before {
             if !pending.contains_key(&key) {
@@ -130,8 +146,13 @@ fn step(instruction: &Instruction, pending: &mut Pending) -> Option<((Register, 
         }
         return None;
     }
-    let (units, fills) = classify(instruction);
-    let used = instruction.operands.iter().skip(fills.into()).flat_map(registers);
+    let (units, fills) = classify(instruction, generation);
+    let used = instruction
+        .operands
+        .iter()
+        .skip(fills.into())
+        .chain(instruction.partner.iter().flat_map(|partner| &partner.operands))
+        .flat_map(registers);
     let early = used.flat_map(|register| pending.range((register, Unit::Vector)..=(register, Unit::Scalar))).next();
     let early = early.map(|(key, load)| (*key, *load));
     if name == "s_swappc_b64" || name == "s_call_b64" {

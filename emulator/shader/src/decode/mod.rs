@@ -1,5 +1,6 @@
 //! Machine code to [`Instruction`]s, by way of LLVM's disassembler: a reading of the encodings that we did not write.
 
+mod aliases;
 mod syntax;
 
 use std::ffi::{CStr, CString};
@@ -8,10 +9,9 @@ use std::sync::Once;
 use inkwell::llvm_sys::disassembler::{
     LLVMCreateDisasmCPUFeatures, LLVMDisasmContextRef, LLVMDisasmDispose, LLVMDisasmInstruction,
 };
-use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 use inkwell::llvm_sys::target;
 
-pub use syntax::{Instruction, Operand, Place};
+pub use syntax::{FIRST_ACCUMULATOR, Instruction, Operand, Place};
 
 use crate::{Generation, Processor};
 
@@ -24,7 +24,7 @@ unsafe extern "C" {
     fn LLVMInitializeAMDGPUDisassembler();
 }
 
-/// Registers the parts of LLVM that the decoder and the JIT use, and links no others.
+/// Registers the parts of LLVM that decoding uses, and the JIT's target by name, since that list has no lock.
 pub fn initialize_llvm() {
     static ONCE: Once = Once::new();
     // SAFETY: nothing else in this crate uses LLVM until this has run.
@@ -33,17 +33,12 @@ pub fn initialize_llvm() {
         target::LLVMInitializeAMDGPUTargetMC();
         LLVMInitializeAMDGPUDisassembler();
         target::LLVMInitializeX86TargetInfo();
-        target::LLVMInitializeX86TargetMC();
-        target::LLVMInitializeX86Target();
-        target::LLVMInitializeX86AsmPrinter();
-        // Sinking moves arithmetic below the checks of later accesses, and everything that they load then spills.
-        let options = [c"ochre".as_ptr(), c"-disable-machine-sink".as_ptr()];
-        LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr());
     });
 }
 
 pub struct Decoder {
     context: LLVMDisasmContextRef,
+    generation: Generation,
 }
 
 // SAFETY: the context belongs to no thread, and `decode` needs exclusive access.
@@ -54,7 +49,8 @@ impl Decoder {
         initialize_llvm();
         let name = CString::new(processor.name).expect("processor names hold no NUL");
         let features = match lanes {
-            _ if processor.generation < Generation::Gfx10 => c"",
+            // Without this LLVM reads eight bytes at most, and crashes if they call for a literal.
+            _ if processor.generation < Generation::Gfx10 => c"+vop3-literal",
             32 => c"+wavefrontsize32",
             _ => c"+wavefrontsize64",
         };
@@ -63,7 +59,7 @@ impl Decoder {
         let context =
             unsafe { LLVMCreateDisasmCPUFeatures(triple, name.as_ptr(), features.as_ptr(), no_symbols, 0, None, None) };
         assert!(!context.is_null(), "LLVM has no AMDGPU disassembler");
-        Self { context }
+        Self { context, generation: processor.generation }
     }
 
     /// Decodes the instruction that `bytes` starts with.
@@ -71,18 +67,20 @@ impl Decoder {
         let word = u32::from_le_bytes(*bytes.first_chunk()?);
         // LLVM crashes on an instruction that is cut short.
         let padded: Encoding = std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
-        if has_reserved_selector(&padded) {
+        if crashes_llvm(&padded, self.generation) {
             return None;
         }
         let (text, size) = self.with_small_addend(padded).or_else(|| self.disassemble(&padded))?;
-        (size <= bytes.len()).then(|| Instruction::parse(&text, address, size as u64, word))
+        let longest = if self.generation < Generation::Gfx10 { 8 } else { MAX_INSTRUCTION_SIZE };
+        (size <= bytes.len().min(longest))
+            .then(|| Instruction::parse(&text, address, size as u64, word, self.generation))
     }
 
     /// LLVM takes the constant of `v_fmaak` and its kin for an operand's code if it lies from 128 to 255, and prints
     /// another number or crashes. Such an instruction is decoded with a stand-in.
     fn with_small_addend(&mut self, mut bytes: Encoding) -> Option<(String, usize)> {
         const STAND_IN: u32 = 0x7654;
-        let is_dual = bytes[3] >> 2 == 0x32;
+        let is_dual = self.generation >= Generation::Gfx11 && bytes[3] >> 2 == 0x32;
         let start = if is_dual { 8 } else { 4 };
         let &[constant @ 128..=255, 0, 0, 0] = bytes.get(start..start + 4)? else { return None };
         bytes[start..start + 4].copy_from_slice(&STAND_IN.to_le_bytes());
@@ -103,8 +101,14 @@ impl Decoder {
     }
 }
 
-/// LLVM accepts SDWA selectors that have no meaning, and then crashes while printing them.
-fn has_reserved_selector(&[a, b, _, top, _, destination, first, second, ..]: &Encoding) -> bool {
+/// The meaningless encodings that LLVM accepts and then crashes on, as found by fuzzing it.
+fn crashes_llvm(bytes: &Encoding, generation: Generation) -> bool {
+    let &[a, b, c, top, _, destination, first, second, ..] = bytes;
+    if generation >= Generation::Gfx11 {
+        // A barrier named by a literal.
+        return a == 0xff && (0x4e..=0x57).contains(&b) && c >= 0x80 && top == 0xbe;
+    }
+    // An SDWA selector that is reserved.
     let (is_sdwa, is_comparison) = (top < 0x80 && a == 0xf9 && b & 1 == 0, top >> 1 == 0x3e);
     let bad_destination = destination & 7 == 7 || destination >> 3 & 3 == 3;
     is_sdwa && (first & 7 == 7 || second & 7 == 7 || !is_comparison && bad_destination)

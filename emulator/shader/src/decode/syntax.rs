@@ -2,8 +2,13 @@
 
 use smallvec::SmallVec;
 
+use super::aliases::canonical;
+use crate::Generation;
 use crate::ir::register;
 use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
+
+/// Accumulation registers are decoded as vector registers from this number on.
+pub const FIRST_ACCUMULATOR: u16 = 256;
 
 /// Where an operand's value is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +38,8 @@ pub struct Operand {
     pub negate: bool,
     pub absolute: bool,
     pub sign_extend: bool,
+    /// Whether it is the upper 16 bits of its register.
+    pub upper: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -43,13 +50,20 @@ pub struct Instruction {
     pub word: u32,
     pub text: Box<str>,
     pub operands: SmallVec<[Operand; 4]>,
+    /// The other half of a dual-issue pair.
+    pub partner: Option<Box<Instruction>>,
+    name: Box<str>,
     mnemonic_length: usize,
     /// Where the last operand starts. The modifiers follow it.
     tail: usize,
 }
 
 impl Instruction {
-    pub fn parse(text: &str, address: u64, size: u64, word: u32) -> Self {
+    pub fn parse(text: &str, address: u64, size: u64, word: u32, generation: Generation) -> Self {
+        if let Some((first, second)) = text.split_once(" :: ") {
+            let [first, second] = [first, second].map(|half| Self::parse(half, address, size, word, generation));
+            return Self { partner: Some(Box::new(second)), ..first };
+        }
         let mnemonic_length = text.find(' ').unwrap_or(text.len());
         let mut operands = SmallVec::new();
         let mut tail = mnemonic_length;
@@ -61,16 +75,41 @@ impl Instruction {
             }
             tail += length + 2;
         }
-        Self { address, size, word, text: text.into(), operands, mnemonic_length, tail: tail.min(text.len()) }
+        let name = canonical(&text[..mnemonic_length], generation);
+        Self {
+            address,
+            size,
+            word,
+            text: text.into(),
+            operands,
+            partner: None,
+            name,
+            mnemonic_length,
+            tail: tail.min(text.len()),
+        }
     }
 
     pub fn mnemonic(&self) -> &str {
         &self.text[..self.mnemonic_length]
     }
 
-    /// The mnemonic without the suffix that names its encoding.
+    /// The name that it is defined under.
     pub fn name(&self) -> &str {
-        ["_dpp", "_sdwa", "_e32", "_e64"].iter().fold(self.mnemonic(), |name, end| name.trim_end_matches(end))
+        &self.name
+    }
+
+    pub fn is_dpp(&self) -> bool {
+        self.has("row_mask") || self.has("dpp8")
+    }
+
+    pub fn is_sdwa(&self) -> bool {
+        self.has("src0_sel")
+    }
+
+    /// Whether an atomic returns the old value.
+    pub fn returns_old_value(&self) -> bool {
+        let is_return = |hint: &str| hint.ends_with("RETURN") || hint.ends_with("_RT");
+        self.has("glc") || self.has("sc0") || self.modifier("th").is_some_and(is_return)
     }
 
     pub fn next_address(&self) -> u64 {
@@ -134,8 +173,10 @@ impl Operand {
         let sign_extend = unwrap("sext(", ")");
         // This marks a literal that could have been an inline constant.
         unwrap("lit(", ")");
+        let upper = unwrap("", ".h");
+        unwrap("", ".l");
         let (place, count) = parse_place(text).unwrap_or((Place::Other, 1));
-        Self { place, count, negate, absolute, sign_extend }
+        Self { place, count, negate, absolute, sign_extend, upper }
     }
 }
 
@@ -143,6 +184,12 @@ fn parse_place(text: &str) -> Option<(Place, u16)> {
     let named = match text {
         "vcc" => return Some((Place::Sgpr(register::VCC), 2)),
         "exec" => return Some((Place::Sgpr(register::EXEC), 2)),
+        "flat_scratch" => return Some((Place::Sgpr(register::FLAT_SCRATCH), 2)),
+        "flat_scratch_lo" => Place::Sgpr(register::FLAT_SCRATCH),
+        "flat_scratch_hi" => Place::Sgpr(register::FLAT_SCRATCH + 1),
+        "ttmp7" => Place::Sgpr(register::GROUP_ID_YZ),
+        "ttmp8" => Place::Sgpr(register::WAVE_ID),
+        "ttmp9" => Place::Sgpr(register::GROUP_ID_X),
         "vcc_lo" => Place::Sgpr(register::VCC),
         "vcc_hi" => Place::Sgpr(register::VCC + 1),
         "exec_lo" => Place::Sgpr(register::EXEC),
@@ -156,7 +203,7 @@ fn parse_place(text: &str) -> Option<(Place, u16)> {
         "src_private_base" => Place::Aperture(PRIVATE_APERTURE),
         "src_private_limit" => Place::Aperture(PRIVATE_APERTURE + u64::from(u32::MAX)),
         "null" | "off" => Place::Null,
-        _ if text.starts_with(['s', 'v']) => return parse_registers(text),
+        _ if text.starts_with(['s', 'v', 'a']) => return parse_registers(text),
         _ if text.starts_with("0x") => Place::Literal(parse_integer(text)? as u64),
         // 1/2π is printed with too few digits to tell its 64-bit value.
         _ if text.starts_with("0.159") => Place::Float(f64::from_bits(0x3fc4_5f30_6dc9_c882)),
@@ -173,6 +220,7 @@ fn parse_registers(text: &str) -> Option<(Place, u16)> {
     let place = match text.as_bytes()[0] {
         b's' if last < u16::from(register::VCC) => Place::Sgpr(first as u8),
         b'v' => Place::Vgpr(first),
+        b'a' => Place::Vgpr(FIRST_ACCUMULATOR + first),
         _ => return None,
     };
     Some((place, last.checked_sub(first)? + 1))

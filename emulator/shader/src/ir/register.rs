@@ -8,6 +8,10 @@ pub const FLAT_SCRATCH: u8 = 108;
 pub const MODE: u8 = 110;
 /// Zero or one.
 pub const SCC: u8 = 111;
+/// From RDNA 4 on, the hardware puts these in trap registers that kernels may read.
+pub const GROUP_ID_YZ: u8 = 115;
+pub const WAVE_ID: u8 = 116;
+pub const GROUP_ID_X: u8 = 117;
 pub const M0: u8 = 124;
 pub const EXEC: u8 = 126;
 

@@ -1,14 +1,37 @@
 //! Branches, barriers, traps and the hardware registers.
 
 use super::{Mode, Wave};
-use crate::FaultKind;
 use crate::decode::{Instruction, Place};
-use crate::ir::register::{EXEC, FLAT_SCRATCH, MODE, VCC};
+use crate::ir::register::{EXEC, FLAT_SCRATCH, M0, MODE, VCC};
 use crate::ir::{Label, Terminator, Type, Value};
+use crate::{FaultKind, Generation};
 use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
 
 /// The trap that `llvm.debugtrap` raises. With no debugger attached, the handler returns.
 const DEBUG_TRAP: u8 = 3;
+
+/// How the names start of instructions that change timing or caches, never values. Strict mode checks the waits.
+const HINTS: &[&str] = &[
+    "nop",
+    "wait",
+    "delay_alu",
+    "clause",
+    "singleuse",
+    "setprio",
+    "wakeup",
+    "version",
+    "prefetch",
+    "inst_prefetch",
+    "set_inst_prefetch",
+    "buffer_prefetch",
+    "atc_probe",
+    "icache_",
+    "dcache_",
+    "gl1_inv",
+    "incperflevel",
+    "decperflevel",
+    "ttracedata",
+];
 
 /// Where control can go from an instruction, as far as its bits tell.
 pub struct Flow {
@@ -30,7 +53,7 @@ fn relative_target(instruction: &Instruction) -> u64 {
 
 /// The target of the sequence that compilers emit for a branch too long for `s_branch`.
 pub fn long_branch_target([get, low, high, set]: [&Instruction; 4]) -> Option<u64> {
-    let names = [get, low, high, set].map(Instruction::mnemonic);
+    let names = [get, low, high, set].map(Instruction::name);
     let Place::Sgpr(pair) = set.place(0) else { return None };
     let addend = |add: &Instruction, register| match add.place(2) {
         _ if [add.place(0), add.place(1)] != [Place::Sgpr(register); 2] => None,
@@ -63,7 +86,9 @@ pub fn execute(wave: &Wave, instruction: &Instruction, name: &str) -> Option<Opt
         "cbranch_execz" => branch(wave.mask(Place::Sgpr(EXEC)).eq(0)),
         "cbranch_execnz" => branch(wave.mask(Place::Sgpr(EXEC)).ne(0)),
         "barrier" => Terminator::Barrier(next),
-        "sleep" => Terminator::Sleep(next),
+        // Of the two halves of the work-group's barrier, waiting does the work of both.
+        "barrier_wait" if immediate == 0xffff => Terminator::Barrier(next),
+        "sleep" | "sleep_var" => Terminator::Sleep(next),
         "trap" if immediate as u8 != DEBUG_TRAP => {
             Terminator::Fault { kind: FaultKind::Trap(immediate as u8), pc: instruction.address }
         }
@@ -99,11 +124,14 @@ pub fn execute(wave: &Wave, instruction: &Instruction, name: &str) -> Option<Opt
                 // No debugger is ever attached.
                 "trap" | "cbranch_cdbgsys" | "cbranch_cdbguser" => {}
                 "cbranch_cdbgsys_or_user" | "cbranch_cdbgsys_and_user" => {}
-                // These change timing or caches, never values. Strict mode checks the waits.
-                "nop" | "clause" | "inst_prefetch" | "setprio" | "wakeup" | "version" | "waitcnt" => {}
-                "waitcnt_vmcnt" | "waitcnt_lgkmcnt" | "waitcnt_vscnt" | "waitcnt_expcnt" | "waitcnt_depctr" => {}
-                "icache_inv" | "dcache_inv" | "gl1_inv" | "incperflevel" | "decperflevel" => {}
-                "ttracedata" | "ttracedata_imm" => {}
+                "barrier_signal" if instruction.place(0) == Place::Integer(-1) => {}
+                "set_gpr_idx_on" | "set_gpr_idx_idx" | "set_gpr_idx_off" => set_indexing(wave, instruction, name),
+                "sendmsg" if instruction.text.ends_with("(MSG_DEALLOC_VGPRS)") => {}
+                "sendmsg_rtn_b32" | "sendmsg_rtn_b64" if instruction.text.ends_with("(MSG_RTN_GET_REALTIME)") => {
+                    let time = super::memory::real_time(wave);
+                    wave.write(instruction.place(0), if name.ends_with("64") { time } else { time.low() });
+                }
+                _ if HINTS.iter().any(|hint| name.starts_with(hint)) => {}
                 _ => return None,
             }
             return Some(None);
@@ -112,11 +140,25 @@ pub fn execute(wave: &Wave, instruction: &Instruction, name: &str) -> Option<Opt
     Some(Some(terminator))
 }
 
+fn set_indexing(wave: &Wave, instruction: &Instruction, name: &str) {
+    let (mode, operands) = (wave.mode.get().0 & Mode::FLOAT_CONTROLS, instruction.word >> 8 & 0xf);
+    if name == "set_gpr_idx_off" {
+        return wave.set_mode(mode);
+    }
+    let mut m0 = wave.sgpr(M0) & !0xff | wave.uniform(instruction.place(0), Type::B32) & 0xff;
+    if name == "set_gpr_idx_on" {
+        m0 = m0 & !0xf000 | i64::from(operands << 12);
+        wave.set_mode(mode | operands << Mode::INDEXING_SHIFT);
+    }
+    wave.set_sgpr(M0, m0);
+}
+
 const HW_MODE: u32 = 1;
 const HW_MEMORY_BASES: u32 = 15;
 const HW_FLAT_SCRATCH_LOW: u32 = 20;
 const HW_FLAT_SCRATCH_HIGH: u32 = 21;
 const HW_SHADER_CYCLES: u32 = 29;
+const HW_SHADER_CYCLES_HIGH: u32 = 30;
 
 /// The register, first bit and width that `hwreg(...)` encodes.
 fn hardware_field(immediate: u32) -> (u32, u32, u32) {
@@ -126,10 +168,12 @@ fn hardware_field(immediate: u32) -> (u32, u32, u32) {
 
 fn hardware_register<'a>(wave: &Wave<'a>, register: u32) -> Option<Value<'a>> {
     Some(match register {
-        HW_MODE => wave.constant(wave.mode.get().0.into()),
+        HW_MODE => wave.constant((wave.mode.get().0 & Mode::FLOAT_CONTROLS).into()),
         HW_MEMORY_BASES => wave.constant((GROUP_APERTURE >> 32 | PRIVATE_APERTURE >> 48) as i64),
         HW_FLAT_SCRATCH_LOW => wave.sgpr(FLAT_SCRATCH),
         HW_FLAT_SCRATCH_HIGH => wave.sgpr(FLAT_SCRATCH + 1),
+        HW_SHADER_CYCLES if wave.generation() == Generation::Gfx12 => super::memory::shader_clock(wave).low(),
+        HW_SHADER_CYCLES_HIGH => super::memory::shader_clock(wave).high(),
         HW_SHADER_CYCLES => super::memory::shader_clock(wave).low() & 0xf_ffff,
         _ => return None,
     })
@@ -145,9 +189,9 @@ fn set_hardware_register<'a>(
     let field = ((1 << width) - 1) << start;
     let new = hardware_register(wave, register)? & !field | (value << i64::from(start)) & field;
     match (register, new.constant()) {
-        (HW_MODE, Some(mode)) => wave.set_mode(mode as u32),
+        (HW_MODE, Some(mode)) => wave.set_mode(mode as u32 & Mode::FLOAT_CONTROLS),
         (HW_MODE, None) => {
-            wave.set_sgpr(MODE, new & i64::from(Mode::MODELLED));
+            wave.set_sgpr(MODE, new & i64::from(Mode::FLOAT_CONTROLS));
             return Some(Some(Terminator::Indirect { address: wave.constant64(next).id, resume: None }));
         }
         (HW_FLAT_SCRATCH_LOW, _) => wave.set_sgpr(FLAT_SCRATCH, new),

@@ -11,7 +11,7 @@ pub fn execute(operands: &Operands, Name { stem, result, source: kind }: Name) -
             (true, true) => a().float_to_float(result.ty()),
             (true, false) => to_integer(a(), result),
             (false, true) => a().integer_to_float(result.ty(), kind.is_signed()),
-            (false, false) => return None,
+            (false, false) => a(),
         },
         "cvt_flr" => to_integer(a().floor(), result),
         "cvt_rpi" => {
@@ -23,6 +23,11 @@ pub fn execute(operands: &Operands, Name { stem, result, source: kind }: Name) -
         "cvt_f32_ubyte0" | "cvt_f32_ubyte1" | "cvt_f32_ubyte2" | "cvt_f32_ubyte3" => {
             let byte = a().field(8 * u32::from(stem.as_bytes()[13] - b'0'), 8, false);
             operands.set(byte.integer_to_float(Type::B32, true), Kind::F32);
+            return Some(());
+        }
+        "sat_pk" => {
+            let [low, high] = [0, 16].map(|start| operands.get(0, Kind::B32).field(start, 16, true).clamp(0, 255));
+            operands.set(low | high << 8, Kind { bits: 16, ..result });
             return Some(());
         }
         _ => {
@@ -46,17 +51,15 @@ fn pack<'a>(operands: &Operands<'a, '_>, stem: &str, result: Kind, kind: Kind) -
             nearest - nearest.half_to_float().abs().fgreater(value.abs()).as_number()
         }),
         "cvt_pknorm" => pair(&|value| normalised(value, result)),
-        "cvt_pk" if result.bits == 8 => {
+        "cvt_pk" | "cvt_pkaccum" if result.bits == 8 => {
             let byte = to_integer(operands.get(0, kind).round_even(), result);
             let position = (operands.get(1, Kind::B32) & 3) << 3;
-            operands.get(2, Kind::B32) & !(byte.like(0xff) << position) | byte << position
+            let others = if stem == "cvt_pk" { operands.get(2, Kind::B32) } else { operands.accumulator(Kind::B32) };
+            others & !(byte.like(0xff) << position) | byte << position
         }
         "cvt_pk" if kind.class == Class::Signed => pair(&|value| value.clamp(least, most)),
         "cvt_pk" if kind.class == Class::Unsigned => pair(&|value| value.min_unsigned(most)),
-        "sat_pk" => {
-            let [low, high] = [0, 16].map(|start| operands.get(0, Kind::B32).field(start, 16, true).clamp(0, 255));
-            low | high << 8
-        }
+        "cvt_pk" => pair(&|value| to_integer(value, result)),
         _ => return None,
     })
 }

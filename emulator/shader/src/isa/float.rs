@@ -3,13 +3,24 @@
 use super::kind::{Kind, Name};
 use super::operands::Operands;
 use super::{division, transcendental};
+use crate::Generation;
 use crate::ir::{Type, Value};
 
 pub fn compute<'a>(operands: &Operands<'a, '_>, Name { stem, source: kind, .. }: Name) -> Option<Value<'a>> {
     let [a, b, c] = [0, 1, 2].map(|source| move || operands.get(source, kind));
     let fma = |a: Value<'a>, b, c| if kind.bits == 16 { fma_rounded_to_odd(a, b, c) } else { a.fma(b, c) };
     let ieee = operands.wave.mode.get().is_ieee();
-    let (min, max) = (|a, b| extreme(a, b, false, ieee), |a, b| extreme(a, b, true, ieee));
+    let always_quiets = operands.wave.generation() == Generation::Gfx12;
+    let pick = |a: Value<'a>, b: Value<'a>, greatest| match extreme(a, b, greatest, ieee) {
+        chosen if stem.contains("imum") => a.unordered(b).select(a.fadd(b), chosen),
+        chosen if always_quiets => chosen.is_nan().select(chosen.quieted(), chosen),
+        chosen => chosen,
+    };
+    let (min, max) = (|a, b| pick(a, b, false), |a, b| pick(a, b, true));
+    let mad = |a: Value<'a>, b, c| match kind.bits {
+        16 => a.fmul(b).float_to_half().half_to_float().fadd(c),
+        _ => unfused(a, b, c),
+    };
     Some(match stem {
         "add" => a().fadd(b()),
         "sub" => a().fsub(b()),
@@ -17,6 +28,12 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, Name { stem, source: kind, .. }:
         "mul" => a().fmul(b()),
         "fma" | "fmaak" | "fmamk" => fma(a(), b(), c()),
         "fmac" => fma(a(), b(), operands.accumulator(kind)),
+        "mad" | "madak" | "madmk" => mad(a(), b(), c()),
+        "mac" => mad(a(), b(), operands.accumulator(kind)),
+        "mad_legacy" | "mac_legacy" => {
+            let addend = if stem == "mad_legacy" { c() } else { operands.accumulator(kind) };
+            either_is_zero(a().flush(), b().flush()).select(addend.flush().fadd(0.0), mad(a(), b(), addend))
+        }
         "mul_legacy" => either_is_zero(a(), b()).select(0.0, a().fmul(b())),
         "fma_legacy" | "fmac_legacy" => {
             let addend = if stem == "fma_legacy" { c() } else { operands.accumulator(kind) };
@@ -27,10 +44,12 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, Name { stem, source: kind, .. }:
             let lit = b().fgreater(lowest) & c().fgreater(0.0);
             lit.select(either_is_zero(a(), b()).select(0.0, a().fmul(b())), lowest)
         }
-        "min" => min(a(), b()),
-        "max" => max(a(), b()),
-        "min3" => min(min(a(), b()), c()),
-        "max3" => max(max(a(), b()), c()),
+        "min" | "minimum" => min(a(), b()),
+        "max" | "maximum" => max(a(), b()),
+        "min3" | "minimum3" => min(min(a(), b()), c()),
+        "max3" | "maximum3" => max(max(a(), b()), c()),
+        "minmax" | "minimummaximum" => max(min(a(), b()), c()),
+        "maxmin" | "maximumminimum" => min(max(a(), b()), c()),
         "med3" => {
             let (lower, upper) = (min(a(), b()), max(a(), b()));
             (a().unordered(b()) | c().is_nan()).select(min(lower, c()), max(lower, min(upper, c())))
@@ -57,6 +76,11 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, Name { stem, source: kind, .. }:
         "cubeid" | "cubesc" | "cubetc" | "cubema" => cube_map(stem, a(), b(), c()),
         _ => transcendental::compute(stem, a(), kind)?,
     })
+}
+
+/// The older multiply-add, which rounds twice and flushes subnormals in every mode.
+pub fn unfused<'a>(a: Value<'a>, b: Value<'a>, c: Value<'a>) -> Value<'a> {
+    a.flush().fmul(b.flush()).flush().fadd(c.flush()).flush()
 }
 
 fn either_is_zero<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {

@@ -2,6 +2,8 @@
 
 use super::kind::{Class, Kind, Name};
 use super::operands::Operands;
+use crate::decode::Place;
+use crate::ir::register::VCC;
 use crate::ir::{High, Linear, Op, Type, Value};
 
 /// The result, and the kind to write it as.
@@ -14,7 +16,9 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
         "mov" => a(),
         "cndmask" => {
             let wave = operands.wave;
-            wave.truth_of(wave.mask(operands.place(2))).select(b(), a())
+            // In a dual-issue pair the mask goes without saying.
+            let mask = if operands.instruction.operands.len() > 3 { operands.place(2) } else { Place::Sgpr(VCC) };
+            wave.truth_of(wave.mask(mask)).select(b(), a())
         }
         "add" | "add_nc" => saturating(operands, result, |widen| widen(a()) + widen(b())),
         "sub" | "sub_nc" => saturating(operands, result, |widen| widen(a()) - widen(b())),
@@ -26,11 +30,14 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
         "add3" => a() + b() + c(),
         "add_lshl" => (a() + b()) << c(),
         "lshl_add" if kind.bits == 32 => (a() << b()) + c(),
+        "lshl_add" => add_wide(shift(a(), dword(1) & 7, true, false), c()),
         "xad" => (a() ^ b()) + c(),
         "min" => a().min(b(), signed),
         "max" => a().max(b(), signed),
         "min3" => a().min(b(), signed).min(c(), signed),
         "max3" => a().max(b(), signed).max(c(), signed),
+        "minmax" => a().min(b(), signed).max(c(), signed),
+        "maxmin" => a().max(b(), signed).min(c(), signed),
         "med3" => a().min(b(), signed).max(a().max(b(), signed).min(c(), signed), signed),
 
         "not" => !a(),
@@ -132,6 +139,14 @@ fn shift<'a>(value: Value<'a>, count: Value<'a>, left: bool, signed: bool) -> Va
         graph.note_linear(new_low, new_high, extended(high, signed).times(1 << (32 - count)));
     }
     new_low.pack(new_high)
+}
+
+fn add_wide<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {
+    let low = a.low() + b.low();
+    let carry = low.less_unsigned(a.low());
+    let high = a.high() + b.high() + carry.as_number();
+    note_wide_sum(carry, [a.high(), b.high()], high);
+    low.pack(high)
 }
 
 fn extended(index: Value, signed: bool) -> Linear<Value> {

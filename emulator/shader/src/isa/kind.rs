@@ -23,7 +23,7 @@ impl Kind {
     pub const F16: Kind = Kind { class: Class::Float, bits: 16 };
     pub const F32: Kind = Kind { class: Class::Float, bits: 32 };
 
-    fn parse(text: &str) -> Option<Kind> {
+    pub fn parse(text: &str) -> Option<Kind> {
         let class = match text.as_bytes().first()? {
             b'b' => Class::Bits,
             b'u' => Class::Unsigned,

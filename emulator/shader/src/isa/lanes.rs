@@ -1,10 +1,10 @@
 //! Instructions that move data between lanes or between registers.
 
 use super::Wave;
-use crate::FaultKind;
 use crate::decode::{Instruction, Place};
 use crate::ir::register::M0;
 use crate::ir::{Op, RegisterSet, Type, Value};
+use crate::{FaultKind, Generation};
 
 /// Where each lane takes its first source from.
 #[derive(Clone, Copy)]
@@ -48,8 +48,22 @@ pub fn data_parallel<'a>(wave: &Wave<'a>, instruction: &Instruction) -> Shuffle<
         return Shuffle::new(wave, permutation("dpp8", 8), always, fetches_inactive, true);
     }
     let (row, column) = (lane & -16, lane & 15);
-    let controls =
-        ["quad_perm", "row_shl", "row_shr", "row_ror", "row_mirror", "row_half_mirror", "row_share", "row_xmask"];
+    let controls = [
+        "quad_perm",
+        "row_shl",
+        "row_shr",
+        "row_ror",
+        "row_mirror",
+        "row_half_mirror",
+        "row_share",
+        "row_newbcast",
+        "row_xmask",
+        "row_bcast",
+        "wave_shl",
+        "wave_shr",
+        "wave_rol",
+        "wave_ror",
+    ];
     let control = controls.into_iter().find(|control| instruction.has(control)).unwrap_or_default();
     let amount = instruction.number(control).unwrap_or(0);
     let (source, in_range) = match control {
@@ -59,7 +73,13 @@ pub fn data_parallel<'a>(wave: &Wave<'a>, instruction: &Instruction) -> Shuffle<
         "row_ror" => (row | (column - amount) & 15, always),
         "row_mirror" => (lane ^ 15, always),
         "row_half_mirror" => (lane ^ 7, always),
-        "row_share" => (row | amount, always),
+        "row_share" | "row_newbcast" => (row | amount, always),
+        "row_bcast" if amount == 15 => (row - 1, row.ne(0)),
+        "row_bcast" => (lane.like(31), !lane.less_unsigned(32)),
+        "wave_shl" => (lane + 1, lane.ne(63)),
+        "wave_shr" => (lane - 1, lane.ne(0)),
+        "wave_rol" => (lane + 1, always),
+        "wave_ror" => (lane - 1, always),
         "row_xmask" => (lane ^ amount, always),
         _ => (wave.fail(FaultKind::IllegalInstruction), always),
     };
@@ -76,8 +96,11 @@ fn vector_register(instruction: &Instruction, index: usize) -> Option<u16> {
     if let Place::Vgpr(number) = instruction.place(index) { Some(number) } else { None }
 }
 
-pub fn indexes_registers(instruction: &Instruction) -> bool {
-    instruction.text.starts_with("v_movrel") || instruction.text.starts_with("v_swaprel")
+pub fn indexes_registers(wave: &Wave, instruction: &Instruction) -> bool {
+    let name = instruction.name();
+    name.starts_with("v_movrel")
+        || name.starts_with("v_swaprel")
+        || name.starts_with("v_") && wave.mode.get().indexed_operands() != 0
 }
 
 /// The vector ALU's share.
@@ -94,15 +117,29 @@ pub fn execute(wave: &Wave, instruction: &Instruction, stem: &str) -> Option<()>
             let chosen = wave.lane_id().eq(uniform(2) & last_lane);
             wave.set_whole_vgpr(register(0)?, chosen.select(uniform(1), whole(0)));
         }
+        "swap" if instruction.name().ends_with("b16") => {
+            let start = |index| 16 * i64::from(instruction.operand(index).upper);
+            let halves = [wave.vgpr(register(0)?) >> start(0), wave.vgpr(register(1)?) >> start(1)];
+            for (index, half) in [(0, halves[1]), (1, halves[0])] {
+                let kept = wave.vgpr(register(index)?) & !(0xffff << start(index));
+                wave.write(instruction.place(index), kept | (half & 0xffff) << start(index));
+            }
+        }
+        "permlane64" if wave.target.lanes == 64 => wave.write(destination, whole(1).permute(wave.lane_id() ^ 32)),
+        "permlane64" => {}
         "swap" => {
             let (a, b) = (wave.vgpr(register(0)?), wave.vgpr(register(1)?));
             wave.write(destination, b);
             wave.write(instruction.place(1), a);
         }
-        "permlane16" | "permlanex16" => {
+        "permlane16" | "permlanex16" | "permlane16_var" | "permlanex16_var" => {
             let lane = wave.lane_id();
-            let row = if stem == "permlane16" { lane & -16 } else { lane & -16 ^ 16 };
-            let source = row | look_up(lane.bit(3).select(uniform(3), uniform(2)), lane & 7, 4);
+            let row = if stem.starts_with("permlane16") { lane & -16 } else { lane & -16 ^ 16 };
+            let source = row
+                | match stem.ends_with("var") {
+                    true => wave.dword(instruction.place(2), 0) & 15,
+                    false => look_up(lane.bit(3).select(uniform(3), uniform(2)), lane & 7, 4),
+                };
             let flag = |index| instruction.element("op_sel", index) == Some(1);
             let shuffle = Shuffle::new(wave, source, wave.truth(true), flag(0), flag(1));
             wave.write(destination, shuffle.enabled.select(shuffle.apply(wave, register(1)?), wave.vgpr(register(0)?)));
@@ -114,13 +151,17 @@ pub fn execute(wave: &Wave, instruction: &Instruction, stem: &str) -> Option<()>
 }
 
 /// Moves between registers whose numbers are offset by M0.
-fn move_relative<'a>(wave: &Wave<'a>, instruction: &Instruction, stem: &str) -> Option<()> {
-    if instruction.mnemonic().ends_with("_dpp") || instruction.mnemonic().ends_with("_sdwa") {
+pub fn move_relative<'a>(wave: &Wave<'a>, instruction: &Instruction, stem: &str) -> Option<()> {
+    if instruction.is_dpp() || instruction.is_sdwa() {
         return None;
     }
     wave.read_whole.set(RegisterSet::VECTORS);
     let m0 = wave.sgpr(M0);
     let (source_offset, destination_offset) = match stem {
+        "mov" => {
+            let offset = |bit: u32| m0 & if wave.mode.get().indexed_operands() >> bit & 1 == 1 { 0xff } else { 0 };
+            (offset(0), offset(3))
+        }
         "movrels" => (m0, m0.like(0)),
         "movreld" => (m0.like(0), m0),
         "movrelsd" => (m0, m0),
@@ -140,19 +181,22 @@ fn move_relative<'a>(wave: &Wave<'a>, instruction: &Instruction, stem: &str) -> 
     Some(())
 }
 
-/// The DS instructions that use local memory's crossbar and not its storage. They work within 32 lanes.
+/// The DS instructions that use local memory's crossbar and not its storage.
 pub fn exchange<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Option<()> {
     let lane = wave.lane_id();
     let half = lane & 32;
-    let addressed =
-        || half | (wave.dword(instruction.place(1), 0) + i64::from(instruction.immediate())).field(2, 5, false);
+    let spans_wave = !matches!(wave.generation(), Generation::Gfx10 | Generation::Gfx11);
+    let addressed = || {
+        let named = (wave.dword(instruction.place(1), 0) + i64::from(instruction.immediate())) >> 2;
+        if spans_wave { named } else { half | named & 31 }
+    };
     let fetch = |source, index| {
-        let shuffle = Shuffle::new(wave, source, wave.truth(true), false, true);
+        let shuffle = Shuffle::new(wave, source, wave.truth(true), name.contains("_fi_"), true);
         Some(shuffle.apply(wave, vector_register(instruction, index)?))
     };
     let value = match name {
         "swizzle_b32" => fetch(half | swizzle(lane, instruction.immediate().into()) & 31, 1)?,
-        "bpermute_b32" => fetch(addressed(), 2)?,
+        "bpermute_b32" | "bpermute_fi_b32" => fetch(addressed(), 2)?,
         "permute_b32" => {
             let inputs = [wave.dword(instruction.place(2), 0), addressed(), wave.active];
             wave.graph.shared(Op::Scatter, Type::B32, true, &inputs.map(Value::splat))

@@ -4,6 +4,8 @@ use smallvec::SmallVec;
 
 use super::Wave;
 use super::kind::{Class, Kind, Name};
+use crate::Generation;
+use crate::access::PRIVATE_MEMORY;
 use crate::decode::{Instruction, Place};
 use crate::ir::register::{FLAT_SCRATCH, M0};
 use crate::ir::{Access, Action, Atomic, Buffer, High, Op, Space, Type, Value};
@@ -19,7 +21,9 @@ struct Format {
 
 impl Format {
     fn parse(text: &str) -> Option<Self> {
-        let (element, half) = text.split_once("_d16").map_or((text, None), |(element, rest)| (element, Some(rest)));
+        let half = text.contains("d16").then(|| if text.contains("d16_hi") { 16 } else { 0 });
+        let element =
+            text.split('_').find(|word| !matches!(*word, "d16" | "hi")).filter(|_| !text.contains("format"))?;
         let bytes = match element {
             "byte" | "ubyte" | "sbyte" | "b8" | "u8" | "i8" => 1,
             "short" | "ushort" | "sshort" | "b16" | "u16" | "i16" => 2,
@@ -32,7 +36,7 @@ impl Format {
             _ => return None,
         };
         let signed = matches!(element, "sbyte" | "sshort" | "i8" | "i16");
-        Some(Self { bytes, signed, half: half.map(|rest| if rest == "_hi" { 16 } else { 0 }) })
+        Some(Self { bytes, signed, half })
     }
 
     fn parts(self) -> u8 {
@@ -96,7 +100,7 @@ fn atomic<'a>(
 }
 
 /// The counter that runs at 100 MHz.
-fn real_time<'a>(wave: &Wave<'a>) -> Value<'a> {
+pub fn real_time<'a>(wave: &Wave<'a>) -> Value<'a> {
     wave.graph.unique(Op::Clock, Type::B64, false, &[])
 }
 
@@ -112,7 +116,8 @@ pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opt
         return Some(());
     }
     let (family, format) = name.split_once("load_")?;
-    let parts = Format::parse(format).filter(|format| format.bytes >= 4)?.parts();
+    let format = Format::parse(format)?;
+    let parts = format.parts();
     let offset = match instruction.place(2) {
         Place::Integer(offset) => wave.constant64(offset as u64),
         place => wave.uniform(place, Type::B32).zero_extend(),
@@ -122,7 +127,7 @@ pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opt
         wave.graph.access(&Access { action: Action::ScalarLoad, parts, mask, base: address & !3, ..at })
     };
     let base = wave.uniform(instruction.place(1), Type::B64);
-    let values = match family {
+    let values: Vec<_> = match family {
         "" => fetch(base + offset, parts, wave.exec.like(1)),
         "buffer_" => {
             let stride = base.field(48, 14, false).max_unsigned(1);
@@ -137,7 +142,12 @@ pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opt
         }
         _ => return None,
     };
-    set_dwords(wave, destination, values);
+    if format.bytes < 4 {
+        let shifted = values[0] >> ((base + offset).low() << 3);
+        wave.write(destination, shifted.field(0, 8 * u32::from(format.bytes), format.signed));
+    } else {
+        set_dwords(wave, destination, values);
+    }
     Some(())
 }
 
@@ -235,12 +245,13 @@ fn atomic_named(stem: &str, kind: Kind) -> Option<Atomic> {
 /// The flat, global, scratch and buffer instructions.
 pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) -> Option<()> {
     // The host's caches are coherent.
-    if let "gl0_inv" | "gl1_inv" = name {
+    if let "gl0_inv" | "gl1_inv" | "inv" | "invl2" | "wb" | "wbinv" | "wbl2" | "wbinvl1" | "wbinvl1_vol" = name {
         return Some(());
     }
     let (verb, rest) = name.split_once('_').filter(|_| !instruction.has("lds") && !instruction.has("tfe"))?;
-    let (rest, by_lane) = rest.strip_suffix("_addtid").map_or((rest, false), |rest| (rest, true));
-    let returns = verb == "load" || verb == "atomic" && instruction.has("glc");
+    let (rest, by_lane) =
+        rest.strip_suffix("_addtid").or(rest.strip_prefix("addtid_")).map_or((rest, false), |rest| (rest, true));
+    let returns = verb == "load" || verb == "atomic" && instruction.returns_old_value();
     let (first, data_is_first) = (instruction.place(0), unit == "buffer" || by_lane);
     let address = usize::from(returns || data_is_first);
     let data = if data_is_first { first } else { instruction.place(address + 1) };
@@ -273,7 +284,8 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
     match verb {
         "load" => {
             // Atomic loads are marked so. The wait before a sequentially consistent one orders earlier stores.
-            if instruction.has("glc") && unit != "scratch" && unit != "buffer" {
+            if ["glc", "sc1", "scope"].iter().any(|mark| instruction.has(mark)) && unit != "scratch" && unit != "buffer"
+            {
                 wave.graph.unique(Op::Fence, Type::B32, false, &[]);
             }
             set_dwords(wave, first, load(wave, at, Format::parse(rest)?, first));
@@ -292,7 +304,10 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
 }
 
 fn private_base<'a>(wave: &Wave<'a>) -> Value<'a> {
-    wave.read(Place::Sgpr(FLAT_SCRATCH), Type::B64)
+    match wave.generation() {
+        Generation::Gfx8 => (wave.sgpr(FLAT_SCRATCH + 1).zero_extend() << 8) + PRIVATE_MEMORY as i64,
+        _ => wave.read(Place::Sgpr(FLAT_SCRATCH), Type::B64),
+    }
 }
 
 fn in_buffer<'a>(wave: &Wave<'a>, instruction: &Instruction, offset: i64) -> Access<Value<'a>> {
@@ -300,7 +315,13 @@ fn in_buffer<'a>(wave: &Wave<'a>, instruction: &Instruction, offset: i64) -> Acc
     let record = instruction.has("idxen").then(|| wave.dword(lanes, 0));
     let index = if instruction.has("offen") { wave.dword(lanes, record.is_some().into()) } else { wave.constant(0) };
     let base = wave.uniform(descriptor, Type::B64);
-    let format = wave.dword(descriptor, 2).pack(wave.dword(descriptor, 3));
+    let mut flags = wave.dword(descriptor, 3);
+    if wave.generation() < Generation::Gfx10 {
+        // The kind of range check, which RDNA has a field for, follows from the swizzle and the stride.
+        flags = flags & !(3 << 28)
+            | base.high().bit(31).select(2, base.high().field(16, 14, false).eq(0).select(3, 1)) << 28;
+    }
+    let format = wave.dword(descriptor, 2).pack(flags);
     let buffer = Some(Buffer { format, scalar_offset: wave.uniform(instruction.place(3), Type::B32), record });
     Access { base, buffer, ..located(wave, instruction, Space::Buffer, index + offset) }
 }

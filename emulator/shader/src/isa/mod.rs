@@ -8,6 +8,7 @@ mod float;
 mod integer;
 mod kind;
 mod lanes;
+mod matrix;
 mod memory;
 mod numeric;
 mod operands;
@@ -22,9 +23,9 @@ use wave::Wave;
 
 use crate::decode::Instruction;
 use crate::host::Vectors;
-use crate::ir::register::{EXEC, FLAT_SCRATCH, M0, MODE, SCC};
+use crate::ir::register::{EXEC, FLAT_SCRATCH, GROUP_ID_X, GROUP_ID_YZ, M0, MODE, SCC, WAVE_ID};
 use crate::ir::{Body, Graph, Label, Op, Register, RegisterSet, Terminator, Type, Value};
-use crate::{FaultKind, Processor};
+use crate::{FaultKind, Generation, Processor};
 
 /// LLVM's time grows faster than a block's length, and the interpreter's temporaries should stay in the cache.
 const MAX_BLOCK_NODES: usize = 1200;
@@ -94,7 +95,7 @@ pub fn lower<'c>(
             None => break Terminator::Jump(here),
         };
         // Indexing reaches registers in the frame, so it has a block to itself.
-        let indexes = lanes::indexes_registers(instruction);
+        let indexes = lanes::indexes_registers(&wave, instruction);
         let is_first = address == start.address && prologue.is_none();
         let needs_new_exec = !instruction.text.starts_with("s_") && wave.changed_exec().is_some();
         if !is_first && (indexes || follows_indexing || needs_new_exec || size > MAX_BLOCK_NODES) {
@@ -130,8 +131,17 @@ fn start_wave(wave: &Wave, prologue: Prologue) {
     for number in (0..prologue.scalar_registers).chain(exec).chain([FLAT_SCRATCH, FLAT_SCRATCH + 1, M0, MODE, SCC]) {
         wave.set_sgpr(number, wave.graph.shared(Op::Initial(number), Type::B32, false, &[]));
     }
-    for axis in 0..prologue.work_item_ids {
-        wave.set_vgpr(axis.into(), wave.graph.shared(Op::WorkItemId(axis), Type::B32, true, &[]));
+    let ids = |axis| wave.graph.shared(Op::WorkItemId(axis), Type::B32, true, &[]);
+    if wave.target.processor.packs_work_item_ids() {
+        wave.set_vgpr(0, ids(0) & ((1 << (10 * prologue.work_item_ids)) - 1));
+    } else {
+        (0..prologue.work_item_ids).for_each(|axis| wave.set_vgpr(axis.into(), ids(axis)));
+    }
+    if wave.generation() == Generation::Gfx12 {
+        for number in [GROUP_ID_X, GROUP_ID_YZ] {
+            wave.set_sgpr(number, wave.graph.shared(Op::Initial(number), Type::B32, false, &[]));
+        }
+        wave.set_sgpr(WAVE_ID, ids(1).read_lane(wave.constant(0)) << 25);
     }
 }
 
@@ -157,7 +167,13 @@ fn execute(wave: &Wave, instruction: &Instruction) -> Option<Terminator<Label>> 
             Some(terminator) => return terminator,
             None => memory::scalar(wave, instruction, name).or_else(|| scalar::execute(wave, instruction, name)),
         },
-        "v" => vector::execute(wave, instruction, name),
+        "v" => match &instruction.partner {
+            Some(partner) => wave.at_once(
+                || vector::execute(wave, instruction, name),
+                || vector::execute(wave, partner, &partner.name()[2..]),
+            ),
+            None => vector::execute(wave, instruction, name),
+        },
         "ds" => lanes::exchange(wave, instruction, name).or_else(|| memory::local(wave, instruction, name)),
         "flat" | "global" | "scratch" | "buffer" => memory::vector(wave, instruction, unit, name),
         _ => None,

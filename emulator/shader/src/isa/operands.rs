@@ -21,8 +21,8 @@ pub struct Operands<'a, 'w> {
 
 impl<'a, 'w> Operands<'a, 'w> {
     pub fn new(wave: &'w Wave<'a>, instruction: &'w Instruction, first: usize) -> Self {
-        let shuffle = instruction.mnemonic().ends_with("_dpp").then(|| lanes::data_parallel(wave, instruction));
-        Self { wave, instruction, first, half: None, shuffle, is_sdwa: instruction.mnemonic().ends_with("_sdwa") }
+        let shuffle = instruction.is_dpp().then(|| lanes::data_parallel(wave, instruction));
+        Self { wave, instruction, first, half: None, shuffle, is_sdwa: instruction.is_sdwa() }
     }
 
     pub fn for_half(self, half: usize) -> Self {
@@ -45,8 +45,10 @@ impl<'a, 'w> Operands<'a, 'w> {
     fn fetch(&self, source: usize, kind: Kind) -> Value<'a> {
         let wave = self.wave;
         match (self.place(source), self.shuffle) {
-            (Place::Vgpr(number), Some(shuffle)) if source == 0 && kind.bits < 64 => shuffle.apply(wave, number),
-            (_, Some(_)) if source == 0 => wave.graph.constant(kind.ty(), 0).like(wave.fail(FaultKind::Unmodelled)),
+            (Place::Vgpr(number), Some(shuffle)) if source == 0 => match kind.bits {
+                64 => shuffle.apply(wave, number).pack(shuffle.apply(wave, number + 1)),
+                _ => shuffle.apply(wave, number),
+            },
             (Place::Float(value), _) if kind == Kind::F16 => wave.constant(0).like(value).float_to_half(),
             (Place::Literal(bits), _) if kind.bits == 64 && bits >> 32 == 0 => match kind.class {
                 Class::Float => wave.constant64(bits << 32),
@@ -62,12 +64,13 @@ impl<'a, 'w> Operands<'a, 'w> {
         let operand = self.instruction.operand(self.first + source);
         let mut value = self.fetch(source, kind);
         let (upper, negate) = match self.half {
-            None => (kind.bits == 16 && self.flag("op_sel", source) == Some(true), None),
+            None => (operand.upper || kind.bits == 16 && self.flag("op_sel", source) == Some(true), None),
             Some(0) => (self.flag("op_sel", source) == Some(true), self.flag("neg_lo", source)),
             Some(_) => (self.flag("op_sel_hi", source) != Some(false), self.flag("neg_hi", source)),
         };
         if upper {
-            value = value >> 16;
+            value =
+                if self.half.is_some() && kind.bits == 32 { self.wave.dword(operand.place, 1) } else { value >> 16 };
         }
         if self.is_sdwa && source < 2 && kind.bits < 64 {
             let (start, width) = selection(self.instruction.modifier(["src0_sel", "src1_sel"][source]));
@@ -88,7 +91,8 @@ impl<'a, 'w> Operands<'a, 'w> {
     /// The result register's old value, for instructions that accumulate.
     pub fn accumulator(&self, kind: Kind) -> Value<'a> {
         let old = self.wave.read(self.instruction.place(0), kind.ty());
-        self.widen(old >> (16 * self.half.unwrap_or(0) as i64), kind)
+        let upper = self.half.map_or(kind.bits == 16 && self.writes_upper_half(), |half| half == 1);
+        self.widen(if upper { old >> 16 } else { old }, kind)
     }
 
     pub fn widen(&self, bits: Value<'a>, kind: Kind) -> Value<'a> {
@@ -132,12 +136,30 @@ impl<'a, 'w> Operands<'a, 'w> {
 
     pub fn set(&self, value: Value<'a>, kind: Kind) {
         let bits = self.narrow(value, kind);
-        let upper = self.instruction.modifier("op_sel").is_some_and(|flags| flags.ends_with("1]"));
+        let upper = self.writes_upper_half();
         match kind.bits {
-            16 if self.is_sdwa => self.set_bits(bits & 0xffff),
-            16 if upper || self.wave.target.processor.generation >= Generation::Gfx10 => self.set_half(bits, upper),
+            16 if !self.is_sdwa && (upper || self.keeps_upper_half()) => self.set_half(bits, upper),
             16 => self.set_bits(bits & 0xffff),
             _ => self.set_bits(bits),
+        }
+    }
+
+    fn writes_upper_half(&self) -> bool {
+        self.instruction.operand(0).upper
+            || self.instruction.modifier("op_sel").is_some_and(|flags| flags.ends_with("1]"))
+    }
+
+    /// Whether a 16-bit result leaves the rest of its register alone, or clears it.
+    fn keeps_upper_half(&self) -> bool {
+        let mnemonic = self.instruction.mnemonic();
+        match self.wave.generation() {
+            Generation::Gfx8 => false,
+            // Only the instructions that can choose their half keep the other.
+            Generation::Gfx9 => {
+                let kinds = ["v_mad_", "v_fma_", "v_div_", "v_min3", "v_max3", "v_med3", "v_add_i", "v_sub_i"];
+                kinds.iter().any(|start| mnemonic.starts_with(start)) && !mnemonic.contains("legacy")
+            }
+            _ => matches!(self.instruction.place(0), Place::Vgpr(_)),
         }
     }
 

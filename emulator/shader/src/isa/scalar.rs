@@ -3,12 +3,16 @@
 use super::Wave;
 use super::integer::{bit_field, first_difference_from_sign, or_minus_one};
 use super::kind::{Kind, Name};
+use super::operands::Operands;
 use crate::decode::{Instruction, Place};
 use crate::ir::register::{EXEC, M0, VCC};
 use crate::ir::{Type, Value};
 
 pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Option<()> {
     let Name { stem, result, source: kind } = Name::parse(name);
+    if kind.is_float() || result.is_float() {
+        return float(wave, instruction, name);
+    }
     let signed = kind.is_signed();
     let destination = instruction.place(0);
     let read = |index, kind: Kind| match instruction.place(index) {
@@ -61,6 +65,8 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
             let wide = (a().zero_extend() << i64::from(stem.as_bytes()[4] - b'0')) + b();
             with_scc(wide.low(), wide.high().ne(0))
         }
+        "add_nc" => a() + b(),
+        "sub_nc" => a() - b(),
         "mul" => a() * b(),
         "mulk" => old() * immediate(),
         "mul_hi" => a().mul_high(b(), signed),
@@ -95,7 +101,7 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
             wave.set_scc(if stem == "bitcmp1" { set } else { !set });
             return Some(());
         }
-        "pack_ll" | "pack_lh" | "pack_hh" => {
+        "pack_ll" | "pack_lh" | "pack_hl" | "pack_hh" => {
             let half = |value: Value<'a>, at| value.field(if stem.as_bytes()[at] == b'h' { 16 } else { 0 }, 16, false);
             half(a(), 5) | half(b(), 6) << 16
         }
@@ -113,6 +119,20 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
         _ => tested(logic(stem, a(), b())?),
     };
     wave.write(destination, value);
+    Some(())
+}
+
+/// Floats are computed as the vector ALU computes them.
+fn float(wave: &Wave, instruction: &Instruction, name: &str) -> Option<()> {
+    let Name { stem, source: kind, .. } = Name::parse(name);
+    if let Some(relation) = stem.strip_prefix("cmp_") {
+        wave.set_scc(super::compare::lanes(&Operands::new(wave, instruction, 0), relation, kind)?);
+    } else if stem == "cvt_hi" {
+        let operands = Operands::new(wave, instruction, 1);
+        operands.set(operands.for_half(1).get(0, kind), Kind::F32);
+    } else {
+        super::vector::execute(wave, instruction, name)?;
+    }
     Some(())
 }
 

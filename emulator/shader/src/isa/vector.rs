@@ -2,7 +2,8 @@
 
 use super::kind::{Kind, Name};
 use super::operands::Operands;
-use super::{Wave, compare, convert, division, float, integer, lanes};
+use super::{Wave, compare, convert, division, float, integer, lanes, matrix};
+use crate::Generation;
 use crate::decode::{Instruction, Place};
 use crate::ir::Value;
 use crate::ir::register::EXEC;
@@ -11,6 +12,9 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
     let name = Name::parse(full_name);
     let stem = name.stem;
     let operands = |first_source| Operands::new(wave, instruction, first_source);
+    if wave.mode.get().indexed_operands() != 0 {
+        return (full_name == "mov_b32").then(|| lanes::move_relative(wave, instruction, stem))?;
+    }
     if let Some(relation) = stem.strip_prefix("cmp_").or(stem.strip_prefix("cmpx_")) {
         let first_source = instruction.operands.len().checked_sub(2)?;
         let operands = operands(first_source);
@@ -30,10 +34,17 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
         }
         "mad" if name.result.bits == 64 => integer::multiply_add_wide(&operands(2), name.source),
         "div_scale" => division::scale(&operands(2), name.source),
-        "fma_mix" | "fma_mixlo" | "fma_mixhi" => mixed(&operands(1), stem),
+        "fma_mix" | "fma_mixlo" | "fma_mixhi" | "mad_mix" | "mad_mixlo" | "mad_mixhi" => mixed(&operands(1), stem),
         _ if stem.starts_with("cvt") || stem == "pack" || stem == "sat_pk" => convert::execute(&operands(1), name),
-        _ if stem.starts_with("dot") => dot(&operands(1), name),
-        _ if stem.starts_with("pk_") && name.source.bits == 16 => {
+        "dot2" | "dot2c" | "dot4" | "dot4c" | "dot8" | "dot8c" => dot(&operands(1), name),
+        "pk_mov" => {
+            let operands = operands(1);
+            let [low, high] = [0, 1].map(|source| operands.for_half(0).bits(source, Kind::B32));
+            operands.set_bits(low.pack(high));
+            Some(())
+        }
+        _ if stem.starts_with("wmma") || stem.starts_with("mfma") => matrix::execute(wave, instruction),
+        _ if stem.starts_with("pk_") && (name.source.bits == 16 || name.source.is_float()) => {
             packed(&operands(1), Name { stem: &stem[3..], ..name })
         }
         _ => lanes::execute(wave, instruction, stem).or_else(|| {
@@ -58,29 +69,32 @@ fn packed(operands: &Operands, name: Name) -> Option<()> {
         let operands = operands.for_half(half);
         compute(&operands, name).map(|(value, kind)| operands.narrow(value, kind))
     };
-    operands.set_bits(half(0)? & 0xffff | half(1)? << 16);
+    let (low, high) = (half(0)?, half(1)?);
+    operands.set_bits(if name.source.bits == 32 { low.pack(high) } else { low & 0xffff | high << 16 });
     Some(())
 }
 
-/// A fused multiply-add in `f32`, any of whose sources and result may be halves.
+/// A multiply-add in `f32`, any of whose sources and result may be halves.
 fn mixed(operands: &Operands, stem: &str) -> Option<()> {
     let [a, b, c] = [0, 1, 2].map(|source| {
         operands.get(source, if operands.flag("op_sel_hi", source) == Some(true) { Kind::F16 } else { Kind::F32 })
     });
-    match stem {
-        "fma_mix" => operands.set(a.fma(b, c), Kind::F32),
-        _ => operands.set_half(operands.narrow(a.fma(b, c), Kind::F16), stem.ends_with("hi")),
+    let sum = if stem.starts_with("mad") { float::unfused(a, b, c) } else { a.fma(b, c) };
+    if stem.ends_with("mix") {
+        operands.set(sum, Kind::F32);
+    } else {
+        operands.set_half(operands.narrow(sum, Kind::F16), stem.ends_with("hi"));
     }
     Some(())
 }
 
 fn dot(operands: &Operands, Name { stem, result, source: kind }: Name) -> Option<()> {
-    if result.bits != 32 {
-        return None;
-    }
+    // From RDNA 3 on, the signed forms say for each source whether it is.
+    let chooses_sign = operands.wave.generation() >= Generation::Gfx11;
+    let is_signed = |source| kind.is_signed() && (!chooses_sign || operands.flag("neg_lo", source) == Some(true));
     let element = |source, index: u32| match kind.bits {
         16 => operands.for_half(index as usize).get(source, kind),
-        bits => operands.bits(source, Kind::B32).field(index * bits, bits, kind.is_signed()),
+        bits => operands.bits(source, Kind::B32).field(index * bits, bits, is_signed(source)),
     };
     let pairs = (0..32 / kind.bits).map(|index| (element(0, index), element(1, index)));
     let addend = if stem.ends_with('c') { operands.accumulator(result) } else { operands.get(2, result) };

@@ -4,18 +4,26 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use super::Target;
-use crate::FaultKind;
 use crate::decode::{Instruction, Operand, Place};
 use crate::ir::register::{EXEC, MODE, SCALAR_COUNT, SCC, VCC};
 use crate::ir::{Graph, Op, Register, RegisterSet, Type, Value, Write};
+use crate::{FaultKind, Generation};
 
 /// The MODE register's float controls.
 #[derive(Clone, Copy)]
 pub struct Mode(pub u32);
 
 impl Mode {
-    /// The bits that affect results.
-    pub const MODELLED: u32 = 0x3ff;
+    /// The hardware's bits that affect results.
+    pub const FLOAT_CONTROLS: u32 = 0x3ff;
+    /// Above those we keep which operands `s_set_gpr_idx_on` has made relative to M0.
+    pub const INDEXING_SHIFT: u32 = 10;
+    pub const MODELLED: u32 = Self::FLOAT_CONTROLS | 0xf << Self::INDEXING_SHIFT;
+
+    /// A bit for each of three sources, then one for the result.
+    pub fn indexed_operands(self) -> u32 {
+        self.0 >> Self::INDEXING_SHIFT
+    }
 
     fn pair(self, first: u32, bits: u32) -> u32 {
         self.0 >> (first + if bits == 32 { 0 } else { 2 }) & 3
@@ -84,6 +92,22 @@ impl<'a> Wave<'a> {
             read_whole: Cell::default(),
             failure: RefCell::default(),
         }
+    }
+
+    pub fn generation(&self) -> Generation {
+        self.target.processor.generation
+    }
+
+    /// Runs two operations on vector registers, neither of which sees what the other writes.
+    pub fn at_once(&self, first: impl FnOnce() -> Option<()>, second: impl FnOnce() -> Option<()>) -> Option<()> {
+        let before = self.vectors.borrow().clone();
+        first()?;
+        let mut changes = self.vectors.replace(before.clone());
+        second()?;
+        let id = |written: &Written| written.active.map(|value| value.id);
+        changes.retain(|number, written| before.get(number).is_none_or(|old| id(old) != id(written)));
+        self.vectors.borrow_mut().extend(changes);
+        Some(())
     }
 
     pub fn constant(&self, bits: i64) -> Value<'a> {
@@ -284,7 +308,8 @@ impl<'a> Wave<'a> {
 
 impl Instruction {
     pub fn operand(&self, index: usize) -> Operand {
-        let missing = Operand { place: Place::Other, count: 1, negate: false, absolute: false, sign_extend: false };
+        let missing =
+            Operand { place: Place::Other, count: 1, negate: false, absolute: false, sign_extend: false, upper: false };
         self.operands.get(index).copied().unwrap_or(missing)
     }
 

@@ -1,9 +1,12 @@
 //! From LLVM IR to executable memory.
 
 use std::ptr::NonNull;
+use std::sync::Once;
 
 use inkwell::OptimizationLevel;
 use inkwell::context::Context;
+use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
+use inkwell::llvm_sys::target;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetTriple};
@@ -17,6 +20,20 @@ const PASSES: &str = "mem2reg,early-cse,adce";
 
 pub type Error = Box<dyn std::error::Error>;
 
+fn initialize_back_end() {
+    static ONCE: Once = Once::new();
+    initialize_llvm();
+    // Sinking moves arithmetic below the checks of later accesses, and everything that they load then spills.
+    let options = [c"ochre".as_ptr(), c"-disable-machine-sink".as_ptr()];
+    // SAFETY: nothing compiles until this has run, and the strings are NUL-terminated. This copy of LLVM is ours alone.
+    ONCE.call_once(|| unsafe {
+        target::LLVMInitializeX86TargetMC();
+        target::LLVMInitializeX86Target();
+        target::LLVMInitializeX86AsmPrinter();
+        LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr());
+    });
+}
+
 /// One function in memory of its own. It refers to nothing outside but by absolute address.
 pub struct NativeCode {
     memory: NonNull<u8>,
@@ -29,7 +46,7 @@ unsafe impl Send for NativeCode {}
 
 impl NativeCode {
     pub fn compile(module: &str, host: Vectors) -> Result<Self, Error> {
-        initialize_llvm();
+        initialize_back_end();
         let triple = TargetTriple::create("x86_64-unknown-linux-gnu");
         let (cpu, features) = if host == Vectors::Avx512 { ("x86-64-v4", "") } else { ("x86-64-v3", "+fast-gather") };
         let machine = Target::from_triple(&triple)?

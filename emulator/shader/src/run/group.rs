@@ -12,7 +12,7 @@ use crate::code::{Kernel, Place};
 use crate::host::Storage;
 use crate::interpret::Area;
 use crate::ir::Register;
-use crate::ir::register::{EXEC, MODE, SCC};
+use crate::ir::register::{EXEC, FLAT_SCRATCH, GROUP_ID_X, GROUP_ID_YZ, MODE, SCC};
 use crate::jit::SERVICE_SPACE;
 use crate::{AddressSpace, Dispatch, Fault, FaultKind, Location};
 
@@ -87,6 +87,9 @@ impl Grid {
         context.initial[..self.user_data.len()].copy_from_slice(&self.user_data);
         context.initial[usize::from(MODE)] = self.kernel.descriptor.mode;
         context.initial[usize::from(SCC)] &= 1;
+        if self.kernel.target.processor.sets_flat_scratch() {
+            context.initial[usize::from(FLAT_SCRATCH) + 1] = (PRIVATE_MEMORY >> 32) as u32;
+        }
         let initial = context.initial.as_mut_ptr().cast();
         context.areas.set(Area::Initial, initial);
     }
@@ -104,8 +107,8 @@ struct Wave {
 #[derive(Default)]
 pub struct Group {
     id: [u32; 3],
-    /// Its extent and wave size, and the work-item ids that follow from them, wave by wave and axis by axis.
-    shape: ([u32; 3], usize),
+    /// Its extent, its wave size and whether ids are packed, and the ids that follow, wave by wave and axis by axis.
+    shape: ([u32; 3], usize, bool),
     work_item_ids: Vec<u32>,
     items: usize,
     wave_count: u16,
@@ -140,8 +143,9 @@ impl Group {
         }
         let extent =
             [0, 1, 2].map(|axis| grid.group_size[axis].min(grid.size[axis] - self.id[axis] * grid.group_size[axis]));
-        if self.shape != (extent, grid.kernel.target.lanes) {
-            self.lay_out(extent, grid.kernel.target.lanes);
+        let shape = (extent, grid.kernel.target.lanes, grid.kernel.target.processor.packs_work_item_ids());
+        if self.shape != shape {
+            self.lay_out(shape);
         }
         (self.started, self.seats_used) = (0, 0);
         self.free_seats.clear();
@@ -154,14 +158,17 @@ impl Group {
     }
 
     #[cold]
-    fn lay_out(&mut self, extent @ [x, y, z]: [u32; 3], lanes: usize) {
-        self.shape = (extent, lanes);
+    fn lay_out(&mut self, shape @ (extent @ [x, y, z], lanes, is_packed): ([u32; 3], usize, bool)) {
+        self.shape = shape;
         self.items = (x * y * z) as usize;
         self.wave_count = self.items.div_ceil(lanes) as u16;
         self.full_waves = (self.items / lanes) as u16;
         self.work_item_ids.resize(3 * lanes * usize::from(self.wave_count), 0);
         for item in 0..lanes * usize::from(self.wave_count) {
-            for (axis, id) in work_item_id(extent, item).into_iter().enumerate() {
+            let ids @ [x, y, z] = work_item_id(extent, item);
+            // Packed ids leave room for the wave's number.
+            let ids = if is_packed { [x | y << 10 | z << 20, (item / lanes) as u32, 0] } else { ids };
+            for (axis, id) in ids.into_iter().enumerate() {
                 self.work_item_ids[(item / lanes * 3 + axis) * lanes + item % lanes] = id;
             }
         }
@@ -176,6 +183,8 @@ impl Group {
         for (register, id) in grid.kernel.descriptor.group_id_registers.into_iter().zip(self.id) {
             register.into_iter().for_each(|register| context.initial[usize::from(register)] = id);
         }
+        context.initial[usize::from(GROUP_ID_X)] = self.id[0];
+        context.initial[usize::from(GROUP_ID_YZ)] = self.id[1] & 0xffff | self.id[2] << 16;
         let (frames, private) = (self.frames.start(), self.private.start());
         loop {
             if self.started == self.wave_count && self.ready.is_empty() {
@@ -223,8 +232,10 @@ impl Group {
         if let Some(register) = descriptor.group_info_register {
             context.initial[usize::from(register)] = u32::from(number == 0) << 31 | u32::from(self.wave_count);
         }
-        if let Some(register) = descriptor.private_offset_register {
-            context.initial[usize::from(register)] = u32::from(seat) * grid.private_size as u32;
+        let private_offset = u32::from(seat) * grid.private_size as u32;
+        match descriptor.private_offset_register {
+            Some(register) => context.initial[usize::from(register)] = private_offset,
+            None => context.initial[usize::from(FLAT_SCRATCH)] = private_offset,
         }
         let ids = self.work_item_ids.as_mut_ptr().wrapping_add(3 * lanes * usize::from(number));
         context.areas.set(Area::WorkItemIds, ids.cast());

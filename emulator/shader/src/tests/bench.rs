@@ -10,7 +10,21 @@ use ochre_hsa_abi::kernel_descriptor_t;
 
 use crate::host::Storage;
 use crate::ir::Terminator;
-use crate::{Budget, Dispatch, Fault, Launch, Mapping, Processor, Progress, ShaderCore, Worker};
+use crate::{
+    Budget, Dispatch, Fault, GROUP_APERTURE, Launch, Mapping, PRIVATE_APERTURE, Processor, Progress, ShaderCore, Worker,
+};
+
+/// One processor of each kind, and a wave size.
+pub const FAMILIES: [(&str, usize); 8] = [
+    ("gfx1030", 32),
+    ("gfx1030", 64),
+    ("gfx803", 64),
+    ("gfx906", 64),
+    ("gfx90a", 64),
+    ("gfx942", 64),
+    ("gfx1100", 32),
+    ("gfx1201", 32),
+];
 
 /// What kernels in OpenCL C get in place of a library.
 const PRELUDE: &str = "
@@ -47,23 +61,34 @@ impl CodeObject {
     }
 
     pub fn compile(processor: &str, lanes: usize, options: &[&str], source: &str) -> Self {
-        let options = [&["-x", "cl", "-cl-std=CL2.0", "-cl-no-stdinc", "-O2"], options].concat();
+        let options =
+            [&["-x", "cl", "-cl-std=CL2.0", "-cl-no-stdinc", "-O2", "-Xclang", "-fdenormal-fp-math-f32=ieee"], options]
+                .concat();
         Self::build(processor, lanes, &options, &format!("{PRELUDE}{source}"))
     }
 
     /// Makes a kernel `k0`, `k1`... of each body. It starts with its arguments' address in s[0:1], its work-group's
     /// id in s2 and its work-item's in v0.
     pub fn assemble(processor: &str, lanes: usize, bodies: &[String]) -> Self {
+        let true16 = if processor.starts_with("gfx11") { "+real-true16" } else { "-real-true16" };
+        let accumulators =
+            Processor::named(processor).unwrap().unifies_accumulators().then_some(".amdhsa_accum_offset 256");
+        let (accumulators, registers) = accumulators.map_or(("", 256), |directive| (directive, 512));
         let kernel = |(number, body): (usize, &String)| {
             let body = body.replace(';', "\n");
             format!(
                 ".text\n.globl k{number}\n.protected k{number}\n.p2align 8\nk{number}:\n{body}\ns_endpgm\n.rodata\n.p2align 6
-                .amdhsa_kernel k{number}\n.amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_next_free_vgpr 256
+                .amdhsa_kernel k{number}\n.amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_next_free_vgpr {registers}\n{accumulators}
                 .amdhsa_next_free_sgpr 64\n.amdhsa_group_segment_fixed_size 4096\n.amdhsa_float_denorm_mode_32 3
                 .end_amdhsa_kernel\n"
             )
         };
-        Self::build(processor, lanes, &["-x", "assembler"], &bodies.iter().enumerate().map(kernel).collect::<String>())
+        Self::build(
+            processor,
+            lanes,
+            &["-x", "assembler", "-Xclangas", "-target-feature", "-Xclangas", true16],
+            &bodies.iter().enumerate().map(kernel).collect::<String>(),
+        )
     }
 }
 
@@ -123,9 +148,12 @@ impl<'a> Bench<'a> {
     pub fn dispatch(&mut self, kernel: &str, items: usize, arguments: &[u64]) -> Dispatch {
         let kernel_object = self.code_address + self.code.symbol_by_name(&format!("{kernel}.kd")).unwrap().address();
         let descriptor: kernel_descriptor_t = self.read(kernel_object, 1)[0];
+        // The oldest processors find their apertures among the hidden arguments.
+        let mut hidden = [0; 32];
+        hidden[24] = GROUP_APERTURE | PRIVATE_APERTURE >> 32;
         Dispatch {
             kernel_object,
-            kernarg_address: self.buffer(&[arguments, &[0; 40]].concat()),
+            kernarg_address: self.buffer(&[arguments, &hidden].concat()),
             grid_size: [items as u32, 1, 1],
             workgroup_size: [64, 1, 1],
             group_segment_size: descriptor.group_segment_fixed_size,

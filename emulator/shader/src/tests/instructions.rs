@@ -11,9 +11,15 @@ const OLD: u32 = 0xdead_beef;
 fn check(processor: &str, lanes: usize, cases: &[Case]) {
     let body = |(code, _): &Case| {
         let exec = if lanes == 64 { "s_mov_b64 exec" } else { "s_mov_b32 exec_lo" };
+        let store = match processor {
+            "gfx803" => {
+                "v_mov_b32 v5, s7; v_add_u32 v4, vcc, s6, v3; v_addc_u32 v5, vcc, 0, v5, vcc; flat_store_dword v[4:5], v2"
+            }
+            _ => "global_store_dword v3, v2, s[6:7]",
+        };
         format!(
-            "s_load_dwordx4 s[4:7], s[0:1]; v_mad_u32_u24 v1, 50, 2, v0; v_mov_b32 v2, {OLD}; v_lshlrev_b32 v3, 2, v0
-            s_waitcnt 0; {code}; {exec}, -1; s_waitcnt 0; global_store_dword v3, v2, s[6:7]"
+            "s_load_dwordx4 s[4:7], s[0:1], 0; v_mad_u32_u24 v1, 50, 2, v0; v_mov_b32 v2, {OLD}; v_lshlrev_b32 v3, 2, v0
+            s_waitcnt 0; {code}; {exec}, -1; s_waitcnt 0; {store}"
         )
     };
     let code = CodeObject::assemble(processor, lanes, &cases.iter().map(body).collect::<Vec<_>>());
@@ -81,6 +87,54 @@ fn vector_corners() {
         ("v_trig_preop_f64 v[4:5], 1.0, 0; v_mov_b32 v2, v5", |_| 0x3fe4_5f30),
         ("s_denorm_mode 0; v_add_f32 v2, v1, v1", |_| 0),
         ("v_readfirstlane_b32 s8, v0; s_setreg_b32 hwreg(HW_REG_MODE, 4, 2), s8; v_add_f32 v2, v1, v1", |_| 0),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn what_other_generations_do_differently() {
+    check("gfx803", 64, &[
+        ("v_add_u16 v2, v2, v0", |lane| 0xbeef + lane),
+        ("v_mov_b32_dpp v2, v1 wave_shr:1", |lane| if lane == 0 { OLD } else { 99 + lane }),
+        ("v_mov_b32_dpp v2, v1 row_bcast:15 row_mask:0xa", |lane| if lane & 16 == 0 { OLD } else { 99 + (lane & !15) }),
+        ("v_xor_b32 v4, 128, v3; ds_bpermute_b32 v2, v4, v1", |lane| 100 + (lane ^ 32)),
+        ("v_mad_f32 v2, v1, 1.0, 0", |_| 0),
+    ]);
+    check("gfx90a", 64, &[
+        ("v_accvgpr_write_b32 a2, v1; v_mov_b32 v2, 0; v_accvgpr_read_b32 v2, a2", |lane| 100 + lane),
+        ("v_pk_add_f32 v[4:5], v[0:1], v[0:1] op_sel_hi:[0,1]; v_mov_b32 v2, v5", |lane| 100 + 2 * lane),
+        ("s_set_gpr_idx_on 1, gpr_idx(SRC0); v_mov_b32 v2, v0; s_set_gpr_idx_off", |lane| 100 + lane),
+        ("v_mad_u16 v2, v0, 1, 1", |lane| 0xdead_0001 + lane),
+    ]);
+    check("gfx1100", 32, &[
+        ("v_dual_mov_b32 v2, v1 :: v_dual_add_nc_u32 v1, v2, v0; v_xor_b32 v2, v2, v1", |lane| (100 + lane) ^ (OLD + lane)),
+        ("v_mov_b16 v2.h, v1.l", |lane| (100 + lane) << 16 | 0xbeef),
+        ("v_dot4_i32_iu8 v2, v2, 1, 0 neg_lo:[0,1,0]", |_| 0xef),
+        ("v_maxmin_u32 v2, v0, 5, 9", |lane| lane.clamp(5, 9)),
+    ]);
+    check("gfx1201", 32, &[
+        ("s_mov_b32 s8, 3; s_cvt_f32_u32 s8, s8; s_fmaak_f32 s8, s8, s8, 0x3f000000; v_mov_b32 v2, s8", |_| 9.5_f32.to_bits()),
+        ("s_load_u8 s8, s[4:5], 5; s_wait_kmcnt 0; v_mov_b32 v2, s8", |_| 3),
+        ("v_mov_b32 v4, 0x7f800001; v_max_num_f32 v2, 1.0, v4", |_| 1_f32.to_bits()),
+        ("v_mov_b32 v4, 0x7fc00000; v_maximum_f32 v2, 1.0, v4", |_| 0x7fc0_0000),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn matrices_are_multiplied() {
+    check("gfx90a", 64, &[
+        ("v_cvt_f32_u32 v4, v1; v_cvt_f32_u32 v5, v0; v_mfma_f32_16x16x4f32 a[0:3], v4, v5, 1.0; v_accvgpr_read_b32 v2, a1; v_cvt_u32_f32 v2, v2",
+            |lane| 1 + (0..4).map(|k| (100 + lane / 16 * 4 + 1 + 16 * k) * (lane % 16 + 16 * k)).sum::<u32>()),
+        ("v_mfma_i32_32x32x4i8 a[0:31], v0, v0, 0; v_accvgpr_read_b32 v2, a21", |lane| (32 + 9 + lane / 32 * 4) * (32 + lane % 32)),
+    ]);
+    check("gfx1100", 32, &[
+        ("v_and_b32 v4, 15, v0; v_add_nc_u32 v5, 100, v4; v_mov_b32 v6, 0; v_mov_b32 v7, 0; v_wmma_i32_16x16x16_iu8 v[8:15], v[4:7], v[4:7], 0; v_mov_b32 v2, v11",
+            |lane| (6 + lane / 16) * (lane % 16) + (106 + lane / 16) * (100 + lane % 16)),
+    ]);
+    check("gfx1201", 32, &[
+        ("v_wmma_i32_16x16x16_iu8 v[8:15], v[0:1], v[0:1], 0; v_mov_b32 v2, v11",
+            |lane| [0, 16, 100, 116].map(|k| (k + 3 + lane / 16 * 8) * (k + lane % 16)).iter().sum()),
     ]);
 }
 

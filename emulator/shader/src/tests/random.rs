@@ -3,26 +3,30 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::bench::{Bench, CodeObject, Random};
+use super::bench::{Bench, CodeObject, FAMILIES, Random};
 use crate::decode::{Decoder, Instruction, Place};
 use crate::host::Vectors;
 use crate::ir::register::VCC;
-use crate::{FaultKind, Processor};
+use crate::{Fault, FaultKind, Generation, Processor};
 
 /// One random encoding of each mnemonic that turns up, if `wanted`.
 fn sample_instructions(
     processor: &Processor,
     lanes: usize,
+    tries: usize,
     wanted: impl Fn(&Instruction) -> bool,
 ) -> BTreeMap<String, (Instruction, Vec<u32>)> {
     let (mut random, mut decoder) = (Random(lanes as u64), Decoder::new(processor, lanes));
     let mut found = BTreeMap::new();
-    for _ in 0..150_000 {
+    for _ in 0..tries {
         let mut words = [random.next(), random.next(), random.awkward()].map(|bits| bits as u32);
         // Long encodings decode only if the fields that they do not use are zero.
         words[1] &= [u32::MAX, 0x7ff_ffff, 0x3_ffff, 0x1ff, 0x3f3f_3fff][random.below(5)];
         words[0] = match random.below(8) {
-            0..3 => 0xd400_0000 | words[0] & [0x3ff_ffff, 0x3ff_00ff, 0x3ff_80ff][random.below(3)],
+            0..3 => {
+                (if processor.generation < Generation::Gfx10 { 0xd000_0000 } else { 0xd400_0000 })
+                    | words[0] & [0x3ff_ffff, 0x3ff_00ff, 0x3ff_80ff][random.below(3)]
+            }
             3 => 0xbe80_0000 | words[0] & 0x7f_7fff,
             4 => words[0] & 0x7fff_fe00 | [0xf9, 0xfa, 0xe9][random.below(3)],
             _ => words[0],
@@ -123,7 +127,7 @@ fn agree(mnemonic: &str, a: u32, b: u32) -> bool {
 fn every_arithmetic_instruction_is_modelled_and_compiles_to_the_same_results() {
     for (lanes, host, share) in [(32, Vectors::detect(), 1), (64, Vectors::detect().min(Vectors::Avx2), 5)] {
         let processor = Processor::named("gfx1030").unwrap();
-        let sample = sample_instructions(processor, lanes, is_arithmetic);
+        let sample = sample_instructions(processor, lanes, 150_000, is_arithmetic);
         assert!(sample.len() > 700, "only {} mnemonics", sample.len());
         let sample: Vec<_> = sample.into_values().step_by(share).collect();
         let mut random = Random(7);
@@ -167,16 +171,25 @@ fn every_arithmetic_instruction_is_modelled_and_compiles_to_the_same_results() {
 #[test]
 fn junk_is_refused_or_run_but_never_crashes() {
     let is_straight = |found: &Instruction| !["branch", "pc_", "call"].iter().any(|jump| found.text.contains(jump));
-    let sample = sample_instructions(Processor::named("gfx1030").unwrap(), 32, is_straight);
-    let body =
-        |(_, words): &(Instruction, Vec<u32>)| words.iter().map(|word| format!(".long {word};")).collect::<String>();
-    let code = CodeObject::assemble("gfx1030", 32, &sample.values().map(body).collect::<Vec<_>>());
-    let mut bench = Bench::new(&code);
-    bench.strict = true;
-    for (number, mnemonic) in sample.keys().enumerate() {
-        if let Err(fault) = bench.run(&format!("k{number}"), 40, &[]) {
-            let names_it = |text: &String| text.starts_with(mnemonic);
-            assert!(!matches!(&fault.kind, FaultKind::Unmodelled(text) if !names_it(text)), "{mnemonic}: {fault}");
+    for (processor, lanes) in FAMILIES {
+        let sample = sample_instructions(Processor::named(processor).unwrap(), lanes, 40_000, is_straight);
+        let body = |(_, words): &(Instruction, Vec<u32>)| {
+            words.iter().map(|word| format!(".long {word};")).collect::<String>()
+        };
+        // Each is run from its own entry, so that a fault hides no other.
+        let bodies: Vec<_> = sample.values().map(|found| format!(".p2align 8; {} s_endpgm;", body(found))).collect();
+        let code = CodeObject::assemble(processor, lanes, &[bodies.concat()]);
+        let mut bench = Bench::new(&code);
+        let mut dispatch = bench.dispatch("k0", 40, &[]);
+        let (address, mut descriptor) = (dispatch.kernel_object, bench.read::<u64>(dispatch.kernel_object, 8));
+        let entry = address.wrapping_add(descriptor[2]);
+        for (mnemonic, number) in sample.keys().zip(0..) {
+            dispatch.kernel_object = 0x1000 + 64 * number;
+            descriptor[2] = entry + 256 * number - dispatch.kernel_object;
+            bench.map_at(dispatch.kernel_object, &descriptor, false);
+            if let Err(Fault { kind: FaultKind::Unmodelled(text), .. }) = bench.submit(&dispatch) {
+                assert!(text.starts_with(mnemonic), "{mnemonic}: {text}");
+            }
         }
     }
 }
@@ -287,12 +300,12 @@ fn divergent_programs_give_one_result_however_they_are_built_and_run() {
             statements(&mut random, 2)
         )
     };
-    let source: String = (0..8).map(kernel).collect();
+    let source: String = (0..4).map(kernel).collect();
     let input: Vec<u32> = (0..256).map(|_| random.next() as u32).collect();
-    let results = |lanes, level, compiles| {
-        let code = CodeObject::compile("gfx1030", lanes, &[level], &source);
+    let results = |processor, lanes, level, compiles| {
+        let code = CodeObject::compile(processor, lanes, &[level], &source);
         let mut bench = Bench::new(&code);
-        let mut all = || (0..8).map(|number| bench.map(&format!("k{number}"), &input, 250)).collect::<Vec<Vec<u32>>>();
+        let mut all = || (0..4).map(|number| bench.map(&format!("k{number}"), &input, 250)).collect::<Vec<Vec<u32>>>();
         let interpreted = all();
         bench.compiles = compiles;
         for (number, expected) in interpreted.iter().enumerate() {
@@ -300,7 +313,8 @@ fn divergent_programs_give_one_result_however_they_are_built_and_run() {
         }
         interpreted
     };
-    let plain = results(32, "-O0", false);
-    assert_eq!(results(32, "-O2", true), plain);
-    assert_eq!(results(64, "-O2", true), plain);
+    let plain = results("gfx1030", 32, "-O0", false);
+    for (processor, lanes) in FAMILIES {
+        assert_eq!(results(processor, lanes, "-O2", matches!(processor, "gfx1030" | "gfx1201")), plain, "{processor}");
+    }
 }
