@@ -38,7 +38,13 @@ TERNARY(int, amd_median3, int, int, int, max(min(a, b), min(max(a, b), c)))
 WORDS(amd_median3, max(min(a, b), min(max(a, b), c)))
 TERNARY(float, amd_median3, float, float, float, __builtin_amdgcn_fmed3f(a, b, c))
 
-INLINE_BUILTIN uint amd_bfm(uint width, uint offset) { return ((1u << width) - 1) << offset; }
+// This one has neither an intrinsic nor a pattern. Assembly would hide a constant from the optimiser.
+INLINE_BUILTIN uint amd_bfm(uint width, uint offset) {
+    if (__builtin_constant_p(width)) return ((1u << width) - 1) << offset;
+    uint mask;
+    __asm("v_bfm_b32 %0, %1, %2" : "=v"(mask) : "v"(width), "v"(offset));
+    return mask;
+}
 VECTORS_2(uint, amd_bfm, uint, uint)
 
 INLINE_BUILTIN uint amd_sad4(uint4 a, uint4 b, uint sum) {
