@@ -75,7 +75,7 @@ impl<'a> Unit<'a> {
 
     fn clang(&self, action: &[&str]) -> Result<Vec<u8>> {
         let output = Command::new("clang-22")
-            .args(["-cc1", "-triple", TRIPLE, "-isystem", "/usr/lib/llvm-22/lib/clang/22/include", "-o", "-"])
+            .args(["-cc1", "-triple", TRIPLE, "-o", "-"])
             .args(CLANG_OPTIONS)
             .args(self.definition)
             .args(action)

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-/// Declares the built-ins that Clang's own table lacks. It follows `opencl-c-base.h`.
+/// What programs need beyond `opencl-c-base.h`, which it follows.
 pub const EXTENSION_HEADER: &str = include_str!("../opencl/include/extensions.h");
 
 /// Every module and every symbol's name.

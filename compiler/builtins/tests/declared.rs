@@ -11,7 +11,7 @@ use serde_json::Value;
 fn declared(standard: &str, features: &[&str]) -> BTreeSet<String> {
     let mut clang = Command::new("clang-22")
         .args(["-cc1", "-triple", "amdgcn-amd-amdhsa", "-x", "cl", "-ast-dump=json"])
-        .args(["-isystem", "/usr/lib/llvm-22/lib/clang/22/include", "-include", "opencl-c.h"])
+        .args(["-include", "opencl-c.h"])
         .arg(format!("-cl-std={standard}"))
         .arg(format!("-cl-ext=-all,+{}", features.join(",+")))
         .stdin(Stdio::piped())
