@@ -2,6 +2,7 @@
 
 mod bare_hsa;
 mod chart;
+mod code;
 mod contender;
 mod recorded;
 mod report;
@@ -18,7 +19,7 @@ use report::{Ratio, Row};
 /// Measures Ochre beside other OpenCL drivers, checking every result
 #[derive(Parser)]
 struct Options {
-    /// Benchmarks to run, by name or by group (kernels, host, recorded, transfers). The default is all
+    /// Benchmarks to run, by name or by group (kernels, host, recorded, transfers, code). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -76,7 +77,9 @@ const GROUPS: [Group; 4] = [
 fn measure_here(options: &Options, name: &str) -> Result<(), String> {
     let contender = options.only.first().unwrap_or(&Contender::Ochre);
     let benchmark = contender.benchmark(name).ok_or_else(|| format!("there is no such benchmark as {name}"))?;
-    println!("{}", (benchmark.measure)(&Session::new(0, options.quick, options.cpu_time)).as_secs_f64());
+    let mut session = Session::new(0, options.quick, options.cpu_time);
+    session.examine_kernel = options.filter.iter().any(|word| word == code::NAME).then_some(code::examine);
+    println!("{}", (benchmark.measure)(&session).as_secs_f64());
     Ok(())
 }
 
@@ -119,7 +122,12 @@ fn measure_row(options: &Options, contenders: &[Contender], name: &'static str, 
 }
 
 fn compare(options: &Options) -> Result<(), String> {
-    let names = || GROUPS.iter().flat_map(|group| group.benchmarks.iter().map(|it| it.name).chain([group.name]));
+    let names = || {
+        GROUPS
+            .iter()
+            .flat_map(|group| group.benchmarks.iter().map(|it| it.name).chain([group.name]))
+            .chain([code::NAME])
+    };
     if let Some(unknown) = options.filter.iter().find(|word| !names().any(|name| name == *word)) {
         return Err(format!("{unknown} is not one of: {}", names().collect::<Vec<_>>().join(" ")));
     }
@@ -142,6 +150,10 @@ fn compare(options: &Options) -> Result<(), String> {
         }
         bars.extend(rows.iter().filter_map(|row| Some((row.name, row.against_pocl()?))));
         failed |= rows.iter().any(|row| row.samples.values().any(Vec::is_empty));
+    }
+    let wants_code = options.filter.is_empty() || options.filter.iter().any(|word| word == code::NAME);
+    if wants_code && contenders.contains(&Contender::Amd) {
+        print!("\n{}", code::table(options)?);
     }
     println!("\nTimes are medians over {} processes. A ratio above 1 means that Ochre is faster.", options.rounds);
     if let Some(file) = &options.chart {

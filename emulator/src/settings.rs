@@ -9,9 +9,12 @@ use crate::device::{Arrangement, Board};
 const DEFAULT_GPU: &str = "gfx1030";
 const MOST_GPUS: usize = 16;
 
+#[derive(Default)]
 pub struct Settings {
     pub boards: Vec<Board>,
     pub strict: bool,
+    /// Whether to report how many instructions each dispatch executes.
+    pub count: bool,
 }
 
 impl Settings {
@@ -24,10 +27,11 @@ impl Settings {
     }
 
     fn read(list_variable: &str) -> Result<Self, String> {
-        let strict = env::var_os("OCHRE_STRICT").is_some_and(|value| value == "1");
+        let [strict, count] =
+            ["OCHRE_STRICT", "OCHRE_COUNT"].map(|name| env::var_os(name).is_some_and(|value| value == "1"));
         let list = env::var_os(list_variable).filter(|list| !list.is_empty()).unwrap_or(DEFAULT_GPU.into());
         let boards = parse_list(&list.to_string_lossy(), strict).map_err(|why| format!("{list_variable}: {why}"))?;
-        Ok(Self { boards, strict })
+        Ok(Self { boards, strict, count })
     }
 }
 

@@ -54,12 +54,15 @@ impl Job<'_> {
         let rig = self.session.rig();
         // AMD's compiler, unpacked and not installed, cannot find the header that defines this flag.
         let source = self.source.replace("CLK_LOCAL_MEM_FENCE", "1");
-        let (kernel, output) = (rig.kernel(source), rig.zeros::<T>(expected.len()));
+        let (kernel, output) = (rig.kernel(&source), rig.zeros::<T>(expected.len()));
         let inputs: Vec<Buffer> = inputs.iter().map(|words| rig.upload(words)).collect();
         let arguments: Vec<_> = [&output].into_iter().chain(&inputs).map(|buffer| buffer as &dyn Argument).collect();
         kernel.set_all(&arguments).expect("setting the arguments");
         let launch = || rig.queue.enqueue().launch(&kernel, range).and_then(|()| rig.queue.finish());
-        let time = self.session.typical(launch);
+        let time = match self.session.examine_kernel {
+            Some(examine) => self.session.once(|| examine(rig, &source, &launch)),
+            None => self.session.typical(launch),
+        };
 
         // An interpreted first launch must not vouch for a compiled later one.
         rig.queue.enqueue().fill(&output, &[0u8], 0, output.size()).and_then(|()| launch()).expect("launching again");

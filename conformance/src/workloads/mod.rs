@@ -22,19 +22,24 @@ impl Benchmark {
     }
 }
 
+pub type KernelExaminer = fn(&Rig, &str, &dyn Fn() -> crate::Result<()>);
+
 pub struct Session {
     device: usize,
     rig: OnceCell<Rig>,
     clock: libc::clockid_t,
     /// How long to warm up for, and then how long to take samples for.
     patience: Duration,
+    /// Takes the place of timing a kernel. It is given the source, and a way to launch it and wait.
+    pub examine_kernel: Option<KernelExaminer>,
 }
 
 impl Session {
     /// `device` counts the devices of the first platform.
     pub fn new(device: usize, quick: bool, cpu_time: bool) -> Self {
         let clock = if cpu_time { libc::CLOCK_PROCESS_CPUTIME_ID } else { libc::CLOCK_MONOTONIC };
-        Self { device, rig: OnceCell::new(), clock, patience: Duration::from_millis(if quick { 100 } else { 300 }) }
+        let patience = Duration::from_millis(if quick { 100 } else { 300 });
+        Self { device, rig: OnceCell::new(), clock, patience, examine_kernel: None }
     }
 
     /// The driver is loaded at the first call.

@@ -25,4 +25,6 @@ pub struct Dispatch {
     pub dispatch_id: u64,
     /// Puts junk in fresh registers, local and private memory, checks `s_waitcnt`, and records the bytes touched.
     pub strict: bool,
+    /// Counts the instructions executed. Only the interpreter can, so all launches of a kernel should say the same.
+    pub counted: bool,
 }

@@ -6,6 +6,7 @@ use ochre_shader::{Access, AddressSpace, Fault, FaultKind, MemoryFault, ShaderCo
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::Board;
+use crate::settings::Settings;
 use crate::strict::{Breach, Inspector};
 
 /// What a front does for the hardware. The calls come from any thread, with locks held, and must not block.
@@ -57,6 +58,7 @@ pub struct Gpu {
     pub driver: &'static dyn Driver,
     /// Whether to be unkind: to delay and reorder work, and to have the shader core check waits and supply junk.
     pub strict: bool,
+    pub counts_instructions: bool,
     pub inspector: Option<&'static Inspector>,
     halted: AtomicBool,
     /// Shared by the threads that are touching memory for this GPU.
@@ -68,12 +70,21 @@ impl Gpu {
     pub fn new(
         board: Board,
         driver: &'static dyn Driver,
-        strict: bool,
+        &Settings { strict, count, .. }: &Settings,
         inspector: Option<&'static Inspector>,
     ) -> &'static Self {
         let core = ShaderCore::new(board.processor);
         let (halted, running) = Default::default();
-        Box::leak(Box::new(Self { board, core, driver, strict, inspector, halted, running }))
+        Box::leak(Box::new(Self {
+            board,
+            core,
+            driver,
+            strict,
+            counts_instructions: count,
+            inspector,
+            halted,
+            running,
+        }))
     }
 
     pub fn memory(&self) -> &AddressSpace {
@@ -121,10 +132,14 @@ impl Gpu {
         crate::report(format_args!("GPU {} ({}): {message}", self.board.index, self.board.processor.name));
     }
 
+    /// The end of a sentence, with the kernel that is at an address if the driver knows it.
+    pub(super) fn place_of(&self, code: u64) -> String {
+        self.driver.describe(self, code).map_or(String::new(), |place| format!(", {place}"))
+    }
+
     pub(super) fn explain(&self, fault: Fault, kernel_object: u64) -> Failure {
         let code = fault.location.map_or(kernel_object, |location| location.pc);
-        let place = self.driver.describe(self, code).map_or(String::new(), |place| format!(", {place}"));
-        let message = format!("{fault}{place}");
+        let message = format!("{fault}{}", self.place_of(code));
         match fault.kind {
             FaultKind::Memory(fault) => Failure::Memory(fault, message),
             FaultKind::InvalidDispatch(_) => Failure::Queue(QueueError::Code, message),

@@ -17,6 +17,9 @@ pub struct CodeMap {
 impl CodeMap {
     pub fn describe(&self, offset: u64) -> Option<String> {
         let symbol = self.symbols.iter().find(|symbol| offset.wrapping_sub(symbol.offset) < symbol.size)?;
+        if let Some(kernel) = symbol.name.strip_suffix(b".kd") {
+            return Some(format!("in {}", kernel.escape_ascii()));
+        }
         let line = self.source_line(offset).map_or(String::new(), |line| format!(" at {line}"));
         Some(format!("in {}+{:#x}{line}", symbol.name.escape_ascii(), offset - symbol.offset))
     }

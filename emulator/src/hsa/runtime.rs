@@ -63,10 +63,9 @@ impl Runtime {
     }
 
     fn new() -> Status<Self> {
-        let Settings { boards, strict } =
-            Settings::for_hsa_front().inspect_err(|why| crate::report(why)).map_err(|_| HSA_STATUS_ERROR)?;
-        let inspector = strict.then(|| &*Box::leak(Box::new(Inspector::new(boards.len()))));
-        let gpus: Vec<_> = boards.into_iter().map(|board| Gpu::new(board, &Front, strict, inspector)).collect();
+        let settings = Settings::for_hsa_front().inspect_err(|why| crate::report(why)).map_err(|_| HSA_STATUS_ERROR)?;
+        let inspector = settings.strict.then(|| &*Box::leak(Box::new(Inspector::new(settings.boards.len()))));
+        let gpus: Vec<_> = settings.boards.iter().map(|&board| Gpu::new(board, &Front, &settings, inspector)).collect();
         Ok(Self {
             inspector,
             blocks: Blocks::default(),

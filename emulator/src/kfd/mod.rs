@@ -28,7 +28,7 @@ type Outcome<T = ()> = Result<T, Errno>;
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let settings = Settings::for_kfd_front().inspect_err(|why| crate::report(why));
-    settings.unwrap_or(Settings { boards: Vec::new(), strict: false })
+    settings.unwrap_or_default()
 });
 
 /// What the driver keeps for a process, from its first request on.
@@ -53,7 +53,7 @@ impl Kfd {
     }
 
     fn new() -> Outcome<Self> {
-        let gpus = SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, SETTINGS.strict, None)).collect();
+        let gpus = SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, &SETTINGS, None)).collect();
         let (memory, events, queues, poller) = Default::default();
         Ok(Self { process: process::id(), gpus, file: files::device_file()?, memory, events, queues, poller })
     }

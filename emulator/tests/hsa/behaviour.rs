@@ -5,10 +5,11 @@ use std::ptr;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
+use ochre_conformance::child::in_child;
 use ochre_hsa_abi::*;
 
 use crate::client::*;
-use crate::{Front, everywhere, run_on};
+use crate::{Front, child_on, everywhere, run_on};
 
 const GPU: &str = "gfx1030";
 
@@ -366,6 +367,19 @@ fn memory_runs_out_and_comes_back() {
             ok!(client, hsa_amd_memory_pool_allocate(pool, most, 0, &mut second));
         }
     });
+}
+
+#[test]
+fn each_waves_instructions_are_counted_on_request() {
+    in_child(|| {
+        let queue = Client::start().queue(0);
+        [0, 1_000_000].into_iter().for_each(|turns| queue.run(queue.dispatch("count_down", 0, 0, turns)));
+    });
+    let stderr = child_on(Front::Plain, GPU).env("OCHRE_COUNT", "1").run().stderr;
+    let count = |line: &str| line.strip_suffix(" wave instructions, in count_down")?.rsplit(' ').next()?.parse().ok();
+    let counts: Vec<u64> = stderr.lines().filter_map(count).collect();
+    // A work-group is two waves.
+    assert_eq!(counts[1] - counts[0], 2 * 2 * 1_000_000, "{stderr}");
 }
 
 #[test]

@@ -42,6 +42,12 @@ KERNEL(forget_waitcnt) {
     out[id()] = loaded + value;
 }
 
+// Executes two instructions for each unit of `value`, and a few more.
+KERNEL(count_down) {
+    uint left = __builtin_amdgcn_readfirstlane(value);
+    __asm__ volatile("1: s_sub_u32 %0, %0, 1\n s_cbranch_scc0 1b" : "+s"(left) : : "scc");
+}
+
 KERNEL(trap) { __builtin_trap(); }
 
 global uint table[2] = {11, 22};

@@ -19,30 +19,30 @@ enum Front {
     Strict,
     /// AMD's runtime, over the KFD front.
     Rocr,
+    StrictRocr,
 }
 
-const EVERY_FRONT: &[Front] = &[Front::Plain, Front::Strict, Front::Rocr];
+const EVERY_FRONT: &[Front] = &[Front::Plain, Front::Strict, Front::Rocr, Front::StrictRocr];
 
 fn built(name: &str) -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name)
+}
+
+fn child_on(front: Front, gpus: &str) -> Child {
+    let is_strict = matches!(front, Front::Strict | Front::StrictRocr);
+    let child = Child::default().env("OCHRE_STRICT", if is_strict { "1" } else { "0" });
+    if matches!(front, Front::Plain | Front::Strict) {
+        return child.env("OCHRE_HSA_RUNTIME", built("libochre_emulator.so")).env("OCHRE_EMULATE", gpus);
+    }
+    let runtime = std::env::var_os("OCHRE_HSA_RUNTIME").unwrap_or("libhsa-runtime64.so.1".into());
+    child.env("OCHRE_HSA_RUNTIME", runtime).env("LD_PRELOAD", built("libochre_kfd.so")).env("OCHRE_KFD_GPUS", gpus)
 }
 
 /// Runs `body` in a new process for each front, and returns what each wrote to stderr.
 #[track_caller]
 fn run_on(fronts: &[Front], gpus: &str, body: impl FnOnce(&'static Client)) -> Vec<String> {
     in_child(|| body(Client::start()));
-    let run = |&front: &Front| {
-        let child = Child::default().env("OCHRE_STRICT", if front == Front::Strict { "1" } else { "0" });
-        let child = if front == Front::Rocr {
-            let runtime = std::env::var_os("OCHRE_HSA_RUNTIME").unwrap_or("libhsa-runtime64.so.1".into());
-            let child = child.env("OCHRE_HSA_RUNTIME", runtime).env("LD_PRELOAD", built("libochre_kfd.so"));
-            child.env("OCHRE_KFD_GPUS", gpus)
-        } else {
-            child.env("OCHRE_HSA_RUNTIME", built("libochre_emulator.so")).env("OCHRE_EMULATE", gpus)
-        };
-        child.run().stderr
-    };
-    fronts.iter().map(run).collect()
+    fronts.iter().map(|&front| child_on(front, gpus).run().stderr).collect()
 }
 
 /// Runs a client that is right by the specification. No front may complain of it.

@@ -20,6 +20,7 @@ pub struct Block {
     pub body: Body,
     pub terminator: Terminator<u32>,
     pub live_in: RegisterSet,
+    pub instruction_count: u32,
     /// One for each of the body's accesses.
     pub sites: Vec<Arc<Site>>,
     /// For when some lanes are inactive, and for when none is.
@@ -83,6 +84,7 @@ impl Routine {
             body: block.body,
             terminator: block.terminator.map(|label| position(Some(label)) as u32),
             live_in,
+            instruction_count: block.instruction_count,
             programs: Default::default(),
             native: AtomicPtr::default(),
             samples: AtomicU32::default(),

@@ -62,6 +62,7 @@ pub struct Lowered {
     pub exec_change: ExecChange,
     /// Vector registers whose inactive lanes it reads.
     pub read_whole: RegisterSet,
+    pub instruction_count: u32,
 }
 
 /// Lowers one block. `fetch` yields the instruction at an address, the fault that reaching it causes, or nothing if
@@ -80,14 +81,17 @@ pub fn lower<'c>(
     }
     let mut address = start.address;
     let mut follows_indexing = false;
+    let mut instruction_count = 0;
     let terminator = loop {
         let here = Label { address, mode: wave.mode.get().0 };
         let size = graph.size();
+        let count_before = instruction_count;
         let fault = |kind| Lowered {
             body: graph.finish(size, Vec::new(), wave.active.id),
             terminator: Terminator::Fault { kind, pc: address },
             exec_change: ExecChange::None,
             read_whole: wave.read_whole.get(),
+            instruction_count: count_before,
         };
         let instruction = match fetch(address) {
             Some(Ok(instruction)) => instruction,
@@ -102,6 +106,7 @@ pub fn lower<'c>(
             break Terminator::Jump(here);
         }
         let terminator = execute(&wave, instruction);
+        instruction_count += 1;
         if let Some(kind) = wave.take_failure(instruction) {
             return fault(kind);
         }
@@ -123,7 +128,7 @@ pub fn lower<'c>(
         writes.iter_mut().for_each(|write| write.masked = false);
     }
     let body = graph.finish(graph.size(), writes, wave.active.id);
-    Lowered { body, terminator, exec_change, read_whole: wave.read_whole.get() }
+    Lowered { body, terminator, exec_change, read_whole: wave.read_whole.get(), instruction_count }
 }
 
 fn start_wave(wave: &Wave, prologue: Prologue) {

@@ -53,7 +53,7 @@ impl ShaderCore {
         kernel.profile.note_launch();
         let grid = Grid::new(kernel, self.memory.clone(), dispatch)?;
         let state = State { unclaimed: 0..grid.group_count(), ..State::default() };
-        Ok(Launch { grid, state: Mutex::new(state), expected_samples: AtomicU64::new(0) })
+        Ok(Launch { grid, state: Mutex::new(state), expected_samples: AtomicU64::new(0), counted: dispatch.counted })
     }
 }
 
@@ -100,6 +100,7 @@ pub struct Launch {
     state: Mutex<State>,
     /// How much slow work the rest of the launch will be, at the latest rate.
     expected_samples: AtomicU64,
+    counted: bool,
 }
 
 #[derive(Default)]
@@ -118,6 +119,7 @@ struct State {
     fault: Option<Fault>,
     complete: bool,
     footprint: Footprint,
+    instructions: u64,
 }
 
 enum Claim {
@@ -167,7 +169,7 @@ struct Shift<'a> {
 impl Launch {
     /// Runs work-groups. One that is unfinished when the budget ends is put aside for any thread to resume.
     pub fn work(&self, worker: &mut Worker, budget: Budget) -> Progress {
-        if !self.tend_code(budget) {
+        if !self.counted && !self.tend_code(budget) {
             return Progress::Paused;
         }
         let mut groups_finished = 0;
@@ -196,6 +198,7 @@ impl Launch {
             self.expected_samples.store(expected, Ordering::Relaxed);
         }
         state.threads -= 1;
+        state.instructions += std::mem::take(&mut worker.context.instructions_interpreted);
         state.footprint.absorb(&mut worker.context.footprint);
         if let Err(fault) = outcome {
             state.fault.get_or_insert(fault);
@@ -228,6 +231,11 @@ impl Launch {
     /// How many more threads could find something to do now.
     pub fn available_work(&self) -> u64 {
         self.state.lock().available()
+    }
+
+    /// How many instructions a counted launch's waves have executed.
+    pub fn instructions(&self) -> u64 {
+        self.state.lock().instructions
     }
 
     /// The bytes that a strict launch has read, then those that it has written, in order and coalesced.

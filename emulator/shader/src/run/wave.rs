@@ -94,6 +94,7 @@ impl Runner {
 unsafe fn interpret(block: &Block, target: &Target, context: &mut Context) -> Exit {
     let time = (2 * block.body.nodes.len() + 40 * block.sites.len()) as i64;
     context.fuel -= time;
+    context.instructions_interpreted += u64::from(block.instruction_count);
     if context.sampler.spend(time) {
         block.samples.fetch_add(1, Ordering::Relaxed);
     }

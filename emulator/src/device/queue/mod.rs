@@ -294,6 +294,7 @@ impl Queue {
             queue_address: self.ring.address,
             dispatch_id: index,
             strict: self.gpu.strict,
+            counted: self.gpu.counts_instructions,
         };
         self.gpu.core.prepare(&dispatch).map_err(|fault| self.gpu.explain(fault, fields.kernel_object))
     }

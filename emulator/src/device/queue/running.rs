@@ -32,7 +32,12 @@ impl Running {
     /// Says whether the queue has more packets to look at.
     pub fn retire(&self, result: Result<(), Fault>) -> Result<bool, Failure> {
         let queue = &self.queue;
-        result.map_err(|fault| queue.gpu.explain(fault, self.packet.dispatch().kernel_object))?;
+        let kernel_object = self.packet.dispatch().kernel_object;
+        result.map_err(|fault| queue.gpu.explain(fault, kernel_object))?;
+        if queue.gpu.counts_instructions {
+            let (count, place) = (self.launch.instructions(), queue.gpu.place_of(kernel_object));
+            queue.gpu.report(&format!("{count} wave instructions{place}"));
+        }
         let touched = if queue.gpu.inspector.is_some() { self.launch.touched() } else { Vec::new() };
         let mut state = queue.state.lock();
         state.unfinished.retain(|index| *index != self.index);
