@@ -13,7 +13,7 @@ use ochre_runtime::settings;
 use crate::Result;
 use crate::compile::{self, Input, Settings, Tool, print};
 
-/// Compile OpenCL C, LLVM IR or assembly for any AMD GPU
+/// Compile OpenCL C, SPIR-V, LLVM IR or assembly for any AMD GPU
 ///
 /// No GPU is needed. The code object is what clCreateProgramWithBinary and the HSA runtime load.
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ use crate::compile::{self, Input, Settings, Tool, print};
   ochre build kernel.cl --gpu fiji,gfx1100 --emit asm -- -cl-std=CL2.0 -mmax-vgprs=64
   clang-22 $(ochre build --clang-flags --gpu gfx1030) -O3 kernel.cl -o kernel.hsaco")]
 pub struct Arguments {
-    /// OpenCL C, LLVM IR or bitcode, assembly, or an unlinked code object. - is standard input
+    /// OpenCL C, SPIR-V, LLVM IR or bitcode, assembly, or an unlinked code object. - is standard input
     #[arg(required_unless_present_any = ["clang_flags", "list_gpus"])]
     file: Option<PathBuf>,
     /// Where to write, or - for standard output. With several GPUs, each one's name goes before the extension

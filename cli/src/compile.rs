@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ochre_compiler_interface::options::quote;
-use ochre_compiler_interface::{Action, Compiler, Form, Request, Target, binary};
+use ochre_compiler_interface::{Action, Compiler, Form, Language, Request, Target, binary};
 use ochre_runtime::discovery::DEFAULT_EMULATED_GPU;
 use ochre_runtime::installation::COMPILER;
 
@@ -108,7 +108,7 @@ fn target_named(name: &str) -> Result<Target> {
 pub struct Input {
     pub path: PathBuf,
     bytes: Vec<u8>,
-    /// `None` for source.
+    /// `None` for source and SPIR-V.
     binary: Option<binary::Binary>,
 }
 
@@ -122,7 +122,7 @@ impl Input {
         };
         outcome.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         let binary = match binary::inspect(&bytes) {
-            _ if path.extension().is_some_and(|extension| extension == "cl") => None,
+            _ if binary::is_spirv(&bytes) || path.extension().is_some_and(|extension| extension == "cl") => None,
             Ok(binary) => Some(binary),
             Err(fault) if bytes.contains(&0) => return Err(format!("{}: {fault}", path.display()).into()),
             Err(_) => None,
@@ -137,7 +137,12 @@ impl Input {
     pub fn translate(&self, compiler: &Tool, target: Target, form: Form, options: &[&[u8]]) -> Result<Vec<u8>> {
         let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let about_file = [b"-source-name", self.path.as_os_str().as_bytes(), b"-I", folder.as_os_str().as_bytes()];
-        let action = Action::Translate { input: self.bytes.clone().into(), is_source: self.binary.is_none(), form };
+        let language = match self.binary {
+            Some(_) => Language::Binary,
+            None if binary::is_spirv(&self.bytes) => Language::Spirv,
+            None => Language::Source,
+        };
+        let action = Action::Translate { input: self.bytes.clone().into(), language, form };
         compiler
             .run(target, &[&about_file, options].concat(), action)?
             .ok_or_else(|| format!("{} does not build for {target}", self.path.display()).into())

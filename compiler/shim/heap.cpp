@@ -2,10 +2,11 @@
 
 #include "heap.h"
 
-#include <llvm/ADT/bit.h>
+#include <llvm/ADT/ArrayRef.h>
 
 #include <atomic>
 #include <malloc.h>
+#include <sys/mman.h>
 
 extern "C" {
 void *__real_malloc(size_t);
@@ -49,9 +50,24 @@ constexpr ptrdiff_t largestPeakWorthSpares = 24 << 20;
 thread_local Heap *heap;
 std::atomic<Spares *> idleSpares;
 
+// Even a small build touches 6 MiB. Left to itself, libc would grow the heap a page at a time, and each would fault.
+void prepareFirstHeap() {
+  constexpr size_t page = 4096, blockSize = 120 << 10;
+  void *blocks[50];
+  for (void *&block : blocks)
+    if ((block = __real_malloc(blockSize)))
+      madvise(reinterpret_cast<void *>(uintptr_t(block) & -page), blockSize, MADV_POPULATE_WRITE);
+  // The last block stays, or libc would give all the pages back.
+  for (void *block : llvm::ArrayRef(blocks).drop_back())
+    __real_free(block);
+}
+
 } // namespace
 
 void Heap::open(Budget limits) {
+  static std::atomic_flag prepared = ATOMIC_FLAG_INIT;
+  if (!prepared.test_and_set())
+    prepareFirstHeap();
   budget = limits;
   spares = idleSpares.exchange(nullptr);
   if (!spares)

@@ -35,12 +35,11 @@ pub fn toolkit(job: &Job) -> Outcome<Toolkit> {
     let library = &parts[0];
     lower::define_controls(job, library, &mode);
 
-    let (macros, extensions) = frontend::feature_arguments(job);
+    let (language, extensions) = frontend::language_arguments(job);
     let mut arguments = vec![format!("--target={TRIPLE}"), format!("-mcpu={}", job.target)];
     arguments.extend(["-nogpulib", "-mcode-object-version=5", "-Xclang", &extensions].map(String::from));
-    arguments.push(format!("-cl-std={}", job.options.standard));
     arguments.extend((job.options.wave_size == Some(64)).then(|| "-mwavefrontsize64".into()));
-    arguments.extend(macros);
+    arguments.extend(language);
     arguments.extend(job.options.clang.iter().map(|argument| argument.to_string_lossy().into()));
     let marker = format!("__attribute__((weak)) __constant char {MARKER} = 1;\n");
     let header = ["#pragma clang system_header\n", ochre_builtins::EXTENSION_HEADER, KEEP_PRINTF, &marker].concat();

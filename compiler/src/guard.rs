@@ -9,20 +9,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Once;
 use std::thread;
 
-use inkwell::targets::{InitializationConfig, Target};
 use ochre_compiler_interface::{Failure, Response};
 
-use crate::limits;
 use crate::report::{Outcome, Report};
 use crate::shim::{self, Budget, Sink};
+use crate::{backend, limits};
 
 pub fn run(job: impl Fn(&Report) -> Outcome<Vec<u8>> + Send) -> Response {
     static INITIALIZE: Once = Once::new();
     INITIALIZE.call_once(|| {
         shim::ochre_initialize_guard();
         shim::ochre_initialize_linker();
-        Target::initialize_amd_gpu(&InitializationConfig::default());
-        shim::LLVMInitializeAMDGPUDisassembler();
+        // SAFETY: every job waits for this.
+        unsafe { backend::initialize() };
     });
     // The caller's stack may be small.
     let thread = thread::Builder::new().name("ochre-build".into()).stack_size(limits::STACK);

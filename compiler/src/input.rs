@@ -1,7 +1,9 @@
-//! Reads bitcode and IR text.
+//! Reads bitcode, IR text and SPIR-V.
 
 use inkwell::module::Module;
 use ochre_compiler_interface::Failure;
+
+use serde_bytes::ByteBuf;
 
 use crate::job::Job;
 use crate::llvm::{FunctionExt, ModuleExt, TRIPLE};
@@ -19,6 +21,22 @@ pub fn read_own<'a>(job: &'a Job, bytes: &[u8]) -> Outcome<Module<'a>> {
 pub fn read_foreign<'a>(job: &'a Job, bytes: &[u8]) -> Outcome<Module<'a>> {
     let module = read_own(job, bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))?;
     check(job, &module).map_err(|fault| job.report.fail(Failure::InvalidBinary, fault))?;
+    Ok(module)
+}
+
+pub fn read_spirv<'a>(job: &'a Job, il: &[u8], constants: &[(u32, ByteBuf)]) -> Outcome<Module<'a>> {
+    let invalid =
+        |fault: &str| job.report.fail(Failure::Program, format!("the SPIR-V is not valid: {}", fault.trim_end()));
+    let settings = ochre_spirv::Settings {
+        constants: constants.iter().map(|(id, value)| (*id, &value[..])).collect(),
+        correctly_rounded: job.options.correctly_rounded,
+        unsafe_math: job.options.unsafe_math,
+        uniform_work_groups: job.options.uniform_work_groups,
+    };
+    let text = ochre_spirv::translate(il, &settings).map_err(|fault| invalid(&fault.to_string()))?;
+    let text = format!("target triple = \"{TRIPLE}\"\n{text}");
+    let module = job.llvm.parse(text.as_bytes(), c"<translation>").map_err(|fault| invalid(&fault))?;
+    module.verify().map_err(|fault| invalid(&fault.to_string_lossy()))?;
     Ok(module)
 }
 

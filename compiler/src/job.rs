@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use inkwell::module::Module;
 use ochre_compiler_interface::binary::{self, Kind, Unfinished};
 use ochre_compiler_interface::options::Options;
-use ochre_compiler_interface::{Action, Failure, Form, Header, Request, Target};
+use ochre_compiler_interface::{Action, Failure, Form, Header, Language, Request, Target};
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
@@ -58,8 +58,15 @@ impl Job<'_> {
         match action {
             Action::Build { source } => self.finish(self.read_source(source)?, Form::CodeObject),
             Action::Finish { binary } => self.finish_binary(binary, Form::CodeObject),
-            Action::Translate { input, is_source: true, form } => self.finish(self.read_source(input)?, *form),
-            Action::Translate { input, is_source: false, form } => self.finish_binary(input, *form),
+            Action::Translate { input, language: Language::Source, form } => {
+                self.finish(self.read_source(input)?, *form)
+            }
+            Action::Translate { input, language: Language::Binary, form } => self.finish_binary(input, *form),
+            Action::Translate { input, language: Language::Spirv, form } => {
+                self.finish_module(self.compile_il(input, &[])?, *form)
+            }
+            Action::BuildIl { il, constants } => self.finish_module(self.compile_il(il, constants)?, Form::CodeObject),
+            Action::CompileIl { il, constants } => Ok(self.seal_bitcode(&self.compile_il(il, constants)?)),
             Action::Compile { source, headers } => Ok(self.seal_bitcode(&self.compile(source, headers)?)),
             Action::Disassemble { executable } => Ok(serialize(&disassemble::list(self, executable)?)),
             Action::ExportBuiltins => Ok(serialize(&export::toolkit(self)?)),
@@ -83,6 +90,12 @@ impl Job<'_> {
 
     fn compile(&self, source: &[u8], headers: &[Header]) -> Outcome<Module<'_>> {
         let module = frontend::compile(self, source, headers)?;
+        lower::record_options(self, &module);
+        Ok(module)
+    }
+
+    fn compile_il(&self, il: &[u8], constants: &[(u32, ByteBuf)]) -> Outcome<Module<'_>> {
+        let module = input::read_spirv(self, il, constants)?;
         lower::record_options(self, &module);
         Ok(module)
     }

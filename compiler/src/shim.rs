@@ -98,6 +98,8 @@ pub struct LineRow<'a> {
 unsafe extern "C" {
     /// Inkwell and llvm-sys leave this out.
     pub safe fn LLVMInitializeAMDGPUDisassembler();
+    /// Only before the first job.
+    pub fn ochre_set_option(name: Bytes, value: Bytes);
     pub safe fn ochre_initialize_guard();
     pub safe fn ochre_initialize_linker();
     pub fn ochre_guard(

@@ -12,5 +12,5 @@ mod target;
 pub mod toolkit;
 
 pub use library::{Compiler, ENTRY_POINT, EntryPoint, LIBRARY_NAME, Reply};
-pub use request::{Action, Dependency, Failure, Form, Header, Request, Response};
+pub use request::{Action, Dependency, Failure, Form, Header, Language, Request, Response};
 pub use target::Target;

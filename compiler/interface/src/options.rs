@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-const STANDARDS: &[&str] = &["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0"];
+use crate::features::OPENCL_VERSION;
+
+const STANDARDS: &[&str] = &["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0", "CL3.1"];
 
 /// Clang takes these as they are, and nothing after it needs them.
 const FOR_CLANG: &[&str] = &[
@@ -13,7 +15,6 @@ const FOR_CLANG: &[&str] = &[
     "-cl-mad-enable",
     "-cl-no-signed-zeros",
     "-cl-single-precision-constant",
-    "-cl-uniform-work-group-size",
     "-ffp-contract=fast",
     "-ffp-contract=off",
     "-ffp-contract=on",
@@ -37,6 +38,7 @@ pub struct Options {
     pub flush_denormals: bool,
     pub unsafe_math: bool,
     pub correctly_rounded: bool,
+    pub uniform_work_groups: bool,
     pub wave_size: Option<u32>,
     pub cu_mode: bool,
     pub max_vgprs: Option<u32>,
@@ -60,6 +62,7 @@ impl Default for Options {
             flush_denormals: false,
             unsafe_math: false,
             correctly_rounded: false,
+            uniform_work_groups: false,
             wave_size: None,
             cu_mode: false,
             max_vgprs: None,
@@ -118,6 +121,10 @@ impl Options {
                 (self.unsafe_math, self.flush_denormals) = (true, true);
                 self.pass(word.as_bytes());
             }
+            "-cl-uniform-work-group-size" => {
+                self.uniform_work_groups = true;
+                self.pass(word.as_bytes());
+            }
             "-fno-strict-aliasing" => self.pass(b"-relaxed-aliasing"),
             "-mwavefrontsize64" => self.wave_size = Some(64),
             "-mno-wavefrontsize64" => self.wave_size = Some(32),
@@ -139,8 +146,9 @@ impl Options {
         };
         match word.split_once('=') {
             Some(("-cl-std", name)) => {
-                let known = STANDARDS.iter().find(|known| known.eq_ignore_ascii_case(name));
-                self.standard = known.ok_or("the versions of OpenCL C are CL1.0 to CL1.2, CL2.0 and CL3.0, not")?;
+                let newest = format!("CL{}.{}", OPENCL_VERSION[0], OPENCL_VERSION[1]);
+                let known = STANDARDS.iter().find(|known| known.eq_ignore_ascii_case(name) && ***known <= *newest);
+                self.standard = known.ok_or("the device lacks the version of OpenCL C in")?;
             }
             Some(("-mmax-vgprs", count)) => self.max_vgprs = Some(number(count, 512)?),
             Some(("-mmax-sgprs", count)) => self.max_sgprs = Some(number(count, 128)?),

@@ -25,12 +25,25 @@ pub enum Action {
     Link { inputs: Vec<ByteBuf> },
     /// A binary that is not yet a code object to one, as `clBuildProgram` does for it.
     Finish { binary: ByteBuf },
-    /// Source or a binary to the form that a person asked to see.
-    Translate { input: ByteBuf, is_source: bool, form: Form },
+    /// SPIR-V to code object. Each constant is a specialisation id and its value.
+    BuildIl { il: ByteBuf, constants: Vec<(u32, ByteBuf)> },
+    /// SPIR-V to compiled object.
+    CompileIl { il: ByteBuf, constants: Vec<(u32, ByteBuf)> },
+    /// Any input to the form that a person asked to see.
+    Translate { input: ByteBuf, language: Language, form: Form },
     /// A code object to a [`Listing`](crate::listing::Listing), which takes the place of the response's binary.
     Disassemble { executable: ByteBuf },
     /// Answers with a [`Toolkit`](crate::toolkit::Toolkit) in the same way.
     ExportBuiltins,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Language {
+    /// OpenCL C or assembly.
+    Source,
+    Spirv,
+    /// What [`binary::inspect`](crate::binary::inspect) recognises.
+    Binary,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

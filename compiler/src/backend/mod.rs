@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use inkwell::OptimizationLevel;
 use inkwell::module::{Linkage, Module};
 use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::{TargetData, TargetMachine};
+use inkwell::targets::{InitializationConfig, Target, TargetData, TargetMachine};
 use llvm_sys::target_machine::{LLVMCodeGenFileType, LLVMTargetMachineEmitToMemoryBuffer};
 use ochre_compiler_interface::Failure;
 use ochre_compiler_interface::binary::elf;
@@ -24,6 +24,17 @@ pub use machines::Lease;
 /// The built-in library guards each instruction that some GPUs lack with a constant, which must fold even here.
 const MINIMAL_PASSES: &str = "always-inline,function(sroa,instsimplify,simplifycfg,lower-constant-intrinsics),globaldce,\
                               amdgpu-attributor";
+
+/// # Safety
+/// No job is running.
+pub unsafe fn initialize() {
+    Target::initialize_amd_gpu(&InitializationConfig::default());
+    shim::LLVMInitializeAMDGPUDisassembler();
+    // LLVM unrolls a loop further when that would fold its counter into constants, but looks only at short loops.
+    let (name, value): (&[u8], &[u8]) = (b"unroll-max-iteration-count-to-analyze", b"64");
+    // SAFETY: the caller's promise.
+    unsafe { shim::ochre_set_option(name.into(), value.into()) };
+}
 
 pub struct Machine<'a> {
     job: &'a Job<'a>,

@@ -41,12 +41,12 @@ const DEBUG: &[&str] =
 pub fn for_clang(job: &Job) -> Vec<CString> {
     let options = &job.options;
     let mut arguments: Vec<String> = ALWAYS.iter().map(|&argument| argument.into()).collect();
-    arguments.extend(["-target-cpu".into(), job.target.processor.into(), format!("-cl-std={}", options.standard)]);
+    arguments.extend(["-target-cpu".into(), job.target.processor.into()]);
     for feature in Mode::requested(job).target_features(&job.target) {
         arguments.extend(["-target-feature".into(), feature]);
     }
-    let (macros, extensions) = feature_arguments(job);
-    arguments.extend(macros.into_iter().chain([extensions]));
+    let (language, extensions) = language_arguments(job);
+    arguments.extend(language.into_iter().chain([extensions]));
     arguments.extend([format!("-include{PRELUDE_PATH}"), format!("-I{HEADER_FOLDER}")]);
     if options.debug {
         arguments.extend(DEBUG.iter().map(|&argument| argument.into()));
@@ -57,10 +57,10 @@ pub fn for_clang(job: &Job) -> Vec<CString> {
     ours.chain(name).chain(options.clang.iter().cloned()).chain([c"-I.".into()]).collect()
 }
 
-/// The `-D` arguments and the `-cl-ext` argument that describe the device.
+/// What describes the device's OpenCL C: arguments that Clang's driver takes too, and the `-cl-ext` argument.
 ///
 /// Clang defines macros only for the features that it knows, and some of those only for later versions of the language.
-pub fn feature_arguments(job: &Job) -> (Vec<String>, String) {
+pub fn language_arguments(job: &Job) -> (Vec<String>, String) {
     let (processor, standard) = (job.target.processor, job.options.standard);
     let extensions = || features::extensions(processor).map(|feature| feature.name);
     let language = || features::language_features(processor).map(|feature| feature.name);
@@ -68,6 +68,13 @@ pub fn feature_arguments(job: &Job) -> (Vec<String>, String) {
     let macros = extensions()
         .chain(language().filter(|_| standard >= "CL2.0"))
         .chain(features::has(processor, "__opencl_c_images").then_some("__IMAGE_SUPPORT__"));
-    let macros = macros.map(|name| format!("-D{name}=1")).chain(["-D__OPENCL_VERSION__=300".into()]);
-    (macros.collect(), format!("-cl-ext=-all{enabled}"))
+    let [major, minor] = features::OPENCL_VERSION;
+    let mut arguments: Vec<_> = macros.map(|name| format!("-D{name}=1")).collect();
+    arguments.extend([format!("-D__OPENCL_VERSION__={major}{minor}0"), "-DCL_VERSION_3_1=310".into()]);
+    // Clang 22 stops at 3.0. What 3.1 adds are functions of extensions, which are all declared already.
+    arguments.push(format!("-cl-std={}", standard.min("CL3.0")));
+    if standard == "CL3.1" {
+        arguments.extend(["-U__OPENCL_C_VERSION__".into(), "-D__OPENCL_C_VERSION__=310".into()]);
+    }
+    (arguments, format!("-cl-ext=-all{enabled}"))
 }

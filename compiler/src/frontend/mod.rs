@@ -12,7 +12,7 @@ use ochre_compiler_interface::{Failure, Header};
 use crate::job::Job;
 use crate::report::Outcome;
 use crate::shim::{self, Bytes, FileContent, FrontEndJob, TokenSummary};
-pub use arguments::feature_arguments;
+pub use arguments::language_arguments;
 use files::Files;
 use watch::Watch;
 

@@ -74,6 +74,12 @@ fn options_steer_the_code_generator() {
 }
 
 #[test]
+fn a_loop_whose_counter_folds_is_unrolled() {
+    let series = kernel("double sum = 0; for (int i = 1; i <= 64; i++) sum = sum * x + i; *p = sum;");
+    assert!(!assembly(GPU, &series, "").contains("s_cbranch"));
+}
+
+#[test]
 fn an_object_keeps_its_options_until_it_is_linked() {
     let helper = "inline int twice(int x) { return 2 * x; }\n";
     let wide = compile(&format!("{helper}{HUNGRY}"), "-mwavefrontsize64 -mmax-vgprs=32");

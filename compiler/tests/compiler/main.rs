@@ -3,5 +3,6 @@
 mod builds;
 mod built_ins;
 mod memory_model;
+mod spirv;
 mod support;
 mod survival;

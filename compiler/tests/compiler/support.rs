@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ochre_compiler_interface::{Action, Compiler, Form, LIBRARY_NAME, Request, Response};
+use ochre_compiler_interface::{Action, Compiler, Form, LIBRARY_NAME, Language, Request, Response};
 use ochre_hsa::code_object::{self, Kernel};
 
 pub const GPU: &str = "gfx1030";
@@ -32,7 +32,11 @@ pub fn kernels(response: Response) -> Vec<Kernel> {
 
 #[track_caller]
 pub fn assembly(target: &str, source: &str, options: &str) -> String {
-    let action = Action::Translate { input: source.as_bytes().to_vec().into(), is_source: true, form: Form::Assembly };
+    let action = Action::Translate {
+        input: source.as_bytes().to_vec().into(),
+        language: Language::Source,
+        form: Form::Assembly,
+    };
     String::from_utf8(product(run(target, options, action))).unwrap()
 }
 

@@ -84,7 +84,7 @@ pub fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
         [0x7f, b'E', b'L', b'F', ..] => elf::inspect(bytes),
         [0xde, 0xc0, 0x17, 0x0b, ..] => bitcode::inspect(bytes),
         [b'B', b'C', 0xc0, 0xde, ..] => unfinished(Unfinished::Bitcode),
-        [3, 2, 0x23, 7, ..] => refuse("is SPIR-V, which clCreateProgramWithBinary does not take"),
+        _ if is_spirv(bytes) => refuse("is SPIR-V; give it to clCreateProgramWithIL"),
         _ if bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || bytes.starts_with(b"CCOB") => {
             refuse("is an offload bundle; take this GPU's code object out with clang-offload-bundler --unbundle")
         }
@@ -95,6 +95,11 @@ pub fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
              give OpenCL C to clCreateProgramWithSource",
         ),
     }
+}
+
+/// Whether the bytes start with SPIR-V's magic number, in either byte order.
+pub fn is_spirv(bytes: &[u8]) -> bool {
+    matches!(bytes, [3, 2, 0x23, 7, ..] | [7, 0x23, 2, 3, ..])
 }
 
 /// Whether the text defines a kernel in AMDGPU assembly.

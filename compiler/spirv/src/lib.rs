@@ -1,0 +1,53 @@
+//! Checks SPIR-V for OpenCL, and translates it to LLVM IR for AMDGPU. This crate links no LLVM.
+//!
+//! The IR is text. LLVM's parser and verifier then judge whether a module's types agree, where its builders would
+//! assume so. Each line ends in a comment that names its instruction, and so do their messages.
+//!
+//! Built-in functions become calls under OpenCL C's mangled names, so that both languages share one library.
+
+#![forbid(unsafe_code)]
+
+/// Returns early with an [`Error`].
+macro_rules! refuse {
+    ($($message:tt)*) => { return Err($crate::Error(format!($($message)*))) };
+}
+
+mod body;
+mod builtins;
+mod constants;
+mod functions;
+mod module;
+mod support;
+mod types;
+mod words;
+
+use std::fmt;
+
+pub use support::{CAPABILITIES, EXTENSIONS, INSTRUCTION_SETS, NEWEST_MINOR_VERSION, Summary, check};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Default)]
+pub struct Settings<'a> {
+    /// Values for specialisation constants, by id, in little-endian bytes.
+    pub constants: Vec<(u32, &'a [u8])>,
+    pub correctly_rounded: bool,
+    pub unsafe_math: bool,
+    pub uniform_work_groups: bool,
+}
+
+pub fn translate(bytes: &[u8], settings: &Settings) -> Result<String> {
+    check(bytes)?;
+    module::Translator::new(settings).translate(&words::read(bytes)?)
+}
