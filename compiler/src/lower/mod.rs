@@ -40,6 +40,7 @@ pub fn complete<'a>(job: &'a Job, module: &Module<'a>, mode: &Mode, machine: &Ma
     let silent_kernels = printf::lower(job, module, machine)?;
     builtins::link(job, module, mode)?;
     mode.apply(job, module);
+    calls::force_inlining(job, module);
     hide_all_but_kernels(module);
     job.llvm.check().map(|()| silent_kernels)
 }

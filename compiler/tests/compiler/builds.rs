@@ -80,6 +80,16 @@ fn a_loop_whose_counter_folds_is_unrolled() {
 }
 
 #[test]
+fn before_gfx9_no_function_is_called() {
+    let helper = "__attribute__((noinline)) int f(local int *l, int *p) { return *(*l ? (int *)l : p); }";
+    let source = helper.to_owned() + &kernel("local int l; l = x; *p = f(&l, p) + tgamma((double)x);");
+    for options in ["-cl-std=CL2.0", "-cl-std=CL2.0 -cl-opt-disable"] {
+        assert!(!assembly("gfx803", &source, options).contains("s_swappc"));
+        assert!(assembly("gfx900", &source, options).contains("s_swappc"));
+    }
+}
+
+#[test]
 fn an_object_keeps_its_options_until_it_is_linked() {
     let helper = "inline int twice(int x) { return 2 * x; }\n";
     let wide = compile(&format!("{helper}{HUNGRY}"), "-mwavefrontsize64 -mmax-vgprs=32");
