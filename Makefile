@@ -6,7 +6,7 @@ DESTDIR ?=
 
 BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev liblld-22-dev libpolly-22-dev clang-22 libclc-22 \
 	libffi-dev libxml2-dev libz3-dev libzstd-dev zlib1g-dev ocl-icd-opencl-dev
-TEST_PACKAGES := clinfo libhsa-runtime-dev lld-22 piglit pocl-opencl-icd python3-venv rocminfo
+TEST_PACKAGES := clinfo libhsa-runtime-dev lld-22 piglit pocl-opencl-icd python3-venv rocminfo spirv-tools
 APPLICATION_PACKAGES := clblast-tests clpeak darktable ffmpeg hashcat python3-opencv python3-pyopencl
 
 # Every cargo command names the same packages, so that cargo picks the same features and builds each crate once.
@@ -22,7 +22,7 @@ API_TESTS := $(BUILT)/api-tests
 LINTERS := target/linters/bin
 
 # A test that hangs must fail, and the tests' kernels stay out of the user's cache.
-TEST := OCHRE_CACHE_DIR=target/test-cache timeout 1800 $(STAGE)/bin/ochre run
+TEST := OCHRE_CACHE_DIR="$$PWD/target/test-cache" timeout 1800 $(STAGE)/bin/ochre run
 MEMORY_TESTS := buffers:: maps:: rectangles:: transfers:: model::random_graphs_on_one
 
 .PHONY: all demo test lint api-tests conformance bench install uninstall deb deb-check clean
@@ -44,7 +44,7 @@ demo: all
 	$(RUN) --quiet -- $(BUILT)/ochre-demo
 
 test: api-tests lint
-	$(TEST) --gpu gfx1030 -- cargo test $(WORKSPACE)
+	$(TEST) --gpu gfx1030 -- cargo test $(WORKSPACE) --no-fail-fast
 	$(TEST) --gpu gfx1030:small-bar --strict -- $(API_TESTS) --quiet
 	$(TEST) --gpu gfx1030:large-bar --strict -- $(API_TESTS) --quiet $(MEMORY_TESTS)
 	$(TEST) --gpu gfx1030:apu --strict -- $(API_TESTS) --quiet $(MEMORY_TESTS)

@@ -6,7 +6,7 @@ use std::process::Command;
 use ochre_conformance::stage::{Peers, Stage};
 use ochre_conformance::workloads::{Benchmark, host, kernels, transfers};
 
-use crate::{Options, bare_hsa, recorded};
+use crate::{Options, bare_hsa, footprint, recorded};
 
 const SYSTEM_POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 
@@ -47,9 +47,11 @@ impl Contender {
             Self::BareHsa => &[bare_hsa::FLOORS],
             Self::Memcpy => &[transfers::MEMCPY],
             Self::Ochre | Self::OchreRocr => {
-                &[kernels::KERNELS, host::HOST_COSTS, recorded::RECORDED, transfers::TRANSFERS]
+                &[kernels::KERNELS, host::HOST_COSTS, footprint::FOOTPRINT, recorded::RECORDED, transfers::TRANSFERS]
             }
-            Self::Pocl | Self::Pocl7 | Self::Amd => &[kernels::KERNELS, host::HOST_COSTS, transfers::TRANSFERS],
+            Self::Pocl | Self::Pocl7 | Self::Amd => {
+                &[kernels::KERNELS, host::HOST_COSTS, footprint::FOOTPRINT, transfers::TRANSFERS]
+            }
         };
         lists.iter().copied().flatten().find(|benchmark| benchmark.name == name)
     }

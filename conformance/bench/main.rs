@@ -4,6 +4,7 @@ mod bare_hsa;
 mod chart;
 mod code;
 mod contender;
+mod footprint;
 mod recorded;
 mod report;
 
@@ -19,7 +20,7 @@ use report::{Ratio, Row};
 /// Measures Ochre beside other OpenCL drivers, checking every result
 #[derive(Parser)]
 struct Options {
-    /// Benchmarks to run, by name or by group (kernels, host, recorded, transfers, code). The default is all
+    /// Benchmarks to run, by name or by group (kernels, host, footprint, recorded, transfers, code). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -59,13 +60,14 @@ struct Group {
 const AGAINST_POCL: Ratio = ("Against PoCL", Row::against_pocl);
 const AGAINST_AMD: Ratio = ("Against AMD", Row::against_amd);
 
-const GROUPS: [Group; 4] = [
+const GROUPS: &[Group] = &[
     Group { name: "kernels", benchmarks: kernels::KERNELS, ratios: &[AGAINST_POCL, AGAINST_AMD] },
     Group {
         name: "host",
         benchmarks: host::HOST_COSTS,
         ratios: &[AGAINST_POCL, AGAINST_AMD, ("Above the floor", Row::above_floor)],
     },
+    Group { name: "footprint", benchmarks: footprint::FOOTPRINT, ratios: &[] },
     Group { name: "recorded", benchmarks: recorded::RECORDED, ratios: &[] },
     Group {
         name: "transfers",
@@ -138,7 +140,7 @@ fn compare(options: &Options) -> Result<(), String> {
     });
     let cache = tempfile::tempdir().map_err(|error| format!("cannot create a folder for caches: {error}"))?;
     let (mut failed, mut bars) = (false, Vec::new());
-    for group in &GROUPS {
+    for group in GROUPS {
         let wanted = |it: &&Benchmark| {
             options.filter.is_empty() || options.filter.iter().any(|word| [group.name, it.name].contains(&&**word))
         };

@@ -13,7 +13,7 @@ pub const RECORDED: &[Benchmark] = &[
 ];
 
 const LAUNCHES: u32 = 100;
-const BUSY: &str = "kernel void busy(global volatile uint *p, uint turns) { while (turns--) *p += 1; }";
+pub const BUSY: &str = "kernel void busy(global volatile uint *p, uint turns) { while (turns--) *p += 1; }";
 
 /// The launches queue up behind a long kernel, so none of the device's work is counted.
 fn host_time(session: &Session, replayed: bool) -> Duration {

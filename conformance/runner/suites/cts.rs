@@ -34,6 +34,15 @@ fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
     }
 }
 
+/// What `--brief` puts after the name of a test.
+fn cuts(suite: &str, test: &str) -> &'static [&'static str] {
+    match suite {
+        "c11_atomics" => &["-internalIterations", "100", "-noGlobalVariables", "-noGenericAddressSpace"],
+        "image_streams" if test.starts_with("3D") || test.starts_with("2Darray") => &["CL_RGBA"],
+        _ => &[],
+    }
+}
+
 /// The suite is one test, which takes the names of conversions. Each pair of types makes a job.
 fn conversions() -> Vec<(String, Vec<String>)> {
     const TYPES: [&str; 11] =
@@ -97,6 +106,7 @@ pub fn jobs(options: &Options) -> Result<Vec<Job>> {
                 let mut command = options.on_ochre(&[], &program);
                 // The compiler suite finds its headers in the working directory.
                 command.args(flags.split_whitespace()).args(choice).current_dir(program.with_file_name("."));
+                command.args(if options.brief { cuts(suite, test) } else { &[] });
                 let report_variable = Some("CL_CONFORMANCE_RESULTS_FILENAME");
                 Job { name: format!("cts/{suite}{suffix}/{test}"), command, report_variable, judge }
             }));

@@ -49,17 +49,10 @@ impl Session {
         })
     }
 
-    fn now(&self) -> Duration {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is writable.
-        assert_eq!(unsafe { libc::clock_gettime(self.clock, &mut time) }, 0);
-        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-    }
-
     pub fn once(&self, work: impl FnOnce()) -> Duration {
-        let start = self.now();
+        let start = read_clock(self.clock);
         work();
-        self.now() - start
+        read_clock(self.clock) - start
     }
 
     /// The median time of `work`, once it is warm.
@@ -81,4 +74,11 @@ impl Session {
         times.sort_unstable();
         times[times.len() / 2]
     }
+}
+
+pub fn read_clock(clock: libc::clockid_t) -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    assert_eq!(unsafe { libc::clock_gettime(clock, &mut time) }, 0);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

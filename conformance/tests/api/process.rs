@@ -9,10 +9,14 @@ use crate::support::*;
 const ENDLESS: &str = "kernel void endless(global volatile uint *p) { while (*p == 0) {} }";
 
 fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is writable.
-    assert_eq!(unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) }, 0);
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    workloads::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+/// A size, in bytes, from the kernel's account of this process.
+fn memory_status(field: &str) -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim_matches(|letter: char| !letter.is_ascii_digit()).parse::<u64>().unwrap() << 10
 }
 
 /// Runs `body` in a forked copy of the process, which must then exit normally, exit handlers and all.
@@ -130,13 +134,34 @@ fn waiting_keeps_no_core_busy() {
 fn listing_devices_loads_no_compiler_and_starts_no_thread() {
     isolated(&[], || {
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
-        let before = threads();
+        let (before, resident) = (threads(), memory_status("VmRSS"));
         assert!(!Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap().is_empty());
         assert_eq!(threads(), before);
+        // Under AMD's runtime, reading the topology loads the emulator that plays the kernel driver.
+        assert!(memory_status("VmRSS") < resident + 10_000_000 || child::under_rocr());
         let loaded = std::fs::read_to_string("/proc/self/maps").unwrap();
         for library in ["libochre_compiler", "libLLVM"] {
             assert!(!loaded.contains(library), "{library}");
         }
+    });
+}
+
+#[test]
+fn context_stays_usable_after_running_out_of_host_memory() {
+    isolated(&[], || {
+        let rig = Rig::default();
+        let (kernel, size) = (rig.kernel(INCREMENT), 256 << 20);
+        assert_eq!(rig.output::<u32, 1>(&kernel, 1, 1), [1]);
+        let limit = libc::rlimit { rlim_cur: memory_status("VmSize") + (200 << 20), rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: the limit is readable.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+        for flags in [0, CL_MEM_ALLOC_HOST_PTR] {
+            let buffer = Buffer::new(&rig.context, flags, size);
+            let mapped = buffer.and_then(|buffer| rig.queue.after(&[]).map(&buffer, CL_MAP_WRITE, 0, size));
+            let code = mapped.map(drop).unwrap_err().0;
+            assert!([CL_OUT_OF_HOST_MEMORY, CL_MEM_OBJECT_ALLOCATION_FAILURE].contains(&code), "{code}");
+        }
+        assert_eq!(rig.output::<u32, 1>(&kernel, 2, 2), [1, 1]);
     });
 }
 
