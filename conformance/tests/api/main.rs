@@ -11,6 +11,7 @@ mod command_buffers;
 mod contexts;
 mod devices;
 mod events;
+mod families;
 mod faults;
 mod handles;
 mod image_commands;
