@@ -125,6 +125,18 @@ private:
   unsigned parsedCount = 0;
 };
 
+// After saying that it cannot compile something, Clang may go on with a value of no type, and crash.
+class Printer final : public TextDiagnosticPrinter {
+public:
+  using TextDiagnosticPrinter::TextDiagnosticPrinter;
+
+  void HandleDiagnostic(DiagnosticsEngine::Level level, const Diagnostic &diagnostic) override {
+    TextDiagnosticPrinter::HandleDiagnostic(level, diagnostic);
+    if (diagnostic.getDiags()->getDiagnosticIDs()->getDescription(diagnostic.getID()).starts_with("cannot compile this"))
+      abandonJob("the compiler cannot go on");
+  }
+};
+
 // Clang's own action would also bring in its driver for the back end.
 class GenerateModule final : public ASTFrontendAction {
 public:
@@ -197,7 +209,7 @@ bool run(const FrontEndJob &job, FrontendAction &action) {
   auto compiler = std::make_unique<CompilerInstance>(invocation);
   compiler->setVirtualFileSystem(files);
   compiler->setVerboseOutputStream(log);
-  compiler->createDiagnostics(new TextDiagnosticPrinter(log, compiler->getDiagnosticOpts()));
+  compiler->createDiagnostics(new Printer(log, compiler->getDiagnosticOpts()));
   FrontendInputFile input(llvm::MemoryBufferRef(job.source.text(), job.name.text()), InputKind(Language::OpenCL));
   if (!compiler->createTarget() || !action.BeginSourceFile(*compiler, input))
     return false;

@@ -7,6 +7,7 @@
 #include <llvm/MC/MCParser/AsmLexer.h>
 #include <llvm/Support/ErrorHandling.h>
 
+#include <cfenv>
 #include <csetjmp>
 #include <pthread.h>
 #include <unistd.h>
@@ -75,6 +76,8 @@ void ochre_initialize_guard() {
 
 // Runs `work`. If it has to be abandoned, `failure` receives the reason, and then its large blocks are freed.
 void ochre_guard(void (*work)(void *), void *context, Budget budget, Sink log, Sink failure) {
+  // A thread inherits the rounding mode and the traps of its creator, and LLVM folds constants with the host's libm.
+  std::fesetenv(FE_DFL_ENV);
   Job current;
   current.log = log;
   current.failure = failure;

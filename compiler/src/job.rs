@@ -45,8 +45,8 @@ pub fn run(request: &Request, report: &Report) -> Outcome<Vec<u8>> {
         return Err(invalid(format!("{} has only waves of 64", target.processor)));
     }
     let temps = Temps::new(request, &options, &target, report);
-    Job { target, options, report, llvm: Session::new(report), temps, machine: OnceCell::new() }
-        .perform(&request.action)
+    let llvm = Session::new(report, !options.clang.iter().any(|argument| **argument == *c"-w"));
+    Job { target, options, report, llvm, temps, machine: OnceCell::new() }.perform(&request.action)
 }
 
 fn serialize(answer: &impl Serialize) -> Vec<u8> {
@@ -57,11 +57,16 @@ impl Job<'_> {
     fn perform(&self, action: &Action) -> Outcome<Vec<u8>> {
         match action {
             Action::Build { source } => self.finish(self.read_source(source)?, Form::CodeObject),
-            Action::Finish { binary } => self.finish_binary(binary, Form::CodeObject),
+            Action::Finish { binary }
+            | Action::Translate { input: binary, language: Language::Binary, form: Form::CodeObject } => {
+                self.vet(self.finish(self.read_binary(binary)?, Form::CodeObject)?, std::slice::from_ref(binary))
+            }
             Action::Translate { input, language: Language::Source, form } => {
                 self.finish(self.read_source(input)?, *form)
             }
-            Action::Translate { input, language: Language::Binary, form } => self.finish_binary(input, *form),
+            Action::Translate { input, language: Language::Binary, form } => {
+                self.finish(self.read_binary(input)?, *form)
+            }
             Action::Translate { input, language: Language::Spirv, form } => {
                 self.finish_module(self.compile_il(input, &[])?, *form)
             }
@@ -74,7 +79,7 @@ impl Job<'_> {
                 let module = self.link(inputs)?;
                 match self.options.create_library {
                     true => Ok(self.seal_bitcode(&module)),
-                    false => self.finish(Stage::Module(module), Form::CodeObject),
+                    false => self.vet(self.finish_module(module, Form::CodeObject)?, inputs),
                 }
             }
         }
@@ -117,13 +122,13 @@ impl Job<'_> {
         })
     }
 
-    fn finish_binary(&self, bytes: &[u8], form: Form) -> Outcome<Vec<u8>> {
-        let finished = self.finish(self.read_binary(bytes)?, form)?;
-        if form == Form::CodeObject && binary::inspect(bytes).is_ok_and(|binary| !binary.sealed) {
-            let checked = binary::stock_libclc::check(&finished, &self.target);
+    /// Stock libclc can be recognised only in machine code, so foreign inputs are judged by what they became.
+    fn vet(&self, executable: Vec<u8>, inputs: &[ByteBuf]) -> Outcome<Vec<u8>> {
+        if inputs.iter().any(|input| binary::inspect(input).is_ok_and(|binary| !binary.sealed)) {
+            let checked = binary::stock_libclc::check(&executable, &self.target);
             checked.map_err(|fault| self.report.fail(Failure::InvalidBinary, fault))?;
         }
-        Ok(finished)
+        Ok(executable)
     }
 
     fn link<'a>(&'a self, inputs: &'a [ByteBuf]) -> Outcome<Module<'a>> {

@@ -62,7 +62,7 @@ pub(super) fn function_location(function: FunctionValue) -> Option<String> {
     node.operands().first()?.text()
 }
 
-pub(super) fn assembly_locations(context: &Context, call: InstructionValue) -> Vec<String> {
+pub fn assembly_locations(context: &Context, call: InstructionValue) -> Vec<String> {
     let lines = Metadata::attached(context, call, LOCATIONS).map_or(Vec::new(), Metadata::operands);
     lines.into_iter().filter_map(Metadata::text).collect()
 }

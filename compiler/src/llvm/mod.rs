@@ -4,11 +4,11 @@ mod metadata;
 mod session;
 mod values;
 
-pub use metadata::loop_hint;
+pub use metadata::{assembly_locations, loop_hint};
 pub use session::Session;
 pub use values::{
-    FunctionExt, ModuleExt, call_arguments, called_function, constant_string, is_indirect_call, take_buffer,
-    take_message,
+    FunctionExt, ModuleExt, assembly_constraints, call_arguments, called_function, constant_string, is_indirect_call,
+    take_buffer, take_message,
 };
 
 pub const TRIPLE: &str = "amdgcn-amd-amdhsa";
@@ -19,4 +19,5 @@ pub mod space {
     pub const GLOBAL: u16 = 1;
     pub const LOCAL: u16 = 3;
     pub const CONSTANT: u16 = 4;
+    pub const BUFFER_RESOURCE: u16 = 8;
 }

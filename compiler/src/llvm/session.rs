@@ -25,15 +25,21 @@ pub struct Session<'a> {
 
 struct Diagnostics<'a> {
     report: &'a Report,
+    shows_warnings: bool,
     failed: Cell<bool>,
     /// Where each line of inline assembly is. Its `srcloc` is its position here, from 1.
     assembly_lines: RefCell<Vec<String>>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(report: &'a Report) -> Self {
+    pub fn new(report: &'a Report, shows_warnings: bool) -> Self {
         let context = Context::create();
-        let diagnostics = Rc::new(Diagnostics { report, failed: Cell::new(false), assembly_lines: RefCell::default() });
+        let diagnostics = Rc::new(Diagnostics {
+            report,
+            shows_warnings,
+            failed: Cell::new(false),
+            assembly_lines: RefCell::default(),
+        });
         // SAFETY: the diagnostics are dropped after the context.
         unsafe {
             LLVMContextSetDiagnosticHandler(context.raw(), Some(diagnose), Rc::as_ptr(&diagnostics).cast_mut().cast());
@@ -111,7 +117,7 @@ extern "C" fn diagnose(diagnostic: LLVMDiagnosticInfoRef, diagnostics: *mut c_vo
             diagnostics.failed.set(true);
             "error"
         }
-        LLVMDSWarning => "warning",
+        LLVMDSWarning if diagnostics.shows_warnings => "warning",
         _ => return,
     };
     // SAFETY: as above.

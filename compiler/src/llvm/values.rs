@@ -136,6 +136,16 @@ pub fn is_inline_assembly(instruction: InstructionValue) -> bool {
     callee(instruction).is_some_and(|callee| !unsafe { LLVMIsAInlineAsm(callee) }.is_null())
 }
 
+/// The constraints of a call of inline assembly, such as `=v,s,~{memory}`.
+pub fn assembly_constraints(call: InstructionValue) -> Option<String> {
+    let assembly = callee(call).filter(|_| is_inline_assembly(call))?;
+    // SAFETY: it is inline assembly, and its context owns the text.
+    Some(
+        String::from_utf8_lossy(unsafe { borrow_text(|length| LLVMGetInlineAsmConstraintString(assembly, length)) })
+            .into(),
+    )
+}
+
 pub fn is_indirect_call(instruction: InstructionValue) -> bool {
     callee(instruction).is_some() && called_function(instruction).is_none() && !is_inline_assembly(instruction)
 }

@@ -2,9 +2,9 @@
 
 mod builtins;
 mod calls;
+mod hazards;
 mod mode;
 mod printf;
-mod unroll;
 
 use inkwell::module::{Linkage, Module};
 use inkwell::{AddressSpace, GlobalVisibility};
@@ -36,7 +36,7 @@ pub fn record_options(job: &Job, module: &Module) {
 pub fn complete<'a>(job: &'a Job, module: &Module<'a>, mode: &Mode, machine: &Machine) -> Outcome<Vec<Vec<u8>>> {
     machine.adopt(module);
     calls::check(job, module)?;
-    unroll::refuse_excess(job, module)?;
+    hazards::check(job, module)?;
     let silent_kernels = printf::lower(job, module, machine)?;
     builtins::link(job, module, mode)?;
     mode.apply(job, module);

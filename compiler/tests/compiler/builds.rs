@@ -90,6 +90,13 @@ fn before_gfx9_no_function_is_called() {
 }
 
 #[test]
+fn warnings_of_the_optimiser_can_be_hidden() {
+    let source = kernel("#pragma clang loop unroll(full)\nwhile (p[x]) x = p[x];\n*p = x;");
+    assert!(build(&source, "").log.contains("warning: loop not unrolled"));
+    assert_eq!(build(&source, "-w").log, "");
+}
+
+#[test]
 fn an_object_keeps_its_options_until_it_is_linked() {
     let helper = "inline int twice(int x) { return 2 * x; }\n";
     let wide = compile(&format!("{helper}{HUNGRY}"), "-mwavefrontsize64 -mmax-vgprs=32");

@@ -74,6 +74,14 @@ fn what_the_gpu_cannot_do_fails_the_build() {
         (kernel("*p = (long)__builtin_frame_address(3);"), "no such operation"),
         (format!("int f(int, int, int) __asm(\"llvm.amdgcn.ds.swizzle\"); {}", kernel("*p = f(x, x, x);")), "error: "),
         (format!("int f(void) __asm(\"llvm.ctpop.i32\"); {}", kernel("*p = f();")), "llvm.ctpop.i32"),
+        (kernel("__builtin_amdgcn_fence(__ATOMIC_RELAXED, \"agent\");"), "cannot compile this"),
+        (kernel("__builtin_amdgcn_buffer_wbinvl1();"), "which gfx1030 lacks"),
+        (kernel("*(__attribute__((address_space(8))) int *)(long)x = 1;"), "buffer resource"),
+        (
+            kernel("long4 v = x; __asm(\"\" : \"=v\"(x), \"+{m0}\"(v));"),
+            "<source>:2:20: error: 'k' has an assembly operand that 'm0'",
+        ),
+        (kernel("__asm volatile(\"\" :: \"{exec}\"(1L), \"{a0}\"(1L));"), "that 'a0' cannot hold"),
         (assembler(".abort"), ".abort detected"),
         (
             "#pragma clang module build a\nmodule a {}\n#pragma clang module endbuild".into(),

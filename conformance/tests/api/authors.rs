@@ -33,20 +33,28 @@ fn writes(rig: &Rig, program: &Program, expected: impl Fn(u32) -> u32) {
     same(&got, &(0..32).map(expected).collect::<Vec<_>>());
 }
 
+/// The examples' assembly is for one processor, whichever the other tests run on.
+fn on_gfx1030(body: fn(Rig)) {
+    in_child(|| body(Rig::default()));
+    Child::default().gpus("gfx1030").run();
+}
+
 #[test]
 fn inline_assembly_and_builtins_run_with_either_selector() {
-    let rig = Rig::default();
-    for options in ["", "-fglobal-isel", "-mwavefrontsize64 -g"] {
-        writes(&rig, &rig.program(include_str!("../../../examples/inline_assembly.cl"), options), |i| i + (i ^ 1));
-    }
+    on_gfx1030(|rig| {
+        for options in ["", "-fglobal-isel", "-mwavefrontsize64 -g"] {
+            writes(&rig, &rig.program(include_str!("../../../examples/inline_assembly.cl"), options), |i| i + (i ^ 1));
+        }
+    });
 }
 
 #[test]
 fn kernel_in_assembly_builds_as_editors_save_it() {
-    let rig = Rig::default();
-    let text = include_str!("../../../examples/triples.s");
-    writes(&rig, &rig.program(text, ""), |i| 3 * i);
-    writes(&rig, &rig.program(format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")), "-g"), |i| 3 * i);
+    on_gfx1030(|rig| {
+        let text = include_str!("../../../examples/triples.s");
+        writes(&rig, &rig.program(text, ""), |i| 3 * i);
+        writes(&rig, &rig.program(format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")), "-g"), |i| 3 * i);
+    });
 }
 
 #[test]

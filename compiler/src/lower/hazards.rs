@@ -1,0 +1,77 @@
+//! Refuses what LLVM would crash on, or never finish, without a word.
+
+use inkwell::module::Module;
+use inkwell::types::{AnyTypeEnum, BasicTypeEnum};
+use inkwell::values::{InstructionOpcode, InstructionValue};
+use ochre_compiler_interface::Failure;
+
+use crate::job::Job;
+use crate::limits::UNROLL_COUNT;
+use crate::llvm::{
+    FunctionExt, ModuleExt, assembly_constraints, assembly_locations, call_arguments, called_function, loop_hint, space,
+};
+use crate::report::Outcome;
+
+pub fn check(job: &Job, module: &Module) -> Outcome<()> {
+    for function in module.definitions() {
+        for instruction in function.instructions() {
+            let Some(fault) = hazard(job, instruction) else { continue };
+            let line = assembly_locations(job.llvm.context(), instruction).into_iter().next();
+            let message = format!("'{}' {fault}", function.source_name());
+            job.report.message(&line.unwrap_or_else(|| function.location()), "error", message);
+            return Err(Failure::Program);
+        }
+    }
+    Ok(())
+}
+
+fn hazard(job: &Job, instruction: InstructionValue) -> Option<String> {
+    let accesses_resource = |operand| {
+        let pointer = instruction.get_operand(operand)?.value()?.into_pointer_value();
+        let is_resource = pointer.get_type().get_address_space() == space::BUFFER_RESOURCE.into();
+        is_resource.then(|| "uses a buffer resource as an address".into())
+    };
+    match instruction.get_opcode() {
+        InstructionOpcode::Br => {
+            let count = loop_hint(job.llvm.context(), instruction, "llvm.loop.unroll.count")?;
+            (count > UNROLL_COUNT)
+                .then(|| format!("asks to unroll a loop {count} times, and the limit is {UNROLL_COUNT}"))
+        }
+        InstructionOpcode::Load => accesses_resource(0),
+        InstructionOpcode::Store => accesses_resource(1),
+        InstructionOpcode::Call => match called_function(instruction) {
+            Some(callee) => {
+                let is_gone = callee.get_name().to_bytes().starts_with(b"llvm.amdgcn.buffer.wbinvl1");
+                (is_gone && job.target.version()[0] >= 10)
+                    .then(|| format!("uses buffer_wbinvl1, which {} lacks", job.target))
+            }
+            None => misfit_register(job, instruction),
+        },
+        _ => None,
+    }
+}
+
+/// LLVM checks an operand against a numbered register that exists, but not against any other.
+fn misfit_register(job: &Job, call: InstructionValue) -> Option<String> {
+    let mut results = match call.get_type() {
+        AnyTypeEnum::StructType(results) => results.get_field_types(),
+        result => result.try_into().into_iter().collect(),
+    }
+    .into_iter();
+    let mut arguments = call_arguments(call).into_iter().map(|argument| argument.get_type());
+    let has_agprs = matches!(job.target.version(), [9, 0, 8 | 10] | [9, 4 | 5, _]);
+    assembly_constraints(call)?.split(',').filter(|constraint| !constraint.starts_with('~')).find_map(|constraint| {
+        let is_result = constraint.starts_with('=') && !constraint.contains('*');
+        let operand = if is_result { results.next() } else { arguments.next() }?;
+        let register = constraint.split_once('{')?.1.split_once('}')?.0;
+        let width = if matches!(register, "exec" | "vcc" | "flat_scratch") { 64 } else { 32 };
+        let fits = match (register.as_bytes(), operand) {
+            ([b'v' | b's', b'0'..=b'9' | b'[', ..], _) => true,
+            ([b'a', b'0'..=b'9' | b'[', ..], _) => has_agprs,
+            (_, BasicTypeEnum::IntType(integer)) => integer.get_bit_width() <= width,
+            (_, BasicTypeEnum::FloatType(float)) => float.get_bit_width() <= width,
+            _ => false,
+        };
+        (!fits).then(|| format!("has an assembly operand that '{register}' cannot hold on {}", job.target))
+    })
+}
