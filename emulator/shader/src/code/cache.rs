@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::kernel::{Decoders, Kernel};
+use crate::decode::Decoder;
 use crate::host::Vectors;
 use crate::{AddressSpace, Dispatch, FaultKind, Processor};
 
@@ -24,6 +25,18 @@ struct Entries {
 }
 
 impl CodeCache {
+    /// Setting up LLVM's disassembler takes as long as loading a small program, so a short-lived thread does it
+    /// meanwhile. If there is no thread to be had, the first dispatch does.
+    pub fn new(processor: &'static Processor) -> Self {
+        let cache = Self::default();
+        let (decoders, lanes) = (cache.decoders.clone(), processor.wave_size as usize);
+        let set_up = move || {
+            _ = decoders.lock()[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes)).decode(&[0; 4], 0)
+        };
+        _ = std::thread::Builder::new().name("ochre-decoder".into()).spawn(set_up);
+        cache
+    }
+
     /// After an invalidation, a kernel is kept if its bytes are unchanged: loading other code costs it nothing.
     pub fn kernel(
         &self,

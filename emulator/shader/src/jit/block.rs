@@ -20,6 +20,8 @@ pub struct Known {
     pub values: Vec<Option<Chunks>>,
     /// Each row's first value, and whether the shape fits.
     pub origins: Vec<(OriginKey, (Chunks, Val))>,
+    /// For loads of consecutive dwords: where a later wave's are.
+    pub streams: Vec<(Id, Val)>,
 }
 
 pub struct BlockWriter<'a, 'r> {
@@ -31,7 +33,12 @@ pub struct BlockWriter<'a, 'r> {
 
 impl<'a, 'r> BlockWriter<'a, 'r> {
     pub fn new(w: &'a mut Writer<'r>, block: &'a Block, scope: usize) -> Self {
-        Self { w, block, scope, known: Known { values: vec![None; block.body.nodes.len()], origins: Vec::new() } }
+        Self {
+            w,
+            block,
+            scope,
+            known: Known { values: vec![None; block.body.nodes.len()], origins: Vec::new(), streams: Vec::new() },
+        }
     }
 
     /// Returns the terminator's input.

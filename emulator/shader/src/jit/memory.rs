@@ -26,6 +26,7 @@ enum Path {
 /// An access being compiled.
 #[derive(Clone, Copy)]
 pub struct Attempt<'a> {
+    pub id: Id,
     pub access: &'a Access<Id>,
     pub site: &'a Site,
     /// Where to go if a check fails.
@@ -33,8 +34,21 @@ pub struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn is_private(&self) -> bool {
+    pub fn is_private(&self) -> bool {
         matches!(self.access.space, Space::Private | Space::Buffer)
+    }
+
+    /// Where its window lies in the context.
+    pub fn window(&self) -> usize {
+        match self.access.space {
+            Space::Local => offset_of!(Context, local),
+            Space::Private | Space::Buffer => offset_of!(Context, private),
+            Space::Global | Space::Flat => {
+                offset_of!(Context, translator)
+                    + offset_of!(Translator, windows)
+                    + self.site.window * size_of::<Window>()
+            }
+        }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -82,7 +96,7 @@ impl BlockWriter<'_, '_> {
         // Only what the first path computes before its first branch is known on every path.
         let mut common = None;
         for path in self.paths(access, site) {
-            let attempt = Attempt { access, site, otherwise: self.w.f.label() };
+            let attempt = Attempt { id, access, site, otherwise: self.w.f.label() };
             let places = self.check(path, attempt);
             let known = common.get_or_insert_with(|| self.known.clone()).clone();
             let parts = self.transfer(path, attempt, places);
@@ -136,7 +150,7 @@ impl BlockWriter<'_, '_> {
         match path {
             Path::Scalar => parts.map(|part| self.w.load_chunks(I32, 1, places[0], 4 * part)).collect(),
             Path::Rows(shape, pitch) => {
-                self.prefetch(attempt, shape, places[0]);
+                self.prefetch_stream(attempt, shape, places[0]);
                 if attempt.access.writes() {
                     self.store_rows(attempt, shape, &places);
                     return Vec::new();
@@ -146,21 +160,16 @@ impl BlockWriter<'_, '_> {
                 close.unwrap_or_else(|| self.load_rows(attempt.access, shape, &places))
             }
             Path::Private => parts.map(|part| self.move_private(attempt.access, part, places[0], places[1])).collect(),
-            Path::Gather => parts.map(|part| self.gather(attempt, part, &places)).collect(),
+            Path::Gather => {
+                self.prefetch_gather(attempt);
+                parts.map(|part| self.gather(attempt, part, &places)).collect()
+            }
         }
     }
 
     /// The host address of `span` bytes, or of a vector of such, and the condition that the window holds them.
     pub fn translate(&mut self, attempt: Attempt, address: Val, span: usize, conditions: &mut Vec<Val>) -> Val {
-        let window = match attempt.access.space {
-            Space::Local => offset_of!(Context, local),
-            Space::Private | Space::Buffer => offset_of!(Context, private),
-            Space::Global | Space::Flat => {
-                offset_of!(Context, translator)
-                    + offset_of!(Translator, windows)
-                    + attempt.site.window * size_of::<Window>()
-            }
-        };
+        let window = attempt.window();
         let (f, context) = (&mut self.w.f, self.w.context);
         let start = match attempt.access.space {
             Space::Local => I64.constant(0),
@@ -190,7 +199,7 @@ impl BlockWriter<'_, '_> {
     }
 
     /// The address of the wave's private memory, as the access gives it.
-    fn private_base(&mut self, access: &Access<Id>, conditions: &mut Vec<Val>) -> Val {
+    pub fn private_base(&mut self, access: &Access<Id>, conditions: &mut Vec<Val>) -> Val {
         let base = self.scalar(access.base);
         let Some(buffer) = access.buffer else { return base };
         let (format, offset) = (self.scalar(buffer.format), self.scalar(buffer.scalar_offset));
@@ -203,7 +212,7 @@ impl BlockWriter<'_, '_> {
     }
 
     /// The address of lane 0's dword at an offset in private memory, and the offset within that dword.
-    fn swizzle(&mut self, access: &Access<Id>, base: Val, offset: Val, conditions: &mut Vec<Val>) -> (Val, Val) {
+    pub fn swizzle(&mut self, access: &Access<Id>, base: Val, offset: Val, conditions: &mut Vec<Val>) -> (Val, Val) {
         let f = &mut self.w.f;
         let byte = f.with("and", offset, 3);
         conditions.push(f.compare("icmp ule", byte, byte.ty.constant(4 - u64::from(access.part_size))));
@@ -249,66 +258,9 @@ impl BlockWriter<'_, '_> {
         Chunks::new()
     }
 
-    /// Returns a host address for each lane.
-    fn check_gather(&mut self, attempt: Attempt, conditions: &mut Vec<Val>) -> Chunks {
-        let (access, chunk) = (attempt.access, self.w.chunk);
-        let (indices, active) = (self.get(access.index), self.get(self.block.body.active));
-        let highs = if let High::Varying(high) = access.high { Some(self.get(high)) } else { None };
-        let base = attempt.is_private().then(|| self.private_base(access, conditions));
-        // Short loads fetch a whole dword.
-        let span = self.part_distance(attempt) * (usize::from(access.parts) - 1) + 4;
-        let mut failed = I1.times(chunk).constant(0);
-        let place = |index: usize| {
-            let mut of_lanes = Vec::new();
-            let address = match base {
-                None => self.linear(access, indices[index], highs.as_ref().map(|highs| highs[index])),
-                Some(base) => {
-                    let columns = self.w.f.vector(I64, (0..chunk).map(|lane| 4 * (index * chunk + lane) as u64));
-                    let base = self.w.f.splat(base, chunk);
-                    let base = self.w.f.binary("add", base, columns);
-                    let (address, byte) = self.swizzle(access, base, indices[index], &mut of_lanes);
-                    let byte = self.w.f.resize(byte, 64);
-                    self.w.f.binary("add", address, byte)
-                }
-            };
-            let host = self.translate(attempt, address, span, &mut of_lanes);
-            for holds in of_lanes {
-                let fails = self.w.f.with("xor", holds, 1);
-                let matters = self.w.f.binary("and", fails, active[index]);
-                failed = self.w.f.binary("or", failed, matters);
-            }
-            host
-        };
-        let places = (0..indices.len()).map(place).collect();
-        conditions.push(self.none(failed));
-        places
-    }
-
     pub fn none(&mut self, truths: Val) -> Val {
         let bits = self.w.f.cast("bitcast", truths, Ty::int(truths.ty.count as u32));
         self.w.f.compare("icmp eq", bits, bits.ty.constant(0))
-    }
-
-    fn part_distance(&self, attempt: Attempt) -> usize {
-        if attempt.is_private() { 4 * self.w.target.lanes } else { 4 }
-    }
-
-    /// Gathers or scatters one part.
-    fn gather(&mut self, attempt: Attempt, part: usize, places: &[Val]) -> Chunks {
-        let (access, ty) = (attempt.access, I32.times(self.w.chunk));
-        let (active, distance) = (self.get(self.block.body.active), part * self.part_distance(attempt));
-        let data = access.data.get(part).map(|&data| self.get(data));
-        let f = &mut self.w.f;
-        let move_chunk = |(index, &places): (usize, &Val)| {
-            let (places, active) = (f.offset(places, places.ty.ints(64).constant(distance as u64)), active[index]);
-            if let Some(data) = &data {
-                f.statement(format_args!("call void @llvm.masked.scatter({}, {places}, {active})", data[index]));
-                return None;
-            }
-            let dwords = f.intrinsic("masked.gather", ty, &[places, active, ty.constant(0)]);
-            Some(f.with("and", dwords, u64::MAX >> (64 - 8 * access.part_size)))
-        };
-        places.iter().enumerate().filter_map(move_chunk).collect()
     }
 
     /// Memory that an empty row may harmlessly use.

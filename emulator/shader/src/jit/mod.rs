@@ -2,10 +2,12 @@
 
 mod block;
 mod function;
+mod gather;
 mod memory;
 mod native;
 mod operations;
 mod policy;
+mod prefetch;
 mod region;
 mod rows;
 mod service;

@@ -8,9 +8,6 @@ use crate::access::Shape;
 use crate::host::Vectors;
 use crate::ir::{Access, High, Id, Op};
 
-/// How far ahead of a stream memory is fetched, in waves. A wave's code is too long for the host to look that far.
-const PREFETCH_DISTANCE: usize = 8;
-
 /// How an index grows along the lanes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Steps {
@@ -158,6 +155,7 @@ impl BlockWriter<'_, '_> {
             }
             let address = self.linear(access, origin, highs.as_ref().map(|highs| highs[number]));
             let host = self.translate(attempt, address, span, &mut of_row);
+            self.note_stream(attempt, shape, address);
             if pitch.is_some() || !attempt.site.is_ragged() {
                 conditions.append(&mut of_row);
                 return host;
@@ -172,17 +170,6 @@ impl BlockWriter<'_, '_> {
         match pitch {
             Some(pitch) => (0..rows).map(|number| self.w.f.field(places[0], number * pitch as usize)).collect(),
             None => places,
-        }
-    }
-
-    /// Fetches what later waves will want, if this access is a stream.
-    pub fn prefetch(&mut self, attempt: Attempt, shape: Shape, first: Val) {
-        let span = shape.row * shape.stride as usize;
-        if attempt.is_shared() && shape.row == self.w.target.lanes {
-            for line in (0..span).step_by(64) {
-                let ahead = self.w.f.field(first, PREFETCH_DISTANCE * span.max(128) + line);
-                self.w.f.statement(format_args!("call void @llvm.prefetch({ahead}, i32 0, i32 3, i32 1)"));
-            }
         }
     }
 

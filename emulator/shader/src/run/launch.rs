@@ -30,7 +30,7 @@ pub struct ShaderCore {
 
 impl ShaderCore {
     pub fn new(processor: &'static Processor) -> Self {
-        Self { processor, memory: Arc::default(), code: CodeCache::default(), host: Vectors::detect() }
+        Self { processor, memory: Arc::default(), code: CodeCache::new(processor), host: Vectors::detect() }
     }
 
     pub fn processor(&self) -> &'static Processor {

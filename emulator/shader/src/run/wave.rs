@@ -92,7 +92,7 @@ impl Runner {
 
 #[inline(never)]
 unsafe fn interpret(block: &Block, target: &Target, context: &mut Context) -> Exit {
-    let time = (2 * block.body.nodes.len() + 40 * block.sites.len()) as i64;
+    let time = (3 * block.body.nodes.len() + 40 * block.sites.len()) as i64;
     context.fuel -= time;
     context.instructions_interpreted += u64::from(block.instruction_count);
     if context.sampler.spend(time) {

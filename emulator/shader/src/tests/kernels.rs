@@ -227,6 +227,15 @@ fn calls_private_arrays_generic_pointers_and_barriers() {
 }
 
 #[test]
+fn indices_are_read_ahead_only_within_their_buffer() {
+    let source = "kernel void k(global uint *in, global uint *out) { out[GID] = in[in[GID + 599000] >> 13]; }";
+    let mut random = Random(5);
+    let input: Vec<u32> = (0..600_000).map(|_| random.next() as u32).collect();
+    let expected: Vec<u32> = input[599_000..].iter().map(|&index| input[index as usize >> 13]).collect();
+    on_every_gpu(&[], source, |bench| assert_eq!(bench.map::<u32, u32>("k", &input, 1000), expected));
+}
+
+#[test]
 fn atomics_are_atomic_across_threads() {
     let source = "kernel void k(global uint *out) {
         local uint most; if (LID == 0) most = 0; BARRIER;
