@@ -144,6 +144,8 @@ entry_points! {
     enqueue clEnqueueSVMMigrateMem(queue, length, pointers, sizes, flags) = svm::migrate;
 
     create clCreateProgramWithSource(context, count, strings, lengths) = program::create_with_source;
+    create clCreateProgramWithIL(context, il, length) = program::create_with_il;
+    status clSetProgramSpecializationConstant(program, id, size, value) = program::set_constant;
     create clCreateProgramWithBinary(context, count, devices, lengths, binaries, statuses) = program::create_with_binary;
     create clCreateProgramWithBuiltInKernels(context, count, devices, names) = program::create_with_built_in_kernels;
     status clRetainProgram(program) = retain::<Program>;
@@ -189,8 +191,6 @@ entry_points! {
     refuse clEnqueueNativeKernel(a, b, c, d, e, f, g, h, i, j) = lacks("native kernels");
     refuse_create clCreatePipe(a, b, c, d, e) = lacks("pipes");
     refuse clGetPipeInfo(a, b, c, d, e) = error!(CL_INVALID_MEM_OBJECT, "Ochre has no pipes, so this is none");
-    refuse_create clCreateProgramWithIL(a, b, c) = lacks("SPIR-V");
-    refuse clSetProgramSpecializationConstant(a, b, c, d) = lacks("SPIR-V");
     refuse clSetProgramReleaseCallback(a, b, c) = lacks("destructors of program-scope variables");
 
     refuse clGetGLContextInfoKHR(a, b, c, d, e) = lacks("OpenGL sharing");
@@ -244,6 +244,7 @@ extension_functions! {
         clGetPlatformInfo = clGetPlatformInfo;
         clCreateCommandQueueWithPropertiesKHR = clCreateCommandQueueWithProperties;
         clCreateProgramWithAssemblyAMD = clCreateProgramWithSource;
+        clCreateProgramWithILKHR = clCreateProgramWithIL;
         clGetKernelSubGroupInfoKHR = clGetKernelSubGroupInfoKHR;
         clGetKernelSuggestedLocalWorkSizeKHR = clGetKernelSuggestedLocalWorkSize;
     }

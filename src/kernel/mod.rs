@@ -124,10 +124,7 @@ impl Kernel {
         let word;
         let (binding, bytes) = match (parameter.kind, argument) {
             (ParameterKind::Value, Argument::Bytes(bytes)) if bytes.len() == parameter.size => (Binding::Bytes, bytes),
-            (ParameterKind::Local, Argument::Local(size)) => {
-                ensure!(size > 0, CL_INVALID_ARG_SIZE, "local argument {index} of `{}` has a size of 0", self.name());
-                (Binding::Local(size), &[][..])
-            }
+            (ParameterKind::Local, Argument::Local(size)) => (Binding::Local(size), &[][..]),
             (ParameterKind::Buffer | ParameterKind::Image(_), Argument::Memory(memory)) => {
                 self.check_memory(index, parameter, memory)?;
                 (Binding::Memory(Arc::downgrade(memory)), &[][..])

@@ -1,73 +1,27 @@
 //! Programs, and the state of their build on each device.
 
+mod build;
 mod cache;
 mod compiler;
+mod il;
 mod module;
 
 use std::sync::Arc;
 
-use ochre_compiler_interface::binary::{self, Kind};
 use ochre_compiler_interface::{Action, Failure, Header};
 use opencl_sys::*;
 use parking_lot::Mutex;
 
-pub(crate) use module::Module;
+pub use build::{BinaryKind, Build, BuildStatus};
+use il::Il;
+use module::Module;
 
 use crate::{Attachment, Context, Device, Error, Gpu, KernelCode, Result, settings};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(i32)]
-pub enum BuildStatus {
-    #[default]
-    None = CL_BUILD_NONE,
-    InProgress = CL_BUILD_IN_PROGRESS,
-    Error = CL_BUILD_ERROR,
-    Success = CL_BUILD_SUCCESS,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(u32)]
-pub enum BinaryKind {
-    #[default]
-    None = CL_PROGRAM_BINARY_TYPE_NONE,
-    Object = CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT,
-    Library = CL_PROGRAM_BINARY_TYPE_LIBRARY,
-    Executable = CL_PROGRAM_BINARY_TYPE_EXECUTABLE,
-}
-
-/// What a program is on one device.
-#[derive(Clone, Default)]
-pub struct Build {
-    pub status: BuildStatus,
-    pub options: Arc<[u8]>,
-    pub log: Arc<str>,
-    pub binary: Arc<[u8]>,
-    pub kind: BinaryKind,
-    module: Option<Arc<Module>>,
-}
-
-impl Build {
-    /// Checks a binary that an application gave.
-    pub fn from_binary(gpu: &Gpu, bytes: &[u8]) -> Result<Self> {
-        let invalid = |cause| error!(CL_INVALID_BINARY, "{cause}");
-        let found = binary::inspect(bytes).map_err(invalid)?;
-        found.check_target(&gpu.properties.target).map_err(invalid)?;
-        let kind = match found.kind {
-            Kind::Executable => Module::check(bytes, found.sealed).map(|_| BinaryKind::Executable)?,
-            Kind::Library => BinaryKind::Library,
-            Kind::Object | Kind::Unfinished(_) => BinaryKind::Object,
-        };
-        Ok(Self { binary: bytes.into(), kind, ..Self::default() })
-    }
-
-    pub fn variables_size(&self) -> usize {
-        self.module.as_ref().map_or(0, |module| module.variables_size)
-    }
-}
-
 enum Origin {
     Source(Vec<u8>),
-    Binary,
+Il(Il),
+Binary,
     Link,
 }
 
@@ -112,6 +66,10 @@ impl Program {
         Self::new(context, Origin::Source(source), context.gpus().iter().map(|gpu| (*gpu, Build::default())))
     }
 
+    pub fn with_il(context: &Arc<Context>, bytes: &[u8]) -> Result<Arc<Self>> {
+        Ok(Self::new(context, Origin::Il(Il::new(bytes)?), context.gpus().iter().map(|gpu| (*gpu, Build::default()))))
+    }
+
     pub fn with_binaries(context: &Arc<Context>, builds: Vec<(&'static Gpu, Build)>) -> Arc<Self> {
         Self::new(context, Origin::Binary, builds)
     }
@@ -119,7 +77,12 @@ impl Program {
     pub fn source(&self) -> Option<&[u8]> {
         match &self.origin {
             Origin::Source(source) => Some(source),
-            Origin::Binary | Origin::Link => None,
+            _ => None, } }
+
+    pub fn il(&self) -> Option<&Il> {
+        match &self.origin {
+            Origin::Il(il) => Some(il),
+            _ => None,
         }
     }
 
@@ -160,17 +123,15 @@ impl Program {
     pub fn build(&self, devices: &[&Device], options: &[u8]) -> Result<()> {
         let selected = self.select(devices)?;
         ensure!(!matches!(self.origin, Origin::Link), CL_INVALID_OPERATION, "a linked program cannot be built again");
-        self.run(&BUILD, &selected, options, |_, before| match self.source() {
-            Some(source) => Some(Action::Build { source: source.to_vec().into() }),
-            None if before.kind == BinaryKind::Executable => None,
-            None => Some(Action::Finish { binary: before.binary.to_vec().into() }),
+        self.run(&BUILD, &selected, options, |_, before| match &self.origin { Origin::Source(source) => Some(Action::Build { source: source.clone().into() }), Origin::Il(il) => Some(il.action(true)), _ if before.kind == BinaryKind::Executable => None, _ => Some(Action::Finish { binary: before.binary.to_vec().into() }),
         })
     }
 
     /// Each header is the name by which it is included, and its text.
     pub fn compile(&self, devices: &[&Device], options: &[u8], headers: &[(&[u8], &[u8])]) -> Result<()> {
         let selected = self.select(devices)?;
-        let Some(source) = self.source() else { refuse!(CL_INVALID_OPERATION, "the program has no source to compile") };
+        if let Some(il) = self.il() { return self.run(&COMPILE, &selected, options, |_, _| Some(il.action(false))); }
+let Some(source) = self.source() else { refuse!(CL_INVALID_OPERATION, "the program has no source to compile") };
         let header = |(name, text): &(&[u8], &[u8])| Header { name: name.to_vec().into(), text: text.to_vec().into() };
         self.run(&COMPILE, &selected, options, |_, _| {
             Some(Action::Compile { source: source.to_vec().into(), headers: headers.iter().map(header).collect() })
@@ -286,22 +247,6 @@ fn linkable_binaries(inputs: &[Arc<Program>], gpu: &Gpu) -> Result<Vec<Arc<[u8]>
         "only some of the input programs are compiled objects or libraries"
     );
     Ok(binaries)
-}
-
-impl Build {
-    fn accept(&mut self, gpu: &'static Gpu, bytes: Arc<[u8]>) -> Result<()> {
-        let found = binary::inspect(&bytes).map_err(|cause| error!(CL_INVALID_BINARY, "{cause}"))?;
-        self.kind = match found.kind {
-            Kind::Executable => {
-                self.module = Some(Arc::new(Module::load(gpu, &bytes, found.sealed)?));
-                BinaryKind::Executable
-            }
-            Kind::Library => BinaryKind::Library,
-            Kind::Object | Kind::Unfinished(_) => BinaryKind::Object,
-        };
-        (self.binary, self.status) = (bytes, BuildStatus::Success);
-        Ok(())
-    }
 }
 
 impl Step {

@@ -38,6 +38,19 @@ pub unsafe fn create_with_source(
     Ok(handle::publish(Program::with_source(&context, source)))
 }
 
+pub unsafe fn create_with_il(context: cl_context, il: *const c_void, length: usize) -> Result<cl_program> {
+    let context = handle::get::<Context>(context)?;
+    // SAFETY: the caller's contract.
+    Ok(handle::publish(Program::with_il(&context, unsafe { raw::bytes(il, length, "the module") }?)?))
+}
+
+pub unsafe fn set_constant(program: cl_program, id: cl_uint, size: usize, value: *const c_void) -> Result<()> {
+    let program = handle::get::<Program>(program)?;
+    let Some(il) = program.il() else { refuse!(CL_INVALID_PROGRAM, "the program was not created from SPIR-V") };
+    // SAFETY: the caller's contract.
+    il.set_constant(id, unsafe { raw::bytes(value, size, "the value") }?)
+}
+
 pub unsafe fn create_with_binary(
     context: cl_context,
     count: cl_uint,

@@ -1,5 +1,8 @@
 //! Device queries of the core specification.
 
+use std::ffi::CString;
+use std::sync::LazyLock;
+
 use ochre_compiler_interface::features::{self, Feature};
 use ochre_runtime::{Gpu, Result, limits};
 
@@ -10,7 +13,7 @@ use crate::handle;
 
 const FLOAT_CONFIG: cl_device_fp_config =
     CL_FP_DENORM | CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST | CL_FP_ROUND_TO_ZERO | CL_FP_ROUND_TO_INF | CL_FP_FMA;
-const LANGUAGE_VERSIONS: [[u32; 3]; 4] = [[1, 0, 0], [1, 1, 0], [1, 2, 0], [3, 0, 0]];
+const LANGUAGE_VERSIONS: [[u32; 3]; 5] = [[1, 0, 0], [1, 1, 0], [1, 2, 0], [3, 0, 0], [3, 1, 0]];
 /// Images and samplers are plain arguments, so only the room for arguments limits their number.
 const MAX_POINTER_ARGUMENTS: cl_uint = 128;
 
@@ -30,7 +33,7 @@ pub fn query(device: cl_device_id, name: cl_device_info) -> Result<Answer> {
         CL_DEVICE_AVAILABLE => Answer::boolean(device.gpu().is_ok_and(|gpu| !gpu.is_lost())),
         _ => {
             let gpu = device.gpu()?;
-            let groups = [compute, language, memory, images, absent, extensions::query];
+            let groups = [compute, language, spirv, memory, images, absent, extensions::query];
             return groups.iter().find_map(|group| group(gpu, name)).map_or_else(|| Answer::unknown(name), Ok);
         }
     })
@@ -114,6 +117,25 @@ fn language(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     })
 }
 
+fn spirv(_: &Gpu, name: cl_device_info) -> Option<Answer> {
+    static INSTRUCTION_SETS: LazyLock<Vec<CString>> = LazyLock::new(|| c_strings(ochre_spirv::INSTRUCTION_SETS));
+    static EXTENSIONS: LazyLock<Vec<CString>> = LazyLock::new(|| c_strings(ochre_spirv::EXTENSIONS));
+    let pointers = |names: &[CString]| Answer::list(&names.iter().map(|name| name.as_ptr().expose_provenance()).collect::<Vec<_>>());
+    let minors = 0..=ochre_spirv::NEWEST_MINOR_VERSION;
+    Some(match name {
+        CL_DEVICE_IL_VERSION => Answer::text(minors.map(|minor| format!("SPIR-V_1.{minor}")).collect::<Vec<_>>().join(" ")),
+        CL_DEVICE_ILS_WITH_VERSION => Answer::names_with_versions(minors.map(|minor| Feature { name: "SPIR-V", version: [1, minor, 0] })),
+        CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS_KHR => pointers(&INSTRUCTION_SETS),
+        CL_DEVICE_SPIRV_EXTENSIONS_KHR => pointers(&EXTENSIONS),
+        CL_DEVICE_SPIRV_CAPABILITIES_KHR => Answer::list(&ochre_spirv::CAPABILITIES.iter().map(|capability| *capability as u32).collect::<Vec<_>>()),
+        _ => return None,
+    })
+}
+
+fn c_strings(names: &[&str]) -> Vec<CString> {
+    names.iter().filter_map(|name| CString::new(*name).ok()).collect()
+}
+
 fn memory(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     let properties = &gpu.properties;
     Some(match name {
@@ -179,8 +201,8 @@ fn absent(_: &Gpu, name: cl_device_info) -> Option<Answer> {
         | CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
         | CL_DEVICE_PARTITION_AFFINITY_DOMAIN => Answer::ulong(0),
         CL_DEVICE_PARENT_DEVICE | CL_DEVICE_PARTITION_PROPERTIES | CL_DEVICE_PARTITION_TYPE => Answer::size(0),
-        CL_DEVICE_IL_VERSION | CL_DEVICE_BUILT_IN_KERNELS => Answer::text(""),
-        CL_DEVICE_ILS_WITH_VERSION | CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION => Answer::none(),
+        CL_DEVICE_BUILT_IN_KERNELS => Answer::text(""),
+        CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION => Answer::none(),
         _ => return None,
     })
 }

@@ -7,7 +7,7 @@ use super::Answer;
 use crate::cl::*;
 use crate::handle;
 
-pub(super) const OPENCL_VERSION: [u32; 3] = [3, 0, 0];
+pub(super) const OPENCL_VERSION: [u32; 3] = [features::OPENCL_VERSION[0], features::OPENCL_VERSION[1], 0];
 pub(super) const AMD: &str = "Advanced Micro Devices, Inc.";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// ROCm 6.1's. Applications that know AMD's driver refuse low numbers.

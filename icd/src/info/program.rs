@@ -15,7 +15,7 @@ pub fn query(program: cl_program, name: cl_program_info) -> Result<Answer> {
         CL_PROGRAM_NUM_DEVICES => Answer::uint(program.gpus().len() as u32),
         CL_PROGRAM_DEVICES => Answer::devices(program.gpus()),
         CL_PROGRAM_SOURCE => Answer::text(program.source().unwrap_or_default()),
-        CL_PROGRAM_IL => Answer::none(),
+        CL_PROGRAM_IL => program.il().map_or_else(Answer::none, |il| Answer::list(&il.bytes)),
         CL_PROGRAM_BINARY_SIZES => Answer::list(&binaries().map(|binary| binary.len()).collect::<Vec<_>>()),
         CL_PROGRAM_BINARIES => Answer::Binaries(binaries().collect()),
         CL_PROGRAM_NUM_KERNELS => Answer::size(program.kernel_names()?.len()),
