@@ -145,7 +145,8 @@ mod tests {
 
     #[test]
     fn every_processor_has_kernels_that_need_only_their_arguments() {
-        for processor in ochre_compiler_interface::Target::processors() {
+        // No HSA runtime drives gfx6.
+        for processor in ochre_compiler_interface::Target::processors().filter(|name| !name.starts_with("gfx6")) {
             let (_, bytes) = CODE_OBJECTS.iter().find(|(name, _)| *name == processor).expect(processor);
             let kernels = code_object::read(bytes).unwrap().kernels;
             assert_eq!(kernels.len(), 3);

@@ -11,6 +11,8 @@ const LOCAL_MEMORY_BANKS: cl_uint = 32;
 const CHANNEL_BITS: cl_uint = 32;
 const CHANNEL_INTERLEAVE: cl_uint = 256;
 const TOPOLOGY_TYPE_PCIE_AMD: u8 = 1;
+const CL_DEVICE_MAX_REAL_TIME_COMPUTE_QUEUES_AMD: cl_device_info = 0x404D;
+const CL_DEVICE_MAX_REAL_TIME_COMPUTE_UNITS_AMD: cl_device_info = 0x404E;
 const CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4231;
 const CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4232;
 const CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4233;
@@ -70,6 +72,7 @@ fn amd_attributes(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         CL_DEVICE_LOCAL_MEM_BANKS_AMD => Answer::uint(LOCAL_MEMORY_BANKS),
         CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD => Answer::boolean(false),
         CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD => Answer::uint(limits::RINGS_PER_PRIORITY as u32),
+        CL_DEVICE_MAX_REAL_TIME_COMPUTE_QUEUES_AMD | CL_DEVICE_MAX_REAL_TIME_COMPUTE_UNITS_AMD => Answer::uint(0),
         CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD => Answer::size(limits::DEFAULT_WORK_GROUP_SIZE),
         CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD => Answer::size(limits::MAX_WORK_GROUP_SIZE),
         // The size of the scalar cache.
