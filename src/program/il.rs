@@ -15,7 +15,8 @@ pub struct Il {
 
 impl Il {
     pub(super) fn new(bytes: &[u8]) -> Result<Self> {
-        let summary = ochre_spirv::check(bytes).map_err(|cause| error!(CL_INVALID_VALUE, "the SPIR-V module is refused: {cause}"))?;
+        let summary = ochre_spirv::check(bytes)
+            .map_err(|cause| error!(CL_INVALID_VALUE, "the SPIR-V module is refused: {cause}"))?;
         Ok(Self { bytes: bytes.to_vec(), constant_sizes: summary.constant_sizes, constants: Mutex::default() })
     }
 
@@ -23,7 +24,12 @@ impl Il {
         let Some(&size) = self.constant_sizes.get(&id) else {
             refuse!(CL_INVALID_SPEC_ID, "the module has no specialisation constant with id {id}");
         };
-        ensure!(value.len() == size, CL_INVALID_VALUE, "specialisation constant {id} has {size} bytes, not {}", value.len());
+        ensure!(
+            value.len() == size,
+            CL_INVALID_VALUE,
+            "specialisation constant {id} has {size} bytes, not {}",
+            value.len()
+        );
         self.constants.lock().insert(id, value.to_vec());
         Ok(())
     }

@@ -20,8 +20,8 @@ use crate::{Attachment, Context, Device, Error, Gpu, KernelCode, Result, setting
 
 enum Origin {
     Source(Vec<u8>),
-Il(Il),
-Binary,
+    Il(Il),
+    Binary,
     Link,
 }
 
@@ -77,7 +77,9 @@ impl Program {
     pub fn source(&self) -> Option<&[u8]> {
         match &self.origin {
             Origin::Source(source) => Some(source),
-            _ => None, } }
+            _ => None,
+        }
+    }
 
     pub fn il(&self) -> Option<&Il> {
         match &self.origin {
@@ -123,15 +125,21 @@ impl Program {
     pub fn build(&self, devices: &[&Device], options: &[u8]) -> Result<()> {
         let selected = self.select(devices)?;
         ensure!(!matches!(self.origin, Origin::Link), CL_INVALID_OPERATION, "a linked program cannot be built again");
-        self.run(&BUILD, &selected, options, |_, before| match &self.origin { Origin::Source(source) => Some(Action::Build { source: source.clone().into() }), Origin::Il(il) => Some(il.action(true)), _ if before.kind == BinaryKind::Executable => None, _ => Some(Action::Finish { binary: before.binary.to_vec().into() }),
+        self.run(&BUILD, &selected, options, |_, before| match &self.origin {
+            Origin::Source(source) => Some(Action::Build { source: source.clone().into() }),
+            Origin::Il(il) => Some(il.action(true)),
+            _ if before.kind == BinaryKind::Executable => None,
+            _ => Some(Action::Finish { binary: before.binary.to_vec().into() }),
         })
     }
 
     /// Each header is the name by which it is included, and its text.
     pub fn compile(&self, devices: &[&Device], options: &[u8], headers: &[(&[u8], &[u8])]) -> Result<()> {
         let selected = self.select(devices)?;
-        if let Some(il) = self.il() { return self.run(&COMPILE, &selected, options, |_, _| Some(il.action(false))); }
-let Some(source) = self.source() else { refuse!(CL_INVALID_OPERATION, "the program has no source to compile") };
+        if let Some(il) = self.il() {
+            return self.run(&COMPILE, &selected, options, |_, _| Some(il.action(false)));
+        }
+        let Some(source) = self.source() else { refuse!(CL_INVALID_OPERATION, "the program has no source to compile") };
         let header = |(name, text): &(&[u8], &[u8])| Header { name: name.to_vec().into(), text: text.to_vec().into() };
         self.run(&COMPILE, &selected, options, |_, _| {
             Some(Action::Compile { source: source.to_vec().into(), headers: headers.iter().map(header).collect() })

@@ -1,7 +1,7 @@
 //! The one table of what the device offers. Device queries and the compiler's macros both come from it.
 
 /// The major and minor version of OpenCL, and of the newest OpenCL C.
-pub const OPENCL_VERSION: [u32; 2] = [3, 0];
+pub const OPENCL_VERSION: [u32; 2] = [3, 1];
 
 /// An OpenCL extension, or an optional feature of OpenCL C.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +40,7 @@ const EXTENSIONS: &[Feature] = &[
     extension("cl_khr_global_int32_base_atomics"),
     extension("cl_khr_global_int32_extended_atomics"),
     Feature { name: "cl_khr_icd", version: [2, 0, 0] },
+    extension("cl_khr_il_program"),
     extension("cl_khr_image2d_from_buffer"),
     extension("cl_khr_int64_base_atomics"),
     extension("cl_khr_int64_extended_atomics"),
@@ -48,6 +49,7 @@ const EXTENSIONS: &[Feature] = &[
     extension("cl_khr_local_int32_extended_atomics"),
     extension("cl_khr_pci_bus_info"),
     extension("cl_khr_priority_hints"),
+    extension("cl_khr_spirv_queries"),
     extension("cl_khr_subgroup_ballot"),
     extension("cl_khr_subgroup_clustered_reduce"),
     extension("cl_khr_subgroup_extended_types"),

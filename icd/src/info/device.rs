@@ -120,14 +120,22 @@ fn language(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
 fn spirv(_: &Gpu, name: cl_device_info) -> Option<Answer> {
     static INSTRUCTION_SETS: LazyLock<Vec<CString>> = LazyLock::new(|| c_strings(ochre_spirv::INSTRUCTION_SETS));
     static EXTENSIONS: LazyLock<Vec<CString>> = LazyLock::new(|| c_strings(ochre_spirv::EXTENSIONS));
-    let pointers = |names: &[CString]| Answer::list(&names.iter().map(|name| name.as_ptr().expose_provenance()).collect::<Vec<_>>());
+    let pointers = |names: &[CString]| {
+        Answer::list(&names.iter().map(|name| name.as_ptr().expose_provenance()).collect::<Vec<_>>())
+    };
     let minors = 0..=ochre_spirv::NEWEST_MINOR_VERSION;
     Some(match name {
-        CL_DEVICE_IL_VERSION => Answer::text(minors.map(|minor| format!("SPIR-V_1.{minor}")).collect::<Vec<_>>().join(" ")),
-        CL_DEVICE_ILS_WITH_VERSION => Answer::names_with_versions(minors.map(|minor| Feature { name: "SPIR-V", version: [1, minor, 0] })),
+        CL_DEVICE_IL_VERSION => {
+            Answer::text(minors.map(|minor| format!("SPIR-V_1.{minor}")).collect::<Vec<_>>().join(" "))
+        }
+        CL_DEVICE_ILS_WITH_VERSION => {
+            Answer::names_with_versions(minors.map(|minor| Feature { name: "SPIR-V", version: [1, minor, 0] }))
+        }
         CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS_KHR => pointers(&INSTRUCTION_SETS),
         CL_DEVICE_SPIRV_EXTENSIONS_KHR => pointers(&EXTENSIONS),
-        CL_DEVICE_SPIRV_CAPABILITIES_KHR => Answer::list(&ochre_spirv::CAPABILITIES.iter().map(|capability| *capability as u32).collect::<Vec<_>>()),
+        CL_DEVICE_SPIRV_CAPABILITIES_KHR => {
+            Answer::list(&ochre_spirv::CAPABILITIES.iter().map(|capability| *capability as u32).collect::<Vec<_>>())
+        }
         _ => return None,
     })
 }
