@@ -5,14 +5,16 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 use std::{hint, iter, mem, ptr, thread};
 
 use ochre_shader::{Budget, Worker};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
 
 /// How long a worker looks for more before it sleeps: about what waking it again would cost.
-const LINGER: Duration = Duration::from_micros(50);
+const LINGER: Duration = Duration::from_micros(100);
 /// LLVM compiles on the workers.
 const STACK_BYTES: usize = 32 << 20;
 
@@ -43,12 +45,12 @@ impl<T: Task> AnyTask for T {
 struct Pool {
     tasks: VecDeque<Arc<dyn AnyTask>>,
     started: usize,
-    sleeping: usize,
-    lingering: bool,
+    /// Each is woken directly. A condition variable would hand them the lock one after another.
+    sleeping: Vec<Thread>,
+    lingering: usize,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { tasks: VecDeque::new(), started: 0, sleeping: 0, lingering: false });
-static WORK_ARRIVED: Condvar = Condvar::new();
+static POOL: Mutex<Pool> = Mutex::new(Pool { tasks: VecDeque::new(), started: 0, sleeping: Vec::new(), lingering: 0 });
 /// Lets a spinning thread watch the pool without its lock.
 static HAS_TASKS: AtomicBool = AtomicBool::new(false);
 static BUSY_WORKERS: AtomicUsize = AtomicUsize::new(0);
@@ -68,8 +70,8 @@ pub fn submit(task: Arc<dyn AnyTask>, times: usize) {
     let mut pool = POOL.lock();
     pool.tasks.extend(iter::repeat_n(task, times));
     HAS_TASKS.store(!pool.tasks.is_empty(), Ordering::Relaxed);
-    let awake = usize::from(pool.lingering) + usize::from(IS_WORKER.get());
-    pool.wake(times.saturating_sub(awake));
+    let awake = pool.lingering + usize::from(IS_WORKER.get());
+    wake(pool, times.saturating_sub(awake));
 }
 
 /// Runs a task briefly on the calling thread, which saves small work two hand-offs between threads.
@@ -110,15 +112,19 @@ impl Pool {
         HAS_TASKS.store(!self.tasks.is_empty(), Ordering::Relaxed);
         task
     }
+}
 
-    fn wake(&mut self, count: usize) {
-        for _ in 0..count {
-            if self.sleeping > 0 {
-                self.sleeping -= 1;
-                WORK_ARRIVED.notify_one();
-            } else if self.started < threads() && spawn("ochre-gpu", work) {
-                self.started += 1;
-            }
+/// Wakes or starts so many workers, once the lock is free for them.
+fn wake(mut pool: MutexGuard<Pool>, count: usize) {
+    let left_asleep = pool.sleeping.len().saturating_sub(count);
+    let woken: SmallVec<[Thread; 16]> = pool.sleeping.drain(left_asleep..).collect();
+    let new = (count - woken.len()).min(threads() - pool.started);
+    pool.started += new;
+    drop(pool);
+    woken.iter().for_each(Thread::unpark);
+    for _ in 0..new {
+        if !spawn("ochre-gpu", work) {
+            POOL.lock().started -= 1;
         }
     }
 }
@@ -147,18 +153,22 @@ fn next_task() -> Arc<dyn AnyTask> {
     loop {
         if let Some(task) = pool.take() {
             // Whoever submitted the rest may have counted on this thread.
-            if !pool.tasks.is_empty() && !pool.lingering {
-                pool.wake(1);
-            }
+            let is_short_handed = pool.tasks.len() > pool.lingering;
+            wake(pool, is_short_handed.into());
             return task;
         }
-        if mem::take(&mut may_linger) && !pool.lingering && threads() > 1 {
-            pool.lingering = true;
+        // One core stays free for the thread that the finished work is about to wake.
+        if mem::take(&mut may_linger) && pool.lingering + 1 < threads() {
+            pool.lingering += 1;
             MutexGuard::unlocked(&mut pool, linger);
-            pool.lingering = false;
+            pool.lingering -= 1;
         } else {
-            pool.sleeping += 1;
-            WORK_ARRIVED.wait(&mut pool);
+            let this = thread::current();
+            pool.sleeping.push(this.clone());
+            while pool.sleeping.iter().any(|sleeper| sleeper.id() == this.id()) {
+                MutexGuard::unlocked(&mut pool, thread::park);
+            }
+            may_linger = true;
         }
     }
 }

@@ -32,8 +32,14 @@ pub fn errno(error: io::Error) -> Errno {
 }
 
 fn anonymous_file() -> Outcome<File> {
-    // SAFETY: the name is a C string, and the descriptor is new.
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: `limit` is valid to write, the name is a C string, and the descriptor is new.
     unsafe {
+        // Passing the limit would end the process with a signal.
+        if libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) == 0 && limit.rlim_cur < DEVICE_FILE_BYTES {
+            crate::report("the emulated kernel driver needs an unlimited file size; run `ulimit -f unlimited`");
+            return Err(libc::EFBIG);
+        }
         match libc::memfd_create(c"ochre-kfd".as_ptr(), libc::MFD_CLOEXEC) {
             -1 => Err(errno(io::Error::last_os_error())),
             descriptor => Ok(File::from_raw_fd(descriptor)),

@@ -20,6 +20,12 @@ fn rocminfo_lists_each_gpu() {
 }
 
 #[test]
+fn a_file_size_limit_is_an_error_and_no_signal() {
+    let said = output("gfx1030", "sh", &["-c", "ulimit -f 100; cat /dev/kfd 2>&1; echo status $?"]);
+    assert!(said.contains("ulimit -f unlimited") && said.ends_with("status 1\n"), "{said}");
+}
+
+#[test]
 fn the_emulator_is_loaded_only_for_the_drivers_files() {
     let maps = output("gfx1030", "cat", &["/proc/self/maps"]);
     assert!(maps.contains("libochre_kfd.so") && !maps.contains("libochre_emulator.so"), "{maps}");
