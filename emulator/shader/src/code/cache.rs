@@ -25,16 +25,9 @@ struct Entries {
 }
 
 impl CodeCache {
-    /// Setting up LLVM's disassembler takes as long as loading a small program, so a short-lived thread does it
-    /// meanwhile. If there is no thread to be had, the first dispatch does.
-    pub fn new(processor: &'static Processor) -> Self {
-        let cache = Self::default();
-        let (decoders, lanes) = (cache.decoders.clone(), processor.wave_size as usize);
-        let set_up = move || {
-            _ = decoders.lock()[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes)).decode(&[0; 4], 0)
-        };
-        _ = std::thread::Builder::new().name("ochre-decoder".into()).spawn(set_up);
-        cache
+    pub fn warm_up(&self, processor: &'static Processor) -> impl FnOnce() + Send + use<> {
+        let (decoders, lanes) = (self.decoders.clone(), processor.wave_size as usize);
+        move || _ = decoders.lock()[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes)).decode(&[0; 4], 0)
     }
 
     /// After an invalidation, a kernel is kept if its bytes are unchanged: loading other code costs it nothing.

@@ -1,7 +1,7 @@
 //! Running a dispatch on any number of threads.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -19,6 +19,11 @@ use crate::{AddressSpace, Dispatch, Fault, Processor, Touched};
 const QUANTUM: i64 = 20_000;
 /// As many waves as the largest GPU holds may be unfinished at once, so they can wait for one another as they do there.
 const RESIDENT_WAVES: usize = 5120;
+/// How long the work-groups that a thread claims at once should take, in ticks of 10 ns.
+const SHORTEST_CLAIM: u64 = 1_000;
+const LONGEST_CLAIM: u64 = 20_000;
+/// So few are claimed one by one, without reading the clock.
+const FEW_GROUPS: u64 = 16;
 
 /// One GPU's execution units, with their memory and their instruction cache.
 pub struct ShaderCore {
@@ -30,7 +35,13 @@ pub struct ShaderCore {
 
 impl ShaderCore {
     pub fn new(processor: &'static Processor) -> Self {
-        Self { processor, memory: Arc::default(), code: CodeCache::new(processor), host: Vectors::detect() }
+        Self { processor, memory: Arc::default(), code: CodeCache::default(), host: Vectors::detect() }
+    }
+
+    /// Work that the first dispatch would otherwise do, for a spare thread. It takes about as long as loading a small
+    /// program.
+    pub fn warm_up(&self) -> impl FnOnce() + Send + use<> {
+        self.code.warm_up(self.processor)
     }
 
     pub fn processor(&self) -> &'static Processor {
@@ -134,21 +145,23 @@ impl State {
         if self.fault.is_some() { 0 } else { count }
     }
 
-    /// Hands out a parked work-group, or up to `wanted` new ones, the earliest first.
-    fn claim(&mut self, wanted: u64, waves_per_group: usize) -> Option<Claim> {
+    /// Hands out a parked work-group, or new ones, the earliest first. Their number shrinks within `wanted` as the
+    /// launch nears its end, so that the threads finish together.
+    fn claim(&mut self, wanted: RangeInclusive<u64>, waves_per_group: usize) -> Option<Claim> {
         if self.fault.is_some() {
             return None;
         }
         let has_room = self.parked.len() * waves_per_group < RESIDENT_WAVES;
         if self.parked.is_empty() || std::mem::take(&mut self.stalled) {
             if let Some((start, end)) = self.returned.pop_first() {
-                let split = end.min(start + wanted);
+                let split = end.min(start + wanted.end());
                 self.returned.extend((split < end).then_some((split, end)));
                 return Some(Claim::Start(start..split));
             }
             if has_room && !self.unclaimed.is_empty() {
                 let Range { start, end } = self.unclaimed;
-                self.unclaimed.start += wanted.min((end - start) / (4 * self.most_threads as u64)).max(1);
+                let share = (end - start) / (2 * self.most_threads as u64);
+                self.unclaimed.start += share.clamp(*wanted.start(), *wanted.end()).min(end - start);
                 return Some(Claim::Start(start..self.unclaimed.start));
             }
         }
@@ -163,6 +176,8 @@ struct Shift<'a> {
     budget: Budget,
     /// Set at the end of the first quantum, so that a tiny launch never reads the clock.
     deadline: Option<u64>,
+    /// The time, and the work-groups finished by then.
+    first_claim_done: Option<(u64, u64)>,
     groups_finished: u64,
 }
 
@@ -177,14 +192,15 @@ impl Launch {
             let mut state = self.state.lock();
             state.threads += 1;
             state.most_threads = state.most_threads.max(state.threads);
-            state.claim(1, self.grid.waves_per_group)
+            state.claim(1..=1, self.grid.waves_per_group)
         };
         let outcome = claim.map_or(Ok(()), |claim| {
             let _mode = DefaultFloatMode::enter();
             self.grid.enter(&mut worker.context);
             worker.context.fuel = QUANTUM;
             worker.runner.reset();
-            let mut shift = Shift { launch: self, worker, budget, deadline: None, groups_finished: 0 };
+            let mut shift =
+                Shift { launch: self, worker, budget, deadline: None, first_claim_done: None, groups_finished: 0 };
             let outcome = shift.run(claim);
             groups_finished = shift.groups_finished;
             worker.runner.reset();
@@ -264,6 +280,7 @@ impl Shift<'_> {
                     }
                 }
             }
+            let wanted = self.appetite();
             let mut state = state.lock();
             if !finished {
                 state.parked.push_back(std::mem::take(&mut self.worker.group));
@@ -271,12 +288,25 @@ impl Shift<'_> {
                 state.returned.extend((!unstarted.is_empty()).then_some((unstarted.start, unstarted.end)));
                 return Ok(());
             }
-            // Claims grow, so that short work-groups share the cost of the lock.
-            match state.claim(self.groups_finished, grid.waves_per_group) {
+            match state.claim(wanted, grid.waves_per_group) {
                 Some(next) => claim = next,
                 None => return Ok(()),
             }
         }
+    }
+
+    /// How many work-groups to claim next: enough to be worth taking the lock for, by the pace so far.
+    fn appetite(&mut self) -> RangeInclusive<u64> {
+        if self.launch.grid.group_count() <= FEW_GROUPS {
+            return 1..=1;
+        }
+        let now = real_time();
+        let (since, finished_then) = *self.first_claim_done.get_or_insert((now, self.groups_finished));
+        // A few quick work-groups say little about the rest.
+        let most = 8 * self.groups_finished + 1;
+        let groups_in =
+            |ticks: u64| ((self.groups_finished - finished_then) * ticks / (now - since).max(1)).clamp(1, most);
+        groups_in(SHORTEST_CLAIM)..=groups_in(LONGEST_CLAIM)
     }
 
     /// False if the budget ended first.
