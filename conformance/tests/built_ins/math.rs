@@ -174,3 +174,12 @@ fn particular_values_are_exact() {
         assert_eq!(got.to_bits(), want.to_bits(), "{expression} is {got:e}");
     }
 }
+
+#[test]
+fn flushing_denormals_changes_only_denormals() {
+    let cases = ["cbrt(x)", "remainder(x, y)", "({ int n; remquo(-0x1.678d24p2f, y, &n); n; })"];
+    let expressions = Expressions::new("float", "float", cases.into_iter(), "-cl-denorms-are-zero");
+    // The last remainder is denormal, and decides which way the quotient rounds.
+    let arguments = [[f32::from_bits(0x7f_ffff), f32::from_bits(0x8080_9d34)]];
+    assert_eq!([0, 1, 2].map(|number| expressions.evaluate::<f32, f32>(number, &arguments)[0]), [0.0, 0.0, 102.0]);
+}

@@ -16,6 +16,9 @@
 #define signbit(x) __builtin_signbit(x)
 #define ldexp BY_PRECISION(__builtin_ldexpf, __builtin_ldexp)
 
+// An argument that becomes the result must still obey -cl-denorms-are-zero.
+#define flushed(x) __builtin_elementwise_canonicalize(x)
+
 // x = mantissa * 2^exponent, with a mantissa in [0.5, 1). Zero, infinity and NaN are their own mantissas.
 #define mantissa BY_PRECISION(__builtin_amdgcn_frexp_mantf, __builtin_amdgcn_frexp_mant)
 #define exponent BY_PRECISION(__builtin_amdgcn_frexp_expf, __builtin_amdgcn_frexp_exp)

@@ -66,7 +66,7 @@ BUILTIN float cbrt(float x) {
     float m = ldexp(fabs(x), -3 * power), root = hardware_exp2(hardware_log2(m) * (float)(1.0 / 3));
     float square = root * root;
     root = fma(fma(-square, root, m), hardware_reciprocal(3 * square), root);
-    return is_positive_finite(fabs(x)) ? copysign(ldexp(root, power), x) : x;
+    return is_positive_finite(fabs(x)) ? copysign(ldexp(root, power), x) : flushed(x);
 }
 ALL_FORMS_1(cbrt)
 

@@ -2,17 +2,19 @@
 
 #include "arithmetic.h"
 
+// The remainder and the divisor are still to be scaled by 2^power, so that neither has been flushed to zero.
 typedef struct {
-    real remainder;
+    real remainder, divisor;
+    int power;
     // Its low bits.
     uint quotient;
 } Division;
 
 // Long division of finite x >= 0 by y > 0. Each step takes as many bits as a reciprocal can estimate to within one.
 HELPER Division divide_whole(real x, real y) {
-    if (!(x >= y)) return (Division){x, 0};
+    if (!(x >= y)) return (Division){flushed(x), y, 0, 0};
     real divisor = mantissa(y), inverse = reciprocal(divisor);
-    Division division = {mantissa(x), 0};
+    Division division = {mantissa(x), divisor, exponent(y), 0};
     int bits_left = exponent(x) - exponent(y);
     do {
         int bits = __builtin_elementwise_min(bits_left, BY_PRECISION(18, 30));
@@ -23,14 +25,15 @@ HELPER Division divide_whole(real x, real y) {
         division.quotient = (division.quotient << bits) + integer_in(shifted) - too_many;
         bits_left -= bits;
     } while (bits_left > 0);
-    division.remainder = ldexp(division.remainder, exponent(y));
     return division;
 }
 
 HELPER bool has_remainder(real x, real y) { return fabs(x) < INFINITY && fabs(y) > 0; }
 
 BUILTIN real fmod(real x, real y) {
-    return has_remainder(x, y) ? copysign(divide_whole(fabs(x), fabs(y)).remainder, x) : NAN;
+    if (!has_remainder(x, y)) return NAN;
+    Division division = divide_whole(fabs(x), fabs(y));
+    return copysign(ldexp(division.remainder, division.power), x);
 }
 
 BUILTIN real remquo(real x, real y, private int *quotient) {
@@ -38,8 +41,8 @@ BUILTIN real remquo(real x, real y, private int *quotient) {
     if (!has_remainder(x, y)) return NAN;
     Division division = divide_whole(fabs(x), fabs(y));
     real twice = 2 * division.remainder;
-    bool round_up = twice > fabs(y) || (twice == fabs(y) && division.quotient & 1);
-    real remainder = round_up ? division.remainder - fabs(y) : division.remainder;
+    bool round_up = twice > division.divisor || (twice == division.divisor && division.quotient & 1);
+    real remainder = ldexp(round_up ? division.remainder - division.divisor : division.remainder, division.power);
     int low_bits = (division.quotient + round_up) & 127;
     *quotient = !signbit(x) == !signbit(y) ? low_bits : -low_bits;
     return signbit(x) ? -remainder : remainder;
