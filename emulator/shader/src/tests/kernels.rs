@@ -1,6 +1,6 @@
 //! Compiled kernels, against the same computation on the host.
 
-use super::bench::{Bench, CodeObject, FAMILIES, Random};
+use super::bench::{Bench, CodeObject, FAMILIES, Random, finish};
 use crate::host::Vectors;
 
 /// Runs a check on every family, strictly and then leniently, and on some of them compiled.
@@ -291,4 +291,27 @@ fn partial_work_groups_in_three_dimensions_get_their_ids() {
         bench.submit(&dispatch).unwrap();
         assert_eq!(bench.read::<u32>(out, 13 * 11 * 7), [1; 13 * 11 * 7]);
     });
+}
+
+#[test]
+fn a_long_kernel_is_compiled_while_it_runs_and_a_short_one_never() {
+    let source = "kernel void k(global uint *out, ulong rounds) {
+        uint state = GID;
+        for (uint round = 0; round < (uint)rounds; round++) state = state * 5 + (state >> 7) + round;
+        out[GID] = state;
+    }";
+    let code = CodeObject::compile("gfx1030", 32, &[], source);
+    let mut bench = Bench::new(&code);
+    let out = bench.buffer(&[0_u32; 40]);
+    for (rounds, is_compiled) in [(1000, false), (3_000_000, Vectors::detect() != Vectors::Sse2)] {
+        let dispatch = bench.dispatch("k", 40, &[out, rounds.into()]);
+        let launch = bench.core.prepare(&dispatch).unwrap();
+        finish(&launch).unwrap();
+        let expected =
+            (0..rounds).fold(39_u32, |state, round| state.wrapping_mul(5).wrapping_add(state >> 7).wrapping_add(round));
+        assert_eq!(bench.read::<u32>(out, 40)[39], expected);
+        let mut routines = Vec::new();
+        launch.grid.kernel.update_routines(&mut routines);
+        assert_eq!(!routines[0].compiled.lock().is_empty(), is_compiled);
+    }
 }
