@@ -1,7 +1,8 @@
-// What LLVM's C interface leaves out.
+// What LLVM's C interface leaves out, and a correction to its code generator.
 
 #include "shim.h"
 
+#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/Module.h>
@@ -45,4 +46,17 @@ extern "C" void ochre_set_code_object_version(Module *module, uint32_t version) 
 extern "C" void ochre_set_option(Bytes name, Bytes value) {
   if (cl::Option *option = cl::getRegisteredOptions().lookup(name.text()))
     option->addOccurrence(0, name.text(), value.text());
+}
+
+// LLVM 22's StructurizeCFG hoists instructions whose latency is zero, and where three paths meet it then gives one of
+// them a wrong value. No option turns that off, so no instruction has a latency of zero.
+using CostKind = TargetTransformInfo::TargetCostKind;
+InstructionCost realCost(const TargetTransformInfo *, const User *, ArrayRef<const Value *>, CostKind) asm(
+    "__real__ZNK4llvm19TargetTransformInfo18getInstructionCostEPKNS_4UserENS_8ArrayRefIPKNS_5ValueEEENS0_14TargetCostKindE");
+InstructionCost cost(const TargetTransformInfo *, const User *, ArrayRef<const Value *>, CostKind) asm(
+    "__wrap__ZNK4llvm19TargetTransformInfo18getInstructionCostEPKNS_4UserENS_8ArrayRefIPKNS_5ValueEEENS0_14TargetCostKindE");
+InstructionCost cost(const TargetTransformInfo *target, const User *user, ArrayRef<const Value *> operands,
+                     CostKind kind) {
+  InstructionCost estimate = realCost(target, user, operands, kind);
+  return kind == TargetTransformInfo::TCK_Latency && estimate == 0 ? 1 : estimate;
 }

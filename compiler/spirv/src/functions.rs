@@ -222,6 +222,11 @@ impl Translator<'_> {
         let uniform = self.settings.uniform_work_groups;
         let mut text =
             format!("\"amdgpu-flat-work-group-size\"=\"{least},{most}\" \"uniform-work-group-size\"=\"{uniform}\"");
+        match self.modes.get(&(kernel, ExecutionMode::SubgroupSize)).map(|operands| operands.0) {
+            Some([size @ (32 | 64)]) => text += &format!(" \"target-features\"=\"+wavefrontsize{size}\""),
+            Some(_) => refuse!("the execution mode SubgroupSize must be 32 or 64"),
+            None => {}
+        }
         for (name, sizes) in [("reqd_work_group_size", required), ("work_group_size_hint", hint)] {
             text.extend(
                 sizes.map(|sizes| format!(" !{name} !{{{}}}", list(sizes.iter().map(|size| format!("i32 {size}"))))),

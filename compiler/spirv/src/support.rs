@@ -49,6 +49,7 @@ pub const CAPABILITIES: &[Capability] = &[
     LiteralSampler,
     Sampled1D,
     SampledBuffer,
+    SubgroupDispatch,
     UniformDecoration,
     Vector16,
 ];

@@ -99,7 +99,12 @@ impl Mode {
         let requested = Self::requested(job);
         let wave_size = match (any(FEATURES, "+wavefrontsize32"), any(FEATURES, "+wavefrontsize64")) {
             (true, true) => {
-                return Err(job.report.fail(Failure::Program, "the objects were compiled for different wave sizes"));
+                return Err(job.report.fail(Failure::Program, "parts of the program are for different wave sizes"));
+            }
+            (true, false) if job.target.default_wave_size() == 64 => {
+                return Err(job
+                    .report
+                    .fail(Failure::Program, format!("{} has only waves of 64", job.target.processor)));
             }
             (true, false) => 32,
             (false, true) => 64,

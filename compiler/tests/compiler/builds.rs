@@ -102,7 +102,7 @@ fn an_object_keeps_its_options_until_it_is_linked() {
     let wide = compile(&format!("{helper}{HUNGRY}"), "-mwavefrontsize64 -mmax-vgprs=32");
     let linked = kernels(run(GPU, "", link(&[wide.clone(), compile(helper, "-mwavefrontsize64")])));
     assert!(linked[0].wave_size == 64 && linked[0].vgprs <= 32, "{linked:?}");
-    fails_with(run(GPU, "", link(&[wide.clone(), compile("void f(void) {}", "")])), "different wave sizes");
+    fails_with(run(GPU, "", link(&[wide.clone(), compile("void f(void) {}", "")])), "for different wave sizes");
     fails_with(run("gfx1100", "", link(&[wide])), "is for gfx1030, but the device is gfx1100");
 }
 

@@ -104,3 +104,25 @@ fn printf_takes_strings_and_formats_that_only_the_kernel_knows() {
     });
     assert!(printed.stdout.contains(r"<yes|   ab|12:\n>"), "{}", printed.stdout);
 }
+
+/// Stock LLVM 22 miscompiles this for the GPUs that pack their work-item ids.
+#[test]
+fn values_survive_where_three_paths_meet() {
+    in_child(|| {
+        let source = "#define ROW(of, y) ((y) * get_##of##_size(0) + get_##of##_id(0))
+            #define PLANE(of) (get_##of##_id(2) * get_##of##_size(1) + get_##of##_id(1))
+            kernel void k(global int *agrees) {
+                size_t in_grid, in_group;
+                switch (get_work_dim()) {
+                    case 1: in_grid = get_global_id(0), in_group = get_local_id(0); break;
+                    case 2: in_grid = ROW(global, get_global_id(1)), in_group = ROW(local, get_local_id(1)); break;
+                    default: in_grid = ROW(global, PLANE(global)), in_group = ROW(local, PLANE(local));
+                }
+                agrees[get_global_linear_id()] = in_grid == get_global_linear_id() && in_group == get_local_linear_id();
+            }";
+        let rig = Rig::default();
+        let kernel = rig.kernel_with(source, "-cl-std=CL2.0");
+        same(&rig.output::<i32, 3>(&kernel, 64, Range::new([4, 4, 4]).local([2, 2, 2])), &[1; 64]);
+    });
+    Child::default().gpus("gfx1100").run();
+}

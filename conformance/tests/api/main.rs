@@ -28,6 +28,7 @@ mod programs;
 mod queues;
 mod rectangles;
 mod settings;
+mod spirv;
 mod svm;
 mod threads;
 mod transfers;
