@@ -12,11 +12,12 @@ use crate::{Options, Result};
 
 type Group = fn(&Options) -> Result<Vec<Job>>;
 
-const GROUPS: [(&str, Group); 5] = [
+const GROUPS: [(&str, Group); 6] = [
     ("piglit", piglit::jobs),
     ("cts", cts::jobs),
     ("api", own::api_jobs),
     ("soak", own::soak_jobs),
+    ("random", own::random_jobs),
     ("applications", applications::jobs),
 ];
 

@@ -5,10 +5,14 @@
 // Each function folds its argument into a small angle, and then unfolds that in its own unit.
 typedef struct {
     real per_radian, right_angle;
+    // What rounding took from the right angle.
+    real lost;
 } Unit;
 
-#define RADIANS ((Unit){1, M_PI_2})
-#define HALF_TURNS ((Unit){M_1_PI, 0.5f})
+#define RADIANS ((Unit){1, HALF_PI.high, HALF_PI.low})
+#define HALF_TURNS ((Unit){M_1_PI, 0.5f, 0})
+
+HELPER real complement(Unit unit, real angle) { return unit.right_angle - (angle - unit.lost); }
 
 // For t in [0, 1], to 2^-25 or 2^-56.
 HELPER real small_atan(real t) {
@@ -27,7 +31,7 @@ HELPER real small_atan(real t) {
 HELPER real arc_tangent(Unit unit, real x) {
     real a = fabs(x), inverse = BY_PRECISION(hardware_reciprocal(a), divide(1, fmin(a, 0x1p100)));
     real angle = small_atan(a > 1 ? inverse : a) * unit.per_radian;
-    return copysign(a > 1 ? unit.right_angle - angle : angle, x);
+    return copysign(a > 1 ? complement(unit, angle) : angle, x);
 }
 
 HELPER real arc_tangent(Unit unit, real y, real x) {
@@ -35,7 +39,7 @@ HELPER real arc_tangent(Unit unit, real y, real x) {
     real small = fabs(steep ? x : y), large = fabs(steep ? y : x);
     // Equal sides may be two zeros or two infinities.
     real angle = small_atan(small == large ? large != 0 : small / large) * unit.per_radian;
-    if (steep) angle = unit.right_angle - angle;
+    if (steep) angle = complement(unit, angle);
     return copysign(signbit(x) ? 2 * unit.right_angle - angle : angle, y);
 }
 
