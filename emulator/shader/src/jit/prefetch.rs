@@ -10,7 +10,7 @@ use crate::access::{Shape, Window};
 use crate::ir::{High, Id, Op};
 
 /// In waves. Indices must have arrived by the time that they are used to fetch more.
-const STREAM_DISTANCE: usize = 8;
+const STREAM_DISTANCE: usize = 16;
 const INDEX_DISTANCE: usize = 3;
 /// A smaller table is in the host's cache already.
 const LARGE_TABLE: u64 = 1 << 21;
