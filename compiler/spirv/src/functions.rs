@@ -55,9 +55,11 @@ impl Translator<'_> {
         if let Some((name, LinkageType::Import)) = &linkage {
             self.import(&signature, name);
         }
+        // Khronos's translator makes the entry point a wrapper, and exports the body under the kernel's name.
+        let is_kernel = !kernel_names.is_empty() || linkage.iter().any(|(name, _)| self.kernel_names.contains(name));
         let inlining = match signature.control {
-            control if control.contains(FunctionControl::DONT_INLINE) && kernel_names.is_empty() => "noinline",
-            control if control.contains(FunctionControl::INLINE) || !kernel_names.is_empty() => "alwaysinline",
+            control if is_kernel || control.contains(FunctionControl::INLINE) => "alwaysinline",
+            control if control.contains(FunctionControl::DONT_INLINE) => "noinline",
             _ => "",
         };
         let parameters = list(signature.parameters.iter().map(|(_, value)| value));
