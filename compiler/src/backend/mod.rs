@@ -2,6 +2,7 @@
 
 mod machines;
 mod metadata;
+mod saturation;
 
 use std::ptr::null_mut;
 
@@ -97,6 +98,9 @@ impl<'a> Machine<'a> {
 
     /// Code generation changes the module, so it is the last use.
     fn emit(&self, module: Module, file_type: LLVMCodeGenFileType) -> Outcome<Vec<u8>> {
+        if self.job.target.version()[0] == 8 {
+            saturation::hide_operands(&module);
+        }
         module.assembly_texts().for_each(|text| self.note_included_files(text));
         self.job.llvm.track_assembly(&module);
         let (mut message, mut buffer) = (null_mut(), null_mut());

@@ -46,3 +46,11 @@ fn media_operations_are_their_instructions() {
         assert!(assembly("gfx1030", &kernel(&body), "").contains(instruction), "{expression}");
     }
 }
+
+#[test]
+fn saturation_survives_a_literal_operand_on_gfx8() {
+    for expression in ["sub_sat(233239u, a)", "add_sat((uint3)a, (uint3)(1, 2, 233239)).z", "a > 999 ? a - 999 : 0"] {
+        let body = format!("p += get_local_id(0); uint a = p[1]; *p = {expression};");
+        assert!(assembly("gfx803", &kernel(&body), "").contains(" clamp"), "{expression}");
+    }
+}
