@@ -12,6 +12,8 @@ const PHASES: usize = 2;
 struct Item {
     id: [u32; 3],
     variables: [u32; VARIABLES],
+    /// Another item's input, as a vector.
+    lanes: [u32; VARIABLES],
     private: [u32; PRIVATE_WORDS],
     /// Local memory changes only between phases.
     shared: [u32; ITEMS],
@@ -71,6 +73,10 @@ fn leaf(rng: &mut Rng) -> Code<u32> {
         1 => {
             let dimension = rng.usize(0..3);
             code(format!("(uint)get_local_id({dimension})"), move |item| item.id[dimension])
+        }
+        2 => {
+            let lane = rng.usize(0..VARIABLES);
+            code(format!("lanes.s{lane}"), move |item| item.lanes[lane])
         }
         _ => {
             let variable = rng.usize(0..VARIABLES);
@@ -161,13 +167,27 @@ fn repeat(rng: &mut Rng, depth: u32) -> Code<Flow> {
     })
 }
 
-/// Some cases fall through, and one value has no case.
+fn copy(rng: &mut Rng, variable: usize) -> Code<Flow> {
+    let value = leaf(rng);
+    code(format!("v{variable} = {};\n", value.text), move |item| {
+        item.variables[variable] = (value.run)(item);
+        Flow::Next
+    })
+}
+
+/// Some cases fall through, and one value has no case. Half of the switches only choose one variable's value, which
+/// leaves blocks with next to nothing in them.
 fn switch(rng: &mut Rng, depth: u32, in_loop: bool) -> Code<Flow> {
     let count = rng.u32(2..5);
     let selector = choice(rng, count + 1);
+    let copied_to = rng.bool().then(|| rng.usize(0..VARIABLES));
     let mut case = || {
         let ending = if rng.u8(0..4) == 0 { jump("", Flow::Next) } else { jump("break;\n", Flow::Break) };
-        join(vec![statement(rng, depth, in_loop), ending])
+        let body = match copied_to {
+            Some(variable) => copy(rng, variable),
+            None => statement(rng, depth, in_loop),
+        };
+        join(vec![body, ending])
     };
     let cases: Vec<_> = (0..count).map(|_| case()).collect();
     let text: String = cases.iter().enumerate().map(|(label, case)| format!("case {label}: {}", case.text)).collect();
@@ -214,6 +234,7 @@ fn source(phases: &[Code<Flow>]) -> String {
 local uint shared[{ITEMS}];
 uint place = (get_local_id(2) * {height} + get_local_id(1)) * {width} + get_local_id(0), own[{PRIVATE_WORDS}] = {{0}};
 uint v0 = in[0].x, v1 = in[place].y, v2 = in[place].z, v3 = in[place].w;
+uint4 lanes = in[{ITEMS} - 1 - place];
 {body}out[get_group_id(0) * {ITEMS} + place] = (uint4)(v0, v1, v2, v3);
 }}\n"
     )
@@ -223,6 +244,7 @@ fn evaluate(phases: &[Code<Flow>], input: &[[u32; VARIABLES]]) -> Vec<[u32; VARI
     let start = |(place, &variables)| Item {
         id: [place % GROUP[0], place / GROUP[0] % GROUP[1], place / GROUP[0] / GROUP[1]].map(|id: usize| id as u32),
         variables,
+        lanes: input[ITEMS - 1 - place],
         private: [0; PRIVATE_WORDS],
         shared: [0; ITEMS],
     };
