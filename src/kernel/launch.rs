@@ -101,7 +101,7 @@ impl Kernel {
             memory.storage.allocate_on(queue.device)?;
             put(&mut bytes, code.parameters[*index].offset, address_of(memory, queue.device).to_le_bytes());
         }
-        Ok(Command::Launch(Launch {
+        Ok(Command::Launch(Box::new(Launch {
             code: code.clone(),
             shape,
             local_memory_size: local_memory_size as u32,
@@ -111,7 +111,7 @@ impl Kernel {
             indirect,
             _pointees: pointees,
             device: queue.device,
-        }))
+        })))
     }
 }
 

@@ -15,9 +15,9 @@ const MOST_PER_DISPATCH: Extent = Extent { row_bytes: 1 << 34, rows: 1 << 24, sl
 const MAX_PATTERN_SIZE: usize = 128;
 
 /// What a fill writes.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Pattern {
-    repeated: [u8; MAX_PATTERN_SIZE],
+    repeated: Box<[u8; MAX_PATTERN_SIZE]>,
     size: usize,
 }
 
@@ -34,11 +34,14 @@ impl Pattern {
 
     pub fn new(bytes: &[u8]) -> Result<Self> {
         Self::check_size(bytes.len())?;
-        Ok(Self { repeated: std::array::from_fn(|index| bytes[index & (bytes.len() - 1)]), size: bytes.len() })
+        Ok(Self {
+            repeated: Box::new(std::array::from_fn(|index| bytes[index & (bytes.len() - 1)])),
+            size: bytes.len(),
+        })
     }
 
     pub(super) fn repeated(&self) -> &[u8] {
-        &self.repeated
+        &*self.repeated
     }
 }
 
@@ -106,8 +109,8 @@ impl Blit {
     ) -> impl Iterator<Item = (Dispatch, Kernargs)> {
         let (kernel_object, from, pattern) = match source {
             Source::Memory(from) => (self.copy, from, [0; MAX_PATTERN_SIZE]),
-            Source::Pattern(pattern) if pattern.size <= BYTES_PER_ITEM => (self.fill, to, pattern.repeated),
-            Source::Pattern(pattern) => (self.fill_wide, to, pattern.repeated),
+            Source::Pattern(pattern) if pattern.size <= BYTES_PER_ITEM => (self.fill, to, *pattern.repeated),
+            Source::Pattern(pattern) => (self.fill_wide, to, *pattern.repeated),
         };
         let (extent, layouts) = extent.simplify([to, from]);
         extent.pieces(MOST_PER_DISPATCH).map(move |(position, piece)| {

@@ -34,11 +34,12 @@ impl HostPlace {
     }
 }
 
+/// Its large parts are behind pointers, since it is moved many times on its way to a ring.
 #[derive(Clone)]
 pub enum Command {
     /// Only takes its place in the order.
     Marker,
-    Launch(Launch),
+    Launch(Box<Launch>),
     Copy {
         from: Place,
         to: Place,

@@ -1,7 +1,7 @@
 //! Events: the state of a command as applications and later commands see it.
 
-use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 
 use opencl_sys::{CL_COMMAND_USER, CL_COMPLETE, CL_QUEUED, CL_RUNNING, CL_SUBMITTED};
 use parking_lot::{Condvar, Mutex};
@@ -53,7 +53,8 @@ pub struct Event {
     pub command_type: u32,
     /// The execution status. It only falls, and only with `state` locked.
     status: AtomicI32,
-    slot: OnceLock<Slot>,
+    /// Its number on its queue's ring, doubled, plus 1 if it may be followed. 0 until it has one.
+    slot: AtomicU64,
     state: Mutex<State>,
     /// Signalled when it gets a slot, and when it ends.
     moved: Condvar,
@@ -66,7 +67,7 @@ impl Event {
         Arc::new(Self {
             command_type,
             status: status.into(),
-            slot: OnceLock::new(),
+            slot: 0.into(),
             state: Mutex::new(State { times, ..State::default() }),
             moved: Condvar::new(),
             attachment: Attachment::default(),
@@ -112,7 +113,9 @@ impl Event {
     }
 
     pub(super) fn slot(&self) -> Option<Slot> {
-        self.slot.get().copied()
+        let packed = self.slot.load(Ordering::Acquire);
+        let ring = self.queue().filter(|_| packed != 0)?.ring;
+        Some(Slot { ring, sequence: packed >> 1, may_be_followed: packed & 1 != 0 })
     }
 
     /// Asks the device. Polling this is enough to see the command complete.
@@ -207,7 +210,7 @@ impl Event {
     /// Records the slot, with the ring still locked. Returns whether a callback needs someone to watch it.
     pub(super) fn place(self: &Arc<Self>, slot: Slot, submitted: u64, released: &mut Released) -> bool {
         let mut state = self.state.lock();
-        let _ = self.slot.set(slot);
+        self.slot.store(slot.sequence << 1 | u64::from(slot.may_be_followed), Ordering::Release);
         state.times.submitted = submitted;
         self.move_to(CL_SUBMITTED, &mut state, released);
         !state.callbacks.is_empty()
@@ -242,7 +245,9 @@ impl Event {
     fn move_to(self: &Arc<Self>, status: i32, state: &mut State, released: &mut Released) {
         self.status.store(status, Ordering::Release);
         self.call_back(state);
-        released.extend(state.parked.drain(..));
+        if !state.parked.is_empty() {
+            released.extend(state.parked.drain(..));
+        }
         self.moved.notify_all();
     }
 }

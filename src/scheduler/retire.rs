@@ -85,8 +85,7 @@ impl Ring {
             state.encoder.arena.tail = batch.arena_end;
             state.printf_buffers -= printed;
             // Each of the commands that just left makes room for about one.
-            let admitted = state.waiting.len().min(batch.length);
-            released.extend(state.waiting.drain(..admitted));
+            state.admit(batch.length, released);
         }
     }
 
@@ -151,8 +150,7 @@ impl Ring {
             } else {
                 // Nothing in flight will make room for these, so they try again by themselves.
                 let mut released = Released::default();
-                let admitted = state.waiting.len().min(MOST_RETRIED);
-                released.extend(state.waiting.drain(..admitted));
+                state.admit(MOST_RETRIED, &mut released);
                 drop(state);
                 released.advance_all();
                 if self.is_stalled() {

@@ -271,6 +271,13 @@ impl State {
         closes
     }
 
+    /// Lets up to that many of the commands that found no room try again.
+    pub fn admit(&mut self, most: usize, released: &mut Released) {
+        if !self.waiting.is_empty() {
+            released.extend(self.waiting.drain(..most.min(self.waiting.len())));
+        }
+    }
+
     fn add_batch(&mut self, fence: Arc<Fence>, was_ordered: bool) {
         let (last, length) = (self.submitted, std::mem::take(&mut self.open_length));
         self.batches.push_back(Batch { fence, last, length, arena_end: self.encoder.arena.head, was_ordered });
