@@ -1,17 +1,28 @@
 //! What happens when a GPU faults. It stays lost: AMD's runtime reports only one memory fault to a process.
 
 use std::fmt::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
+use ochre_hsa::Signal;
 use parking_lot::Mutex;
 
 use crate::scheduler::Command;
 use crate::weak_list::WeakList;
 use crate::{Context, Error, Gpu, Result, workers};
 
+/// A ring's sleepers are woken when the device is lost, and a DMA copy's find out after this long.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 const MOST_KERNELS_NAMED: usize = 8;
 /// Beyond this, a buffer says nothing about a faulting address.
 const NEARBY: u64 = 1 << 36;
+
+/// How long work may take before it counts as having faulted, once faults are no longer reported.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Whether the process has had its one report of a memory fault.
+static FAULTS_GO_UNREPORTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 pub(super) struct Loss {
@@ -41,8 +52,26 @@ impl Gpu {
         self.loss.contexts.lock().push(context);
     }
 
+    /// Whether a fault here would only show as work that never ends.
+    pub(crate) fn faults_go_unreported(&self) -> bool {
+        FAULTS_GO_UNREPORTED.load(Ordering::Relaxed)
+    }
+
+    /// Sleeps until the signal is done or the device is lost.
+    pub(crate) fn wait_for(&'static self, signal: &Signal) {
+        let mut unreported_since = None;
+        while !self.is_lost() && signal.wait(LONGEST_SLEEP) > 0 {
+            if self.faults_go_unreported() && unreported_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                let cause =
+                    format!("nothing completed for {PATIENCE:?}, and after another GPU's fault its own go unreported");
+                self.lose(cause, None);
+            }
+        }
+    }
+
     /// Called on the HSA runtime's thread, so it leaves the work to another.
     pub(crate) fn lose(&'static self, cause: String, address: Option<u64>) {
+        FAULTS_GO_UNREPORTED.fetch_or(address.is_some(), Ordering::Relaxed);
         if self.loss.cause.set((cause, address)).is_ok() {
             // Should the thread not start, waiters find the loss when their sleep ends.
             let _ = workers::spawn("ochre-fault", || {

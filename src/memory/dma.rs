@@ -1,7 +1,6 @@
 //! Moves bytes between host memory and VRAM with the DMA engines. Every function here waits for its copy.
 
 use std::ops::Range;
-use std::time::Duration;
 
 use ochre_hsa::{Agent, Allocation, HostSpan, Registration, Signal};
 use parking_lot::Mutex;
@@ -16,8 +15,6 @@ const WORTH_LOCKING: usize = 1 << 20;
 /// Bounds the memory that one transfer pins.
 const MOST_LOCKED: usize = 64 << 20;
 const PAGE: usize = 4096;
-/// How long a waiter sleeps before it asks whether the device is lost.
-const LOSS_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Two chunks of host memory that every GPU can reach, and a signal for each.
 pub(crate) struct Staging {
@@ -67,7 +64,7 @@ impl Transfer {
         let signal = &self.staging().signals[number % 2];
         while signal.value() > 0 {
             self.activity.0.check_alive()?;
-            signal.wait(LOSS_CHECK_INTERVAL);
+            self.activity.0.wait_for(signal);
         }
         if signal.value() < 0 {
             signal.reset(0);

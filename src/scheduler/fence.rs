@@ -1,16 +1,12 @@
 //! A pooled completion signal.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use ochre_hsa::Signal;
 use parking_lot::Mutex;
 
 use crate::device::Activity;
 use crate::{Gpu, Result};
-
-/// Sleepers are woken when the device is lost. This only bounds the wait should that ever fail.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// The signal of one batch. Packets that wait for it hold it too, so it is reused only after they have seen it.
 pub(super) struct Fence {
@@ -39,7 +35,7 @@ impl Fence {
     /// Returns when it is done or the device is lost.
     pub fn wait(&self) {
         let _only_sleeper = self.sleeper.lock();
-        while !self.activity.0.is_lost() && self.signal().wait(LONGEST_SLEEP) > 0 {}
+        self.activity.0.wait_for(self.signal());
     }
 }
 

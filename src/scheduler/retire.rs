@@ -26,13 +26,19 @@ pub(super) struct Retirement {
 impl Ring {
     /// Makes sure that the command will be seen to complete, and retires what has.
     pub(super) fn poll(&'static self, sequence: u64) {
+        if self.gpu.faults_go_unreported() {
+            // Only a waiter can tell that nothing completes any more.
+            self.watch(sequence);
+        }
         self.state.lock().batch_of(sequence);
         self.retire();
     }
 
     /// Returns when the command's event has ended.
     pub(super) fn wait(&'static self, sequence: u64) {
-        let mut awaited = sequence;
+        // Where a long wait counts as a fault, each batch is timed by itself.
+        let mut awaited =
+            if self.gpu.faults_go_unreported() { self.retired.load(Ordering::Acquire) + 1 } else { sequence };
         while self.retired.load(Ordering::Acquire) < sequence {
             if let Some(fence) = self.fence_after(awaited) {
                 fence.wait();

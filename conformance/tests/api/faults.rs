@@ -87,3 +87,16 @@ fn device_stays_lost() {
         assert!(fresh_start().is_err());
     });
 }
+
+#[test]
+fn another_gpu_goes_on_and_its_own_unreported_fault_ends_its_waits() {
+    in_child(|| {
+        let devices = Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap();
+        let [first, second] = [0, 1].map(|index| Rig::on(&devices[index..=index]));
+        fails(&wild_launch(&first, "wild_store", WILD_ADDRESS, &[]));
+        assert_eq!(second.output::<u32, 1>(&second.kernel(INCREMENT), 4, 4), [1; 4]);
+        fails(&wild_launch(&second, "wild_load", WILD_ADDRESS, &[]));
+        second.message_with("kernels in flight: wild_load");
+    });
+    Child::default().gpus("gfx1030,gfx1030").run();
+}
