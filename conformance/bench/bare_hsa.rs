@@ -13,7 +13,8 @@ pub const FLOORS: &[Benchmark] = &[
     Benchmark::new("start", |session| session.once(|| _ = new_queue(first_gpu()))),
     Benchmark::new("round-trip", |session| in_one_queue(session, 1)),
     Benchmark::new("burst", |session| in_one_queue(session, BURST_LENGTH)),
-    Benchmark::new("chain", chain),
+    // The cheapest way to run a chain is in one ring, whichever OpenCL queues its links came from.
+    Benchmark::new("chain", |session| in_one_queue(session, CHAIN_LENGTH)),
 ];
 
 const IN_ORDER: Ordering = Ordering { barrier: true, acquire: Scope::Agent, release: Scope::Agent };
@@ -25,10 +26,6 @@ fn first_gpu() -> Agent {
 
 fn new_queue(gpu: Agent) -> Queue {
     Queue::new(gpu, 4096, Priority::Normal, |error| eprintln!("{error}")).expect("creating a queue")
-}
-
-fn wait(signal: &Signal) {
-    while signal.wait(Duration::from_secs(1)) > 0 {}
 }
 
 /// The time of one launch, where `work` makes `launches` of them and waits.
@@ -73,22 +70,6 @@ fn in_one_queue(session: &Session, launches: u32) -> Duration {
         }
         queue.push_dispatch(dispatch, LAST, Some(&done));
         queue.ring_doorbell();
-        wait(&done);
-    })
-}
-
-fn chain(session: &Session) -> Duration {
-    let gpu = first_gpu();
-    let mut queues = [(); 2].map(|()| new_queue(gpu));
-    let signals: Vec<_> = (0..CHAIN_LENGTH).map(|_| Signal::new(gpu.runtime()).expect("creating a signal")).collect();
-    per_launch(session, gpu, CHAIN_LENGTH, |dispatch| {
-        for (link, done) in signals.iter().enumerate() {
-            let queue = &mut queues[link % 2];
-            done.reset(1);
-            queue.push_barrier(signals[..link].last(), IN_ORDER, None);
-            queue.push_dispatch(dispatch, LAST, Some(done));
-            queue.ring_doorbell();
-        }
-        wait(&signals[signals.len() - 1]);
+        while done.wait(Duration::from_secs(1)) > 0 {}
     })
 }

@@ -17,7 +17,8 @@ pub fn svg(bars: &[(&str, f64)]) -> String {
     );
     for doublings in DOUBLINGS {
         let x = PARITY + f64::from(doublings) * DOUBLING;
-        let (colour, ratio, y) = (if doublings == 0 { "#444" } else { "#ddd" }, 2f64.powi(doublings), bottom + ROW);
+        let (colour, y) = (if doublings == 0 { "#444" } else { "#ddd" }, bottom + ROW);
+        let ratio = format!("{}{}", if doublings < 0 { "1/" } else { "" }, 1 << doublings.abs());
         shapes += &format!(r#"<path d="M{x} {top}V{bottom}" stroke="{colour}"/>"#);
         shapes += &format!("<text x=\"{x}\" y=\"{y}\" text-anchor=\"middle\">{ratio}×</text>\n");
     }

@@ -150,7 +150,8 @@ fn compare(options: &Options) -> Result<(), String> {
         if !rows.is_empty() {
             print!("\n{}", report::table(group.name, &rows, group.ratios, group.name == "kernels"));
         }
-        bars.extend(rows.iter().filter_map(|row| Some((row.name, row.against_pocl()?))));
+        let compared = rows.iter().filter(|_| !group.ratios.is_empty());
+        bars.extend(compared.filter_map(|row| Some((row.name, row.against_pocl()?))));
         failed |= rows.iter().any(|row| row.samples.values().any(Vec::is_empty));
     }
     let wants_code = options.filter.is_empty() || options.filter.iter().any(|word| word == code::NAME);
