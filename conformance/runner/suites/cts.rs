@@ -12,20 +12,16 @@ use crate::{Options, Result};
 /// Shortened with `-w`. The first three also take a reduction factor.
 const LONG_SUITES: [&str; 4] = ["bruteforce", "conversions", "half", "integer_ops"];
 
-const IMAGE_SUITES: [&str; 6] = [
-    "cl_copy_images",
-    "cl_fill_images",
-    "cl_read_write_images",
-    "image_streams",
-    "kernel_image_methods",
-    "samplerless_reads",
-];
+const IMAGE_SUITES: [&str; 5] =
+    ["cl_copy_images", "cl_fill_images", "cl_read_write_images", "image_streams", "samplerless_reads"];
 
 /// The arguments of each run of a suite, and what the run adds to the suite's name.
 fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
     match (suite, options.reduce) {
         (_, Some(factor)) if LONG_SUITES[..3].contains(&suite) => vec![("", format!("-w -[{factor}]"))],
         _ if LONG_SUITES.contains(&suite) => vec![("", "-w".into())],
+        // It has no option for pitches.
+        ("kernel_image_methods", _) => vec![("", "small_images".into())],
         _ if IMAGE_SUITES.contains(&suite) => {
             vec![("", "small_images".into()), ("-pitched", "small_images use_pitches".into())]
         }

@@ -35,7 +35,8 @@ fn child_on(front: Front, gpus: &str) -> Child {
         return child.env("OCHRE_HSA_RUNTIME", built("libochre_emulator.so")).env("OCHRE_EMULATE", gpus);
     }
     let runtime = std::env::var_os("OCHRE_HSA_RUNTIME").unwrap_or("libhsa-runtime64.so.1".into());
-    child.env("OCHRE_HSA_RUNTIME", runtime).env("LD_PRELOAD", built("libochre_kfd.so")).env("OCHRE_KFD_GPUS", gpus)
+    // LD_PRELOAD is split at spaces, which the checkout's path may hold, before $ORIGIN is expanded.
+    child.env("OCHRE_HSA_RUNTIME", runtime).env("LD_PRELOAD", "$ORIGIN/../libochre_kfd.so").env("OCHRE_KFD_GPUS", gpus)
 }
 
 /// Runs `body` in a new process for each front, and returns what each wrote to stderr.

@@ -6,8 +6,9 @@ use crate::built;
 
 fn output(gpus: &str, program: &str, arguments: &[&str]) -> String {
     let mut command = Command::new(program);
-    let output = command.args(arguments).env("LD_PRELOAD", built("libochre_kfd.so")).env("OCHRE_KFD_GPUS", gpus);
-    let output = output.output().unwrap();
+    // The path is relative because LD_PRELOAD is split at spaces, which the checkout's path may hold.
+    command.current_dir(built(".")).env("LD_PRELOAD", "./libochre_kfd.so").env("OCHRE_KFD_GPUS", gpus);
+    let output = command.args(arguments).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
