@@ -84,3 +84,20 @@ fn an_unusable_gpu_gives_the_cause_and_the_cure_and_no_device() {
     let stderr = child.run().stderr;
     assert!(stderr.lines().any(|line| line.contains(cause) && line.contains(cure)), "{stderr}");
 }
+
+#[test]
+fn listing_devices_loads_no_llvm() {
+    isolated(&[], || {
+        let platform = Platform::first();
+        for name in (CL_PLATFORM_PROFILE..=CL_PLATFORM_EXTENSIONS_WITH_VERSION).chain([CL_PLATFORM_ICD_SUFFIX_KHR]) {
+            platform.info(name).unwrap();
+        }
+        let device = platform.devices(CL_DEVICE_TYPE_ALL).unwrap()[0];
+        let is_loaded = |library| std::fs::read_to_string("/proc/self/maps").unwrap().contains(library);
+        assert!(is_loaded("libochre.so") && !is_loaded("libochre_compiler.so"));
+        // Under AMD's runtime, opening /dev/kfd is what loads the emulator.
+        if !ochre_conformance::child::under_rocr() {
+            assert!(device.name().starts_with("gfx") && !is_loaded("libochre_emulator.so"));
+        }
+    });
+}

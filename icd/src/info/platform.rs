@@ -55,10 +55,8 @@ pub fn query(platform: cl_platform_id, name: cl_platform_info) -> Result<Answer>
         CL_PLATFORM_ICD_SUFFIX_KHR => identity("OCHRE", "AMD"),
         CL_PLATFORM_EXTENSIONS => Answer::names(extensions()),
         CL_PLATFORM_EXTENSIONS_WITH_VERSION => Answer::names_with_versions(extensions()),
-        CL_PLATFORM_HOST_TIMER_RESOLUTION => {
-            let gpu = handle::devices().find_map(|device| device.gpu().ok());
-            Answer::ulong(gpu.map_or(0, |gpu| gpu.clock_resolution().as_nanos() as u64))
-        }
+        // The HSA runtime's system clock counts nanoseconds. Asking it would start it in a mere `clinfo -l`.
+        CL_PLATFORM_HOST_TIMER_RESOLUTION => Answer::ulong(1),
         _ => return Answer::unknown(name),
     })
 }
