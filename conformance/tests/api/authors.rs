@@ -124,5 +124,6 @@ fn values_survive_where_three_paths_meet() {
         let kernel = rig.kernel_with(source, "-cl-std=CL2.0");
         same(&rig.output::<i32, 3>(&kernel, 64, Range::new([4, 4, 4]).local([2, 2, 2])), &[1; 64]);
     });
-    Child::default().gpus("gfx1100").run();
+    // The oldest HSA runtime does not know gfx1100.
+    Child::default().gpus(if ochre_conformance::child::under_rocr() { "gfx90a" } else { "gfx1100" }).run();
 }
