@@ -9,6 +9,7 @@
 mod error;
 
 mod attachment;
+mod brief;
 mod context;
 mod device;
 pub mod discovery;
@@ -25,6 +26,7 @@ mod weak_list;
 mod workers;
 
 pub use attachment::Attachment;
+pub use brief::BriefLock;
 pub use context::Context;
 pub use device::{Device, Gpu};
 pub use error::{Error, Result};
@@ -33,7 +35,7 @@ pub use memory::{
     BufferContent, Extent, Format, Image, ImageKind, Layout, MapAccess, Memory, Place, PointerAllocation, PointerKind,
     supported_formats,
 };
-pub use ochre_hsa::{HostSpan, Priority};
+pub use ochre_hsa::{HostSpan, Priority, prefetch};
 pub use program::{BinaryKind, Build, BuildStatus, Program};
 pub use scheduler::{Command, Event, HostPlace, Order, Pattern, Queue, QueueOptions, Recording, Submission, Times};
 pub use workers::call_back;

@@ -3,6 +3,7 @@
 pub mod child;
 pub mod cl;
 mod rig;
+pub mod spirv;
 pub mod stage;
 pub mod sys;
 pub mod table;

@@ -8,7 +8,7 @@ use std::sync::atomic::{self, AtomicU32};
 use ochre_hsa_abi::*;
 
 use crate::runtime::call;
-use crate::{Agent, Result, Runtime, Signal};
+use crate::{Agent, Result, Runtime, Signal, prefetch};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Priority {
@@ -194,6 +194,7 @@ impl Queue {
         unsafe {
             (self.runtime.functions.hsa_queue_store_write_index_relaxed)(self.raw, self.write_index);
             let slot = self.slots.add((index & (self.size - 1)) as usize).cast::<u32>();
+            prefetch(self.slots.add(((index + 2) & (self.size - 1)) as usize));
             ptr::copy_nonoverlapping(packet[1..].as_ptr(), slot.add(1), 15);
             AtomicU32::from_ptr(slot).store(packet[0], atomic::Ordering::Release);
         }

@@ -11,7 +11,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use ochre_runtime::{
-    Attachment, Context, Device, Error, Event, Kernel, Memory, Program, Queue, Recording, Result, Sampler, process,
+    Attachment, BriefLock, Context, Device, Error, Event, Kernel, Memory, Program, Queue, Recording, Result, Sampler,
+    prefetch, process,
 };
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use parking_lot::Mutex;
@@ -55,7 +56,7 @@ pub fn set_dispatch_data(platform: Handle, data: *mut c_void) -> Result<()> {
 #[repr(C)]
 struct Slot<T> {
     header: Header,
-    state: Mutex<SlotState<T>>,
+    state: BriefLock<SlotState<T>>,
 }
 
 struct SlotState<T> {
@@ -67,7 +68,7 @@ struct SlotState<T> {
 
 pub struct Table<T: 'static> {
     chunks: [OnceLock<Box<[Slot<T>]>>; CHUNKS],
-    free: Mutex<FreeSlots<T>>,
+    free: BriefLock<FreeSlots<T>>,
 }
 
 struct FreeSlots<T: 'static> {
@@ -79,7 +80,7 @@ impl<T> Table<T> {
     const fn new() -> Self {
         Self {
             chunks: [const { OnceLock::new() }; CHUNKS],
-            free: Mutex::new(FreeSlots { unused: &[], resting: VecDeque::new() }),
+            free: BriefLock::new(FreeSlots { unused: &[], resting: VecDeque::new() }),
         }
     }
 
@@ -95,12 +96,13 @@ impl<T> Table<T> {
         if free.resting.len() > QUARANTINE
             && let Some(rested) = free.resting.pop_front()
         {
+            free.resting.front().inspect(|next| prefetch(&next.state));
             return rested;
         }
         if free.unused.is_empty() {
             let index = self.chunks.iter().map_while(OnceLock::get).count();
             let state = || SlotState { object: Weak::new(), references: 0, held: None };
-            let slot = |_| Slot { header: Header::new(), state: Mutex::new(state()) };
+            let slot = |_| Slot { header: Header::new(), state: BriefLock::new(state()) };
             free.unused = self.chunks[index].get_or_init(|| (0..FIRST_CHUNK << index).map(slot).collect());
         }
         free.unused.split_off_first().expect("the table has just grown")

@@ -16,6 +16,7 @@ use crate::{Device, Result, limits};
 
 /// One for each direction of the bus.
 const TRANSFER_THREADS: usize = 2;
+const LARGE_ALLOCATION: usize = 1 << 20;
 
 pub struct Gpu {
     device: &'static Device,
@@ -33,7 +34,7 @@ pub struct Gpu {
     pub(crate) spare_staging: Mutex<Vec<Staging>>,
     pub(crate) spare_printf_buffers: Mutex<Vec<Allocation>>,
     pub(crate) transfer_threads: Workers,
-    /// Batches and DMA transfers in flight.
+    /// Rings and DMA transfers in flight.
     activity: AtomicUsize,
     pub(super) loss: Loss,
 }
@@ -140,6 +141,10 @@ impl Gpu {
 
     /// When memory is short, waits for submitted commands, which may hold buffers that were released.
     pub(crate) fn allocate(&self, placement: Placement, size: usize) -> Result<Allocation> {
+        if size >= LARGE_ALLOCATION {
+            // Commands that have completed may still hold released buffers.
+            self.rings().into_iter().for_each(Ring::retire);
+        }
         self.try_allocate(placement, size).or_else(|_| {
             self.rings().into_iter().for_each(Ring::drain);
             self.try_allocate(placement, size)

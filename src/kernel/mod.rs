@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use ochre_hsa::Allocation;
 use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
-use parking_lot::Mutex;
+
 use smallvec::SmallVec;
 
 pub use code::{Access, KernelCode, Parameter, ParameterKind};
@@ -17,7 +17,7 @@ pub use grid::Grid;
 pub use launch::Launch;
 pub(crate) use launch::Surroundings;
 
-use crate::{Attachment, Context, Device, Memory, Program, Result};
+use crate::{Attachment, BriefLock, Context, Device, Memory, Program, Result};
 
 pub struct Sampler {
     /// As `ochre_compiler_interface::image::sampler_bits` defines them.
@@ -62,7 +62,7 @@ struct Arguments {
 pub struct Kernel {
     /// One for each device that the program is built on, all with the same parameters.
     codes: Vec<Arc<KernelCode>>,
-    arguments: Mutex<Arguments>,
+    arguments: BriefLock<Arguments>,
     pub attachment: Attachment,
     pub program: Arc<Program>,
 }

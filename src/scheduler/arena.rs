@@ -1,11 +1,12 @@
 //! Kernarg memory that is handed out in order and taken back in order.
 
-use ochre_hsa::{Allocation, HostSpan};
+use ochre_hsa::{Allocation, HostSpan, prefetch};
 
 /// The size of a ring's arena.
 pub(super) const ARENA_SIZE: usize = 1 << 20;
 /// A cache line, so that the CPU never writes to one that a running kernel has read.
 const MIN_ALIGNMENT: usize = 128;
+const MOST_PREFETCHED: usize = 512;
 
 /// A count of all bytes ever handed out, which wraps around the memory.
 pub(super) type Position = usize;
@@ -34,6 +35,11 @@ impl<'a> Arena<'a> {
             return None;
         }
         self.head = start + size;
+        // The next launch is probably like this one.
+        let next = round_up(self.head, MIN_ALIGNMENT);
+        for line in (next..next + size.min(MOST_PREFETCHED)).step_by(64) {
+            prefetch((self.memory.address() + (line & (capacity - 1))) as *const u8);
+        }
         Some(self.memory.part(start & (capacity - 1), size))
     }
 }

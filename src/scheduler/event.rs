@@ -1,15 +1,15 @@
 //! Events: the state of a command as applications and later commands see it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use opencl_sys::{CL_COMMAND_USER, CL_COMPLETE, CL_QUEUED, CL_RUNNING, CL_SUBMITTED};
-use parking_lot::{Condvar, Mutex};
+
 use smallvec::SmallVec;
 
 use super::pending::{Pending, Released};
 use super::{Queue, Ring};
-use crate::{Attachment, Context, Error, Result};
+use crate::{Attachment, BriefLock, Context, Error, Result};
 
 /// Profiling times, in nanoseconds on the device's clock.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,6 +41,8 @@ struct State {
     error: Option<Box<Error>>,
     /// The earlier command with which this one is profiled as a whole.
     first: Option<Arc<Event>>,
+    /// What threads sleep on until it gets a slot or ends.
+    moved: Option<Arc<OnceLock<()>>>,
 }
 
 enum Owner {
@@ -55,9 +57,7 @@ pub struct Event {
     status: AtomicI32,
     /// Its number on its queue's ring, doubled, plus 1 if it may be followed. 0 until it has one.
     slot: AtomicU64,
-    state: Mutex<State>,
-    /// Signalled when it gets a slot, and when it ends.
-    moved: Condvar,
+    state: BriefLock<State>,
     pub attachment: Attachment,
     owner: Owner,
 }
@@ -68,8 +68,8 @@ impl Event {
             command_type,
             status: status.into(),
             slot: 0.into(),
-            state: Mutex::new(State { times, ..State::default() }),
-            moved: Condvar::new(),
+            state: BriefLock::new(State { times, ..State::default() }),
+
             attachment: Attachment::default(),
             owner,
         })
@@ -128,8 +128,12 @@ impl Event {
 
     /// Waits for the end. If that is a failure, the result says why.
     pub fn wait(&self) -> Result<()> {
-        if !self.has_ended() && self.slot().is_none() {
-            self.moved.wait_while(&mut self.state.lock(), |_| !self.has_ended() && self.slot().is_none());
+        let is_held = || !self.has_ended() && self.slot().is_none();
+        if is_held() {
+            let mut state = self.state.lock();
+            let moved = is_held().then(|| state.moved.get_or_insert_default().clone());
+            drop(state);
+            moved.inspect(|moved| *moved.wait());
         }
         if let Some(slot) = self.slot().filter(|_| !self.has_ended()) {
             slot.ring.wait(slot.sequence);
@@ -248,6 +252,8 @@ impl Event {
         if !state.parked.is_empty() {
             released.extend(state.parked.drain(..));
         }
-        self.moved.notify_all();
+        if let Some(moved) = state.moved.take() {
+            moved.get_or_init(|| ());
+        }
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use ochre_hsa::Signal;
 use parking_lot::Mutex;
 
-use crate::device::Activity;
 use crate::{Gpu, Result};
 
 /// The signal of one batch. Packets that wait for it hold it too, so it is reused only after they have seen it.
@@ -13,15 +12,15 @@ pub(super) struct Fence {
     signal: Option<Signal>,
     /// On older kernels, a second thread that waits for a signal never sleeps. So it waits here.
     sleeper: Mutex<()>,
-    activity: Activity,
+    gpu: &'static Gpu,
 }
 
 impl Fence {
     pub fn new(gpu: &'static Gpu) -> Result<Arc<Self>> {
         let spare = gpu.spare_signals.lock().pop();
         let signal = spare.map_or_else(|| Signal::new(gpu.runtime), Ok)?;
-        signal.reset(1);
-        Ok(Arc::new(Self { signal: Some(signal), sleeper: Mutex::new(()), activity: gpu.activity() }))
+
+        Ok(Arc::new(Self { signal: Some(signal), sleeper: Mutex::new(()), gpu }))
     }
 
     pub fn signal(&self) -> &Signal {
@@ -35,12 +34,12 @@ impl Fence {
     /// Returns when it is done or the device is lost.
     pub fn wait(&self) {
         let _only_sleeper = self.sleeper.lock();
-        self.activity.0.wait_for(self.signal());
+        self.gpu.wait_for(self.signal());
     }
 }
 
 impl Drop for Fence {
     fn drop(&mut self) {
-        self.activity.0.spare_signals.lock().extend(self.signal.take());
+        self.gpu.spare_signals.lock().extend(self.signal.take());
     }
 }

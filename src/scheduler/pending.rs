@@ -216,7 +216,7 @@ impl Pending {
         for slot in self.dependencies.iter().filter(|event| !event.has_ended()).filter_map(|event| event.slot()) {
             if std::ptr::eq(slot.ring, own_ring) {
                 found.on_own_ring = true;
-            } else if let Some(fence) = slot.ring.fence_after(slot.sequence).filter(|fence| !fence.is_done())
+            } else if let Some(fence) = slot.ring.fence_after(slot.sequence)
                 && !found.on_other_rings.iter().any(|known| Arc::ptr_eq(known, &fence))
             {
                 (found.on_other_rings.len() < MOST_AWAITED_FENCES).then(|| found.on_other_rings.push(fence))?;

@@ -5,13 +5,12 @@ use std::sync::{Arc, Weak};
 
 use ochre_hsa::Priority;
 use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
-use parking_lot::Mutex;
 
 use super::pending::{Dependencies, Pending};
 use super::{Command, Event, HostPlace, Ring};
 use crate::trace::{self, Track};
 use crate::weak_list::WeakList;
-use crate::{Attachment, Context, Device, Error, Gpu, Result};
+use crate::{Attachment, BriefLock, Context, Device, Error, Gpu, Result};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueOptions {
@@ -59,7 +58,7 @@ pub struct Queue {
     pub(crate) device: usize,
     pub(super) ring: &'static Ring,
     track: Option<Track>,
-    state: Mutex<State>,
+    state: BriefLock<State>,
     pub attachment: Attachment,
     pub context: Arc<Context>,
 }
@@ -84,7 +83,7 @@ impl Queue {
             device,
             ring: gpu.join_ring(options.priority)?,
             track,
-            state: Mutex::default(),
+            state: BriefLock::default(),
             attachment: Attachment::default(),
             context: context.clone(),
         });

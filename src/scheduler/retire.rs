@@ -18,7 +18,8 @@ const MOST_RETRIED: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Retirement {
-    /// Kept between batches for its capacity.
+    /// These two are kept for their capacity.
+    batches: Vec<Batch>,
     entries: Vec<Entry>,
     latest_end: u64,
 }
@@ -76,28 +77,43 @@ impl Ring {
         loss: Option<&Error>,
         released: &mut Released,
     ) {
+        let Retirement { batches, entries, latest_end } = &mut *retirement;
         let mut state = self.state.lock();
+        let stopped_after = state.stopped_after;
         // A stopped ring's signals were set by us, so only a caller that knows of the loss may go on.
-        while state
-            .batches
-            .front()
-            .is_some_and(|batch| loss.is_some() || state.stopped_after.is_none() && batch.fence.is_done())
-            && let Some(batch) = state.batches.pop_front()
-        {
-            retirement.entries.extend(state.entries.drain(..batch.length));
-            let failure = loss.filter(|_| state.stopped_after.is_none_or(|completed| batch.last > completed));
-            let printed = retirement.entries.iter().filter(|entry| entry.command.prints()).count();
-            MutexGuard::unlocked(&mut state, || self.end_batch(&mut retirement, &batch, failure, released));
-            state.encoder.arena.tail = batch.arena_end;
-            state.printf_buffers -= printed;
-            // Each of the commands that just left makes room for about one.
-            state.admit(batch.length, released);
+        let has_ended = |batch: &&Batch| loss.is_some() || stopped_after.is_none() && batch.fence.is_done();
+        let count = state.batches.iter().take_while(has_ended).count();
+        batches.extend(state.batches.drain(..count));
+        let Some(arena_end) = batches.last().map(|batch| batch.arena_end) else { return };
+        let length = batches.iter().map(|batch| batch.length).sum();
+        entries.extend(state.entries.drain(..length));
+        let printed = entries.iter().filter(|entry| entry.command.prints()).count();
+        MutexGuard::unlocked(&mut state, || {
+            let mut entries = entries.drain(..);
+            for batch in batches.iter() {
+                let failure = loss.filter(|_| stopped_after.is_none_or(|completed| batch.last > completed));
+                self.end_batch(batch, entries.by_ref().take(batch.length), failure, latest_end, released);
+            }
+        });
+        batches.drain(..).for_each(|batch| state.recycle(batch.fence));
+        state.encoder.arena.tail = arena_end;
+        state.printf_buffers -= printed;
+        if state.entries.is_empty() {
+            state.activity = None;
         }
+        // Each of the commands that just left makes room for about one.
+        state.admit(length, released);
     }
 
-    fn end_batch(&self, retirement: &mut Retirement, batch: &Batch, failure: Option<&Error>, released: &mut Released) {
-        let Retirement { entries, latest_end } = retirement;
-        for Entry { event, command, output, .. } in entries.drain(..) {
+    fn end_batch(
+        &self,
+        batch: &Batch,
+        entries: impl Iterator<Item = Entry>,
+        failure: Option<&Error>,
+        latest_end: &mut u64,
+        released: &mut Released,
+    ) {
+        for Entry { event, command, output, .. } in entries {
             let Some(queue) = event.queue() else { continue };
             let outcome = failure.cloned().map_or_else(|| output.deliver(&command, queue), Err);
             // A timed command always ends its batch, so the signal's times are its own.

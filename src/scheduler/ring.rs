@@ -17,7 +17,7 @@ use super::event::Slot;
 use super::fence::Fence;
 use super::pending::{Pending, Predecessors, Released};
 use super::{Command, Event, OUTSIDE_WRITES};
-use crate::device::Placement;
+use crate::device::{Activity, Placement};
 use crate::{Gpu, Result};
 
 const RING_SIZE: u32 = 4096;
@@ -25,6 +25,8 @@ const RING_SIZE: u32 = 4096;
 const MOST_BATCHES: usize = 128;
 /// A longer batch would hold on to memory that its first commands no longer need.
 const LONGEST_BATCH: usize = 64;
+/// So many batches retire together on a ring that nobody waits for, which costs less than one by one.
+const RETIRED_IN_PASSING: usize = 5;
 const MOST_PRINTF_BUFFERS: usize = 8;
 
 /// A command that has been written to the ring.
@@ -54,6 +56,10 @@ pub(super) struct State {
     /// The fence for the commands after the last batch. It is got beforehand, so that closing them cannot fail.
     open_fence: Option<Arc<Fence>>,
     open_length: usize,
+    /// Fences of retired batches, which cost less to use again than the device's pooled signals.
+    spare_fences: Vec<Arc<Fence>>,
+    /// Held while there are entries.
+    pub activity: Option<Activity>,
     /// The number of the last command written.
     pub submitted: u64,
     /// Commands that found no room.
@@ -92,6 +98,8 @@ impl Ring {
             batches: VecDeque::new(),
             open_fence: None,
             open_length: 0,
+            spare_fences: Vec::new(),
+            activity: None,
             submitted: 0,
             waiting: VecDeque::new(),
             printf_buffers: 0,
@@ -153,6 +161,7 @@ impl Ring {
             }
         };
 
+        state.activity.get_or_insert_with(|| self.gpu.activity());
         let has_output = !matches!(encoded.output, Output::None);
         let (is_timed, now) = (pending.queue().is_timed(), pending.queue().now());
         let closed = state.write(&encoded, &predecessors, pending.is_observed || is_timed || has_output);
@@ -171,7 +180,7 @@ impl Ring {
         // Output should arrive even if the application never waits; one that holds the event is trusted to.
         if has_callbacks || (has_output && !is_observed) {
             self.wake_watcher(state, sequence);
-        } else if closed && state.batches.len() > 1 && state.batches[0].fence.is_done() {
+        } else if state.is_worth_retiring(closed) {
             drop(state);
             self.retire_in_passing(released);
         }
@@ -179,7 +188,7 @@ impl Ring {
 
     /// A fence that is done when the command with this number is. `None` if it is known to be done.
     pub(super) fn fence_after(&self, sequence: u64) -> Option<Arc<Fence>> {
-        self.state.lock().batch_of(sequence).map(|batch| batch.fence.clone())
+        self.state.lock().batch_of(sequence).filter(|batch| !batch.fence.is_done()).map(|batch| batch.fence.clone())
     }
 
     /// Stops the ring of a lost device, and shows the commands that had not completed.
@@ -227,7 +236,9 @@ impl State {
             return Err(Refusal::NoRoom);
         }
         if self.open_fence.is_none() {
-            self.open_fence = Some(Fence::new(gpu)?);
+            let fence = self.spare_fences.pop().map_or_else(|| Fence::new(gpu), Ok)?;
+            fence.signal().reset(1);
+            self.open_fence = Some(fence);
         }
         Ok(encoded)
     }
@@ -269,6 +280,19 @@ impl State {
         }
         self.queue.ring_doorbell();
         closes
+    }
+
+    fn is_worth_retiring(&self, has_closed_a_batch: bool) -> bool {
+        let is_crowded = self.batches.len() > RETIRED_IN_PASSING || self.entries.len() > LONGEST_BATCH;
+        has_closed_a_batch && is_crowded && self.batches[0].fence.is_done()
+    }
+
+    /// Keeps a retired batch's fence for another, unless a thread or a packet still waits for it.
+    pub fn recycle(&mut self, fence: Arc<Fence>) {
+        if Arc::strong_count(&fence) == 1 && self.spare_fences.len() < 2 * RETIRED_IN_PASSING {
+            atomic::fence(atomic::Ordering::Acquire);
+            self.spare_fences.push(fence);
+        }
     }
 
     /// Lets up to that many of the commands that found no room try again.

@@ -15,6 +15,11 @@ impl Program {
         create(|status| unsafe { clCreateProgramWithSource(context.raw(), 1, &text, &length, status) }).map(Self)
     }
 
+    pub fn from_il(context: &Context, il: &[u8]) -> Result<Self> {
+        // SAFETY: the module has that length.
+        create(|status| unsafe { clCreateProgramWithIL(context.raw(), il.as_ptr().cast(), il.len(), status) }).map(Self)
+    }
+
     /// Also checks that the status given for the binary is the call's.
     pub fn from_binary(context: &Context, device: Device, binary: &[u8]) -> Result<Self> {
         let (device, length, bytes) = (device.raw(), binary.len(), binary.as_ptr());

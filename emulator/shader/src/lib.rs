@@ -5,6 +5,7 @@
 //! packet it calls [`ShaderCore::prepare`], then [`Launch::work`] on as many threads as it likes.
 
 mod access;
+mod brief;
 mod code;
 mod decode;
 mod dispatch;
@@ -20,6 +21,7 @@ mod run;
 #[cfg(test)]
 mod tests;
 
+pub use brief::BriefLock;
 pub use dispatch::{Dispatch, GROUP_APERTURE, PRIVATE_APERTURE};
 pub use fault::{Fault, FaultKind, Location};
 pub use memory::{Access, AddressSpace, Mapping, MemoryFault, Overlap, Touched};

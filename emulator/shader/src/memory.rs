@@ -22,7 +22,8 @@ pub struct Mapping {
     pub size: u64,
     pub host: *mut u8,
     pub writable: bool,
-    /// Keeps the host memory alive. A kernel that is using the mapping holds it a little past `unmap`.
+    /// Keeps the host memory alive. A kernel that is using the mapping holds it a little past `unmap`, and an
+    /// idle thread may hold a small one.
     pub owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -69,6 +70,7 @@ pub struct AddressSpace {
     mappings: RwLock<BTreeMap<u64, Entry>>,
     /// Changes whenever code that has run may have changed.
     code_epoch: AtomicU64,
+    unmappings: AtomicU64,
 }
 
 struct Entry {
@@ -93,10 +95,16 @@ impl AddressSpace {
     /// Removes the mapping that starts at `address`, and says whether there was one.
     pub fn unmap(&self, address: u64) -> bool {
         let removed = self.mappings.write().remove(&address);
+        self.unmappings.fetch_add(1, Ordering::AcqRel);
         if removed.as_ref().is_some_and(|entry| entry.executed.load(Ordering::Relaxed)) {
             self.invalidate_code();
         }
         removed.is_some()
+    }
+
+    /// While this stays the same, so do the mappings that were found after it was read.
+    pub fn epoch(&self) -> u64 {
+        self.unmappings.load(Ordering::Acquire)
     }
 
     pub(crate) fn invalidate_code(&self) {

@@ -133,6 +133,14 @@ impl Window {
         Ok(Self { mapping, start: start as usize, size })
     }
 
+    /// Moves to another structure of its size in the same mapping. Says whether there is one at the address.
+    pub fn slide_to(&mut self, address: u64) -> bool {
+        let start = address.wrapping_sub(self.mapping.address);
+        let fits = start <= self.mapping.size - self.size as u64 && address.is_multiple_of(8);
+        self.start = if fits { start as usize } else { self.start };
+        fits
+    }
+
     pub fn u32(&self, offset: usize) -> &AtomicU32 {
         // SAFETY: `field` checks bounds and alignment, and the mapping lives as long as `self`.
         unsafe { AtomicU32::from_ptr(self.field(offset)) }

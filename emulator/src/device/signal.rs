@@ -58,6 +58,20 @@ impl Signal {
     }
 }
 
+/// The signal that a ring used last. The next is usually its neighbour, and then needs no search.
+#[derive(Default)]
+pub struct LastSignal(Option<(u64, Signal)>);
+
+impl LastSignal {
+    pub fn open(&mut self, gpu: &'static Gpu, address: u64) -> Result<&Signal, MemoryFault> {
+        let epoch = gpu.memory().epoch();
+        let near = self.0.take().and_then(|(then, mut last)| {
+            (then == epoch && last.fields.slide_to(address)).then_some(Signal { address, ..last })
+        });
+        Ok(&self.0.insert((epoch, near.map_or_else(|| Signal::open(gpu, address), Ok)?)).1)
+    }
+}
+
 pub fn satisfies(value: i64, condition: hsa_signal_condition_t, compare_value: i64) -> bool {
     match condition {
         HSA_SIGNAL_CONDITION_EQ => value == compare_value,
@@ -80,9 +94,6 @@ fn park(address: u64, waiter: Arc<dyn AnyTask>) {
 }
 
 fn unpark(chosen: impl Fn(u64, &Arc<dyn AnyTask>) -> bool) -> Vec<Arc<dyn AnyTask>> {
-    if !ANY_PARKED.load(SeqCst) {
-        return Vec::new();
-    }
     let mut parked = PARKED.lock();
     let tasks = parked.extract_if(.., |(address, task)| chosen(*address, task)).map(|(_, task)| task).collect();
     ANY_PARKED.store(!parked.is_empty(), SeqCst);
@@ -91,14 +102,16 @@ fn unpark(chosen: impl Fn(u64, &Arc<dyn AnyTask>) -> bool) -> Vec<Arc<dyn AnyTas
 
 /// To be called after each sequentially consistent change of the signal at `address`.
 pub fn wake_rings(address: u64) {
-    for task in unpark(|awaited, _| awaited == address) {
-        scheduler::submit(task, 1);
+    if ANY_PARKED.load(SeqCst) {
+        unpark(|awaited, _| awaited == address).into_iter().for_each(|task| scheduler::submit(task, 1));
     }
 }
 
 /// For a front that is not told when a signal changes: has every waiting ring look again.
 pub fn poll_rings() {
-    unpark(|_, _| true).into_iter().for_each(AnyTask::run_here);
+    if ANY_PARKED.load(SeqCst) {
+        unpark(|_, _| true).into_iter().for_each(AnyTask::run_here);
+    }
 }
 
 pub(super) fn forget(waiter: &dyn AnyTask) {

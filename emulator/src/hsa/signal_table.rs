@@ -43,27 +43,34 @@ pub enum Kind {
 /// Where threads sleep until something that they test may have changed.
 #[derive(Default)]
 pub struct Bell {
+    sleepers: AtomicU32,
     lock: Mutex<()>,
     rung: Condvar,
 }
 
 impl Bell {
+    /// The change must have been sequentially consistent, or made under a lock that the test takes.
     pub fn ring(&self) {
-        drop(self.lock.lock());
-        self.rung.notify_all();
+        if self.sleepers.load(SeqCst) > 0 {
+            drop(self.lock.lock());
+            self.rung.notify_all();
+        }
     }
 
     /// Gives up at the deadline.
     pub fn sleep_until<T>(&self, mut test: impl FnMut() -> Option<T>, deadline: Option<Instant>) -> Option<T> {
+        self.sleepers.fetch_add(1, SeqCst);
         let mut guard = self.lock.lock();
-        loop {
+        let found = loop {
             match (test(), deadline) {
-                (Some(found), _) => return Some(found),
+                (Some(found), _) => break Some(found),
                 (None, None) => self.rung.wait(&mut guard),
-                (None, Some(deadline)) if self.rung.wait_until(&mut guard, deadline).timed_out() => return test(),
+                (None, Some(deadline)) if self.rung.wait_until(&mut guard, deadline).timed_out() => break test(),
                 (None, Some(_)) => {}
             }
-        }
+        };
+        self.sleepers.fetch_sub(1, SeqCst);
+        found
     }
 }
 

@@ -25,6 +25,9 @@ impl Window {
 }
 
 const WINDOW_COUNT: usize = 1024;
+/// What a thread keeps from one launch for the next. Were they unmapped meanwhile, it would hold on to their memory.
+const KEPT_MAPPINGS: usize = 8;
+const LARGEST_KEPT_MAPPING: u64 = 2 << 20;
 
 /// The window for a routine's access with this number. A read's window never serves a write.
 pub fn window_for(number: usize, writes: bool) -> usize {
@@ -38,20 +41,38 @@ pub struct Translator {
     opened: Vec<usize>,
     pinned: Vec<Arc<Mapping>>,
     memory: Option<Arc<AddressSpace>>,
+    /// The address space's, from before any of the mappings was found.
+    epoch: u64,
 }
 
 impl Default for Translator {
     fn default() -> Self {
-        Self { windows: [Window::EMPTY; WINDOW_COUNT], opened: Vec::new(), pinned: Vec::new(), memory: None }
+        Self { windows: [Window::EMPTY; WINDOW_COUNT], opened: Vec::new(), pinned: Vec::new(), memory: None, epoch: 0 }
     }
 }
 
 impl Translator {
-    /// Forgets every mapping, and turns to another address space or to none.
-    pub fn reset(&mut self, memory: Option<Arc<AddressSpace>>) {
+    /// Turns to an address space, and forgets what may no longer hold there.
+    pub fn enter(&mut self, memory: &Arc<AddressSpace>) {
+        let epoch = memory.epoch();
+        if self.epoch != epoch || !self.memory.as_ref().is_some_and(|last| Arc::ptr_eq(last, memory)) {
+            self.close_windows();
+            self.pinned.clear();
+            (self.memory, self.epoch) = (Some(memory.clone()), epoch);
+        }
+    }
+
+    /// Lets go of all but a few small mappings.
+    pub fn leave(&mut self) {
+        let count = self.pinned.len();
+        self.pinned.retain(|mapping| count <= KEPT_MAPPINGS && mapping.size <= LARGEST_KEPT_MAPPING);
+        if self.pinned.len() < count {
+            self.close_windows();
+        }
+    }
+
+    fn close_windows(&mut self) {
         self.opened.drain(..).for_each(|index| self.windows[index] = Window::EMPTY);
-        self.pinned.clear();
-        self.memory = memory;
     }
 
     /// Where `size` bytes lie, or `None` if they run past the end of the mapping that they start in.

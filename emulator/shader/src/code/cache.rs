@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::kernel::{Decoders, Kernel};
 use crate::decode::Decoder;
 use crate::host::Vectors;
-use crate::{AddressSpace, Dispatch, FaultKind, Processor};
+use crate::{AddressSpace, BriefLock, Dispatch, FaultKind, Processor};
 
 #[derive(Default)]
 pub struct CodeCache {
-    entries: Mutex<Entries>,
+    entries: BriefLock<Entries>,
     decoders: Arc<Decoders>,
 }
 
@@ -34,13 +33,13 @@ impl CodeCache {
     pub fn kernel(
         &self,
         dispatch: &Dispatch,
-        memory: &AddressSpace,
+        memory: &Arc<AddressSpace>,
         processor: &'static Processor,
         host: Vectors,
     ) -> Result<Arc<Kernel>, FaultKind> {
         let (key, epoch) = ((dispatch.kernel_object, dispatch.strict), memory.code_epoch());
         let is_current = |(kernel, checked): &mut (Arc<Kernel>, u64)| {
-            let current = *checked == epoch || kernel.is_current(memory);
+            let current = *checked == epoch || kernel.is_current();
             *checked = if current { epoch } else { *checked };
             current
         };

@@ -1,7 +1,6 @@
 //! What a kernel descriptor asks of the hardware.
 
 use ochre_hsa_abi::{KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32, kernel_descriptor_t};
-use smallvec::SmallVec;
 
 use crate::access::{PRIVATE_MEMORY, private_descriptor};
 use crate::isa::Prologue;
@@ -74,7 +73,7 @@ impl Descriptor {
     }
 
     /// The scalar registers that the packet processor fills, the same for every wave.
-    pub fn user_data(&self, dispatch: &Dispatch) -> SmallVec<[u32; 16]> {
+    pub fn user_data(&self, dispatch: &Dispatch) -> [u32; 16] {
         let [buffer_start, buffer_format] = private_descriptor(self.lanes);
         let private_size = dispatch.private_segment_size.wrapping_add(3) & !3;
         let flat_scratch =
@@ -90,8 +89,19 @@ impl Descriptor {
             (5, flat_scratch, 2),
             (6, private_size.into(), 1),
         ];
-        let enabled = values.into_iter().filter(|(bit, ..)| self.properties >> bit & 1 != 0);
-        let dwords = enabled.flat_map(|(_, value, size)| [value as u32, (value >> 32) as u32].into_iter().take(size));
-        dwords.take(self.user_registers.into()).collect()
+        let (mut dwords, mut next) = ([0; 16], 0);
+        for (bit, value, size) in values {
+            if self.properties >> bit & 1 != 0 {
+                dwords[next..next + 2].copy_from_slice(&[value as u32, (value >> 32) as u32]);
+                next += size;
+            }
+        }
+        dwords
+    }
+
+    /// How many of those registers a wave gets.
+    pub fn user_data_length(&self) -> usize {
+        let has = |bit: u16| usize::from(self.properties >> bit & 1);
+        (4 * has(0) + 2 * (1..=5).map(has).sum::<usize>() + has(6)).min(self.user_registers.into())
     }
 }

@@ -1,6 +1,7 @@
 //! A kernel and the functions that it has called so far.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ochre_hsa_abi::kernel_descriptor_t;
 use parking_lot::{Mutex, RwLock};
@@ -38,6 +39,9 @@ struct Routines {
 }
 
 pub struct Kernel {
+    /// No other kernel has had it.
+    pub serial: u64,
+    pub memory: Arc<AddressSpace>,
     pub descriptor: Descriptor,
     pub target: Target,
     pub profile: Profile,
@@ -52,10 +56,11 @@ impl Kernel {
 
     pub fn load(
         address: u64,
-        memory: &AddressSpace,
+        memory: &Arc<AddressSpace>,
         (processor, host, strict): (&'static Processor, Vectors, bool),
         decoders: Arc<Decoders>,
     ) -> Result<Self, FaultKind> {
+        static LOADED: AtomicU64 = AtomicU64::new(0);
         let mut raw = kernel_descriptor_t::default();
         memory.copy_out(address, bytemuck::bytes_of_mut(&mut raw), Access::Execute).map_err(FaultKind::Memory)?;
         let mut descriptor_image = Image::default();
@@ -64,6 +69,8 @@ impl Kernel {
         let Descriptor { lanes, vector_registers, entry, mode, .. } = descriptor;
         let target = Target { processor, lanes, vector_registers, host, strict };
         let kernel = Self {
+            serial: LOADED.fetch_add(1, Ordering::Relaxed),
+            memory: memory.clone(),
             descriptor,
             target,
             profile: Profile::default(),
@@ -71,17 +78,17 @@ impl Kernel {
             routines: RwLock::default(),
             decoders,
         };
-        kernel.add_routine(&mut kernel.routines.write(), Label { address: entry, mode }, memory);
+        kernel.add_routine(&mut kernel.routines.write(), Label { address: entry, mode });
         Ok(kernel)
     }
 
-    fn add_routine(&self, routines: &mut Routines, entry: Label, memory: &AddressSpace) -> Place {
+    fn add_routine(&self, routines: &mut Routines, entry: Label) -> Place {
         let listing = {
             let mut decoders = self.decoders.lock();
             let Target { processor, lanes, .. } = self.target;
             Listing::read(
                 entry.address,
-                memory,
+                &self.memory,
                 decoders[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes)),
                 self.descriptor.first_accumulator,
             )
@@ -99,14 +106,14 @@ impl Kernel {
     }
 
     /// The block that a computed jump leads to.
-    pub fn resolve(&self, label: Label, memory: &AddressSpace) -> Result<Place, FaultKind> {
+    pub fn resolve(&self, label: Label) -> Result<Place, FaultKind> {
         if let Some(&place) = self.routines.read().entries.get(&label) {
             return Ok(place);
         }
         let mut routines = self.routines.write();
         match routines.entries.get(&label) {
             Some(&place) => Ok(place),
-            None if routines.list.len() < MAX_ROUTINES => Ok(self.add_routine(&mut routines, label, memory)),
+            None if routines.list.len() < MAX_ROUTINES => Ok(self.add_routine(&mut routines, label)),
             None => Err(FaultKind::IllegalInstruction(format!("computed jumps to over {MAX_ROUTINES} places"))),
         }
     }
@@ -117,7 +124,8 @@ impl Kernel {
     }
 
     /// Whether memory still holds the bytes that all this was made from.
-    pub fn is_current(&self, memory: &AddressSpace) -> bool {
+    pub fn is_current(&self) -> bool {
+        let memory = &*self.memory;
         self.descriptor_image.is_current(memory)
             && self.routines.read().list.iter().all(|routine| routine.image.is_current(memory))
     }

@@ -3,8 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::context::{Context, Exit, WaveFault};
 use super::wave::Runner;
 use crate::access::{PRIVATE_MEMORY, Window};
@@ -14,7 +12,7 @@ use crate::interpret::Area;
 use crate::ir::Register;
 use crate::ir::register::{EXEC, FLAT_SCRATCH, GROUP_ID_X, GROUP_ID_YZ, MODE, SCC};
 use crate::jit::SERVICE_SPACE;
-use crate::{AddressSpace, Dispatch, Fault, FaultKind, Location};
+use crate::{Dispatch, Fault, FaultKind, Location};
 
 const MAX_GROUP_SIZE: u64 = 1024;
 /// What the hardware's scratch size field can express.
@@ -27,13 +25,13 @@ const JUNK: u32 = 0xffc5_a5a5;
 /// What all the work-groups of a launch share.
 pub struct Grid {
     pub kernel: Arc<Kernel>,
-    pub memory: Arc<AddressSpace>,
+
     /// Work-groups on each axis.
     counts: [u32; 3],
     size: [u32; 3],
     group_size: [u32; 3],
     pub waves_per_group: usize,
-    user_data: SmallVec<[u32; 16]>,
+    user_data: [u32; 16],
     frame_size: usize,
     local_size: usize,
     /// For each wave.
@@ -41,7 +39,7 @@ pub struct Grid {
 }
 
 impl Grid {
-    pub fn new(kernel: Arc<Kernel>, memory: Arc<AddressSpace>, dispatch: &Dispatch) -> Result<Self, FaultKind> {
+    pub fn new(kernel: Arc<Kernel>, dispatch: &Dispatch) -> Result<Self, FaultKind> {
         let (target, size, group_size) = (kernel.target, dispatch.grid_size, dispatch.workgroup_size.map(u32::from));
         let items: u64 = group_size.iter().map(|&length| u64::from(length)).product();
         let private_size =
@@ -70,7 +68,6 @@ impl Grid {
             local_size: (dispatch.group_segment_size as usize).next_multiple_of(LOCAL_GRANULE),
             private_size,
             kernel,
-            memory,
         })
     }
 
@@ -81,10 +78,11 @@ impl Grid {
 
     /// Prepares a context for this grid's work-groups.
     pub fn enter(&self, context: &mut Context) {
-        context.translator.reset(Some(self.memory.clone()));
+        context.translator.enter(&self.kernel.memory);
         context.reserve_temporaries(SERVICE_SPACE);
         context.initial.fill(if self.kernel.target.strict { JUNK } else { 0 });
-        context.initial[..self.user_data.len()].copy_from_slice(&self.user_data);
+        let enabled = self.kernel.descriptor.user_data_length();
+        context.initial[..enabled].copy_from_slice(&self.user_data[..enabled]);
         context.initial[usize::from(MODE)] = self.kernel.descriptor.mode;
         context.initial[usize::from(SCC)] &= 1;
         if self.kernel.target.processor.sets_flat_scratch() {
@@ -205,7 +203,7 @@ impl Group {
             context.areas.set(Area::Frame, frames.wrapping_add(usize::from(wave.seat) * grid.frame_size));
             let offered = context.like_waves;
             // SAFETY: the context now describes this wave.
-            let exit = unsafe { runner.run(&grid.kernel, &grid.memory, &mut wave.place, context) };
+            let exit = unsafe { runner.run(&grid.kernel, &mut wave.place, context) };
             let taken = (offered - std::mem::take(&mut context.like_waves)) as u16;
             (self.started, wave.number) = (self.started + taken, wave.number + taken);
             context.fuel -= 16 * i64::from(taken);

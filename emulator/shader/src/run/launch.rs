@@ -5,15 +5,13 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
-
 use super::context::Context;
 use super::group::{Grid, Group};
 use super::wave::Runner;
 use crate::access::Footprint;
 use crate::code::CodeCache;
 use crate::host::{DefaultFloatMode, Vectors, real_time};
-use crate::{AddressSpace, Dispatch, Fault, Processor, Touched};
+use crate::{AddressSpace, BriefLock, Dispatch, Fault, Processor, Touched};
 
 /// A wave's turn. The clock is read this often.
 const QUANTUM: i64 = 20_000;
@@ -62,9 +60,14 @@ impl ShaderCore {
         let _mode = DefaultFloatMode::enter();
         let kernel = self.code.kernel(dispatch, &self.memory, self.processor, self.host)?;
         kernel.profile.note_launch();
-        let grid = Grid::new(kernel, self.memory.clone(), dispatch)?;
+        let grid = Grid::new(kernel, dispatch)?;
         let state = State { unclaimed: 0..grid.group_count(), ..State::default() };
-        Ok(Launch { grid, state: Mutex::new(state), expected_samples: AtomicU64::new(0), counted: dispatch.counted })
+        Ok(Launch {
+            grid,
+            state: BriefLock::new(state),
+            expected_samples: AtomicU64::new(0),
+            counted: dispatch.counted,
+        })
     }
 }
 
@@ -108,7 +111,7 @@ pub struct Worker {
 /// A dispatch in progress. Threads share it, and it hands out the work-groups. Dropping it abandons the rest.
 pub struct Launch {
     pub(crate) grid: Grid,
-    state: Mutex<State>,
+    state: BriefLock<State>,
     /// How much slow work the rest of the launch will be, at the latest rate.
     expected_samples: AtomicU64,
     counted: bool,
@@ -198,13 +201,12 @@ impl Launch {
             let _mode = DefaultFloatMode::enter();
             self.grid.enter(&mut worker.context);
             worker.context.fuel = QUANTUM;
-            worker.runner.reset();
+            worker.runner.turn_to(&self.grid.kernel);
             let mut shift =
                 Shift { launch: self, worker, budget, deadline: None, first_claim_done: None, groups_finished: 0 };
             let outcome = shift.run(claim);
             groups_finished = shift.groups_finished;
-            worker.runner.reset();
-            worker.context.translator.reset(None);
+            worker.context.translator.leave();
             outcome
         });
         let samples = std::mem::take(&mut worker.context.sampler.samples);
@@ -215,7 +217,9 @@ impl Launch {
         }
         state.threads -= 1;
         state.instructions += std::mem::take(&mut worker.context.instructions_interpreted);
-        state.footprint.absorb(&mut worker.context.footprint);
+        if self.grid.kernel.target.strict {
+            state.footprint.absorb(&mut worker.context.footprint);
+        }
         if let Err(fault) = outcome {
             state.fault.get_or_insert(fault);
         }
@@ -242,6 +246,10 @@ impl Launch {
             }
         }
         true
+    }
+
+    pub fn group_count(&self) -> u64 {
+        self.grid.group_count()
     }
 
     /// How many more threads could find something to do now.
@@ -279,6 +287,9 @@ impl Shift<'_> {
                         finished = self.finish_group()?;
                     }
                 }
+            }
+            if finished && self.groups_finished == grid.group_count() {
+                return Ok(());
             }
             let wanted = self.appetite();
             let mut state = state.lock();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::context::{Context, Exit};
-use crate::AddressSpace;
+
 use crate::code::{Block, Kernel, Place, Routine};
 use crate::interpret::{Area, Program, Slot};
 use crate::ir::register::{EXEC, MODE};
@@ -14,9 +14,10 @@ use crate::jit::Entry;
 
 const JUMP_CACHE_SIZE: usize = 256;
 
-/// A thread's share of a kernel's code, for the length of one call of `Launch::work`.
+/// A thread's share of the code of the kernelthat it ran last.
 #[derive(Default)]
 pub struct Runner {
+    kernel: u64,
     routines: Vec<Arc<Routine>>,
     /// Recent computed jumps.
     jumps: Vec<Option<(Label, Place)>>,
@@ -27,9 +28,11 @@ fn scalar(number: u8) -> Slot {
 }
 
 impl Runner {
-    pub fn reset(&mut self) {
-        self.routines.clear();
-        self.jumps.clear();
+    pub fn turn_to(&mut self, kernel: &Kernel) {
+        if std::mem::replace(&mut self.kernel, kernel.serial) != kernel.serial {
+            self.routines.clear();
+            self.jumps.clear();
+        }
     }
 
     /// Runs the wave until it ends, faults, meets a barrier, sleeps or has no fuel, which counts as sleeping.
@@ -37,13 +40,7 @@ impl Runner {
     /// # Safety
     /// The context must be set up for a wave of this kernel, which is at `place`.
     #[inline(always)]
-    pub unsafe fn run(
-        &mut self,
-        kernel: &Kernel,
-        memory: &AddressSpace,
-        place: &mut Place,
-        context: &mut Context,
-    ) -> Exit {
+    pub unsafe fn run(&mut self, kernel: &Kernel, place: &mut Place, context: &mut Context) -> Exit {
         loop {
             let Some(routine) = self.routines.get(place.routine as usize) else {
                 kernel.update_routines(&mut self.routines);
@@ -68,7 +65,7 @@ impl Runner {
                     // SAFETY: the frame has the scalar registers.
                     let mode = unsafe { context.areas.read::<u32>(scalar(MODE)) } & Mode::MODELLED;
                     let label = Label { address: context.jump_address & !3, mode };
-                    let Some(target) = self.follow(label, kernel, memory, context) else { return Exit::FAULT };
+                    let Some(target) = self.follow(label, kernel, context) else { return Exit::FAULT };
                     *place = target;
                 }
                 reason => return reason,
@@ -79,11 +76,11 @@ impl Runner {
         }
     }
 
-    fn follow(&mut self, label: Label, kernel: &Kernel, memory: &AddressSpace, context: &mut Context) -> Option<Place> {
+    fn follow(&mut self, label: Label, kernel: &Kernel, context: &mut Context) -> Option<Place> {
         self.jumps.resize(JUMP_CACHE_SIZE, None);
         let cached = &mut self.jumps[(label.address >> 2 ^ label.address >> 10) as usize % JUMP_CACHE_SIZE];
         if cached.is_none_or(|(known, _)| known != label) {
-            let place = kernel.resolve(label, memory).map_err(|kind| context.fail(kind, label.address, 0)).ok()?;
+            let place = kernel.resolve(label).map_err(|kind| context.fail(kind, label.address, 0)).ok()?;
             *cached = Some((label, place));
         }
         cached.map(|(_, place)| place)

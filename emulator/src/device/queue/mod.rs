@@ -4,7 +4,7 @@ mod running;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread;
 
 use ochre_hsa_abi::*;
@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::ring::{LOOKAHEAD, Ring};
 use super::scheduler::{self, Task};
-use super::signal::{self, Signal};
+use super::signal::{self, LastSignal, Signal};
 use super::{Failure, Gpu, Packet, QueueError, Window, now};
 use crate::strict::{self, Operation};
 use running::Running;
@@ -61,6 +61,7 @@ struct State {
     unfinished: SmallVec<[u64; LOOKAHEAD as usize]>,
     /// A bit for each dependency of the next packet that has been seen at zero.
     satisfied: u8,
+    completion_signal: LastSignal,
 }
 
 impl State {
@@ -155,14 +156,15 @@ impl Queue {
         }
         let mut launches = 0;
         while let Some(running) = self.fetch()? {
-            let is_small = running.launch.available_work() <= SMALL_LAUNCH;
-            match is_small.then(|| running.launch.work(worker, Budget::Brief)) {
+            let launch = self.prepare(&running)?;
+            let is_small = launch.group_count() <= SMALL_LAUNCH;
+            match is_small.then(|| launch.work(worker, Budget::Brief)) {
                 Some(Progress::Complete(result)) => {
-                    if !running.retire(result)? {
+                    if !running.retire(self, &launch, result)? {
                         break;
                     }
                 }
-                _ => Arc::new(running).spread(),
+                _ => running.share(self, launch),
             }
             launches += 1;
             let limit = if budget == Budget::Brief { VISITOR_LAUNCHES } else { self.ring.size as usize };
@@ -184,9 +186,10 @@ impl Queue {
             return Ok(());
         }
         for running in batch.into_iter().rev() {
-            match running.launch.work(worker, Budget::Slice) {
-                Progress::Complete(result) => _ = running.retire(result)?,
-                _ => Arc::new(running).spread(),
+            let launch = self.prepare(&running)?;
+            match launch.work(worker, Budget::Slice) {
+                Progress::Complete(result) => _ = running.retire(self, &launch, result)?,
+                _ => running.share(self, launch),
             }
         }
         scheduler::submit(self.clone(), 1);
@@ -208,11 +211,10 @@ impl Queue {
             }
             let started = (packet.completion_signal().is_some() && self.ring.is_profiled()).then(now);
             if packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH {
-                let launch = self.prepare(index, &packet, packet_address)?;
                 state.unfinished.push(index);
                 self.ring.release(state.oldest(), state.next, false);
-                let tickets = AtomicUsize::new(0);
-                return Ok(Some(Running { queue: self.clone(), index, packet, started, launch, tickets }));
+
+                return Ok(Some(Running { index, packet, started, packet_address }));
             }
             let is_raw_pm4 = packet.0[0] & PM4_TYPE_3 == PM4_TYPE_3;
             if packet.kind() == HSA_PACKET_TYPE_VENDOR_SPECIFIC
@@ -281,7 +283,7 @@ impl Queue {
         Ok(state.satisfied == all || (packet.kind() == HSA_PACKET_TYPE_BARRIER_OR && state.satisfied != 0))
     }
 
-    fn prepare(&self, index: u64, packet: &Packet, packet_address: u64) -> Result<Launch, Failure> {
+    fn prepare(&self, &Running { index, ref packet, packet_address, .. }: &Running) -> Result<Launch, Failure> {
         let fields = packet.dispatch();
         let dispatch = Dispatch {
             kernel_object: fields.kernel_object,
@@ -302,7 +304,7 @@ impl Queue {
     /// The lock on `state` keeps a later barrier from completing before this packet has.
     fn finish(
         &self,
-        state: &State,
+        state: &mut State,
         index: u64,
         packet: &Packet,
         started: Option<u64>,
@@ -313,7 +315,7 @@ impl Queue {
         }
         self.ring.release(state.oldest(), state.next, false);
         if let Some(address) = packet.completion_signal() {
-            Signal::open(self.gpu, address)?.complete(started);
+            state.completion_signal.open(self.gpu, address)?.complete(started);
         }
         Ok(())
     }
