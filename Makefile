@@ -6,7 +6,8 @@ DESTDIR ?=
 
 BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev liblld-22-dev libpolly-22-dev clang-22 libclc-22 \
 	libffi-dev libxml2-dev libz3-dev libzstd-dev zlib1g-dev ocl-icd-opencl-dev
-TEST_PACKAGES := clinfo libhsa-runtime-dev lld-22 piglit pocl-opencl-icd python3-venv rocminfo spirv-tools
+SPIRV_PACKAGES := clang-15 llvm-spirv-15 spirv-tools
+TEST_PACKAGES := clinfo libhsa-runtime-dev lld-22 piglit pocl-opencl-icd python3-venv rocminfo $(SPIRV_PACKAGES)
 APPLICATION_PACKAGES := clblast-tests clpeak darktable ffmpeg hashcat python3-opencv python3-pyopencl
 
 # Every cargo command names the same packages, so that cargo picks the same features and builds each crate once.
@@ -76,7 +77,7 @@ conformance: api-tests
 	$(BUILT)/ochre-conformance $(if $(CTS),--cts "$(CTS)") $(if $(PEERS),--peers "$(PEERS)") $(ARGS)
 
 bench: all
-	@vendors/need-packages pocl-opencl-icd libhsa-runtime64-1
+	@vendors/need-packages pocl-opencl-icd libhsa-runtime64-1 $(SPIRV_PACKAGES)
 	$(BUILT)/ochre-bench $(if $(PEERS),--peers "$(PEERS)") $(ARGS)
 
 # Under sudo, what the user built is installed as it is: root may have no Rust, and must not own files in target/.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: &[&str] = &["assembler", "frontend", "guard", "heap", "ir", "lines", "linker"];
+const SHIM: &[&str] = &["assembler", "frontend", "guard", "heap", "ir", "lines", "linker", "tuning"];
 
 /// Users before what they use.
 const LIBRARIES: &[&str] = &[

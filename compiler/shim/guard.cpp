@@ -4,6 +4,9 @@
 
 #include "heap.h"
 
+#include <llvm/MC/MCContext.h>
+#include <llvm/MC/MCExpr.h>
+#include <llvm/MC/MCObjectStreamer.h>
 #include <llvm/MC/MCParser/AsmLexer.h>
 #include <llvm/Support/ErrorHandling.h>
 
@@ -17,13 +20,16 @@ namespace {
 // The parsers for assembly and IR recurse without allocating, and what walks their trees has larger frames.
 constexpr size_t shareOfStackForParsers = 32;
 constexpr unsigned maxTokensInAssemblyOperand = 100'000;
+constexpr unsigned maxTokensInAssembly = 20'000'000;
+constexpr uint64_t maxFilledBytes = 64 << 20;
 
 struct Job {
   Sink log;
   Sink failure;
   uintptr_t stackTop;
   size_t stackBudget;
-  unsigned tokensInOperand;
+  unsigned tokensInOperand, tokensInAssembly;
+  uint64_t filledBytes;
   std::jmp_buf exit;
   Heap heap;
 };
@@ -64,7 +70,22 @@ llvm::AsmToken lexAssembly(llvm::AsmLexer *lexer) {
     job->tokensInOperand = 0;
   else if (++job->tokensInOperand > maxTokensInAssemblyOperand)
     abandonJob("an operand in the assembly has more than 100,000 tokens");
+  if (++job->tokensInAssembly > maxTokensInAssembly)
+    abandonJob("the assembly expands to more than 20 million tokens");
   return token;
+}
+
+// `.fill` takes its memory in small blocks, which abandoning the job at the memory limit would lose.
+using Fill = void(llvm::MCObjectStreamer *, const llvm::MCExpr &, int64_t, int64_t, llvm::SMLoc);
+Fill realFill asm("__real__ZN4llvm16MCObjectStreamer8emitFillERKNS_6MCExprEllNS_5SMLocE");
+Fill fill asm("__wrap__ZN4llvm16MCObjectStreamer8emitFillERKNS_6MCExprEllNS_5SMLocE");
+void fill(llvm::MCObjectStreamer *output, const llvm::MCExpr &repeats, int64_t size, int64_t value, llvm::SMLoc where) {
+  int64_t count;
+  if (repeats.evaluateAsAbsolute(count, output->getAssemblerPtr()) && count > 0)
+    job->filledBytes = llvm::SaturatingMultiplyAdd<uint64_t>(count, std::max<int64_t>(size, 1), job->filledBytes);
+  if (job->filledBytes > maxFilledBytes)
+    return output->getContext().reportError(where, "'.fill' may add at most 64 MiB to a program");
+  realFill(output, repeats, size, value, where);
 }
 
 extern "C" {
@@ -83,7 +104,7 @@ void ochre_guard(void (*work)(void *), void *context, Budget budget, Sink log, S
   current.failure = failure;
   current.stackTop = uintptr_t(__builtin_frame_address(0));
   current.stackBudget = budget.stack;
-  current.tokensInOperand = 0;
+  current.tokensInOperand = current.tokensInAssembly = current.filledBytes = 0;
   if (setjmp(current.exit) == 0) {
     job = &current;
     current.heap.open(budget);

@@ -27,5 +27,7 @@ pub const DIMENSIONS: u32 = 256;
 pub const EXPRESSION_DEPTH: u32 = 20_000;
 /// Instructions in a kernel before optimisation, with `always_inline` functions counted at each call.
 pub const KERNEL_SIZE: u64 = 10_000_000;
+/// Elements of a vector. LLVM takes quadratic time to split one.
+pub const VECTOR_LANES: u32 = 1024;
 /// The count of a `#pragma unroll`.
 pub const UNROLL_COUNT: u64 = 16_384;

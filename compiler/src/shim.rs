@@ -116,6 +116,7 @@ unsafe extern "C" {
     pub fn ochre_describe_diagnostic(diagnostic: LLVMDiagnosticInfoRef, message: Sink) -> u64;
     pub fn ochre_assemble(machine: LLVMTargetMachineRef, name: Bytes, text: Bytes, debug: bool, object: Sink) -> bool;
     pub fn ochre_set_code_object_version(module: LLVMModuleRef, version: u32);
+    pub fn ochre_branch_on_shifts(module: LLVMModuleRef);
     pub fn ochre_read_lines(
         executable: Bytes,
         start: u64,

@@ -1,5 +1,8 @@
-//! What a real GPU would be given: Ochre's machine code for the benchmark's kernels, beside that of AMD's compiler.
+//! What a real GPU would be given: Ochre's machine code for the benchmark's kernels, beside that of AMD's compiler
+//! and that which Ochre makes from SPIR-V.
 
+use clap::ValueEnum;
+use ochre_conformance::spirv::{Producer, built_only_spirv};
 use ochre_conformance::table::markdown;
 use ochre_conformance::workloads::kernels::KERNELS;
 use ochre_conformance::{Result, Rig};
@@ -9,6 +12,7 @@ use crate::Options;
 use crate::contender::Contender;
 
 pub const NAME: &str = "code";
+pub const SPIRV: &str = "spirv";
 /// On stderr, it sets the kernel's launch apart from the driver's own fills and copies.
 const MARK: &str = "[launch]";
 
@@ -35,12 +39,21 @@ fn parse(stdout: &str, stderr: &str) -> Option<Figures> {
     Some(Figures { instructions: instructions.parse().ok()?, vgprs: vgprs.parse().ok()?, spills: spills.parse().ok()? })
 }
 
-fn figures(options: &Options, contender: Contender, kernel: &str) -> std::result::Result<Figures, String> {
+fn figures(
+    options: &Options,
+    contender: Contender,
+    producer: Option<Producer>,
+    kernel: &str,
+) -> std::result::Result<Figures, String> {
     let mut command = contender.command(options, &std::env::current_exe().map_err(|error| error.to_string())?)?;
     command.args(["--measure", kernel, NAME]).env("OCHRE_COUNT", "1");
+    if let Some(producer) = producer {
+        producer.impose_on(&mut command);
+    }
     let output = command.output().map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?;
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    let figures = parse(&stdout, &stderr).filter(|_| output.status.success());
+    let figures = parse(&stdout, &stderr)
+        .filter(|_| output.status.success() && (producer.is_none() || built_only_spirv(&stderr)));
     figures.ok_or_else(|| format!("{kernel} failed on {}: {}\n{stderr}", contender.title(), output.status))
 }
 
@@ -50,7 +63,8 @@ pub fn table(options: &Options) -> std::result::Result<String, String> {
     let (mut lines, mut logarithms) = (vec![titles.map(String::from).to_vec()], [0.0; 2]);
     let times = |ratio: f64| format!("{ratio:.2}×");
     for name in KERNELS.iter().map(|kernel| kernel.name) {
-        let (ours, theirs) = (figures(options, Contender::OchreRocr, name)?, figures(options, Contender::Amd, name)?);
+        let (ours, theirs) =
+            (figures(options, Contender::OchreRocr, None, name)?, figures(options, Contender::Amd, None, name)?);
         let mut line = vec![name.to_owned()];
         let pairs = [[ours.instructions, theirs.instructions], [ours.vgprs, theirs.vgprs].map(u64::from)];
         for ([ours, theirs], sum) in pairs.into_iter().zip(&mut logarithms) {
@@ -63,5 +77,22 @@ pub fn table(options: &Options) -> std::result::Result<String, String> {
     }
     let [instructions, vgprs] = logarithms.map(|sum| times((sum / KERNELS.len() as f64).exp()));
     lines.push(["geometric mean", "", "", &instructions, "", "", &vgprs, "", ""].map(String::from).into());
+    Ok(markdown(&lines))
+}
+
+/// Each ratio is the instructions executed from a producer's SPIR-V over those from source.
+pub fn spirv_table(options: &Options) -> std::result::Result<String, String> {
+    let producers = Producer::value_variants();
+    let titles = [SPIRV.into(), "From source".into()].into_iter().chain(producers.iter().map(|it| it.name()));
+    let mut lines = vec![titles.collect::<Vec<_>>()];
+    for name in KERNELS.iter().map(|kernel| kernel.name) {
+        let count = |producer| figures(options, Contender::Ochre, producer, name).map(|it| it.instructions);
+        let from_source = count(None)?;
+        let mut line = vec![name.to_owned(), from_source.to_string()];
+        for &producer in producers {
+            line.push(format!("{:.3}×", count(Some(producer))? as f64 / from_source as f64));
+        }
+        lines.push(line);
+    }
     Ok(markdown(&lines))
 }

@@ -20,7 +20,7 @@ use report::{Ratio, Row};
 /// Measures Ochre beside other OpenCL drivers, checking every result
 #[derive(Parser)]
 struct Options {
-    /// Benchmarks to run, by name or by group (kernels, host, footprint, recorded, transfers, code). The default is all
+    /// Benchmarks to run, by name or by group (kernels, host, footprint, recorded, transfers, code, spirv). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -128,7 +128,7 @@ fn compare(options: &Options) -> Result<(), String> {
         GROUPS
             .iter()
             .flat_map(|group| group.benchmarks.iter().map(|it| it.name).chain([group.name]))
-            .chain([code::NAME])
+            .chain([code::NAME, code::SPIRV])
     };
     if let Some(unknown) = options.filter.iter().find(|word| !names().any(|name| name == *word)) {
         return Err(format!("{unknown} is not one of: {}", names().collect::<Vec<_>>().join(" ")));
@@ -154,8 +154,11 @@ fn compare(options: &Options) -> Result<(), String> {
         bars.extend(compared.filter_map(|row| Some((row.name, row.against_pocl()?))));
         failed |= rows.iter().any(|row| row.samples.values().any(Vec::is_empty));
     }
-    let wants_code = options.filter.is_empty() || options.filter.iter().any(|word| word == code::NAME);
-    if wants_code && contenders.contains(&Contender::Amd) {
+    let wants = |group| options.filter.is_empty() || options.filter.iter().any(|word| word == group);
+    if wants(code::SPIRV) && contenders.contains(&Contender::Ochre) {
+        print!("\n{}", code::spirv_table(options)?);
+    }
+    if wants(code::NAME) && contenders.contains(&Contender::Amd) {
         print!("\n{}", code::table(options)?);
     }
     println!("\nTimes are medians over {} processes. A ratio above 1 means that Ochre is faster.", options.rounds);

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
+use ochre_conformance::spirv::{PRODUCER_VARIABLE, built_only_spirv};
 use serde::{Deserialize, Serialize};
 use wait_timeout::ChildExt;
 
@@ -54,6 +55,10 @@ impl Job {
         suite_of(&self.name)
     }
 
+    fn is_for_spirv(&self) -> bool {
+        self.command.get_envs().any(|(name, _)| name == PRODUCER_VARIABLE)
+    }
+
     /// Runs the test with its output in the file `log`. Whatever it started is stopped with it.
     pub fn run(mut self, limit: Duration, log: &Path) -> io::Result<Outcome> {
         let scratch = tempfile::tempdir()?;
@@ -74,7 +79,10 @@ impl Job {
         child.wait()?;
         let Some(status) = status else { return Ok(Outcome::TimedOut) };
         let evidence = Evidence { status, log: read_text(log), report: read_text(&report) };
-        let outcome = (self.judge)(&evidence);
+        let outcome = match (self.judge)(&evidence) {
+            Outcome::Passed if self.is_for_spirv() && !built_only_spirv(&evidence.log) => Outcome::Skipped,
+            outcome => outcome,
+        };
         if outcome == Outcome::Failed {
             fs::write(log, format!("{}\n{status}: {:?}\n", evidence.log, self.command))?;
         }

@@ -13,6 +13,7 @@ use std::process::{Command, ExitCode};
 
 use clap::Parser;
 use glob::Pattern;
+use ochre_conformance::spirv::Producer;
 use ochre_conformance::stage::Stage;
 
 use job::{Job, Outcome};
@@ -49,6 +50,9 @@ struct Options {
     /// Test under AMD's HSA runtime
     #[arg(long)]
     rocr: bool,
+    /// Build each program from the SPIR-V that this compiler makes of its source
+    #[arg(long, value_name = "PRODUCER")]
+    spirv: Option<Producer>,
 
     /// A folder that holds the Khronos CTS's programs, at any depth
     #[arg(long, value_name = "DIR")]
@@ -112,11 +116,12 @@ impl Options {
     /// The command that starts `program` on Ochre, with `flags` for `ochre run` beyond those of the whole run.
     fn on_ochre(&self, flags: &[&str], program: impl AsRef<std::ffi::OsStr>) -> Command {
         let modes = self.modes().filter(|mode| !flags.contains(mode));
-        Stage::new(&self.stage).run(
-            self.gpu.as_deref(),
-            &modes.chain(flags.iter().copied()).collect::<Vec<_>>(),
-            program,
-        )
+        let flags: Vec<_> = modes.chain(flags.iter().copied()).collect();
+        let mut command = Stage::new(&self.stage).run(self.gpu.as_deref(), &flags, program);
+        if let Some(producer) = self.spirv {
+            producer.impose_on(&mut command);
+        }
+        command
     }
 
     fn modes<'a>(&self) -> impl Iterator<Item = &'a str> {
@@ -125,7 +130,8 @@ impl Options {
 
     fn results_folder(&self) -> PathBuf {
         let modes: String = self.modes().map(|flag| &flag[1..]).collect();
-        self.out.join(self.gpu.as_deref().unwrap_or("default").to_owned() + &modes)
+        let producer = self.spirv.map_or(String::new(), |producer| format!("-{}", producer.name()));
+        self.out.join(self.gpu.as_deref().unwrap_or("default").to_owned() + &modes + &producer)
     }
 }
 
@@ -166,7 +172,7 @@ fn run(options: &Options) -> Result<bool> {
     jobs.iter().for_each(|job| journal.forget(&job.name));
     println!("Running {} tests; {} have a result already.", jobs.len(), names.len() - jobs.len());
     pool::run(options, jobs, &mut journal)?;
-    let (report, as_expected) = summary::report(&names, &journal);
+    let (report, as_expected) = summary::report(&names, &journal, options.spirv);
     print!("{report}");
     std::fs::write(options.results_folder().join("summary.md"), report)?;
     Ok(as_expected)

@@ -1,5 +1,6 @@
 //! Counts the results of each suite, and compares them with the list of expected failures.
 
+use ochre_conformance::spirv::Producer;
 use ochre_conformance::table::markdown;
 
 use crate::job::{Outcome, suite_of};
@@ -9,16 +10,18 @@ const EXPECTED_FAILURES: &str = include_str!("../expected-failures.txt");
 
 const COLUMNS: [&str; 7] = ["Suite", "Passed", "Failed", "Expected to fail", "Skipped", "Not run", "Seconds"];
 
-fn is_expected_to_fail(name: &str) -> bool {
-    EXPECTED_FAILURES.lines().any(|line| line == name)
+fn is_expected_to_fail(name: &str, producer: Option<Producer>) -> bool {
+    let applies = |named: &str| producer.is_some_and(|producer| producer.name().starts_with(named));
+    let mut conditions = EXPECTED_FAILURES.lines().filter_map(|line| line.strip_prefix(name));
+    conditions.any(|rest| rest.is_empty() || rest.strip_prefix(" with ").is_some_and(applies))
 }
 
-fn line(title: &str, names: &[String], journal: &Journal) -> Vec<String> {
+fn line(title: &str, names: &[String], journal: &Journal, producer: Option<Producer>) -> Vec<String> {
     let mut counts = [0usize; 5];
     for name in names {
         counts[match journal.latest(name).map(|entry| entry.outcome) {
             Some(Outcome::Passed) => 0,
-            Some(Outcome::Failed) if is_expected_to_fail(name) => 2,
+            Some(Outcome::Failed) if is_expected_to_fail(name, producer) => 2,
             Some(Outcome::Failed | Outcome::TimedOut) => 1,
             Some(Outcome::Skipped) => 3,
             None => 4,
@@ -29,15 +32,15 @@ fn line(title: &str, names: &[String], journal: &Journal) -> Vec<String> {
 }
 
 /// The report on the tests in `names`, which are sorted, and whether all ran with the expected result.
-pub fn report(names: &[String], journal: &Journal) -> (String, bool) {
+pub fn report(names: &[String], journal: &Journal, producer: Option<Producer>) -> (String, bool) {
     let mut lines = vec![COLUMNS.map(String::from).to_vec()];
     let suites = names.chunk_by(|a, b| suite_of(a) == suite_of(b));
-    lines.extend(suites.map(|suite| line(suite_of(&suite[0]), suite, journal)));
-    lines.push(line("all", names, journal));
+    lines.extend(suites.map(|suite| line(suite_of(&suite[0]), suite, journal, producer)));
+    lines.push(line("all", names, journal, producer));
 
     let surprise = |name: &String| {
         let log = journal.log(name);
-        match (journal.latest(name)?.outcome, is_expected_to_fail(name)) {
+        match (journal.latest(name)?.outcome, is_expected_to_fail(name, producer)) {
             (Outcome::Failed, false) => Some(format!("Failed: {name} ({})\n", log.display())),
             (Outcome::TimedOut, _) => Some(format!("Timed out: {name} ({})\n", log.display())),
             (Outcome::Passed, true) => Some(format!("Passed, though listed as an expected failure: {name}\n")),

@@ -46,7 +46,13 @@ HELPER uint local_size(uint d) {
 
 // A grid has fewer than 2^32 items in each dimension, so 32 bits hold these.
 HELPER uint num_groups(uint d) { return launch()->group_count[d] + (partial_size(d) != 0); }
-HELPER uint global_size(uint d) { return launch()->group_count[d] * enqueued_local_size(d) + partial_size(d); }
+HELPER uint global_size(uint d) {
+    // One load from the packet is less work than adding the partial group.
+    uint in_packet = d == 0 ? __builtin_amdgcn_grid_size_x()
+                   : d == 1 ? __builtin_amdgcn_grid_size_y()
+                            : __builtin_amdgcn_grid_size_z();
+    return __ochre_uniform_groups ? launch()->group_count[d] * enqueued_local_size(d) : in_packet;
+}
 HELPER uint position(uint d) { return group_id(d) * enqueued_local_size(d) + local_id(d); }
 
 HELPER ulong global_id(uint d) { return global_offset(d) + position(d); }

@@ -2,14 +2,16 @@
 //!
 //! Each function of the module is internal, and has flat pointers. A wrapper has the types that OpenCL C would give.
 
+use std::collections::HashSet;
+
 use spirv::{AccessQualifier, Decoration, ExecutionMode, FunctionControl, FunctionParameterAttribute as Attribute};
-use spirv::{LinkageType, StorageClass};
+use spirv::{LinkageType, Op, StorageClass};
 
 use crate::Result;
 use crate::body::Body;
 use crate::module::{Translator, quoted};
 use crate::types::{Kind, Type, Value, address_space, list, pointer_in};
-use crate::words::{Id, Operands};
+use crate::words::{self, Id, Operands};
 
 const DEFAULT_MAX_WORK_GROUP_SIZE: u64 = 256;
 
@@ -22,6 +24,22 @@ pub struct Signature {
 
 pub fn function_name(id: Id) -> String {
     format!("@spirv.{id}")
+}
+
+/// At `-O0` Clang forbids the inlining of every function, even of a kernel. Nobody else has a reason to.
+pub fn is_unoptimised(module: &[u32]) -> Result<bool> {
+    let (mut kernels, mut found) = (HashSet::new(), false);
+    words::for_each_instruction(module, |op, operands| {
+        match (op, operands.0) {
+            (Op::EntryPoint, &[_, kernel, ..]) => _ = kernels.insert(kernel),
+            (Op::Function, &[_, id, control, ..]) if kernels.contains(&id) => {
+                found |= FunctionControl::from_bits_truncate(control).contains(FunctionControl::DONT_INLINE);
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 impl Translator<'_> {
@@ -59,7 +77,7 @@ impl Translator<'_> {
         let is_kernel = !kernel_names.is_empty() || linkage.iter().any(|(name, _)| self.kernel_names.contains(name));
         let inlining = match signature.control {
             control if is_kernel || control.contains(FunctionControl::INLINE) => "alwaysinline",
-            control if control.contains(FunctionControl::DONT_INLINE) => "noinline",
+            control if control.contains(FunctionControl::DONT_INLINE) && self.heeds_dont_inline => "noinline",
             _ => "",
         };
         let parameters = list(signature.parameters.iter().map(|(_, value)| value));

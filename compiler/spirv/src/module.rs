@@ -6,6 +6,7 @@ use std::fmt::Write;
 use spirv::{Decoration, ExecutionMode, LinkageType, Op, StorageClass};
 
 use crate::body::Body;
+use crate::functions::is_unoptimised;
 use crate::types::{Type, Value, address_space, pointer_in};
 use crate::words::{self, Id, Operands};
 use crate::{INSTRUCTION_SETS, Result, Settings};
@@ -30,6 +31,8 @@ pub struct Translator<'a> {
     pub kernel_names: HashSet<String>,
     pub modes: HashMap<(Id, ExecutionMode), Operands<'a>>,
     pub may_contract: bool,
+    /// Whether `DontInline` is its author's wish.
+    pub heeds_dont_inline: bool,
     /// The function being translated.
     pub body: Body<'a>,
     /// The declaration of each function of the built-in library that is called, by name.
@@ -64,6 +67,7 @@ impl<'a> Translator<'a> {
             kernel_names: HashSet::new(),
             modes: HashMap::new(),
             may_contract: true,
+            heeds_dont_inline: true,
             body: Body::default(),
             library: BTreeMap::new(),
             linked: HashSet::new(),
@@ -76,6 +80,7 @@ impl<'a> Translator<'a> {
     }
 
     pub fn translate(mut self, words: &'a [u32]) -> Result<String> {
+        self.heeds_dont_inline = !is_unoptimised(words)?;
         words::for_each_instruction(words, |op, operands| self.instruction(op, operands))?;
         if let Some(name) = self.entry_points.values().flatten().next() {
             refuse!("the entry point '{name}' has no function");
@@ -156,7 +161,7 @@ impl<'a> Translator<'a> {
                 operands.0.iter().for_each(|&target| self.decorations.entry(target).or_default().extend(&group));
             }
             Op::Function => self.begin_function(operands)?,
-            _ if self.body.is_open() => self.in_function(op, operands)?,
+            _ if self.body.is_open() => self.in_order(op, operands)?,
             _ if op.is_type() => self.define_type(op, operands)?,
             Op::Variable => self.define_variable(operands)?,
             _ => self.define_constant(op, operands)?,

@@ -78,6 +78,8 @@ impl<'a> Machine<'a> {
         options.set_call_graph_profile(false);
         let outcome = module.run_passes(&passes, self.machine, options);
         outcome.map_err(|fault| self.job.report.fail(Failure::Program, fault.to_string_lossy()))?;
+        // SAFETY: the module is alive.
+        unsafe { shim::ochre_branch_on_shifts(module.as_mut_ptr()) };
         self.job.llvm.check()
     }
 

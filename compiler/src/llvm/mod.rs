@@ -19,5 +19,6 @@ pub mod space {
     pub const GLOBAL: u16 = 1;
     pub const LOCAL: u16 = 3;
     pub const CONSTANT: u16 = 4;
+    pub const PRIVATE: u16 = 5;
     pub const BUFFER_RESOURCE: u16 = 8;
 }

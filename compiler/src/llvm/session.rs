@@ -62,9 +62,10 @@ impl<'a> Session<'a> {
         // SAFETY: the buffer is a copy with a final zero. On success the module is ours, else the message is.
         unsafe {
             let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.as_ptr().cast(), bytes.len(), name.as_ptr());
-            // Text needs names, which Clang has told the context to discard.
+            // Text needs names, which from then on would only cost time.
             LLVMContextSetDiscardValueNames(self.context.raw(), 0);
             let failed = ir_reader::LLVMParseIRInContext2(self.context.raw(), buffer, &mut module, &mut message);
+            LLVMContextSetDiscardValueNames(self.context.raw(), 1);
             LLVMDisposeMemoryBuffer(buffer);
             if failed == 0 {
                 Ok(Module::new(module))

@@ -2,11 +2,11 @@
 
 use inkwell::module::Module;
 use inkwell::types::{AnyTypeEnum, BasicTypeEnum};
-use inkwell::values::{InstructionOpcode, InstructionValue};
+use inkwell::values::{FunctionValue, InstructionOpcode, InstructionValue};
 use ochre_compiler_interface::Failure;
 
 use crate::job::Job;
-use crate::limits::UNROLL_COUNT;
+use crate::limits::{UNROLL_COUNT, VECTOR_LANES};
 use crate::llvm::{
     FunctionExt, ModuleExt, assembly_constraints, assembly_locations, call_arguments, called_function, loop_hint, space,
 };
@@ -31,6 +31,11 @@ fn hazard(job: &Job, instruction: InstructionValue) -> Option<String> {
         let is_resource = pointer.get_type().get_address_space() == space::BUFFER_RESOURCE.into();
         is_resource.then(|| "uses a buffer resource as an address".into())
     };
+    let operands = instruction.get_operands().filter_map(|operand| operand?.value());
+    let mut types = operands.map(|value| value.get_type()).chain(instruction.get_type().try_into());
+    if types.any(|ty| matches!(ty, BasicTypeEnum::VectorType(vector) if vector.get_size() > VECTOR_LANES)) {
+        return Some(format!("uses a vector of more than {VECTOR_LANES} elements"));
+    }
     match instruction.get_opcode() {
         InstructionOpcode::Br => {
             let count = loop_hint(job.llvm.context(), instruction, "llvm.loop.unroll.count")?;
@@ -44,11 +49,25 @@ fn hazard(job: &Job, instruction: InstructionValue) -> Option<String> {
                 let is_gone = callee.get_name().to_bytes().starts_with(b"llvm.amdgcn.buffer.wbinvl1");
                 (is_gone && job.target.version()[0] >= 10)
                     .then(|| format!("uses buffer_wbinvl1, which {} lacks", job.target))
+                    .or_else(|| misfit_call(instruction, callee))
             }
             None => misfit_register(job, instruction),
         },
         _ => None,
     }
+}
+
+/// SPIR-V passes a structure by its address, and OpenCL C passes a small one in registers. LLVM would link the two.
+fn misfit_call(call: InstructionValue, callee: FunctionValue) -> Option<String> {
+    let is_address =
+        |ty| matches!(ty, BasicTypeEnum::PointerType(ty) if ty.get_address_space() == space::PRIVATE.into());
+    let given: Vec<_> = call_arguments(call).into_iter().map(|argument| is_address(argument.get_type())).collect();
+    let taken: Vec<_> = callee.get_param_iter().map(|parameter| is_address(parameter.get_type())).collect();
+    let fits = callee.get_type().is_var_arg() || given.iter().chain(&taken).all(|is| !is) || given == taken;
+    (!fits).then(|| {
+        let advice = "between SPIR-V and OpenCL C, pass a structure by pointer";
+        format!("calls '{}', which is defined with other parameters; {advice}", callee.source_name())
+    })
 }
 
 /// LLVM checks an operand against a numbered register that exists, but not against any other.

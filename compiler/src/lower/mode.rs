@@ -19,6 +19,9 @@ const CORRECTLY_ROUNDED: &str = "ochre-correctly-rounded";
 const GLOBAL_ISEL: &str = "ochre-global-isel";
 const OPTIMIZATION: &str = "ochre-optimization";
 
+/// LLVM's 300 falls just short for 32 rounds of a dozen instructions, whose counters unrolling turns into constants.
+const UNROLL_THRESHOLD: (&str, &str) = ("amdgpu-unroll-threshold", "400");
+
 /// Services of AMD's own runtimes, whose hidden arguments Ochre leaves empty.
 const UNUSED_SERVICES: &[&str] = &[
     "amdgpu-no-completion-action",
@@ -154,6 +157,9 @@ impl Mode {
             match self.flush_denormals {
                 true => function.set_attribute(DENORMALS, FLUSH),
                 false => function.remove_string_attribute(AttributeLoc::Function, DENORMALS),
+            }
+            if function.attribute(UNROLL_THRESHOLD.0).is_none() {
+                function.set_attribute(UNROLL_THRESHOLD.0, UNROLL_THRESHOLD.1);
             }
             UNUSED_SERVICES.iter().for_each(|key| function.set_attribute(key, ""));
             record_budget(job, function);

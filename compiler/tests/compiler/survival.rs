@@ -61,8 +61,23 @@ fn endless_growth_fails_the_build() {
         (kernel("#pragma unroll 1000000\nfor (int i = 0; i < x; i++) p[i] = i;"), "the limit is 16384"),
         ("constant int a[] = {[1000000000] = 1};".into(), memory),
         (assembler(".incbin \\\"/dev/zero\\\""), memory),
+        (assembler(".fill 400000000, 4, 1"), "at most 64 MiB"),
+        (assembler(".rept 100000\\n.rept 100000\\n.set a, 1\\n.endr\\n.endr"), "20 million tokens"),
+        (
+            "typedef int V __attribute__((ext_vector_type(1000000))); kernel void k(global V *p) { *p *= p[1]; }"
+                .into(),
+            "more than 1024 elements",
+        ),
         ("#include \"/dev/zero\"".into(), "not a regular file"),
     ]);
+}
+
+#[test]
+fn nested_unrolling_stops_at_a_size() {
+    let unrolled = |name| format!("\n#pragma unroll 1000\nfor (int {name} = 0; {name} < 1000; {name}++)");
+    let response = build(&kernel(&format!("{}{} x = x * i ^ j; *p = x;", unrolled("i"), unrolled("j"))), "");
+    assert!(response.log.contains("loop not unrolled"), "{}", response.log);
+    assert!(product(response).len() < 1 << 20);
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use ochre_conformance::spirv::Producer;
+
 use crate::support::*;
 
 const START: &str = "OpCapability Addresses\nOpCapability Kernel\nOpCapability Linkage\nOpCapability Int64
@@ -17,13 +19,11 @@ fn made_by(program: &str, arguments: &[&str], text: &str) -> Vec<u8> {
 }
 
 fn compiled(source: &str) -> Vec<u8> {
-    made_by("clang-22", &["--target=spirv64", "-cl-std=CL2.0", "-xcl", "-c"], source)
+    Producer::Clang.compile(source, "-cl-std=CL2.0").unwrap()
 }
 
 fn from_il(rig: &Rig, il: &[u8]) -> Result<Program> {
-    let handle = create!(clCreateProgramWithIL(rig.context.raw(), il.as_ptr().cast(), il.len()))?;
-    // SAFETY: the new program's one reference is ours.
-    Ok(unsafe { Program::from_raw(handle) })
+    Program::from_il(&rig.context, il)
 }
 
 #[track_caller]
@@ -55,6 +55,72 @@ fn kernels_give_the_same_results_as_from_source() {
             |program: Program| rig.output::<i32, 1>(&program.kernel("k").unwrap(), 32, Range::new([32]).local([32]));
         let expected = results(rig.program(&source, "-cl-std=CL2.0"));
         assert_eq!(results(built(&rig, from_il(&rig, &compiled(&source)).unwrap())), expected, "{body}");
+    }
+}
+
+#[test]
+fn the_translators_habits_give_the_same_results() {
+    let rig = Rig::default();
+    for body in [
+        // The loop's exit comes before its body.
+        "r = i; for (int round = 0; round < 1000; round++) r = (r ^ r >> 15) * 12345 + round;",
+        "r = get_global_size(i - 2) * 1000 + get_global_id(i - 2) + 10 * get_num_groups(i % 5);",
+        "for (uint step = 77 * i + 1; step > 0; step /= 2) r = 3 * r + step;",
+        "r = dot((float3)(i, 2, 3), (float3)(4, i, 6)) + dot((double4)i, (double4)(1, 2, 3, 4));",
+    ] {
+        let source =
+            format!("kernel void k(global int *out) {{ int i = get_global_id(0); uint r = 0; {body} out[i] = r; }}");
+        let results =
+            |program: Program| rig.output::<i32, 1>(&program.kernel("k").unwrap(), 32, Range::new([32]).local([16]));
+        let il = Producer::Translator.compile(&source, "").unwrap();
+        assert_eq!(results(built(&rig, from_il(&rig, &il).unwrap())), results(rig.program(&source, "")), "{body}");
+    }
+}
+
+#[test]
+fn dot_products_follow_their_signs() {
+    let (left, right) = ([200u8, 3, 255, 128], [7u8, 250, 255, 127]);
+    let dot = |signs: [bool; 2]| {
+        let widen = |byte: u8, signed| if signed { i32::from(byte as i8) } else { byte.into() };
+        left.iter().zip(right).map(|(&a, b)| widen(a, signs[0]) * widen(b, signs[1])).sum::<i32>()
+    };
+    let rig = Rig::default();
+    for (instruction, expected) in [
+        ("OpUDot %int %a %b PackedVectorFormat4x8Bit", dot([false, false])),
+        ("OpSDot %int %a %b PackedVectorFormat4x8Bit", dot([true, true])),
+        ("OpSUDot %int %va %vb", dot([true, false])),
+        ("OpUDotAccSat %int %va %vb %minus_nine", -1),
+        ("OpSDotAccSat %int %va %vb %minus_nine", dot([true, true]) - 9),
+        ("OpSDotAccSat %int %a %b %least PackedVectorFormat4x8Bit", i32::MIN),
+        ("OpSUDotAccSat %int %a %b %least PackedVectorFormat4x8Bit", i32::MIN),
+    ] {
+        let [a, b] = [left, right].map(u32::from_le_bytes);
+        let text = format!(
+            "OpCapability Int8\nOpCapability DotProduct\nOpCapability DotProductInput4x8Bit
+            OpCapability DotProductInput4x8BitPacked\n{START}
+            %void = OpTypeVoid\n%int = OpTypeInt 32 0\n%char = OpTypeInt 8 0\n%char4 = OpTypeVector %char 4
+            %pointer = OpTypePointer CrossWorkgroup %int\n%signature = OpTypeFunction %void %pointer
+            %a = OpConstant %int {a}\n%b = OpConstant %int {b}
+            %minus_nine = OpConstant %int 4294967287\n%least = OpConstant %int 2147483648
+            %k = OpFunction %void None %signature\n%out = OpFunctionParameter %pointer\n%entry = OpLabel
+            %va = OpBitcast %char4 %a\n%vb = OpBitcast %char4 %b\n%result = {instruction}
+            OpStore %out %result\nOpReturn\nOpFunctionEnd"
+        );
+        let program = built(&rig, from_il(&rig, &made_by("spirv-as", &[], &text)).unwrap());
+        assert_eq!(answer(&rig, &program), expected, "{instruction}");
+    }
+}
+
+#[test]
+fn a_structure_that_the_languages_pass_differently_is_refused() {
+    let rig = Rig::default();
+    let pair = "typedef struct { int a, b; } Pair;";
+    let caller = format!("{pair} int add(Pair); kernel void k(global int *out) {{ *out = add((Pair){{*out, 2}}); }}");
+    let callee = format!("{pair} int add(Pair pair) {{ return pair.a + pair.b; }}");
+    for (in_spirv, in_c) in [(&caller, &callee), (&callee, &caller)] {
+        let objects = [from_il(&rig, &compiled(in_spirv)).unwrap(), rig.source(in_c)];
+        objects.iter().for_each(|object| object.compile("", &[]).unwrap());
+        refused(Program::link(&rig.context, "", &objects.each_ref()), CL_LINK_PROGRAM_FAILURE);
     }
 }
 

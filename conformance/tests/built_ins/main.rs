@@ -5,4 +5,5 @@ mod groups;
 mod images;
 mod integers;
 mod math;
+mod spirv;
 mod support;

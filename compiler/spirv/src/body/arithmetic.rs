@@ -145,16 +145,24 @@ impl Translator<'_> {
                 let factor = self.construct(ty, &vec![right.clone(); ty.lanes() as usize]);
                 self.binary(FMul, ty, id, left, &factor)
             }
-            Dot => {
-                let products = self.binary(FMul, &left.ty, id, left, right)?;
-                let products = self.parts(&products, left.ty.lanes())?;
-                products[1..].iter().try_fold(products[0].clone(), |sum, next| self.binary(FAdd, ty, id, &sum, next))
-            }
+            Dot => self.dot(ty, id, left, right),
             FRem => self.call_builtin("fmod", ty, &[left, right].map(|value| Argument::new(value, true))),
             SMod | FMod => self.modulo(op, ty, left, right),
             IAddCarry | ISubBorrow | UMulExtended | SMulExtended => self.extended(op, ty, left, right),
             _ => refuse!("the device has no such instruction with two operands"),
         }
+    }
+
+    /// OpenCL C's `dot` stops at four lanes, so a longer one is a sum of those.
+    fn dot(&mut self, ty: &Type, id: Id, left: &Value, right: &Value) -> Result<Value> {
+        let lanes = left.ty.lanes();
+        let (left, right) = (self.parts(left, lanes)?, self.parts(right, lanes)?);
+        let mut terms = Vec::new();
+        for pieces in left.chunks(4).zip(right.chunks(4)).map(<[_; 2]>::from) {
+            let vectors = pieces.map(|piece| Argument::new(&self.construct(&ty.with_lanes(lanes.min(4)), piece), true));
+            terms.push(self.call_builtin("dot", ty, &vectors)?);
+        }
+        terms[1..].iter().try_fold(terms[0].clone(), |sum, next| self.binary(FAdd, ty, id, &sum, next))
     }
 
     /// The remainder that has the divisor's sign.

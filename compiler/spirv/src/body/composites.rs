@@ -18,7 +18,11 @@ impl Translator<'_> {
         match op {
             Op::VectorExtractDynamic => {
                 let [vector, index] = self.take(&mut operands)?;
-                Ok(self.emit(&ty, format!("extractelement {vector}, {index}")))
+                let element = self.emit(&ty, format!("extractelement {vector}, {index}"));
+                // Khronos's translator writes `get_global_size(n)` so, with no test of `n`.
+                let Some(&beyond) = self.body.beyond_dimensions.get(&vector.text) else { return Ok(element) };
+                let exists = self.emit(&Type::new(Kind::Bool), format!("icmp ult {index}, 3"));
+                Ok(self.emit(&ty, format!("select {exists}, {element}, {ty} {beyond}")))
             }
             Op::VectorInsertDynamic => {
                 let [vector, element, index] = self.take(&mut operands)?;

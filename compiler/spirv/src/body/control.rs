@@ -56,6 +56,7 @@ impl<'a> Translator<'a> {
         let flow = &mut self.body.flow;
         let Some(block) = flow.block else { refuse!("it is in no block") };
         targets.iter().for_each(|&target| *flow.edges.entry((block, target)).or_default() += 1);
+        targets.iter().for_each(|&target| self.body.order.reach(target));
         let hint = targets.iter().find_map(|target| flow.loops.get(target));
         let hint = hint.map_or(String::new(), |node| format!(", !llvm.loop !{node}"));
         self.statement(text + &hint);

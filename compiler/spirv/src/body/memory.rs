@@ -55,7 +55,10 @@ impl Translator<'_> {
         Ok(match op {
             Op::Load => {
                 let access = Access::read(&mut operands)?.unwrap_or_default();
-                self.emit(&ty, access.spell("load", format!("{ty}, {pointer}")))
+                let value = self.emit(&ty, access.spell("load", format!("{ty}, {pointer}")));
+                let beyond = &mut self.body.beyond_dimensions;
+                beyond.extend(beyond.get(&pointer.text).map(|&number| (value.text.clone(), number)));
+                value
             }
             Op::SizeOf => self.resize(&long.constant(self.pointee(&pointer.ty)?.size()), &ty, false)?,
             Op::GenericPtrMemSemantics => {

@@ -5,8 +5,10 @@ mod composites;
 mod control;
 mod conversions;
 mod memory;
+mod order;
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use spirv::Op;
 
@@ -17,6 +19,7 @@ use crate::types::{Type, Value};
 use crate::words::{Id, Operands};
 pub use arithmetic::{integer_comparison, integer_operation};
 use control::Flow;
+use order::Order;
 
 const MAX_DEFERRED_DEPTH: usize = 256;
 
@@ -30,6 +33,9 @@ pub struct Body<'a> {
     /// How many deferred values are being computed, each for the last.
     deferred_depth: usize,
     flow: Flow<'a>,
+    /// For each vector of work-item sizes, and each pointer to one: what OpenCL C gives past the third dimension.
+    pub beyond_dimensions: HashMap<Rc<str>, u32>,
+    order: Order<'a>,
 }
 
 impl Body<'_> {
@@ -125,7 +131,7 @@ impl<'a> Translator<'a> {
         Ok(body.prologue.into_iter().chain(enter).chain(body.lines).collect())
     }
 
-    pub fn in_function(&mut self, op: Op, mut operands: Operands<'a>) -> Result<()> {
+    fn in_function(&mut self, op: Op, mut operands: Operands<'a>) -> Result<()> {
         use Op::*;
         match op {
             FunctionEnd => self.end_function(),

@@ -56,6 +56,10 @@ impl Translator<'_> {
         let value = self.resize(&value, &self.pointee(pointer)?, false)?;
         let variable = self.allocate(pointer, "")?;
         self.statement(format!("store {value}, {variable}"));
+        if matches!(shape, Shape::Sizes) {
+            let is_count = matches!(built_in, GlobalSize | WorkgroupSize | EnqueuedWorkgroupSize | NumWorkgroups);
+            self.body.beyond_dimensions.insert(variable.text.clone(), is_count.into());
+        }
         Ok(variable)
     }
 }
