@@ -17,7 +17,7 @@ export PATH := $(PATH):$(HOME)/.cargo/bin
 
 BUILT := target/release
 STAGE := target/stage
-LIBRARIES := libochre.so libochre_compiler.so libochre_emulator.so libochre_kfd.so
+LIBRARIES := libochre.so libochre_compiler.so libochre_emulator.so libochre_jit.so libochre_kfd.so
 RUN := $(STAGE)/bin/ochre run
 API_TESTS := $(BUILT)/api-tests
 LINTERS := target/linters/bin

@@ -59,9 +59,9 @@ fn main() {
         wrapped_symbols(&fs::read_to_string(source).expect("the shim is readable"))
             .for_each(|symbol| link(&format!("--wrap={symbol}")));
     }
-    ["--build-id", "--exclude-libs=ALL", "-Bsymbolic", "-z,nodelete", "-z,pack-relative-relocs", "-z,defs"]
-        .into_iter()
-        .for_each(link);
+    ["--build-id", "--exclude-libs=ALL", "-Bsymbolic", "-z,nodelete", "-z,defs"].into_iter().for_each(link);
+    // Loading then touches fewer pages.
+    ["-z,pack-relative-relocs", "-z,keep-text-section-prefix"].into_iter().for_each(link);
 }
 
 /// Every `SYMBOL` that the shim replaces with a `__wrap_SYMBOL`.

@@ -93,6 +93,7 @@ extern "C" {
 void ochre_initialize_guard() {
   llvm::install_fatal_error_handler([](void *, const char *reason, bool) { abandonJob(reason); });
   llvm::outs().SetUnbuffered();
+  Heap::initialize();
 }
 
 // Runs `work`. If it has to be abandoned, `failure` receives the reason, and then its large blocks are freed.

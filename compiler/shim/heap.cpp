@@ -1,8 +1,6 @@
-// The link routes this library's own calls of `malloc` and its kin through here. Every block is still libc's.
+// The link routes this library's own calls of `malloc` and its kin through here. Blocks are libc's, but for the first.
 
 #include "heap.h"
-
-#include <llvm/ADT/ArrayRef.h>
 
 #include <atomic>
 #include <malloc.h>
@@ -15,6 +13,46 @@ void *__real_aligned_alloc(size_t, size_t);
 void *__real_realloc(void *, size_t);
 void __real_free(void *);
 }
+
+namespace {
+
+// Even a small build touches 6 MiB. From libc that would come a page fault at a time, so the process's first blocks
+// come from huge pages. They are never given back, and each follows its size.
+class FirstBlocks {
+public:
+  void reserve() {
+    void *start = mmap(nullptr, capacity + hugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+      return;
+    base = reinterpret_cast<char *>((uintptr_t(start) + hugePage - 1) & -hugePage);
+    madvise(base, capacity, MADV_HUGEPAGE);
+    used = 0;
+  }
+
+  void *take(size_t size) {
+    size_t start = used.load(std::memory_order_relaxed) < capacity ? used.fetch_add(header + size) : capacity;
+    if (start + header + size > capacity)
+      return nullptr;
+    return reinterpret_cast<char *>(new (base + start) size_t(size)) + header;
+  }
+
+  bool holds(void *block) const { return base && uintptr_t(block) - uintptr_t(base) < capacity; }
+  static size_t sizeOf(void *block) { return *reinterpret_cast<size_t *>(static_cast<char *>(block) - header); }
+
+private:
+  static constexpr size_t hugePage = 2 << 20, capacity = 4 * hugePage, header = alignof(max_align_t);
+  char *base = nullptr;
+  std::atomic<size_t> used = capacity;
+} firstBlocks;
+
+size_t sizeOf(void *block) { return firstBlocks.holds(block) ? FirstBlocks::sizeOf(block) : malloc_usable_size(block); }
+
+void giveBack(void *block) {
+  if (!firstBlocks.holds(block))
+    __real_free(block);
+}
+
+} // namespace
 
 // Freed blocks by size. libc would hand their pages back after each job, and a third of a small build's time would
 // go on faulting them in again.
@@ -36,7 +74,7 @@ struct Spares {
   void destroy() {
     for (Block *block : lists)
       while (block)
-        __real_free(std::exchange(block, block->next));
+        giveBack(std::exchange(block, block->next));
     __real_free(this);
   }
 };
@@ -50,24 +88,11 @@ constexpr ptrdiff_t largestPeakWorthSpares = 24 << 20;
 thread_local Heap *heap;
 std::atomic<Spares *> idleSpares;
 
-// Even a small build touches 6 MiB. Left to itself, libc would grow the heap a page at a time, and each would fault.
-void prepareFirstHeap() {
-  constexpr size_t page = 4096, blockSize = 120 << 10;
-  void *blocks[50];
-  for (void *&block : blocks)
-    if ((block = __real_malloc(blockSize)))
-      madvise(reinterpret_cast<void *>(uintptr_t(block) & -page), blockSize, MADV_POPULATE_WRITE);
-  // The last block stays, or libc would give all the pages back.
-  for (void *block : llvm::ArrayRef(blocks).drop_back())
-    __real_free(block);
-}
-
 } // namespace
 
+void Heap::initialize() { firstBlocks.reserve(); }
+
 void Heap::open(Budget limits) {
-  static std::atomic_flag prepared = ATOMIC_FLAG_INIT;
-  if (!prepared.test_and_set())
-    prepareFirstHeap();
   budget = limits;
   spares = idleSpares.exchange(nullptr);
   if (!spares)
@@ -86,7 +111,7 @@ void Heap::close() {
 
 void Heap::salvage() {
   for (size_t index = 0; index < largeCount; ++index)
-    __real_free(large[index]);
+    giveBack(large[index]);
 }
 
 void Heap::admit(size_t size) {
@@ -99,7 +124,7 @@ void Heap::admit(size_t size) {
 void *Heap::record(void *block, size_t size) {
   if (!block && size)
     abandonJob("the host is out of memory");
-  size = malloc_usable_size(block);
+  size = sizeOf(block);
   peak = std::max(peak, used += size);
   if (size >= largeSize && largeCount < maxLargeBlocks)
     large[largeCount++] = block;
@@ -107,7 +132,7 @@ void *Heap::record(void *block, size_t size) {
 }
 
 size_t Heap::forget(void *block) {
-  size_t size = malloc_usable_size(block);
+  size_t size = sizeOf(block);
   used -= size;
   for (size_t index = size >= largeSize ? largeCount : 0; index-- > 0;)
     if (large[index] == block) {
@@ -129,6 +154,8 @@ void *Heap::allocate(size_t size) {
       used += block->size;
       return block;
     }
+    if (void *block = firstBlocks.take(size))
+      return record(block, size);
   }
   admit(size);
   return record(__real_malloc(size), size);
@@ -137,7 +164,7 @@ void *Heap::allocate(size_t size) {
 void Heap::release(void *block) {
   size_t size = forget(block);
   if (size < sizeof(Spares::Block) || size > Spares::largest || spares->total + size > Spares::capacity)
-    return __real_free(block);
+    return giveBack(block);
   Spares::Block *&list = spares->lists[Spares::listFor(size)];
   list = new (block) Spares::Block{list, size};
   spares->total += size;
@@ -152,7 +179,7 @@ void *__wrap_malloc(size_t size) {
 
 void __wrap_free(void *block) {
   Heap *current = heap;
-  current ? current->release(block) : __real_free(block);
+  current ? current->release(block) : giveBack(block);
 }
 
 void *__wrap_calloc(size_t count, size_t size) {
@@ -172,6 +199,14 @@ void *__wrap_aligned_alloc(size_t alignment, size_t size) {
 }
 
 void *__wrap_realloc(void *block, size_t size) {
+  if (firstBlocks.holds(block)) {
+    void *moved = __wrap_malloc(size);
+    if (moved) {
+      memcpy(moved, block, std::min(size, sizeOf(block)));
+      __wrap_free(block);
+    }
+    return moved;
+  }
   if (!heap)
     return __real_realloc(block, size);
   heap->admit(size);

@@ -5,6 +5,8 @@
 
 class Heap {
 public:
+  // Before the first job.
+  static void initialize();
   // Takes over this thread's allocations, until `close`.
   void open(Budget budget);
   void close();

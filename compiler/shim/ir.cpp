@@ -6,7 +6,6 @@
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
 #include <llvm/IR/Module.h>
-#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/SourceMgr.h>
 
 using namespace llvm;
@@ -40,12 +39,6 @@ extern "C" uint64_t ochre_describe_diagnostic(const DiagnosticInfo *info, Sink s
 // Replaces the flag if there is one already.
 extern "C" void ochre_set_code_object_version(Module *module, uint32_t version) {
   module->setModuleFlag(Module::Error, "amdhsa_code_object_version", version);
-}
-
-// Sets one of the options that `-mllvm` would. They hold for the whole process.
-extern "C" void ochre_set_option(Bytes name, Bytes value) {
-  if (cl::Option *option = cl::getRegisteredOptions().lookup(name.text()))
-    option->addOccurrence(0, name.text(), value.text());
 }
 
 // LLVM 22's StructurizeCFG hoists instructions whose latency is zero, and where three paths meet it then gives one of

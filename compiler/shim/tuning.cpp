@@ -1,12 +1,14 @@
-// Bounds on two of LLVM's optimisations that have none of their own, and one that it omits for this target.
+// Adjusts LLVM's optimiser and code generator where no option does.
 
 #include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Analysis/ScalarEvolution.h>
+#include <llvm/CodeGen/MachineRegisterInfo.h>
 #include <llvm/CodeGen/MachineScheduler.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/PatternMatch.h>
 #include <llvm/Support/AMDGPUAddrSpace.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Transforms/Utils/UnrollLoop.h>
 
 using namespace llvm;
@@ -19,6 +21,8 @@ constexpr uint64_t maxUnrolledInstructions = 250'000;
 // The scheduler starts every read of local memory as early as occupancy allows, and each holds registers until it is
 // used. Local memory is near, so a few reads ahead already hide its latency.
 constexpr size_t maxLocalReadsAhead = 6;
+
+cl::Option *longestLoopToAnalyze;
 
 bool readsLocalMemory(const MachineInstr &instruction) {
   auto isLocal = [](const MachineMemOperand *place) { return place->getAddrSpace() == AMDGPUAS::LOCAL_ADDRESS; };
@@ -87,6 +91,18 @@ private:
 
 } // namespace
 
+// LLVM's thousands of options each enter a table as the library loads. Nothing here parses them, so none does.
+extern "C" void __wrap__ZN4llvm2cl6Option11addArgumentEv(cl::Option *option) {
+  if (option->ArgStr == "unroll-max-iteration-count-to-analyze")
+    longestLoopToAnalyze = option;
+}
+
+// LLVM unrolls a loop further when that would fold its counter into constants, but looks only at short loops.
+extern "C" void ochre_initialize_tuning() {
+  if (cl::Option *option = longestLoopToAnalyze)
+    option->addOccurrence(0, option->ArgStr, "64");
+}
+
 // For an optimised module, since optimising might undo it.
 extern "C" void ochre_branch_on_shifts(Module *module) {
   for (Function &function : *module)
@@ -118,4 +134,19 @@ LoopUnrollResult unroll(Loop *loop, UnrollLoopOptions options, LoopInfo *loops, 
     return LoopUnrollResult::Unmodified;
   return realUnroll(loop, options, loops, evolution, dominators, assumptions, target, remarks, preservesForm, remainder,
                     aliases);
+}
+
+// LLVM's own first sorts the aliases of each register that it is asked about, which is a fifth of a small first build.
+bool isRegisterUsed(const MachineRegisterInfo *, MCRegister, bool) asm(
+    "__wrap__ZNK4llvm19MachineRegisterInfo13isPhysRegUsedENS_10MCRegisterEb");
+bool isRegisterUsed(const MachineRegisterInfo *function, MCRegister physical, bool ignoresCalls) {
+  if (!ignoresCalls && function->getUsedPhysRegsMask().test(physical.id()))
+    return true;
+  const TargetRegisterInfo *target = function->getTargetRegisterInfo();
+  for (MCRegUnit unit : target->regunits(physical))
+    for (MCRegUnitRootIterator root(unit, target); root.isValid(); ++root)
+      for (MCPhysReg alias : target->superregs_inclusive(*root))
+        if (!function->reg_nodbg_empty(alias))
+          return true;
+  return false;
 }

@@ -20,8 +20,7 @@ pub fn run(job: impl Fn(&Report) -> Outcome<Vec<u8>> + Send) -> Response {
     INITIALIZE.call_once(|| {
         shim::ochre_initialize_guard();
         shim::ochre_initialize_linker();
-        // SAFETY: every job waits for this.
-        unsafe { backend::initialize() };
+        backend::initialize();
     });
     // The caller's stack may be small.
     let thread = thread::Builder::new().name("ochre-build".into()).stack_size(limits::STACK);

@@ -98,8 +98,7 @@ pub struct LineRow<'a> {
 unsafe extern "C" {
     /// Inkwell and llvm-sys leave this out.
     pub safe fn LLVMInitializeAMDGPUDisassembler();
-    /// Only before the first job.
-    pub fn ochre_set_option(name: Bytes, value: Bytes);
+    pub safe fn ochre_initialize_tuning();
     pub safe fn ochre_initialize_guard();
     pub safe fn ochre_initialize_linker();
     pub fn ochre_guard(
@@ -116,6 +115,7 @@ unsafe extern "C" {
     pub fn ochre_describe_diagnostic(diagnostic: LLVMDiagnosticInfoRef, message: Sink) -> u64;
     pub fn ochre_assemble(machine: LLVMTargetMachineRef, name: Bytes, text: Bytes, debug: bool, object: Sink) -> bool;
     pub fn ochre_set_code_object_version(module: LLVMModuleRef, version: u32);
+
     pub fn ochre_branch_on_shifts(module: LLVMModuleRef);
     pub fn ochre_read_lines(
         executable: Bytes,

@@ -20,7 +20,7 @@ fn report(message: impl Display) {
     let _ = std::io::stderr().write_all(format!("ochre emulator: {message}\n").as_bytes());
 }
 
-/// Drops LLVM's exit destructors, which would otherwise run while a worker is still compiling.
+/// Drops LLVM's exit destructors, which would otherwise run while a worker is still decoding.
 #[unsafe(no_mangle)]
 extern "C" fn __wrap___cxa_atexit(_destructor: *mut c_void, _object: *mut c_void, _library: *mut c_void) -> c_int {
     0

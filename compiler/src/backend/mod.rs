@@ -26,15 +26,11 @@ pub use machines::Lease;
 const MINIMAL_PASSES: &str = "always-inline,function(sroa,instsimplify,simplifycfg,lower-constant-intrinsics),globaldce,\
                               amdgpu-attributor";
 
-/// # Safety
-/// No job is running.
-pub unsafe fn initialize() {
+/// Before the first job.
+pub fn initialize() {
     Target::initialize_amd_gpu(&InitializationConfig::default());
     shim::LLVMInitializeAMDGPUDisassembler();
-    // LLVM unrolls a loop further when that would fold its counter into constants, but looks only at short loops.
-    let (name, value): (&[u8], &[u8]) = (b"unroll-max-iteration-count-to-analyze", b"64");
-    // SAFETY: the caller's promise.
-    unsafe { shim::ochre_set_option(name.into(), value.into()) };
+    shim::ochre_initialize_tuning();
 }
 
 pub struct Machine<'a> {

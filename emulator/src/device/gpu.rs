@@ -74,7 +74,7 @@ impl Gpu {
         inspector: Option<&'static Inspector>,
     ) -> &'static Self {
         let core = ShaderCore::new(board.processor);
-        super::scheduler::spawn("ochre-warm-up", core.warm_up());
+        core.warm_up();
         let (halted, running) = Default::default();
         Box::leak(Box::new(Self {
             board,

@@ -101,6 +101,7 @@ unsafe fn array<'a, T>(address: u64, count: u32) -> &'a mut [T] {
 pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) -> Outcome {
     // SAFETY: a request's code holds the size of its argument.
     let argument = Argument(unsafe { array(argument as u64, request >> 16 & 0x3fff) });
+    kfd.poller.hurry();
     match request as u8 {
         GET_VERSION => argument.update(|version| *version = VERSION),
         // These set up caches, trap handlers, scratch and scheduling, in which the emulated GPU needs no help.
@@ -144,9 +145,8 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
         CREATE_EVENT => argument.with(|request| kfd.events.create(request)),
         DESTROY_EVENT => argument.with(|id| kfd.events.destroy(*id)),
         RESET_EVENT => argument.with(|id| kfd.events.reset(*id)),
-        SET_EVENT => argument.with(|id| kfd.events.set(*id).inspect(|()| kfd.poller.hurry())),
+        SET_EVENT => argument.with(|id| kfd.events.set(*id)),
         WAIT_EVENTS => argument.with(|request: &mut WaitEvents| {
-            kfd.poller.hurry();
             // SAFETY: by this function's contract.
             kfd.events.wait(unsafe { array(request.events, request.count) }, request)
         }),

@@ -1,6 +1,7 @@
 //! Doorbells and signals are plain stores under ROCr, so one thread polls them, ever more rarely while nothing happens.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,7 @@ const LONGEST_NAP: Duration = Duration::from_millis(10);
 pub struct Poller {
     started: OnceLock<bool>,
     thread: OnceLock<Thread>,
+    is_hurried: AtomicBool,
 }
 
 impl Poller {
@@ -24,8 +26,9 @@ impl Poller {
         if *self.started.get_or_init(|| scheduler::spawn("ochre-doorbell", poll)) { Ok(()) } else { Err(libc::ENOMEM) }
     }
 
-    /// Ends the thread's nap, as a store is likely to have been made.
+    /// Ends the thread's nap, as a store has been made or soon will be.
     pub fn hurry(&self) {
+        self.is_hurried.store(true, Ordering::Relaxed);
         if let Some(thread) = self.thread.get() {
             thread.unpark();
         }
@@ -36,7 +39,8 @@ fn poll() {
     kfd().poller.thread.get_or_init(thread::current);
     let mut last_activity = Instant::now();
     loop {
-        if kfd().queues.poll() {
+        let is_hurried = &kfd().poller.is_hurried;
+        if kfd().queues.poll() || is_hurried.load(Ordering::Relaxed) && is_hurried.swap(false, Ordering::Relaxed) {
             last_activity = Instant::now();
         }
         match last_activity.elapsed() {

@@ -90,7 +90,7 @@ impl Queues {
         }
         table.by_id.insert(id, Entry { doorbell, last_rung: doorbell.load(SeqCst), engine });
         (request.queue_id, request.doorbell_offset) = (id, page_offset + if has_wide_doorbells { slot } else { 0 });
-        kfd.poller.hurry();
+
         Ok(())
     }
 

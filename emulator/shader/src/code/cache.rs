@@ -24,9 +24,9 @@ struct Entries {
 }
 
 impl CodeCache {
-    pub fn warm_up(&self, processor: &'static Processor) -> impl FnOnce() + Send + use<> {
-        let (decoders, lanes) = (self.decoders.clone(), processor.wave_size as usize);
-        move || _ = decoders.lock()[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes)).decode(&[0; 4], 0)
+    pub fn warm_up(&self, processor: &'static Processor) {
+        let lanes = processor.wave_size as usize;
+        self.decoders.lock()[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes));
     }
 
     /// After an invalidation, a kernel is kept if its bytes are unchanged: loading other code costs it nothing.

@@ -6,10 +6,10 @@ mod syntax;
 use std::ffi::{CStr, CString};
 use std::sync::Once;
 
-use inkwell::llvm_sys::disassembler::{
+use llvm_sys::disassembler::{
     LLVMCreateDisasmCPUFeatures, LLVMDisasmContextRef, LLVMDisasmDispose, LLVMDisasmInstruction,
 };
-use inkwell::llvm_sys::target;
+use llvm_sys::target;
 
 pub use syntax::{FIRST_ACCUMULATOR, Instruction, Operand, Place};
 
@@ -24,15 +24,13 @@ unsafe extern "C" {
     fn LLVMInitializeAMDGPUDisassembler();
 }
 
-/// Registers the parts of LLVM that decoding uses, and the JIT's target by name, since that list has no lock.
-pub fn initialize_llvm() {
+fn initialize_llvm() {
     static ONCE: Once = Once::new();
     // SAFETY: nothing else in this crate uses LLVM until this has run.
     ONCE.call_once(|| unsafe {
         target::LLVMInitializeAMDGPUTargetInfo();
         target::LLVMInitializeAMDGPUTargetMC();
         LLVMInitializeAMDGPUDisassembler();
-        target::LLVMInitializeX86TargetInfo();
     });
 }
 

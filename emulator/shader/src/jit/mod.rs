@@ -3,6 +3,8 @@
 mod block;
 mod function;
 mod gather;
+#[cfg(not(test))]
+mod generator;
 mod memory;
 mod native;
 mod operations;
@@ -42,7 +44,11 @@ pub fn compile(routine: &Routine, blocks: &[u32], target: Target) -> Result<(), 
         return Ok(());
     }
     let (module, services) = function::write(&region, target);
-    let code = NativeCode::compile(&module, target.host)?;
+    #[cfg(not(test))]
+    let object = generator::generate(&module, target.host)?;
+    #[cfg(test)]
+    let object = ochre_jit::compile(module.as_bytes(), target.host == crate::host::Vectors::Avx512, true)?;
+    let code = NativeCode::load(&object)?;
     let entry = code.entry();
     // Older code may still be running, so it lives as long as the routine.
     routine.compiled.lock().push(Compiled { _code: code, _services: services });

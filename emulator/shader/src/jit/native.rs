@@ -1,38 +1,10 @@
-//! From LLVM IR to executable memory.
+//! From an object file to executable memory.
 
 use std::ptr::NonNull;
-use std::sync::Once;
 
-use inkwell::OptimizationLevel;
-use inkwell::context::Context;
-use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
-use inkwell::llvm_sys::target;
-use inkwell::memory_buffer::MemoryBuffer;
-use inkwell::passes::PassBuilderOptions;
-use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetTriple};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget, SectionKind};
 
-use crate::decode::initialize_llvm;
-use crate::host::Vectors;
-
-/// The code that GPU compilers emit is optimised already. More passes cost time and gain nothing.
-const PASSES: &str = "mem2reg,early-cse,adce";
-
 pub type Error = Box<dyn std::error::Error>;
-
-fn initialize_back_end() {
-    static ONCE: Once = Once::new();
-    initialize_llvm();
-    // Sinking moves arithmetic below the checks of later accesses, and everything that they load then spills.
-    let options = [c"ochre".as_ptr(), c"-disable-machine-sink".as_ptr()];
-    // SAFETY: nothing compiles until this has run, and the strings are NUL-terminated. This copy of LLVM is ours alone.
-    ONCE.call_once(|| unsafe {
-        target::LLVMInitializeX86TargetMC();
-        target::LLVMInitializeX86Target();
-        target::LLVMInitializeX86AsmPrinter();
-        LLVMParseCommandLineOptions(options.len() as i32, options.as_ptr(), c"".as_ptr());
-    });
-}
 
 /// One function in memory of its own. It refers to nothing outside but by absolute address.
 pub struct NativeCode {
@@ -45,28 +17,7 @@ pub struct NativeCode {
 unsafe impl Send for NativeCode {}
 
 impl NativeCode {
-    pub fn compile(module: &str, host: Vectors) -> Result<Self, Error> {
-        initialize_back_end();
-        let triple = TargetTriple::create("x86_64-unknown-linux-gnu");
-        let (cpu, features) = if host == Vectors::Avx512 { ("x86-64-v4", "") } else { ("x86-64-v3", "+fast-gather") };
-        let machine = Target::from_triple(&triple)?
-            .create_target_machine(&triple, cpu, features, OptimizationLevel::Less, RelocMode::PIC, CodeModel::Small)
-            .ok_or("LLVM has no x86 back end")?;
-        let context = Context::create();
-        // The parser reads one byte past its input, and expects a NUL there.
-        let terminated = format!("{module}\0");
-        let source = MemoryBuffer::create_from_memory_range(&terminated.as_bytes()[..module.len()], "wave");
-        let module = context.create_module_from_ir(source)?;
-        module.set_triple(&triple);
-        module.set_data_layout(&machine.get_target_data().get_data_layout());
-        if cfg!(test) {
-            module.verify()?;
-        }
-        module.run_passes(PASSES, &machine, PassBuilderOptions::create())?;
-        Self::load(machine.write_to_memory_buffer(&module, FileType::Object)?.as_slice())
-    }
-
-    fn load(object: &[u8]) -> Result<Self, Error> {
+    pub fn load(object: &[u8]) -> Result<Self, Error> {
         let file = object::File::parse(object)?;
         let is_loaded =
             |section: &object::Section| matches!(section.kind(), SectionKind::Text | SectionKind::ReadOnlyData);

@@ -36,10 +36,9 @@ impl ShaderCore {
         Self { processor, memory: Arc::default(), code: CodeCache::default(), host: Vectors::detect() }
     }
 
-    /// Work that the first dispatch would otherwise do, for a spare thread. It takes about as long as loading a small
-    /// program.
-    pub fn warm_up(&self) -> impl FnOnce() + Send + use<> {
-        self.code.warm_up(self.processor)
+    /// Sets the decoder up, which the first dispatch would otherwise be charged for.
+    pub fn warm_up(&self) {
+        self.code.warm_up(self.processor);
     }
 
     pub fn processor(&self) -> &'static Processor {
