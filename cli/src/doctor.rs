@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use ochre_runtime::discovery::{DEFAULT_EMULATED_GPU, Survey, survey};
-use ochre_runtime::installation::{self, COMPILER, DRIVER, EMULATOR};
+use ochre_runtime::installation::{self, COMPILER, DRIVER, EMULATOR, EMULATOR_JIT};
 use ochre_runtime::settings::{self, Emulate};
 
 use crate::Result;
@@ -69,7 +69,7 @@ fn icd_file() -> Finding {
 }
 
 fn gpus() -> Finding {
-    let emulated = |what: String| own_library(EMULATOR).map(|_| what);
+    let emulated = |what: String| own_library(EMULATOR).and(own_library(EMULATOR_JIT)).map(|_| what);
     match (&settings::get().emulate, survey()) {
         (Emulate::List(gpus), _) => emulated(format!("emulated {}, as OCHRE_EMULATE asks", gpus.join(", "))),
         (_, Survey::Usable { gpus, hsa_runtime }) => {

@@ -134,6 +134,8 @@ fn install_works_from_a_path_with_spaces_and_uninstall_leaves_nothing() {
     let installed = |arguments| command(prefix.join("bin/ochre"), arguments);
     prints("Ochre ran the kernel", 0, &mut installed(&["run", "--rocr", "target/release/ochre-demo"]));
 
+    fs::remove_file(prefix.join("lib/ochre/libochre_jit.so")).unwrap();
+    prints("libochre_jit.so", 1, installed(&["doctor"]).env("OCHRE_EMULATE", "gfx1030"));
     fs::remove_file(prefix.join("lib/ochre/libochre_emulator.so")).unwrap();
     prints("libochre_emulator.so is missing", 1, &mut installed(&["run", "--gpu", "gfx1030", "true"]));
     installer("remove", root.path());

@@ -16,17 +16,23 @@ void __real_free(void *);
 
 namespace {
 
-// Even a small build touches 6 MiB. From libc that would come a page fault at a time, so the process's first blocks
-// come from huge pages. They are never given back, and each follows its size.
+// Even a small build touches 7 MiB. From libc that would come a page fault at a time, so the process's first blocks
+// come from a range that another thread faults in. They are never given back, and each follows its size.
 class FirstBlocks {
 public:
   void reserve() {
-    void *start = mmap(nullptr, capacity + hugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *start = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED)
       return;
-    base = reinterpret_cast<char *>((uintptr_t(start) + hugePage - 1) & -hugePage);
-    madvise(base, capacity, MADV_HUGEPAGE);
+    base = static_cast<char *>(start);
     used = 0;
+  }
+
+  // In steps, since the job cannot change its mappings during one. Huge pages would be quicker as a rule, but in a
+  // virtual machine they often take ten times as long.
+  void populate() {
+    for (size_t start = 0; base && start < capacity; start += step)
+      madvise(base + start, step, MADV_POPULATE_WRITE);
   }
 
   void *take(size_t size) {
@@ -40,7 +46,7 @@ public:
   static size_t sizeOf(void *block) { return *reinterpret_cast<size_t *>(static_cast<char *>(block) - header); }
 
 private:
-  static constexpr size_t hugePage = 2 << 20, capacity = 4 * hugePage, header = alignof(max_align_t);
+  static constexpr size_t capacity = 7 << 20, step = 128 << 10, header = alignof(max_align_t);
   char *base = nullptr;
   std::atomic<size_t> used = capacity;
 } firstBlocks;
@@ -171,6 +177,8 @@ void Heap::release(void *block) {
 }
 
 extern "C" {
+
+void ochre_populate_heap() { firstBlocks.populate(); }
 
 void *__wrap_malloc(size_t size) {
   Heap *current = heap;

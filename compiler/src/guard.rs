@@ -17,7 +17,9 @@ use crate::{backend, limits};
 
 pub fn run(job: impl Fn(&Report) -> Outcome<Vec<u8>> + Send) -> Response {
     static INITIALIZE: Once = Once::new();
+    let mut is_first = false;
     INITIALIZE.call_once(|| {
+        is_first = true;
         shim::ochre_initialize_guard();
         shim::ochre_initialize_linker();
         backend::initialize();
@@ -26,7 +28,12 @@ pub fn run(job: impl Fn(&Report) -> Outcome<Vec<u8>> + Send) -> Response {
     let thread = thread::Builder::new().name("ochre-build".into()).stack_size(limits::STACK);
     let failed = |reason: String| Report::default().to_abandoned(reason.as_bytes());
     thread::scope(|scope| match thread.spawn_scoped(scope, move || run_here(job)) {
-        Ok(thread) => thread.join().unwrap_or_else(|_| failed("the compiler failed".into())),
+        Ok(thread) => {
+            if is_first {
+                shim::ochre_populate_heap();
+            }
+            thread.join().unwrap_or_else(|_| failed("the compiler failed".into()))
+        }
         Err(error) => failed(format!("cannot start the compiler's thread: {error}")),
     })
 }

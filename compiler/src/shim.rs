@@ -100,6 +100,7 @@ unsafe extern "C" {
     pub safe fn LLVMInitializeAMDGPUDisassembler();
     pub safe fn ochre_initialize_tuning();
     pub safe fn ochre_initialize_guard();
+    pub safe fn ochre_populate_heap();
     pub safe fn ochre_initialize_linker();
     pub fn ochre_guard(
         work: unsafe extern "C" fn(*mut c_void),
