@@ -1,17 +1,18 @@
 //! A started device, with the resources that all contexts share on it.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use crossbeam::sync::WaitGroup;
 use ochre_compiler_interface::{Target, features};
 use ochre_hsa::{Agent, Allocation, GpuProperties, Priority, Runtime, Signal};
 use parking_lot::Mutex;
 
 use super::loss::Loss;
 use super::pools::{Placement, Pools};
-use crate::memory::Staging;
+use crate::memory::{Staging, start_engine};
 use crate::scheduler::{Blit, Ring};
-use crate::workers::Workers;
+use crate::workers::{self, Workers};
 use crate::{Device, Result, limits};
 
 /// One for each direction of the bus.
@@ -30,6 +31,7 @@ pub struct Gpu {
     pools: Pools,
     rings: Mutex<Vec<&'static Ring>>,
     blit: OnceLock<Blit>,
+    is_warm: AtomicBool,
     pub(crate) spare_signals: Mutex<Vec<Signal>>,
     pub(crate) spare_staging: Mutex<Vec<Staging>>,
     pub(crate) spare_printf_buffers: Mutex<Vec<Allocation>>,
@@ -68,6 +70,7 @@ impl Gpu {
             version,
             rings: Default::default(),
             blit: OnceLock::new(),
+            is_warm: false.into(),
             spare_signals: Default::default(),
             spare_staging: Default::default(),
             spare_printf_buffers: Default::default(),
@@ -156,6 +159,24 @@ impl Gpu {
             Some(blit) => Ok(blit),
             None => Blit::load(self).map(|blit| self.blit.get_or_init(|| blit)),
         }
+    }
+
+    /// Runs slow work of the host's. The first time, another thread meanwhile does what the device's first transfers would wait for.
+    pub(crate) fn warm_up_during<T>(&'static self, work: impl FnOnce() -> T) -> T {
+        if self.is_warm.swap(true, Ordering::Relaxed) || self.is_busy() || self.is_lost() {
+            return work();
+        }
+        let warming = WaitGroup::new();
+        let unfinished = warming.clone();
+        // Nothing is lost by a failure: a transfer that needs these tries again, and reports what is wrong.
+        let _ = workers::spawn("ochre-warm-up", move || {
+            let _ = self.blit().and_then(|_| start_engine(self));
+            drop(unfinished);
+        });
+        let result = work();
+        // The application may exit once its call returns, and the HSA runtime must not be in use then.
+        warming.wait();
+        result
     }
 
     pub(crate) fn rings(&self) -> Vec<&'static Ring> {

@@ -156,6 +156,16 @@ pub(super) fn download(gpu: &'static Gpu, address: u64, to: HostSpan<'_>) -> Res
     })
 }
 
+/// The HSA runtime sets up an engine at its first copy, which takes over a millisecond.
+pub(crate) fn start_engine(gpu: &'static Gpu) -> Result<()> {
+    let target = gpu.try_allocate(Placement::Device, PAGE)?;
+    if target.host_span().is_some() {
+        return Ok(());
+    }
+    let transfer = Transfer::new(gpu)?;
+    transfer.copy((target.address(), gpu.agent), transfer.chunk_end(0), PAGE)
+}
+
 /// Copies from one GPU's VRAM to another's. The second takes one chunk while the first delivers the next.
 pub(super) fn relay(to: (&'static Gpu, u64), from: (&'static Gpu, u64), size: usize) -> Result<()> {
     let outbound = Transfer::new(from.0)?;

@@ -16,7 +16,7 @@ use ochre_hsa::HostSpan;
 use parking_lot::Mutex;
 
 pub(crate) use addresses::AddressedBuffers;
-pub(crate) use dma::Staging;
+pub(crate) use dma::{Staging, start_engine};
 pub use format::{Format, supported_formats};
 pub use image::{Image, ImageKind};
 pub use layout::{Extent, Layout};

@@ -22,7 +22,7 @@ impl<'a> Session<'a> {
         Self { options, done: Vec::new() }
     }
 
-    pub fn run(&mut self, step: &str, gpu: &Gpu, action: Action) -> Outcome {
+    pub fn run(&mut self, step: &str, gpu: &'static Gpu, action: Action) -> Outcome {
         let mut options = self.options.to_vec();
         for extra in &settings::get().extra_build_options {
             options.extend([b" ", extra.as_bytes()].concat());
@@ -32,7 +32,7 @@ impl<'a> Session<'a> {
         if let Some((_, outcome)) = self.done.iter().find(|(done, _)| *done == key) {
             return outcome.clone();
         }
-        let outcome = match respond(step, key, &request) {
+        let outcome = match respond(step, gpu, key, &request) {
             Ok(response) => (response.log.into(), response.binary.map(|binary| binary.into_vec().into())),
             Err(cause) => (format!("error: {cause}\n").into(), Err(Failure::Program)),
         };
@@ -41,14 +41,14 @@ impl<'a> Session<'a> {
     }
 }
 
-fn respond(step: &str, key: Key, request: &Request) -> Result<Response, String> {
+fn respond(step: &str, gpu: &'static Gpu, key: Key, request: &Request) -> Result<Response, String> {
     let cache = settings::get().cache_folder.as_deref().map(Cache::new);
     if let Some(response) = trace::span("build", "cache look-up", || cache.as_ref()?.load(key)) {
         tracing::debug!("{step}: cache hit for {key}");
         return Ok(response);
     }
     tracing::debug!("{step}: cache miss for {key}, options `{}`", request.options.escape_ascii());
-    let response = trace::span("build", step, || compile(request))?;
+    let response = trace::span("build", step, || gpu.warm_up_during(|| compile(request)))?;
     if let Some(cache) = cache.filter(|_| response.cacheable && response.binary.is_ok()) {
         cache.store(key, &response);
     }
