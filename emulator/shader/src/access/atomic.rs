@@ -3,11 +3,12 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use super::lanes_of;
 use crate::ir::Atomic;
 
 /// The new value of a location of 32 or, if `wide`, 64 bits. The result may have junk above that.
 #[inline(always)]
-pub fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64 {
+fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64 {
     let signed = |bits: u64| if wide { bits as i64 } else { (bits as i32).into() };
     let float = |bits: u64| if wide { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() };
     let replace_if = |condition| if condition { a } else { old };
@@ -39,6 +40,35 @@ pub fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64
         Atomic::FloatMax => replace_if(replaces(std::cmp::Ordering::Greater)),
         Atomic::FloatCompareSwap => replace_if(float(old) == float(b)),
     }
+}
+
+/// The value after each of `lanes` has had its turn. `seen` gets the value that each of them found.
+pub fn combine_lanes<const N: usize>(
+    operation: Atomic,
+    wide: bool,
+    mut value: u64,
+    lanes: u64,
+    operands: &[[u64; N]; 2],
+    seen: &mut [u64; N],
+) -> u64 {
+    let bits = if wide { u64::MAX } else { u32::MAX.into() };
+    // The commonest operations get a loop each, with no choice inside it.
+    macro_rules! take_turns {
+        ($($common:ident)*) => {
+            match operation {
+                $(Atomic::$common => take_turns!(@ Atomic::$common),)*
+                _ => take_turns!(@ operation),
+            }
+        };
+        (@ $operation:expr) => {
+            for lane in lanes_of(lanes).map(|lane| lane % N) {
+                seen[lane] = value;
+                value = combine($operation, wide, value, [operands[0][lane], operands[1][lane]]) & bits;
+            }
+        };
+    }
+    take_turns!(Swap CompareSwap Add Sub And Or Xor);
+    value
 }
 
 /// Replaces the value at `host` by `change` of it, and returns the old one. Only `shared` memory needs a host atomic.

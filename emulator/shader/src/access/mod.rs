@@ -272,7 +272,12 @@ impl Transfer {
         Ok(u32::from_le_bytes(bytes))
     }
 
-    /// Performs an atomic for each lane in turn. Neighbours that share a location share one host atomic.
+    /// Performs an atomic for each lane in turn. Lanes that share a location share one host atomic.
+    #[inline(always)]
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "an iterator's closure would be compiled without the host's vectors"
+    )]
     unsafe fn update_lanes<const N: usize>(
         &self,
         operation: Atomic,
@@ -281,20 +286,30 @@ impl Transfer {
         context: &mut Context,
     ) -> Outcome {
         let (parts, size) = (usize::from(self.access.parts), self.access.size());
-        let mut operands = [[0_u64; 2]; N];
-        for (index, &slot) in self.access.data.iter().enumerate() {
-            // SAFETY: the slot is a varying dword.
-            let dwords: [u32; N] = unsafe { context.areas.read(slot) };
-            let (operand, shift) = (index / parts % 2, 32 * (index % parts));
-            (0..N).for_each(|lane| operands[lane][operand] |= u64::from(dwords[lane]) << shift);
+        let mut operands = [[0_u64; N]; 2];
+        for (operand, slots) in operands.iter_mut().zip(self.access.data.chunks(parts)) {
+            for (&slot, shift) in slots.iter().zip([0, 32]) {
+                // SAFETY: the slot is a varying dword.
+                let dwords: [u32; N] = unsafe { context.areas.read(slot) };
+                for lane in 0..N {
+                    operand[lane] |= u64::from(dwords[lane]) << shift;
+                }
+            }
         }
-        let mut old = [0_u64; N];
+        let (mut addresses, mut old) = ([0; N], [0_u64; N]);
+        for lane in 0..N {
+            addresses[lane] = at.linear(lane);
+        }
         while mask != 0 {
-            let first = mask.trailing_zeros() as usize;
+            let first = mask.trailing_zeros() as usize % N;
             let location = at.locate(first, 0);
-            let may_share = at.space != Space::Buffer && !matches!(location, Location::Private(_));
-            let shares = |&lane: &usize| lane == first || may_share && at.linear(lane) == at.linear(first);
-            let sharers = lanes_of(mask).take_while(shares).fold(0, |sharers, lane| sharers | 1 << lane);
+            let mut sharers = 1 << first;
+            if at.space != Space::Buffer && !matches!(location, Location::Private(_)) {
+                for lane in 0..N {
+                    sharers |= u64::from(addresses[lane] == addresses[first]) << lane;
+                }
+                sharers &= mask;
+            }
             mask &= !sharers;
             let host =
                 self.resolve(location, size as u64, context).map_err(|fault| (FaultKind::Memory(fault), first))?;
@@ -304,18 +319,18 @@ impl Transfer {
                 }
                 continue;
             };
-            let change = |value: u64| {
-                lanes_of(sharers).fold(value, |value, lane| {
-                    old[lane] = value;
-                    atomic::combine(operation, size == 8, value, operands[lane]) & (u64::MAX >> (64 - 8 * size))
-                })
-            };
+            let change = |value| atomic::combine_lanes(operation, size == 8, value, sharers, &operands, &mut old);
             // SAFETY: `host` is valid and aligned.
             unsafe { atomic::update(host, size == 8, matches!(location, Location::Global(_)), change) };
         }
         for (slot, shift) in self.results.iter().zip([0, 32]) {
+            let Some(slot) = *slot else { continue };
+            let mut dwords = [0; N];
+            for lane in 0..N {
+                dwords[lane] = (old[lane] >> shift) as u32;
+            }
             // SAFETY: the slot is a varying dword.
-            slot.iter().for_each(|&slot| unsafe { context.areas.write(slot, old.map(|old| (old >> shift) as u32)) });
+            unsafe { context.areas.write(slot, dwords) };
         }
         Ok(())
     }
