@@ -10,10 +10,11 @@ pub struct Backoff;
 
 impl spin::RelaxStrategy for Backoff {
     fn relax() {
-        thread_local!(static SPINS: Cell<u8> = const { Cell::new(0) });
+        thread_local!(static SPINS: Cell<u16> = const { Cell::new(0) });
         // The holder may have lost its core to this thread, and yielding would not help one of lower priority.
-        match SPINS.replace(SPINS.get().wrapping_add(1)) {
-            u8::MAX => std::thread::sleep(Duration::from_micros(1)),
+        match SPINS.replace((SPINS.get() + 1) % 4096) {
+            4095 => std::thread::sleep(Duration::from_micros(1)),
+
             _ => std::hint::spin_loop(),
         }
     }

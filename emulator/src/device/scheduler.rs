@@ -3,18 +3,20 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 use std::{hint, iter, mem, ptr, thread};
 
-use ochre_shader::{Budget, Worker};
-use parking_lot::{Mutex, MutexGuard};
+use ochre_shader::{BriefLock, Budget, Worker};
 use smallvec::SmallVec;
 
-/// How long a worker looks for more before it sleeps: about what waking it again would cost.
-const LINGER: Duration = Duration::from_micros(100);
+/// How long a worker looks for more before it sleeps. That spans the gap between two launches with a wait between them.
+const LINGER: Duration = Duration::from_micros(500);
+const SPINS_BETWEEN_YIELDS: usize = 20;
+/// How long a worker that lost its core while it lingered sleeps at once instead. A sleeper gets a busy core back sooner.
+const SHYNESS: Duration = Duration::from_millis(100);
 /// LLVM compiles on the workers.
 const STACK_BYTES: usize = 32 << 20;
 
@@ -50,13 +52,15 @@ struct Pool {
     lingering: usize,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { tasks: VecDeque::new(), started: 0, sleeping: Vec::new(), lingering: 0 });
+static POOL: BriefLock<Pool> =
+    BriefLock::new(Pool { tasks: VecDeque::new(), started: 0, sleeping: Vec::new(), lingering: 0 });
 /// Lets a spinning thread watch the pool without its lock.
-static HAS_TASKS: AtomicBool = AtomicBool::new(false);
+static WAITING_TASKS: AtomicUsize = AtomicUsize::new(0);
 static BUSY_WORKERS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+    static SHY_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
     static VISITOR: RefCell<Worker> = RefCell::default();
 }
 
@@ -69,9 +73,11 @@ pub fn threads() -> usize {
 pub fn submit(task: Arc<dyn AnyTask>, times: usize) {
     let mut pool = POOL.lock();
     pool.tasks.extend(iter::repeat_n(task, times));
-    HAS_TASKS.store(!pool.tasks.is_empty(), Ordering::Relaxed);
+    WAITING_TASKS.store(pool.tasks.len(), Ordering::Relaxed);
     let awake = pool.lingering + usize::from(IS_WORKER.get());
-    wake(pool, times.saturating_sub(awake));
+    let recruits = pool.recruit(times.saturating_sub(awake));
+    drop(pool);
+    recruits.wake();
 }
 
 /// Runs a task briefly on the calling thread, which saves small work two hand-offs between threads.
@@ -84,13 +90,17 @@ pub fn run_here(task: &Arc<impl Task>) {
 
 /// Lends a thread that would otherwise spin. Says whether there was something to do.
 pub fn help() -> bool {
-    let task = if HAS_TASKS.load(Ordering::Relaxed) { POOL.lock().take() } else { None };
+    let task = has_tasks().then(|| POOL.lock()).filter(|pool| pool.is_short_handed()).and_then(|mut pool| pool.take());
     task.map(AnyTask::run_here).is_some()
 }
 
 /// Whether a thread can spin without taking a core from a worker.
 pub fn has_spare_core() -> bool {
-    BUSY_WORKERS.load(Ordering::Relaxed) < threads()
+    BUSY_WORKERS.load(Ordering::Relaxed) + WAITING_TASKS.load(Ordering::Relaxed) < threads()
+}
+
+fn has_tasks() -> bool {
+    WAITING_TASKS.load(Ordering::Relaxed) > 0
 }
 
 /// Starts a thread that leaves the application's signals to the application's threads.
@@ -109,22 +119,36 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
 impl Pool {
     fn take(&mut self) -> Option<Arc<dyn AnyTask>> {
         let task = self.tasks.pop_front();
-        HAS_TASKS.store(!self.tasks.is_empty(), Ordering::Relaxed);
+        WAITING_TASKS.store(self.tasks.len(), Ordering::Relaxed);
         task
+    }
+
+    fn is_short_handed(&self) -> bool {
+        self.tasks.len() > self.lingering
+    }
+
+    fn recruit(&mut self, count: usize) -> Recruits {
+        let left_asleep = self.sleeping.len().saturating_sub(count);
+        let sleeping: SmallVec<_> = self.sleeping.drain(left_asleep..).collect();
+        let new = (count - sleeping.len()).min(threads() - self.started);
+        self.started += new;
+        Recruits { sleeping, new }
     }
 }
 
-/// Wakes or starts so many workers, once the lock is free for them.
-fn wake(mut pool: MutexGuard<Pool>, count: usize) {
-    let left_asleep = pool.sleeping.len().saturating_sub(count);
-    let woken: SmallVec<[Thread; 16]> = pool.sleeping.drain(left_asleep..).collect();
-    let new = (count - woken.len()).min(threads() - pool.started);
-    pool.started += new;
-    drop(pool);
-    woken.iter().for_each(Thread::unpark);
-    for _ in 0..new {
-        if !spawn("ochre-gpu", work) {
-            POOL.lock().started -= 1;
+/// Workers to wake or start, once the pool's lock is free for them.
+struct Recruits {
+    sleeping: SmallVec<[Thread; 16]>,
+    new: usize,
+}
+
+impl Recruits {
+    fn wake(self) {
+        self.sleeping.iter().for_each(Thread::unpark);
+        for _ in 0..self.new {
+            if !spawn("ochre-gpu", work) {
+                POOL.lock().started -= 1;
+            }
         }
     }
 }
@@ -153,20 +177,25 @@ fn next_task() -> Arc<dyn AnyTask> {
     loop {
         if let Some(task) = pool.take() {
             // Whoever submitted the rest may have counted on this thread.
-            let is_short_handed = pool.tasks.len() > pool.lingering;
-            wake(pool, is_short_handed.into());
+            let count = pool.is_short_handed().into();
+            let recruits = pool.recruit(count);
+            drop(pool);
+            recruits.wake();
             return task;
         }
-        // One core stays free for the thread that the finished work is about to wake.
-        if mem::take(&mut may_linger) && pool.lingering + 1 < threads() {
+        if mem::take(&mut may_linger) && SHY_UNTIL.get().is_none_or(|end| end < Instant::now()) {
             pool.lingering += 1;
-            MutexGuard::unlocked(&mut pool, linger);
+            drop(pool);
+            linger();
+            pool = POOL.lock();
             pool.lingering -= 1;
         } else {
             let this = thread::current();
             pool.sleeping.push(this.clone());
             while pool.sleeping.iter().any(|sleeper| sleeper.id() == this.id()) {
-                MutexGuard::unlocked(&mut pool, thread::park);
+                drop(pool);
+                thread::park();
+                pool = POOL.lock();
             }
             may_linger = true;
         }
@@ -175,7 +204,17 @@ fn next_task() -> Arc<dyn AnyTask> {
 
 fn linger() {
     let start = Instant::now();
-    while !HAS_TASKS.load(Ordering::Relaxed) && start.elapsed() < LINGER {
-        hint::spin_loop();
+    while start.elapsed() < LINGER {
+        // The thread that the finished work has woken may be queued on this core.
+        thread::yield_now();
+        if start.elapsed() > 2 * LINGER {
+            return SHY_UNTIL.set(Some(start + SHYNESS));
+        }
+        for _ in 0..SPINS_BETWEEN_YIELDS {
+            if has_tasks() {
+                return;
+            }
+            hint::spin_loop();
+        }
     }
 }

@@ -18,7 +18,7 @@ const QUANTUM: i64 = 20_000;
 /// As many waves as the largest GPU holds may be unfinished at once, so they can wait for one another as they do there.
 const RESIDENT_WAVES: usize = 5120;
 /// How long the work-groups that a thread claims at once should take, in ticks of 10 ns.
-const SHORTEST_CLAIM: u64 = 1_000;
+const SHORTEST_CLAIM: u64 = 4_000;
 const LONGEST_CLAIM: u64 = 20_000;
 /// So few are claimed one by one, without reading the clock.
 const FEW_GROUPS: u64 = 16;
