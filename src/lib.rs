@@ -19,6 +19,7 @@ pub mod limits;
 mod memory;
 pub mod process;
 mod program;
+pub mod reserve;
 mod scheduler;
 pub mod settings;
 pub mod trace;

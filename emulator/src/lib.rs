@@ -8,6 +8,7 @@ mod device;
 mod hsa;
 mod kfd;
 mod settings;
+mod spare_memory;
 mod strict;
 
 use std::ffi::{c_int, c_void};

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 
-use ochre_runtime::{Error, Result, process, trace};
+use ochre_runtime::{Error, Result, process, reserve, trace};
 
 use crate::cl::*;
 use crate::handle::{self, Handle};
@@ -33,11 +33,25 @@ pub fn run<T>(name: &'static str, subject: impl Subject, body: impl FnOnce() -> 
         // Reporting would take locks that a thread of the parent may have held.
         refuse!(CL_OUT_OF_RESOURCES, "the GPU cannot be used in a forked child");
     }
+    let body = || {
+        if !reserve::is_full() && takes_memory(name) {
+            reserve::refill()?;
+        }
+        body()
+    };
     catch_unwind(AssertUnwindSafe(|| trace::span("api", name, body)))
         .unwrap_or_else(|_| {
             Err(error!(CL_OUT_OF_RESOURCES, "Ochre has a bug: see the panic on stderr, and please report it"))
         })
         .inspect_err(|error| report(name, subject.handle(), error))
+}
+
+/// The calls that only ask, wait or give memory back still work when the host has none left.
+#[cold]
+fn takes_memory(name: &str) -> bool {
+    let harmless =
+        ["clGet", "clIcd", "Retain", "Release", "Free", "Unmap", "clFlush", "clFinish", "clWait", "UserEventStatus"];
+    !harmless.iter().any(|words| name.contains(words))
 }
 
 #[cold]

@@ -101,9 +101,15 @@ impl<T> Table<T> {
         }
         if free.unused.is_empty() {
             let index = self.chunks.iter().map_while(OnceLock::get).count();
+            // When memory is short, a smaller chunk will do.
+            let (mut chunk, mut length) = (Vec::new(), FIRST_CHUNK << index);
+            while length > FIRST_CHUNK && chunk.try_reserve_exact(length).is_err() {
+                length /= 2;
+            }
             let state = || SlotState { object: Weak::new(), references: 0, held: None };
             let slot = |_| Slot { header: Header::new(), state: BriefLock::new(state()) };
-            free.unused = self.chunks[index].get_or_init(|| (0..FIRST_CHUNK << index).map(slot).collect());
+            chunk.extend((0..length).map(slot));
+            free.unused = self.chunks[index].get_or_init(|| chunk.into());
         }
         free.unused.split_off_first().expect("the table has just grown")
     }

@@ -15,3 +15,6 @@ mod dispatch;
 mod handle;
 mod info;
 mod raw;
+
+#[global_allocator]
+static ALLOCATOR: ochre_runtime::reserve::Allocator = ochre_runtime::reserve::Allocator;

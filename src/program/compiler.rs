@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use ochre_compiler_interface::{Action, Compiler, Failure, Request, Response};
 
 use super::cache::{Cache, Key};
-use crate::{Gpu, installation, settings, trace};
+use crate::{Gpu, installation, reserve, settings, trace};
 
 /// The log, and the binary or the kind of failure.
 type Outcome = (Arc<str>, Result<Arc<[u8]>, Failure>);
@@ -61,6 +61,7 @@ fn compile(request: &Request) -> Result<Response, String> {
         Compiler::load(&path)
             .map_err(|cause| format!("the compiler cannot be loaded: {}", ochre_hsa::Error::from(cause)))
     });
+    reserve::make_room();
     let compiler = COMPILER.as_ref().map_err(Clone::clone)?;
     compiler.run(request).map_err(|cause| format!("the compiler is from another version of Ochre: {cause}"))
 }

@@ -10,7 +10,7 @@ use parking_lot::MutexGuard;
 
 use super::pending::Released;
 use super::ring::{Batch, Entry, Ring, State};
-use crate::{Error, workers};
+use crate::Error;
 
 /// How soon a command tries again when the ring is empty but the GPU has not yet moved its read index.
 const READ_INDEX_RETRY: Duration = Duration::from_micros(50);
@@ -152,15 +152,11 @@ impl Ring {
             return;
         }
         state.watched = state.watched.max(sequence);
-        if !state.has_watcher {
-            // If this fails the next call tries again, and waiters still retire commands.
-            state.has_watcher = workers::spawn("ochre-ring", || self.keep_watch()).is_ok();
-        }
         drop(state);
         self.watcher_needed.notify_one();
     }
 
-    fn keep_watch(&'static self) {
+    pub(super) fn keep_watch(&'static self) {
         loop {
             let mut state = self.state.lock();
             let next = || self.retired.load(Ordering::Acquire) + 1;

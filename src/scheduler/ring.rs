@@ -18,7 +18,7 @@ use super::fence::Fence;
 use super::pending::{Pending, Predecessors, Released};
 use super::{Command, Event, OUTSIDE_WRITES};
 use crate::device::{Activity, Placement};
-use crate::{Gpu, Result};
+use crate::{Gpu, Result, workers};
 
 const RING_SIZE: u32 = 4096;
 /// Bounds the signals in use: a process has 4,096 that can interrupt.
@@ -68,7 +68,6 @@ pub(super) struct State {
     outside_writes_acquired: u64,
     /// The background thread retires commands up to this number.
     pub watched: u64,
-    pub has_watcher: bool,
     /// Once the device is lost: the number of the last command that had completed.
     pub stopped_after: Option<u64>,
 }
@@ -88,6 +87,9 @@ pub(crate) struct Ring {
 impl Ring {
     /// Rings last as long as the process: creating one is slow, and there are few.
     pub fn new(gpu: &'static Gpu, priority: Priority) -> Result<&'static Self> {
+        // Now, while a failure can still be an error code. Held commands would never run without this thread.
+        let (to_watcher, new_ring) = crossbeam::channel::bounded(1);
+        workers::spawn("ochre-ring", move || new_ring.recv().map_or((), Self::keep_watch))?;
         let kernargs = gpu.try_allocate(Placement::Kernarg, ARENA_SIZE)?;
         let on_error = move |cause| gpu.lose(format!("queue error ({cause})"), None);
         let queue = ochre_hsa::Queue::new(gpu.agent, RING_SIZE.min(gpu.properties.max_queue_size), priority, on_error)?;
@@ -105,10 +107,9 @@ impl Ring {
             printf_buffers: 0,
             outside_writes_acquired: 0,
             watched: 0,
-            has_watcher: false,
             stopped_after: None,
         };
-        Ok(Box::leak(Box::new(Self {
+        let ring = &*Box::leak(Box::new(Self {
             gpu,
             priority,
             users: 0.into(),
@@ -116,7 +117,9 @@ impl Ring {
             retirement: Mutex::default(),
             retired: 0.into(),
             watcher_needed: Condvar::new(),
-        })))
+        }));
+        let _ = to_watcher.send(ring);
+        Ok(ring)
     }
 
     pub fn users(&self) -> usize {

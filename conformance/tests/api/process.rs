@@ -146,15 +146,43 @@ fn listing_devices_loads_no_compiler_and_starts_no_thread() {
     });
 }
 
+fn leave_memory(bytes: u64) {
+    let limit = libc::rlimit { rlim_cur: memory_status("VmSize") + bytes, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the limit is readable.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+}
+
+#[test]
+fn small_objects_run_out_of_host_memory_with_an_error() {
+    isolated(&[("MALLOC_ARENA_MAX", "1")], || {
+        let rig = Rig::default();
+        let (kernel, counter, gate) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1), rig.gate());
+        rig.launch(&kernel, &[&counter], 1);
+        assert_eq!(rig.download::<u32>(&counter), [1]);
+        let mut launches = Vec::with_capacity(1 << 20);
+        leave_memory(1 << 20);
+        let error = loop {
+            match rig.queue.after(&[&gate]).launch(&kernel, 1) {
+                Ok(event) => launches.push(event),
+                Err(error) => break error,
+            }
+        };
+        assert_eq!(error.0, CL_OUT_OF_HOST_MEMORY);
+        gate.complete();
+        rig.queue.finish().unwrap();
+        let count = launches.len() as u32;
+        drop(launches);
+        assert_eq!(rig.download::<u32>(&counter), [1 + count]);
+    });
+}
+
 #[test]
 fn context_stays_usable_after_running_out_of_host_memory() {
     isolated(&[], || {
         let rig = Rig::default();
         let (kernel, size) = (rig.kernel(INCREMENT), 256 << 20);
         assert_eq!(rig.output::<u32, 1>(&kernel, 1, 1), [1]);
-        let limit = libc::rlimit { rlim_cur: memory_status("VmSize") + (200 << 20), rlim_max: libc::RLIM_INFINITY };
-        // SAFETY: the limit is readable.
-        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+        leave_memory(200 << 20);
         for flags in [0, CL_MEM_ALLOC_HOST_PTR] {
             let buffer = Buffer::new(&rig.context, flags, size);
             let mapped = buffer.and_then(|buffer| rig.queue.after(&[]).map(&buffer, CL_MAP_WRITE, 0, size));

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Once};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 use std::{hint, iter, mem, ptr, thread};
@@ -94,6 +94,11 @@ pub fn help() -> bool {
     task.map(AnyTask::run_here).is_some()
 }
 
+/// Does the workers' tasks if the host could not start even one of them.
+pub fn stand_in() {
+    while has_tasks() && POOL.lock().started == 0 && help() {}
+}
+
 /// Whether a thread can spin without taking a core from a worker.
 pub fn has_spare_core() -> bool {
     BUSY_WORKERS.load(Ordering::Relaxed) + WAITING_TASKS.load(Ordering::Relaxed) < threads()
@@ -112,7 +117,9 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
         let started = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(body);
         libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut());
-        started.inspect_err(|error| crate::report(format_args!("cannot start a thread: {error}"))).is_ok()
+        static REPORTED: Once = Once::new();
+        let report = |error: &_| REPORTED.call_once(|| crate::report(format_args!("cannot start a thread: {error}")));
+        started.inspect_err(report).is_ok()
     }
 }
 

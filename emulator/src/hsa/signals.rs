@@ -152,6 +152,7 @@ pub fn wait(
     if test(value) || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
         return value;
     }
+    scheduler::stand_in();
     slot.sleep_until(test, deadline)
 }
 

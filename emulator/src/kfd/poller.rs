@@ -43,6 +43,7 @@ fn poll() {
         if kfd().queues.poll() || is_hurried.load(Ordering::Relaxed) && is_hurried.swap(false, Ordering::Relaxed) {
             last_activity = Instant::now();
         }
+        scheduler::stand_in();
         match last_activity.elapsed() {
             quiet if quiet < ALERT && scheduler::has_spare_core() => std::hint::spin_loop(),
             quiet => thread::park_timeout(LONGEST_NAP.min(quiet / NAP_DIVISOR)),

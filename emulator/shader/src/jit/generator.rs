@@ -8,6 +8,8 @@ use super::native::Error;
 use crate::host::Vectors;
 
 const LIBRARY: &str = "libochre_jit.so";
+/// LLVM ends the process if it runs out of memory, so it is called only while this much can be had.
+const WORKING_MEMORY: usize = 128 << 20;
 
 type Reply = unsafe extern "C" fn(context: *mut c_void, object: *const u8, length: usize);
 type EntryPoint = unsafe extern "C" fn(*const u8, length: usize, has_avx512: bool, Reply, context: *mut c_void);
@@ -32,6 +34,7 @@ pub fn generate(module: &str, host: Vectors) -> Result<Vec<u8>, Error> {
         };
         load().inspect_err(complain).ok()
     });
+    std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(WORKING_MEMORY)?;
     let (compile, mut object) = (ENTRY_POINT.ok_or("there is no code generator")?, None::<Vec<u8>>);
     // SAFETY: the module and the option outlive the call.
     unsafe { compile(module.as_ptr(), module.len(), host == Vectors::Avx512, keep, (&raw mut object).cast()) };

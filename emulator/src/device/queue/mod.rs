@@ -84,6 +84,7 @@ impl Queue {
     }
 
     pub fn ring_doorbell(self: &Arc<Self>, index: u64) {
+        crate::spare_memory::restore();
         let previous = self.announced.fetch_max(index.wrapping_add(1), SeqCst);
         if !self.gpu.strict {
             return scheduler::run_here(self);
