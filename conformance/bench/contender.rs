@@ -6,7 +6,7 @@ use std::process::Command;
 use ochre_conformance::stage::{Peers, Stage};
 use ochre_conformance::workloads::{Benchmark, host, kernels, transfers};
 
-use crate::{Options, bare_hsa, footprint, recorded};
+use crate::{Options, bare_hsa, footprint, long_kernel, recorded};
 
 const SYSTEM_POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 
@@ -46,9 +46,14 @@ impl Contender {
         let lists: &[&[Benchmark]] = match self {
             Self::BareHsa => &[bare_hsa::FLOORS],
             Self::Memcpy => &[transfers::MEMCPY],
-            Self::Ochre | Self::OchreRocr => {
-                &[kernels::KERNELS, host::HOST_COSTS, footprint::FOOTPRINT, recorded::RECORDED, transfers::TRANSFERS]
-            }
+            Self::Ochre | Self::OchreRocr => &[
+                kernels::KERNELS,
+                host::HOST_COSTS,
+                footprint::FOOTPRINT,
+                long_kernel::LONG_KERNEL,
+                recorded::RECORDED,
+                transfers::TRANSFERS,
+            ],
             Self::Pocl | Self::Pocl7 | Self::Amd => {
                 &[kernels::KERNELS, host::HOST_COSTS, footprint::FOOTPRINT, transfers::TRANSFERS]
             }

@@ -5,6 +5,7 @@ mod chart;
 mod code;
 mod contender;
 mod footprint;
+mod long_kernel;
 mod recorded;
 mod report;
 
@@ -20,7 +21,7 @@ use report::{Ratio, Row};
 /// Measures Ochre beside other OpenCL drivers, checking every result
 #[derive(Parser)]
 struct Options {
-    /// Benchmarks to run, by name or by group (kernels, host, footprint, recorded, transfers, code, spirv). The default is all
+    /// Benchmarks to run, by name or by group (kernels, long-kernel, host, footprint, recorded, transfers, code, spirv). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -67,6 +68,7 @@ const GROUPS: &[Group] = &[
         benchmarks: host::HOST_COSTS,
         ratios: &[AGAINST_POCL, AGAINST_AMD, ("Above the floor", Row::above_floor)],
     },
+    Group { name: "long-kernel", benchmarks: long_kernel::LONG_KERNEL, ratios: &[] },
     Group { name: "footprint", benchmarks: footprint::FOOTPRINT, ratios: &[] },
     Group { name: "recorded", benchmarks: recorded::RECORDED, ratios: &[] },
     Group {
