@@ -26,6 +26,8 @@ MAP = "format=gray16,geq=lum"
 # Greys below 100 nits, which need no compressing, so that the filter only changes the transfer function.
 GREYS = "format=yuv420p10,geq=lum=100+X+Y/4:cb=512:cr=512"
 HDR = f"{GREYS},format=p010,setparams=range=tv,setparams=color_primaries=bt2020:color_trc=smpte2084:colorspace=bt2020nc"
+# Without the noise many corners are equally strong, and the last bit of a sum decides which of them is tracked.
+SHAKEN = "trim=end_frame=1,noise=alls=30,loop=9:1,crop=280:200:20+8*sin(n*2):20+6*cos(n*3),format=yuv420p"
 
 
 class Test(NamedTuple):
@@ -43,7 +45,7 @@ TESTS = {
     "boxblur": Test("luma_radius=2:luma_power=2"),
     "colorkey": Test("color=red:similarity=0.3:blend=0.2", pixels="rgba"),
     "convolution": Test("0m=0 -1 0 -1 5 -1 0 -1 0"),
-    "deshake": Test(inputs=("trim=end_frame=1,loop=9:1,crop=280:200:20+8*sin(n*2):20+6*cos(n*3),format=yuv420p",)),
+    "deshake": Test(inputs=(SHAKEN,)),
     "dilation": Test(twin="dilation"),
     "erosion": Test(twin="erosion"),
     "nlmeans": Test("s=8:p=3:r=5"),
