@@ -35,7 +35,7 @@ struct Options {
     /// The contenders to measure. The default is all that are available
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     only: Vec<Contender>,
-    /// How many processes measure each benchmark on each contender
+    /// How many processes measure each benchmark on each contender. Starts and builds get four times as many
     #[arg(long, default_value_t = 5, default_value_if("quick", "true", "1"))]
     rounds: usize,
     /// One short round, for tuning
@@ -106,7 +106,8 @@ fn measure_row(options: &Options, contenders: &[Contender], name: &'static str, 
     let mut running: Vec<_> = contenders.iter().copied().filter(|it| it.benchmark(name).is_some()).collect();
     let mut row = Row { name, samples: running.iter().map(|contender| (*contender, Vec::new())).collect() };
     let warming_rounds = usize::from(name == host::CACHED_BUILD);
-    for round in 0..warming_rounds + options.rounds {
+    let rounds = options.rounds * if host::ONE_SHOT.contains(&name) && !options.quick { 4 } else { 1 };
+    for round in 0..warming_rounds + rounds {
         running.retain(|&contender| {
             let samples = row.samples.entry(contender).or_default();
             let sampled = sample(options, contender, name, cache);
@@ -163,7 +164,7 @@ fn compare(options: &Options) -> Result<(), String> {
     if wants(code::NAME) && contenders.contains(&Contender::Amd) {
         print!("\n{}", code::table(options)?);
     }
-    println!("\nTimes are medians over {} processes. A ratio above 1 means that Ochre is faster.", options.rounds);
+    println!("\nTimes are medians over {} rounds. A ratio above 1 means that Ochre is faster.", options.rounds);
     if let Some(file) = &options.chart {
         std::fs::write(file, chart::svg(&bars)).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
     }

@@ -19,6 +19,9 @@ pub const HOST_COSTS: &[Benchmark] = &[
 /// Needs an earlier process to have filled the cache.
 pub const CACHED_BUILD: &str = "cached-build";
 
+/// A process can measure these only once.
+pub const ONE_SHOT: [&str; 3] = ["start", "build", CACHED_BUILD];
+
 pub const BURST_LENGTH: u32 = 2000;
 pub const CHAIN_LENGTH: u32 = 200;
 pub const COUNT: &str = "kernel void count(global uint *p) { *p += 1; }";
