@@ -14,7 +14,6 @@ impl spin::RelaxStrategy for Backoff {
         // The holder may have lost its core to this thread, and yielding would not help one of lower priority.
         match SPINS.replace((SPINS.get() + 1) % 4096) {
             4095 => std::thread::sleep(Duration::from_micros(1)),
-
             _ => std::hint::spin_loop(),
         }
     }

@@ -10,13 +10,33 @@ use std::path::Path;
 use ochre_compiler_interface::Target;
 use ochre_hsa::{GpuProperties, Runtime};
 
-use crate::settings::{self, Emulate};
-use crate::{installation, limits};
+use crate::{installation, limits, settings};
 
 const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 const HSA_LIBRARIES: [&str; 2] = ["libhsa-runtime64.so.1", "/opt/rocm/lib/libhsa-runtime64.so.1"];
 const AMD_VENDOR_ID: u64 = 0x1002;
 pub const DEFAULT_EMULATED_GPU: &str = "gfx1030";
+pub const EMULATOR: &str = "libochre_emulator.so";
+
+/// What `OCHRE_EMULATE` asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Emulate {
+    /// Only where there is no AMD GPU.
+    Unset,
+    Off,
+    /// One device for each entry, such as `gfx1030` or `gfx1030:apu`.
+    List(Vec<String>),
+}
+
+impl Emulate {
+    pub fn from_environment() -> Self {
+        match settings::text("OCHRE_EMULATE").as_deref() {
+            None => Self::Unset,
+            Some("off") => Self::Off,
+            Some(list) => Self::List(list.split(',').map(|entry| entry.trim().to_owned()).collect()),
+        }
+    }
+}
 
 /// The real AMD GPUs of this machine.
 #[derive(Clone, Debug)]
@@ -134,8 +154,8 @@ impl Entry {
 
 /// Fails with the cause and the cure when there should be a device and is none.
 pub(crate) fn list() -> Result<Listing, String> {
-    let emulate = &settings::get().emulate;
-    if let Emulate::List(gpus) = emulate {
+    let emulate = Emulate::from_environment();
+    if let Emulate::List(gpus) = &emulate {
         return list_emulated(gpus, true);
     }
     match survey() {
@@ -149,14 +169,14 @@ pub(crate) fn list() -> Result<Listing, String> {
             Ok(Listing { hsa_runtime, entries: gpus.iter().enumerate().map(entry).take(limits::MAX_DEVICES).collect() })
         }
         Survey::Unusable(cause_and_cure) => Err(cause_and_cure),
-        Survey::NoGpu if *emulate == Emulate::Off => Ok(Listing::default()),
+        Survey::NoGpu if emulate == Emulate::Off => Ok(Listing::default()),
         // The emulator is optional, so its absence is no fault.
         Survey::NoGpu => Ok(list_emulated(&[DEFAULT_EMULATED_GPU.into()], false).unwrap_or_default()),
     }
 }
 
 fn list_emulated(gpus: &[String], was_asked_for: bool) -> Result<Listing, String> {
-    let library = installation::library(installation::EMULATOR);
+    let library = installation::library(EMULATOR);
     if !Path::exists(&library) {
         return Err(format!("OCHRE_EMULATE is set, but {} is missing; install Ochre's emulator", library.display()));
     }

@@ -12,8 +12,6 @@ use object::read::elf::{FileHeader, ProgramHeader};
 
 pub const DRIVER: &str = "libochre.so";
 pub const COMPILER: &str = ochre_compiler_interface::LIBRARY_NAME;
-pub const EMULATOR: &str = "libochre_emulator.so";
-pub const EMULATOR_JIT: &str = "libochre_jit.so";
 
 /// The folder of `libochre.so`: beside this code, or in `../lib/ochre` from the `ochre` command.
 pub fn library_folder() -> &'static Path {

@@ -1,23 +1,12 @@
-//! Every environment variable that the driver reads.
+//! The environment variables that the driver reads, but for the one with which `discovery` chooses devices.
 
 use std::env::var_os;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Emulate {
-    /// Only where there is no AMD GPU.
-    Unset,
-    Off,
-    /// One device for each entry, such as `gfx1030` or `gfx1030:apu`.
-    List(Vec<String>),
-}
-
 #[derive(Debug)]
 pub struct Settings {
-    /// `OCHRE_EMULATE`.
-    pub emulate: Emulate,
     /// `OCHRE_HSA_RUNTIME`.
     pub hsa_runtime: Option<OsString>,
     /// Whether `ROCR_VISIBLE_DEVICES` makes AMD's runtime hide some GPUs.
@@ -37,11 +26,6 @@ pub struct Settings {
 /// The settings as they were at the first call.
 pub fn get() -> &'static Settings {
     static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
-        emulate: match text("OCHRE_EMULATE").as_deref() {
-            None => Emulate::Unset,
-            Some("off") => Emulate::Off,
-            Some(list) => Emulate::List(list.split(',').map(|entry| entry.trim().to_owned()).collect()),
-        },
         hsa_runtime: value("OCHRE_HSA_RUNTIME"),
         hsa_hides_devices: var_os("ROCR_VISIBLE_DEVICES").is_some(),
         log: text("OCHRE_LOG"),
@@ -64,7 +48,7 @@ fn value(name: &str) -> Option<OsString> {
     var_os(name).filter(|value| !value.is_empty())
 }
 
-fn text(name: &str) -> Option<String> {
+pub(crate) fn text(name: &str) -> Option<String> {
     value(name).map(|value| value.to_string_lossy().into_owned())
 }
 

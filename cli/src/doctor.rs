@@ -5,13 +5,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use ochre_runtime::discovery::{DEFAULT_EMULATED_GPU, Survey, survey};
-use ochre_runtime::installation::{self, COMPILER, DRIVER, EMULATOR, EMULATOR_JIT};
-use ochre_runtime::settings::{self, Emulate};
+use ochre_runtime::discovery::{DEFAULT_EMULATED_GPU, EMULATOR, Emulate, Survey, survey};
+use ochre_runtime::installation::{self, COMPILER, DRIVER};
+use ochre_runtime::settings;
 
 use crate::Result;
 
 const LOADER: &str = "libOpenCL.so.1";
+const EMULATOR_JIT: &str = "libochre_jit.so";
 const VENDORS: &str = "/etc/OpenCL/vendors";
 
 /// Check the set-up, and name the cure for each fault
@@ -70,7 +71,7 @@ fn icd_file() -> Finding {
 
 fn gpus() -> Finding {
     let emulated = |what: String| own_library(EMULATOR).and(own_library(EMULATOR_JIT)).map(|_| what);
-    match (&settings::get().emulate, survey()) {
+    match (Emulate::from_environment(), survey()) {
         (Emulate::List(gpus), _) => emulated(format!("emulated {}, as OCHRE_EMULATE asks", gpus.join(", "))),
         (_, Survey::Usable { gpus, hsa_runtime }) => {
             let names: Vec<_> = gpus.iter().map(|gpu| gpu.processor.as_deref().unwrap_or("unnamed")).collect();

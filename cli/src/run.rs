@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use ochre_compiler_interface::Target;
-use ochre_runtime::discovery::{DEFAULT_EMULATED_GPU, Survey, survey};
-use ochre_runtime::installation::{self, DRIVER, EMULATOR};
-use ochre_runtime::settings::{self, Emulate};
+use ochre_runtime::discovery::{DEFAULT_EMULATED_GPU, EMULATOR, Emulate, Survey, survey};
+use ochre_runtime::installation::{self, DRIVER};
 
 use crate::Result;
 
@@ -98,7 +97,7 @@ impl Devices {
             }
             Some(DEFAULT_EMULATED_GPU.into())
         };
-        match &settings::get().emulate {
+        match Emulate::from_environment() {
             _ if !self.gpu.is_empty() => Some(self.gpu.join(",")),
             Emulate::List(gpus) => Some(gpus.join(",")),
             _ if self.rocr || self.strict => Some(DEFAULT_EMULATED_GPU.into()),

@@ -8,7 +8,6 @@ use std::sync::{Arc, Weak};
 
 use ochre_hsa::Allocation;
 use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
-
 use smallvec::SmallVec;
 
 pub use code::{Access, KernelCode, Parameter, ParameterKind};

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use opencl_sys::{CL_COMMAND_USER, CL_COMPLETE, CL_QUEUED, CL_RUNNING, CL_SUBMITTED};
-
 use smallvec::SmallVec;
 
 use super::pending::{Pending, Released};
@@ -69,7 +68,6 @@ impl Event {
             status: status.into(),
             slot: 0.into(),
             state: BriefLock::new(State { times, ..State::default() }),
-
             attachment: Attachment::default(),
             owner,
         })

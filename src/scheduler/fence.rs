@@ -19,7 +19,6 @@ impl Fence {
     pub fn new(gpu: &'static Gpu) -> Result<Arc<Self>> {
         let spare = gpu.spare_signals.lock().pop();
         let signal = spare.map_or_else(|| Signal::new(gpu.runtime), Ok)?;
-
         Ok(Arc::new(Self { signal: Some(signal), sleeper: Mutex::new(()), gpu }))
     }
 
