@@ -110,9 +110,12 @@ pub fn code_object(processor: &str) -> Vec<u8> {
     let path = format!("{}/hsa-kernels-{processor}-{stamp}", env!("CARGO_TARGET_TMPDIR"));
     std::fs::read(&path).unwrap_or_else(|_| {
         let options = "-target amdgcn-amd-amdhsa -mcode-object-version=5 -nogpulib -cl-std=CL2.0 -O2 -g -w";
+        // Several processes may get here at once, so the shared name is only ever given to a finished file.
+        let output = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap().into_temp_path();
         let mut clang = Command::new("clang-22");
-        clang.args(options.split(' ')).arg(format!("-mcpu={processor}")).args([source, "-o", &path]);
+        clang.args(options.split(' ')).arg(format!("-mcpu={processor}")).args([source, "-o"]).arg(&output);
         assert!(clang.status().unwrap().success());
+        output.persist(&path).unwrap();
         std::fs::read(&path).unwrap()
     })
 }
