@@ -74,7 +74,7 @@ impl Gpu {
         inspector: Option<&'static Inspector>,
     ) -> &'static Self {
         let core = ShaderCore::new(board.processor);
-        core.warm_up();
+        core.warm_up(board.processor.wave_size);
         let (halted, running) = Default::default();
         Box::leak(Box::new(Self {
             board,

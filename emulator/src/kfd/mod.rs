@@ -19,7 +19,7 @@ use std::{process, ptr};
 
 use ochre_shader::MemoryFault;
 
-use crate::device::{Board, Driver, Gpu};
+use crate::device::{Board, Driver, Gpu, scheduler};
 use crate::settings::Settings;
 
 /// An `errno` value.
@@ -53,7 +53,10 @@ impl Kfd {
     }
 
     fn new() -> Outcome<Self> {
-        let gpus = SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, &SETTINGS, None)).collect();
+        let gpus: Vec<_> = SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, &SETTINGS, None)).collect();
+        // ROCr's own kernels have waves of 64 on every GPU, and it is busy starting for a while yet.
+        let cold = gpus.clone();
+        scheduler::spawn("ochre-decoders", move || cold.iter().for_each(|gpu| gpu.core.warm_up(64)));
         let (memory, events, queues, poller) = Default::default();
         Ok(Self { process: process::id(), gpus, file: files::device_file()?, memory, events, queues, poller })
     }

@@ -24,8 +24,7 @@ struct Entries {
 }
 
 impl CodeCache {
-    pub fn warm_up(&self, processor: &'static Processor) {
-        let lanes = processor.wave_size as usize;
+    pub fn warm_up(&self, processor: &'static Processor, lanes: usize) {
         self.decoders.lock()[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes));
     }
 

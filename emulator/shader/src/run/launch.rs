@@ -36,9 +36,9 @@ impl ShaderCore {
         Self { processor, memory: Arc::default(), code: CodeCache::default(), host: Vectors::detect() }
     }
 
-    /// Sets the decoder up, which the first dispatch would otherwise be charged for.
-    pub fn warm_up(&self) {
-        self.code.warm_up(self.processor);
+    /// Sets up the decoder for a wave size, which the first dispatch would otherwise be charged for.
+    pub fn warm_up(&self, wave_size: u32) {
+        self.code.warm_up(self.processor, wave_size as usize);
     }
 
     pub fn processor(&self) -> &'static Processor {
