@@ -4,10 +4,10 @@ PREFIX ?= /usr/local
 ICD_DIR ?= /etc/OpenCL/vendors
 DESTDIR ?=
 
-BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev liblld-22-dev libpolly-22-dev clang-22 libclc-22 \
+BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev liblld-22-dev lld-22 libpolly-22-dev clang-22 libclc-22 \
 	libffi-dev libxml2-dev libz3-dev libzstd-dev zlib1g-dev ocl-icd-opencl-dev
 SPIRV_PACKAGES := clang-15 llvm-spirv-15 spirv-tools
-TEST_PACKAGES := clinfo libhsa-runtime-dev lld-22 piglit pocl-opencl-icd python3-venv rocminfo $(SPIRV_PACKAGES)
+TEST_PACKAGES := clinfo libhsa-runtime-dev piglit pocl-opencl-icd python3-venv rocminfo $(SPIRV_PACKAGES)
 APPLICATION_PACKAGES := clblast-tests clpeak darktable ffmpeg hashcat python3-opencv python3-pyopencl
 
 # Every cargo command names the same packages, so that cargo picks the same features and builds each crate once.
@@ -26,7 +26,7 @@ LINTERS := target/linters/bin
 TEST := OCHRE_CACHE_DIR="$$PWD/target/test-cache" timeout 1800 $(STAGE)/bin/ochre run
 MEMORY_TESTS := buffers:: maps:: rectangles:: transfers:: model::random_graphs_on_one
 
-.PHONY: all demo test lint api-tests conformance bench install uninstall deb deb-check clean
+.PHONY: all demo test lint api-tests conformance bench layout install uninstall deb deb-check clean
 .NOTPARALLEL:
 
 all:
@@ -79,6 +79,10 @@ conformance: api-tests
 bench: all
 	@vendors/need-packages pocl-opencl-icd libhsa-runtime64-1 $(SPIRV_PACKAGES)
 	$(BUILT)/ochre-bench $(if $(PEERS),--peers "$(PEERS)") $(ARGS)
+
+layout: all
+	@vendors/need-packages valgrind
+	compiler/layout/record $(STAGE)/bin/ochre
 
 # Under sudo, what the user built is installed as it is: root may have no Rust, and must not own files in target/.
 BUILT_BY_USER := $(and $(SUDO_USER),$(filter 0,$(shell id -u)),$(shell find $(STAGE) -prune ! -user 0 2>/dev/null))

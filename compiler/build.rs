@@ -6,6 +6,9 @@ use std::{env, fs};
 
 const SHIM: &[&str] = &["assembler", "frontend", "guard", "heap", "ir", "lines", "linker", "tuning"];
 
+/// Written by `make layout`.
+const BUSY_FUNCTIONS: &str = "layout/functions.gz";
+
 /// Users before what they use.
 const LIBRARIES: &[&str] = &[
     "clangCodeGen",
@@ -29,7 +32,7 @@ const LIBRARIES: &[&str] = &[
 ];
 
 fn output(program: impl AsRef<Path>, argument: &str) -> String {
-    let output = Command::new(program.as_ref()).arg(argument).output().expect("LLVM's tools are installed");
+    let output = Command::new(program.as_ref()).arg(argument).output().expect("the build's tools are installed");
     String::from_utf8(output.stdout).expect("the answer is text").trim().to_owned()
 }
 
@@ -62,6 +65,20 @@ fn main() {
     ["--build-id", "--exclude-libs=ALL", "-Bsymbolic", "-z,nodelete", "-z,defs"].into_iter().for_each(link);
     // Loading then touches fewer pages.
     ["-z,pack-relative-relocs", "-z,keep-text-section-prefix"].into_iter().for_each(link);
+    // And so does a build, with the functions that it runs side by side. Only LLD can order them.
+    println!("cargo::rustc-link-arg-cdylib=-B{}", output(&llvm_config, "--bindir"));
+    println!("cargo::rustc-link-arg-cdylib=-fuse-ld=lld");
+    link("--no-warn-symbol-ordering");
+    let order = generate("order", &output("zcat", BUSY_FUNCTIONS));
+    println!("cargo::rustc-link-arg-cdylib=-Xlinker");
+    println!("cargo::rustc-link-arg-cdylib=--symbol-ordering-file={}", order.display());
+    println!("cargo::rerun-if-changed={BUSY_FUNCTIONS}");
+}
+
+fn generate(name: &str, text: &str) -> PathBuf {
+    let path = Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join(name);
+    fs::write(&path, text).expect("the build folder is writable");
+    path
 }
 
 /// Every `SYMBOL` that the shim replaces with a `__wrap_SYMBOL`.
@@ -77,7 +94,5 @@ fn stand_ins(targets: &str) -> PathBuf {
         .flat_map(|target| parts.map(|part| format!("extern \"C\" void LLVMInitialize{target}{part}() {{}}\n")))
         .chain(["void getPollyPluginInfo() {}\n".into()])
         .collect();
-    let path = Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join("stand_ins.cpp");
-    fs::write(&path, text).expect("the build folder is writable");
-    path
+    generate("stand_ins.cpp", &text)
 }

@@ -16,7 +16,7 @@ void __real_free(void *);
 
 namespace {
 
-// Even a small build touches 7 MiB. From libc that would come a page fault at a time, so the process's first blocks
+// Even a small build touches 9 MiB. From libc that would come a page fault at a time, so the process's first blocks
 // come from a range that another thread faults in. They are never given back, and each follows its size.
 class FirstBlocks {
 public:
@@ -46,7 +46,7 @@ public:
   static size_t sizeOf(void *block) { return *reinterpret_cast<size_t *>(static_cast<char *>(block) - header); }
 
 private:
-  static constexpr size_t capacity = 7 << 20, step = 128 << 10, header = alignof(max_align_t);
+  static constexpr size_t capacity = 9 << 20, step = 128 << 10, header = alignof(max_align_t);
   char *base = nullptr;
   std::atomic<size_t> used = capacity;
 } firstBlocks;
@@ -63,7 +63,7 @@ void giveBack(void *block) {
 // Freed blocks by size. libc would hand their pages back after each job, and a third of a small build's time would
 // go on faulting them in again.
 struct Spares {
-  static constexpr size_t largest = 1 << 20, capacity = 12 << 20;
+  static constexpr size_t largest = 2 << 20, capacity = 12 << 20;
   struct Block {
     Block *next;
     size_t size;
