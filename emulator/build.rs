@@ -7,6 +7,8 @@ fn main() {
         "-z,nodelete",
         "--exclude-libs,ALL",
         "--wrap=__cxa_atexit",
+        // It takes the loader's lock, which a thread that waits for ours may hold. Without it, Rust uses pthread keys.
+        "--wrap=__cxa_thread_atexit_impl",
         "-z,pack-relative-relocs",
         "-z,keep-text-section-prefix",
     ] {

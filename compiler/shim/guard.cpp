@@ -161,4 +161,21 @@ void __wrap_exit(int status) {
 
 // LLVM's static destructors would run under a live build, or before an exit handler that starts one.
 int __wrap___cxa_atexit(void (*)(void *), void *, void *) { return 0; }
+
+// libc's takes the loader's lock, which a caller in a library's constructor holds while it waits for the job.
+int __wrap___cxa_thread_atexit_impl(void (*destroy)(void *), void *object, void *) {
+  struct Destructor {
+    void (*destroy)(void *);
+    void *object;
+    Destructor *next;
+  };
+  static pthread_key_t key;
+  static const int error = pthread_key_create(&key, [](void *list) {
+    for (auto *entry = static_cast<Destructor *>(list); entry; delete std::exchange(entry, entry->next))
+      entry->destroy(entry->object);
+  });
+  if (error)
+    return error;
+  return pthread_setspecific(key, new Destructor{destroy, object, static_cast<Destructor *>(pthread_getspecific(key))});
+}
 }

@@ -1,6 +1,9 @@
 //! Ochre as a guest in a process: fork, exit, idleness, and other drivers.
 
+use std::ffi::CString;
+use std::process::Command;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use crate::support::*;
@@ -108,6 +111,44 @@ fn exit_handler_registered_before_the_driver_loads_may_use_it() {
         *KEPT.lock().unwrap() = Some((rig, program));
     });
     assert_eq!(output.stdout, "1");
+}
+
+/// Runs `body` in the constructor of a library, and so with the dynamic loader's lock held.
+fn in_a_constructor(body: extern "C" fn()) {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, library) = (folder.path().join("plugin.c"), folder.path().join("plugin.so"));
+    let call = format!("__attribute__((constructor)) static void start(void) {{ ((void (*)(void)){body:p})(); }}");
+    std::fs::write(&source, call).unwrap();
+    assert!(Command::new("cc").arg("-shared").arg(source).arg("-o").arg(&library).status().unwrap().success());
+    let path = CString::new(library.into_os_string().into_encoded_bytes()).unwrap();
+    // SAFETY: the library only calls `body`.
+    assert!(!unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) }.is_null());
+}
+
+#[test]
+fn library_constructor_may_build_transfer_and_launch() {
+    static RUNS: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn work() {
+        // Long enough that the emulator wants to compile it.
+        let source = "kernel void k(global uint *p) { uint x = p[get_global_id(0)];
+                      for (int i = 0; i < 999; i++) x = x * 3 + (x >> 7); p[get_global_id(0)] = x; }";
+        let seed = RUNS.fetch_add(1, Ordering::Relaxed) + 1;
+        let expected = (0..999).fold(seed, |x, _| x.wrapping_mul(3).wrapping_add(x >> 7));
+        let rig = Rig::default();
+        let kernel = rig.kernel_with(source, &format!("-DUNCACHED={}", std::process::id() * 4 + seed));
+        let (buffer, gate) = (rig.upload(&vec![seed; 1 << 16]), rig.gate());
+        kernel.set(0, &buffer).unwrap();
+        rig.queue.after(&[&gate]).launch(&kernel, 1 << 16).unwrap();
+        gate.complete();
+        same(&rig.download::<u32>(&buffer), &vec![expected; 1 << 16]);
+    }
+    isolated(&[], || {
+        // Once before the driver is loaded, and again when all its libraries and threads are there.
+        in_a_constructor(work);
+        work();
+        in_a_constructor(work);
+        assert_eq!(RUNS.load(Ordering::Relaxed), 3);
+    });
 }
 
 #[test]

@@ -79,3 +79,13 @@ unsafe extern "C" fn ochre_jit_compile(
 extern "C" fn __wrap___cxa_atexit(_destructor: *mut c_void, _object: *mut c_void, _library: *mut c_void) -> c_int {
     0
 }
+
+/// Drops its thread-local ones too: the workers that compile never exit.
+#[unsafe(no_mangle)]
+extern "C" fn __wrap___cxa_thread_atexit_impl(
+    _destructor: *mut c_void,
+    _object: *mut c_void,
+    _library: *mut c_void,
+) -> c_int {
+    0
+}

@@ -1,4 +1,4 @@
-//! The threads that all emulated GPUs share. They start when there is work for them and sleep when there is none.
+//! The threads that all emulated GPUs share. All but one start only when there is work, and they sleep without it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -67,6 +67,13 @@ thread_local! {
 pub fn threads() -> usize {
     static THREADS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
     *THREADS
+}
+
+/// For the application's thread to call. Rust takes the dynamic loader's lock to start its first thread, and the
+/// application may hold that lock while it waits for one of ours.
+pub fn start_first_worker() {
+    let recruits = POOL.lock().recruit(1);
+    recruits.wake();
 }
 
 /// Has the workers run a task, `times` times over and at once if they can.

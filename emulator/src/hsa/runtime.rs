@@ -66,6 +66,7 @@ impl Runtime {
         let settings = Settings::for_hsa_front().inspect_err(|why| crate::report(why)).map_err(|_| HSA_STATUS_ERROR)?;
         let inspector = settings.strict.then(|| &*Box::leak(Box::new(Inspector::new(settings.boards.len()))));
         let gpus: Vec<_> = settings.boards.iter().map(|&board| Gpu::new(board, &Front, &settings, inspector)).collect();
+        crate::device::scheduler::start_first_worker();
         Ok(Self {
             inspector,
             blocks: Blocks::default(),

@@ -2,7 +2,9 @@
 
 use std::ffi::c_void;
 use std::io::Write;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use super::native::Error;
 use crate::host::Vectors;
@@ -10,6 +12,10 @@ use crate::host::Vectors;
 const LIBRARY: &str = "libochre_jit.so";
 /// LLVM ends the process if it runs out of memory, so it is called only while this much can be had.
 const WORKING_MEMORY: usize = 128 << 20;
+/// Far longer than loading takes, unless another thread has the loader's lock.
+const PATIENCE: Duration = Duration::from_millis(200);
+
+static ENTRY_POINT: OnceLock<Option<EntryPoint>> = OnceLock::new();
 
 type Reply = unsafe extern "C" fn(context: *mut c_void, object: *const u8, length: usize);
 type EntryPoint = unsafe extern "C" fn(*const u8, length: usize, has_avx512: bool, Reply, context: *mut c_void);
@@ -22,20 +28,39 @@ fn load() -> Result<EntryPoint, Error> {
     }
 }
 
+/// Whether loading is over. A library's constructor may be waiting for this kernel with the loader's lock held, so
+/// another thread loads, and kernels are interpreted until it has.
+pub fn is_ready() -> bool {
+    fn settle() {
+        let complain = |cause: &Error| {
+            _ = writeln!(std::io::stderr(), "ochre emulator: kernels will be slow without {LIBRARY}: {cause}");
+        };
+        ENTRY_POINT.get_or_init(|| load().inspect_err(complain).ok());
+    }
+    static STARTED: LazyLock<()> = LazyLock::new(|| {
+        let (finished, finish) = mpsc::channel();
+        let work = move || {
+            settle();
+            finished.send(())
+        };
+        match thread::Builder::new().name("ochre-load".into()).spawn(work) {
+            Ok(_) => _ = finish.recv_timeout(PATIENCE),
+            Err(_) => settle(),
+        }
+    });
+    LazyLock::force(&STARTED);
+    ENTRY_POINT.get().is_some()
+}
+
 /// Makes an object file of LLVM IR.
 pub fn generate(module: &str, host: Vectors) -> Result<Vec<u8>, Error> {
     unsafe extern "C" fn keep(context: *mut c_void, object: *const u8, length: usize) {
         // SAFETY: `context` is the option below, and the library passes `length` readable bytes.
         unsafe { *context.cast() = Some(std::slice::from_raw_parts(object, length).to_vec()) }
     }
-    static ENTRY_POINT: LazyLock<Option<EntryPoint>> = LazyLock::new(|| {
-        let complain = |cause: &Error| {
-            _ = writeln!(std::io::stderr(), "ochre emulator: kernels will be slow without {LIBRARY}: {cause}");
-        };
-        load().inspect_err(complain).ok()
-    });
     std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(WORKING_MEMORY)?;
-    let (compile, mut object) = (ENTRY_POINT.ok_or("there is no code generator")?, None::<Vec<u8>>);
+    let compile = ENTRY_POINT.get().copied().flatten().ok_or("there is no code generator")?;
+    let mut object = None::<Vec<u8>>;
     // SAFETY: the module and the option outlive the call.
     unsafe { compile(module.as_ptr(), module.len(), host == Vectors::Avx512, keep, (&raw mut object).cast()) };
     Ok(object.ok_or("the code generator failed")?)

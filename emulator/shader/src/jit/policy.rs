@@ -96,6 +96,10 @@ impl Profile {
         kernel.update_routines(&mut routines);
         let choices = routines.iter().filter_map(|routine| Some((routine, choose(routine, sample_value)?)));
         if let Some((routine, choice)) = choices.max_by_key(|(_, choice)| choice.value) {
+            #[cfg(not(test))]
+            if !super::generator::is_ready() {
+                return;
+            }
             for block in choice.blocks.iter().map(|&block| &routine.blocks[block as usize]) {
                 block.sites.iter().for_each(|site| site.revise(4 * COST_PER_ACCESS / sample_value));
             }
