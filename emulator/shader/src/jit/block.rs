@@ -7,6 +7,7 @@ use super::region::read_pair;
 use super::rows::Steps;
 use super::text::{I1, I32, Ty, Val};
 use crate::code::Block;
+use crate::host::Vectors;
 use crate::interpret::{Area, Slot, Step, across_lanes, evaluate};
 use crate::ir::{Id, Node, Op, Register, Type, Write};
 use crate::run::Context;
@@ -99,7 +100,19 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     /// `new` in the active lanes, and `old` in the others.
     pub fn merge(&mut self, new: &[Val], old: &[Val]) -> Chunks {
         let active = self.get(self.block.body.active);
-        (0..new.len()).map(|index| self.w.f.select(active[index], new[index], old[index])).collect()
+        (0..new.len()).map(|index| self.blend(active[index], new[index], old[index])).collect()
+    }
+
+    /// A select that LLVM cannot turn into AVX2's masked store, which is very slow on AMD's processors.
+    fn blend(&mut self, truths: Val, yes: Val, no: Val) -> Val {
+        let (f, ty) = (&mut self.w.f, I32.times(8));
+        if yes.ty != ty {
+            return f.select(truths, yes, no);
+        }
+        let signs = f.cast("sext", truths, ty);
+        let arguments = [no, yes, signs].map(|value| f.cast("bitcast", value, ty.floats(32)));
+        let blended = f.intrinsic("x86.avx.blendv.ps.256", ty.floats(32), &arguments);
+        f.cast("bitcast", blended, ty)
     }
 
     pub fn scalar(&mut self, id: Id) -> Val {
@@ -207,9 +220,39 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
 
     /// Some bits of a mask, as a vector.
     pub fn truths(&mut self, mask: Val, start: usize, count: usize) -> Val {
-        let bits = self.w.f.with("lshr", mask, start as u64);
-        let bits = self.w.f.resize(bits, count as u32);
-        self.w.f.cast("bitcast", bits, I1.times(count))
+        let f = &mut self.w.f;
+        if self.w.target.host == Vectors::Avx512 {
+            let bits = f.with("lshr", mask, start as u64);
+            let bits = f.resize(bits, count as u32);
+            return f.cast("bitcast", bits, I1.times(count));
+        }
+        // Without mask registers LLVM would move the bits one by one, so each is shifted into its lane's sign.
+        let half = f.with("lshr", mask, (start & 32) as u64);
+        let half = f.resize(half, 32);
+        let shifts = f.vector(I32, (start..start + count).map(|lane| 31 - lane as u64 % 32));
+        let copies = f.splat(half, count);
+        let signs = f.binary("shl", copies, shifts);
+        f.compare("icmp slt", signs, signs.ty.constant(0))
+    }
+
+    pub fn exec(&mut self) -> Val {
+        self.scalar(self.block.body.node(self.block.body.active).inputs[0])
+    }
+
+    /// Whether no active lane has failed a check.
+    pub fn none_active(&mut self, failures: &[Val]) -> Val {
+        let failed = if self.w.target.host == Vectors::Avx512 {
+            let (active, f) = (self.get(self.block.body.active), &mut self.w.f);
+            let any = failures.iter().zip(active).fold(failures[0].ty.constant(0), |any, (&failed, active)| {
+                let matters = f.binary("and", failed, active);
+                f.binary("or", any, matters)
+            });
+            f.cast("bitcast", any, Ty::int(any.ty.count as u32))
+        } else {
+            let (failed, exec) = (self.mask_of(failures), self.exec());
+            self.w.f.binary("and", failed, exec)
+        };
+        self.w.f.compare("icmp eq", failed, failed.ty.constant(0))
     }
 
     /// The value in a lane that is either known or computed.

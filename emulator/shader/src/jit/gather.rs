@@ -21,8 +21,7 @@ impl BlockWriter<'_, '_> {
     /// Returns the host address of index 0.
     fn check_indices(&mut self, attempt: Attempt, span: usize, conditions: &mut Vec<Val>) -> Val {
         let (access, window) = (attempt.access, attempt.window());
-        let (base, indices, active) =
-            (self.scalar(access.base), self.get(access.index), self.get(self.block.body.active));
+        let (base, indices) = (self.scalar(access.base), self.get(access.index));
         let (f, context) = (&mut self.w.f, self.w.context);
         let [start, size] =
             [offset_of!(Window, start), offset_of!(Window, size)].map(|field| f.load(I64, context, window + field));
@@ -40,13 +39,12 @@ impl BlockWriter<'_, '_> {
         let [first, last] = [first, last].map(|index| f.resize(index, 32));
         let width = f.binary("sub", last, first);
         let [first, width] = [first, width].map(|value| f.splat(value, self.w.chunk));
-        let failed = indices.iter().zip(active).fold(I1.times(self.w.chunk).constant(0), |failed, (&index, active)| {
+        let is_outside = |index| {
             let position = f.binary("sub", index, first);
-            let is_outside = f.compare("icmp ugt", position, width);
-            let matters = f.binary("and", is_outside, active);
-            f.binary("or", failed, matters)
-        });
-        conditions.push(self.none(failed));
+            f.compare("icmp ugt", position, width)
+        };
+        let outside: Chunks = indices.into_iter().map(is_outside).collect();
+        conditions.push(self.none_active(&outside));
         self.translate(attempt, base, 1, &mut Vec::new())
     }
 
@@ -58,10 +56,10 @@ impl BlockWriter<'_, '_> {
         if is_narrow(attempt) {
             return Chunks::from_elem(self.check_indices(attempt, span, conditions), self.w.chunk_count());
         }
-        let (indices, active) = (self.get(access.index), self.get(self.block.body.active));
+        let indices = self.get(access.index);
         let highs = if let High::Varying(high) = access.high { Some(self.get(high)) } else { None };
         let base = attempt.is_private().then(|| self.private_base(access, conditions));
-        let mut failed = I1.times(chunk).constant(0);
+        let mut failures = Chunks::new();
         let place = |index: usize| {
             let mut of_lanes = Vec::new();
             let address = match base {
@@ -76,15 +74,14 @@ impl BlockWriter<'_, '_> {
                 }
             };
             let host = self.translate(attempt, address, span, &mut of_lanes);
-            for holds in of_lanes {
-                let fails = self.w.f.with("xor", holds, 1);
-                let matters = self.w.f.binary("and", fails, active[index]);
-                failed = self.w.f.binary("or", failed, matters);
-            }
+            let f = &mut self.w.f;
+            let holds =
+                of_lanes.into_iter().fold(I1.times(chunk).constant(1), |all, holds| f.binary("and", all, holds));
+            failures.push(f.with("xor", holds, 1));
             host
         };
         let places = (0..indices.len()).map(place).collect();
-        conditions.push(self.none(failed));
+        conditions.push(self.none_active(&failures));
         places
     }
 

@@ -6,7 +6,7 @@ use std::mem::offset_of;
 use super::block::{BlockWriter, service_slot};
 use super::function::Chunks;
 use super::rows::Steps;
-use super::text::{I1, I32, I64, Label, POINTER, Ty, Val};
+use super::text::{I1, I32, I64, Label, POINTER, Val};
 use crate::access::{BUFFER_ADDRESS, Shape, Site, Transfer, Translator, Window, private_descriptor};
 use crate::host::Vectors;
 use crate::interpret::{Area, Step};
@@ -256,11 +256,6 @@ impl BlockWriter<'_, '_> {
         let merged = self.merge(&new, &old);
         self.w.store_chunks(&merged, host, offset);
         Chunks::new()
-    }
-
-    pub fn none(&mut self, truths: Val) -> Val {
-        let bits = self.w.f.cast("bitcast", truths, Ty::int(truths.ty.count as u32));
-        self.w.f.compare("icmp eq", bits, bits.ty.constant(0))
     }
 
     /// Memory that an empty row may harmlessly use.

@@ -14,6 +14,7 @@ mod region;
 mod rows;
 mod service;
 mod text;
+mod transpose;
 
 use std::pin::Pin;
 use std::sync::atomic::Ordering;

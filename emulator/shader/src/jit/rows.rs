@@ -69,8 +69,7 @@ impl BlockWriter<'_, '_> {
     }
 
     fn test_steps(&mut self, id: Id, steps: Steps, is_ragged: bool) -> (Chunks, Val) {
-        let (body, chunk, row) = (&self.block.body, self.w.chunk, steps.reach(self.w.target.lanes));
-        let (values, active) = (self.get(id), self.get(body.active));
+        let (values, chunk, row) = (self.get(id), self.w.chunk, steps.reach(self.w.target.lanes));
         let ramp = self.table(|lane| {
             (lane % steps.row) as u64 * steps.per_lane + (lane / steps.row) as u64 * steps.per_row.unwrap_or(0)
         });
@@ -87,17 +86,15 @@ impl BlockWriter<'_, '_> {
             self.read_lane(&level, Err(lane))
         };
         let origins: Chunks = (0..chunk * values.len()).step_by(row).map(origin).collect();
-        let mut differs = I1.times(chunk).constant(0);
+        let mut differs = Chunks::new();
         for (index, &level) in level.iter().enumerate() {
             let pieces = self.pieces(index, row).map(|(row, _, count)| (origins[row], count)).collect::<Vec<_>>();
             let pieces: Chunks = pieces.into_iter().map(|(origin, count)| self.w.f.splat(origin, count)).collect();
             let f = &mut self.w.f;
             let expected = f.concatenate(&pieces);
-            let unequal = f.compare("icmp ne", level, expected);
-            let matters = f.binary("and", unequal, active[index]);
-            differs = f.binary("or", differs, matters);
+            differs.push(f.compare("icmp ne", level, expected));
         }
-        (origins, self.none(differs))
+        (origins, self.none_active(&differs))
     }
 
     /// The parts of rows that make up a chunk, as the row, the first lane within it, and the number of lanes.
@@ -108,7 +105,7 @@ impl BlockWriter<'_, '_> {
 
     /// EXEC's bits for some lanes, as an integer of that width.
     fn row_mask(&mut self, start: usize, count: usize) -> Val {
-        let exec = self.scalar(self.block.body.node(self.block.body.active).inputs[0]);
+        let exec = self.exec();
         let bits = self.w.f.with("lshr", exec, start as u64);
         self.w.f.resize(bits, count as u32)
     }
@@ -196,9 +193,22 @@ impl BlockWriter<'_, '_> {
         Some((0..access.parts.into()).map(|part| loaded.iter().map(|&all| pick(all, part)).collect()).collect())
     }
 
+    fn is_transposed(&self, access: &Access<Id>, shape: Shape) -> bool {
+        (self.w.chunk, access.parts, access.part_size, shape.stride) == (8, 4, 4, 16)
+    }
+
     pub fn load_rows(&mut self, access: &Access<Id>, shape: Shape, rows: &[Val]) -> Vec<Chunks> {
         let (part_size, stride, chunk) = (usize::from(access.part_size), shape.stride as usize, self.w.chunk);
         let (element, spacing) = (Ty::int(8 * part_size as u32), stride / part_size);
+        let chunks = rows.len() * shape.row / chunk;
+        if self.is_transposed(access, shape) {
+            let load = |lane: usize| {
+                let place = self.w.f.field(rows[lane / shape.row], lane % shape.row * stride);
+                self.w.f.load_transposed(place)
+            };
+            let loaded: Vec<_> = (0..chunks * chunk).step_by(chunk).map(load).collect();
+            return (0..4).map(|part| loaded.iter().map(|parts| parts[part]).collect()).collect();
+        }
         let mut load = |part: usize, index: usize| {
             // Parts within one stride come from the same loads, which LLVM merges.
             let (skip, column) = if stride >= access.size() { (0, part) } else { (part * part_size, 0) };
@@ -214,7 +224,6 @@ impl BlockWriter<'_, '_> {
                 if spacing > 1 { f.shuffle(all, all, (0..chunk).map(|lane| lane * spacing + column)) } else { all };
             f.resize(picked, 32)
         };
-        let chunks = rows.len() * shape.row / chunk;
         (0..access.parts.into()).map(|part| (0..chunks).map(|index| load(part, index)).collect()).collect()
     }
 
@@ -246,11 +255,15 @@ impl BlockWriter<'_, '_> {
         for index in 0..self.w.chunk_count() {
             let padded = data.iter().cycle().take(parts.next_power_of_two());
             let all: Chunks = padded.map(|part| self.w.f.resize(part[index], 8 * part_size as u32)).collect();
+            let interleaved = self
+                .is_transposed(attempt.access, shape)
+                .then(|| self.w.f.interleave([0, 1, 2, 3].map(|part| all[part])));
             let all = self.w.f.concatenate(&all);
             for ((row, lane, count), first) in self.pieces(index, shape.row).zip((0..).step_by(chunk.min(shape.row))) {
                 let elements = || (0..count * spacing).map(|element| (element / spacing, element % spacing));
-                let values =
-                    self.w.f.shuffle(all, all, elements().map(|(lane, part)| part % parts * chunk + first + lane));
+                let values = interleaved.unwrap_or_else(|| {
+                    self.w.f.shuffle(all, all, elements().map(|(lane, part)| part % parts * chunk + first + lane))
+                });
                 let place = self.w.f.field(rows[row], lane * stride);
                 if !masked {
                     self.w.f.store(values, place, 0);
@@ -262,8 +275,9 @@ impl BlockWriter<'_, '_> {
                 if attempt.is_shared() {
                     f.statement(format_args!("call void @llvm.masked.store({values}, {place}, {mask})"));
                 } else {
-                    // No other thread sees this memory.
-                    let old = f.load(values.ty, place, 0);
+                    // No other thread sees this memory. A volatile load keeps LLVM from AVX2's slow masked store.
+                    let kind = if self.w.target.host == Vectors::Avx512 { "" } else { "volatile" };
+                    let old = f.value(values.ty, format_args!("load {kind} {}, {place}, align 1", values.ty));
                     let merged = f.select(mask, values, old);
                     f.store(merged, place, 0);
                 }

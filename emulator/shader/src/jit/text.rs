@@ -252,8 +252,8 @@ impl Function {
 
     /// The whole module.
     pub fn finish(self, signature: &str) -> String {
-        let attributes =
-            r#"nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" "probe-stack"="inline-asm""#;
+        // Left to itself, LLVM spills vectors across cache lines.
+        let attributes = r#"nounwind alignstack(64) "min-legal-vector-width"="512" "prefer-vector-width"="512" "probe-stack"="inline-asm""#;
         format!(
             "define {signature} {attributes} {{\n{}}}\n!0 = !{{!\"branch_weights\", i32 10000, i32 1}}\n",
             self.body
