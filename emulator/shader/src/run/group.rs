@@ -1,6 +1,5 @@
 //! One work-group: its memory, and its waves' turns.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::context::{Context, Exit, WaveFault};
@@ -100,6 +99,30 @@ struct Wave {
     /// Which frame and private memory it holds.
     seat: u16,
     place: Place,
+    is_at_barrier: bool,
+}
+
+/// Where a work-group's frames and its private memory start.
+#[derive(Clone, Copy)]
+struct Seats {
+    frames: *mut u8,
+    private: *mut u8,
+}
+
+impl Wave {
+    /// # Safety
+    /// As for [`Group::run`], of the group that has the seats.
+    #[inline(always)]
+    unsafe fn take_turn(&mut self, seats: Seats, grid: &Grid, runner: &mut Runner, context: &mut Context) -> Exit {
+        let offset = usize::from(self.seat) * grid.private_size;
+        let host = seats.private.wrapping_add(offset);
+        context.private = Window { start: PRIVATE_MEMORY + offset as u64, size: grid.private_size as u64, host };
+        context.areas.set(Area::Frame, seats.frames.wrapping_add(usize::from(self.seat) * grid.frame_size));
+        // SAFETY: the context now describes this wave.
+        let exit = unsafe { runner.run(&grid.kernel, &mut self.place, context) };
+        self.is_at_barrier = exit == Exit::BARRIER;
+        exit
+    }
 }
 
 #[derive(Default)]
@@ -112,11 +135,9 @@ pub struct Group {
     wave_count: u16,
     full_waves: u16,
     started: u16,
-    ready: VecDeque<Wave>,
-    at_barrier: VecDeque<Wave>,
-    /// A wave takes the seat of one that has ended, which is still in the host's cache.
-    free_seats: Vec<u16>,
-    seats_used: u16,
+    /// The waves that have started and not ended, and the position of the next to have a turn.
+    unfinished: Vec<Wave>,
+    turn: usize,
     frames: Storage,
     local: Storage,
     private: Storage,
@@ -145,10 +166,8 @@ impl Group {
         if self.shape != shape {
             self.lay_out(shape);
         }
-        (self.started, self.seats_used) = (0, 0);
-        self.free_seats.clear();
-        self.ready.clear();
-        self.at_barrier.clear();
+        (self.started, self.turn) = (0, 0);
+        self.unfinished.clear();
         if grid.kernel.target.strict {
             // SAFETY: `reserve` made room.
             unsafe { fill_with_junk(self.local.start(), grid.local_size) };
@@ -183,37 +202,43 @@ impl Group {
         }
         context.initial[usize::from(GROUP_ID_X)] = self.id[0];
         context.initial[usize::from(GROUP_ID_YZ)] = self.id[1] & 0xffff | self.id[2] << 16;
-        let (frames, private) = (self.frames.start(), self.private.start());
-        loop {
-            if self.started == self.wave_count && self.ready.is_empty() {
-                if self.at_barrier.is_empty() {
-                    return Ok(true);
-                }
-                std::mem::swap(&mut self.ready, &mut self.at_barrier);
-            }
+        let seats = Seats { frames: self.frames.start(), private: self.private.start() };
+        while self.started < self.wave_count {
             if context.fuel < 0 {
                 return Ok(false);
             }
-            let resumed = if self.started == self.wave_count { self.ready.pop_front() } else { None };
-            let mut wave = resumed.unwrap_or_else(|| self.start_wave(grid, context));
-            let private_offset = usize::from(wave.seat) * grid.private_size;
-            let host = private.wrapping_add(private_offset);
-            context.private =
-                Window { start: PRIVATE_MEMORY + private_offset as u64, size: grid.private_size as u64, host };
-            context.areas.set(Area::Frame, frames.wrapping_add(usize::from(wave.seat) * grid.frame_size));
+            let mut wave = self.start_wave(grid, context);
             let offered = context.like_waves;
-            // SAFETY: the context now describes this wave.
-            let exit = unsafe { runner.run(&grid.kernel, &mut wave.place, context) };
+            // SAFETY: the caller's promise.
+            let exit = unsafe { wave.take_turn(seats, grid, runner, context) };
             let taken = (offered - std::mem::take(&mut context.like_waves)) as u16;
             (self.started, wave.number) = (self.started + taken, wave.number + taken);
             context.fuel -= 16 * i64::from(taken);
             match exit {
-                Exit::END => self.free_seats.push(wave.seat),
-                Exit::BARRIER => self.at_barrier.push_back(wave),
-                Exit::SLEEP => self.ready.push_back(wave),
+                Exit::END => {}
+                Exit::BARRIER | Exit::SLEEP => self.unfinished.push(wave),
                 _ => return Err(self.describe_fault(wave, context)),
             }
         }
+        while !self.unfinished.is_empty() {
+            if self.unfinished.iter().all(|wave| wave.is_at_barrier) {
+                self.unfinished.iter_mut().for_each(|wave| wave.is_at_barrier = false);
+            }
+            let mut turn = std::mem::take(&mut self.turn);
+            while let Some(wave) = self.unfinished.get_mut(turn) {
+                if context.fuel < 0 {
+                    self.turn = turn;
+                    return Ok(false);
+                }
+                // SAFETY: the caller's promise.
+                match (!wave.is_at_barrier).then(|| unsafe { wave.take_turn(seats, grid, runner, context) }) {
+                    None | Some(Exit::BARRIER | Exit::SLEEP) => turn += 1,
+                    Some(Exit::END) => _ = self.unfinished.swap_remove(turn),
+                    Some(_) => return Err(self.describe_fault(self.unfinished[turn], context)),
+                }
+            }
+        }
+        Ok(true)
     }
 
     /// The wave's first block, which runs at once, takes its registers from the context.
@@ -221,10 +246,8 @@ impl Group {
     fn start_wave(&mut self, grid: &Grid, context: &mut Context) -> Wave {
         let (descriptor, lanes, number) = (&grid.kernel.descriptor, self.shape.1, self.started);
         self.started += 1;
-        let seat = self.free_seats.pop().unwrap_or_else(|| {
-            self.seats_used += 1;
-            self.seats_used - 1
-        });
+        // If the wave before has ended this is its seat, which is still in the host's cache.
+        let seat = self.unfinished.len() as u16;
         let exec = u64::MAX >> (64 - lanes.min(self.items - usize::from(number) * lanes));
         context.initial[usize::from(EXEC)..][..2].copy_from_slice(&[exec as u32, (exec >> 32) as u32]);
         if let Some(register) = descriptor.group_info_register {
@@ -246,7 +269,7 @@ impl Group {
         } else if descriptor.group_info_register.is_none() {
             context.like_waves = self.full_waves.saturating_sub(self.started).into();
         }
-        Wave { number, seat, place: Kernel::START }
+        Wave { number, seat, place: Kernel::START, is_at_barrier: false }
     }
 
     #[cold]
