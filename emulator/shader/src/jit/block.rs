@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use super::function::{Chunks, Writer};
 use super::region::read_pair;
 use super::rows::Steps;
-use super::text::{I1, I32, Ty, Val};
+use super::text::{I1, I32, I64, Ty, Val};
 use crate::code::Block;
 use crate::host::Vectors;
 use crate::interpret::{Area, Slot, Step, across_lanes, evaluate};
@@ -195,7 +195,12 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
             op => {
                 let inputs: Vec<_> = node.inputs().iter().map(|&input| self.get(input)).collect();
                 let of_chunk = |index: usize| inputs.iter().map(|input| input[index]).collect::<Chunks>();
-                (0..count).map(|index| self.w.f.lanewise(op, node.ty, &of_chunk(index))).collect()
+                let results: Chunks =
+                    (0..count).map(|index| self.w.f.lanewise(op, node.ty, &of_chunk(index))).collect();
+                if op == Op::Fma && ty == I64.times(8) {
+                    return results.chunks(2).flat_map(|pair| self.w.f.keep_in_step([pair[0], pair[1]])).collect();
+                }
+                results
             }
         }
     }

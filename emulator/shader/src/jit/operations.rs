@@ -1,6 +1,6 @@
 //! The lanewise operations, on scalars and vectors alike. Between operations every value is an integer.
 
-use super::text::{Function, I1, I32, Val};
+use super::text::{Function, I1, I32, Val, list};
 use crate::ir::{Op, Type};
 
 impl Function {
@@ -24,6 +24,22 @@ impl Function {
         }
         let halves = self.shuffle(low, high, (0..2 * count).map(|index| index / 2 + index % 2 * count));
         self.cast("bitcast", halves, low.ty.ints(64))
+    }
+
+    /// Has two chunks of eight doubles be ready at one point. Short of registers, as with AVX2, LLVM would evaluate
+    /// a polynomial for one chunk at a time, and each step would wait for the last.
+    pub fn keep_in_step(&mut self, chunks: [Val; 2]) -> [Val; 2] {
+        let chunks = chunks.map(|chunk| self.float(chunk));
+        let registers = [0, 4, 8, 12].map(|first| self.shuffle(chunks[0], chunks[1], first..first + 4));
+        let (ty, all) = (registers[0].ty, format!("{{{}}}", list(registers.map(|register| register.ty))));
+        let arguments = list(registers);
+        let tied =
+            self.value(ty, format_args!("call {all} asm \"\", \"=x,=x,=x,=x,0,1,2,3\"({arguments}) memory(none)"));
+        [[0, 1], [2, 3]].map(|halves| {
+            let halves = halves.map(|half| self.value(ty, format_args!("extractvalue {all} {tied:#}, {half}")));
+            let chunk = self.concatenate(&halves);
+            self.bits(chunk)
+        })
     }
 
     fn float(&mut self, bits: Val) -> Val {
