@@ -21,12 +21,14 @@ LIBRARIES := libochre.so libochre_compiler.so libochre_emulator.so libochre_jit.
 RUN := $(STAGE)/bin/ochre run
 API_TESTS := $(BUILT)/api-tests
 LINTERS := target/linters/bin
+TIDY_SOURCES := $(filter-out $(patsubst %,compiler/shim/%.cpp,assembler frontend ir lines linker), \
+	$(wildcard compiler/shim/*.cpp compiler/guards/*.cpp))
 
 # A test that hangs must fail, and the tests' kernels stay out of the user's cache.
 TEST := OCHRE_CACHE_DIR="$$PWD/target/test-cache" timeout 1800 $(STAGE)/bin/ochre run
 MEMORY_TESTS := buffers:: maps:: rectangles:: transfers:: model::random_graphs_on_one
 
-.PHONY: all demo test lint api-tests conformance bench layout install uninstall deb deb-check clean
+.PHONY: all demo test lint api-tests conformance bench install uninstall deb deb-check clean
 .NOTPARALLEL:
 
 all:
@@ -59,8 +61,10 @@ api-tests: all
 	@ln -sf "$$(grep -o 'deps/api-[0-9a-f]*"' $(BUILT)/test-programs.json | tr -d '"' | tail -n 1)" $(API_TESTS)
 
 lint: $(LINTERS)/mypy
-	@vendors/need-packages $(BUILD_PACKAGES)
+	@vendors/need-packages $(BUILD_PACKAGES) clang-tidy-22
 	cargo fmt --all --check
+	printf '%s\n' $(TIDY_SOURCES) | xargs -P "$$(nproc)" -I {} clang-tidy-22 --quiet {} -- \
+		-isystem "$$(llvm-config-22 --includedir)" $$(llvm-config-22 --cxxflags) -DNDEBUG
 	cargo clippy $(WORKSPACE) --all-targets -- -D warnings
 	$(LINTERS)/ruff check .
 	$(LINTERS)/ruff format --check .
@@ -79,10 +83,6 @@ conformance: api-tests
 bench: all
 	@vendors/need-packages pocl-opencl-icd libhsa-runtime64-1 $(SPIRV_PACKAGES)
 	$(BUILT)/ochre-bench $(if $(PEERS),--peers "$(PEERS)") $(ARGS)
-
-layout: all
-	@vendors/need-packages valgrind
-	compiler/layout/record $(STAGE)/bin/ochre
 
 # Under sudo, what the user built is installed as it is: root may have no Rust, and must not own files in target/.
 BUILT_BY_USER := $(and $(SUDO_USER),$(filter 0,$(shell id -u)),$(shell find $(STAGE) -prune ! -user 0 2>/dev/null))

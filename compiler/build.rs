@@ -1,13 +1,12 @@
-//! Compiles the C++ shim, and links Clang and LLD so that they keep to themselves in the host's process.
+//! Compiles the C++ shim and the guards, and links Clang and LLD so that they keep to themselves in the host's process.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-const SHIM: &[&str] = &["assembler", "frontend", "guard", "heap", "ir", "lines", "linker", "tuning"];
-
-/// Written by `make layout`.
-const BUSY_FUNCTIONS: &str = "layout/functions.gz";
+/// Every `.cpp` file in these is compiled.
+const FOLDERS: [&str; 2] = ["shim", "guards"];
 
 /// Users before what they use.
 const LIBRARIES: &[&str] = &[
@@ -40,14 +39,22 @@ fn main() {
     let llvm_config = env::var("DEP_LLVM_22_CONFIG_PATH").expect("llvm-sys found LLVM 22");
     let clang = Path::new(&output(&llvm_config, "--bindir")).join("clang++");
     println!("cargo::rustc-env=CLANG_RESOURCE_DIR={}", output(&clang, "-print-resource-dir"));
-    println!("cargo::rerun-if-changed=shim");
+    FOLDERS.iter().for_each(|folder| println!("cargo::rerun-if-changed={folder}"));
 
-    let sources = SHIM.iter().map(|name| PathBuf::from(format!("shim/{name}.cpp")));
+    let files = FOLDERS.iter().flat_map(|folder| fs::read_dir(folder).expect("the folder is readable").flatten());
+    let sources: BTreeSet<_> =
+        files.map(|file| file.path()).filter(|path| path.extension() == Some("cpp".as_ref())).collect();
+    let texts = sources.iter().map(|source| fs::read_to_string(source).expect("the source is readable"));
+    let texts: Vec<_> = texts.collect();
+    let wrapped: BTreeSet<_> = texts.iter().flat_map(|text| wrapped_symbols(text)).collect();
+
     let mut build = cc::Build::new();
     build.compiler(&clang).cpp(true).cpp_link_stdlib(None).opt_level(2).flag("-fvisibility=hidden");
     build.flag("-isystem").flag(output(&llvm_config, "--includedir"));
     build.flags(output(&llvm_config, "--cxxflags").split_whitespace());
-    build.files(sources.clone()).file(stand_ins(&output(&llvm_config, "--targets-built")));
+    // The link may pick our copy of an inline function for LLVM's own use, so ours must lack assertions as LLVM's do.
+    build.define("NDEBUG", None);
+    build.files(&sources).file(stand_ins(&output(&llvm_config, "--targets-built"))).file(requirements(&wrapped));
     build.link_lib_modifier("+whole-archive").compile("shim");
 
     println!("cargo::rustc-link-search=native={}", output(&llvm_config, "--libdir"));
@@ -58,21 +65,13 @@ fn main() {
     println!("cargo::rustc-link-lib=static:-bundle=stdc++");
 
     let link = |argument: &str| println!("cargo::rustc-link-arg-cdylib=-Wl,{argument}");
-    for source in sources {
-        wrapped_symbols(&fs::read_to_string(source).expect("the shim is readable"))
-            .for_each(|symbol| link(&format!("--wrap={symbol}")));
-    }
+    wrapped.iter().for_each(|symbol| link(&format!("--wrap={symbol}")));
     ["--build-id", "--exclude-libs=ALL", "-Bsymbolic", "-z,nodelete", "-z,defs"].into_iter().for_each(link);
     // Loading then touches fewer pages.
     ["-z,pack-relative-relocs", "-z,keep-text-section-prefix"].into_iter().for_each(link);
-    // And so does a build, with the functions that it runs side by side. Only LLD can order them.
+    // Only LLD also wraps the uses of a symbol in the file that defines it, such as a virtual function's table.
     println!("cargo::rustc-link-arg-cdylib=-B{}", output(&llvm_config, "--bindir"));
     println!("cargo::rustc-link-arg-cdylib=-fuse-ld=lld");
-    link("--no-warn-symbol-ordering");
-    let order = generate("order", &output("zcat", BUSY_FUNCTIONS));
-    println!("cargo::rustc-link-arg-cdylib=-Xlinker");
-    println!("cargo::rustc-link-arg-cdylib=--symbol-ordering-file={}", order.display());
-    println!("cargo::rerun-if-changed={BUSY_FUNCTIONS}");
 }
 
 fn generate(name: &str, text: &str) -> PathBuf {
@@ -84,6 +83,17 @@ fn generate(name: &str, text: &str) -> PathBuf {
 /// Every `SYMBOL` that the shim replaces with a `__wrap_SYMBOL`.
 fn wrapped_symbols(source: &str) -> impl Iterator<Item = &str> {
     source.split("__wrap_").skip(1).filter_map(|rest| rest.split(|c: char| c != '_' && !c.is_alphanumeric()).next())
+}
+
+/// Refers to each wrapped function of LLVM's, so that the link fails if LLVM renames one.
+fn requirements(wrapped: &BTreeSet<&str>) -> PathBuf {
+    let of_llvm = wrapped.iter().filter(|symbol| symbol.starts_with("_Z"));
+    let require = |symbol| {
+        format!(
+            "extern \"C\" void __real_{symbol}();\n[[gnu::used, gnu::retain]] static auto *{symbol}_ = __real_{symbol};\n"
+        )
+    };
+    generate("requirements.cpp", &of_llvm.map(require).collect::<String>())
 }
 
 /// LLD initialises every target, and would load Polly to link bitcode. Empty functions keep their code out.

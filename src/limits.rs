@@ -11,8 +11,7 @@ pub const BUFFER_ALIGNMENT: usize = 128;
 pub const PRINTF_BUFFER_SIZE: usize = 4 << 20;
 /// Added to the private memory of a kernel that cannot say how much stack it needs.
 pub const DYNAMIC_STACK_SIZE: u32 = 16 << 10;
-/// Code reaches its variables by 32-bit offsets.
-pub const MAX_GLOBAL_VARIABLE_SIZE: usize = 256 << 20;
+pub use ochre_compiler_interface::features::MAX_GLOBAL_VARIABLE_SIZE;
 /// The most private memory that the HSA runtime gives one wave.
 pub const MAX_PRIVATE_MEMORY_PER_WAVE: usize = (8 << 20) - 1024;
 pub const MAX_DEVICES: usize = 64;

@@ -4,19 +4,18 @@
 //! array stay open.
 
 use std::fs::File;
-use std::io::Write;
 use std::sync::LazyLock;
 
 use serde_json::json;
 
-use crate::settings;
+use crate::{process, settings};
 
 static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
     let path = settings::get().trace_file.as_ref()?;
     let open = || {
-        let mut file = File::options().create(true).append(true).open(path)?;
+        let file = File::options().create(true).append(true).open(path)?;
         if file.metadata()?.len() == 0 {
-            file.write_all(b"[\n")?;
+            process::append(&file, b"[\n")?;
         }
         std::io::Result::Ok(file)
     };
@@ -36,8 +35,8 @@ pub(crate) fn now() -> u64 {
 }
 
 fn write(event: &serde_json::Value) {
-    if let Some(mut file) = FILE.as_ref() {
-        let _ = file.write_all(format!("{event},\n").as_bytes());
+    if let Some(file) = FILE.as_ref() {
+        let _ = process::append(file, format!("{event},\n").as_bytes());
     }
 }
 

@@ -160,7 +160,7 @@ impl Tool {
     /// `None` if the job failed, as its log has said.
     pub fn run(&self, target: Target, options: &[&[u8]], action: Action) -> Result<Option<Vec<u8>>> {
         let options = options.iter().map(|word| quote(word)).collect::<Vec<_>>().join(&b' ');
-        let response = self.0.run(&Request { target: target.to_string(), options: options.into(), action })?;
+        let response = self.0.run(&Request { target: target.to_string(), options: options.into(), action });
         eprint!("{}", response.log);
         Ok(response.binary.ok().map(|binary| binary.into_vec()))
     }

@@ -1,14 +1,19 @@
 // Runs Clang from arguments to an unoptimised module. Rust supplies its files and watches its tokens.
 
+#include "../guards/guards.h"
+#include "language.h"
 #include "shim.h"
 
 #include <clang/AST/Decl.h>
+#include <clang/Basic/Stack.h>
 #include <clang/CodeGen/ModuleBuilder.h>
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/FrontendActions.h>
+#include <clang/Frontend/MultiplexConsumer.h>
 #include <clang/Frontend/TextDiagnosticPrinter.h>
 #include <clang/Frontend/Utils.h>
 #include <clang/Lex/Preprocessor.h>
+#include <clang/Sema/Sema.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
@@ -93,7 +98,8 @@ private:
 // Shows Rust each token and each macro expansion, which may yield no token at all.
 class Watcher final : public PPCallbacks {
 public:
-  Watcher(const FrontEndJob &job, Preprocessor &preprocessor) : job(job), preprocessor(preprocessor) {
+  Watcher(const FrontEndJob &job, Preprocessor &preprocessor, BuiltinDeclarations &builtins)
+      : job(job), preprocessor(preprocessor), builtins(builtins) {
     preprocessor.setPreprocessToken(true);
     preprocessor.setTokenWatcher([this](const Token &token) { watch(token, false); });
   }
@@ -112,6 +118,8 @@ private:
     TokenSummary summary{length, punctuator ? *punctuator : '\0', parsed, token.getLocation().isMacroID(), readsClock};
     if (const char *reason = job.watchToken(job.context, summary))
       stop(token.getLocation(), reason);
+    if (parsed)
+      builtins.see(token);
   }
 
   [[noreturn]] void stop(SourceLocation where, const char *reason) {
@@ -122,6 +130,7 @@ private:
 
   const FrontEndJob &job;
   Preprocessor &preprocessor;
+  BuiltinDeclarations &builtins;
   unsigned parsedCount = 0;
 };
 
@@ -137,24 +146,67 @@ public:
   }
 };
 
+// Shows the guards each declaration before the generator of IR sees it.
+class GuardSource final : public ASTConsumer {
+public:
+  explicit GuardSource(CodeGenerator &generator) : generator(generator) {}
+
+  bool HandleTopLevelDecl(DeclGroupRef group) override {
+    for (Decl *declaration : group)
+      if (!isa<TagDecl>(declaration))
+        guard(*declaration);
+    return true;
+  }
+
+  void HandleTagDeclDefinition(TagDecl *definition) override { guard(*definition); }
+
+private:
+  void guard(Decl &declaration) {
+    ASTContext &context = declaration.getASTContext();
+    if (!context.getDiagnostics().hasErrorOccurred())
+      guards::beforeIr({declaration, context, generator.CGM()});
+  }
+
+  CodeGenerator &generator;
+};
+
 // Clang's own action would also bring in its driver for the back end.
 class GenerateModule final : public ASTFrontendAction {
 public:
-  explicit GenerateModule(llvm::LLVMContext &context) : context(context) {}
+  GenerateModule(llvm::LLVMContext &context, BuiltinDeclarations &builtins) : context(context), builtins(builtins) {}
   std::unique_ptr<llvm::Module> module;
 
 private:
   std::unique_ptr<ASTConsumer> CreateASTConsumer(CompilerInstance &compiler, StringRef name) override {
     auto consumer = CreateLLVMCodeGen(compiler, name, context);
     generator = consumer.get();
-    return consumer;
+    std::vector<std::unique_ptr<ASTConsumer>> consumers;
+    consumers.push_back(std::make_unique<GuardSource>(*generator));
+    consumers.push_back(std::move(consumer));
+    return std::make_unique<MultiplexConsumer>(std::move(consumers));
+  }
+
+  void ExecuteAction() override {
+    CompilerInstance &compiler = getCompilerInstance();
+    compiler.createSema(getTranslationUnitKind(), nullptr);
+    builtins.InitializeSema(compiler.getSema());
+    compiler.getSema().addExternalSource(&builtins);
+    acceptExtensionPragmas(compiler);
+    // Clang would go on in a new thread when it had used almost 8 MiB of stack. Further than that from where it thinks
+    // the stack starts, it leaves the matter to us.
+    noteBottomOfStack(/*ForceSet=*/true);
+    void *volatile gap = __builtin_alloca(DesiredStackSize + 1);
+    ASTFrontendAction::ExecuteAction();
+    (void)gap;
   }
 
   void EndSourceFileAction() override {
     module = generator->ReleaseModule();
-    if (module)
-      for (llvm::Function &function : *module)
-        recordLocations(function);
+    if (!module)
+      return;
+    for (llvm::Function &function : *module)
+      recordLocations(function);
+    upgradeIntrinsics(*module);
   }
 
   // Errors in the back end come after the source is gone, perhaps in another process.
@@ -181,6 +233,7 @@ private:
   }
 
   llvm::LLVMContext &context;
+  BuiltinDeclarations &builtins;
   CodeGenerator *generator = nullptr;
 };
 
@@ -197,7 +250,7 @@ private:
   }
 };
 
-bool run(const FrontEndJob &job, FrontendAction &action) {
+bool run(const FrontEndJob &job, FrontendAction &action, BuiltinDeclarations &builtins) {
   LogStream log;
   auto files = llvm::makeIntrusiveRefCnt<JobFileSystem>(job);
   auto invocation = std::make_shared<CompilerInvocation>();
@@ -213,7 +266,7 @@ bool run(const FrontEndJob &job, FrontendAction &action) {
   FrontendInputFile input(llvm::MemoryBufferRef(job.source.text(), job.name.text()), InputKind(Language::OpenCL));
   if (!compiler->createTarget() || !action.BeginSourceFile(*compiler, input))
     return false;
-  compiler->getPreprocessor().addPPCallbacks(std::make_unique<Watcher>(job, compiler->getPreprocessor()));
+  compiler->getPreprocessor().addPPCallbacks(std::make_unique<Watcher>(job, compiler->getPreprocessor(), builtins));
   llvm::logAllUnhandledErrors(action.Execute(), log);
   action.EndSourceFile();
   compiler->printDiagnosticStats();
@@ -222,19 +275,15 @@ bool run(const FrontEndJob &job, FrontendAction &action) {
 
 } // namespace
 
-// Clang assumes a stack of 8 MiB, and would carry on in a new thread, outside the guard, when that ran out.
-extern "C" bool __wrap__ZN5clang22isStackNearlyExhaustedEv() {
-  checkStack();
-  return false;
-}
-
 extern "C" llvm::Module *ochre_generate_module(const FrontEndJob *job, llvm::LLVMContext *context) {
-  GenerateModule action(*context);
-  return run(*job, action) ? action.module.release() : nullptr;
+  auto builtins = llvm::makeIntrusiveRefCnt<BuiltinDeclarations>();
+  GenerateModule action(*context, *builtins);
+  return run(*job, action, *builtins) ? action.module.release() : nullptr;
 }
 
 extern "C" void ochre_preprocess(const FrontEndJob *job, Sink output) {
   Preprocess action;
-  run(*job, action);
+  BuiltinDeclarations unused;
+  run(*job, action, unused);
   output(action.text);
 }

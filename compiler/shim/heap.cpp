@@ -1,224 +1,213 @@
-// The link routes this library's own calls of `malloc` and its kin through here. Blocks are libc's, but for the first.
-
 #include "heap.h"
 
-#include <atomic>
-#include <malloc.h>
+#include "shim.h"
+
+#include <llvm/Support/MathExtras.h>
+
+#include <cstring>
 #include <sys/mman.h>
 
-extern "C" {
-void *__real_malloc(size_t);
-void *__real_calloc(size_t, size_t);
-void *__real_aligned_alloc(size_t, size_t);
-void *__real_realloc(void *, size_t);
-void __real_free(void *);
-}
-
 namespace {
 
-// Even a small build touches 9 MiB. From libc that would come a page fault at a time, so the process's first blocks
-// come from a range that another thread faults in. They are never given back, and each follows its size.
-class FirstBlocks {
-public:
-  void reserve() {
-    void *start = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED)
-      return;
-    base = static_cast<char *>(start);
-    used = 0;
-  }
+constexpr size_t pageSize = 4096, naturalAlignment = alignof(max_align_t);
+// Small blocks are carved from chunks, and the others have a mapping each.
+constexpr size_t chunkSize = 1 << 20, largestCarved = 128 << 10;
+// Released blocks up to this size are kept, since faulting their pages in again is a third of a small build's time.
+constexpr size_t largestKept = 2 << 20;
 
-  // In steps, since the job cannot change its mappings during one. Huge pages would be quicker as a rule, but in a
-  // virtual machine they often take ten times as long.
-  void populate() {
-    for (size_t start = 0; base && start < capacity; start += step)
-      madvise(base + start, step, MADV_POPULATE_WRITE);
-  }
-
-  void *take(size_t size) {
-    size_t start = used.load(std::memory_order_relaxed) < capacity ? used.fetch_add(header + size) : capacity;
-    if (start + header + size > capacity)
-      return nullptr;
-    return reinterpret_cast<char *>(new (base + start) size_t(size)) + header;
-  }
-
-  bool holds(void *block) const { return base && uintptr_t(block) - uintptr_t(base) < capacity; }
-  static size_t sizeOf(void *block) { return *reinterpret_cast<size_t *>(static_cast<char *>(block) - header); }
-
-private:
-  static constexpr size_t capacity = 9 << 20, step = 128 << 10, header = alignof(max_align_t);
-  char *base = nullptr;
-  std::atomic<size_t> used = capacity;
-} firstBlocks;
-
-size_t sizeOf(void *block) { return firstBlocks.holds(block) ? FirstBlocks::sizeOf(block) : malloc_usable_size(block); }
-
-void giveBack(void *block) {
-  if (!firstBlocks.holds(block))
-    __real_free(block);
-}
-
-} // namespace
-
-// Freed blocks by size. libc would hand their pages back after each job, and a third of a small build's time would
-// go on faulting them in again.
-struct Spares {
-  static constexpr size_t largest = 2 << 20, capacity = 12 << 20;
-  struct Block {
-    Block *next;
-    size_t size;
-  };
-
-  // Steps of 16 bytes up to 128, and then eight steps to each power of two.
-  static constexpr unsigned stepBits(size_t size) { return size < 128 ? 4 : 60 - __builtin_clzl(size); }
-  static constexpr size_t listFor(size_t size) { return (stepBits(size) - 4) * 8 + (size >> stepBits(size)); }
-  static size_t roundUp(size_t size) { return ((std::max(size, sizeof(Block)) - 1) | ((1ul << stepBits(size)) - 1)) + 1; }
-
-  Block *lists[128];
-  size_t total;
-
-  void destroy() {
-    for (Block *block : lists)
-      while (block)
-        giveBack(std::exchange(block, block->next));
-    __real_free(this);
-  }
+// It stands just before each block.
+struct Header {
+  enum State : uint32_t { inUse = 0x0c4e0001, released, insideAnother } state;
+  // The size with the header, or else how far back the block that holds this one starts.
+  uint32_t size;
 };
-static_assert(Spares::listFor(Spares::largest) < 128);
 
-namespace {
+Header &headerOf(void *block) { return static_cast<Header *>(block)[-1]; }
 
-// Spares scattered through a larger heap would keep all of it resident.
-constexpr ptrdiff_t largestPeakWorthSpares = 24 << 20;
+// Sizes go in steps of 16 bytes up to 128, and then in eight steps to each power of two.
+constexpr size_t stepBits(size_t size) { return size < 128 ? 4 : 60 - __builtin_clzl(size); }
+constexpr size_t sizeClassOf(size_t size) { return (stepBits(size) - 4) * 8 + (size >> stepBits(size)); }
+constexpr size_t roundUp(size_t size) { return ((size - 1) | ((size_t(1) << stepBits(size)) - 1)) + 1; }
 
-thread_local Heap *heap;
-std::atomic<Spares *> idleSpares;
+// Each entry packs a mapping's first page with its length in pages, or is zero.
+constexpr unsigned lengthBits = 20;
+std::atomic<uint64_t> mappings[1 << 15];
+std::atomic<size_t> totalMapped;
+
+uint64_t pack(const char *start, size_t size) {
+  return uintptr_t(start) / pageSize << lengthBits | llvm::divideCeil(size, pageSize);
+}
+
+bool replaceMapping(uint64_t old, uint64_t replacement) {
+  for (std::atomic<uint64_t> &entry : mappings)
+    if (uint64_t expected = old; entry == old && entry.compare_exchange_strong(expected, replacement))
+      return true;
+  return false;
+}
+
+Heap heaps[Heap::count];
+
+// This one serves the library's constructors, which cannot fail, so its first chunk needs no system call.
+Heap heapOutsideJobs;
+alignas(naturalAlignment) char firstChunk[chunkSize];
+
+thread_local Heap *heapOfJob;
+
+Heap &currentHeap() { return heapOfJob ? *heapOfJob : heapOutsideJobs; }
 
 } // namespace
 
-void Heap::initialize() { firstBlocks.reserve(); }
-
-void Heap::open(Budget limits) {
-  budget = limits;
-  spares = idleSpares.exchange(nullptr);
-  if (!spares)
-    spares = static_cast<Spares *>(__real_calloc(1, sizeof(Spares)));
-  if (!spares)
-    abandonJob("the host is out of memory");
-  heap = this;
+Heap &Heap::borrow() {
+  Heap &heap = *std::find_if(std::begin(heaps), std::end(heaps), [](const Heap &heap) { return !heap.isBorrowed; });
+  heap.isBorrowed = true;
+  return heap;
 }
 
-void Heap::close() {
-  if (!std::exchange(heap, nullptr))
-    return;
-  if (Spares *unwanted = peak > largestPeakWorthSpares ? spares : idleSpares.exchange(spares))
-    unwanted->destroy();
+void Heap::serveThisThread(size_t memory, size_t largestBlock) {
+  used = 0;
+  memoryLimit = memory;
+  blockLimit = largestBlock;
+  heapOfJob = this;
 }
 
-void Heap::salvage() {
-  for (size_t index = 0; index < largeCount; ++index)
-    giveBack(large[index]);
+llvm::StringRef Heap::keepAnswer(llvm::StringRef answer) {
+  release(std::exchange(lastAnswer, static_cast<char *>(allocate(answer.size()))));
+  std::copy(answer.begin(), answer.end(), lastAnswer);
+  return {lastAnswer, answer.size()};
 }
 
-void Heap::admit(size_t size) {
-  if (size > budget.largestBlock || used + ptrdiff_t(size) > ptrdiff_t(budget.memory))
+size_t Heap::mappedBytes() { return totalMapped; }
+
+void Heap::unmapAll() {
+  for (uint64_t entry : mappings)
+    if (entry) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      munmap(reinterpret_cast<void *>((entry >> lengthBits) * pageSize), entry % (1 << lengthBits) * pageSize);
+}
+
+char *Heap::map(size_t size, int flags) {
+  if (this == heapOfJob && used > ptrdiff_t(memoryLimit))
     abandonJob("the build needs more memory than the compiler's limits allow");
-  // Deep recursion in LLVM allocates as it descends, so this is a place to notice it.
-  checkStack();
-}
-
-void *Heap::record(void *block, size_t size) {
-  if (!block && size)
+  mapping = true;
+  auto *start =
+      static_cast<char *>(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
+  if (start != MAP_FAILED && replaceMapping(0, pack(start, size))) {
+    totalMapped += size;
+    mapping = false;
+    return start;
+  }
+  if (start != MAP_FAILED)
+    munmap(start, size);
+  if (this == heapOfJob)
     abandonJob("the host is out of memory");
-  size = sizeOf(block);
-  peak = std::max(peak, used += size);
-  if (size >= largeSize && largeCount < maxLargeBlocks)
-    large[largeCount++] = block;
-  return block;
+  return nullptr;
 }
 
-size_t Heap::forget(void *block) {
-  size_t size = sizeOf(block);
-  used -= size;
-  for (size_t index = size >= largeSize ? largeCount : 0; index-- > 0;)
-    if (large[index] == block) {
-      large[index] = large[--largeCount];
-      break;
-    }
-  return size;
+void Heap::unmap(char *start, size_t size) {
+  mapping = true;
+  if (replaceMapping(pack(start, size), 0)) {
+    munmap(start, size);
+    totalMapped -= size;
+  }
+  mapping = false;
+}
+
+// Returns an aligned place for a block, with room for its header before it.
+char *Heap::carve(size_t size) {
+  if (size > largestCarved) {
+    char *start = map(size + naturalAlignment, 0);
+    return start ? start + naturalAlignment : nullptr;
+  }
+  if (size_t(unusedEnd - unusedStart) < size) {
+    char *chunk = this == &heapOutsideJobs && !unusedStart ? firstChunk : map(chunkSize, MAP_POPULATE);
+    if (!chunk)
+      return nullptr;
+    unusedStart = chunk + naturalAlignment;
+    unusedEnd = chunk + chunkSize;
+  }
+  return std::exchange(unusedStart, unusedStart + size);
 }
 
 void *Heap::allocate(size_t size) {
-  if (size <= Spares::largest) {
-    size = Spares::roundUp(size);
-    Spares::Block *&list = spares->lists[Spares::listFor(size)];
-    if (Spares::Block *block = list) {
-      list = block->next;
-      spares->total -= block->size;
-      if (size >= largeSize / 2)
-        return record(block, size);
-      used += block->size;
-      return block;
-    }
-    if (void *block = firstBlocks.take(size))
-      return record(block, size);
+  static_assert(sizeClassOf(largestKept) < sizeClasses);
+  if (size > blockLimit && this == heapOfJob)
+    abandonJob("the build needs more memory than the compiler's limits allow");
+  size = roundUp(size + sizeof(Header));
+  used += ptrdiff_t(size);
+  FreeBlock *kept = size <= largestKept ? freeBlocks[sizeClassOf(size)] : nullptr;
+  if (kept)
+    freeBlocks[sizeClassOf(size)] = kept->next;
+  void *block = kept ? static_cast<void *>(kept) : carve(size);
+  if (block)
+    headerOf(block) = {Header::inUse, uint32_t(size)};
+  return block;
+}
+
+void *Heap::allocateAligned(size_t alignment, size_t size) {
+  if (alignment <= naturalAlignment)
+    return allocate(size);
+  auto *outer = static_cast<char *>(allocate(llvm::SaturatingAdd(size, alignment)));
+  if (!outer)
+    return nullptr;
+  size_t distance = alignment - uintptr_t(outer) % alignment;
+  headerOf(outer + distance) = {Header::insideAnother, uint32_t(distance)};
+  return outer + distance;
+}
+
+void *Heap::reallocate(void *block, size_t size) {
+  if (!block)
+    return allocate(size);
+  size_t distance = headerOf(block).state == Header::insideAnother ? headerOf(block).size : 0;
+  size_t room = headerOf(static_cast<char *>(block) - distance).size - sizeof(Header) - distance;
+  if (size <= room)
+    return block;
+  void *moved = allocate(size);
+  if (moved) {
+    std::memcpy(moved, block, room);
+    release(block);
   }
-  admit(size);
-  return record(__real_malloc(size), size);
+  return moved;
 }
 
 void Heap::release(void *block) {
-  size_t size = forget(block);
-  if (size < sizeof(Spares::Block) || size > Spares::largest || spares->total + size > Spares::capacity)
-    return giveBack(block);
-  Spares::Block *&list = spares->lists[Spares::listFor(size)];
-  list = new (block) Spares::Block{list, size};
-  spares->total += size;
+  if (!block)
+    return;
+  if (headerOf(block).state == Header::insideAnother)
+    block = static_cast<char *>(block) - headerOf(block).size;
+  Header &header = headerOf(block);
+  if (std::exchange(header.state, Header::released) != Header::inUse)
+    abandonJob("the compiler crashed on this program: it damaged its own memory");
+  used -= header.size;
+  if (header.size > largestKept)
+    return unmap(static_cast<char *>(block) - naturalAlignment, header.size + naturalAlignment);
+  FreeBlock *&list = freeBlocks[sizeClassOf(header.size)];
+  list = new (block) FreeBlock{list};
 }
 
+// These are all of libc's allocating functions that the library calls. A test holds that.
 extern "C" {
 
-void ochre_populate_heap() { firstBlocks.populate(); }
+void *__wrap_malloc(size_t size) { return currentHeap().allocate(size); }
 
-void *__wrap_malloc(size_t size) {
-  Heap *current = heap;
-  return current ? current->allocate(size) : __real_malloc(size);
-}
+void __wrap_free(void *block) { currentHeap().release(block); }
 
-void __wrap_free(void *block) {
-  Heap *current = heap;
-  current ? current->release(block) : giveBack(block);
+void *__wrap_realloc(void *block, size_t size) { return currentHeap().reallocate(block, size); }
+
+void *__wrap_aligned_alloc(size_t alignment, size_t size) { return currentHeap().allocateAligned(alignment, size); }
+
+int __wrap_posix_memalign(void **block, size_t alignment, size_t size) {
+  *block = currentHeap().allocateAligned(alignment, size);
+  return *block ? 0 : ENOMEM;
 }
 
 void *__wrap_calloc(size_t count, size_t size) {
-  size_t total;
-  if (!heap || __builtin_mul_overflow(count, size, &total))
-    return __real_calloc(count, size);
-  return memset(heap->allocate(total), 0, total);
+  size = llvm::SaturatingMultiply(count, size);
+  void *block = currentHeap().allocate(size);
+  return block ? std::memset(block, 0, size) : nullptr;
 }
 
-void *__wrap_aligned_alloc(size_t alignment, size_t size) {
-  if (!heap)
-    return __real_aligned_alloc(alignment, size);
-  if (alignment <= alignof(max_align_t))
-    return heap->allocate(size);
-  heap->admit(size);
-  return heap->record(__real_aligned_alloc(alignment, size), size);
-}
-
-void *__wrap_realloc(void *block, size_t size) {
-  if (firstBlocks.holds(block)) {
-    void *moved = __wrap_malloc(size);
-    if (moved) {
-      memcpy(moved, block, std::min(size, sizeOf(block)));
-      __wrap_free(block);
-    }
-    return moved;
-  }
-  if (!heap)
-    return __real_realloc(block, size);
-  heap->admit(size);
-  heap->forget(block);
-  return heap->record(__real_realloc(block, size), size);
+char *__wrap_strdup(const char *text) {
+  size_t size = std::strlen(text) + 1;
+  void *copy = currentHeap().allocate(size);
+  return copy ? static_cast<char *>(std::memcpy(copy, text, size)) : nullptr;
 }
 }

@@ -1,10 +1,12 @@
-// What LLVM's C interface leaves out, and a correction to its code generator.
+// What LLVM's C interface leaves out.
 
 #include "shim.h"
 
-#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/SourceMgr.h>
 
@@ -41,15 +43,19 @@ extern "C" void ochre_set_code_object_version(Module *module, uint32_t version) 
   module->setModuleFlag(Module::Error, "amdhsa_code_object_version", version);
 }
 
-// LLVM 22's StructurizeCFG hoists instructions whose latency is zero, and where three paths meet it then gives one of
-// them a wrong value. No option turns that off, so no instruction has a latency of zero.
-using CostKind = TargetTransformInfo::TargetCostKind;
-InstructionCost realCost(const TargetTransformInfo *, const User *, ArrayRef<const Value *>, CostKind) asm(
-    "__real__ZNK4llvm19TargetTransformInfo18getInstructionCostEPKNS_4UserENS_8ArrayRefIPKNS_5ValueEEENS0_14TargetCostKindE");
-InstructionCost cost(const TargetTransformInfo *, const User *, ArrayRef<const Value *>, CostKind) asm(
-    "__wrap__ZNK4llvm19TargetTransformInfo18getInstructionCostEPKNS_4UserENS_8ArrayRefIPKNS_5ValueEEENS0_14TargetCostKindE");
-InstructionCost cost(const TargetTransformInfo *target, const User *user, ArrayRef<const Value *> operands,
-                     CostKind kind) {
-  InstructionCost estimate = realCost(target, user, operands, kind);
-  return kind == TargetTransformInfo::TCK_Latency && estimate == 0 ? 1 : estimate;
+// Keeps each product apart from the sum that uses it, except where unsafe math was asked for.
+extern "C" void ochre_forbid_contraction(Module *module) {
+  for (Function &function : *module)
+    for (Instruction &operation : make_early_inc_range(instructions(function))) {
+      if (!isa<FPMathOperator>(operation) || operation.hasAllowReassoc())
+        continue;
+      operation.setHasAllowContract(false);
+      auto *call = dyn_cast<IntrinsicInst>(&operation);
+      if (!call || call->getIntrinsicID() != Intrinsic::fmuladd)
+        continue;
+      IRBuilder<> builder(call);
+      Value *product = builder.CreateFMulFMF(call->getArgOperand(0), call->getArgOperand(1), call);
+      call->replaceAllUsesWith(builder.CreateFAddFMF(product, call->getArgOperand(2), call));
+      call->eraseFromParent();
+    }
 }

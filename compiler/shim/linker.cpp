@@ -1,4 +1,4 @@
-// Runs LLD from memory to memory. The link replaces the functions through which it would touch files or the process.
+// Runs LLD from memory to memory. The link replaces the functions through which it would touch files.
 
 #include "shim.h"
 
@@ -8,7 +8,6 @@
 #include <llvm/Support/MemoryBuffer.h>
 
 #include <mutex>
-#include <pthread.h>
 
 LLD_HAS_DRIVER(elf)
 
@@ -59,35 +58,15 @@ using OutputResult = Expected<std::unique_ptr<FileOutputBuffer>>;
 OutputResult createOutput(StringRef, size_t, unsigned) asm("__wrap__ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj");
 OutputResult createOutput(StringRef path, size_t size, unsigned) { return std::make_unique<OutputBuffer>(path, size); }
 
-extern "C" {
-
-// Other threads are reading LLVM's options, and go on using LLVM after LLD has met a fatal error.
-void __wrap__ZN4llvm2cl25ResetAllOptionOccurrencesEv() {}
-bool __wrap__ZN4llvm2cl23ParseCommandLineOptionsEiPKPKcNS_9StringRefEPNS_11raw_ostreamEPNS_3vfs10FileSystemES2_b() {
-  return true;
-}
-void __wrap__ZN4llvm13llvm_shutdownEv() { abandonJob("the linker gave up"); }
-
-void ochre_initialize_linker() {
-  auto unlock = [] { linker.unlock(); };
-  pthread_atfork([] { linker.lock(); }, unlock, unlock);
-}
-
-bool ochre_link(Bytes object, Sink output) {
+extern "C" bool ochre_link(Bytes object, Sink output) {
   const char *arguments[] = {"ld.lld",      "-shared", "--no-undefined", "--no-dependent-libraries",
                              "--threads=1", "-o",      "/dev/null",      inputName};
   Link link{object, output};
   LogStream log;
-  linker.lock();
+  std::lock_guard held(linker);
   activeLink = &link;
   bool linked = lld::elf::link(arguments, log, log, /*exitEarly=*/false, /*disableOutput=*/false);
   lld::CommonLinkerContext::destroy();
-  releaseLinker();
+  activeLink = nullptr;
   return linked;
-}
-}
-
-void releaseLinker() {
-  if (std::exchange(activeLink, nullptr))
-    linker.unlock();
 }

@@ -20,27 +20,20 @@ struct Sink {
   void operator()(llvm::StringRef text) const { receive(context, text); }
 };
 
-struct Budget {
-  size_t memory;
-  size_t largestBlock;
-  size_t stack;
-};
+// Whether this thread is running a job.
+bool isInJob();
 
 // Appends to the log of the job on this thread.
+void writeLog(llvm::StringRef text);
+
 class LogStream final : public llvm::raw_ostream {
 public:
   LogStream() : raw_ostream(/*unbuffered=*/true) {}
 
 private:
-  void write_impl(const char *data, size_t size) override;
+  void write_impl(const char *data, size_t size) override { writeLog({data, size}); }
   uint64_t current_pos() const override { return 0; }
 };
 
-// Ends the job on this thread at once, running no destructor.
-[[noreturn]] void abandonJob(const char *reason);
-
-// Abandons the job on this thread if it is past its share of the stack.
-void checkStack();
-
-// Lets other threads link, if this one was linking.
-void releaseLinker();
+// Fails the job on this thread, which never runs again. job.h says what becomes of its state.
+[[noreturn]] void abandonJob(llvm::StringRef reason);

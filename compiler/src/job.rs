@@ -14,7 +14,7 @@ use crate::llvm::{ModuleExt, Session};
 use crate::lower::{self, Mode};
 use crate::report::{Outcome, Report};
 use crate::temps::Temps;
-use crate::{disassemble, export, frontend, input};
+use crate::{disassemble, export, frontend, input, shim};
 
 pub struct Job<'a> {
     pub target: Target,
@@ -22,7 +22,6 @@ pub struct Job<'a> {
     pub report: &'a Report,
     pub llvm: Session<'a>,
     pub temps: Temps<'a>,
-    /// Last, so that no other job gets the machine while this one could still be abandoned and its memory freed.
     pub machine: OnceCell<Lease>,
 }
 
@@ -44,12 +43,18 @@ pub fn run(request: &Request, report: &Report) -> Outcome<Vec<u8>> {
     if options.wave_size == Some(32) && target.default_wave_size() == 64 {
         return Err(invalid(format!("{} has only waves of 64", target.processor)));
     }
+    if let Some(unknown) =
+        options.disabled_guards.iter().find(|name| !shim::ochre_disable_guard(name.as_bytes().into()))
+    {
+        let names = shim::collect(|names| shim::ochre_list_guards(names)).1;
+        return Err(invalid(format!("no guard is called '{unknown}'; there are: {}", String::from_utf8_lossy(&names))));
+    }
     let temps = Temps::new(request, &options, &target, report);
     let llvm = Session::new(report, !options.clang.iter().any(|argument| **argument == *c"-w"));
     Job { target, options, report, llvm, temps, machine: OnceCell::new() }.perform(&request.action)
 }
 
-fn serialize(answer: &impl Serialize) -> Vec<u8> {
+pub fn serialize(answer: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec(answer).expect("plain data serialises into a vector")
 }
 
@@ -164,6 +169,9 @@ impl Job<'_> {
     fn finish_module<'a>(&'a self, module: Module<'a>, form: Form) -> Outcome<Vec<u8>> {
         let mode = Mode::of_program(self, &module)?;
         let machine = Machine::new(self, &mode);
+        if mode.global_isel {
+            self.report.message("", "note", backend::GLOBAL_ISEL_CAUTION);
+        }
         self.temps.save("ll", || Ok(module.to_text()))?;
         let silent_kernels = lower::complete(self, &module, &mode, &machine)?;
         machine.optimize(&module)?;

@@ -2,11 +2,11 @@
 
 const MIB: usize = 1 << 20;
 
-/// Heap memory in use at one time.
-pub const MEMORY: usize = 2048 * MIB;
+/// Heap memory in use at one time. hashcat's VeraCrypt kernels need more than 2 GiB.
+pub const MEMORY: usize = 8192 * MIB;
 /// One block of it. Whatever grows without end meets this limit first.
 pub const LARGEST_BLOCK: usize = 256 * MIB;
-/// The stack of a job's thread. Only the pages that it touches cost memory.
+/// The stack of a job. Only the pages that it touches cost memory.
 pub const STACK: usize = 256 * MIB;
 /// The parser's share of the stack. Later stages recurse over the same tree with larger frames.
 pub const PARSER_STACK: usize = 8 * MIB;
@@ -29,5 +29,3 @@ pub const EXPRESSION_DEPTH: u32 = 20_000;
 pub const KERNEL_SIZE: u64 = 10_000_000;
 /// Elements of a vector. LLVM takes quadratic time to split one.
 pub const VECTOR_LANES: u32 = 1024;
-/// The count of a `#pragma unroll`.
-pub const UNROLL_COUNT: u64 = 16_384;

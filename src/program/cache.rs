@@ -4,12 +4,14 @@
 
 use std::fmt;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ochre_compiler_interface::{Dependency, Request, Response};
+
+use crate::process;
 
 const SIZE_LIMIT: u64 = 1 << 30;
 const BLOCK: u64 = 4096;
@@ -67,12 +69,12 @@ impl Cache {
     fn write(&self, key: Key, response: &Response) -> io::Result<()> {
         let content = rmp_serde::to_vec(response).map_err(io::Error::other)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-        let mut entry = tempfile::NamedTempFile::new_in(&self.folder)?;
-        entry.write_all(&[key.checksum(&content).as_bytes(), &content[..]].concat())?;
+        let entry = tempfile::NamedTempFile::new_in(&self.folder)?;
+        process::append(entry.as_file(), &[key.checksum(&content).as_bytes(), &content[..]].concat())?;
         entry.persist(self.folder.join(key.to_string()))?;
 
-        let mut ledger = File::options().create(true).append(true).mode(0o600).open(self.folder.join(LEDGER))?;
-        ledger.write_all(&vec![0; (content.len() + blake3::OUT_LEN).div_ceil(BLOCK as usize)])?;
+        let ledger = File::options().create(true).append(true).mode(0o600).open(self.folder.join(LEDGER))?;
+        process::append(&ledger, &vec![0; (content.len() + blake3::OUT_LEN).div_ceil(BLOCK as usize)])?;
         let slack = self.limit / 8;
         if ledger.metadata()?.len() * BLOCK > slack {
             ledger.set_len(0)?;

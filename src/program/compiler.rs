@@ -1,7 +1,7 @@
 //! Gets a binary from the cache, or else from the compiler, which is loaded at the first miss.
 
 use std::os::unix::ffi::OsStrExt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use ochre_compiler_interface::{Action, Compiler, Failure, Request, Response};
 
@@ -56,12 +56,16 @@ fn respond(step: &str, gpu: &'static Gpu, key: Key, request: &Request) -> Result
 }
 
 fn compile(request: &Request) -> Result<Response, String> {
-    static COMPILER: LazyLock<Result<Compiler, String>> = LazyLock::new(|| {
-        let path = installation::library(installation::COMPILER);
-        Compiler::load(&path)
-            .map_err(|cause| format!("the compiler cannot be loaded: {}", ochre_hsa::Error::from(cause)))
-    });
+    static COMPILER: OnceLock<Compiler> = OnceLock::new();
     reserve::make_room();
-    let compiler = COMPILER.as_ref().map_err(Clone::clone)?;
-    compiler.run(request).map_err(|cause| format!("the compiler is from another version of Ochre: {cause}"))
+    // A failure is not remembered, since it may come of a passing lack of descriptors or memory.
+    let compiler = match COMPILER.get() {
+        Some(compiler) => compiler,
+        None => {
+            let loaded = Compiler::load(&installation::library(installation::COMPILER))
+                .map_err(|cause| format!("the compiler cannot be loaded: {}", ochre_hsa::Error::from(cause)))?;
+            COMPILER.get_or_init(|| loaded)
+        }
+    };
+    Ok(compiler.run(request))
 }

@@ -3,6 +3,9 @@
 /// The major and minor version of OpenCL, and of the newest OpenCL C.
 pub const OPENCL_VERSION: [u32; 2] = [3, 1];
 
+/// Code reaches its variables by 32-bit offsets.
+pub const MAX_GLOBAL_VARIABLE_SIZE: usize = 256 << 20;
+
 /// An OpenCL extension, or an optional feature of OpenCL C.
 #[derive(Clone, Copy, Debug)]
 pub struct Feature {

@@ -2,6 +2,7 @@
 
 pub mod binary;
 pub mod features;
+pub mod foreign;
 pub mod image;
 mod library;
 pub mod listing;
@@ -11,6 +12,6 @@ mod request;
 mod target;
 pub mod toolkit;
 
-pub use library::{Compiler, ENTRY_POINT, EntryPoint, LIBRARY_NAME, Reply};
+pub use library::{Compiler, EntryPoint, LIBRARY_NAME};
 pub use request::{Action, Dependency, Failure, Form, Header, Language, Request, Response};
 pub use target::Target;

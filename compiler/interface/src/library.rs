@@ -1,25 +1,30 @@
 //! Loads the compiler library and calls it.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::mem::ManuallyDrop;
 use std::path::Path;
 
-use crate::{Request, Response};
+use crate::foreign::{Bytes, Sink, collect};
+use crate::{Failure, Request, Response};
 
 pub const LIBRARY_NAME: &str = "libochre_compiler.so";
 
 /// The library's only exported symbol.
-pub const ENTRY_POINT: &CStr = c"ochre_compiler_run";
+const ENTRY_POINT: &CStr = c"ochre_compiler_run_job";
 
-/// Receives a [`Response`] in MessagePack. The bytes live only for the call.
-pub type Reply = unsafe extern "C" fn(context: *mut c_void, response: *const u8, length: usize);
+/// The processor time that one build may take, unless `OCHRE_BUILD_SECONDS` says otherwise.
+const DEFAULT_SECONDS: u64 = 1800;
 
-/// Runs a [`Request`] given in MessagePack and calls `reply` once, on the caller's thread.
-pub type EntryPoint = unsafe extern "C" fn(request: *const u8, length: usize, reply: Reply, context: *mut c_void);
+/// Runs a [`Request`] given in MessagePack. On the caller's thread, `log` receives the log, and `answer` the rest of
+/// the [`Response`] in MessagePack. A job that was abandoned has no answer.
+pub type EntryPoint = extern "C" fn(request: Bytes, seconds: u64, log: Sink, answer: Sink);
 
 /// The loaded compiler. Any number of threads may use it at once.
+#[derive(Clone, Copy)]
 pub struct Compiler {
     entry_point: EntryPoint,
+    /// The limit on a job's processor time.
+    pub seconds: u64,
 }
 
 impl Compiler {
@@ -29,20 +34,20 @@ impl Compiler {
         let library = ManuallyDrop::new(unsafe { libloading::Library::new(path) }?);
         // SAFETY: the symbol is defined with this type, and the library is never unloaded.
         let entry_point = *unsafe { library.get::<EntryPoint>(ENTRY_POINT) }?;
-        Ok(Self { entry_point })
+        let seconds = std::env::var("OCHRE_BUILD_SECONDS").ok().and_then(|text| text.trim().parse().ok());
+        Ok(Self { entry_point, seconds: seconds.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_SECONDS) })
     }
 
-    /// Fails only when the library is from another version of Ochre.
-    pub fn run(&self, request: &Request) -> Result<Response, rmp_serde::decode::Error> {
-        unsafe extern "C" fn keep(context: *mut c_void, response: *const u8, length: usize) {
-            // SAFETY: `context` is the vector below, and the library passes `length` readable bytes.
-            unsafe { (*context.cast::<Vec<u8>>()).extend_from_slice(std::slice::from_raw_parts(response, length)) }
-        }
+    pub fn run(&self, request: &Request) -> Response {
         let request = request.to_bytes();
-        let mut response = Vec::<u8>::new();
-        // SAFETY: the request and the vector outlive the call.
-        unsafe { (self.entry_point)(request.as_ptr(), request.len(), keep, (&raw mut response).cast()) };
-        rmp_serde::from_slice(&response)
+        let ((_, answer), log) =
+            collect(|log| collect(|answer| (self.entry_point)(request[..].into(), self.seconds, log, answer)));
+        // Applications read the log as a C string.
+        let log = String::from_utf8_lossy(&log).replace('\0', "\u{fffd}");
+        match rmp_serde::from_slice(&answer) {
+            Ok(response) => Response { log, ..response },
+            Err(_) => Response { log, binary: Err(Failure::Program), dependencies: Vec::new(), cacheable: false },
+        }
     }
 }
 

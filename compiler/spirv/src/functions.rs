@@ -242,6 +242,9 @@ impl Translator<'_> {
         let uniform = self.settings.uniform_work_groups;
         let mut text =
             format!("\"amdgpu-flat-work-group-size\"=\"{least},{most}\" \"uniform-work-group-size\"=\"{uniform}\"");
+        if !self.may_contract {
+            text += &format!(" \"{}\"", crate::CONTRACTION_OFF);
+        }
         match self.modes.get(&(kernel, ExecutionMode::SubgroupSize)).map(|operands| operands.0) {
             Some([size @ (32 | 64)]) => text += &format!(" \"target-features\"=\"+wavefrontsize{size}\""),
             Some(_) => refuse!("the execution mode SubgroupSize must be 32 or 64"),

@@ -7,6 +7,9 @@
 
 #![forbid(unsafe_code)]
 
+/// The attribute of a kernel that forbids contraction. Stored objects hold it.
+pub const CONTRACTION_OFF: &str = "ochre-contraction-off";
+
 /// Returns early with an [`Error`].
 macro_rules! refuse {
     ($($message:tt)*) => { return Err($crate::Error(format!($($message)*))) };

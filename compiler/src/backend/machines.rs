@@ -27,7 +27,7 @@ struct Entry {
 // SAFETY: a target machine belongs to no thread or context, and one job at a time has it.
 unsafe impl Send for Entry {}
 
-/// Nobody waits for the lock, so a forked child that finds it held only goes without.
+/// Nobody waits for the lock, since going without costs only time.
 static IDLE: Mutex<Option<Entry>> = Mutex::new(None);
 
 pub struct Lease(ManuallyDrop<Entry>);

@@ -2,21 +2,16 @@
 
 mod machines;
 mod metadata;
-mod saturation;
-
-use std::ptr::null_mut;
 
 use inkwell::OptimizationLevel;
 use inkwell::module::{Linkage, Module};
-use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{InitializationConfig, Target, TargetData, TargetMachine};
-use llvm_sys::target_machine::{LLVMCodeGenFileType, LLVMTargetMachineEmitToMemoryBuffer};
 use ochre_compiler_interface::Failure;
 use ochre_compiler_interface::binary::elf;
 
 use crate::job::Job;
-use crate::llvm::{ModuleExt, space, take_buffer, take_message};
-use crate::lower::Mode;
+use crate::llvm::{ModuleExt, space};
+use crate::lower::{self, Mode};
 use crate::report::Outcome;
 use crate::shim;
 use machines::Key;
@@ -26,11 +21,21 @@ pub use machines::Lease;
 const MINIMAL_PASSES: &str = "always-inline,function(sroa,instsimplify,simplifycfg,lower-constant-intrinsics),globaldce,\
                               amdgpu-attributor";
 
+/// docs/miscompiles.md gives the method.
+pub const GLOBAL_ISEL_CAUTION: &str =
+    "-fglobal-isel is less reliable than the default: LLVM got about 1 in 400 small random functions wrong with it";
+
 /// Before the first job.
 pub fn initialize() {
     Target::initialize_amd_gpu(&InitializationConfig::default());
     shim::LLVMInitializeAMDGPUDisassembler();
-    shim::ochre_initialize_tuning();
+    shim::ochre_initialize_optimizer();
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Output {
+    Assembly,
+    Object,
 }
 
 pub struct Machine<'a> {
@@ -69,18 +74,14 @@ impl<'a> Machine<'a> {
             0 => MINIMAL_PASSES.into(),
             level => format!("default<O{level}>"),
         };
-        let options = PassBuilderOptions::create();
-        options.set_loop_slp_vectorization(self.optimization > 1);
-        options.set_call_graph_profile(false);
-        let outcome = module.run_passes(&passes, self.machine, options);
-        outcome.map_err(|fault| self.job.report.fail(Failure::Program, fault.to_string_lossy()))?;
-        // SAFETY: the module is alive.
-        unsafe { shim::ochre_branch_on_shifts(module.as_mut_ptr()) };
+        let (machine, vectorizes) = (self.machine.as_mut_ptr(), self.optimization > 1);
+        // SAFETY: machine and module are alive.
+        unsafe { shim::ochre_optimize(machine, module.as_mut_ptr(), passes.as_bytes().into(), vectorizes) };
         self.job.llvm.check()
     }
 
     pub fn emit_assembly(&self, module: Module) -> Outcome<Vec<u8>> {
-        self.emit(module, LLVMCodeGenFileType::LLVMAssemblyFile)
+        self.emit(module, Output::Assembly)
     }
 
     pub fn emit_object(&self, module: Module<'a>) -> Outcome<Vec<u8>> {
@@ -91,27 +92,29 @@ impl<'a> Machine<'a> {
         note.set_linkage(Linkage::Private);
         note.set_section(Some(elf::NOTE_SECTION));
         note.set_alignment(4);
-        self.emit(module, LLVMCodeGenFileType::LLVMObjectFile)
+        self.emit(module, Output::Object)
+    }
+
+    fn emit(&self, module: Module, output: Output) -> Outcome<Vec<u8>> {
+        module.assembly_texts().for_each(|text| self.note_included_files(text));
+        self.job.llvm.track_assembly(&module);
+        // Whether a budget of registers is too small shows only once they are allocated.
+        if lower::has_register_budget(&module) {
+            if let Some(code) = self.job.llvm.unless_out_of_registers(|| self.generate(module.duplicate(), output)) {
+                return self.job.llvm.check().map(|()| code);
+            }
+            self.job.llvm.warn("the budget of registers is too small for this program, and is ignored");
+            lower::remove_register_budget(&module);
+        }
+        let code = self.generate(module, output);
+        self.job.llvm.check().map(|()| code)
     }
 
     /// Code generation changes the module, so it is the last use.
-    fn emit(&self, module: Module, file_type: LLVMCodeGenFileType) -> Outcome<Vec<u8>> {
-        if self.job.target.version()[0] == 8 {
-            saturation::hide_operands(&module);
-        }
-        module.assembly_texts().for_each(|text| self.note_included_files(text));
-        self.job.llvm.track_assembly(&module);
-        let (mut message, mut buffer) = (null_mut(), null_mut());
-        // SAFETY: machine and module are alive. The buffer is always ours, and the message is on failure.
-        let bytes = unsafe {
-            let (machine, module) = (self.machine.as_mut_ptr(), module.as_mut_ptr());
-            if LLVMTargetMachineEmitToMemoryBuffer(machine, module, file_type, &mut message, &mut buffer) != 0 {
-                self.job.report.write(&take_message(message));
-                return Err(Failure::Program);
-            }
-            take_buffer(buffer)
-        };
-        self.job.llvm.check().map(|()| bytes)
+    fn generate(&self, module: Module, output: Output) -> Vec<u8> {
+        let (machine, as_text) = (self.machine.as_mut_ptr(), output == Output::Assembly);
+        // SAFETY: machine and module are alive.
+        shim::collect(|code| unsafe { shim::ochre_generate_code(machine, module.as_mut_ptr(), as_text, code) }).1
     }
 
     pub fn assemble(&self, text: &[u8]) -> Outcome<Vec<u8>> {

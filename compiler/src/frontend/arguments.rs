@@ -22,7 +22,6 @@ const ALWAYS: &[&str] = &[
     "-O3",
     "-discard-value-names",
     "-cl-kernel-arg-info",
-    "-fdeclare-opencl-builtins",
     "-nostdsysteminc",
     "-nobuiltininc",
     "-ferror-limit",
@@ -71,10 +70,16 @@ pub fn language_arguments(job: &Job) -> (Vec<String>, String) {
     let [major, minor] = features::OPENCL_VERSION;
     let mut arguments: Vec<_> = macros.map(|name| format!("-D{name}=1")).collect();
     arguments.extend([format!("-D__OPENCL_VERSION__={major}{minor}0"), "-DCL_VERSION_3_1=310".into()]);
-    // Clang 22 stops at 3.0. What 3.1 adds are functions of extensions, which are all declared already.
-    arguments.push(format!("-cl-std={}", standard.min("CL3.0")));
-    if standard == "CL3.1" {
-        arguments.extend(["-U__OPENCL_C_VERSION__".into(), "-D__OPENCL_C_VERSION__=310".into()]);
+    if standard >= "CL2.0" {
+        arguments.push(format!("-DCL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE={}", features::MAX_GLOBAL_VARIABLE_SIZE));
+    }
+    // Programs for 1.0 and 1.1 use what 1.2 added, as other drivers allow. Clang 22 stops at 3.0, and what 3.1 adds
+    // are functions of extensions, which are all declared already.
+    let parsed_as = standard.clamp("CL1.2", "CL3.0");
+    arguments.push(format!("-cl-std={parsed_as}"));
+    if standard != parsed_as {
+        let number = standard.trim_start_matches("CL").replace('.', "");
+        arguments.extend(["-U__OPENCL_C_VERSION__".into(), format!("-D__OPENCL_C_VERSION__={number}0")]);
     }
     (arguments, format!("-cl-ext=-all{enabled}"))
 }

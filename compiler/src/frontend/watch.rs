@@ -14,7 +14,8 @@ const LOGICAL_OPERATOR_WEIGHT: u32 = 5;
 
 pub struct Watch<'a> {
     report: &'a Report,
-    stack_top: usize,
+    /// Where the stack was at the first token.
+    stack_top: Option<usize>,
     tokens: u64,
     work: u64,
     work_before_macro: u64,
@@ -24,7 +25,7 @@ pub struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub fn new(report: &'a Report) -> Self {
         let depth = Depth::default();
-        Self { report, stack_top: stack_position(), tokens: 0, work: 0, work_before_macro: 0, depth }
+        Self { report, stack_top: None, tokens: 0, work: 0, work_before_macro: 0, depth }
     }
 
     pub fn see(&mut self, token: TokenSummary) -> Result<(), &'static CStr> {
@@ -53,7 +54,8 @@ impl<'a> Watch<'a> {
             Err(c"a macro takes more than 5 million steps to expand")
         } else if self.work > limits::PREPROCESSOR_WORK {
             Err(c"preprocessing takes more than 100 million steps")
-        } else if self.stack_top.saturating_sub(stack_position()) > limits::PARSER_STACK {
+        } else if self.stack_top.get_or_insert(stack_position()).saturating_sub(stack_position()) > limits::PARSER_STACK
+        {
             Err(c"the program is nested too deeply")
         } else {
             Ok(())

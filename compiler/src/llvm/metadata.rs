@@ -41,11 +41,6 @@ impl Metadata {
                 .then(|| String::from_utf8_lossy(std::slice::from_raw_parts(text.cast(), length as usize)).into())
         }
     }
-
-    fn number(self) -> Option<u64> {
-        // SAFETY: only an integer is asked for its value.
-        unsafe { (!LLVMIsAConstantInt(self.0).is_null()).then(|| LLVMConstIntGetZExtValue(self.0)) }
-    }
 }
 
 pub(super) fn function_location(function: FunctionValue) -> Option<String> {
@@ -65,14 +60,4 @@ pub(super) fn function_location(function: FunctionValue) -> Option<String> {
 pub fn assembly_locations(context: &Context, call: InstructionValue) -> Vec<String> {
     let lines = Metadata::attached(context, call, LOCATIONS).map_or(Vec::new(), Metadata::operands);
     lines.into_iter().filter_map(Metadata::text).collect()
-}
-
-/// The number in a hint on the loop that this branch closes.
-pub fn loop_hint(context: &Context, branch: InstructionValue, name: &str) -> Option<u64> {
-    Metadata::attached(context, branch, "llvm.loop")?.operands().into_iter().find_map(
-        |hint| match hint.operands()[..] {
-            [key, value] if key.text()? == name => value.number(),
-            _ => None,
-        },
-    )
 }

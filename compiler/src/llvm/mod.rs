@@ -4,11 +4,11 @@ mod metadata;
 mod session;
 mod values;
 
-pub use metadata::{assembly_locations, loop_hint};
+pub use metadata::assembly_locations;
 pub use session::Session;
 pub use values::{
     FunctionExt, ModuleExt, assembly_constraints, call_arguments, called_function, constant_string, is_indirect_call,
-    take_buffer, take_message,
+    operand_values,
 };
 
 pub const TRIPLE: &str = "amdgcn-amd-amdhsa";

@@ -18,6 +18,9 @@ use super::values::{self, ModuleExt, take_message};
 use crate::report::{Outcome, Report};
 use crate::shim;
 
+/// How LLVM's register allocator says that it has too few.
+const LACK_OF_REGISTERS: [&str; 3] = ["ran out of registers", "more registers than", "no registers from class"];
+
 pub struct Session<'a> {
     context: Context,
     diagnostics: Rc<Diagnostics<'a>>,
@@ -27,6 +30,8 @@ struct Diagnostics<'a> {
     report: &'a Report,
     shows_warnings: bool,
     failed: Cell<bool>,
+    /// While a lack of registers is no error, whether there has been one.
+    lacks_registers: Cell<Option<bool>>,
     /// Where each line of inline assembly is. Its `srcloc` is its position here, from 1.
     assembly_lines: RefCell<Vec<String>>,
 }
@@ -38,6 +43,7 @@ impl<'a> Session<'a> {
             report,
             shows_warnings,
             failed: Cell::new(false),
+            lacks_registers: Cell::new(None),
             assembly_lines: RefCell::default(),
         });
         // SAFETY: the diagnostics are dropped after the context.
@@ -54,6 +60,19 @@ impl<'a> Session<'a> {
     /// Fails if LLVM has reported an error. It carries on after most of them.
     pub fn check(&self) -> Outcome<()> {
         if self.diagnostics.failed.get() { Err(Failure::Program) } else { Ok(()) }
+    }
+
+    pub fn warn(&self, message: &str) {
+        if self.diagnostics.shows_warnings {
+            self.diagnostics.report.message("", "warning", message);
+        }
+    }
+
+    /// Runs the code generator, and gives `None` in place of an error if it runs out of registers.
+    pub fn unless_out_of_registers<T>(&self, generate: impl FnOnce() -> T) -> Option<T> {
+        self.diagnostics.lacks_registers.set(Some(false));
+        let code = generate();
+        (self.diagnostics.lacks_registers.take() == Some(false)).then_some(code)
     }
 
     /// Reads bitcode or IR text.
@@ -114,10 +133,7 @@ extern "C" fn diagnose(diagnostic: LLVMDiagnosticInfoRef, diagnostics: *mut c_vo
     // SAFETY: LLVM passes a live diagnostic, and the pointer that `Session::new` gave it.
     let (diagnostics, severity) = unsafe { (&*diagnostics.cast::<Diagnostics>(), LLVMGetDiagInfoSeverity(diagnostic)) };
     let severity = match severity {
-        LLVMDSError => {
-            diagnostics.failed.set(true);
-            "error"
-        }
+        LLVMDSError => "error",
         LLVMDSWarning if diagnostics.shows_warnings => "warning",
         _ => return,
     };
@@ -126,5 +142,12 @@ extern "C" fn diagnose(diagnostic: LLVMDiagnosticInfoRef, diagnostics: *mut c_vo
     let lines = diagnostics.assembly_lines.borrow();
     let location = lines.get((line as usize).wrapping_sub(1)).map_or("", String::as_str);
     let message = String::from_utf8_lossy(&message);
+    if let Some(lacks_registers) = diagnostics.lacks_registers.get()
+        && (lacks_registers || LACK_OF_REGISTERS.iter().any(|words| message.contains(words)))
+    {
+        // What follows such an error comes of it.
+        return diagnostics.lacks_registers.set(Some(true));
+    }
+    diagnostics.failed.set(diagnostics.failed.get() || severity == "error");
     diagnostics.report.message(location, severity, message.trim_start_matches("<unknown>:0:0: "));
 }

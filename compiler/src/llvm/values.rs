@@ -150,9 +150,30 @@ pub fn is_indirect_call(instruction: InstructionValue) -> bool {
     callee(instruction).is_some() && called_function(instruction).is_none() && !is_inline_assembly(instruction)
 }
 
+/// The operands that are values. Inkwell's own list panics on the others, such as metadata and tokens.
+pub fn operand_values(instruction: InstructionValue<'_>) -> impl Iterator<Item = BasicValueEnum<'_>> {
+    use llvm_sys::LLVMTypeKind::*;
+    // SAFETY: each index is in range, and only a value of a type that inkwell knows is wrapped.
+    (0..instruction.get_num_operands()).filter_map(move |index| unsafe {
+        let operand = LLVMGetOperand(instruction.as_value_ref(), index);
+        match LLVMGetTypeKind(LLVMTypeOf(operand)) {
+            LLVMVoidTypeKind
+            | LLVMLabelTypeKind
+            | LLVMFunctionTypeKind
+            | LLVMMetadataTypeKind
+            | LLVMTokenTypeKind
+            | LLVMX86_AMXTypeKind
+            | LLVMTargetExtTypeKind => None,
+            _ => Some(BasicValueEnum::new(operand)),
+        }
+    })
+}
+
 pub fn call_arguments(call: InstructionValue<'_>) -> Vec<BasicValueEnum<'_>> {
-    // The callee is the last operand.
-    (0..call.get_num_operands() - 1).filter_map(|index| call.get_operand(index)?.value()).collect()
+    let mut operands: Vec<_> = operand_values(call).collect();
+    // The callee is the last.
+    operands.pop();
+    operands
 }
 
 /// The text of a constant array of characters, up to its first zero.

@@ -6,13 +6,25 @@ use inkwell::module::{Linkage, Module};
 
 use super::Mode;
 use crate::job::Job;
-use crate::llvm::ModuleExt;
+use crate::llvm::{FunctionExt, ModuleExt};
 use crate::report::Outcome;
 
 /// LLVM's intrinsics that the GPU lacks, or has only as a rough approximation.
 const NEVER_NATIVE: &[&str] = &["acos", "asin", "atan", "atan2", "cos", "cosh", "pow", "sin", "sinh", "tan", "tanh"];
 /// Those that it lacks only in double precision.
 const NATIVE_BELOW_DOUBLE: &[&str] = &["exp", "exp10", "exp2", "log", "log10", "log2"];
+
+/// Marks the program's functions for the guards. One that overloads a built-in with the same parameters is renamed, or
+/// the library's functions would call it too.
+pub fn set_own_functions_apart(module: &Module) {
+    for function in module.definitions() {
+        function.set_attribute("ochre-own", "");
+        let name = function.get_name().to_string_lossy().into_owned();
+        if !function.is_kernel() && ochre_builtins::find(&name).is_some() {
+            function.as_global_value().set_name(&format!("{name}.own"));
+        }
+    }
+}
 
 pub fn link(job: &Job, module: &Module, mode: &Mode) -> Outcome<()> {
     replace_math_intrinsics(module);

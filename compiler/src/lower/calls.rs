@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::module::Module;
 use inkwell::values::FunctionValue;
 use ochre_compiler_interface::Failure;
@@ -27,26 +26,12 @@ pub fn check(job: &Job, module: &Module) -> Outcome<()> {
         if size > limits::KERNEL_SIZE {
             return Err(refuse(function, &format!("has more than {} instructions once inlined", limits::KERNEL_SIZE)));
         }
-        if function.has_flag("alwaysinline") || must_inline_everything(job) {
+        // Before gfx9 a guard inlines every function.
+        if function.has_flag("alwaysinline") || job.target.version()[0] < 9 {
             inlined_sizes.insert(function, size);
         }
     }
     Ok(())
-}
-
-/// Before gfx9, LLVM 22 reads a flat pointer's aperture from a wrong address in any function but a kernel.
-fn must_inline_everything(job: &Job) -> bool {
-    job.target.version()[0] < 9
-}
-
-pub fn force_inlining(job: &Job, module: &Module) {
-    for function in module.definitions().filter(|function| must_inline_everything(job) && !function.is_kernel()) {
-        for flag in ["noinline", "optnone"] {
-            function.remove_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(flag));
-        }
-        let always = job.llvm.context().create_enum_attribute(Attribute::get_named_enum_kind_id("alwaysinline"), 0);
-        function.add_attribute(AttributeLoc::Function, always);
-    }
 }
 
 #[derive(PartialEq)]

@@ -6,9 +6,10 @@ use inkwell::values::{FunctionValue, InstructionOpcode, InstructionValue};
 use ochre_compiler_interface::Failure;
 
 use crate::job::Job;
-use crate::limits::{UNROLL_COUNT, VECTOR_LANES};
+use crate::limits::VECTOR_LANES;
 use crate::llvm::{
-    FunctionExt, ModuleExt, assembly_constraints, assembly_locations, call_arguments, called_function, loop_hint, space,
+    FunctionExt, ModuleExt, assembly_constraints, assembly_locations, call_arguments, called_function, operand_values,
+    space,
 };
 use crate::report::Outcome;
 
@@ -31,26 +32,21 @@ fn hazard(job: &Job, instruction: InstructionValue) -> Option<String> {
         let is_resource = pointer.get_type().get_address_space() == space::BUFFER_RESOURCE.into();
         is_resource.then(|| "uses a buffer resource as an address".into())
     };
-    let operands = instruction.get_operands().filter_map(|operand| operand?.value());
-    let mut types = operands.map(|value| value.get_type()).chain(instruction.get_type().try_into());
+    // Each vector that is computed is an operand somewhere, or else is dead.
+    let mut types = operand_values(instruction).map(|value| value.get_type());
     if types.any(|ty| matches!(ty, BasicTypeEnum::VectorType(vector) if vector.get_size() > VECTOR_LANES)) {
         return Some(format!("uses a vector of more than {VECTOR_LANES} elements"));
     }
     match instruction.get_opcode() {
-        InstructionOpcode::Br => {
-            let count = loop_hint(job.llvm.context(), instruction, "llvm.loop.unroll.count")?;
-            (count > UNROLL_COUNT)
-                .then(|| format!("asks to unroll a loop {count} times, and the limit is {UNROLL_COUNT}"))
-        }
         InstructionOpcode::Load => accesses_resource(0),
         InstructionOpcode::Store => accesses_resource(1),
         InstructionOpcode::Call => match called_function(instruction) {
-            Some(callee) => {
+            Some(callee) if callee.get_intrinsic_id() != 0 => {
                 let is_gone = callee.get_name().to_bytes().starts_with(b"llvm.amdgcn.buffer.wbinvl1");
                 (is_gone && job.target.version()[0] >= 10)
                     .then(|| format!("uses buffer_wbinvl1, which {} lacks", job.target))
-                    .or_else(|| misfit_call(instruction, callee))
             }
+            Some(callee) => misfit_call(instruction, callee),
             None => misfit_register(job, instruction),
         },
         _ => None,
@@ -72,6 +68,7 @@ fn misfit_call(call: InstructionValue, callee: FunctionValue) -> Option<String> 
 
 /// LLVM checks an operand against a numbered register that exists, but not against any other.
 fn misfit_register(job: &Job, call: InstructionValue) -> Option<String> {
+    let constraints = assembly_constraints(call)?;
     let mut results = match call.get_type() {
         AnyTypeEnum::StructType(results) => results.get_field_types(),
         result => result.try_into().into_iter().collect(),
@@ -79,7 +76,7 @@ fn misfit_register(job: &Job, call: InstructionValue) -> Option<String> {
     .into_iter();
     let mut arguments = call_arguments(call).into_iter().map(|argument| argument.get_type());
     let has_agprs = matches!(job.target.version(), [9, 0, 8 | 10] | [9, 4 | 5, _]);
-    assembly_constraints(call)?.split(',').filter(|constraint| !constraint.starts_with('~')).find_map(|constraint| {
+    constraints.split(',').filter(|constraint| !constraint.starts_with('~')).find_map(|constraint| {
         let is_result = constraint.starts_with('=') && !constraint.contains('*');
         let operand = if is_result { results.next() } else { arguments.next() }?;
         let register = constraint.split_once('{')?.1.split_once('}')?.0;

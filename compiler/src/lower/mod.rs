@@ -14,8 +14,9 @@ use crate::backend::Machine;
 use crate::job::Job;
 use crate::llvm::{FunctionExt, ModuleExt, space};
 use crate::report::Outcome;
+use crate::shim;
 pub use builtins::define_controls;
-pub use mode::Mode;
+pub use mode::{Mode, has_register_budget, remove_register_budget};
 pub use printf::support as printf_support;
 
 /// Makes a new module carry its options, since it may be linked by a job that has others.
@@ -37,10 +38,15 @@ pub fn complete<'a>(job: &'a Job, module: &Module<'a>, mode: &Mode, machine: &Ma
     machine.adopt(module);
     calls::check(job, module)?;
     hazards::check(job, module)?;
+    // SPIR-V's `ContractionOff` also holds in what a kernel imports. The built-ins, not linked yet, keep their own rule.
+    if module.definitions().any(|function| function.attribute(ochre_spirv::CONTRACTION_OFF).is_some()) {
+        // SAFETY: the module is alive.
+        unsafe { shim::ochre_forbid_contraction(module.as_mut_ptr()) };
+    }
+    builtins::set_own_functions_apart(module);
     let silent_kernels = printf::lower(job, module, machine)?;
     builtins::link(job, module, mode)?;
     mode.apply(job, module);
-    calls::force_inlining(job, module);
     hide_all_but_kernels(module);
     job.llvm.check().map(|()| silent_kernels)
 }

@@ -17,6 +17,8 @@ const FLUSH: &str = "preserve-sign,preserve-sign";
 const UNSAFE_MATH: &str = "ochre-unsafe-math";
 const CORRECTLY_ROUNDED: &str = "ochre-correctly-rounded";
 const GLOBAL_ISEL: &str = "ochre-global-isel";
+const VGPRS: &str = "amdgpu-num-vgpr";
+const SGPRS: &str = "amdgpu-num-sgpr";
 const OPTIMIZATION: &str = "ochre-optimization";
 
 /// LLVM's 300 falls just short for 32 rounds of a dozen instructions, whose counters unrolling turns into constants.
@@ -59,6 +61,17 @@ pub fn record(job: &Job, function: FunctionValue) {
     record_budget(job, function);
 }
 
+pub fn has_register_budget(module: &Module) -> bool {
+    module.definitions().any(|function| [VGPRS, SGPRS].iter().any(|key| function.attribute(key).is_some()))
+}
+
+pub fn remove_register_budget(module: &Module) {
+    for function in module.definitions() {
+        function.remove_string_attribute(AttributeLoc::Function, VGPRS);
+        function.remove_string_attribute(AttributeLoc::Function, SGPRS);
+    }
+}
+
 /// A kernel's own attributes outrank the options.
 fn record_budget(job: &Job, function: FunctionValue) {
     let options = &job.options;
@@ -67,8 +80,8 @@ fn record_budget(job: &Job, function: FunctionValue) {
         .as_ref()
         .map(|waves| format!("{},{}", waves.start(), (*waves.end()).min(job.target.max_waves_per_simd())));
     for (key, value) in [
-        ("amdgpu-num-vgpr", options.max_vgprs.map(|count| count.to_string())),
-        ("amdgpu-num-sgpr", options.max_sgprs.map(|count| count.to_string())),
+        (VGPRS, options.max_vgprs.map(|count| count.to_string())),
+        (SGPRS, options.max_sgprs.map(|count| count.to_string())),
         ("amdgpu-waves-per-eu", waves),
     ] {
         if let Some(value) = value.filter(|_| function.is_kernel() && function.attribute(key).is_none()) {

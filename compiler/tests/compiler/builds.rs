@@ -67,6 +67,7 @@ fn options_steer_the_code_generator() {
     assert_eq!(with("-mwavefrontsize64").wave_size, 64);
     let divide = kernel("p[get_local_id(0)] /= x;");
     assert_ne!(assembly(GPU, &divide, "-fglobal-isel"), assembly(GPU, &divide, ""));
+    assert!(build(&divide, "-fglobal-isel").log.contains("less reliable"));
     assert!(assembly(GPU, &divide, "-mcumode").contains(".amdhsa_workgroup_processor_mode 0"));
     assert!(assembly(GPU, &divide, "").contains(".amdhsa_float_denorm_mode_32 3"));
     assert!(assembly(GPU, &divide, "-cl-denorms-are-zero").contains(".amdhsa_float_denorm_mode_32 0"));
@@ -159,8 +160,30 @@ fn save_temps_keeps_each_stage() {
 }
 
 #[test]
-fn the_library_shares_no_symbol_with_another_llvm() {
+fn gfx950_does_logic_without_its_ternary_instruction() {
+    let source = kernel("p += get_local_id(0); *p = (p[1] ^ p[2]) & (p[1] | p[3]);");
+    assert!(!assembly("gfx950", &source, "").contains("v_bitop3"));
+    assert!(assembly("gfx950", &source, "-fno-guard=bit-operation").contains("v_bitop3"));
+}
+
+fn dynamic_symbols(kind: &str) -> String {
     let mut nm = std::process::Command::new("nm");
-    let exports = nm.args(["-D", "--defined-only", "--format=just-symbols"]).arg(library_path()).output().unwrap();
-    assert_eq!(String::from_utf8(exports.stdout).unwrap(), "ochre_compiler_run\n");
+    let symbols = nm.args(["-D", kind, "--format=just-symbols", "--without-symbol-versions"]).arg(library_path());
+    String::from_utf8(symbols.output().unwrap().stdout).unwrap()
+}
+
+#[test]
+fn the_library_neither_allocates_from_the_process_nor_ends_it() {
+    let imports = dynamic_symbols("--undefined-only");
+    assert!(imports.lines().any(|symbol| symbol == "mmap"));
+    let allocators =
+        "malloc calloc realloc reallocarray free aligned_alloc posix_memalign memalign valloc strdup strndup";
+    for symbol in allocators.split(' ').chain(["exit", "_Exit", "__cxa_atexit", "__cxa_thread_atexit_impl"]) {
+        assert!(imports.lines().all(|import| import != symbol), "{symbol}");
+    }
+}
+
+#[test]
+fn the_library_shares_no_symbol_with_another_llvm() {
+    assert_eq!(dynamic_symbols("--defined-only"), "ochre_compiler_run_job\n");
 }

@@ -13,7 +13,7 @@ pub fn library_path() -> std::path::PathBuf {
 
 pub fn run(target: &str, options: &str, action: Action) -> Response {
     static COMPILER: LazyLock<Compiler> = LazyLock::new(|| Compiler::load(&library_path()).unwrap());
-    COMPILER.run(&Request { target: target.into(), options: options.as_bytes().to_vec().into(), action }).unwrap()
+    COMPILER.run(&Request { target: target.into(), options: options.as_bytes().to_vec().into(), action })
 }
 
 pub fn build(source: &str, options: &str) -> Response {

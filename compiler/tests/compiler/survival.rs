@@ -35,7 +35,6 @@ fn absurd_nesting_fails_the_build() {
         (kernel(&nested("", "int a", "[1]", 200_000)), "more than 256 dimensions"),
         (format!("#if {}\n#endif", nested("(", "1", ")", 1_000_000)), deep),
         (assembler(&format!(".long {}", nested("~", "1", "", 1_000_000))), deep),
-        (assembler(&format!(".long {}", nested("", "1", "+1", 1_000_000))), "more than 100,000 tokens"),
     ]);
 }
 
@@ -58,10 +57,9 @@ fn endless_growth_fails_the_build() {
         (doubling + "M60", "more than 5 million steps"),
         (format!("#define B(x) x##x\n#define A(x) B(x)\n{}", nested("A(", "a", ")", 60)), "longer than 128 KiB"),
         (inlined + &kernel("f60(p);"), "instructions once inlined"),
-        (kernel("#pragma unroll 1000000\nfor (int i = 0; i < x; i++) p[i] = i;"), "the limit is 16384"),
         ("constant int a[] = {[1000000000] = 1};".into(), memory),
         (assembler(".incbin \\\"/dev/zero\\\""), memory),
-        (assembler(".fill 400000000, 4, 1"), "at most 64 MiB"),
+        (assembler(".fill 400000000, 4, 1"), memory),
         (assembler(".rept 100000\\n.rept 100000\\n.set a, 1\\n.endr\\n.endr"), "20 million tokens"),
         (
             "typedef int V __attribute__((ext_vector_type(1000000))); kernel void k(global V *p) { *p *= p[1]; }"
@@ -78,6 +76,13 @@ fn nested_unrolling_stops_at_a_size() {
     let response = build(&kernel(&format!("{}{} x = x * i ^ j; *p = x;", unrolled("i"), unrolled("j"))), "");
     assert!(response.log.contains("loop not unrolled"), "{}", response.log);
     assert!(product(response).len() < 1 << 20);
+}
+
+#[test]
+fn a_huge_unroll_count_is_not_obeyed() {
+    assert!(
+        product(build(&kernel("#pragma unroll 1000000\nfor (int i = 0; i < x; i++) p[i] = i;"), "")).len() < 1 << 20
+    );
 }
 
 #[test]

@@ -1,26 +1,11 @@
 //! What kernel authors bring: assembly, LLVM IR, and binaries from stock Clang.
 
-use std::process::Command;
-
 use crate::support::*;
 
 const SQUARES: &str = include_str!("../../../examples/squares.cl");
 /// Needs no built-in library, so stock Clang can link it.
 const FREESTANDING: &str = "kernel void k(global uint *out) { out[__builtin_amdgcn_workitem_id_x()] = 7; }";
 const STOCK_LIBCLC: &str = "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/amdgcn-amd-amdhsa.bc";
-
-fn processor(rig: &Rig) -> String {
-    rig.device.name().split([' ', ':']).next().unwrap().into()
-}
-
-fn stock_clang(processor: &str, source: &str, flags: &str) -> Vec<u8> {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("k.cl"), source).unwrap();
-    let mut clang = Command::new("clang-22");
-    clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={processor}"), "-nogpulib", "-w", "k.cl", "-o", "out"]);
-    assert!(clang.args(flags.split(' ')).current_dir(&folder).status().unwrap().success());
-    std::fs::read(folder.path().join("out")).unwrap()
-}
 
 fn load(rig: &Rig, binary: &[u8]) -> Result<Program> {
     let program = Program::from_binary(&rig.context, rig.device, binary)?;
@@ -66,6 +51,17 @@ fn ir_gets_builtins_and_math_intrinsics() {
         let program = load(&rig, &stock_clang(&processor(&rig), SQUARES, flags)).unwrap();
         writes(&rig, &program, |i| (31 - i).pow(2));
     }
+}
+
+#[test]
+fn ir_with_an_inlined_restrict_builds() {
+    let rig = Rig::default();
+    let source = "void fill(global uint *restrict to, global uint *restrict from) { *to = *from + 7; to[64] = *from; }
+        kernel void k(global uint *out) { fill(out + get_local_id(0), out + 32 + get_local_id(0)); }";
+    let ir = stock_clang(&processor(&rig), source, "-O2 -emit-llvm -S");
+    assert!(String::from_utf8_lossy(&ir).contains("llvm.experimental.noalias.scope.decl"));
+    let kernel = load(&rig, &ir).unwrap().kernel("k").unwrap();
+    assert_eq!(rig.output::<u32, 1>(&kernel, 96, Range::new([32]).local([32]))[..32], [7; 32]);
 }
 
 #[test]

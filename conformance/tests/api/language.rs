@@ -109,3 +109,26 @@ fn asynchronous_copies_move_whole_blocks() {
         same(&rig.download(&buffer), &reversed);
     });
 }
+
+/// The compiler flattens such a chain, to build it in time.
+#[test]
+fn long_chain_of_conditions_takes_each_item_to_its_own_arm() {
+    let arms: String =
+        (0..300).map(|arm| format!("if (i * i <= {}) sum += out[{}] + {arm}; else ", arm * arm, 512 + arm)).collect();
+    let source = format!(
+        "kernel void k(global uint *out) {{ uint i = get_global_id(0), sum = i; {arms} sum = 7; out[i] = sum; }}"
+    );
+    let expected: Vec<_> = (0..320).map(|item| if item < 300 { 2 * item } else { 7 }).collect();
+    each_build(&source, |rig, kernel| same(&rig.output::<u32, 1>(kernel, 1024, 320)[..320], &expected));
+}
+
+/// And it cuts such a run into blocks.
+#[test]
+fn long_run_of_stores_keeps_its_order() {
+    let places = || (0..300).map(|line| (line * 7 % 50, line * 11 % 50, line as u32));
+    let lines: String = places().map(|(to, from, add)| format!("p[{to}] = p[{from} + zero] * 3 + {add};")).collect();
+    let source = format!("kernel void k(global uint *p) {{ uint zero = get_global_id(0); {lines} }}");
+    let mut expected = [0u32; 50];
+    places().for_each(|(to, from, add)| expected[to] = expected[from].wrapping_mul(3).wrapping_add(add));
+    each_build(&source, |rig, kernel| same(&rig.output(kernel, 50, 1), &expected));
+}

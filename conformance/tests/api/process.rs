@@ -15,13 +15,6 @@ fn cpu_time() -> Duration {
     workloads::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
-/// A size, in bytes, from the kernel's account of this process.
-fn memory_status(field: &str) -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-    line.trim_matches(|letter: char| !letter.is_ascii_digit()).parse::<u64>().unwrap() << 10
-}
-
 /// Runs `body` in a forked copy of the process, which must then exit normally, exit handlers and all.
 fn forked(body: impl FnOnce() -> bool) {
     let mut status = -1;
@@ -235,7 +228,7 @@ fn context_stays_usable_after_running_out_of_host_memory() {
 }
 
 #[test]
-fn driver_installs_no_signal_handler() {
+fn driver_leaves_no_signal_handler() {
     isolated(&[("OCHRE_CACHE_DIR", "off")], || {
         // The C library takes two of the real-time signals for itself when the first thread starts.
         let caught = || {

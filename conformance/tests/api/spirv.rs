@@ -171,3 +171,38 @@ fn junk_and_missing_capabilities_are_refused() {
     refused(from_il(&rig, &made_by("spirv-as", &[], &format!("OpCapability Pipes\n{START}"))), CL_INVALID_VALUE);
     rig.message_with("Pipes");
 }
+
+#[test]
+fn contraction_stays_off_in_an_imported_function() {
+    let rig = Rig::default();
+    let compile = |il: Vec<u8>| {
+        let program = from_il(&rig, &il).unwrap();
+        program.compile("", &[]).map(|()| program).unwrap()
+    };
+    let assemble = |text: &str| compile(made_by("spirv-as", &["--target-env", "spv1.0"], text));
+    let types = "%float = OpTypeFloat 32  %unary = OpTypeFunction %float %float";
+    let library = assemble(&format!(
+        "{} OpDecorate %error LinkageAttributes \"error\" Export
+        {types}  %rounded = OpConstant %float 0x1.002p0
+        %error = OpFunction %float None %unary  %x = OpFunctionParameter %float  %start = OpLabel
+        %square = OpFMul %float %x %x  %rest = OpFSub %float %square %rounded
+        OpReturnValue %rest  OpFunctionEnd",
+        START.split("OpEntryPoint").next().unwrap()
+    ));
+    let error_with = |mode: &str| {
+        let caller = assemble(&format!(
+            "{START} {mode} OpDecorate %error LinkageAttributes \"error\" Import
+            {types}  %void = OpTypeVoid  %pointer = OpTypePointer CrossWorkgroup %float
+            %signature = OpTypeFunction %void %pointer
+            %error = OpFunction %float None %unary  %x = OpFunctionParameter %float  OpFunctionEnd
+            %k = OpFunction %void None %signature  %p = OpFunctionParameter %pointer  %start = OpLabel
+            %value = OpLoad %float %p  %result = OpFunctionCall %float %error %value
+            OpStore %p %result  OpReturn  OpFunctionEnd"
+        ));
+        let (program, buffer) =
+            (Program::link(&rig.context, "", &[&caller, &library]).unwrap(), rig.upload(&[1.0 + 2f32.powi(-12)]));
+        rig.launch(&program.kernel("k").unwrap(), &[&buffer], 1);
+        rig.download::<f32>(&buffer)[0]
+    };
+    assert_eq!([error_with("OpExecutionMode %k ContractionOff"), error_with("")], [0.0, 2f32.powi(-24)]);
+}

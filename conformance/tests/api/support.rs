@@ -78,3 +78,24 @@ pub fn failed_build(rig: &Rig, source: impl AsRef<[u8]>, options: &str) -> Strin
 pub fn answer(rig: &Rig, program: &Program) -> i32 {
     rig.output(&program.kernel("k").unwrap(), 1, 1)[0]
 }
+
+/// A size, in bytes, from the kernel's account of this process.
+pub fn memory_status(field: &str) -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+    line.trim_matches(|letter: char| !letter.is_ascii_digit()).parse::<u64>().unwrap() << 10
+}
+
+pub fn processor(rig: &Rig) -> String {
+    rig.device.name().split([' ', ':']).next().unwrap().into()
+}
+
+/// What Clang itself makes of a source.
+pub fn stock_clang(processor: &str, source: &str, flags: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("k.cl"), source).unwrap();
+    let mut clang = std::process::Command::new("clang-22");
+    clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={processor}"), "-nogpulib", "-w", "k.cl", "-o", "out"]);
+    assert!(clang.args(flags.split(' ')).current_dir(&folder).status().unwrap().success());
+    std::fs::read(folder.path().join("out")).unwrap()
+}

@@ -5,3 +5,8 @@
 #define __opencl_c_integer_dot_product_input_4x8bit 1
 #define __opencl_c_integer_dot_product_input_4x8bit_packed 1
 #endif
+
+// Clang's header declares it only from 1.2, and programs for older versions use it too.
+#if __OPENCL_C_VERSION__ < 120
+int printf(__constant const char *format, ...) __attribute__((format(printf, 1, 2)));
+#endif

@@ -15,9 +15,17 @@ HELPER real raise(real x, real y) {
     return exp_of_pair(multiply(any_log_as_pair(x), y));
 }
 
-BUILTIN real powr(real x, real y) { return raise(x, y); }
+HELPER bool is_constant(real y, real value) { return __builtin_constant_p(y) && y == value; }
+
+BUILTIN real powr(real x, real y) {
+    if (is_constant(y, 2)) return x < 0 ? NAN : x * x;
+    if (is_constant(y, 0.5f)) return fabs(sqrt(x));
+    return raise(x, y);
+}
 
 BUILTIN real pow(real x, real y) {
+    if (is_constant(y, 2)) return x * x;
+    if (is_constant(y, 0.5f)) return x == -INFINITY ? INFINITY : fabs(sqrt(x));
     real base = fabs(x);
     real magnitude = raise(y == 0 ? 1 : base, base == 1 ? 1 : y);
     bool whole = trunc(y) == y, odd = whole && trunc(y * 0.5f) * 2 != y;

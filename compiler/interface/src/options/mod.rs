@@ -1,4 +1,7 @@
-//! Build options: OpenCL's, the usual ones of C compilers, and Ochre's own.
+//! Build options: OpenCL's, the usual ones of C compilers, AMD's and Ochre's own.
+
+mod amd;
+mod words;
 
 use std::ffi::{CString, OsStr};
 use std::ops::RangeInclusive;
@@ -6,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::features::OPENCL_VERSION;
+pub use words::quote;
 
 const STANDARDS: &[&str] = &["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0", "CL3.1"];
 
@@ -45,6 +49,8 @@ pub struct Options {
     pub max_sgprs: Option<u32>,
     pub waves_per_simd: Option<RangeInclusive<u32>>,
     pub global_isel: bool,
+    /// The names of the guards against LLVM's faults that are turned off.
+    pub disabled_guards: Vec<String>,
     /// The start of the kept files' paths. If it is empty, the compiler picks one.
     pub save_temps: Option<PathBuf>,
     pub create_library: bool,
@@ -69,6 +75,7 @@ impl Default for Options {
             max_sgprs: None,
             waves_per_simd: None,
             global_isel: false,
+            disabled_guards: Vec::new(),
             save_temps: None,
             create_library: false,
             enable_link_options: false,
@@ -80,7 +87,7 @@ impl Options {
     /// Reads an option string, or says what is wrong with it.
     pub fn parse(text: &[u8]) -> Result<Self, String> {
         let mut options = Self::default();
-        let mut words = split(text)?.into_iter();
+        let mut words = words::split(text)?.into_iter();
         while let Some(word) = words.next() {
             options.take(&word, &mut words).map_err(|fault| format!("{fault} '{}'", String::from_utf8_lossy(&word)))?;
         }
@@ -91,13 +98,24 @@ impl Options {
     }
 
     fn take(&mut self, word: &[u8], rest: &mut impl Iterator<Item = Vec<u8>>) -> Result<(), &'static str> {
-        let mut next = || rest.next().filter(|value| !value.is_empty()).ok_or("no value follows the option");
+        const NO_VALUE: &str = "no value follows the option";
+        let mut next = || rest.next().filter(|value| !value.is_empty()).ok_or(NO_VALUE);
         match word {
-            b"-D" | b"-U" | b"-I" | b"-include" => self.pass(&[word, &next()?].concat()),
+            // An empty folder is what an unset variable in a build script leaves.
+            b"-I" => match rest.next().ok_or(NO_VALUE)? {
+                folder if folder.is_empty() => {}
+                folder => self.pass(&[word, &folder].concat()),
+            },
+            b"-D" | b"-U" | b"-include" => self.pass(&[word, &next()?].concat()),
             [b'-', b'D' | b'U' | b'I', ..] => self.pass(word),
             b"-source-name" => self.source_name = c_string(&next()?),
-            b"-save-temps" => self.save_temps = Some(PathBuf::new()),
-            _ => match word.strip_prefix(b"-save-temps=") {
+            b"-x" if next()? == b"clc" => {}
+            b"-x" => return Err("the language must be 'clc' after"),
+            // AMD's driver takes the name of a file to write, and ignores it.
+            b"-o" => drop(next()?),
+            b"-save-temps" | b"-save-temps-all" => self.save_temps = Some(PathBuf::new()),
+            [b'-', b'W', b'f', b',', list @ ..] => self.take_for_front_end(list),
+            _ => match word.strip_prefix(b"-save-temps=").or(word.strip_prefix(b"-save-temps-all=")) {
                 Some(prefix) => self.save_temps = Some(OsStr::from_bytes(prefix).into()),
                 None => self.take_named(&String::from_utf8_lossy(word))?,
             },
@@ -105,12 +123,20 @@ impl Options {
         Ok(())
     }
 
+    /// AMD's `-Wf,` hands options to its front end. Those that Ochre does not know could only tune that one.
+    fn take_for_front_end(&mut self, list: &[u8]) {
+        let mut words = list.split(|&byte| byte == b',').map(<[u8]>::to_vec).collect::<Vec<_>>().into_iter();
+        while let Some(word) = words.next() {
+            let _unknown = self.take(&word, &mut words);
+        }
+    }
+
     fn take_named(&mut self, word: &str) -> Result<(), &'static str> {
         match word {
             "-g" => self.debug = true,
             "-cl-opt-disable" | "-O0" => self.optimization = 0,
-            "-O1" => self.optimization = 1,
-            "-O2" => self.optimization = 2,
+            "-O1" | "-Og" => self.optimization = 1,
+            "-O2" | "-Os" | "-Oz" => self.optimization = 2,
             "-O" | "-O3" | "-O4" | "-O5" => self.optimization = 3,
             "-cl-denorms-are-zero" => self.flush_denormals = true,
             "-cl-fp32-correctly-rounded-divide-sqrt" => {
@@ -133,8 +159,7 @@ impl Options {
             "-create-library" => self.create_library = true,
             "-enable-link-options" => self.enable_link_options = true,
             _ if FOR_CLANG.contains(&word) || is_warning(word) => self.pass(word.as_bytes()),
-            // AMD's drivers take `-fbin-…` to choose what a binary holds.
-            _ if WITHOUT_EFFECT.contains(&word) || word.starts_with("-fbin-") || word.starts_with("-fno-bin-") => {}
+            _ if WITHOUT_EFFECT.contains(&word) || amd::is_without_effect(word) => {}
             _ => self.take_setting(word)?,
         }
         Ok(())
@@ -150,6 +175,7 @@ impl Options {
                 let known = STANDARDS.iter().find(|known| known.eq_ignore_ascii_case(name) && ***known <= *newest);
                 self.standard = known.ok_or("the device lacks the version of OpenCL C in")?;
             }
+            Some(("-fno-guard", names)) => self.disabled_guards.extend(names.split(',').map(String::from)),
             Some(("-mmax-vgprs", count)) => self.max_vgprs = Some(number(count, 512)?),
             Some(("-mmax-sgprs", count)) => self.max_sgprs = Some(number(count, 128)?),
             Some(("-mwaves-per-simd", range)) => {
@@ -173,38 +199,4 @@ fn is_warning(word: &str) -> bool {
 
 fn c_string(word: &[u8]) -> CString {
     CString::new(word).expect("splitting refuses zero bytes")
-}
-
-/// Splits at white space outside double quotes. Unlike a shell, this leaves `'a'`, `#x` and `\n` to the preprocessor.
-fn split(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
-    let mut words = Vec::new();
-    let mut word: Option<Vec<u8>> = None;
-    let mut quoted = false;
-    let mut bytes = text.iter().copied().peekable();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            0 => return Err("the options hold a zero byte".into()),
-            b'"' => {
-                quoted = !quoted;
-                word.get_or_insert_default();
-            }
-            b'\\' => {
-                let escaped = bytes.next_if(|&next| next == b'"' || next == if quoted { b'\\' } else { b' ' });
-                word.get_or_insert_default().push(escaped.unwrap_or(byte));
-            }
-            _ if byte.is_ascii_whitespace() && !quoted => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(byte),
-        }
-    }
-    if quoted {
-        return Err("a double quote in the options is never closed".into());
-    }
-    words.extend(word);
-    Ok(words)
-}
-
-/// Spells any bytes as one word of an option string.
-pub fn quote(word: &[u8]) -> Vec<u8> {
-    let escaped = word.iter().flat_map(|&byte| b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
-    [b'"'].into_iter().chain(escaped).chain([b'"']).collect()
 }

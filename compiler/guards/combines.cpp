@@ -1,0 +1,242 @@
+// Guards that refuse some of the target's rewrites of the selection graph.
+//
+// These faults need shapes that arise only in that graph, once types are legal, so no pass on IR can see them all.
+// LLVM has no hook here, and the link puts `combine` in the place of the target's own function.
+
+#include "steps.h"
+
+#include <llvm/CodeGen/SelectionDAG.h>
+#include <llvm/CodeGen/SelectionDAGTargetInfo.h>
+#include <llvm/CodeGen/TargetLowering.h>
+#include <llvm/IR/IntrinsicsAMDGPU.h>
+
+using namespace llvm;
+
+namespace guards {
+namespace {
+
+// The target's own opcodes are not in LLVM's headers.
+bool isTargetNode(SDValue value, StringRef name, const SelectionDAG &graph) {
+  const char *actual =
+      value->isTargetOpcode() ? graph.getSelectionDAGInfo().getTargetNodeName(value.getOpcode()) : nullptr;
+  return actual && StringRef(actual).rsplit("::").second == name;
+}
+
+// Byte `index` of `source`, or with no source the number `index` itself.
+struct Byte {
+  SDValue source;
+  uint64_t index;
+
+  bool is(uint64_t number) const { return !source && index == number; }
+  bool operator==(const Byte &other) const { return source == other.source && index == other.index; }
+};
+
+// Follows a byte back through the operations that only move bytes. Where it is unsure, it stops.
+class ByteTracer {
+public:
+  explicit ByteTracer(const SelectionDAG &graph) : graph(graph) {}
+
+  Byte trace(SDValue value, uint64_t index) {
+    std::optional<Byte> found;
+    if (stepsLeft > 0 && hasWholeBytes(value)) {
+      --stepsLeft;
+      found = value.getValueType().isVector() ? throughAnyType(value, index) : throughScalar(value, index);
+    }
+    return found.value_or(Byte{value, index});
+  }
+
+private:
+  static bool hasWholeBytes(SDValue value) {
+    EVT type = value.getValueType();
+    return (type.isInteger() || type.isFloatingPoint()) && type.getScalarSizeInBits() % 8 == 0;
+  }
+
+  static uint64_t sizeOf(EVT type) { return type.getFixedSizeInBits() / 8; }
+
+  // The constant operand as a count of bytes, if it is a whole one below `size`.
+  static std::optional<uint64_t> bytesShifted(SDValue count, uint64_t size) {
+    auto *bits = dyn_cast<ConstantSDNode>(count);
+    if (!bits || bits->getZExtValue() % 8 != 0 || bits->getZExtValue() / 8 >= size)
+      return std::nullopt;
+    return bits->getZExtValue() / 8;
+  }
+
+  std::optional<Byte> throughAnyType(SDValue value, uint64_t index) {
+    switch (value.getOpcode()) {
+    case ISD::BITCAST:
+      return trace(value.getOperand(0), index);
+    case ISD::BUILD_VECTOR:
+    case ISD::BUILD_PAIR:
+    case ISD::CONCAT_VECTORS: {
+      uint64_t part = sizeOf(value.getValueType()) / value.getNumOperands();
+      return trace(value.getOperand(index / part), index % part);
+    }
+    case ISD::AND:
+    case ISD::OR: {
+      uint64_t neutral = value.getOpcode() == ISD::AND ? 0xff : 0;
+      Byte right = trace(value.getOperand(1), index), left = trace(value.getOperand(0), index);
+      if (right.is(neutral) || left.is(neutral ^ 0xff))
+        return left;
+      if (left.is(neutral) || right.is(neutral ^ 0xff))
+        return right;
+      return std::nullopt;
+    }
+    default:
+      return std::nullopt;
+    }
+  }
+
+  std::optional<Byte> throughShift(SDValue value, uint64_t index) {
+    uint64_t size = sizeOf(value.getValueType());
+    std::optional<uint64_t> count = bytesShifted(value->ops().back(), size);
+    if (!count)
+      return std::nullopt;
+    if (value.getOpcode() == ISD::SHL)
+      return index < *count ? Byte{{}, 0} : trace(value.getOperand(0), index - *count);
+    if (index + *count < size)
+      return trace(value.getOperand(value.getOpcode() == ISD::FSHR ? 1 : 0), index + *count);
+    if (value.getOpcode() == ISD::SRA)
+      return std::nullopt;
+    return value.getOpcode() == ISD::SRL ? Byte{{}, 0} : trace(value.getOperand(0), index + *count - size);
+  }
+
+  std::optional<Byte> throughPermutation(SDValue value, uint64_t index) {
+    constexpr uint64_t selectsZero = 0x0c;
+    auto *selectors = dyn_cast<ConstantSDNode>(value.getOperand(2));
+    if (!selectors)
+      return std::nullopt;
+    uint64_t selector = selectors->getZExtValue() >> index * 8 & 0xff;
+    if (selector < 8)
+      return trace(value.getOperand(selector < 4 ? 1 : 0), selector % 4);
+    if (selector >= selectsZero)
+      return Byte{{}, selector == selectsZero ? 0U : 0xffU};
+    return std::nullopt;
+  }
+
+  // The bytes of the narrow type are the operand's.
+  std::optional<Byte> throughExtension(SDValue value, uint64_t index, EVT narrow, bool addsZeros) {
+    if (index < sizeOf(narrow))
+      return trace(value.getOperand(0), index);
+    if (addsZeros && narrow.isByteSized())
+      return Byte{{}, 0};
+    return std::nullopt;
+  }
+
+  std::optional<Byte> throughScalar(SDValue value, uint64_t index) {
+    switch (unsigned opcode = value.getOpcode()) {
+    case ISD::Constant:
+      return Byte{{}, value->getAsAPIntVal().extractBitsAsZExtValue(8, index * 8)};
+    case ISD::SHL:
+    case ISD::SRL:
+    case ISD::SRA:
+    case ISD::ROTR:
+    case ISD::FSHR:
+      return throughShift(value, index);
+    case ISD::BSWAP:
+      return trace(value.getOperand(0), sizeOf(value.getValueType()) - 1 - index);
+    case ISD::TRUNCATE:
+    case ISD::AssertSext:
+    case ISD::AssertZext:
+      return trace(value.getOperand(0), index);
+    case ISD::ANY_EXTEND:
+    case ISD::SIGN_EXTEND:
+    case ISD::ZERO_EXTEND:
+      return throughExtension(value, index, value.getOperand(0).getValueType(), opcode == ISD::ZERO_EXTEND);
+    case ISD::SIGN_EXTEND_INREG:
+      return throughExtension(value, index, cast<VTSDNode>(value.getOperand(1))->getVT(), false);
+    case ISD::EXTRACT_VECTOR_ELT: {
+      uint64_t laneSize = value.getOperand(0).getScalarValueSizeInBits() / 8;
+      auto *lane = dyn_cast<ConstantSDNode>(value.getOperand(1));
+      if (!lane || !hasWholeBytes(value.getOperand(0)) || index >= laneSize ||
+          lane->getZExtValue() >= value.getOperand(0).getValueType().getVectorNumElements())
+        return std::nullopt;
+      return trace(value.getOperand(0), lane->getZExtValue() * laneSize + index);
+    }
+    case ISD::LOAD:
+      if (ISD::isZEXTLoad(value.getNode()) && index >= cast<LoadSDNode>(value)->getMemoryVT().getStoreSize())
+        return Byte{{}, 0};
+      return std::nullopt;
+    default:
+      return isTargetNode(value, "PERM", graph) ? throughPermutation(value, index) : throughAnyType(value, index);
+    }
+  }
+
+  const SelectionDAG &graph;
+  unsigned stepsLeft = 200;
+};
+
+} // namespace
+
+// A sum of products becomes `v_dot4`, though its factors may be wider than bytes and other operations may lie between
+// its terms. Programs that want the instruction have `dot` for it.
+bool formsByteDotProduct(SDNode &node, SDValue replacement, SelectionDAG &) {
+  if (node.getOpcode() != ISD::ADD)
+    return false;
+  while (ISD::isExtOpcode(replacement.getOpcode()) || replacement.getOpcode() == ISD::TRUNCATE)
+    replacement = replacement.getOperand(0);
+  return replacement.getOpcode() == ISD::INTRINSIC_WO_CHAIN &&
+         is_contained({Intrinsic::amdgcn_sdot4, Intrinsic::amdgcn_udot4}, replacement.getConstantOperandVal(0));
+}
+
+// Two contracted products of halves become `v_dot2_f32_f16`, which flushes denormals whatever the mode.
+bool formsHalfDotProduct(SDNode &node, SDValue replacement, SelectionDAG &graph) {
+  return node.getOpcode() == ISD::FMA && isTargetNode(replacement, "FDOT2", graph) &&
+         graph.getDenormalMode(MVT::f32) != DenormalMode::getPreserveSign();
+}
+
+// Shifts and masks that pack bytes become one `v_perm`, but the search for each byte's source takes a sign for data or
+// for zero, among other slips. The instruction is worth having, so each use of it is checked.
+bool movesWrongBytes(SDNode &node, SDValue replacement, SelectionDAG &graph) {
+  EVT type = node.getValueType(0);
+  if ((node.getOpcode() != ISD::OR && node.getOpcode() != ISD::FSHR) || (type != MVT::i32 && type != MVT::v2i32))
+    return false;
+  return replacement.getValueType() != type || !all_of(seq(type.getFixedSizeInBits() / 8), [&](uint64_t index) {
+           return ByteTracer(graph).trace({&node, 0}, index) == ByteTracer(graph).trace(replacement, index);
+         });
+}
+
+// `(x + y) + carry` becomes one addition, whose carry out then includes that of `x + y`.
+bool changesCarry(SDNode &node, SelectionDAG &) {
+  return (node.getOpcode() == ISD::UADDO_CARRY || node.getOpcode() == ISD::USUBO_CARRY) && node.hasAnyUseOfValue(1);
+}
+
+// `x <> k ? y : k` becomes `x <> k ? y : x`, to save the constant. For a NaN, that is not `k`.
+bool selectsNan(SDNode &node, SelectionDAG &) {
+  SDValue test = node.getOpcode() == ISD::SELECT ? node.getOperand(0) : SDValue();
+  return test && test.getOpcode() == ISD::SETCC && cast<CondCodeSDNode>(test.getOperand(2))->get() == ISD::SETONE &&
+         isa<ConstantFPSDNode>(node.getOperand(2));
+}
+
+// The negation of a clamp becomes the median of the negated operands. A NaN sorts lowest whatever its sign, so it
+// then gives the other bound.
+bool negatesMedian(SDNode &node, SelectionDAG &graph) {
+  return node.getOpcode() == ISD::FNEG && isTargetNode(node.getOperand(0), "FMED3", graph) &&
+         !node.getFlags().hasNoNaNs();
+}
+
+// A minimum of a maximum becomes a median if the bounds are in order, and +0 is taken to be no more than -0.
+bool clampsBetweenZeros(SDNode &node, SelectionDAG &) {
+  auto isBoundedByZero = [](const SDNode &extreme) {
+    auto *bound = extreme.getNumOperands() == 2 ? isConstOrConstSplatFP(extreme.getOperand(1)) : nullptr;
+    return bound && bound->isZero();
+  };
+  return is_contained({ISD::FMINNUM, ISD::FMINNUM_IEEE, ISD::FMINIMUMNUM, ISD::FMINIMUM}, node.getOpcode()) &&
+         isBoundedByZero(node) && isBoundedByZero(*node.getOperand(0).getNode());
+}
+
+} // namespace guards
+
+using Combine = SDValue(const TargetLowering *, SDNode *, TargetLowering::DAGCombinerInfo &);
+Combine realCombine asm(
+    "__real__ZNK4llvm16SITargetLowering17PerformDAGCombineEPNS_6SDNodeERNS_14TargetLowering15DAGCombinerInfoE");
+Combine combine asm(
+    "__wrap__ZNK4llvm16SITargetLowering17PerformDAGCombineEPNS_6SDNodeERNS_14TargetLowering15DAGCombinerInfoE");
+
+SDValue combine(const TargetLowering *target, SDNode *node, TargetLowering::DAGCombinerInfo &combiner) {
+  if (guards::skipsCombine(*node, combiner.DAG))
+    return SDValue();
+  // The rewrites that are checked change no node, and LLVM deletes their new ones if nothing uses them.
+  SDValue replacement = realCombine(target, node, combiner);
+  bool isProposal = replacement && replacement.getNode() != node;
+  return isProposal && guards::isWrongCombine(*node, replacement, combiner.DAG) ? SDValue() : replacement;
+}

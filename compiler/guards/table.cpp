@@ -1,0 +1,231 @@
+// Every guard, with the place where it acts and the threads in llvm/llvm-project that concern its fault.
+//
+// `-fno-guard=NAME` turns one off. Each has a test that gives a wrong result that way, so a test that starts to fail
+// under a later LLVM names a guard that can go.
+
+#include "../shim/shim.h"
+#include "steps.h"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/CodeGen/SelectionDAGNodes.h>
+
+#include <bitset>
+#include <variant>
+
+using namespace llvm;
+
+namespace guards {
+namespace {
+
+struct OnSource {
+  void (*step)(const Source &);
+};
+struct BeforeOptimizer {
+  void (*step)(Module &);
+};
+struct SkipPass {
+  StringLiteral pass;
+  bool (*when)(const Function &);
+};
+struct OnSelect {
+  SelectCheck *isWrong;
+};
+struct BeforeCodeGenerator {
+  void (*step)(Module &);
+};
+struct OnIr {
+  StringLiteral before;
+  FunctionStep step;
+};
+struct BeforeGlobalIsel {
+  void (*step)(Function &, const UniformityInfo &);
+};
+struct SkipCombine {
+  NodeCheck *when;
+};
+struct OnCombine {
+  CombineCheck *isWrong;
+};
+struct BeforePatterns {
+  NodeRewrite *rewrite;
+};
+struct OnMachineCode {
+  StringLiteral before;
+  MachineStep step;
+};
+
+struct Guard {
+  // Empty for a step that other guards rely on.
+  StringLiteral name;
+  std::variant<OnSource, BeforeOptimizer, SkipPass, OnSelect, BeforePatterns, BeforeCodeGenerator, OnIr,
+               BeforeGlobalIsel, SkipCombine, OnCombine, OnMachineCode>
+      action;
+};
+
+// No later pass rewrites arithmetic, or moves it to another block.
+constexpr StringLiteral lastChanceOnIr = "amdgpu-late-codegenprepare";
+
+constexpr Guard table[] = {
+    // Clang.
+    {"union-padding", OnSource{passLossyUnionsByAddress}},       // 76017, 198603
+    {"parameter-address", OnSource{castPrivateAddresses}},       // No thread found
+    {"block-parentheses", OnSource{stripParenthesesFromBlocks}}, // No thread found
+    {"counter-width", OnSource{widenCounters}},                  // No thread found
+
+    // LLVM's rules allow more than OpenCL's. These are not faults upstream, and will stay.
+    {"division", BeforeOptimizer{defineDivision}}, // Also avoids the faults of 203436 and 204469
+    {"conversion", BeforeOptimizer{defineConversions}},
+    {"shift", BeforeOptimizer{defineShifts}},
+    {"unset-variable", BeforeOptimizer{defineUnsetVariables}},
+    {"infinity", BeforeOptimizer{keepInfinities}},
+
+    // The optimiser.
+    {"own-function", BeforeOptimizer{keepOwnFunctions}}, // No thread found
+    {"half-overflow", BeforeOptimizer{fenceHalves}},     // No thread found
+    {"half-overflow", BeforeCodeGenerator{unfenceHalves}},
+    {"converted-zero", OnSelect{mayChooseBetweenZeros}}, // No thread found
+    {"power", BeforeOptimizer{keepPowerCalls}},          // 200578, 200579
+
+    // The code generator's passes on IR.
+    {"aperture", BeforeOptimizer{inlineEverythingBeforeGfx9}},                    // No thread found
+    {"division-24", OnIr{"amdgpu-codegenprepare", hideWideNumerators}},           // 196418, 201186, 202753
+    {"recast-select", OnIr{"amdgpu-codegenprepare", hideRecastSelections}},       // No thread found
+    {"masked-id", SkipPass{"AMDGPUUniformIntrinsicCombinePass", mayMisjudgeIds}}, // No thread found
+    {"masked-id", OnIr{"amdgpu-uniform-intrinsic-combine", hideMaskedIds}},
+    {"masked-id", OnIr{"amdgpu-codegenprepare", hideMaskedIds}},
+    {"masked-id", OnIr{lastChanceOnIr, hideMaskedIds}},
+    {"loop-entries", OnIr{"fix-irreducible", splitEdgesToLoopEntries}}, // No thread found
+    {"back-edges", OnIr{"structurizecfg", mergeBackEdges}},             // 210695
+    {"hoisting", OnIr{"structurizecfg", pinPhiInputs}},                 // 183792
+    {"hoisting", OnIr{"amdgpu-annotate-uniform", unpinPhiInputs}},
+
+    // Instruction selection.
+    {"multiply-24", OnIr{lastChanceOnIr, widenProducts}},              // 198729
+    {"half-product", OnIr{lastChanceOnIr, hideNarrowedProducts}},      // 214544
+    {"half-sign", OnIr{lastChanceOnIr, hideHalfSigns}},                // 203492
+    {"chosen-zero", OnIr{lastChanceOnIr, hideChosenZeros}},            // No thread found
+    {"sign-mask", OnIr{lastChanceOnIr, hideSignMasks}},                // No thread found
+    {"count-zeros", OnIr{lastChanceOnIr, testLongsForZero}},           // 216707
+    {"vector-index", OnIr{lastChanceOnIr, clampVectorIndices}},        // No thread found
+    {"bit-operation", BeforeCodeGenerator{avoidTernaryBitOperations}}, // 198373, 198419, 198556
+    {"byte-dot", OnCombine{formsByteDotProduct}},                      // 198412, 216015
+    {"half-dot", OnCombine{formsHalfDotProduct}},                      // 205101
+    {"byte-permute", OnCombine{movesWrongBytes}},                      // 198708
+    {"carry", SkipCombine{changesCarry}},                              // 204362
+    {"nan-select", SkipCombine{selectsNan}},                           // 213029
+    {"negated-median", SkipCombine{negatesMedian}},                    // 203827
+    {"zero-bounds", SkipCombine{clampsBetweenZeros}},                  // No thread found
+    {"zero-minus", BeforePatterns{addNegationToZero}},                 // No thread found
+    {"half-zero", BeforePatterns{packNegativeZeroAsBits}},             // No thread found
+    {"divergent-phi", BeforeGlobalIsel{hideDivergentPhiInputs}},       // No thread found
+    {"", OnIr{"irtranslator", hideFromGlobalIsel}},
+    {"", OnMachineCode{"si-fix-sgpr-copies", revealInMachineCode}},
+
+    // Passes on machine code.
+    {"half-register", OnMachineCode{"si-i1-copies", narrowPackedHalves}},      // 160891, 161290
+    {"all-ones", OnMachineCode{"si-fold-operands", hideAllOnes}},              // Fixed in LLVM 23
+    {"loop-exit", OnMachineCode{"si-fold-operands", hideCopiesAfterLoops}},    // 203256
+    {"float-sign", OnMachineCode{"si-peephole-sdwa", separateSignExtensions}}, // No thread found
+    {"indexed-read", OnMachineCode{"si-peephole-sdwa", separateIndexedReads}}, // No thread found
+    {"bit-test", OnMachineCode{"peephole-opt", separateBitTests}},             // No thread found
+    {"short-shift", OnMachineCode{"si-peephole-sdwa", separateShortShifts}},   // 198491
+    {"saturation", OnMachineCode{"peephole-opt", hideSaturatedOperands}},      // No thread found
+    {"", OnMachineCode{"si-shrink-instructions", revealInMachineCode}},
+    {"half-register", OnMachineCode{"machine-cp", pinUpperHalves}},
+    {"", OnMachineCode{"postrapseudos", splitLongConstants}},                // 200576
+    {"branch-mask", OnMachineCode{"si-pre-emit-peephole", keepBranchMasks}}, // No thread found
+};
+
+// Each job has a new thread.
+thread_local std::bitset<std::size(table)> isOff;
+
+// Visits the actions of one kind that are on, in the table's order.
+template <typename Action, typename Visit> void forEach(Visit visit) {
+  for (size_t index = 0; index < std::size(table); ++index)
+    if (const auto *action = std::get_if<Action>(&table[index].action); action && !isOff[index])
+      visit(*action);
+}
+
+template <typename Action> auto stepsBefore(StringRef pass) {
+  SmallVector<decltype(Action::step)> steps;
+  forEach<Action>([&](const Action &action) {
+    if (action.before == pass)
+      steps.push_back(action.step);
+  });
+  return steps;
+}
+
+} // namespace
+
+void beforeIr(const Source &source) {
+  forEach<OnSource>([&](OnSource action) { action.step(source); });
+}
+
+void beforeOptimizer(Module &module) {
+  forEach<BeforeOptimizer>([&](BeforeOptimizer action) { action.step(module); });
+}
+
+bool allowsPass(StringRef pass, const Function &function) {
+  bool isSkipped = false;
+  forEach<SkipPass>([&](const SkipPass &action) { isSkipped |= action.pass == pass && action.when(function); });
+  return !isSkipped;
+}
+
+void beforeCodeGenerator(Module &module) {
+  forEach<BeforeCodeGenerator>([&](BeforeCodeGenerator action) { action.step(module); });
+}
+
+void beforeGlobalIsel(Function &function, const UniformityInfo &uniformity) {
+  forEach<BeforeGlobalIsel>([&](BeforeGlobalIsel action) { action.step(function, uniformity); });
+}
+
+SmallVector<FunctionStep> functionStepsBefore(StringRef pass) { return stepsBefore<OnIr>(pass); }
+
+SmallVector<MachineStep> machineStepsBefore(StringRef pass) { return stepsBefore<OnMachineCode>(pass); }
+
+bool isWrongExtreme(Value &select, Value &left, Value &right) {
+  bool isWrong = false;
+  forEach<OnSelect>([&](OnSelect action) { isWrong |= action.isWrong(select, left, right); });
+  return isWrong;
+}
+
+SDValue beforePatterns(SDNode &node, SelectionDAG &graph) {
+  SDValue replacement;
+  forEach<BeforePatterns>([&](BeforePatterns action) {
+    if (!replacement)
+      replacement = action.rewrite(node, graph);
+  });
+  return replacement;
+}
+
+bool skipsCombine(SDNode &node, SelectionDAG &graph) {
+  bool isSkipped = false;
+  forEach<SkipCombine>([&](SkipCombine action) { isSkipped |= action.when(node, graph); });
+  return isSkipped;
+}
+
+bool isWrongCombine(SDNode &node, SDValue replacement, SelectionDAG &graph) {
+  bool isWrong = false;
+  forEach<OnCombine>([&](OnCombine action) { isWrong |= action.isWrong(node, replacement, graph); });
+  return isWrong;
+}
+
+} // namespace guards
+
+// Turns a guard off, or `all` of them, for the job on this thread. Returns false if there is no such guard.
+extern "C" bool ochre_disable_guard(Bytes name) {
+  bool found = false;
+  for (auto [index, guard] : enumerate(guards::table))
+    if (!guard.name.empty() && (guard.name == name.text() || name.text() == "all"))
+      guards::isOff[index] = found = true;
+  return found;
+}
+
+extern "C" void ochre_list_guards(Sink output) {
+  SmallVector<StringRef> names;
+  for (const guards::Guard &guard : guards::table)
+    if (!guard.name.empty() && !is_contained(names, guard.name))
+      names.push_back(guard.name);
+  output(join(names, ", "));
+}

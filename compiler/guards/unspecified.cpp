@@ -1,0 +1,151 @@
+// Where OpenCL gives "an unspecified value", LLVM has undefined behaviour or poison. It then infers that the case never
+// happens, and deletes the code that handles it. These guards give each such case a value before the optimiser runs.
+
+#include "ir.h"
+
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/PatternMatch.h>
+#include <llvm/Support/KnownBits.h>
+
+using namespace llvm;
+
+namespace guards {
+namespace {
+
+bool holdsArray(Type *type) { return type->isArrayTy() || any_of(type->subtypes(), holdsArray); }
+
+void removeAttribute(Function &function, Attribute::AttrKind kind) {
+  auto without = [&](AttributeList attributes) {
+    for (unsigned index : attributes.indexes())
+      attributes = attributes.removeAttributeAtIndex(function.getContext(), index, kind);
+    return attributes;
+  };
+  function.setAttributes(without(function.getAttributes()));
+  for (CallBase *call : all<CallBase>(function))
+    if (call->getAttributes().hasAttrSomewhere(kind))
+      call->setAttributes(without(call->getAttributes()));
+}
+
+// An array that stays in memory would cost a store for each element, and loading from it is no danger.
+void setToZeroAtBirth(AllocaInst &variable) {
+  Type *type = variable.getAllocatedType();
+  if (holdsArray(type) || variable.isArrayAllocation() || type->isTargetExtTy())
+    return;
+  SmallVector<Instruction *> births;
+  for (User *user : variable.users())
+    if (PatternMatch::match(user, PatternMatch::m_Intrinsic<Intrinsic::lifetime_start>()))
+      births.push_back(cast<Instruction>(user));
+  if (births.empty())
+    births.push_back(&variable);
+  for (Instruction *birth : births)
+    IRBuilder<>(birth->getNextNode()).CreateAlignedStore(Constant::getNullValue(type), &variable, variable.getAlign());
+}
+
+// Clang folds `1 / 0` and `(int)1e30f` to poison by itself, and an optimised input has `undef` for unset variables.
+void replaceUndefinedOperands(Instruction &instruction) {
+  // These build a value piece by piece, starting from an undefined one.
+  bool builds = isa<InsertElementInst, InsertValueInst, ShuffleVectorInst>(instruction);
+  for (Use &operand : instruction.operands()) {
+    auto *constant = dyn_cast<Constant>(operand);
+    Type *type = operand->getType();
+    if (!constant || !(type->isIntOrIntVectorTy() || type->isFPOrFPVectorTy()) ||
+        (builds && isa<UndefValue>(constant) && type->isVectorTy()))
+      continue;
+    if (isa<UndefValue>(constant))
+      operand = Constant::getNullValue(type);
+    else if (constant->containsUndefOrPoisonElement())
+      operand = Constant::replaceUndefsWith(constant, Constant::getNullValue(type->getScalarType()));
+  }
+}
+
+} // namespace
+
+// Dividing by 1 in place of 0 or -1 leaves no case undefined. The divisor stays as uniform as it was.
+void defineDivision(Module &module) {
+  for (BinaryOperator *division : all<BinaryOperator>(module)) {
+    if (!division->isIntDivRem())
+      continue;
+    IRBuilder<> builder(division);
+    Value *divisor = division->getOperand(1);
+    Type *type = divisor->getType();
+    Constant *one = ConstantInt::get(type, 1);
+    bool isSigned = division->getOpcode() == Instruction::SDiv || division->getOpcode() == Instruction::SRem;
+    Value *isRisky =
+        isSigned ? builder.CreateICmpULE(builder.CreateAdd(divisor, one), one) : builder.CreateIsNull(divisor);
+    if (PatternMatch::match(isRisky, PatternMatch::m_Zero()))
+      continue;
+    division->setOperand(1, builder.CreateSelect(isRisky, one, divisor));
+    if (division->getOpcode() == Instruction::SDiv) {
+      Value *quotient = builder.Insert(division->clone());
+      Value *negates = builder.CreateICmpEQ(divisor, Constant::getAllOnesValue(type));
+      replace(*division, builder.CreateSelect(negates, builder.CreateNeg(quotient), quotient));
+    }
+  }
+}
+
+// The GPU converts to 32 bits, and LLVM would trust a narrower result to need no truncation.
+void defineConversions(Module &module) {
+  for (CastInst *conversion : all<CastInst>(module)) {
+    if (!isa<FPToSIInst, FPToUIInst>(conversion))
+      continue;
+    IRBuilder<> builder(conversion);
+    Type *type = conversion->getType();
+    unsigned narrowest = conversion->getSrcTy()->getScalarType()->isHalfTy() ? 16 : 32;
+    Type *wide = type->getWithNewBitWidth(std::max(type->getScalarSizeInBits(), narrowest));
+    Value *converted = builder.CreateCast(conversion->getOpcode(), conversion->getOperand(0), wide);
+    replace(*conversion, builder.CreateTrunc(builder.CreateFreeze(converted), type));
+  }
+}
+
+// OpenCL C masks the count itself, as the GPU does. SPIR-V leaves the result of a count that is too large unspecified.
+void defineShifts(Module &module) {
+  for (BinaryOperator *shift : all<BinaryOperator>(module)) {
+    unsigned width = shift->getType()->getScalarSizeInBits();
+    if (shift->isShift() && isPowerOf2_32(width) && isProgramsOwn(*shift->getFunction()) &&
+        computeKnownBits(shift->getOperand(1), module.getDataLayout()).getMaxValue().uge(width))
+      shift->setOperand(1, IRBuilder<>(shift).CreateAnd(shift->getOperand(1), width - 1));
+  }
+}
+
+// Only one work-item may set the variable that all pass to a broadcast. LLVM would conclude that they all set it.
+void defineUnsetVariables(Module &module) {
+  for (Function &function : module) {
+    if (!function.isIntrinsic())
+      removeAttribute(function, Attribute::NoUndef);
+    if (!isProgramsOwn(function))
+      continue;
+    for (Instruction *instruction : all<Instruction>(function)) {
+      replaceUndefinedOperands(*instruction);
+      if (auto *variable = dyn_cast<AllocaInst>(instruction))
+        setToZeroAtBirth(*variable);
+    }
+  }
+}
+
+// Relaxed math may assume that there is no infinity. But programs use one to mean "no hit" or "no minimum yet", and
+// other drivers let that work, so a program that names an infinity keeps it.
+void keepInfinities(Module &module) {
+  auto isInfinite = [](const Value *value) {
+    return anyNumber(value, [](const APFloat &x) { return x.isInfinity(); });
+  };
+  auto namesInfinity = [&](Function &function) {
+    return isProgramsOwn(function) &&
+           any_of(instructions(function), [&](Instruction &user) { return any_of(user.operand_values(), isInfinite); });
+  };
+  auto holdsInfinity = [&](GlobalVariable &table) {
+    return table.hasInitializer() && isInfinite(table.getInitializer());
+  };
+  if (none_of(module, namesInfinity) && none_of(module.globals(), holdsInfinity))
+    return;
+  for (Function &function : module) {
+    if (function.isIntrinsic())
+      continue;
+    removeAttribute(function, Attribute::NoFPClass);
+    function.removeFnAttr("no-infs-fp-math");
+    for (Instruction &instruction : instructions(function))
+      if (isa<FPMathOperator>(instruction))
+        instruction.setHasNoInfs(false);
+  }
+}
+
+} // namespace guards
