@@ -118,18 +118,16 @@ fn damaged_bitcode_and_objects_never_end_the_process() {
     let output = isolated(&[NO_CACHE], || {
         let (rig, rng) = (Rig::default(), &mut fastrand::Rng::with_seed(1));
         let count = std::env::var("DAMAGED_FILES").map_or(150, |count| count.parse().unwrap());
-        let source = "constant int table[] = {3, 5, 8};
-            kernel void k(global int *p) { for (int i = 0; i < p[1]; i++) p[i] += table[p[i] % 3]; }";
-        for flags in ["-O2 -c -emit-llvm", "-O2 -c"] {
+        let source = "constant int table[] = {3, 5, 8}; constant int *constant tables[] = {table, table + 1};
+            kernel void k(global int *p) { for (int i = 0; i < p[1]; i++) p[i] += tables[i & 1][p[i] % 2]; }";
+        for flags in ["-O2 -c -emit-llvm", "-O2 -c", "-O2"] {
             let (whole, mut refused) = (stock_clang(&processor(&rig), source, flags), 0);
             for _ in 0..count {
                 let mut damaged = whole.clone();
                 (0..rng.u8(1..4)).for_each(|_| damaged[rng.usize(..whole.len())] ^= 1 << rng.u8(..8));
-                let Ok(program) = Program::from_binary(&rig.context, rig.device, &damaged) else { continue };
-                if program.build("").is_err() {
-                    assert_ne!(program.log(rig.device), "");
-                    refused += 1;
-                }
+                let built = Program::from_binary(&rig.context, rig.device, &damaged)
+                    .and_then(|program| program.build("").inspect_err(|_| assert_ne!(program.log(rig.device), "")));
+                refused += usize::from(built.is_err());
             }
             assert!(refused > 0, "{flags}");
             builds_and_runs(&rig, 7);

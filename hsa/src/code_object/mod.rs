@@ -1,5 +1,7 @@
 //! Reads the kernels' metadata from an AMDGPU code object.
 
+mod layout;
+
 use std::fmt;
 
 use object::elf::{EM_AMDGPU, FileHeader64, PF_W, PT_LOAD};
@@ -133,10 +135,10 @@ pub fn read(bytes: &[u8]) -> Result<Metadata, Malformed> {
     if header.e_machine(LittleEndian) != EM_AMDGPU {
         return Err(Malformed("it is not for an AMD GPU".into()));
     }
+    layout::check(header, bytes)?;
     let mut metadata = Metadata::default();
     let mut has_data = false;
     for segment in header.program_headers(LittleEndian, bytes)? {
-        segment.data(LittleEndian, bytes).map_err(|()| Malformed("a segment lies outside the file".into()))?;
         has_data |= segment.p_type(LittleEndian) == PT_LOAD && segment.p_flags(LittleEndian).contains(PF_W);
         let Some(notes) = segment.notes(LittleEndian, bytes)? else { continue };
         for note in notes {
