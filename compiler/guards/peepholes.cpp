@@ -63,7 +63,20 @@ void findScalarSources(const MachineRegisterInfo &registers, Register copy,
         findScalarSources(registers, operand.getReg(), sources);
 }
 
-// Whether the operand is a constant, or a copy of part of one, that may have 32 ones.
+// Whether the operand may be folded to a constant.
+bool mayBeConstant(const MachineOperand &operand) {
+  if (!operand.isReg())
+    return true;
+  const MachineRegisterInfo &registers = operand.getParent()->getMF()->getRegInfo();
+  const MachineInstr *definition = operand.getReg().isVirtual() ? registers.getVRegDef(operand.getReg()) : nullptr;
+  if (!definition)
+    return false;
+  auto isConstantRegister = [](const MachineOperand &part) { return part.isReg() && mayBeConstant(part); };
+  return definition->isMoveImmediate() || ((definition->isCopy() || definition->isRegSequence()) &&
+                                           any_of(definition->explicit_uses(), isConstantRegister));
+}
+
+// Whether the operand is a constant, or a copy or the inverse of part of one, that may have 32 ones.
 bool mayBeAllOnes(const MachineOperand &operand) {
   if (operand.isImm())
     return Lo_32(operand.getImm()) == UINT32_MAX ||
@@ -71,7 +84,12 @@ bool mayBeAllOnes(const MachineOperand &operand) {
   if (!operand.isReg() || !operand.getReg().isVirtual())
     return false;
   const MachineInstr *definition = operand.getParent()->getMF()->getRegInfo().getVRegDef(operand.getReg());
-  return definition && (definition->isCopy() || definition->isRegSequence() || definition->isMoveImmediate()) &&
+  if (!definition)
+    return false;
+  if (StringRef name = nameOf(*definition);
+      name.contains("_NOT_B") || name.contains("_XOR_B") || name.contains("_XNOR_B"))
+    return all_of(definition->explicit_uses(), mayBeConstant);
+  return (definition->isCopy() || definition->isRegSequence() || definition->isMoveImmediate()) &&
          any_of(definition->explicit_uses(), mayBeAllOnes);
 }
 
@@ -105,6 +123,17 @@ void separateSignExtensions(MachineFunction &function) {
   for (MachineInstr *extension : allNamed(function, {"V_BFE_I32_e64", "V_ASHRREV_I32_e32", "V_ASHRREV_I32_e64"}))
     for (MachineOperand *operand : usesOfResult(*extension, takesFloats))
       readThrough(TargetOpcode::COPY, *operand);
+}
+
+// A selection that is shifted into a byte and merged with others is moved down to the merge, past the comparison of
+// the next selection.
+void separateMergedSelections(MachineFunction &function) {
+  auto isShift = [](const MachineInstr &user) { return nameOf(user).starts_with("V_LSHLREV_B"); };
+  auto isMerge = [](const MachineInstr &user) { return nameOf(user).starts_with("V_OR_B32"); };
+  for (MachineInstr *choice : allNamed(function, {"V_CNDMASK_B32_e32", "V_CNDMASK_B32_e64"}))
+    for (MachineOperand *shifted : usesOfResult(*choice, isShift))
+      for (MachineOperand *operand : usesOfResult(*shifted->getParent(), isMerge))
+        readThrough(TargetOpcode::COPY, *operand);
 }
 
 // A shift is folded into an indexed read of registers too, which then has no encoding or indexes from a copy.

@@ -87,6 +87,7 @@ CombineCheck isWrongCombine;
 void separateBitTests(llvm::MachineFunction &);
 void separateShortShifts(llvm::MachineFunction &);
 void separateSignExtensions(llvm::MachineFunction &);
+void separateMergedSelections(llvm::MachineFunction &);
 void separateIndexedReads(llvm::MachineFunction &);
 void hideCopiesAfterLoops(llvm::MachineFunction &);
 void hideAllOnes(llvm::MachineFunction &);

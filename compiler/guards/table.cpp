@@ -123,14 +123,15 @@ constexpr Guard table[] = {
     {"", OnMachineCode{"si-fix-sgpr-copies", revealInMachineCode}},
 
     // Passes on machine code.
-    {"half-register", OnMachineCode{"si-i1-copies", narrowPackedHalves}},      // 160891, 161290
-    {"all-ones", OnMachineCode{"si-fold-operands", hideAllOnes}},              // Fixed in LLVM 23
-    {"loop-exit", OnMachineCode{"si-fold-operands", hideCopiesAfterLoops}},    // 203256
-    {"float-sign", OnMachineCode{"si-peephole-sdwa", separateSignExtensions}}, // No thread found
-    {"indexed-read", OnMachineCode{"si-peephole-sdwa", separateIndexedReads}}, // No thread found
-    {"bit-test", OnMachineCode{"peephole-opt", separateBitTests}},             // No thread found
-    {"short-shift", OnMachineCode{"si-peephole-sdwa", separateShortShifts}},   // 198491
-    {"saturation", OnMachineCode{"peephole-opt", hideSaturatedOperands}},      // No thread found
+    {"half-register", OnMachineCode{"si-i1-copies", narrowPackedHalves}},         // 160891, 161290
+    {"all-ones", OnMachineCode{"si-fold-operands", hideAllOnes}},                 // Fixed in LLVM 23
+    {"loop-exit", OnMachineCode{"si-fold-operands", hideCopiesAfterLoops}},       // 203256
+    {"float-sign", OnMachineCode{"si-peephole-sdwa", separateSignExtensions}},    // No thread found
+    {"byte-select", OnMachineCode{"si-peephole-sdwa", separateMergedSelections}}, // No thread found
+    {"indexed-read", OnMachineCode{"si-peephole-sdwa", separateIndexedReads}},    // No thread found
+    {"bit-test", OnMachineCode{"peephole-opt", separateBitTests}},                // No thread found
+    {"short-shift", OnMachineCode{"si-peephole-sdwa", separateShortShifts}},      // 198491
+    {"saturation", OnMachineCode{"peephole-opt", hideSaturatedOperands}},         // No thread found
     {"", OnMachineCode{"si-shrink-instructions", revealInMachineCode}},
     {"half-register", OnMachineCode{"machine-cp", pinUpperHalves}},
     {"", OnMachineCode{"postrapseudos", splitLongConstants}},                // 200576

@@ -383,4 +383,6 @@ pub const CASES: &[Case] = &[
         &[2 * 0x72],
     )
     .on("gfx1100"),
+    case("all-ones", Body("OUT(ulong, 0) = ~(rotate((long)OWN(uchar, 0), 0L) | 1) | OWN(long, 0);"), &[0, 5], &[0xffff_fffe, u32::MAX]).on("gfx1201"),
+    case("byte-select", Body("char4 x = OWN(char4, 0); OUT(char4, 0) = (x & (char)31) < (char4)(0, 16, 0, 6) ? x : (char4)0;"), &[0x003f_f07b], &[0]).on("gfx803"),
 ];
