@@ -1,4 +1,5 @@
-//! Compiles the copy and fill kernels for every GPU, so that no application waits for a compiler to use them.
+//! Compiles the copy and fill kernels for every GPU, so that no application waits for a compiler to
+//! use them.
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -14,10 +15,13 @@ fn clang() -> Command {
 
 /// The processors that HSA runtimes drive: gfx7 and later.
 fn processors() -> Vec<String> {
-    let listing = clang().arg("-print-supported-cpus").output().expect("clang-22 runs; `make` installs it");
+    let listing =
+        clang().arg("-print-supported-cpus").output().expect("clang-22 runs; `make` installs it");
     String::from_utf8_lossy(&listing.stderr)
         .split_whitespace()
-        .filter(|word| word.starts_with("gfx") && !word.starts_with("gfx6") && !word.contains("generic"))
+        .filter(|word| {
+            word.starts_with("gfx") && !word.starts_with("gfx6") && !word.contains("generic")
+        })
         .map(str::to_owned)
         .collect()
 }
@@ -29,11 +33,20 @@ fn main() {
     for processor in processors() {
         let object = folder.join(&processor);
         let status = clang()
-            .args([&format!("-mcpu={processor}"), "-mcode-object-version=5", "-O2", "-Werror", "-nogpulib"])
+            .args([
+                &format!("-mcpu={processor}"),
+                "-mcode-object-version=5",
+                "-O2",
+                "-Werror",
+                "-nogpulib",
+            ])
             .args(["-cl-no-stdinc", "-Wl,--strip-debug", SOURCE, "-o"])
             .arg(&object)
             .status();
-        assert!(status.is_ok_and(|status| status.success()), "{SOURCE} does not compile for {processor}");
+        assert!(
+            status.is_ok_and(|status| status.success()),
+            "{SOURCE} does not compile for {processor}"
+        );
         writeln!(table, "({processor:?}, include_bytes!({object:?})),").expect("strings grow");
     }
     std::fs::write(folder.join("blit.rs"), format!("&[\n{table}]")).expect("OUT_DIR is writable");

@@ -1,4 +1,5 @@
-//! Makes the emulator, and its code generator, a good guest: it is never unloaded, and its LLVM is private and has no exit destructors.
+//! Makes the emulator, and its code generator, a good guest: it is never unloaded, and its LLVM is
+//! private and has no exit destructors.
 
 fn main() {
     // A private libstdc++, packed relocations and constructors that lie together all load faster.
@@ -7,7 +8,8 @@ fn main() {
         "-z,nodelete",
         "--exclude-libs,ALL",
         "--wrap=__cxa_atexit",
-        // It takes the loader's lock, which a thread that waits for ours may hold. Without it, Rust uses pthread keys.
+        // It takes the loader's lock, which a thread that waits for ours may hold. Without it, Rust
+        // uses pthread keys.
         "--wrap=__cxa_thread_atexit_impl",
         "-z,pack-relative-relocs",
         "-z,keep-text-section-prefix",

@@ -1,9 +1,11 @@
-// Adds each work-item's number to its neighbour's, three ways, and checks that the clock does not run backwards.
+// Adds each work-item's number to its neighbour's, three ways, and checks that the clock does not
+// run backwards.
 kernel void k(global uint *out) {
     ulong start = __builtin_amdgcn_s_memrealtime();
     uint mine = get_local_id(0), by_assembly;
 
-    // DPP reads a register that may have just been written, and the compiler cannot see into the text to wait.
+    // DPP reads a register that may have just been written, and the compiler cannot see into the
+    // text to wait.
     __asm volatile("s_nop 1\n"
                    "v_mov_b32_dpp %0, %1 quad_perm:[1,0,3,2] row_mask:0xf bank_mask:0xf"
                    : "=v"(by_assembly)

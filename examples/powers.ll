@@ -1,4 +1,5 @@
-; What a JIT might emit: out[i] = round(pow(2.0, i / 2)). Ochre supplies get_global_id and llvm.pow.f64.
+; What a JIT might emit: out[i] = round(pow(2.0, i / 2)). Ochre supplies get_global_id and
+; llvm.pow.f64.
 target triple = "amdgcn-amd-amdhsa"
 
 declare i64 @_Z13get_global_idj(i32)

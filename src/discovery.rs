@@ -33,7 +33,9 @@ impl Emulate {
         match settings::text("OCHRE_EMULATE").as_deref() {
             None => Self::Unset,
             Some("off") => Self::Off,
-            Some(list) => Self::List(list.split(',').map(|entry| entry.trim().to_owned()).collect()),
+            Some(list) => {
+                Self::List(list.split(',').map(|entry| entry.trim().to_owned()).collect())
+            }
         }
     }
 }
@@ -76,7 +78,8 @@ pub fn survey() -> Survey {
     if gpus.is_empty() {
         return obstacle.map_or(Survey::NoGpu, Survey::Unusable);
     }
-    find_hsa_runtime().map_or_else(Survey::Unusable, |hsa_runtime| Survey::Usable { gpus, hsa_runtime })
+    find_hsa_runtime()
+        .map_or_else(Survey::Unusable, |hsa_runtime| Survey::Usable { gpus, hsa_runtime })
 }
 
 /// `Ok(None)` for a node that is no AMD GPU.
@@ -85,7 +88,10 @@ fn read_node(node: u32) -> Result<Option<RealGpu>, String> {
         Ok(properties) => properties,
         // The kernel hides a GPU's properties from a container that was not given the GPU.
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            return Err("an AMD GPU is hidden from this container; pass /dev/kfd and /dev/dri into it".into());
+            return Err(
+                "an AMD GPU is hidden from this container; pass /dev/kfd and /dev/dri into it"
+                    .into(),
+            );
         }
         Err(_) => return Ok(None),
     };
@@ -109,7 +115,9 @@ fn read_node(node: u32) -> Result<Option<RealGpu>, String> {
 fn check_access(path: &str) -> Result<(), String> {
     let Err(error) = fs::File::options().read(true).write(true).open(path) else { return Ok(()) };
     let cure = match error.kind() {
-        ErrorKind::PermissionDenied => "join its group (`sudo usermod -aG render $USER`) and log in again",
+        ErrorKind::PermissionDenied => {
+            "join its group (`sudo usermod -aG render $USER`) and log in again"
+        }
         _ => "load the amdgpu module or, in a container, pass /dev/kfd and /dev/dri into it",
     };
     Err(format!("an AMD GPU is present, but {path} cannot be opened ({}); {cure}", error.kind()))
@@ -146,8 +154,13 @@ pub(crate) struct Entry {
 
 impl Entry {
     /// Picks this entry's agent from all that the HSA runtime shows.
-    pub fn choose<'a, T>(&self, agents: &'a [(T, GpuProperties)]) -> Option<&'a (T, GpuProperties)> {
-        let is_here = |gpu: &GpuProperties| self.pci_address.is_none_or(|at| at == (gpu.pci_domain, gpu.pci_location));
+    pub fn choose<'a, T>(
+        &self,
+        agents: &'a [(T, GpuProperties)],
+    ) -> Option<&'a (T, GpuProperties)> {
+        let is_here = |gpu: &GpuProperties| {
+            self.pci_address.is_none_or(|at| at == (gpu.pci_domain, gpu.pci_location))
+        };
         agents.iter().filter(|(_, gpu)| is_here(gpu)).nth(self.rank)
     }
 }
@@ -164,31 +177,56 @@ pub(crate) fn list() -> Result<Listing, String> {
                 name: None,
                 is_gpu: true,
                 pci_address: Some(gpu.pci_address),
-                rank: gpus[..index].iter().filter(|other| other.pci_address == gpu.pci_address).count(),
+                rank: gpus[..index]
+                    .iter()
+                    .filter(|other| other.pci_address == gpu.pci_address)
+                    .count(),
             };
-            Ok(Listing { hsa_runtime, entries: gpus.iter().enumerate().map(entry).take(limits::MAX_DEVICES).collect() })
+            Ok(Listing {
+                hsa_runtime,
+                entries: gpus.iter().enumerate().map(entry).take(limits::MAX_DEVICES).collect(),
+            })
         }
         Survey::Unusable(cause_and_cure) => Err(cause_and_cure),
         Survey::NoGpu if emulate == Emulate::Off => Ok(Listing::default()),
         // The emulator is optional, so its absence is no fault.
-        Survey::NoGpu => Ok(list_emulated(&[DEFAULT_EMULATED_GPU.into()], false).unwrap_or_default()),
+        Survey::NoGpu => {
+            Ok(list_emulated(&[DEFAULT_EMULATED_GPU.into()], false).unwrap_or_default())
+        }
     }
 }
 
 fn list_emulated(gpus: &[String], was_asked_for: bool) -> Result<Listing, String> {
     let library = installation::library(EMULATOR);
     if !Path::exists(&library) {
-        return Err(format!("OCHRE_EMULATE is set, but {} is missing; install Ochre's emulator", library.display()));
+        return Err(format!(
+            "OCHRE_EMULATE is set, but {} is missing; install Ochre's emulator",
+            library.display()
+        ));
     }
     if gpus.len() > limits::MAX_DEVICES {
-        return Err(format!("OCHRE_EMULATE lists {} GPUs; list at most {}", gpus.len(), limits::MAX_DEVICES));
+        return Err(format!(
+            "OCHRE_EMULATE lists {} GPUs; list at most {}",
+            gpus.len(),
+            limits::MAX_DEVICES
+        ));
     }
     let entry = |(rank, gpu): (usize, &String)| {
         let processor = gpu.split(':').next().unwrap_or_default();
         if !Target::processors().any(|known| known == processor) {
-            return Err(format!("OCHRE_EMULATE names `{gpu}`, which is no AMD GPU; try {DEFAULT_EMULATED_GPU} or off"));
+            return Err(format!(
+                "OCHRE_EMULATE names `{gpu}`, which is no AMD GPU; try {DEFAULT_EMULATED_GPU} or off"
+            ));
         }
-        Ok(Entry { name: Some(format!("{processor} (emulated)")), is_gpu: was_asked_for, pci_address: None, rank })
+        Ok(Entry {
+            name: Some(format!("{processor} (emulated)")),
+            is_gpu: was_asked_for,
+            pci_address: None,
+            rank,
+        })
     };
-    Ok(Listing { hsa_runtime: library.into(), entries: gpus.iter().enumerate().map(entry).collect::<Result<_, _>>()? })
+    Ok(Listing {
+        hsa_runtime: library.into(),
+        entries: gpus.iter().enumerate().map(entry).collect::<Result<_, _>>()?,
+    })
 }

@@ -16,7 +16,8 @@ pub const COMPILER: &str = ochre_compiler_interface::LIBRARY_NAME;
 /// The folder of `libochre.so`: beside this code, or in `../lib/ochre` from the `ochre` command.
 pub fn library_folder() -> &'static Path {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = own_file().and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default();
+        let folder =
+            own_file().and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default();
         let installed = folder.with_file_name("lib").join("ochre");
         if folder.ends_with("bin") { installed } else { folder }
     });
@@ -33,7 +34,8 @@ fn own_file() -> Option<PathBuf> {
         // SAFETY: zeroes are a valid `Dl_info`, and `dladdr` only looks the address up.
         unsafe {
             let mut info: libc::Dl_info = std::mem::zeroed();
-            (libc::dladdr(address as *const _, &mut info) != 0 && !info.dli_fname.is_null()).then_some(info)
+            (libc::dladdr(address as *const _, &mut info) != 0 && !info.dli_fname.is_null())
+                .then_some(info)
         }
     };
     let own = object_at(own_file as *const () as usize)?;
@@ -57,11 +59,17 @@ pub fn compiler_build_id() -> Option<&'static [u8]> {
     ID.as_deref()
 }
 
-/// Reads only the program headers and notes. Parsing the whole file would read megabytes of symbols.
+/// Reads only the program headers and notes. Parsing the whole file would read megabytes of
+/// symbols.
 fn build_id(file: &object::ReadCache<File>) -> Option<Vec<u8>> {
-    let segments = FileHeader64::<LittleEndian>::parse(file).ok()?.program_headers(LittleEndian, file).ok()?;
-    let mut notes =
-        segments.iter().filter_map(|segment| segment.notes(LittleEndian, file).ok()?).flatten().map_while(Result::ok);
-    let note = notes.find(|note| note.name() == ELF_NOTE_GNU && note.n_type(LittleEndian) == NT_GNU_BUILD_ID)?;
+    let segments =
+        FileHeader64::<LittleEndian>::parse(file).ok()?.program_headers(LittleEndian, file).ok()?;
+    let mut notes = segments
+        .iter()
+        .filter_map(|segment| segment.notes(LittleEndian, file).ok()?)
+        .flatten()
+        .map_while(Result::ok);
+    let note = notes
+        .find(|note| note.name() == ELF_NOTE_GNU && note.n_type(LittleEndian) == NT_GNU_BUILD_ID)?;
     Some(note.desc().to_vec())
 }

@@ -11,13 +11,18 @@ use tracing_subscriber::prelude::*;
 
 use crate::settings;
 
-/// Starts the log. It is private to this library, and by default shows only lost devices and Ochre's own bugs.
+/// Starts the log. It is private to this library, and by default shows only lost devices and
+/// Ochre's own bugs.
 pub(crate) fn start_log() {
     let filter = settings::get().log.as_deref().map(str::parse::<Targets>);
     let is_invalid = matches!(filter, Some(Err(_)));
-    let filter = filter.and_then(Result::ok).unwrap_or_else(|| Targets::new().with_default(LevelFilter::ERROR));
+    let filter = filter
+        .and_then(Result::ok)
+        .unwrap_or_else(|| Targets::new().with_default(LevelFilter::ERROR));
     let output = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
-    let _ = tracing::subscriber::set_global_default(output.with_max_level(LevelFilter::TRACE).finish().with(filter));
+    let _ = tracing::subscriber::set_global_default(
+        output.with_max_level(LevelFilter::TRACE).finish().with(filter),
+    );
     if is_invalid {
         tracing::error!("OCHRE_LOG is not a filter; try OCHRE_LOG=debug");
     }
@@ -34,7 +39,8 @@ pub(crate) fn advise(cause_and_cure: &str) {
 
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
-/// Whether this is a child of a process that had started a device. It has neither our threads nor the GPU's mappings.
+/// Whether this is a child of a process that had started a device. It has neither our threads nor
+/// the GPU's mappings.
 pub fn is_forked() -> bool {
     IS_FORKED.load(Ordering::Relaxed)
 }
@@ -50,7 +56,8 @@ pub(crate) fn watch_for_fork() {
     });
 }
 
-/// Writes a kernel's output through C's `stdout`, so that it keeps its place among the application's own.
+/// Writes a kernel's output through C's `stdout`, so that it keeps its place among the
+/// application's own.
 pub(crate) fn print(bytes: &[u8]) {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
@@ -62,12 +69,15 @@ pub(crate) fn print(bytes: &[u8]) {
     }
 }
 
-/// Writes to a file, unless that would pass `ulimit -f`, for which the kernel would end the process.
+/// Writes to a file, unless that would pass `ulimit -f`, for which the kernel would end the
+/// process.
 pub(crate) fn append(mut file: &File, bytes: &[u8]) -> std::io::Result<()> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: `limit` is a place for the result.
     unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    if limit.rlim_cur != libc::RLIM_INFINITY && file.metadata()?.len() + bytes.len() as u64 > limit.rlim_cur {
+    if limit.rlim_cur != libc::RLIM_INFINITY
+        && file.metadata()?.len() + bytes.len() as u64 > limit.rlim_cur
+    {
         return Err(std::io::ErrorKind::FileTooLarge.into());
     }
     file.write_all(bytes)

@@ -1,5 +1,6 @@
-//! Memory set aside for when the host runs out. Rust ends the process if an allocation fails, so one that would fail
-//! draws on the reserve, and calls that take memory are refused while the reserve is low.
+//! Memory set aside for when the host runs out. Rust ends the process if an allocation fails, so
+//! one that would fail draws on the reserve, and calls that take memory are refused while the
+//! reserve is low.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::null_mut;
@@ -52,7 +53,8 @@ pub(crate) fn make_room() {
 
 #[cold]
 fn give_up_piece() -> bool {
-    let piece = RESERVE.iter().map(|place| place.swap(null_mut(), AcqRel)).find(|piece| !piece.is_null());
+    let piece =
+        RESERVE.iter().map(|place| place.swap(null_mut(), AcqRel)).find(|piece| !piece.is_null());
     let Some(piece) = piece else { return false };
     MISSING.fetch_add(1, Relaxed);
     // SAFETY: `refill` allocated it, and the swap made it this thread's.
@@ -64,7 +66,8 @@ fn give_up_piece() -> bool {
 fn insist(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
     loop {
         let block = allocate();
-        // A block that large is for the application's data, and its caller expects that it may fail.
+        // A block that large is for the application's data, and its caller expects that it may
+        // fail.
         if !block.is_null() || size > FEWEST_PIECES * PIECE.size() || !give_up_piece() {
             return block;
         }
@@ -74,7 +77,8 @@ fn insist(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
 /// The system's allocator, backed by the reserve.
 pub struct Allocator;
 
-// SAFETY: every call goes to `System` unchanged, and is repeated only after a failure, which changes nothing.
+// SAFETY: every call goes to `System` unchanged, and is repeated only after a failure, which
+// changes nothing.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promise.

@@ -1,4 +1,5 @@
-//! The environment variables that the driver reads, but for the one with which `discovery` chooses devices.
+//! The environment variables that the driver reads, but for the one with which `discovery` chooses
+//! devices.
 
 use std::env::var_os;
 use std::ffi::OsString;
@@ -39,7 +40,8 @@ pub fn get() -> &'static Settings {
             .filter_map(value)
             .collect(),
         trace_file: value("OCHRE_TRACE").map(PathBuf::from),
-        rocm_identity: value("OCHRE_IDENTITY").is_some_and(|name| name.eq_ignore_ascii_case("rocm")),
+        rocm_identity: value("OCHRE_IDENTITY")
+            .is_some_and(|name| name.eq_ignore_ascii_case("rocm")),
     });
     &SETTINGS
 }

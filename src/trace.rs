@@ -1,7 +1,7 @@
 //! The timeline that `OCHRE_TRACE` asks for, in the JSON trace format that Perfetto opens.
 //!
-//! Each event is one appended line, so processes can share the file and a crash loses nothing. The format lets the
-//! array stay open.
+//! Each event is one appended line, so processes can share the file and a crash loses nothing. The
+//! format lets the array stay open.
 
 use std::fs::File;
 use std::sync::LazyLock;
@@ -19,7 +19,11 @@ static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
         }
         std::io::Result::Ok(file)
     };
-    open().inspect_err(|error| tracing::error!("the trace cannot be written to {}: {error}", path.display())).ok()
+    open()
+        .inspect_err(|error| {
+            tracing::error!("the trace cannot be written to {}: {error}", path.display())
+        })
+        .ok()
 });
 
 pub fn is_on() -> bool {
@@ -49,7 +53,9 @@ impl Track {
     pub fn new(number: u32, name: &str) -> Self {
         const PAST_THREAD_IDS: u32 = 1 << 23;
         let id = PAST_THREAD_IDS + number;
-        write(&json!({"ph": "M", "name": "thread_name", "pid": std::process::id(), "tid": id, "args": {"name": name}}));
+        write(
+            &json!({"ph": "M", "name": "thread_name", "pid": std::process::id(), "tid": id, "args": {"name": name}}),
+        );
         Self(id)
     }
 

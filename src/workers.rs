@@ -16,11 +16,14 @@ const STACK_SIZE: usize = 8 << 20;
 /// Starts a thread that takes none of the application's signals.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_SIZE);
-    // SAFETY: the sets are plain data. The new thread inherits the mask, and this one gets its own back.
+    // SAFETY: the sets are plain data. The new thread inherits the mask, and this one gets its own
+    // back.
     let started = unsafe {
         let (mut blocked, mut own) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut blocked);
-        for raised_by_the_thread_itself in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP] {
+        for raised_by_the_thread_itself in
+            [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP]
+        {
             libc::sigdelset(&mut blocked, raised_by_the_thread_itself);
         }
         libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut own);
@@ -28,7 +31,9 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<
         libc::pthread_sigmask(libc::SIG_SETMASK, &own, std::ptr::null_mut());
         started
     };
-    started.map(drop).map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "a thread could not be started: {cause}"))
+    started
+        .map(drop)
+        .map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "a thread could not be started: {cause}"))
 }
 
 /// Threads that take jobs in order, and grow in number up to a limit while all are busy.
@@ -50,7 +55,8 @@ impl Workers {
         let _ = self.jobs.0.send(Box::new(job));
         let grow = |threads| (threads < wanted).then_some(threads + 1);
         if self.threads.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok()
-            && let Err(error) = spawn(self.name, || self.jobs.1.iter().for_each(|job| self.work(job)))
+            && let Err(error) =
+                spawn(self.name, || self.jobs.1.iter().for_each(|job| self.work(job)))
         {
             tracing::warn!("{error}");
             // With no thread at all, late is better than never.

@@ -22,19 +22,22 @@ use crate::compile::{self, Input, Settings, Tool, print};
   ochre build kernel.cl --gpu fiji,gfx1100 --emit asm -- -cl-std=CL2.0 -mmax-vgprs=64
   clang-22 $(ochre build --clang-flags --gpu gfx1030) -O3 kernel.cl -o kernel.hsaco")]
 pub struct Arguments {
-    /// OpenCL C, SPIR-V, LLVM IR or bitcode, assembly, or an unlinked code object. - is standard input
+    /// OpenCL C, SPIR-V, LLVM IR or bitcode, assembly, or an unlinked code object. - is standard
+    /// input
     #[arg(required_unless_present_any = ["clang_flags", "list_gpus"])]
     file: Option<PathBuf>,
-    /// Where to write, or - for standard output. With several GPUs, each one's name goes before the extension
+    /// Where to write, or - for standard output. With several GPUs, each one's name goes before the
+    /// extension
     ///
-    /// By default a code object goes to the input's name with .hsaco, in the working directory, and text goes to
-    /// standard output.
+    /// By default a code object goes to the input's name with .hsaco, in the working directory, and
+    /// text goes to standard output.
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// What to write
     #[arg(long, value_enum, default_value_t = Emit::Code)]
     emit: Emit,
-    /// Print the flags that make stock Clang 22 use Ochre's built-in functions, whose files go in Ochre's cache folder
+    /// Print the flags that make stock Clang 22 use Ochre's built-in functions, whose files go in
+    /// Ochre's cache folder
     #[arg(long, conflicts_with_all = ["file", "output", "emit", "list_gpus"])]
     clang_flags: bool,
     /// List the processors, with the other names that --gpu takes
@@ -59,7 +62,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
         Some(file) => build(arguments, &Input::read(file)?)?,
         None if arguments.clang_flags => print_clang_flags(&arguments.settings)?,
         None => {
-            let line = |name| format!("{name:8} {}", compile::chips_of(name).join(" ")).trim_end().to_owned() + "\n";
+            let line = |name| {
+                format!("{name:8} {}", compile::chips_of(name).join(" ")).trim_end().to_owned()
+                    + "\n"
+            };
             print(compile::processors().map(line).collect::<String>().as_bytes())?;
         }
     }
@@ -70,7 +76,10 @@ fn build(arguments: &Arguments, input: &Input) -> Result<()> {
     let targets = arguments.settings.targets(input.own_target())?;
     let (form, default_output) = match arguments.emit {
         Emit::Code if input.path == Path::new("-") => (Form::CodeObject, "kernel.hsaco".into()),
-        Emit::Code => (Form::CodeObject, Path::new(input.path.file_name().unwrap_or_default()).with_extension("hsaco")),
+        Emit::Code => (
+            Form::CodeObject,
+            Path::new(input.path.file_name().unwrap_or_default()).with_extension("hsaco"),
+        ),
         Emit::Asm => (Form::Assembly, "-".into()),
         Emit::Ir => (Form::Ir, "-".into()),
     };
@@ -87,9 +96,12 @@ fn build(arguments: &Arguments, input: &Input) -> Result<()> {
         }
         let path = if targets.len() > 1 { path_for(output, target) } else { output.clone() };
         if is_same_file(&path, &input.path) {
-            return Err(format!("{} is the input; name another file with -o", path.display()).into());
+            return Err(
+                format!("{} is the input; name another file with -o", path.display()).into()
+            );
         }
-        fs::write(&path, product).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        fs::write(&path, product)
+            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     Ok(())
 }
@@ -103,13 +115,19 @@ fn path_for(output: &Path, target: Target) -> PathBuf {
 }
 
 fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    let identity =
+        |path: &Path| path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
     identity(one).is_some() && identity(one) == identity(other)
 }
 
 fn print_clang_flags(choices: &Settings) -> Result<()> {
-    let [target] = choices.targets(None)?[..] else { return Err("--clang-flags takes one GPU".into()) };
-    let cache = settings::get().cache_folder.as_ref().ok_or("--clang-flags needs a folder; set OCHRE_CACHE_DIR")?;
+    let [target] = choices.targets(None)?[..] else {
+        return Err("--clang-flags takes one GPU".into());
+    };
+    let cache = settings::get()
+        .cache_folder
+        .as_ref()
+        .ok_or("--clang-flags needs a folder; set OCHRE_CACHE_DIR")?;
     let answer = Tool::load()?.run(target, &choices.words(), Action::ExportBuiltins)?;
     let toolkit = Toolkit::from_bytes(&answer.ok_or("the built-in functions cannot be exported")?)?;
 
@@ -120,8 +138,9 @@ fn print_clang_flags(choices: &Settings) -> Result<()> {
     let files = ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", &library, "-include", &header];
     let words = toolkit.arguments.iter().map(String::as_str).chain(files);
     // Only white space is quoted, so that `$(…)` works for ordinary paths and `eval` for the rest.
-    let quoted =
-        words.map(|word| if word.contains(char::is_whitespace) { shlex::try_quote(word) } else { Ok(word.into()) });
+    let quoted = words.map(|word| {
+        if word.contains(char::is_whitespace) { shlex::try_quote(word) } else { Ok(word.into()) }
+    });
     print((quoted.collect::<std::result::Result<Vec<_>, _>>()?.join(" ") + "\n").as_bytes())
 }
 

@@ -1,4 +1,5 @@
-//! What `ochre build` and `ochre inspect` share: input files, GPU names, build options and the compiler.
+//! What `ochre build` and `ochre inspect` share: input files, GPU names, build options and the
+//! compiler.
 
 use std::ffi::OsString;
 use std::io::Read;
@@ -52,7 +53,8 @@ const CHIPS: &[(&str, &[&str])] = &[
 
 #[derive(clap::Args)]
 pub struct Settings {
-    /// The GPUs to compile for: gfx1030, 1030, fiji, gfx90a:xnack-, or all [default: gfx1030, or a binary's own]
+    /// The GPUs to compile for: gfx1030, 1030, fiji, gfx90a:xnack-, or all [default: gfx1030, or a
+    /// binary's own]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     gpu: Vec<String>,
     /// Define a macro
@@ -81,7 +83,8 @@ impl Settings {
 
     pub fn words(&self) -> Vec<&[u8]> {
         let defines = self.define.iter().flat_map(|name| [b"-D", name.as_bytes()]);
-        let includes = self.include.iter().flat_map(|folder| [b"-I", folder.as_os_str().as_bytes()]);
+        let includes =
+            self.include.iter().flat_map(|folder| [b"-I", folder.as_os_str().as_bytes()]);
         let others = self.options.iter().map(|option| option.as_bytes());
         defines.chain(includes).chain(self.debug.then_some(&b"-g"[..])).chain(others).collect()
     }
@@ -100,8 +103,14 @@ fn target_named(name: &str) -> Result<Target> {
     let name = name.trim().to_ascii_lowercase();
     let (chip, settings) = name.split_at(name.find(':').unwrap_or(name.len()));
     let processor = processors()
-        .find(|&processor| processor == chip || &processor[3..] == chip || chips_of(processor).contains(&chip))
-        .ok_or_else(|| format!("`{chip}` is no GPU that Ochre compiles for; `ochre build --list-gpus` lists them"))?;
+        .find(|&processor| {
+            processor == chip || &processor[3..] == chip || chips_of(processor).contains(&chip)
+        })
+        .ok_or_else(|| {
+            format!(
+                "`{chip}` is no GPU that Ochre compiles for; `ochre build --list-gpus` lists them"
+            )
+        })?;
     Ok(format!("{processor}{settings}").parse::<Target>()?)
 }
 
@@ -122,9 +131,15 @@ impl Input {
         };
         outcome.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         let binary = match binary::inspect(&bytes) {
-            _ if binary::is_spirv(&bytes) || path.extension().is_some_and(|extension| extension == "cl") => None,
+            _ if binary::is_spirv(&bytes)
+                || path.extension().is_some_and(|extension| extension == "cl") =>
+            {
+                None
+            }
             Ok(binary) => Some(binary),
-            Err(fault) if bytes.contains(&0) => return Err(format!("{}: {fault}", path.display()).into()),
+            Err(fault) if bytes.contains(&0) => {
+                return Err(format!("{}: {fault}", path.display()).into());
+            }
             Err(_) => None,
         };
         Ok(Self { path: path.into(), bytes, binary })
@@ -134,9 +149,24 @@ impl Input {
         self.binary?.target
     }
 
-    pub fn translate(&self, compiler: &Tool, target: Target, form: Form, options: &[&[u8]]) -> Result<Vec<u8>> {
-        let folder = self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let about_file = [b"-source-name", self.path.as_os_str().as_bytes(), b"-I", folder.as_os_str().as_bytes()];
+    pub fn translate(
+        &self,
+        compiler: &Tool,
+        target: Target,
+        form: Form,
+        options: &[&[u8]],
+    ) -> Result<Vec<u8>> {
+        let folder = self
+            .path
+            .parent()
+            .filter(|folder| !folder.as_os_str().is_empty())
+            .unwrap_or(Path::new("."));
+        let about_file = [
+            b"-source-name",
+            self.path.as_os_str().as_bytes(),
+            b"-I",
+            folder.as_os_str().as_bytes(),
+        ];
         let language = match self.binary {
             Some(_) => Language::Binary,
             None if binary::is_spirv(&self.bytes) => Language::Spirv,
@@ -158,9 +188,15 @@ impl Tool {
     }
 
     /// `None` if the job failed, as its log has said.
-    pub fn run(&self, target: Target, options: &[&[u8]], action: Action) -> Result<Option<Vec<u8>>> {
+    pub fn run(
+        &self,
+        target: Target,
+        options: &[&[u8]],
+        action: Action,
+    ) -> Result<Option<Vec<u8>>> {
         let options = options.iter().map(|word| quote(word)).collect::<Vec<_>>().join(&b' ');
-        let response = self.0.run(&Request { target: target.to_string(), options: options.into(), action });
+        let response =
+            self.0.run(&Request { target: target.to_string(), options: options.into(), action });
         eprint!("{}", response.log);
         Ok(response.binary.ok().map(|binary| binary.into_vec()))
     }

@@ -1,4 +1,5 @@
-//! `ochre doctor`: checks each thing that an application needs in order to reach a GPU through Ochre.
+//! `ochre doctor`: checks each thing that an application needs in order to reach a GPU through
+//! Ochre.
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
@@ -17,8 +18,8 @@ const VENDORS: &str = "/etc/OpenCL/vendors";
 
 /// Check the set-up, and name the cure for each fault
 ///
-/// Looks at the ICD loader, the ICD file, Ochre's libraries, /dev/kfd, the HSA runtime and the kernel cache.
-/// Exits with 1 if anything is wrong.
+/// Looks at the ICD loader, the ICD file, Ochre's libraries, /dev/kfd, the HSA runtime and the
+/// kernel cache. Exits with 1 if anything is wrong.
 #[derive(clap::Args)]
 pub struct Arguments {}
 
@@ -28,21 +29,28 @@ type Finding = std::result::Result<String, String>;
 fn load(library: impl AsRef<std::ffi::OsStr>) -> std::result::Result<(), String> {
     // SAFETY: any OpenCL application would load these libraries, and they are never unloaded.
     let loaded = unsafe { libloading::Library::new(library.as_ref()) };
-    loaded.map(std::mem::forget).map_err(|error| std::error::Error::source(&error).unwrap_or(&error).to_string())
+    loaded
+        .map(std::mem::forget)
+        .map_err(|error| std::error::Error::source(&error).unwrap_or(&error).to_string())
 }
 
 fn loader() -> Finding {
-    load(LOADER).map(|()| LOADER.into()).map_err(|error| format!("{error}; install ocl-icd-libopencl1"))
+    load(LOADER)
+        .map(|()| LOADER.into())
+        .map_err(|error| format!("{error}; install ocl-icd-libopencl1"))
 }
 
 fn own_library(name: &str) -> Finding {
     let path = installation::library(name);
-    load(&path).map(|()| path.display().to_string()).map_err(|error| format!("{error}; install Ochre again"))
+    load(&path)
+        .map(|()| path.display().to_string())
+        .map_err(|error| format!("{error}; install Ochre again"))
 }
 
 fn icd_file() -> Finding {
     let driver = installation::library(DRIVER);
-    let chosen = std::env::var_os("OCL_ICD_VENDORS").filter(|value| !value.is_empty()).map(PathBuf::from);
+    let chosen =
+        std::env::var_os("OCL_ICD_VENDORS").filter(|value| !value.is_empty()).map(PathBuf::from);
     let place = chosen.as_deref().unwrap_or(Path::new(VENDORS));
     let is_icd_file = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "icd");
     let files: Vec<PathBuf> = match fs::read_dir(place) {
@@ -52,16 +60,34 @@ fn icd_file() -> Finding {
         }
         Err(_) => vec![Path::new(VENDORS).join(place)],
     };
-    let named = |file: PathBuf| Some((PathBuf::from(fs::read_to_string(&file).ok()?.trim_end()), file));
-    let ours: Vec<_> =
-        files.into_iter().filter(is_icd_file).filter_map(named).filter(|it| it.0.ends_with(DRIVER)).collect();
+    let named =
+        |file: PathBuf| Some((PathBuf::from(fs::read_to_string(&file).ok()?.trim_end()), file));
+    let ours: Vec<_> = files
+        .into_iter()
+        .filter(is_icd_file)
+        .filter_map(named)
+        .filter(|it| it.0.ends_with(DRIVER))
+        .collect();
     match &ours[..] {
-        [] if chosen.is_some() => Err(format!("OCL_ICD_VENDORS is {}, which hides Ochre; unset it", place.display())),
-        [] => Err(format!("none in {VENDORS} names Ochre; run `make install`, or start programs with `ochre run`")),
+        [] if chosen.is_some() => {
+            Err(format!("OCL_ICD_VENDORS is {}, which hides Ochre; unset it", place.display()))
+        }
+        [] => Err(format!(
+            "none in {VENDORS} names Ochre; run `make install`, or start programs with `ochre run`"
+        )),
         [(library, file)] => match load(library) {
-            Ok(()) if library.canonicalize().is_ok_and(|library| library == driver) => Ok(file.display().to_string()),
-            Ok(()) => Ok(format!("{}, which names another copy of Ochre: {}", file.display(), library.display())),
-            Err(error) => Err(format!("{} is stale ({error}); run `make install`, or delete it", file.display())),
+            Ok(()) if library.canonicalize().is_ok_and(|library| library == driver) => {
+                Ok(file.display().to_string())
+            }
+            Ok(()) => Ok(format!(
+                "{}, which names another copy of Ochre: {}",
+                file.display(),
+                library.display()
+            )),
+            Err(error) => Err(format!(
+                "{} is stale ({error}); run `make install`, or delete it",
+                file.display()
+            )),
         },
         [(_, first), (_, second), ..] => {
             Err(format!("{} and {} both name Ochre; delete one", first.display(), second.display()))
@@ -70,18 +96,25 @@ fn icd_file() -> Finding {
 }
 
 fn gpus() -> Finding {
-    let emulated = |what: String| own_library(EMULATOR).and(own_library(EMULATOR_JIT)).map(|_| what);
+    let emulated =
+        |what: String| own_library(EMULATOR).and(own_library(EMULATOR_JIT)).map(|_| what);
     match (Emulate::from_environment(), survey()) {
-        (Emulate::List(gpus), _) => emulated(format!("emulated {}, as OCHRE_EMULATE asks", gpus.join(", "))),
+        (Emulate::List(gpus), _) => {
+            emulated(format!("emulated {}, as OCHRE_EMULATE asks", gpus.join(", ")))
+        }
         (_, Survey::Usable { gpus, hsa_runtime }) => {
-            let names: Vec<_> = gpus.iter().map(|gpu| gpu.processor.as_deref().unwrap_or("unnamed")).collect();
+            let names: Vec<_> =
+                gpus.iter().map(|gpu| gpu.processor.as_deref().unwrap_or("unnamed")).collect();
             Ok(format!("{}, through /dev/kfd and {}", names.join(", "), hsa_runtime.display()))
         }
         (_, Survey::Unusable(cause_and_cure)) => Err(cause_and_cure),
-        (_, Survey::NoGpu) if has_amd_display_controller() => {
-            Err("there is an AMD GPU, but the kernel offers no compute on it; load the amdgpu module".into())
+        (_, Survey::NoGpu) if has_amd_display_controller() => Err(
+            "there is an AMD GPU, but the kernel offers no compute on it; load the amdgpu module"
+                .into(),
+        ),
+        (Emulate::Off, Survey::NoGpu) => {
+            Err("there is no AMD GPU, and OCHRE_EMULATE is off; unset it".into())
         }
-        (Emulate::Off, Survey::NoGpu) => Err("there is no AMD GPU, and OCHRE_EMULATE is off; unset it".into()),
         (Emulate::Unset, Survey::NoGpu) if !installation::library(EMULATOR).exists() => {
             Err("there is no AMD GPU, and no emulator; install ochre-emulator".into())
         }
@@ -93,18 +126,28 @@ fn gpus() -> Finding {
 
 fn has_amd_display_controller() -> bool {
     fs::read_dir("/sys/bus/pci/devices").into_iter().flatten().flatten().any(|device| {
-        let starts =
-            |file, prefix| fs::read_to_string(device.path().join(file)).is_ok_and(|text| text.starts_with(prefix));
+        let starts = |file, prefix| {
+            fs::read_to_string(device.path().join(file)).is_ok_and(|text| text.starts_with(prefix))
+        };
         starts("vendor", "0x1002") && starts("class", "0x03")
     })
 }
 
 fn cache() -> Finding {
-    let Some(folder) = &settings::get().cache_folder else { return Ok("off, so every build compiles".into()) };
+    let Some(folder) = &settings::get().cache_folder else {
+        return Ok("off, so every build compiles".into());
+    };
     let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    created.and_then(|()| tempfile::tempfile_in(folder)).map(|_| folder.display().to_string()).map_err(|error| {
-        format!("{} cannot be written ({}); set OCHRE_CACHE_DIR to a folder of yours", folder.display(), error.kind())
-    })
+    created
+        .and_then(|()| tempfile::tempfile_in(folder))
+        .map(|_| folder.display().to_string())
+        .map_err(|error| {
+            format!(
+                "{} cannot be written ({}); set OCHRE_CACHE_DIR to a folder of yours",
+                folder.display(),
+                error.kind()
+            )
+        })
 }
 
 pub fn run(_: &Arguments) -> Result<ExitCode> {
@@ -122,5 +165,9 @@ pub fn run(_: &Arguments) -> Result<ExitCode> {
             Err(fault) => println!("FAULT  {subject:<11} {fault}"),
         }
     }
-    Ok(if findings.iter().all(|(_, finding)| finding.is_ok()) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if findings.iter().all(|(_, finding)| finding.is_ok()) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -18,7 +18,8 @@ const ARRANGEMENTS: [&str; 3] = ["small-bar", "large-bar", "apu"];
 
 /// Run a command with Ochre as its only OpenCL driver
 ///
-/// Ochre need not be installed. The command gets this machine's AMD GPUs or, if none is usable, an emulated one.
+/// Ochre need not be installed. The command gets this machine's AMD GPUs or, if none is usable, an
+/// emulated one.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ochre run -- clinfo -l
@@ -41,7 +42,8 @@ pub struct Devices {
     /// Emulate these GPUs, such as gfx1030. Each may end in :small-bar, :large-bar or :apu
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = emulated_gpu)]
     gpu: Vec<String>,
-    /// Put the emulated GPUs under AMD's HSA runtime. An OCL_ICD_VENDORS that is already set is left alone
+    /// Put the emulated GPUs under AMD's HSA runtime. An OCL_ICD_VENDORS that is already set is
+    /// left alone
     #[arg(long)]
     rocr: bool,
     /// Make the emulated GPUs as unforgiving as hardware may be
@@ -69,11 +71,15 @@ pub fn installed(name: &str) -> Result<PathBuf> {
     if path.exists() {
         return Ok(path);
     }
-    Err(format!("{} is missing; run `make`, or install all of Ochre's packages", path.display()).into())
+    Err(format!("{} is missing; run `make`, or install all of Ochre's packages", path.display())
+        .into())
 }
 
 fn prepend(command: &mut Command, variable: &str, first: &OsStr) {
-    let list: Vec<_> = [first.into()].into_iter().chain(var_os(variable).filter(|rest| !rest.is_empty())).collect();
+    let list: Vec<_> = [first.into()]
+        .into_iter()
+        .chain(var_os(variable).filter(|rest| !rest.is_empty()))
+        .collect();
     command.env(variable, list.join(OsStr::new(":")));
 }
 
@@ -114,7 +120,8 @@ impl Devices {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
         let mut command = Command::new(program);
         if !self.rocr || var_os("OCL_ICD_VENDORS").is_none() {
-            // ocl-icd takes a library in the first variable. Khronos's loader finds no folder there, and reads the second.
+            // ocl-icd takes a library in the first variable. Khronos's loader finds no folder
+            // there, and reads the second.
             let driver = installed(DRIVER)?;
             command.env("OCL_ICD_VENDORS", &driver).env("OCL_ICD_FILENAMES", &driver);
         }
@@ -145,7 +152,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut command = arguments.devices.command(&arguments.command[0])?;
     if let Some(trace) = &arguments.trace {
         // The driver appends, so that several processes can share one timeline.
-        std::fs::File::create(trace).map_err(|error| format!("cannot write {}: {error}", trace.display()))?;
+        std::fs::File::create(trace)
+            .map_err(|error| format!("cannot write {}: {error}", trace.display()))?;
         command.env("OCHRE_TRACE", std::path::absolute(trace)?);
     }
     Ok(become_command(command.args(&arguments.command[1..])))

@@ -7,8 +7,8 @@ use crate::run::{Devices, become_command, installed};
 
 /// Test Ochre on this machine's GPUs, in about a minute each
 ///
-/// Runs kernels, copies and chains of commands, and checks every result. Prints a verdict, and a report to paste
-/// into a bug. Exits with 1 if a check fails.
+/// Runs kernels, copies and chains of commands, and checks every result. Prints a verdict, and a
+/// report to paste into a bug. Exits with 1 if a check fails.
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]

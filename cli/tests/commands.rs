@@ -1,10 +1,12 @@
-//! `ochre run`, `ochre doctor` and the installer, used as a person would use them on the tree that `make` staged.
+//! `ochre run`, `ochre doctor` and the installer, used as a person would use them on the tree that
+//! `make` staged.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-const SETTINGS: [&str; 4] = ["OCHRE_EMULATE", "OCHRE_STRICT", "OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"];
+const SETTINGS: [&str; 4] =
+    ["OCHRE_EMULATE", "OCHRE_STRICT", "OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"];
 
 fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -52,7 +54,8 @@ fn installer(action: &str, root: &Path) -> PathBuf {
 
 #[test]
 fn run_shows_ochre_alone_with_the_chosen_gpus() {
-    let listing = ends_with(0, &mut ochre(&["run", "--gpu", "gfx1030,gfx1030:apu", "--", "clinfo", "-l"]));
+    let listing =
+        ends_with(0, &mut ochre(&["run", "--gpu", "gfx1030,gfx1030:apu", "--", "clinfo", "-l"]));
     assert_eq!(listing.matches("Platform #").count(), 1, "{listing}");
     assert_eq!(listing.matches("gfx1030 (emulated)").count(), 2, "{listing}");
 }
@@ -60,14 +63,30 @@ fn run_shows_ochre_alone_with_the_chosen_gpus() {
 #[test]
 fn clinfo_meets_no_failed_query() {
     let report = ends_with(0, &mut ochre(&["run", "--gpu", "gfx1030", "clinfo"]));
-    let failed: Vec<_> =
-        report.lines().filter(|line| line.contains(": error ") || line.contains("size mismatch")).collect();
-    assert!(failed.is_empty() && report.contains("Preferred work group size multiple"), "{failed:?}");
+    let failed: Vec<_> = report
+        .lines()
+        .filter(|line| line.contains(": error ") || line.contains("size mismatch"))
+        .collect();
+    assert!(
+        failed.is_empty() && report.contains("Preferred work group size multiple"),
+        "{failed:?}"
+    );
 }
 
 #[test]
 fn run_passes_arguments_and_status_through() {
-    let script = ["run", "--quiet", "--", "sh", "-c", r#"printf '<%s>' "$@"; exit 42"#, "sh", "a b", "--gpu", "$HOME"];
+    let script = [
+        "run",
+        "--quiet",
+        "--",
+        "sh",
+        "-c",
+        r#"printf '<%s>' "$@"; exit 42"#,
+        "sh",
+        "a b",
+        "--gpu",
+        "$HOME",
+    ];
     assert_eq!(ends_with(42, &mut ochre(&script)), "<a b><--gpu><$HOME>");
     prints("no-such-program", 127, &mut ochre(&["run", "no-such-program"]));
 }
@@ -88,12 +107,15 @@ fn rocr_leaves_another_driver_chosen() {
 fn trace_holds_the_calls_builds_copies_and_kernels_of_one_run() {
     let trace = tempfile::NamedTempFile::new().unwrap();
     fs::write(&trace, "an earlier trace").unwrap();
-    let mut run = ochre(&["run", "--trace", trace.path().to_str().unwrap(), "target/release/ochre-demo"]);
+    let mut run =
+        ochre(&["run", "--trace", trace.path().to_str().unwrap(), "target/release/ochre-demo"]);
     ends_with(0, &mut run);
     // The format lets the array stay open.
     let text = fs::read_to_string(&trace).unwrap().trim_end_matches([',', '\n']).to_owned() + "]";
     let events: Vec<serde_json::Value> = serde_json::from_str(&text).unwrap();
-    let has = |key: &str, value: &str| events.iter().any(|event| event[key] == value && event["dur"].is_number());
+    let has = |key: &str, value: &str| {
+        events.iter().any(|event| event[key] == value && event["dur"].is_number())
+    };
     assert!(has("name", "clEnqueueNDRangeKernel") && has("name", "mandelbrot"), "{text}");
     assert!(has("cat", "build") && has("cat", "kernel") && has("cat", "copy"), "{text}");
 }
@@ -104,7 +126,10 @@ fn doctor_names_the_cure_for_each_fault() {
     let icd_file = folder.path().join("ochre.icd");
     let doctor = || {
         let mut doctor = ochre(&["doctor"]);
-        doctor.env("OCL_ICD_VENDORS", folder.path()).env("OCHRE_EMULATE", "gfx1030").env("OCHRE_CACHE_DIR", "off");
+        doctor
+            .env("OCL_ICD_VENDORS", folder.path())
+            .env("OCHRE_EMULATE", "gfx1030")
+            .env("OCHRE_CACHE_DIR", "off");
         doctor
     };
     prints("hides Ochre; unset it", 1, &mut doctor());
@@ -132,12 +157,20 @@ fn install_works_from_a_path_with_spaces_and_uninstall_leaves_nothing() {
         demo.env("OCL_ICD_VENDORS", root.path().join("the vendors")).env("OCHRE_CACHE_DIR", "off"),
     );
     let installed = |arguments| command(prefix.join("bin/ochre"), arguments);
-    prints("Ochre ran the kernel", 0, &mut installed(&["run", "--rocr", "target/release/ochre-demo"]));
+    prints(
+        "Ochre ran the kernel",
+        0,
+        &mut installed(&["run", "--rocr", "target/release/ochre-demo"]),
+    );
 
     fs::remove_file(prefix.join("lib/ochre/libochre_jit.so")).unwrap();
     prints("libochre_jit.so", 1, installed(&["doctor"]).env("OCHRE_EMULATE", "gfx1030"));
     fs::remove_file(prefix.join("lib/ochre/libochre_emulator.so")).unwrap();
-    prints("libochre_emulator.so is missing", 1, &mut installed(&["run", "--gpu", "gfx1030", "true"]));
+    prints(
+        "libochre_emulator.so is missing",
+        1,
+        &mut installed(&["run", "--gpu", "gfx1030", "true"]),
+    );
     installer("remove", root.path());
     assert_eq!(files_under(root.path()), "");
 }

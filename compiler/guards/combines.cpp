@@ -1,7 +1,8 @@
 // Guards that refuse some of the target's rewrites of the selection graph.
 //
-// These faults need shapes that arise only in that graph, once types are legal, so no pass on IR can see them all.
-// LLVM has no hook here, and the link puts `combine` in the place of the target's own function.
+// These faults need shapes that arise only in that graph, once types are legal, so no pass on IR
+// can see them all. LLVM has no hook here, and the link puts `combine` in the place of the target's
+// own function.
 
 #include "steps.h"
 
@@ -17,8 +18,9 @@ namespace {
 
 // The target's own opcodes are not in LLVM's headers.
 bool isTargetNode(SDValue value, StringRef name, const SelectionDAG &graph) {
-  const char *actual =
-      value->isTargetOpcode() ? graph.getSelectionDAGInfo().getTargetNodeName(value.getOpcode()) : nullptr;
+  const char *actual = value->isTargetOpcode()
+                           ? graph.getSelectionDAGInfo().getTargetNodeName(value.getOpcode())
+                           : nullptr;
   return actual && StringRef(actual).rsplit("::").second == name;
 }
 
@@ -28,7 +30,9 @@ struct Byte {
   uint64_t index;
 
   bool is(uint64_t number) const { return !source && index == number; }
-  bool operator==(const Byte &other) const { return source == other.source && index == other.index; }
+  bool operator==(const Byte &other) const {
+    return source == other.source && index == other.index;
+  }
 };
 
 // Follows a byte back through the operations that only move bytes. Where it is unsure, it stops.
@@ -40,7 +44,8 @@ public:
     std::optional<Byte> found;
     if (stepsLeft > 0 && hasWholeBytes(value)) {
       --stepsLeft;
-      found = value.getValueType().isVector() ? throughAnyType(value, index) : throughScalar(value, index);
+      found = value.getValueType().isVector() ? throughAnyType(value, index)
+                                              : throughScalar(value, index);
     }
     return found.value_or(Byte{value, index});
   }
@@ -97,7 +102,8 @@ private:
       return trace(value.getOperand(value.getOpcode() == ISD::FSHR ? 1 : 0), index + *count);
     if (value.getOpcode() == ISD::SRA)
       return std::nullopt;
-    return value.getOpcode() == ISD::SRL ? Byte{{}, 0} : trace(value.getOperand(0), index + *count - size);
+    return value.getOpcode() == ISD::SRL ? Byte{{}, 0}
+                                         : trace(value.getOperand(0), index + *count - size);
   }
 
   std::optional<Byte> throughPermutation(SDValue value, uint64_t index) {
@@ -141,7 +147,8 @@ private:
     case ISD::ANY_EXTEND:
     case ISD::SIGN_EXTEND:
     case ISD::ZERO_EXTEND:
-      return throughExtension(value, index, value.getOperand(0).getValueType(), opcode == ISD::ZERO_EXTEND);
+      return throughExtension(value, index, value.getOperand(0).getValueType(),
+                              opcode == ISD::ZERO_EXTEND);
     case ISD::SIGN_EXTEND_INREG:
       return throughExtension(value, index, cast<VTSDNode>(value.getOperand(1))->getVT(), false);
     case ISD::EXTRACT_VECTOR_ELT: {
@@ -153,11 +160,13 @@ private:
       return trace(value.getOperand(0), lane->getZExtValue() * laneSize + index);
     }
     case ISD::LOAD:
-      if (ISD::isZEXTLoad(value.getNode()) && index >= cast<LoadSDNode>(value)->getMemoryVT().getStoreSize())
+      if (ISD::isZEXTLoad(value.getNode()) &&
+          index >= cast<LoadSDNode>(value)->getMemoryVT().getStoreSize())
         return Byte{{}, 0};
       return std::nullopt;
     default:
-      return isTargetNode(value, "PERM", graph) ? throughPermutation(value, index) : throughAnyType(value, index);
+      return isTargetNode(value, "PERM", graph) ? throughPermutation(value, index)
+                                                : throughAnyType(value, index);
     }
   }
 
@@ -167,60 +176,71 @@ private:
 
 } // namespace
 
-// A sum of products becomes `v_dot4`, though its factors may be wider than bytes and other operations may lie between
-// its terms. Programs that want the instruction have `dot` for it.
+// A sum of products becomes `v_dot4`, though its factors may be wider than bytes and other
+// operations may lie between its terms. Programs that want the instruction have `dot` for it.
 bool formsByteDotProduct(SDNode &node, SDValue replacement, SelectionDAG &) {
   if (node.getOpcode() != ISD::ADD)
     return false;
   while (ISD::isExtOpcode(replacement.getOpcode()) || replacement.getOpcode() == ISD::TRUNCATE)
     replacement = replacement.getOperand(0);
   return replacement.getOpcode() == ISD::INTRINSIC_WO_CHAIN &&
-         is_contained({Intrinsic::amdgcn_sdot4, Intrinsic::amdgcn_udot4}, replacement.getConstantOperandVal(0));
+         is_contained({Intrinsic::amdgcn_sdot4, Intrinsic::amdgcn_udot4},
+                      replacement.getConstantOperandVal(0));
 }
 
-// Two contracted products of halves become `v_dot2_f32_f16`, which flushes denormals whatever the mode.
+// Two contracted products of halves become `v_dot2_f32_f16`, which flushes denormals whatever the
+// mode.
 bool formsHalfDotProduct(SDNode &node, SDValue replacement, SelectionDAG &graph) {
   return node.getOpcode() == ISD::FMA && isTargetNode(replacement, "FDOT2", graph) &&
          graph.getDenormalMode(MVT::f32) != DenormalMode::getPreserveSign();
 }
 
-// Shifts and masks that pack bytes become one `v_perm`, but the search for each byte's source takes a sign for data or
-// for zero, among other slips. The instruction is worth having, so each use of it is checked.
+// Shifts and masks that pack bytes become one `v_perm`, but the search for each byte's source takes
+// a sign for data or for zero, among other slips. The instruction is worth having, so each use of
+// it is checked.
 bool movesWrongBytes(SDNode &node, SDValue replacement, SelectionDAG &graph) {
   EVT type = node.getValueType(0);
-  if ((node.getOpcode() != ISD::OR && node.getOpcode() != ISD::FSHR) || (type != MVT::i32 && type != MVT::v2i32))
+  if ((node.getOpcode() != ISD::OR && node.getOpcode() != ISD::FSHR) ||
+      (type != MVT::i32 && type != MVT::v2i32))
     return false;
-  return replacement.getValueType() != type || !all_of(seq(type.getFixedSizeInBits() / 8), [&](uint64_t index) {
-           return ByteTracer(graph).trace({&node, 0}, index) == ByteTracer(graph).trace(replacement, index);
+  return replacement.getValueType() != type ||
+         !all_of(seq(type.getFixedSizeInBits() / 8), [&](uint64_t index) {
+           return ByteTracer(graph).trace({&node, 0}, index) ==
+                  ByteTracer(graph).trace(replacement, index);
          });
 }
 
 // `(x + y) + carry` becomes one addition, whose carry out then includes that of `x + y`.
 bool changesCarry(SDNode &node, SelectionDAG &) {
-  return (node.getOpcode() == ISD::UADDO_CARRY || node.getOpcode() == ISD::USUBO_CARRY) && node.hasAnyUseOfValue(1);
+  return (node.getOpcode() == ISD::UADDO_CARRY || node.getOpcode() == ISD::USUBO_CARRY) &&
+         node.hasAnyUseOfValue(1);
 }
 
 // `x <> k ? y : k` becomes `x <> k ? y : x`, to save the constant. For a NaN, that is not `k`.
 bool selectsNan(SDNode &node, SelectionDAG &) {
   SDValue test = node.getOpcode() == ISD::SELECT ? node.getOperand(0) : SDValue();
-  return test && test.getOpcode() == ISD::SETCC && cast<CondCodeSDNode>(test.getOperand(2))->get() == ISD::SETONE &&
+  return test && test.getOpcode() == ISD::SETCC &&
+         cast<CondCodeSDNode>(test.getOperand(2))->get() == ISD::SETONE &&
          isa<ConstantFPSDNode>(node.getOperand(2));
 }
 
-// The negation of a clamp becomes the median of the negated operands. A NaN sorts lowest whatever its sign, so it
-// then gives the other bound.
+// The negation of a clamp becomes the median of the negated operands. A NaN sorts lowest whatever
+// its sign, so it then gives the other bound.
 bool negatesMedian(SDNode &node, SelectionDAG &graph) {
   return node.getOpcode() == ISD::FNEG && isTargetNode(node.getOperand(0), "FMED3", graph) &&
          !node.getFlags().hasNoNaNs();
 }
 
-// A minimum of a maximum becomes a median if the bounds are in order, and +0 is taken to be no more than -0.
+// A minimum of a maximum becomes a median if the bounds are in order, and +0 is taken to be no more
+// than -0.
 bool clampsBetweenZeros(SDNode &node, SelectionDAG &) {
   auto isBoundedByZero = [](const SDNode &extreme) {
-    auto *bound = extreme.getNumOperands() == 2 ? isConstOrConstSplatFP(extreme.getOperand(1)) : nullptr;
+    auto *bound =
+        extreme.getNumOperands() == 2 ? isConstOrConstSplatFP(extreme.getOperand(1)) : nullptr;
     return bound && bound->isZero();
   };
-  return is_contained({ISD::FMINNUM, ISD::FMINNUM_IEEE, ISD::FMINIMUMNUM, ISD::FMINIMUM}, node.getOpcode()) &&
+  return is_contained({ISD::FMINNUM, ISD::FMINNUM_IEEE, ISD::FMINIMUMNUM, ISD::FMINIMUM},
+                      node.getOpcode()) &&
          isBoundedByZero(node) && isBoundedByZero(*node.getOperand(0).getNode());
 }
 
@@ -232,11 +252,14 @@ Combine realCombine asm(
 Combine combine asm(
     "__wrap__ZNK4llvm16SITargetLowering17PerformDAGCombineEPNS_6SDNodeERNS_14TargetLowering15DAGCombinerInfoE");
 
-SDValue combine(const TargetLowering *target, SDNode *node, TargetLowering::DAGCombinerInfo &combiner) {
+SDValue combine(const TargetLowering *target, SDNode *node,
+                TargetLowering::DAGCombinerInfo &combiner) {
   if (guards::skipsCombine(*node, combiner.DAG))
     return SDValue();
-  // The rewrites that are checked change no node, and LLVM deletes their new ones if nothing uses them.
+  // The rewrites that are checked change no node, and LLVM deletes their new ones if nothing uses
+  // them.
   SDValue replacement = realCombine(target, node, combiner);
   bool isProposal = replacement && replacement.getNode() != node;
-  return isProposal && guards::isWrongCombine(*node, replacement, combiner.DAG) ? SDValue() : replacement;
+  return isProposal && guards::isWrongCombine(*node, replacement, combiner.DAG) ? SDValue()
+                                                                                : replacement;
 }

@@ -1,4 +1,5 @@
-// Guards on the passes that rebuild control flow as the nested branches and loops which a wave can follow.
+// Guards on the passes that rebuild control flow as the nested branches and loops which a wave can
+// follow.
 
 #include "ir.h"
 
@@ -16,8 +17,8 @@ constexpr StringLiteral pinMark = "ochre.pin";
 
 } // namespace
 
-// A loop with several entries is given a single one. If a block branches to two of the entries, the values that it
-// passes to one are lost, and the loop may never end.
+// A loop with several entries is given a single one. If a block branches to two of the entries, the
+// values that it passes to one are lost, and the loop may never end.
 void splitEdgesToLoopEntries(Function &function) {
   CycleInfo cycles;
   cycles.compute(function);
@@ -31,8 +32,8 @@ void splitEdgesToLoopEntries(Function &function) {
     SplitCriticalEdge(from, to, CriticalEdgeSplittingOptions().setMergeIdenticalEdges());
 }
 
-// The structuriser leaves a loop with the several back edges that it came with. A condition that a work-item computed
-// is then lost while it waits at one of them for those that take another.
+// The structuriser leaves a loop with the several back edges that it came with. A condition that a
+// work-item computed is then lost while it waits at one of them for those that take another.
 void mergeBackEdges(Function &function) {
   DominatorTree dominators(function);
   LoopInfo loops(dominators);
@@ -44,8 +45,8 @@ void mergeBackEdges(Function &function) {
   }
 }
 
-// The structuriser hoists a free instruction that feeds a phi, and where three paths meet it then gives that value to
-// a wrong path. It cannot hoist a copy, whose operand is still in the block.
+// The structuriser hoists a free instruction that feeds a phi, and where three paths meet it then
+// gives that value to a wrong path. It cannot hoist a copy, whose operand is still in the block.
 void pinPhiInputs(Function &function) {
   for (PHINode *phi : all<PHINode>(function))
     for (Use &input : phi->incoming_values()) {

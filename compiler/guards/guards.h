@@ -1,4 +1,5 @@
-// Guards keep LLVM's and Clang's faults out of the code that Ochre generates. `table.cpp` lists them all.
+// Guards keep LLVM's and Clang's faults out of the code that Ochre generates. `table.cpp` lists
+// them all.
 //
 // The shim calls these functions at each point of a build where a guard may act.
 #pragma once
@@ -25,7 +26,8 @@ namespace guards {
 using FunctionStep = void (*)(llvm::Function &);
 using MachineStep = void (*)(llvm::MachineFunction &);
 
-// A type's definition, or a declaration at file scope, that Clang has parsed and is about to turn into IR.
+// A type's definition, or a declaration at file scope, that Clang has parsed and is about to turn
+// into IR.
 struct Source {
   clang::Decl &declaration;
   clang::ASTContext &context;

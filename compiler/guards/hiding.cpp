@@ -1,7 +1,7 @@
 // Hides a value from the pattern that would miscompile it.
 //
-// An arithmetic fence stops every analysis and every pattern. Once the danger is past it becomes a copy, which LLVM's
-// later passes fold away.
+// An arithmetic fence stops every analysis and every pattern. Once the danger is past it becomes a
+// copy, which LLVM's later passes fold away.
 
 #include "ir.h"
 
@@ -19,25 +19,30 @@ Value *hide(IRBuilderBase &builder, Value *value) {
   if (auto *vector = dyn_cast<FixedVectorType>(type)) {
     Value *hidden = PoisonValue::get(type);
     for (unsigned lane = 0; lane < vector->getNumElements(); ++lane)
-      hidden = builder.CreateInsertElement(hidden, hide(builder, builder.CreateExtractElement(value, lane)), lane);
+      hidden = builder.CreateInsertElement(
+          hidden, hide(builder, builder.CreateExtractElement(value, lane)), lane);
     return hidden;
   }
   // A fence takes only floating-point numbers, and every GPU has registers for these two.
   unsigned bits = type->getPrimitiveSizeInBits();
   Type *real = bits <= 32 ? builder.getFloatTy() : builder.getDoubleTy();
-  Type *integer = builder.getIntNTy(bits), *word = builder.getIntNTy(real->getPrimitiveSizeInBits());
+  Type *integer = builder.getIntNTy(bits),
+       *word = builder.getIntNTy(real->getPrimitiveSizeInBits());
   if (type == real)
     return builder.CreateArithmeticFence(value, real);
-  Value *widened = builder.CreateBitCast(builder.CreateZExt(builder.CreateBitCast(value, integer), word), real);
+  Value *widened =
+      builder.CreateBitCast(builder.CreateZExt(builder.CreateBitCast(value, integer), word), real);
   Value *fenced = builder.CreateBitCast(builder.CreateArithmeticFence(widened, real), word);
   return builder.CreateBitCast(builder.CreateTrunc(fenced, integer), type);
 }
 
-// GlobalISel cannot translate a fence. Empty assembly hides as well, but puts the value in a vector register.
+// GlobalISel cannot translate a fence. Empty assembly hides as well, but puts the value in a vector
+// register.
 void hideFromGlobalIsel(Function &function) {
   for (IntrinsicInst *fence : all<IntrinsicInst>(function))
     if (fence->getIntrinsicID() == Intrinsic::arithmetic_fence) {
-      InlineAsm *nothing = InlineAsm::get(fence->getFunctionType(), "", "=v,0", /*hasSideEffects=*/false);
+      InlineAsm *nothing =
+          InlineAsm::get(fence->getFunctionType(), "", "=v,0", /*hasSideEffects=*/false);
       replace(*fence, IRBuilder<>(fence).CreateCall(nothing, {fence->getArgOperand(0)}));
     }
 }

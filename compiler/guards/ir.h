@@ -27,15 +27,20 @@ template <typename Kind> llvm::SmallVector<Kind *> all(llvm::Module &module) {
   return found;
 }
 
-// Whether the program defines the function, and not the built-in library. `lower::complete` marks them.
-inline bool isProgramsOwn(const llvm::Function &function) { return function.hasFnAttribute("ochre-own"); }
+// Whether the program defines the function, and not the built-in library. `lower::complete` marks
+// them.
+inline bool isProgramsOwn(const llvm::Function &function) {
+  return function.hasFnAttribute("ochre-own");
+}
 
 inline bool isBeforeGfx9(const llvm::Function &function) {
-  return llvm::AMDGPU::getIsaVersion(function.getFnAttribute("target-cpu").getValueAsString()).Major < 9;
+  return llvm::AMDGPU::getIsaVersion(function.getFnAttribute("target-cpu").getValueAsString())
+             .Major < 9;
 }
 
 // Whether a constant, or any element of it, is a floating-point number that passes the test.
-inline bool anyNumber(const llvm::Value *value, llvm::function_ref<bool(const llvm::APFloat &)> test) {
+inline bool anyNumber(const llvm::Value *value,
+                      llvm::function_ref<bool(const llvm::APFloat &)> test) {
   using namespace llvm;
   if (const auto *number = dyn_cast<ConstantFP>(value))
     return test(number->getValueAPF());
@@ -43,13 +48,16 @@ inline bool anyNumber(const llvm::Value *value, llvm::function_ref<bool(const ll
     return value->getType()->isFPOrFPVectorTy() && test(APFloat(0.0F));
   if (const auto *data = dyn_cast<ConstantDataSequential>(value))
     return data->getElementType()->isFloatingPointTy() &&
-           any_of(seq(data->getNumElements()), [&](uint64_t index) { return test(data->getElementAsAPFloat(index)); });
+           any_of(seq(data->getNumElements()),
+                  [&](uint64_t index) { return test(data->getElementAsAPFloat(index)); });
   const auto *aggregate = dyn_cast<ConstantAggregate>(value);
-  return aggregate && any_of(aggregate->operands(), [&](const Value *element) { return anyNumber(element, test); });
+  return aggregate && any_of(aggregate->operands(),
+                             [&](const Value *element) { return anyNumber(element, test); });
 }
 
 inline bool mayBeZero(const llvm::Value *value) {
-  return !llvm::isa<llvm::Constant>(value) || anyNumber(value, [](const llvm::APFloat &x) { return x.isZero(); });
+  return !llvm::isa<llvm::Constant>(value) ||
+         anyNumber(value, [](const llvm::APFloat &x) { return x.isZero(); });
 }
 
 inline void hideOperand(llvm::Use &operand) {

@@ -15,15 +15,18 @@ constexpr StringLiteral fenceMark = "ochre.fence";
 
 } // namespace
 
-// An integer with few significant bits is taken to convert exactly, even if it is too large for a half. A conversion
-// onward from the half then skips the infinity. The optimiser makes such conversions from those by way of a float too.
+// An integer with few significant bits is taken to convert exactly, even if it is too large for a
+// half. A conversion onward from the half then skips the infinity. The optimiser makes such
+// conversions from those by way of a float too.
 void fenceHalves(Module &module) {
   for (CastInst *conversion : all<CastInst>(module)) {
-    if (!isa<SIToFPInst, UIToFPInst, FPTruncInst>(conversion) || !conversion->getType()->getScalarType()->isHalfTy() ||
+    if (!isa<SIToFPInst, UIToFPInst, FPTruncInst>(conversion) ||
+        !conversion->getType()->getScalarType()->isHalfTy() ||
         conversion->getSrcTy()->getScalarSizeInBits() <= 16)
       continue;
     IRBuilder<> builder(conversion);
-    CallInst *fence = builder.CreateArithmeticFence(builder.Insert(conversion->clone()), conversion->getType());
+    CallInst *fence =
+        builder.CreateArithmeticFence(builder.Insert(conversion->clone()), conversion->getType());
     fence->addFnAttr(Attribute::get(module.getContext(), fenceMark));
     replace(*conversion, fence);
   }
@@ -35,14 +38,16 @@ void unfenceHalves(Module &module) {
       replace(*fence, fence->getArgOperand(0));
 }
 
-// `(half)(x < 0 ? 0 : x)` is taken for a maximum, and rebuilt with a comparison that gives +0 for -0.
+// `(half)(x < 0 ? 0 : x)` is taken for a maximum, and rebuilt with a comparison that gives +0 for
+// -0.
 bool mayChooseBetweenZeros(Value &select, Value &left, Value &right) {
   auto *choice = dyn_cast<FPMathOperator>(&select);
-  return choice && !choice->hasNoSignedZeros() && left.getType()->isFPOrFPVectorTy() && mayBeZero(&left) &&
-         mayBeZero(&right);
+  return choice && !choice->hasNoSignedZeros() && left.getType()->isFPOrFPVectorTy() &&
+         mayBeZero(&left) && mayBeZero(&right);
 }
 
-// The target's pass on library calls goes by name alone, so it would replace a program's own `mad` with the built-in.
+// The target's pass on library calls goes by name alone, so it would replace a program's own `mad`
+// with the built-in.
 void keepOwnFunctions(Module &module) {
   // On the function itself, the attribute would keep LLVM from learning anything from its body.
   for (CallInst *call : all<CallInst>(module))
@@ -50,27 +55,31 @@ void keepOwnFunctions(Module &module) {
       call->addFnAttr(Attribute::NoBuiltin);
 }
 
-// That pass also turns `pow`, `powr` and `rootn` into each other, into products and into square roots, which treat
-// zeros, infinities and negative numbers otherwise. The library has its own short cuts for common exponents.
+// That pass also turns `pow`, `powr` and `rootn` into each other, into products and into square
+// roots, which treat zeros, infinities and negative numbers otherwise. The library has its own
+// short cuts for common exponents.
 void keepPowerCalls(Module &module) {
   using namespace PatternMatch;
   for (CallInst *call : all<CallInst>(module)) {
     StringRef name = call->getCalledFunction() ? call->getCalledFunction()->getName() : "";
     bool isPow = name.starts_with("_Z3pow");
-    if (!(isPow || name.starts_with("_Z4powr") || name.starts_with("_Z5rootn")) || !isa<FPMathOperator>(call))
+    if (!(isPow || name.starts_with("_Z4powr") || name.starts_with("_Z5rootn")) ||
+        !isa<FPMathOperator>(call))
       continue;
-    bool isExact = isPow && call->arg_size() == 2 && any_of(ArrayRef({-1.0, 1.0, 2.0}), [&](double y) {
-                     return match(call->getArgOperand(1), m_SpecificFP(y));
-                   });
+    bool isExact = isPow && call->arg_size() == 2 &&
+                   any_of(ArrayRef({-1.0, 1.0, 2.0}),
+                          [&](double y) { return match(call->getArgOperand(1), m_SpecificFP(y)); });
     if (!isExact && !(call->hasNoNaNs() && call->hasNoSignedZeros()))
       call->addFnAttr(Attribute::NoBuiltin);
   }
 }
 
-// Before gfx9, any function but a kernel reads the apertures of generic pointers from a wrong address.
+// Before gfx9, any function but a kernel reads the apertures of generic pointers from a wrong
+// address.
 void inlineEverythingBeforeGfx9(Module &module) {
   for (Function &function : module) {
-    if (function.isDeclaration() || function.getCallingConv() == CallingConv::AMDGPU_KERNEL || !isBeforeGfx9(function))
+    if (function.isDeclaration() || function.getCallingConv() == CallingConv::AMDGPU_KERNEL ||
+        !isBeforeGfx9(function))
       continue;
     function.removeFnAttr(Attribute::NoInline);
     function.removeFnAttr(Attribute::OptimizeNone);
@@ -80,14 +89,17 @@ void inlineEverythingBeforeGfx9(Module &module) {
 
 } // namespace guards
 
-// The link puts this in the place of LLVM's own function, since the optimiser makes the shape and spoils it in one
-// pass.
-using MatchSelect = SelectPatternResult(Value *, Value *&, Value *&, Instruction::CastOps *, unsigned);
-MatchSelect realMatchSelect asm("__real__ZN4llvm18matchSelectPatternEPNS_5ValueERS1_S2_PNS_11Instruction7CastOpsEj");
-MatchSelect matchSelect asm("__wrap__ZN4llvm18matchSelectPatternEPNS_5ValueERS1_S2_PNS_11Instruction7CastOpsEj");
+// The link puts this in the place of LLVM's own function, since the optimiser makes the shape and
+// spoils it in one pass.
+using MatchSelect = SelectPatternResult(Value *, Value *&, Value *&, Instruction::CastOps *,
+                                        unsigned);
+MatchSelect realMatchSelect asm(
+    "__real__ZN4llvm18matchSelectPatternEPNS_5ValueERS1_S2_PNS_11Instruction7CastOpsEj");
+MatchSelect matchSelect asm(
+    "__wrap__ZN4llvm18matchSelectPatternEPNS_5ValueERS1_S2_PNS_11Instruction7CastOpsEj");
 
-SelectPatternResult matchSelect(Value *select, Value *&left, Value *&right, Instruction::CastOps *cast,
-                                unsigned depth) {
+SelectPatternResult matchSelect(Value *select, Value *&left, Value *&right,
+                                Instruction::CastOps *cast, unsigned depth) {
   SelectPatternResult found = realMatchSelect(select, left, right, cast, depth);
   if (SelectPatternResult::isMinOrMax(found.Flavor) && left->getType() != select->getType() &&
       guards::isWrongExtreme(*select, *left, *right))

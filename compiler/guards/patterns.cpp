@@ -1,7 +1,7 @@
 // Guards that change the finished selection graph, so that a faulty pattern does not match it.
 //
-// Their faults need constants, and some values become constant only in that graph. LLVM has no hook here, and the link
-// puts `prepare` in the place of the target's own function.
+// Their faults need constants, and some values become constant only in that graph. LLVM has no hook
+// here, and the link puts `prepare` in the place of the target's own function.
 
 #include "steps.h"
 
@@ -22,7 +22,8 @@ bool isExactly(SDValue value, double number) {
 
 // `0 - x` is selected as a negation, which gives -0 for +0.
 SDValue addNegationToZero(SDNode &node, SelectionDAG &graph) {
-  if (node.getOpcode() != ISD::FSUB || !isExactly(node.getOperand(0), 0.0) || node.getFlags().hasNoSignedZeros())
+  if (node.getOpcode() != ISD::FSUB || !isExactly(node.getOperand(0), 0.0) ||
+      node.getFlags().hasNoSignedZeros())
     return {};
   SDLoc place(&node);
   EVT type = node.getValueType(0);
@@ -36,19 +37,22 @@ SDValue packNegativeZeroAsBits(SDNode &node, SelectionDAG &graph) {
   if (node.getOpcode() != ISD::BUILD_VECTOR || node.getValueType(0) != MVT::v2f16 ||
       none_of(node.op_values(), isNegativeZero))
     return {};
-  SDValue low = graph.getBitcast(MVT::i16, node.getOperand(0)), high = graph.getBitcast(MVT::i16, node.getOperand(1));
+  SDValue low = graph.getBitcast(MVT::i16, node.getOperand(0)),
+          high = graph.getBitcast(MVT::i16, node.getOperand(1));
   return graph.getBitcast(MVT::v2f16, graph.getBuildVector(MVT::v2i16, SDLoc(&node), {low, high}));
 }
 
 } // namespace guards
 
-void realPrepare(SelectionDAGISel *) asm("__real__ZN4llvm18AMDGPUDAGToDAGISel17PreprocessISelDAGEv");
+void realPrepare(SelectionDAGISel *) asm(
+    "__real__ZN4llvm18AMDGPUDAGToDAGISel17PreprocessISelDAGEv");
 void prepare(SelectionDAGISel *) asm("__wrap__ZN4llvm18AMDGPUDAGToDAGISel17PreprocessISelDAGEv");
 
 void prepare(SelectionDAGISel *selector) {
   SelectionDAG &graph = *selector->CurDAG;
   bool changed = false;
-  // A replacement may merge and delete the node's users, but never the node that this loop stands on.
+  // A replacement may merge and delete the node's users, but never the node that this loop stands
+  // on.
   for (SDNode &node : graph.allnodes())
     if (SDValue replacement = node.use_empty() ? SDValue() : guards::beforePatterns(node, graph)) {
       graph.ReplaceAllUsesOfValueWith({&node, 0}, replacement);

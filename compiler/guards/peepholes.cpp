@@ -35,12 +35,14 @@ void readThrough(unsigned opcode, MachineOperand &operand) {
   MachineRegisterInfo &registers = user.getMF()->getRegInfo();
   Register passed = registers.cloneVirtualRegister(operand.getReg());
   const MCInstrDesc &description = user.getMF()->getSubtarget().getInstrInfo()->get(opcode);
-  BuildMI(*user.getParent(), user, user.getDebugLoc(), description, passed).addReg(operand.getReg());
+  BuildMI(*user.getParent(), user, user.getDebugLoc(), description, passed)
+      .addReg(operand.getReg());
   registers.clearKillFlags(operand.getReg());
   operand.setReg(passed);
 }
 
-template <typename Test> SmallVector<MachineOperand *> usesOfResult(MachineInstr &definition, Test isWanted) {
+template <typename Test>
+SmallVector<MachineOperand *> usesOfResult(MachineInstr &definition, Test isWanted) {
   SmallVector<MachineOperand *> uses;
   if (Register result = definition.getOperand(0).getReg(); result.isVirtual())
     for (MachineOperand &use : definition.getMF()->getRegInfo().use_nodbg_operands(result))
@@ -68,22 +70,27 @@ bool mayBeConstant(const MachineOperand &operand) {
   if (!operand.isReg())
     return true;
   const MachineRegisterInfo &registers = operand.getParent()->getMF()->getRegInfo();
-  const MachineInstr *definition = operand.getReg().isVirtual() ? registers.getVRegDef(operand.getReg()) : nullptr;
+  const MachineInstr *definition =
+      operand.getReg().isVirtual() ? registers.getVRegDef(operand.getReg()) : nullptr;
   if (!definition)
     return false;
-  auto isConstantRegister = [](const MachineOperand &part) { return part.isReg() && mayBeConstant(part); };
+  auto isConstantRegister = [](const MachineOperand &part) {
+    return part.isReg() && mayBeConstant(part);
+  };
   return definition->isMoveImmediate() || ((definition->isCopy() || definition->isRegSequence()) &&
                                            any_of(definition->explicit_uses(), isConstantRegister));
 }
 
-// Whether the operand is a constant, or a copy or the inverse of part of one, that may have 32 ones.
+// Whether the operand is a constant, or a copy or the inverse of part of one, that may have 32
+// ones.
 bool mayBeAllOnes(const MachineOperand &operand) {
   if (operand.isImm())
     return Lo_32(operand.getImm()) == UINT32_MAX ||
            (Hi_32(operand.getImm()) == UINT32_MAX && nameOf(*operand.getParent()).contains("B64"));
   if (!operand.isReg() || !operand.getReg().isVirtual())
     return false;
-  const MachineInstr *definition = operand.getParent()->getMF()->getRegInfo().getVRegDef(operand.getReg());
+  const MachineInstr *definition =
+      operand.getParent()->getMF()->getRegInfo().getVRegDef(operand.getReg());
   if (!definition)
     return false;
   if (StringRef name = nameOf(*definition);
@@ -95,38 +102,42 @@ bool mayBeAllOnes(const MachineOperand &operand) {
 
 } // namespace
 
-// A comparison of `n & 1` can use the condition code of the `and`. The last of several may then turn that `and` into a
-// bit test with the opposite sense, under the ones before it.
+// A comparison of `n & 1` can use the condition code of the `and`. The last of several may then
+// turn that `and` into a bit test with the opposite sense, under the ones before it.
 void separateBitTests(MachineFunction &function) {
   for (MachineInstr *mask : allNamed(function, {"S_AND_B32", "S_AND_B64"})) {
-    auto comparisons = usesOfResult(*mask, [](const MachineInstr &user) { return user.isCompare(); });
+    auto comparisons =
+        usesOfResult(*mask, [](const MachineInstr &user) { return user.isCompare(); });
     if (comparisons.size() > 1)
       for (MachineOperand *operand : drop_begin(comparisons))
         readThrough(TargetOpcode::COPY, *operand);
   }
 }
 
-// A 16-bit arithmetic shift by 8 clears the upper half of its register. Folded into a 32-bit user as a signed byte, it
-// fills that half with the sign.
+// A 16-bit arithmetic shift by 8 clears the upper half of its register. Folded into a 32-bit user
+// as a signed byte, it fills that half with the sign.
 void separateShortShifts(MachineFunction &function) {
   for (MachineInstr *shift : allNamed(function, {"V_ASHRREV_I16_e32", "V_ASHRREV_I16_e64"}))
-    for (MachineOperand *operand : usesOfResult(*shift, [](const MachineInstr &user) { return !user.isPHI(); }))
+    for (MachineOperand *operand :
+         usesOfResult(*shift, [](const MachineInstr &user) { return !user.isPHI(); }))
       readThrough(TargetOpcode::COPY, *operand);
 }
 
-// An extension of a sign can be folded into an integer operand only. Folded into a float, it becomes one of zeros.
+// An extension of a sign can be folded into an integer operand only. Folded into a float, it
+// becomes one of zeros.
 void separateSignExtensions(MachineFunction &function) {
   auto takesFloats = [](const MachineInstr &user) {
     StringRef name = nameOf(user).rsplit('_').first;
     return name.ends_with("_F32") || name.ends_with("_F16");
   };
-  for (MachineInstr *extension : allNamed(function, {"V_BFE_I32_e64", "V_ASHRREV_I32_e32", "V_ASHRREV_I32_e64"}))
+  for (MachineInstr *extension :
+       allNamed(function, {"V_BFE_I32_e64", "V_ASHRREV_I32_e32", "V_ASHRREV_I32_e64"}))
     for (MachineOperand *operand : usesOfResult(*extension, takesFloats))
       readThrough(TargetOpcode::COPY, *operand);
 }
 
-// A selection that is shifted into a byte and merged with others is moved down to the merge, past the comparison of
-// the next selection.
+// A selection that is shifted into a byte and merged with others is moved down to the merge, past
+// the comparison of the next selection.
 void separateMergedSelections(MachineFunction &function) {
   auto isShift = [](const MachineInstr &user) { return nameOf(user).starts_with("V_LSHLREV_B"); };
   auto isMerge = [](const MachineInstr &user) { return nameOf(user).starts_with("V_OR_B32"); };
@@ -136,22 +147,26 @@ void separateMergedSelections(MachineFunction &function) {
         readThrough(TargetOpcode::COPY, *operand);
 }
 
-// A shift is folded into an indexed read of registers too, which then has no encoding or indexes from a copy.
+// A shift is folded into an indexed read of registers too, which then has no encoding or indexes
+// from a copy.
 void separateIndexedReads(MachineFunction &function) {
   for (MachineInstr *read : allNamed(function, {"V_MOVRELS_B32_e32"}))
-    for (MachineOperand *operand : usesOfResult(*read, [](const MachineInstr &user) { return !user.isPHI(); }))
+    for (MachineOperand *operand :
+         usesOfResult(*read, [](const MachineInstr &user) { return !user.isPHI(); }))
       readThrough(TargetOpcode::COPY, *operand);
 }
 
-// A loop copies its scalar counter to a vector register, so that each work-item keeps the value at which it left. A
-// use after the loop is then made to read the scalar register, which holds the value of the last to leave.
+// A loop copies its scalar counter to a vector register, so that each work-item keeps the value at
+// which it left. A use after the loop is then made to read the scalar register, which holds the
+// value of the last to leave.
 void hideCopiesAfterLoops(MachineFunction &function) {
   if (function.size() == 1)
     return;
   MachineDominatorTree dominators(function);
   MachineLoopInfo loops(dominators);
   const MachineRegisterInfo &registers = function.getRegInfo();
-  for (unsigned index = 0, count = loops.empty() ? 0 : registers.getNumVirtRegs(); index < count; ++index) {
+  for (unsigned index = 0, count = loops.empty() ? 0 : registers.getNumVirtRegs(); index < count;
+       ++index) {
     Register copy = Register::index2VirtReg(index);
     MachineInstr *definition = registers.getVRegDef(copy);
     if (!definition || !loops.getLoopFor(definition->getParent()) ||
@@ -172,7 +187,8 @@ void hideCopiesAfterLoops(MachineFunction &function) {
   }
 }
 
-// `x | -1` is folded to `x`. Earlier passes fold it rightly, but not where -1 is half of a wider constant.
+// `x | -1` is folded to `x`. Earlier passes fold it rightly, but not where -1 is half of a wider
+// constant.
 void hideAllOnes(MachineFunction &function) {
   for (MachineInstr *logic : allNamed(function, {"V_OR_B32_e32", "V_OR_B32_e64", "S_OR_B32"}))
     for (unsigned index : {1, 2}) {
@@ -186,17 +202,19 @@ void hideAllOnes(MachineFunction &function) {
     }
 }
 
-// With 16-bit registers, a copy of the upper half of a copy may be made to read a scalar register, which has no halves.
+// With 16-bit registers, a copy of the upper half of a copy may be made to read a scalar register,
+// which has no halves.
 void pinUpperHalves(MachineFunction &function) {
   const TargetRegisterInfo &target = *function.getSubtarget().getRegisterInfo();
   for (MachineInstr *copy : allNamed(function, {"COPY"}))
     if (MachineOperand &source = copy->getOperand(1);
-        source.getReg().isPhysical() && StringRef(target.getName(source.getReg())).ends_with("_HI16"))
+        source.getReg().isPhysical() &&
+        StringRef(target.getName(source.getReg())).ends_with("_HI16"))
       source.setIsRenamable(false);
 }
 
-// With 16-bit registers, a scalar value that moves to a vector register is put in half of another as if it had 16
-// bits too. Later passes then take it for undefined.
+// With 16-bit registers, a scalar value that moves to a vector register is put in half of another
+// as if it had 16 bits too. Later passes then take it for undefined.
 void narrowPackedHalves(MachineFunction &function) {
   const MachineRegisterInfo &registers = function.getRegInfo();
   const TargetRegisterInfo &target = *registers.getTargetRegisterInfo();
@@ -207,27 +225,33 @@ void narrowPackedHalves(MachineFunction &function) {
     for (unsigned index = 1; index < pair->getNumExplicitOperands(); index += 2) {
       MachineOperand &half = pair->getOperand(index);
       const TargetRegisterClass *kind = registers.getRegClass(half.getReg());
-      if (target.getSubRegIdxSize(pair->getOperand(index + 1).getImm()) == 16 && !half.getSubReg() &&
-          target.isDivergentRegClass(kind) && target.getRegSizeInBits(*kind) == 32)
+      if (target.getSubRegIdxSize(pair->getOperand(index + 1).getImm()) == 16 &&
+          !half.getSubReg() && target.isDivergentRegClass(kind) &&
+          target.getRegSizeInBits(*kind) == 32)
         half.setSubReg(*find_if(seq(1U, target.getNumSubRegIndices()), isLowHalf));
     }
 }
 
-// Masking a comparison's result before a branch is needless, so LLVM deletes the `and`, even if a selection relies on
-// its condition code. It does not look past another instruction that sets the result.
+// Masking a comparison's result before a branch is needless, so LLVM deletes the `and`, even if a
+// selection relies on its condition code. It does not look past another instruction that sets the
+// result.
 void keepBranchMasks(MachineFunction &function) {
   const MCInstrDesc &nothing = function.getSubtarget().getInstrInfo()->get(TargetOpcode::KILL);
   for (MachineInstr *mask : allNamed(function, {"S_AND_B32", "S_AND_B64"})) {
     Register result = mask->getOperand(0).getReg();
-    auto isLive = [](const MachineOperand &operand) { return operand.isImplicit() && !operand.isDead(); };
+    auto isLive = [](const MachineOperand &operand) {
+      return operand.isImplicit() && !operand.isDead();
+    };
     if (StringRef(function.getSubtarget().getRegisterInfo()->getName(result)).starts_with("VCC") &&
         any_of(mask->all_defs(), isLive))
-      BuildMI(*mask->getParent(), std::next(mask->getIterator()), mask->getDebugLoc(), nothing, result).addReg(result);
+      BuildMI(*mask->getParent(), std::next(mask->getIterator()), mask->getDebugLoc(), nothing,
+              result)
+          .addReg(result);
   }
 }
 
-// A 64-bit constant that is copied to scalar registers, as a hidden one may be, is given an instruction that can hold
-// only 32 bits of it.
+// A 64-bit constant that is copied to scalar registers, as a hidden one may be, is given an
+// instruction that can hold only 32 bits of it.
 void splitLongConstants(MachineFunction &function) {
   const TargetInstrInfo &instructions = *function.getSubtarget().getInstrInfo();
   constexpr int64_t leastInlineConstant = -16;
@@ -235,15 +259,18 @@ void splitLongConstants(MachineFunction &function) {
     const MachineOperand &value = move->getOperand(1);
     if (!value.isImm() || (value.getImm() >= leastInlineConstant && value.getImm() <= UINT32_MAX))
       continue;
-    auto isSplitLater = [&](unsigned opcode) { return instructions.getName(opcode) == "S_MOV_B64_IMM_PSEUDO"; };
+    auto isSplitLater = [&](unsigned opcode) {
+      return instructions.getName(opcode) == "S_MOV_B64_IMM_PSEUDO";
+    };
     move->setDesc(instructions.get(*find_if(seq(instructions.getNumOpcodes()), isSplitLater)));
   }
 }
 
-// On gfx8, a saturating addition or subtraction is one with a carry and a clamp. To fold a literal or a byte into it,
-// LLVM picks an encoding that has no clamp.
+// On gfx8, a saturating addition or subtraction is one with a carry and a clamp. To fold a literal
+// or a byte into it, LLVM picks an encoding that has no clamp.
 void hideSaturatedOperands(MachineFunction &function) {
-  for (MachineInstr *sum : allNamed(function, {"V_ADD_CO_U32_e64", "V_SUB_CO_U32_e64", "V_SUBREV_CO_U32_e64"})) {
+  for (MachineInstr *sum :
+       allNamed(function, {"V_ADD_CO_U32_e64", "V_SUB_CO_U32_e64", "V_SUBREV_CO_U32_e64"})) {
     const MachineOperand &clamp = sum->getOperand(sum->getNumExplicitOperands() - 1);
     if (clamp.isImm() && clamp.getImm() != 0)
       for (MachineOperand &operand : sum->explicit_uses())

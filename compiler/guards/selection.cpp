@@ -1,4 +1,5 @@
-// Guards that change optimised IR, so that the code generator does not meet a pattern that it gets wrong.
+// Guards that change optimised IR, so that the code generator does not meet a pattern that it gets
+// wrong.
 
 #include "ir.h"
 
@@ -21,13 +22,14 @@ bool isExecutionMask(PHINode *phi) {
       reached.insert_range(reached[next]->users());
   return any_of(reached, [](User *user) {
     auto *call = dyn_cast<IntrinsicInst>(user);
-    return call && is_contained({Intrinsic::amdgcn_else, Intrinsic::amdgcn_if_break, Intrinsic::amdgcn_loop,
-                                 Intrinsic::amdgcn_end_cf},
+    return call && is_contained({Intrinsic::amdgcn_else, Intrinsic::amdgcn_if_break,
+                                 Intrinsic::amdgcn_loop, Intrinsic::amdgcn_end_cf},
                                 call->getIntrinsicID());
   });
 }
 
-// Whether a wave may span the end of a row of work-items, though the required size says that it does not.
+// Whether a wave may span the end of a row of work-items, though the required size says that it
+// does not.
 bool mayHaveShortRows(const Function &kernel) {
   auto isOne = [](const MDOperand &size) { return mdconst::extract<ConstantInt>(size)->isOne(); };
   return kernel.getFnAttribute("uniform-work-group-size").getValueAsString() != "true" &&
@@ -36,7 +38,8 @@ bool mayHaveShortRows(const Function &kernel) {
 
 } // namespace
 
-// Operands known to fit 24 bits are divided as floats. That is exact only for a numerator below about 2^22.4.
+// Operands known to fit 24 bits are divided as floats. That is exact only for a numerator below
+// about 2^22.4.
 void hideWideNumerators(Function &function) {
   constexpr unsigned exactBits = 22, floatBits = 24;
   const DataLayout &layout = function.getDataLayout();
@@ -48,12 +51,14 @@ void hideWideNumerators(Function &function) {
     if (!division->isIntDivRem() || width > 64 ||
         (isa<Constant>(divisor) && (width <= 32 || isKnownToBeAPowerOfTwo(divisor, layout))))
       continue;
-    bool isSigned = division->getOpcode() == Instruction::SDiv || division->getOpcode() == Instruction::SRem;
+    bool isSigned =
+        division->getOpcode() == Instruction::SDiv || division->getOpcode() == Instruction::SRem;
     unsigned bits = isSigned ? ComputeMaxSignificantBits(numerator, layout)
                              : computeKnownBits(numerator, layout).countMaxActiveBits();
     if (bits <= exactBits + isSigned)
       continue;
-    // LLVM may know more than we do, so wider numerators are hidden too. That one fits 32 bits stays known.
+    // LLVM may know more than we do, so wider numerators are hidden too. That one fits 32 bits
+    // stays known.
     IRBuilder<> builder(division);
     Type *hidden = bits <= 32 && width > floatBits ? type->getWithNewBitWidth(32) : type;
     Value *narrowed = hide(builder, builder.CreateIntCast(numerator, hidden, isSigned));
@@ -61,40 +66,47 @@ void hideWideNumerators(Function &function) {
   }
 }
 
-// An operation on a selection between constants is folded into both, even through a cast that changes the number of
-// elements. The selection then has a condition for each element that it no longer has.
+// An operation on a selection between constants is folded into both, even through a cast that
+// changes the number of elements. The selection then has a condition for each element that it no
+// longer has.
 void hideRecastSelections(Function &function) {
   for (BitCastInst *cast : all<BitCastInst>(function))
     if (auto *choice = dyn_cast<SelectInst>(cast->getOperand(0));
-        choice && choice->getCondition()->getType()->isVectorTy() && isa<Constant>(choice->getTrueValue()) &&
-        isa<Constant>(choice->getFalseValue()) &&
+        choice && choice->getCondition()->getType()->isVectorTy() &&
+        isa<Constant>(choice->getTrueValue()) && isa<Constant>(choice->getFalseValue()) &&
         cast->getSrcTy()->getScalarSizeInBits() != cast->getDestTy()->getScalarSizeInBits())
       cast->setOperand(0, IRBuilder<>(cast).CreateFreeze(choice));
 }
 
-// A 24-bit multiplication ignores the top byte, so LLVM drops the masks on its operands. With a 64-bit sum it then
-// becomes an instruction that does not ignore it. A plain product is selected correctly, and as well.
+// A 24-bit multiplication ignores the top byte, so LLVM drops the masks on its operands. With a
+// 64-bit sum it then becomes an instruction that does not ignore it. A plain product is selected
+// correctly, and as well.
 void widenProducts(Function &function) {
   for (IntrinsicInst *product : all<IntrinsicInst>(function)) {
-    if (product->getIntrinsicID() != Intrinsic::amdgcn_mul_u24 || !product->getType()->isIntegerTy(64))
+    if (product->getIntrinsicID() != Intrinsic::amdgcn_mul_u24 ||
+        !product->getType()->isIntegerTy(64))
       continue;
     IRBuilder<> builder(product);
     auto factor = [&](unsigned index) {
-      return builder.CreateZExt(builder.CreateAnd(product->getArgOperand(index), 0xffffff), product->getType());
+      return builder.CreateZExt(builder.CreateAnd(product->getArgOperand(index), 0xffffff),
+                                product->getType());
     };
     Value *left = factor(0);
     replace(*product, builder.CreateMul(left, factor(1)));
   }
 }
 
-// A product that is rounded to half is selected as a multiply-add of +0, which turns -0 into +0. Selection makes
-// products of its own, from divisions for one, so only a value that is surely a sum may stay visible.
+// A product that is rounded to half is selected as a multiply-add of +0, which turns -0 into +0.
+// Selection makes products of its own, from divisions for one, so only a value that is surely a sum
+// may stay visible.
 void hideNarrowedProducts(Function &function) {
   for (FPTruncInst *rounding : all<FPTruncInst>(function)) {
     auto *intrinsic = dyn_cast<IntrinsicInst>(rounding->getOperand(0));
-    bool isSum = intrinsic && is_contained({Intrinsic::fma, Intrinsic::fmuladd}, intrinsic->getIntrinsicID()) &&
+    bool isSum = intrinsic &&
+                 is_contained({Intrinsic::fma, Intrinsic::fmuladd}, intrinsic->getIntrinsicID()) &&
                  !isa<Constant>(intrinsic->getArgOperand(2));
-    if (rounding->getSrcTy()->getScalarType()->isFloatTy() && !isSum && !rounding->hasNoSignedZeros())
+    if (rounding->getSrcTy()->getScalarType()->isFloatTy() && !isSum &&
+        !rounding->hasNoSignedZeros())
       hideOperand(rounding->getOperandUse(0));
   }
 }
@@ -112,23 +124,25 @@ void hideChosenZeros(Function &function) {
   for (SelectInst *choice : all<SelectInst>(function)) {
     Value *left = nullptr, *right = nullptr;
     SelectPatternFlavor flavor = matchSelectPattern(choice, left, right).Flavor;
-    if ((flavor == SPF_FMINNUM || flavor == SPF_FMAXNUM) && !choice->hasNoSignedZeros() && mayBeZero(left) &&
-        mayBeZero(right))
+    if ((flavor == SPF_FMINNUM || flavor == SPF_FMAXNUM) && !choice->hasNoSignedZeros() &&
+        mayBeZero(left) && mayBeZero(right))
       hideOperand(choice->getOperandUse(isa<Constant>(choice->getTrueValue()) ? 2 : 1));
   }
 }
 
-// A mask on the signs of a pair of integers is folded into a selection of one of them. That makes a node too late for
-// it to become an instruction.
+// A mask on the signs of a pair of integers is folded into a selection of one of them. That makes a
+// node too late for it to become an instruction.
 void hideSignMasks(Function &function) {
   using namespace PatternMatch;
   for (BinaryOperator *logic : all<BinaryOperator>(function))
-    if (logic->isBitwiseLogicOp() && logic->getType()->isVectorTy() && logic->getType()->getScalarSizeInBits() == 32 &&
+    if (logic->isBitwiseLogicOp() && logic->getType()->isVectorTy() &&
+        logic->getType()->getScalarSizeInBits() == 32 &&
         match(logic->getOperand(1), m_CombineOr(m_SignMask(), m_MaxSignedValue())))
       hideOperand(logic->getOperandUse(1));
 }
 
-// Before gfx9, a 64-bit count of zeros that moves from scalar to vector registers gives 31 for zero.
+// Before gfx9, a 64-bit count of zeros that moves from scalar to vector registers gives 31 for
+// zero.
 void testLongsForZero(Function &function) {
   for (IntrinsicInst *count : all<IntrinsicInst>(function)) {
     Type *type = count->getType();
@@ -137,18 +151,19 @@ void testLongsForZero(Function &function) {
       continue;
     IRBuilder<> builder(count);
     Value *isZero = builder.CreateIsNull(hide(builder, count->getArgOperand(0)));
-    replace(*count, builder.CreateSelect(isZero, ConstantInt::get(type, 64), builder.Insert(count->clone())));
+    replace(*count, builder.CreateSelect(isZero, ConstantInt::get(type, 64),
+                                         builder.Insert(count->clone())));
   }
 }
 
-// GlobalISel keeps a phi in a scalar register if all its inputs are in one, even where work-items came by different
-// paths. For GlobalISel, a hidden value is in a vector register.
+// GlobalISel keeps a phi in a scalar register if all its inputs are in one, even where work-items
+// came by different paths. For GlobalISel, a hidden value is in a vector register.
 void hideDivergentPhiInputs(Function &function, const UniformityInfo &uniformity) {
   SmallVector<PHINode *> phis = all<PHINode>(function);
   erase_if(phis, [&](PHINode *phi) {
     Type *type = phi->getType()->getScalarType();
-    return !uniformity.isDivergent(phi) || type->isIntegerTy(1) || type->isAggregateType() || isExecutionMask(phi) ||
-           function.getDataLayout().getTypeSizeInBits(type) > 64;
+    return !uniformity.isDivergent(phi) || type->isIntegerTy(1) || type->isAggregateType() ||
+           isExecutionMask(phi) || function.getDataLayout().getTypeSizeInBits(type) > 64;
   });
   for (PHINode *phi : phis) {
     BasicBlock *from = phi->getIncomingBlock(0);
@@ -160,8 +175,9 @@ void hideDivergentPhiInputs(Function &function, const UniformityInfo &uniformity
   }
 }
 
-// A private array becomes a vector, and a store to it an insertion, which LLVM may move out of the test that kept its
-// index in bounds. The instruction for that then writes to whatever register the index reaches.
+// A private array becomes a vector, and a store to it an insertion, which LLVM may move out of the
+// test that kept its index in bounds. The instruction for that then writes to whatever register the
+// index reaches.
 void clampVectorIndices(Function &function) {
   for (InsertElementInst *insertion : all<InsertElementInst>(function)) {
     Value *index = insertion->getOperand(2);
@@ -171,14 +187,18 @@ void clampVectorIndices(Function &function) {
     IRBuilder<> builder(insertion);
     // The optimiser's own bounds on the index may rest on that test too.
     index = hide(builder, builder.CreateZExtOrTrunc(index, builder.getInt32Ty()));
-    insertion->setOperand(2, builder.CreateBinaryIntrinsic(Intrinsic::umin, index, builder.getInt32(last)));
+    insertion->setOperand(
+        2, builder.CreateBinaryIntrinsic(Intrinsic::umin, index, builder.getInt32(last)));
   }
 }
 
-bool mayMisjudgeIds(const Function &function) { return function.hasMetadata("reqd_work_group_size"); }
+bool mayMisjudgeIds(const Function &function) {
+  return function.hasMetadata("reqd_work_group_size");
+}
 
-// In a kernel with a required size, the first local id without its low bits is taken to be the same across a wave.
-// That is wrong if the mask differs between work-items, or if a smaller group at the edge has shorter rows.
+// In a kernel with a required size, the first local id without its low bits is taken to be the same
+// across a wave. That is wrong if the mask differs between work-items, or if a smaller group at the
+// edge has shorter rows.
 void hideMaskedIds(Function &function) {
   if (!mayMisjudgeIds(function))
     return;
@@ -188,15 +208,18 @@ void hideMaskedIds(Function &function) {
       continue;
     for (Use &operand : user->operands()) {
       auto *id = dyn_cast<IntrinsicInst>(operand);
-      bool isMaskVariable = !user->isShift() && !isa<Constant>(user->getOperand(1 - operand.getOperandNo()));
-      if (id && id->getIntrinsicID() == Intrinsic::amdgcn_workitem_id_x && (isMaskVariable || hasShortRows))
+      bool isMaskVariable =
+          !user->isShift() && !isa<Constant>(user->getOperand(1 - operand.getOperandNo()));
+      if (id && id->getIntrinsicID() == Intrinsic::amdgcn_workitem_id_x &&
+          (isMaskVariable || hasShortRows))
         hideOperand(operand);
     }
   }
 }
 
-// gfx950 can do any logic on three operands in one instruction, but LLVM's truth table is wrong when a subexpression
-// appears twice. A function that asks for the instruction itself has to keep it, and has its logic hidden instead.
+// gfx950 can do any logic on three operands in one instruction, but LLVM's truth table is wrong
+// when a subexpression appears twice. A function that asks for the instruction itself has to keep
+// it, and has its logic hidden instead.
 void avoidTernaryBitOperations(Module &module) {
   auto mayAskForIt = [](CallInst *call) {
     return call->isInlineAsm() || call->getIntrinsicID() == Intrinsic::amdgcn_bitop3;

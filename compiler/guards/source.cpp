@@ -51,25 +51,30 @@ bool markData(const ASTContext &context, QualType type, uint64_t offset, llvm::B
   bool holdsUnion = type->isUnionType();
   if (const RecordDecl *record = type->getAsRecordDecl()) {
     for (const FieldDecl *field : record->fields())
-      holdsUnion |= markData(context, field->getType(), offset + context.getFieldOffset(field) / 8, bytes);
+      holdsUnion |=
+          markData(context, field->getType(), offset + context.getFieldOffset(field) / 8, bytes);
   } else if (const ConstantArrayType *array = context.getAsConstantArrayType(type)) {
     uint64_t stride = context.getTypeSizeInChars(array->getElementType()).getQuantity();
     for (uint64_t index = 0; stride && index < array->getZExtSize(); ++index)
       holdsUnion |= markData(context, array->getElementType(), offset + index * stride, bytes);
   } else if (!type->isIncompleteType()) {
     const auto *vector = type->getAs<VectorType>();
-    uint64_t bits =
-        vector ? vector->getNumElements() * context.getTypeSize(vector->getElementType()) : context.getTypeSize(type);
-    bytes.set(std::min<uint64_t>(offset, bytes.size()), std::min<uint64_t>(offset + bits / 8, bytes.size()));
+    uint64_t bits = vector
+                        ? vector->getNumElements() * context.getTypeSize(vector->getElementType())
+                        : context.getTypeSize(type);
+    bytes.set(std::min<uint64_t>(offset, bytes.size()),
+              std::min<uint64_t>(offset + bits / 8, bytes.size()));
   }
   return holdsUnion;
 }
 
 // Clears the bytes that a value of an IR type carries.
-void clearCarried(const llvm::DataLayout &layout, llvm::Type *type, uint64_t offset, llvm::BitVector &bytes) {
+void clearCarried(const llvm::DataLayout &layout, llvm::Type *type, uint64_t offset,
+                  llvm::BitVector &bytes) {
   if (auto *structure = dyn_cast<llvm::StructType>(type)) {
     for (auto [index, member] : llvm::enumerate(structure->elements()))
-      clearCarried(layout, member, offset + layout.getStructLayout(structure)->getElementOffset(index), bytes);
+      clearCarried(layout, member,
+                   offset + layout.getStructLayout(structure)->getElementOffset(index), bytes);
   } else if (auto *array = dyn_cast<llvm::ArrayType>(type)) {
     uint64_t stride = layout.getTypeAllocSize(array->getElementType());
     for (uint64_t index = 0; stride && index < array->getNumElements(); ++index)
@@ -81,8 +86,8 @@ void clearCarried(const llvm::DataLayout &layout, llvm::Type *type, uint64_t off
 
 } // namespace
 
-// A small structure or union goes to and from a function as a value of its IR type. A union's is that of one member,
-// so what another member holds in that one's padding is lost.
+// A small structure or union goes to and from a function as a value of its IR type. A union's is
+// that of one member, so what another member holds in that one's padding is lost.
 void passLossyUnionsByAddress(const Source &source) {
   // Smaller records go as integers, and larger ones by address.
   constexpr int64_t smallestAsValue = 9, largestAsValue = 1024;
@@ -102,18 +107,22 @@ void passLossyUnionsByAddress(const Source &source) {
     record->setArgPassingRestrictions(RecordArgPassingKind::CannotPassInRegs);
 }
 
-// With the generic address space, Clang gives parameters and temporaries a generic address but takes it for a private
-// one, which is half as wide. Comparing it makes invalid IR, and storing it overwrites what lies next to the pointer.
+// With the generic address space, Clang gives parameters and temporaries a generic address but
+// takes it for a private one, which is half as wide. Comparing it makes invalid IR, and storing it
+// overwrites what lies next to the pointer.
 void castPrivateAddresses(const Source &source) {
-  if (!source.context.getLangOpts().OpenCLGenericAddressSpace || !isa<FunctionDecl>(source.declaration))
+  if (!source.context.getLangOpts().OpenCLGenericAddressSpace ||
+      !isa<FunctionDecl>(source.declaration))
     return;
   rewriteExpressions(source.declaration, [&](Expr &expression, const Stmt *parent) {
     auto *unary = dyn_cast<UnaryOperator>(&expression);
     auto *cast = dyn_cast<CastExpr>(&expression);
-    bool takesAddress = (unary && unary->getOpcode() == UO_AddrOf) ||
-                        (cast && cast->getCastKind() == CK_ArrayToPointerDecay && !isa<ArraySubscriptExpr>(parent));
+    bool takesAddress =
+        (unary && unary->getOpcode() == UO_AddrOf) ||
+        (cast && cast->getCastKind() == CK_ArrayToPointerDecay && !isa<ArraySubscriptExpr>(parent));
     QualType type = expression.getType();
-    if (!takesAddress || !type->isPointerType() || type->getPointeeType().getAddressSpace() != LangAS::opencl_private)
+    if (!takesAddress || !type->isPointerType() ||
+        type->getPointeeType().getAddressSpace() != LangAS::opencl_private)
       return &expression;
     return convert(source.context, expression, type, CK_AddressSpaceConversion);
   });
@@ -128,12 +137,14 @@ void stripParenthesesFromBlocks(const Source &source) {
     });
 }
 
-// These built-ins are declared `unsigned long long`, which has 128 bits in OpenCL C, but Clang generates 64.
+// These built-ins are declared `unsigned long long`, which has 128 bits in OpenCL C, but Clang
+// generates 64.
 void widenCounters(const Source &source) {
   rewriteExpressions(source.declaration, [&](Expr &expression, const Stmt *) {
     auto *call = dyn_cast<CallExpr>(&expression);
     unsigned callee = call ? call->getBuiltinCallee() : 0;
-    if (callee != Builtin::BI__builtin_readcyclecounter && callee != Builtin::BI__builtin_readsteadycounter)
+    if (callee != Builtin::BI__builtin_readcyclecounter &&
+        callee != Builtin::BI__builtin_readsteadycounter)
       return &expression;
     call->setType(source.context.UnsignedLongTy);
     return convert(source.context, *call, source.context.UnsignedLongLongTy, CK_IntegralCast);

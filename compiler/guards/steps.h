@@ -27,7 +27,8 @@ void defineUnsetVariables(llvm::Module &);
 void keepInfinities(llvm::Module &);
 
 // optimizer.cpp
-// Says whether a selection was wrongly taken for the minimum or maximum of two numbers, but for a conversion.
+// Says whether a selection was wrongly taken for the minimum or maximum of two numbers, but for a
+// conversion.
 using SelectCheck = bool(llvm::Value &select, llvm::Value &left, llvm::Value &right);
 SelectCheck mayChooseBetweenZeros;
 void fenceHalves(llvm::Module &);
@@ -37,8 +38,8 @@ void keepPowerCalls(llvm::Module &);
 void inlineEverythingBeforeGfx9(llvm::Module &);
 
 // hiding.cpp
-// Gives the same value, of which neither the passes on IR nor instruction selection know anything. It costs no
-// instruction. The value is a number of at most 64 bits, or a vector of them.
+// Gives the same value, of which neither the passes on IR nor instruction selection know anything.
+// It costs no instruction. The value is a number of at most 64 bits, or a vector of them.
 llvm::Value *hide(llvm::IRBuilderBase &, llvm::Value *);
 void hideFromGlobalIsel(llvm::Function &);
 void revealInMachineCode(llvm::MachineFunction &);

@@ -1,7 +1,8 @@
-// Every guard, with the place where it acts and the threads in llvm/llvm-project that concern its fault.
+// Every guard, with the place where it acts and the threads in llvm/llvm-project that concern its
+// fault.
 //
-// `-fno-guard=NAME` turns one off. Each has a test that gives a wrong result that way, so a test that starts to fail
-// under a later LLVM names a guard that can go.
+// `-fno-guard=NAME` turns one off. Each has a test that gives a wrong result that way, so a test
+// that starts to fail under a later LLVM names a guard that can go.
 
 #include "../shim/shim.h"
 #include "steps.h"
@@ -58,8 +59,8 @@ struct OnMachineCode {
 struct Guard {
   // Empty for a step that other guards rely on.
   StringLiteral name;
-  std::variant<OnSource, BeforeOptimizer, SkipPass, OnSelect, BeforePatterns, BeforeCodeGenerator, OnIr,
-               BeforeGlobalIsel, SkipCombine, OnCombine, OnMachineCode>
+  std::variant<OnSource, BeforeOptimizer, SkipPass, OnSelect, BeforePatterns, BeforeCodeGenerator,
+               OnIr, BeforeGlobalIsel, SkipCombine, OnCombine, OnMachineCode>
       action;
 };
 
@@ -88,8 +89,8 @@ constexpr Guard table[] = {
     {"power", BeforeOptimizer{keepPowerCalls}},          // 200578, 200579
 
     // The code generator's passes on IR.
-    {"aperture", BeforeOptimizer{inlineEverythingBeforeGfx9}},                    // No thread found
-    {"division-24", OnIr{"amdgpu-codegenprepare", hideWideNumerators}},           // 196418, 201186, 202753
+    {"aperture", BeforeOptimizer{inlineEverythingBeforeGfx9}},          // No thread found
+    {"division-24", OnIr{"amdgpu-codegenprepare", hideWideNumerators}}, // 196418, 201186, 202753
     {"recast-select", OnIr{"amdgpu-codegenprepare", hideRecastSelections}},       // No thread found
     {"masked-id", SkipPass{"AMDGPUUniformIntrinsicCombinePass", mayMisjudgeIds}}, // No thread found
     {"masked-id", OnIr{"amdgpu-uniform-intrinsic-combine", hideMaskedIds}},
@@ -123,10 +124,10 @@ constexpr Guard table[] = {
     {"", OnMachineCode{"si-fix-sgpr-copies", revealInMachineCode}},
 
     // Passes on machine code.
-    {"half-register", OnMachineCode{"si-i1-copies", narrowPackedHalves}},         // 160891, 161290
-    {"all-ones", OnMachineCode{"si-fold-operands", hideAllOnes}},                 // Fixed in LLVM 23
-    {"loop-exit", OnMachineCode{"si-fold-operands", hideCopiesAfterLoops}},       // 203256
-    {"float-sign", OnMachineCode{"si-peephole-sdwa", separateSignExtensions}},    // No thread found
+    {"half-register", OnMachineCode{"si-i1-copies", narrowPackedHalves}},      // 160891, 161290
+    {"all-ones", OnMachineCode{"si-fold-operands", hideAllOnes}},              // Fixed in LLVM 23
+    {"loop-exit", OnMachineCode{"si-fold-operands", hideCopiesAfterLoops}},    // 203256
+    {"float-sign", OnMachineCode{"si-peephole-sdwa", separateSignExtensions}}, // No thread found
     {"byte-select", OnMachineCode{"si-peephole-sdwa", separateMergedSelections}}, // No thread found
     {"indexed-read", OnMachineCode{"si-peephole-sdwa", separateIndexedReads}},    // No thread found
     {"bit-test", OnMachineCode{"peephole-opt", separateBitTests}},                // No thread found
@@ -169,7 +170,8 @@ void beforeOptimizer(Module &module) {
 
 bool allowsPass(StringRef pass, const Function &function) {
   bool isSkipped = false;
-  forEach<SkipPass>([&](const SkipPass &action) { isSkipped |= action.pass == pass && action.when(function); });
+  forEach<SkipPass>(
+      [&](const SkipPass &action) { isSkipped |= action.pass == pass && action.when(function); });
   return !isSkipped;
 }
 
@@ -183,7 +185,9 @@ void beforeGlobalIsel(Function &function, const UniformityInfo &uniformity) {
 
 SmallVector<FunctionStep> functionStepsBefore(StringRef pass) { return stepsBefore<OnIr>(pass); }
 
-SmallVector<MachineStep> machineStepsBefore(StringRef pass) { return stepsBefore<OnMachineCode>(pass); }
+SmallVector<MachineStep> machineStepsBefore(StringRef pass) {
+  return stepsBefore<OnMachineCode>(pass);
+}
 
 bool isWrongExtreme(Value &select, Value &left, Value &right) {
   bool isWrong = false;
@@ -208,13 +212,15 @@ bool skipsCombine(SDNode &node, SelectionDAG &graph) {
 
 bool isWrongCombine(SDNode &node, SDValue replacement, SelectionDAG &graph) {
   bool isWrong = false;
-  forEach<OnCombine>([&](OnCombine action) { isWrong |= action.isWrong(node, replacement, graph); });
+  forEach<OnCombine>(
+      [&](OnCombine action) { isWrong |= action.isWrong(node, replacement, graph); });
   return isWrong;
 }
 
 } // namespace guards
 
-// Turns a guard off, or `all` of them, for the job on this thread. Returns false if there is no such guard.
+// Turns a guard off, or `all` of them, for the job on this thread. Returns false if there is no
+// such guard.
 extern "C" bool ochre_disable_guard(Bytes name) {
   bool found = false;
   for (auto [index, guard] : enumerate(guards::table))

@@ -1,5 +1,6 @@
-// Where OpenCL gives "an unspecified value", LLVM has undefined behaviour or poison. It then infers that the case never
-// happens, and deletes the code that handles it. These guards give each such case a value before the optimiser runs.
+// Where OpenCL gives "an unspecified value", LLVM has undefined behaviour or poison. It then infers
+// that the case never happens, and deletes the code that handles it. These guards give each such
+// case a value before the optimiser runs.
 
 #include "ir.h"
 
@@ -26,7 +27,8 @@ void removeAttribute(Function &function, Attribute::AttrKind kind) {
       call->setAttributes(without(call->getAttributes()));
 }
 
-// An array that stays in memory would cost a store for each element, and loading from it is no danger.
+// An array that stays in memory would cost a store for each element, and loading from it is no
+// danger.
 void setToZeroAtBirth(AllocaInst &variable) {
   Type *type = variable.getAllocatedType();
   if (holdsArray(type) || variable.isArrayAllocation() || type->isTargetExtTy())
@@ -38,10 +40,12 @@ void setToZeroAtBirth(AllocaInst &variable) {
   if (births.empty())
     births.push_back(&variable);
   for (Instruction *birth : births)
-    IRBuilder<>(birth->getNextNode()).CreateAlignedStore(Constant::getNullValue(type), &variable, variable.getAlign());
+    IRBuilder<>(birth->getNextNode())
+        .CreateAlignedStore(Constant::getNullValue(type), &variable, variable.getAlign());
 }
 
-// Clang folds `1 / 0` and `(int)1e30f` to poison by itself, and an optimised input has `undef` for unset variables.
+// Clang folds `1 / 0` and `(int)1e30f` to poison by itself, and an optimised input has `undef` for
+// unset variables.
 void replaceUndefinedOperands(Instruction &instruction) {
   // These build a value piece by piece, starting from an undefined one.
   bool builds = isa<InsertElementInst, InsertValueInst, ShuffleVectorInst>(instruction);
@@ -54,13 +58,15 @@ void replaceUndefinedOperands(Instruction &instruction) {
     if (isa<UndefValue>(constant))
       operand = Constant::getNullValue(type);
     else if (constant->containsUndefOrPoisonElement())
-      operand = Constant::replaceUndefsWith(constant, Constant::getNullValue(type->getScalarType()));
+      operand =
+          Constant::replaceUndefsWith(constant, Constant::getNullValue(type->getScalarType()));
   }
 }
 
 } // namespace
 
-// Dividing by 1 in place of 0 or -1 leaves no case undefined. The divisor stays as uniform as it was.
+// Dividing by 1 in place of 0 or -1 leaves no case undefined. The divisor stays as uniform as it
+// was.
 void defineDivision(Module &module) {
   for (BinaryOperator *division : all<BinaryOperator>(module)) {
     if (!division->isIntDivRem())
@@ -69,9 +75,10 @@ void defineDivision(Module &module) {
     Value *divisor = division->getOperand(1);
     Type *type = divisor->getType();
     Constant *one = ConstantInt::get(type, 1);
-    bool isSigned = division->getOpcode() == Instruction::SDiv || division->getOpcode() == Instruction::SRem;
-    Value *isRisky =
-        isSigned ? builder.CreateICmpULE(builder.CreateAdd(divisor, one), one) : builder.CreateIsNull(divisor);
+    bool isSigned =
+        division->getOpcode() == Instruction::SDiv || division->getOpcode() == Instruction::SRem;
+    Value *isRisky = isSigned ? builder.CreateICmpULE(builder.CreateAdd(divisor, one), one)
+                              : builder.CreateIsNull(divisor);
     if (PatternMatch::match(isRisky, PatternMatch::m_Zero()))
       continue;
     division->setOperand(1, builder.CreateSelect(isRisky, one, divisor));
@@ -97,7 +104,8 @@ void defineConversions(Module &module) {
   }
 }
 
-// OpenCL C masks the count itself, as the GPU does. SPIR-V leaves the result of a count that is too large unspecified.
+// OpenCL C masks the count itself, as the GPU does. SPIR-V leaves the result of a count that is too
+// large unspecified.
 void defineShifts(Module &module) {
   for (BinaryOperator *shift : all<BinaryOperator>(module)) {
     unsigned width = shift->getType()->getScalarSizeInBits();
@@ -107,7 +115,8 @@ void defineShifts(Module &module) {
   }
 }
 
-// Only one work-item may set the variable that all pass to a broadcast. LLVM would conclude that they all set it.
+// Only one work-item may set the variable that all pass to a broadcast. LLVM would conclude that
+// they all set it.
 void defineUnsetVariables(Module &module) {
   for (Function &function : module) {
     if (!function.isIntrinsic())
@@ -122,15 +131,16 @@ void defineUnsetVariables(Module &module) {
   }
 }
 
-// Relaxed math may assume that there is no infinity. But programs use one to mean "no hit" or "no minimum yet", and
-// other drivers let that work, so a program that names an infinity keeps it.
+// Relaxed math may assume that there is no infinity. But programs use one to mean "no hit" or "no
+// minimum yet", and other drivers let that work, so a program that names an infinity keeps it.
 void keepInfinities(Module &module) {
   auto isInfinite = [](const Value *value) {
     return anyNumber(value, [](const APFloat &x) { return x.isInfinity(); });
   };
   auto namesInfinity = [&](Function &function) {
-    return isProgramsOwn(function) &&
-           any_of(instructions(function), [&](Instruction &user) { return any_of(user.operand_values(), isInfinite); });
+    return isProgramsOwn(function) && any_of(instructions(function), [&](Instruction &user) {
+             return any_of(user.operand_values(), isInfinite);
+           });
   };
   auto holdsInfinity = [&](GlobalVariable &table) {
     return table.hasInitializer() && isInfinite(table.getInitializer());

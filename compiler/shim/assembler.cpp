@@ -17,7 +17,8 @@
 
 using namespace llvm;
 
-extern "C" bool ochre_assemble(const TargetMachine *machine, Bytes name, Bytes text, bool debug, Sink output) {
+extern "C" bool ochre_assemble(const TargetMachine *machine, Bytes name, Bytes text, bool debug,
+                               Sink output) {
   const Target &target = machine->getTarget();
   const MCSubtargetInfo &subtarget = *machine->getMCSubtargetInfo();
   const MCTargetOptions &options = machine->Options.MCOptions;
@@ -25,8 +26,8 @@ extern "C" bool ochre_assemble(const TargetMachine *machine, Bytes name, Bytes t
   // It reports to the standard error stream, which is the log.
   SourceMgr sources(vfs::getRealFileSystem());
   sources.AddNewSourceBuffer(MemoryBuffer::getMemBufferCopy(text.text(), name.text()), SMLoc());
-  MCContext context(machine->getTargetTriple(), machine->getMCAsmInfo(), machine->getMCRegisterInfo(), &subtarget,
-                    &sources, &options);
+  MCContext context(machine->getTargetTriple(), machine->getMCAsmInfo(),
+                    machine->getMCRegisterInfo(), &subtarget, &sources, &options);
   std::unique_ptr<MCObjectFileInfo> format(target.createMCObjectFileInfo(context, /*PIC=*/true));
   context.setObjectFileInfo(format.get());
   context.setGenDwarfForAssembly(debug);
@@ -35,12 +36,16 @@ extern "C" bool ochre_assemble(const TargetMachine *machine, Bytes name, Bytes t
 
   SmallString<0> object;
   raw_svector_ostream stream(object);
-  std::unique_ptr<MCAsmBackend> backend(target.createMCAsmBackend(subtarget, *machine->getMCRegisterInfo(), options));
+  std::unique_ptr<MCAsmBackend> backend(
+      target.createMCAsmBackend(subtarget, *machine->getMCRegisterInfo(), options));
   std::unique_ptr<MCObjectWriter> writer = backend->createObjectWriter(stream);
-  std::unique_ptr<MCCodeEmitter> emitter(target.createMCCodeEmitter(*machine->getMCInstrInfo(), context));
-  std::unique_ptr<MCStreamer> streamer(target.createMCObjectStreamer(
-      machine->getTargetTriple(), context, std::move(backend), std::move(writer), std::move(emitter), subtarget));
-  std::unique_ptr<MCAsmParser> parser(createMCAsmParser(sources, context, *streamer, *machine->getMCAsmInfo()));
+  std::unique_ptr<MCCodeEmitter> emitter(
+      target.createMCCodeEmitter(*machine->getMCInstrInfo(), context));
+  std::unique_ptr<MCStreamer> streamer(
+      target.createMCObjectStreamer(machine->getTargetTriple(), context, std::move(backend),
+                                    std::move(writer), std::move(emitter), subtarget));
+  std::unique_ptr<MCAsmParser> parser(
+      createMCAsmParser(sources, context, *streamer, *machine->getMCAsmInfo()));
   std::unique_ptr<MCTargetAsmParser> syntax(
       target.createMCAsmParser(subtarget, *parser, *machine->getMCInstrInfo(), options));
   parser->setTargetParser(*syntax);

@@ -13,9 +13,12 @@ using namespace llvm;
 
 namespace {
 
-constexpr unsigned longestChain = 32, deepestNesting = 128, mostStoresInBlock = 64, storesInVeryLongRun = 256;
+constexpr unsigned longestChain = 32, deepestNesting = 128, mostStoresInBlock = 64,
+                   storesInVeryLongRun = 256;
 
-bool endsLongChain(const BasicBlock &block) { return block.hasNPredecessorsOrMore(2 * longestChain); }
+bool endsLongChain(const BasicBlock &block) {
+  return block.hasNPredecessorsOrMore(2 * longestChain);
+}
 
 // How many conditions the most deeply nested block is under.
 unsigned nestingOf(Function &function) {
@@ -25,14 +28,16 @@ unsigned nestingOf(Function &function) {
   unsigned deepest = 0;
   for (const DomTreeNode *node : depth_first(dominators.getRootNode()))
     if (const DomTreeNode *parent = node->getIDom()) {
-      unsigned depth = depths.lookup(parent) + !postDominators.dominates(node->getBlock(), parent->getBlock());
+      unsigned depth =
+          depths.lookup(parent) + !postDominators.dominates(node->getBlock(), parent->getBlock());
       depths[node] = depth;
       deepest = std::max(deepest, depth);
     }
   return deepest;
 }
 
-// Makes the ways out of a chain's first part meet the way on to the `rest` of it, in a block that parts them again.
+// Makes the ways out of a chain's first part meet the way on to the `rest` of it, in a block that
+// parts them again.
 BasicBlock *meetBefore(BasicBlock &rest, ArrayRef<BasicBlock *> exits, BasicBlock &end) {
   BasicBlock *meeting = SplitBlockPredecessors(&end, exits, "");
   FoldSingleEntryPHINodes(&rest);
@@ -48,7 +53,8 @@ BasicBlock *meetBefore(BasicBlock &rest, ArrayRef<BasicBlock *> exits, BasicBloc
   return meeting;
 }
 
-// A value still reaches its uses on every path that can be taken, but no longer on every path in the graph.
+// A value still reaches its uses on every path that can be taken, but no longer on every path in
+// the graph.
 void repairUses(Function &function) {
   DominatorTree dominators(function);
   for (Instruction *definition : to_vector(make_pointer_range(instructions(function)))) {
@@ -72,9 +78,11 @@ bool flattenChainTo(BasicBlock &end) {
       }))
     return false;
   auto depthOf = [&](BasicBlock *block) { return dominators[block]->getLevel(); };
-  BasicBlock *deepest = *max_element(exits, [&](BasicBlock *a, BasicBlock *b) { return depthOf(a) < depthOf(b); });
+  BasicBlock *deepest =
+      *max_element(exits, [&](BasicBlock *a, BasicBlock *b) { return depthOf(a) < depthOf(b); });
   SmallVector<BasicBlock *> chain;
-  for (DomTreeNode *link = dominators[deepest]; link != dominators[&end]->getIDom(); link = link->getIDom())
+  for (DomTreeNode *link = dominators[deepest]; link != dominators[&end]->getIDom();
+       link = link->getIDom())
     if (link->getBlock()->getSinglePredecessor())
       chain.push_back(link->getBlock());
   std::reverse(chain.begin(), chain.end());
@@ -97,13 +105,15 @@ bool flattenChainTo(BasicBlock &end) {
 
 // Each of these takes time for every pair of a test and one before it in a chain.
 bool isTooSlowToOptimize(StringRef pass, const Function &function) {
-  auto endsVeryLongChain = [](const BasicBlock &block) { return block.hasNPredecessorsOrMore(deepestNesting); };
+  auto endsVeryLongChain = [](const BasicBlock &block) {
+    return block.hasNPredecessorsOrMore(deepestNesting);
+  };
   return (pass == "ConstraintEliminationPass" || pass == "AMDGPUUniformIntrinsicCombinePass") &&
          any_of(function, endsVeryLongChain);
 }
 
-// A chain nests as deeply as it is long, and most passes on control flow take the square of that. The GPU also keeps a
-// mask in registers for each level.
+// A chain nests as deeply as it is long, and most passes on control flow take the square of that.
+// The GPU also keeps a mask in registers for each level.
 void flattenLongChains(Function &function) {
   for (BasicBlock *end : to_vector(make_pointer_range(make_filter_range(function, endsLongChain))))
     if (flattenChainTo(*end))
@@ -115,16 +125,18 @@ bool isTooSlowToGenerate(StringRef pass, Module &module) {
     return function.size() > deepestNesting && nestingOf(function) > deepestNesting;
   };
   auto hasVeryLongRun = [](Function &function) {
-    return any_of(function,
-                  [](BasicBlock &block) { return count_if(block, IsaPred<StoreInst>) > storesInVeryLongRun; });
+    return any_of(function, [](BasicBlock &block) {
+      return count_if(block, IsaPred<StoreInst>) > storesInVeryLongRun;
+    });
   };
   // The first takes the cube of the nesting, and the second the square of the addresses in a run.
   return (pass == "si-opt-vgpr-liverange" && any_of(module, isDeep)) ||
          (pass == "slsr" && any_of(module, hasVeryLongRun));
 }
 
-// The schedulers ask of each store whether it overlaps each other access in its block. The register allocator tries
-// to move each value that lives in one block, for each other such value and each register.
+// The schedulers ask of each store whether it overlaps each other access in its block. The register
+// allocator tries to move each value that lives in one block, for each other such value and each
+// register.
 void separateLongRuns(Function &function) {
   SmallVector<Instruction *> starts;
   for (BasicBlock &block : function) {

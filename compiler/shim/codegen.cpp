@@ -18,7 +18,8 @@ namespace {
 // The steps that come before one of LLVM's passes on IR.
 class FunctionSteps final : public FunctionPass {
 public:
-  explicit FunctionSteps(SmallVector<guards::FunctionStep> steps) : FunctionPass(identity), steps(std::move(steps)) {}
+  explicit FunctionSteps(SmallVector<guards::FunctionStep> steps)
+      : FunctionPass(identity), steps(std::move(steps)) {}
 
   bool runOnFunction(Function &function) override {
     for (guards::FunctionStep step : steps)
@@ -58,7 +59,8 @@ public:
   BeforeGlobalIsel() : FunctionPass(identity) {}
 
   bool runOnFunction(Function &function) override {
-    guards::beforeGlobalIsel(function, getAnalysis<UniformityInfoWrapperPass>().getUniformityInfo());
+    guards::beforeGlobalIsel(function,
+                             getAnalysis<UniformityInfoWrapperPass>().getUniformityInfo());
     return true;
   }
 
@@ -101,7 +103,8 @@ private:
 } // namespace
 
 // Errors go to the context's diagnostic handler.
-extern "C" void ochre_generate_code(TargetMachine *machine, Module *module, bool asText, Sink output) {
+extern "C" void ochre_generate_code(TargetMachine *machine, Module *module, bool asText,
+                                    Sink output) {
   for (Function &function : *module)
     flattenLongChains(function);
   guards::beforeCodeGenerator(*module);
@@ -109,7 +112,8 @@ extern "C" void ochre_generate_code(TargetMachine *machine, Module *module, bool
   raw_svector_ostream stream(code);
   Pipeline pipeline(*module);
   if (machine->addPassesToEmitFile(pipeline, stream, nullptr,
-                                   asText ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile))
+                                   asText ? CodeGenFileType::AssemblyFile
+                                          : CodeGenFileType::ObjectFile))
     abandonJob("LLVM has no code generator for this target");
   pipeline.run(*module);
   output(code);

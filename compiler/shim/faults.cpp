@@ -9,8 +9,9 @@ namespace {
 
 using Handler = void (*)(int, siginfo_t *, void *);
 
-// An application that installs a handler during a build takes ours for the one before it, and may call or restore it
-// at any later time. That copy of ours must then go on meaning what it replaced, so later builds use the next copy.
+// An application that installs a handler during a build takes ours for the one before it, and may
+// call or restore it at any later time. That copy of ours must then go on meaning what it replaced,
+// so later builds use the next copy.
 constexpr size_t copies = 16;
 
 struct Chain {
@@ -32,7 +33,8 @@ void passOn(const struct sigaction &action, int signal, siginfo_t *info, void *c
     return;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
     restoreDefault(signal);
-    // A fault comes again when its instruction is retried. A trap, or a signal that was sent, does not.
+    // A fault comes again when its instruction is retried. A trap, or a signal that was sent, does
+    // not.
     if (info->si_code <= 0 || signal == SIGTRAP)
       raise(signal);
     return;
@@ -52,7 +54,8 @@ template <size_t copy> void handle(int signal, siginfo_t *info, void *context) {
   passOn(chains[index].replaced[copy], signal, info, context);
 }
 
-template <size_t... copy> constexpr std::array<Handler, copies> makeHandlers(std::index_sequence<copy...>) {
+template <size_t... copy>
+constexpr std::array<Handler, copies> makeHandlers(std::index_sequence<copy...>) {
   return {handle<copy>...};
 }
 constexpr std::array<Handler, copies> handlers = makeHandlers(std::make_index_sequence<copies>());

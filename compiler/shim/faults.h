@@ -1,4 +1,5 @@
-// Catches the faults of a job's thread while jobs run, and passes every other to the application untouched.
+// Catches the faults of a job's thread while jobs run, and passes every other to the application
+// untouched.
 //
 // Only one thread at a time may call these.
 #pragma once

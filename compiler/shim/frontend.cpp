@@ -1,4 +1,5 @@
-// Runs Clang from arguments to an unoptimised module. Rust supplies its files and watches its tokens.
+// Runs Clang from arguments to an unoptimised module. Rust supplies its files and watches its
+// tokens.
 
 #include "../guards/guards.h"
 #include "language.h"
@@ -55,7 +56,8 @@ class JobFile final : public vfs::File {
 public:
   JobFile(vfs::Status status, StringRef text) : info(std::move(status)), text(text) {}
   llvm::ErrorOr<vfs::Status> status() override { return info; }
-  llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> getBuffer(const Twine &name, int64_t, bool, bool) override {
+  llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> getBuffer(const Twine &name, int64_t, bool,
+                                                               bool) override {
     return llvm::MemoryBuffer::getMemBuffer(text, name.str());
   }
   std::error_code close() override { return {}; }
@@ -65,8 +67,8 @@ private:
   StringRef text;
 };
 
-// Whatever is not a file is said to be a folder. Clang then searches folders that do not exist, so that the cache
-// learns of every path where a header could appear later.
+// Whatever is not a file is said to be a folder. Clang then searches folders that do not exist, so
+// that the cache learns of every path where a header could appear later.
 class JobFileSystem final : public vfs::FileSystem {
 public:
   explicit JobFileSystem(const FrontEndJob &job) : job(job) {}
@@ -75,7 +77,8 @@ public:
     if (auto file = openFileForRead(path))
       return (*file)->status();
     llvm::sys::fs::UniqueID id(~0ull, llvm::hash_value(path.str()));
-    return vfs::Status(path, id, {}, 0, 0, 0, llvm::sys::fs::file_type::directory_file, llvm::sys::fs::all_all);
+    return vfs::Status(path, id, {}, 0, 0, 0, llvm::sys::fs::file_type::directory_file,
+                       llvm::sys::fs::all_all);
   }
 
   llvm::ErrorOr<std::unique_ptr<vfs::File>> openFileForRead(const Twine &path) override {
@@ -89,7 +92,9 @@ public:
 
   vfs::directory_iterator dir_begin(const Twine &, std::error_code &) override { return {}; }
   std::error_code setCurrentWorkingDirectory(const Twine &) override { return {}; }
-  llvm::ErrorOr<std::string> getCurrentWorkingDirectory() const override { return std::string("."); }
+  llvm::ErrorOr<std::string> getCurrentWorkingDirectory() const override {
+    return std::string(".");
+  }
 
 private:
   const FrontEndJob &job;
@@ -104,7 +109,8 @@ public:
     preprocessor.setTokenWatcher([this](const Token &token) { watch(token, false); });
   }
 
-  void MacroExpands(const Token &name, const MacroDefinition &macro, SourceRange, const MacroArgs *) override {
+  void MacroExpands(const Token &name, const MacroDefinition &macro, SourceRange,
+                    const MacroArgs *) override {
     const MacroInfo *info = macro.getMacroInfo();
     StringRef builtin = info && info->isBuiltinMacro() ? name.getIdentifierInfo()->getName() : "";
     watch(name, builtin == "__DATE__" || builtin.starts_with("__TIME"));
@@ -113,9 +119,11 @@ public:
 private:
   void watch(const Token &token, bool readsClock) {
     const char *punctuator = tok::getPunctuatorSpelling(token.getKind());
-    bool parsed = std::exchange(parsedCount, preprocessor.getTokenCount()) != preprocessor.getTokenCount();
+    bool parsed =
+        std::exchange(parsedCount, preprocessor.getTokenCount()) != preprocessor.getTokenCount();
     uint32_t length = token.isAnnotation() ? 0 : token.getLength();
-    TokenSummary summary{length, punctuator ? *punctuator : '\0', parsed, token.getLocation().isMacroID(), readsClock};
+    TokenSummary summary{length, punctuator ? *punctuator : '\0', parsed,
+                         token.getLocation().isMacroID(), readsClock};
     if (const char *reason = job.watchToken(job.context, summary))
       stop(token.getLocation(), reason);
     if (parsed)
@@ -134,14 +142,18 @@ private:
   unsigned parsedCount = 0;
 };
 
-// After saying that it cannot compile something, Clang may go on with a value of no type, and crash.
+// After saying that it cannot compile something, Clang may go on with a value of no type, and
+// crash.
 class Printer final : public TextDiagnosticPrinter {
 public:
   using TextDiagnosticPrinter::TextDiagnosticPrinter;
 
   void HandleDiagnostic(DiagnosticsEngine::Level level, const Diagnostic &diagnostic) override {
     TextDiagnosticPrinter::HandleDiagnostic(level, diagnostic);
-    if (diagnostic.getDiags()->getDiagnosticIDs()->getDescription(diagnostic.getID()).starts_with("cannot compile this"))
+    if (diagnostic.getDiags()
+            ->getDiagnosticIDs()
+            ->getDescription(diagnostic.getID())
+            .starts_with("cannot compile this"))
       abandonJob("the compiler cannot go on");
   }
 };
@@ -173,11 +185,13 @@ private:
 // Clang's own action would also bring in its driver for the back end.
 class GenerateModule final : public ASTFrontendAction {
 public:
-  GenerateModule(llvm::LLVMContext &context, BuiltinDeclarations &builtins) : context(context), builtins(builtins) {}
+  GenerateModule(llvm::LLVMContext &context, BuiltinDeclarations &builtins)
+      : context(context), builtins(builtins) {}
   std::unique_ptr<llvm::Module> module;
 
 private:
-  std::unique_ptr<ASTConsumer> CreateASTConsumer(CompilerInstance &compiler, StringRef name) override {
+  std::unique_ptr<ASTConsumer> CreateASTConsumer(CompilerInstance &compiler,
+                                                 StringRef name) override {
     auto consumer = CreateLLVMCodeGen(compiler, name, context);
     generator = consumer.get();
     std::vector<std::unique_ptr<ASTConsumer>> consumers;
@@ -192,8 +206,8 @@ private:
     builtins.InitializeSema(compiler.getSema());
     compiler.getSema().addExternalSource(&builtins);
     acceptExtensionPragmas(compiler);
-    // Clang would go on in a new thread when it had used almost 8 MiB of stack. Further than that from where it thinks
-    // the stack starts, it leaves the matter to us.
+    // Clang would go on in a new thread when it had used almost 8 MiB of stack. Further than that
+    // from where it thinks the stack starts, it leaves the matter to us.
     noteBottomOfStack(/*ForceSet=*/true);
     void *volatile gap = __builtin_alloca(DesiredStackSize + 1);
     ASTFrontendAction::ExecuteAction();
@@ -212,7 +226,8 @@ private:
   // Errors in the back end come after the source is gone, perhaps in another process.
   void recordLocations(llvm::Function &function) {
     if (const Decl *declaration = generator->GetDeclForMangledName(function.getName()))
-      function.setMetadata("ochre.locations", llvm::MDNode::get(context, describe(declaration->getLocation())));
+      function.setMetadata("ochre.locations",
+                           llvm::MDNode::get(context, describe(declaration->getLocation())));
     for (llvm::Instruction &instruction : llvm::instructions(function)) {
       llvm::MDNode *lines = instruction.getMetadata("srcloc");
       if (!lines)
@@ -255,18 +270,22 @@ bool run(const FrontEndJob &job, FrontendAction &action, BuiltinDeclarations &bu
   auto files = llvm::makeIntrusiveRefCnt<JobFileSystem>(job);
   auto invocation = std::make_shared<CompilerInvocation>();
   DiagnosticOptions defaults;
-  auto diagnostics = CompilerInstance::createDiagnostics(*files, defaults, new TextDiagnosticPrinter(log, defaults));
-  if (!CompilerInvocation::CreateFromArgs(*invocation, {job.arguments, job.argumentCount}, *diagnostics))
+  auto diagnostics = CompilerInstance::createDiagnostics(*files, defaults,
+                                                         new TextDiagnosticPrinter(log, defaults));
+  if (!CompilerInvocation::CreateFromArgs(*invocation, {job.arguments, job.argumentCount},
+                                          *diagnostics))
     return false;
 
   auto compiler = std::make_unique<CompilerInstance>(invocation);
   compiler->setVirtualFileSystem(files);
   compiler->setVerboseOutputStream(log);
   compiler->createDiagnostics(new Printer(log, compiler->getDiagnosticOpts()));
-  FrontendInputFile input(llvm::MemoryBufferRef(job.source.text(), job.name.text()), InputKind(Language::OpenCL));
+  FrontendInputFile input(llvm::MemoryBufferRef(job.source.text(), job.name.text()),
+                          InputKind(Language::OpenCL));
   if (!compiler->createTarget() || !action.BeginSourceFile(*compiler, input))
     return false;
-  compiler->getPreprocessor().addPPCallbacks(std::make_unique<Watcher>(job, compiler->getPreprocessor(), builtins));
+  compiler->getPreprocessor().addPPCallbacks(
+      std::make_unique<Watcher>(job, compiler->getPreprocessor(), builtins));
   llvm::logAllUnhandledErrors(action.Execute(), log);
   action.EndSourceFile();
   compiler->printDiagnosticStats();

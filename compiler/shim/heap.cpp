@@ -12,7 +12,8 @@ namespace {
 constexpr size_t pageSize = 4096, naturalAlignment = alignof(max_align_t);
 // Small blocks are carved from chunks, and the others have a mapping each.
 constexpr size_t chunkSize = 1 << 20, largestCarved = 128 << 10;
-// Released blocks up to this size are kept, since faulting their pages in again is a third of a small build's time.
+// Released blocks up to this size are kept, since faulting their pages in again is a third of a
+// small build's time.
 constexpr size_t largestKept = 2 << 20;
 
 // It stands just before each block.
@@ -26,8 +27,12 @@ Header &headerOf(void *block) { return static_cast<Header *>(block)[-1]; }
 
 // Sizes go in steps of 16 bytes up to 128, and then in eight steps to each power of two.
 constexpr size_t stepBits(size_t size) { return size < 128 ? 4 : 60 - __builtin_clzl(size); }
-constexpr size_t sizeClassOf(size_t size) { return (stepBits(size) - 4) * 8 + (size >> stepBits(size)); }
-constexpr size_t roundUp(size_t size) { return ((size - 1) | ((size_t(1) << stepBits(size)) - 1)) + 1; }
+constexpr size_t sizeClassOf(size_t size) {
+  return (stepBits(size) - 4) * 8 + (size >> stepBits(size));
+}
+constexpr size_t roundUp(size_t size) {
+  return ((size - 1) | ((size_t(1) << stepBits(size)) - 1)) + 1;
+}
 
 // Each entry packs a mapping's first page with its length in pages, or is zero.
 constexpr unsigned lengthBits = 20;
@@ -40,14 +45,16 @@ uint64_t pack(const char *start, size_t size) {
 
 bool replaceMapping(uint64_t old, uint64_t replacement) {
   for (std::atomic<uint64_t> &entry : mappings)
-    if (uint64_t expected = old; entry == old && entry.compare_exchange_strong(expected, replacement))
+    if (uint64_t expected = old;
+        entry == old && entry.compare_exchange_strong(expected, replacement))
       return true;
   return false;
 }
 
 Heap heaps[Heap::count];
 
-// This one serves the library's constructors, which cannot fail, so its first chunk needs no system call.
+// This one serves the library's constructors, which cannot fail, so its first chunk needs no system
+// call.
 Heap heapOutsideJobs;
 alignas(naturalAlignment) char firstChunk[chunkSize];
 
@@ -58,7 +65,8 @@ Heap &currentHeap() { return heapOfJob ? *heapOfJob : heapOutsideJobs; }
 } // namespace
 
 Heap &Heap::borrow() {
-  Heap &heap = *std::find_if(std::begin(heaps), std::end(heaps), [](const Heap &heap) { return !heap.isBorrowed; });
+  Heap &heap = *std::find_if(std::begin(heaps), std::end(heaps),
+                             [](const Heap &heap) { return !heap.isBorrowed; });
   heap.isBorrowed = true;
   return heap;
 }
@@ -81,15 +89,16 @@ size_t Heap::mappedBytes() { return totalMapped; }
 void Heap::unmapAll() {
   for (uint64_t entry : mappings)
     if (entry) // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      munmap(reinterpret_cast<void *>((entry >> lengthBits) * pageSize), entry % (1 << lengthBits) * pageSize);
+      munmap(reinterpret_cast<void *>((entry >> lengthBits) * pageSize),
+             entry % (1 << lengthBits) * pageSize);
 }
 
 char *Heap::map(size_t size, int flags) {
   if (this == heapOfJob && used > ptrdiff_t(memoryLimit))
     abandonJob("the build needs more memory than the compiler's limits allow");
   mapping = true;
-  auto *start =
-      static_cast<char *>(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
+  auto *start = static_cast<char *>(
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0));
   if (start != MAP_FAILED && replaceMapping(0, pack(start, size))) {
     totalMapped += size;
     mapping = false;
@@ -118,7 +127,8 @@ char *Heap::carve(size_t size) {
     return start ? start + naturalAlignment : nullptr;
   }
   if (size_t(unusedEnd - unusedStart) < size) {
-    char *chunk = this == &heapOutsideJobs && !unusedStart ? firstChunk : map(chunkSize, MAP_POPULATE);
+    char *chunk =
+        this == &heapOutsideJobs && !unusedStart ? firstChunk : map(chunkSize, MAP_POPULATE);
     if (!chunk)
       return nullptr;
     unusedStart = chunk + naturalAlignment;
@@ -192,7 +202,9 @@ void __wrap_free(void *block) { currentHeap().release(block); }
 
 void *__wrap_realloc(void *block, size_t size) { return currentHeap().reallocate(block, size); }
 
-void *__wrap_aligned_alloc(size_t alignment, size_t size) { return currentHeap().allocateAligned(alignment, size); }
+void *__wrap_aligned_alloc(size_t alignment, size_t size) {
+  return currentHeap().allocateAligned(alignment, size);
+}
 
 int __wrap_posix_memalign(void **block, size_t alignment, size_t size) {
   *block = currentHeap().allocateAligned(alignment, size);

@@ -1,8 +1,9 @@
 // The library's own heap, which the link puts in place of libc's for this library's calls.
 //
-// It counts a job's memory against the limits, keeps damage away from the application's heap, and can be freed whole
-// without knowing what is in it. Each running job has a `Heap` to itself, so allocation takes no lock. A block may be
-// released by any job, and then belongs to that job's heap.
+// It counts a job's memory against the limits, keeps damage away from the application's heap, and
+// can be freed whole without knowing what is in it. Each running job has a `Heap` to itself, so
+// allocation takes no lock. A block may be released by any job, and then belongs to that job's
+// heap.
 #pragma once
 
 #include <llvm/ADT/StringRef.h>

@@ -16,12 +16,15 @@ constexpr size_t gapSize = 1 << 20, signalStackSize = 256 << 10;
 // A full log still has room to say why the job was abandoned.
 constexpr size_t roomForReason = 16 << 10;
 constexpr long nanosecondsPerWait = 20'000'000, nanosecondsPerSecond = 1'000'000'000;
-// Nothing in the library raises this signal, so a fault and a request to stop are easy to tell apart.
+// Nothing in the library raises this signal, so a fault and a request to stop are easy to tell
+// apart.
 constexpr int stopSignal = SIGBUS;
-// A job that is outside the library's own code this often is waiting for a lock that an abandoned one holds.
+// A job that is outside the library's own code this often is waiting for a lock that an abandoned
+// one holds.
 constexpr unsigned maxStopRequests = 50;
 
-// A signal handler cannot read a thread_local of a loaded library, since the first read on a thread allocates.
+// A signal handler cannot read a thread_local of a loaded library, since the first read on a thread
+// allocates.
 SURVIVES_RESTART pthread_key_t jobKey;
 SURVIVES_RESTART std::atomic<bool> hasJobKey = false;
 SURVIVES_RESTART pthread_once_t jobKeyOnce = PTHREAD_ONCE_INIT;
@@ -45,7 +48,9 @@ Job::~Job() {
     munmap(mapping, mappingSize());
 }
 
-size_t Job::mappingSize() const { return gapSize + limits.stack + signalStackSize + limits.log + roomForReason; }
+size_t Job::mappingSize() const {
+  return gapSize + limits.stack + signalStackSize + limits.log + roomForReason;
+}
 
 bool Job::start(Heap &memory) {
   heap = &memory;
@@ -59,7 +64,8 @@ bool Job::start(Heap &memory) {
   if (!hasJobKey || mprotect(mapping, gapSize, PROT_NONE) != 0)
     return false;
 
-  // The thread inherits this mask, and so takes none of the signals that are meant for the application.
+  // The thread inherits this mask, and so takes none of the signals that are meant for the
+  // application.
   sigset_t everything, usual;
   sigfillset(&everything);
   pthread_sigmask(SIG_SETMASK, &everything, &usual);
@@ -74,9 +80,11 @@ bool Job::start(Heap &memory) {
 
 void Job::runThread() {
   pthread_setname_np(pthread_self(), "ochre-build");
-  // A thread inherits the rounding mode and the traps of its creator, and LLVM folds constants with the host's libm.
+  // A thread inherits the rounding mode and the traps of its creator, and LLVM folds constants with
+  // the host's libm.
   std::fesetenv(FE_DFL_ENV);
-  // With a table of descriptors of its own, the files that an abandoned job had open close when the thread ends.
+  // With a table of descriptors of its own, the files that an abandoned job had open close when the
+  // thread ends.
   syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE);
   stack_t signalStack{logStart - signalStackSize, 0, signalStackSize};
   sigaltstack(&signalStack, nullptr);
@@ -123,11 +131,14 @@ void Job::askToStop(const char *reason) {
   pthread_kill(thread, stopSignal);
 }
 
-Job *Job::onThisThread() { return hasJobKey ? static_cast<Job *>(pthread_getspecific(jobKey)) : nullptr; }
+Job *Job::onThisThread() {
+  return hasJobKey ? static_cast<Job *>(pthread_getspecific(jobKey)) : nullptr;
+}
 
 bool Job::takeSignal(int number, const siginfo_t &info, const ucontext_t &context) {
   Job *job = onThisThread();
-  bool isFault = info.si_code > 0, isRaisedHere = info.si_code == SI_TKILL && info.si_pid == getpid();
+  bool isFault = info.si_code > 0,
+       isRaisedHere = info.si_code == SI_TKILL && info.si_pid == getpid();
   if (!job || !(isFault || isRaisedHere))
     return false;
   if (isRaisedHere && number == stopSignal && job->stopReason) {

@@ -1,10 +1,10 @@
 // One run of the compiler, contained so that it cannot harm the application.
 //
-// A job has a thread of its own, and runs there as a coroutine on a stack of its own. When it crashes or meets a limit,
-// it is suspended for good. Nothing is unwound and no frame of it ever returns, so no code, Rust or C++, goes on with
-// what the job left half done. The supervisor then discards all that the job could have reached: its stack, the
-// library's heap and the library's static variables. To the compiler, that is the end of one process and the start of
-// another.
+// A job has a thread of its own, and runs there as a coroutine on a stack of its own. When it
+// crashes or meets a limit, it is suspended for good. Nothing is unwound and no frame of it ever
+// returns, so no code, Rust or C++, goes on with what the job left half done. The supervisor then
+// discards all that the job could have reached: its stack, the library's heap and the library's
+// static variables. To the compiler, that is the end of one process and the start of another.
 #pragma once
 
 #include "heap.h"
@@ -44,7 +44,8 @@ public:
   llvm::StringRef answer() const { return abandoned ? "" : result.text(); }
   llvm::StringRef log() const { return {logStart, logSize}; }
 
-  // Abandons the job on this thread if the signal is its own. Returns false if the signal is the application's.
+  // Abandons the job on this thread if the signal is its own. Returns false if the signal is the
+  // application's.
   static bool takeSignal(int number, const siginfo_t &info, const ucontext_t &context);
 
 private:
@@ -62,7 +63,8 @@ private:
   const Limits limits;
   Heap *heap = nullptr;
   pthread_t thread = 0;
-  // From low addresses to high: a gap that catches overflow, the stack, a stack for signals, and the log.
+  // From low addresses to high: a gap that catches overflow, the stack, a stack for signals, and
+  // the log.
   char *mapping = nullptr;
   char *logStart = nullptr;
   size_t logSize = 0;

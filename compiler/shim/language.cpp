@@ -17,11 +17,13 @@ class ExtensionPragmas final : public PPCallbacks {
 public:
   explicit ExtensionPragmas(DiagnosticsEngine &diagnostics) : diagnostics(diagnostics) {}
 
-  void PragmaOpenCLExtension(SourceLocation start, const IdentifierInfo *name, SourceLocation end, unsigned) override {
+  void PragmaOpenCLExtension(SourceLocation start, const IdentifierInfo *name, SourceLocation end,
+                             unsigned) override {
     if (!name->hasMacroDefinition())
       return;
     diagnostics.pushMappings(start);
-    for (unsigned warning : {diag::warn_pragma_unknown_extension, diag::warn_pragma_unsupported_extension})
+    for (unsigned warning :
+         {diag::warn_pragma_unknown_extension, diag::warn_pragma_unsupported_extension})
       diagnostics.setSeverity(warning, diag::Severity::Ignored, start);
     diagnostics.popMappings(end);
   }
@@ -68,7 +70,8 @@ void BuiltinDeclarations::see(const Token &token) {
 }
 
 void acceptExtensionPragmas(CompilerInstance &compiler) {
-  compiler.getPreprocessor().addPPCallbacks(std::make_unique<ExtensionPragmas>(compiler.getDiagnostics()));
+  compiler.getPreprocessor().addPPCallbacks(
+      std::make_unique<ExtensionPragmas>(compiler.getDiagnostics()));
 }
 
 void upgradeIntrinsics(llvm::Module &module) {

@@ -1,4 +1,5 @@
-// Where OpenCL C, as programs are written for other drivers, differs from what Clang takes by itself.
+// Where OpenCL C, as programs are written for other drivers, differs from what Clang takes by
+// itself.
 #pragma once
 
 #include <clang/Frontend/CompilerInstance.h>
@@ -6,14 +7,16 @@
 #include <llvm/ADT/SmallPtrSet.h>
 #include <llvm/IR/Module.h>
 
-// Declares a built-in function when the program uses its name. Clang can do that too, but then the program cannot have
-// a variable of that name, and an overload of its own hides all the built-in ones.
+// Declares a built-in function when the program uses its name. Clang can do that too, but then the
+// program cannot have a variable of that name, and an overload of its own hides all the built-in
+// ones.
 class BuiltinDeclarations final : public clang::ExternalSemaSource {
 public:
   void InitializeSema(clang::Sema &analysis) override { sema = &analysis; }
   bool LookupUnqualified(clang::LookupResult &result, clang::Scope *) override;
 
-  // Before the parser looks a name up, joins the built-in functions to the program's overloads of it.
+  // Before the parser looks a name up, joins the built-in functions to the program's overloads of
+  // it.
   void see(const clang::Token &token);
 
 private:

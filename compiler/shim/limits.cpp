@@ -14,7 +14,8 @@ namespace {
 // Nested `.rept` directives multiply, and need no memory.
 constexpr unsigned maxTokensInAssembly = 20'000'000;
 
-// LLVM obeys the count of a `#pragma unroll` whatever the size, and the counts of nested loops multiply.
+// LLVM obeys the count of a `#pragma unroll` whatever the size, and the counts of nested loops
+// multiply.
 constexpr uint64_t maxUnrolledInstructions = 250'000;
 
 // Each job has a new thread.
@@ -34,20 +35,23 @@ decltype(UnrollLoop) realUnroll asm(
     "__real__ZN4llvm10UnrollLoopEPNS_4LoopENS_17UnrollLoopOptionsEPNS_8LoopInfoEPNS_15ScalarEvolutionEPNS_13DominatorTreeEPNS_15AssumptionCacheEPKNS_19TargetTransformInfoEPNS_25OptimizationRemarkEmitterEbPS1_PNS_9AAResultsE");
 decltype(UnrollLoop) unroll asm(
     "__wrap__ZN4llvm10UnrollLoopEPNS_4LoopENS_17UnrollLoopOptionsEPNS_8LoopInfoEPNS_15ScalarEvolutionEPNS_13DominatorTreeEPNS_15AssumptionCacheEPKNS_19TargetTransformInfoEPNS_25OptimizationRemarkEmitterEbPS1_PNS_9AAResultsE");
-LoopUnrollResult unroll(Loop *loop, UnrollLoopOptions options, LoopInfo *loops, ScalarEvolution *evolution,
-                        DominatorTree *dominators, AssumptionCache *assumptions, const TargetTransformInfo *target,
-                        OptimizationRemarkEmitter *remarks, bool preservesForm, Loop **remainder, AAResults *aliases) {
+LoopUnrollResult unroll(Loop *loop, UnrollLoopOptions options, LoopInfo *loops,
+                        ScalarEvolution *evolution, DominatorTree *dominators,
+                        AssumptionCache *assumptions, const TargetTransformInfo *target,
+                        OptimizationRemarkEmitter *remarks, bool preservesForm, Loop **remainder,
+                        AAResults *aliases) {
   uint64_t size = 0, trips = evolution->getSmallConstantMaxTripCount(loop);
   for (const BasicBlock *block : loop->blocks())
     size += block->size();
-  if (size * std::min<uint64_t>(options.Count, trips ? trips : options.Count) > maxUnrolledInstructions)
+  if (size * std::min<uint64_t>(options.Count, trips ? trips : options.Count) >
+      maxUnrolledInstructions)
     return LoopUnrollResult::Unmodified;
-  return realUnroll(loop, options, loops, evolution, dominators, assumptions, target, remarks, preservesForm, remainder,
-                    aliases);
+  return realUnroll(loop, options, loops, evolution, dominators, assumptions, target, remarks,
+                    preservesForm, remainder, aliases);
 }
 
-// When the back end has no lowering for an operation, it prints the node and then runs off the end of the function.
-// That need not crash, and might give wrong code.
+// When the back end has no lowering for an operation, it prints the node and then runs off the end
+// of the function. That need not crash, and might give wrong code.
 using PrintNode = void(void *node, raw_ostream &to, void *graph);
 PrintNode realPrintNode asm("__real__ZNK4llvm6SDNode5printERNS_11raw_ostreamEPKNS_12SelectionDAGE");
 PrintNode printNode asm("__wrap__ZNK4llvm6SDNode5printERNS_11raw_ostreamEPKNS_12SelectionDAGE");

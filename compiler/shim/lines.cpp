@@ -19,7 +19,8 @@ struct LineRow {
 // Gives the rows for the addresses from `start` to `start + size`, in order.
 extern "C" void ochre_read_lines(Bytes executable, uint64_t start, uint64_t size, void *context,
                                  void (*receive)(void *context, LineRow row)) {
-  auto file = object::ObjectFile::createELFObjectFile(MemoryBufferRef(executable.text(), "<binary>"));
+  auto file =
+      object::ObjectFile::createELFObjectFile(MemoryBufferRef(executable.text(), "<binary>"));
   if (!file)
     return logAllUnhandledErrors(file.takeError(), errs());
   auto dwarf = DWARFContext::create(**file);

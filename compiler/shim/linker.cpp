@@ -1,4 +1,5 @@
-// Runs LLD from memory to memory. The link replaces the functions through which it would touch files.
+// Runs LLD from memory to memory. The link replaces the functions through which it would touch
+// files.
 
 #include "shim.h"
 
@@ -48,15 +49,20 @@ FileResult realGetFile(const Twine &, bool, bool, bool, std::optional<Align>) as
     "__real__ZN4llvm12MemoryBuffer7getFileERKNS_5TwineEbbbSt8optionalINS_5AlignEE");
 FileResult getFile(const Twine &, bool, bool, bool, std::optional<Align>) asm(
     "__wrap__ZN4llvm12MemoryBuffer7getFileERKNS_5TwineEbbbSt8optionalINS_5AlignEE");
-FileResult getFile(const Twine &path, bool isText, bool endsInZero, bool isVolatile, std::optional<Align> alignment) {
+FileResult getFile(const Twine &path, bool isText, bool endsInZero, bool isVolatile,
+                   std::optional<Align> alignment) {
   if (activeLink && path.str() == inputName)
     return MemoryBuffer::getMemBufferCopy(activeLink->input.text(), inputName);
   return realGetFile(path, isText, endsInZero, isVolatile, alignment);
 }
 
 using OutputResult = Expected<std::unique_ptr<FileOutputBuffer>>;
-OutputResult createOutput(StringRef, size_t, unsigned) asm("__wrap__ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj");
-OutputResult createOutput(StringRef path, size_t size, unsigned) { return std::make_unique<OutputBuffer>(path, size); }
+OutputResult
+createOutput(StringRef, size_t,
+             unsigned) asm("__wrap__ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj");
+OutputResult createOutput(StringRef path, size_t size, unsigned) {
+  return std::make_unique<OutputBuffer>(path, size);
+}
 
 extern "C" bool ochre_link(Bytes object, Sink output) {
   const char *arguments[] = {"ld.lld",      "-shared", "--no-undefined", "--no-dependent-libraries",

@@ -16,21 +16,23 @@ cl::Option *longestLoopToAnalyze;
 
 } // namespace
 
-// Each of LLVM's options would enter a table as the library loads. LLD resets all in that table at every link, while
-// other jobs are reading them, so none enters it.
+// Each of LLVM's options would enter a table as the library loads. LLD resets all in that table at
+// every link, while other jobs are reading them, so none enters it.
 void registerOption(cl::Option *) asm("__wrap__ZN4llvm2cl6Option11addArgumentEv");
 void registerOption(cl::Option *option) {
   if (option->ArgStr == "unroll-max-iteration-count-to-analyze")
     longestLoopToAnalyze = option;
 }
 
-// LLVM unrolls a loop further when that would fold its counter into constants, but looks only at short loops.
+// LLVM unrolls a loop further when that would fold its counter into constants, but looks only at
+// short loops.
 extern "C" void ochre_initialize_optimizer() {
   if (cl::Option *option = longestLoopToAnalyze)
     option->addOccurrence(0, option->ArgStr, "64");
 }
 
-extern "C" void ochre_optimize(TargetMachine *machine, Module *module, Bytes pipeline, bool vectorizes) {
+extern "C" void ochre_optimize(TargetMachine *machine, Module *module, Bytes pipeline,
+                               bool vectorizes) {
   guards::beforeOptimizer(*module);
 
   PipelineTuningOptions tuning;

@@ -1,4 +1,5 @@
-// Keeps LLVM from ending the application's process, writing to it, or leaving anything behind in it.
+// Keeps LLVM from ending the application's process, writing to it, or leaving anything behind in
+// it.
 //
 // The link replaces each wrapped function, for this library's own calls only.
 
@@ -27,17 +28,19 @@ ssize_t __wrap_write(int file, const void *data, size_t size) {
 
 // Only `#pragma clang module build` makes a job start a thread, whose faults nothing would catch.
 int __real_pthread_create(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
-int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *), void *argument) {
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                          void *argument) {
   if (isInJob())
     abandonJob("Clang's modules are not supported");
   return __real_pthread_create(thread, attributes, run, argument);
 }
 
-// LLVM's static destructors would run under a live build, or on objects that a restart has discarded.
+// LLVM's static destructors would run under a live build, or on objects that a restart has
+// discarded.
 int __wrap___cxa_atexit(void (*)(void *), void *, void *) { return 0; }
 
-// libc's takes the loader's lock, which a caller in a library's constructor holds while it waits for the job. What the
-// thread's variables hold stays in the heap until a restart.
+// libc's takes the loader's lock, which a caller in a library's constructor holds while it waits
+// for the job. What the thread's variables hold stays in the heap until a restart.
 int __wrap___cxa_thread_atexit_impl(void (*)(void *), void *, void *) { return 0; }
 
 // LLD ends the process after a fatal error, and so may code that has no diagnostic handler at hand.

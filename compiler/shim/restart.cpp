@@ -12,18 +12,22 @@ using Constructor = void (*)(int, char **, char **);
 // The linker defines these.
 #pragma GCC visibility push(hidden)
 extern char libraryStart[] asm("__ehdr_start"), codeEnd[] asm("_etext");
-extern char survivorsStart[] asm("__start_ochre_survivors"), survivorsEnd[] asm("__stop_ochre_survivors");
-extern Constructor constructorsStart[] asm("__init_array_start"), constructorsEnd[] asm("__init_array_end");
+extern char survivorsStart[] asm("__start_ochre_survivors"), survivorsEnd[] asm(
+                                                                 "__stop_ochre_survivors");
+extern Constructor constructorsStart[] asm("__init_array_start"), constructorsEnd[] asm(
+                                                                      "__init_array_end");
 #pragma GCC visibility pop
 
 namespace {
 
 SURVIVES_RESTART char *firstValues;
 
-// The last segment holds every variable: first those that have a value in the file, then those that start as zero.
+// The last segment holds every variable: first those that have a value in the file, then those that
+// start as zero.
 const Elf64_Phdr &variables() {
   auto &header = *reinterpret_cast<Elf64_Ehdr *>(libraryStart);
-  auto *segment = reinterpret_cast<Elf64_Phdr *>(libraryStart + header.e_phoff) + header.e_phnum - 1;
+  auto *segment =
+      reinterpret_cast<Elf64_Phdr *>(libraryStart + header.e_phoff) + header.e_phnum - 1;
   while (segment->p_type != PT_LOAD)
     --segment;
   return *segment;
@@ -33,10 +37,12 @@ void rememberFirstValues() {
   if (firstValues)
     return;
   const Elf64_Phdr &segment = variables();
-  void *copy = mmap(nullptr, segment.p_filesz, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void *copy =
+      mmap(nullptr, segment.p_filesz, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (copy == MAP_FAILED)
     return;
-  firstValues = static_cast<char *>(std::memcpy(copy, libraryStart + segment.p_vaddr, segment.p_filesz));
+  firstValues =
+      static_cast<char *>(std::memcpy(copy, libraryStart + segment.p_vaddr, segment.p_filesz));
   mprotect(copy, segment.p_filesz, PROT_READ);
 }
 
@@ -60,4 +66,6 @@ void runConstructors() {
     (*construct)(0, nullptr, nullptr);
 }
 
-bool isLibraryCode(uintptr_t address) { return address >= uintptr_t(libraryStart) && address < uintptr_t(codeEnd); }
+bool isLibraryCode(uintptr_t address) {
+  return address >= uintptr_t(libraryStart) && address < uintptr_t(codeEnd);
+}

@@ -1,7 +1,9 @@
-// Takes the library back to the moment before its constructors ran, as if it had been unloaded and loaded again.
+// Takes the library back to the moment before its constructors ran, as if it had been unloaded and
+// loaded again.
 //
-// `dlclose` and `dlopen` would need the loader's lock, which an application's constructor may hold while it builds, and
-// the file, which an upgrade may have replaced. Nothing in the library may be running during a restart.
+// `dlclose` and `dlopen` would need the loader's lock, which an application's constructor may hold
+// while it builds, and the file, which an upgrade may have replaced. Nothing in the library may be
+// running during a restart.
 #pragma once
 
 #include <cstdint>

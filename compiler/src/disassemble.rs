@@ -19,7 +19,8 @@ const WAVE32_BYTE: usize = 57;
 const WAVE32_BIT: u8 = 4;
 
 pub fn list(job: &Job, executable: &[u8]) -> Outcome<Listing> {
-    let file = object::File::parse(executable).map_err(|fault| job.report.fail(Failure::InvalidBinary, fault))?;
+    let file = object::File::parse(executable)
+        .map_err(|fault| job.report.fail(Failure::InvalidBinary, fault))?;
     let table = if file.symbol_table().is_some() { file.symbols() } else { file.dynamic_symbols() };
     let mut symbols: Vec<_> = table.collect();
     symbols.sort_by_key(|symbol| symbol.address());
@@ -30,22 +31,27 @@ pub fn list(job: &Job, executable: &[u8]) -> Outcome<Listing> {
     };
     let is_wave32 = |symbol: &object::Symbol| {
         symbol.name().is_ok_and(|name| name.ends_with(".kd"))
-            && bytes_from(symbol).and_then(|bytes| bytes.get(WAVE32_BYTE)).is_some_and(|byte| byte & WAVE32_BIT != 0)
+            && bytes_from(symbol)
+                .and_then(|bytes| bytes.get(WAVE32_BYTE))
+                .is_some_and(|byte| byte & WAVE32_BIT != 0)
     };
     let decoder = Decoder::new(&job.target, symbols.iter().any(is_wave32));
 
-    let functions: Vec<_> = symbols.iter().filter(|symbol| symbol.kind() == SymbolKind::Text).collect();
+    let functions: Vec<_> =
+        symbols.iter().filter(|symbol| symbol.kind() == SymbolKind::Text).collect();
     let mut listing = Listing::default();
     for (index, symbol) in functions.iter().enumerate() {
         let (address, code) = (symbol.address(), bytes_from(symbol).unwrap_or_default());
         // Hand-written assembly often gives no size.
         let gap = functions.get(index + 1).map_or(u64::MAX, |next| next.address() - address);
         let size = (code.len() as u64).min(if symbol.size() == 0 { gap } else { symbol.size() });
-        let mut instructions =
-            decoder.as_ref().map_or(Vec::new(), |decoder| decoder.decode(&code[..size as usize], address));
+        let mut instructions = decoder
+            .as_ref()
+            .map_or(Vec::new(), |decoder| decoder.decode(&code[..size as usize], address));
         let lines = read_lines(executable, address, size, &mut listing.sources);
         for instruction in &mut instructions {
-            instruction.line = lines.range(..=instruction.address).next_back().and_then(|(_, line)| line.clone());
+            instruction.line =
+                lines.range(..=instruction.address).next_back().and_then(|(_, line)| line.clone());
         }
         let name = String::from_utf8_lossy(symbol.name_bytes().unwrap_or_default()).into();
         listing.functions.push(Function { name, size, instructions });
@@ -61,7 +67,8 @@ impl Decoder {
         if target.version()[0] < 8 {
             return None;
         }
-        let [triple, processor] = [TRIPLE, target.processor].map(|name| CString::new(name).expect("it holds no zero"));
+        let [triple, processor] =
+            [TRIPLE, target.processor].map(|name| CString::new(name).expect("it holds no zero"));
         let features = if is_wave32 { c"+wavefrontsize32" } else { c"+wavefrontsize64" };
         // SAFETY: the strings outlive the call, and the callbacks are optional.
         let context = unsafe {
@@ -120,10 +127,14 @@ fn read_lines(
     let mut lines = BTreeMap::new();
     let mut receiver: &mut dyn FnMut(LineRow) = &mut |row| {
         let file = String::from_utf8_lossy(row.file.get()).into_owned();
-        sources.entry(file.clone()).or_insert_with(|| String::from_utf8_lossy(row.source.get()).into());
+        sources
+            .entry(file.clone())
+            .or_insert_with(|| String::from_utf8_lossy(row.source.get()).into());
         lines.insert(row.address, (row.line != 0).then_some(Line { file, number: row.line }));
     };
     // SAFETY: this is a job's thread, and `receive` gets the pointer that it expects.
-    unsafe { shim::ochre_read_lines(executable.into(), start, size, (&raw mut receiver).cast(), receive) };
+    unsafe {
+        shim::ochre_read_lines(executable.into(), start, size, (&raw mut receiver).cast(), receive)
+    };
     lines
 }

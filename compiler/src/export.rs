@@ -30,18 +30,29 @@ pub fn toolkit(job: &Job) -> Outcome<Toolkit> {
     // Each link surveys the destination, so they go in pairs.
     while parts.len() > 1 {
         let second_half = parts.split_off(parts.len().div_ceil(2));
-        parts.iter().zip(second_half).try_for_each(|(destination, source)| job.llvm.link(destination, source))?;
+        parts
+            .iter()
+            .zip(second_half)
+            .try_for_each(|(destination, source)| job.llvm.link(destination, source))?;
     }
     let library = &parts[0];
     lower::define_controls(job, library, &mode);
 
     let (language, extensions) = frontend::language_arguments(job);
     let mut arguments = vec![format!("--target={TRIPLE}"), format!("-mcpu={}", job.target)];
-    arguments.extend(["-nogpulib", "-mcode-object-version=5", "-Xclang", &extensions].map(String::from));
+    arguments
+        .extend(["-nogpulib", "-mcode-object-version=5", "-Xclang", &extensions].map(String::from));
     arguments.extend((job.options.wave_size == Some(64)).then(|| "-mwavefrontsize64".into()));
     arguments.extend(language);
     arguments.extend(job.options.clang.iter().map(|argument| argument.to_string_lossy().into()));
     let marker = format!("__attribute__((weak)) __constant char {MARKER} = 1;\n");
-    let header = ["#pragma clang system_header\n", ochre_builtins::EXTENSION_HEADER, KEEP_PRINTF, &marker].concat();
-    Ok(Toolkit { library: library.to_bitcode().into(), wave_size: mode.wave_size, header, arguments })
+    let header =
+        ["#pragma clang system_header\n", ochre_builtins::EXTENSION_HEADER, KEEP_PRINTF, &marker]
+            .concat();
+    Ok(Toolkit {
+        library: library.to_bitcode().into(),
+        wave_size: mode.wave_size,
+        header,
+        arguments,
+    })
 }

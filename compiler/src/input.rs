@@ -24,18 +24,25 @@ pub fn read_foreign<'a>(job: &'a Job, bytes: &[u8]) -> Outcome<Module<'a>> {
     Ok(module)
 }
 
-pub fn read_spirv<'a>(job: &'a Job, il: &[u8], constants: &[(u32, ByteBuf)]) -> Outcome<Module<'a>> {
-    let invalid =
-        |fault: &str| job.report.fail(Failure::Program, format!("the SPIR-V is not valid: {}", fault.trim_end()));
+pub fn read_spirv<'a>(
+    job: &'a Job,
+    il: &[u8],
+    constants: &[(u32, ByteBuf)],
+) -> Outcome<Module<'a>> {
+    let invalid = |fault: &str| {
+        job.report.fail(Failure::Program, format!("the SPIR-V is not valid: {}", fault.trim_end()))
+    };
     let settings = ochre_spirv::Settings {
         constants: constants.iter().map(|(id, value)| (*id, &value[..])).collect(),
         correctly_rounded: job.options.correctly_rounded,
         unsafe_math: job.options.unsafe_math,
         uniform_work_groups: job.options.uniform_work_groups,
     };
-    let text = ochre_spirv::translate(il, &settings).map_err(|fault| invalid(&fault.to_string()))?;
+    let text =
+        ochre_spirv::translate(il, &settings).map_err(|fault| invalid(&fault.to_string()))?;
     let text = format!("target triple = \"{TRIPLE}\"\n{text}");
-    let module = job.llvm.parse(text.as_bytes(), c"<translation>").map_err(|fault| invalid(&fault))?;
+    let module =
+        job.llvm.parse(text.as_bytes(), c"<translation>").map_err(|fault| invalid(&fault))?;
     module.verify().map_err(|fault| invalid(&fault.to_string_lossy()))?;
     Ok(module)
 }
@@ -45,11 +52,18 @@ fn check(job: &Job, module: &Module) -> Result<(), String> {
     if !triple.is_empty() && !triple.starts_with(TRIPLE) {
         return Err(format!("the IR is for {triple}; build it with --target={TRIPLE}"));
     }
-    module.verify().map_err(|fault| format!("the IR is not valid: {}", fault.to_string_lossy().trim_end()))?;
+    module
+        .verify()
+        .map_err(|fault| format!("the IR is not valid: {}", fault.to_string_lossy().trim_end()))?;
     let device = job.target.processor;
-    let mut processors = module.definitions().filter_map(|function| function.attribute("target-cpu"));
-    if let Some(other) = processors.find(|name| name != device && !name.is_empty() && !name.contains("generic")) {
-        return Err(format!("the IR is for {other}, but the device is {device}; build it with -mcpu={device}"));
+    let mut processors =
+        module.definitions().filter_map(|function| function.attribute("target-cpu"));
+    if let Some(other) =
+        processors.find(|name| name != device && !name.is_empty() && !name.contains("generic"))
+    {
+        return Err(format!(
+            "the IR is for {other}, but the device is {device}; build it with -mcpu={device}"
+        ));
     }
     Ok(())
 }

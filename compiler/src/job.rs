@@ -35,7 +35,8 @@ enum Stage<'a> {
 
 pub fn run(request: &Request, report: &Report) -> Outcome<Vec<u8>> {
     let invalid = |fault| report.fail(Failure::InvalidOptions, fault);
-    let target: Target = request.target.parse().map_err(|fault| report.fail(Failure::Program, fault))?;
+    let target: Target =
+        request.target.parse().map_err(|fault| report.fail(Failure::Program, fault))?;
     let options = Options::parse(&request.options).map_err(invalid)?;
     if options.create_library && !matches!(request.action, Action::Link { .. }) {
         return Err(invalid("'-create-library' is an option of clLinkProgram".into()));
@@ -43,11 +44,16 @@ pub fn run(request: &Request, report: &Report) -> Outcome<Vec<u8>> {
     if options.wave_size == Some(32) && target.default_wave_size() == 64 {
         return Err(invalid(format!("{} has only waves of 64", target.processor)));
     }
-    if let Some(unknown) =
-        options.disabled_guards.iter().find(|name| !shim::ochre_disable_guard(name.as_bytes().into()))
+    if let Some(unknown) = options
+        .disabled_guards
+        .iter()
+        .find(|name| !shim::ochre_disable_guard(name.as_bytes().into()))
     {
         let names = shim::collect(|names| shim::ochre_list_guards(names)).1;
-        return Err(invalid(format!("no guard is called '{unknown}'; there are: {}", String::from_utf8_lossy(&names))));
+        return Err(invalid(format!(
+            "no guard is called '{unknown}'; there are: {}",
+            String::from_utf8_lossy(&names)
+        )));
     }
     let temps = Temps::new(request, &options, &target, report);
     let llvm = Session::new(report, !options.clang.iter().any(|argument| **argument == *c"-w"));
@@ -63,9 +69,14 @@ impl Job<'_> {
         match action {
             Action::Build { source } => self.finish(self.read_source(source)?, Form::CodeObject),
             Action::Finish { binary }
-            | Action::Translate { input: binary, language: Language::Binary, form: Form::CodeObject } => {
-                self.vet(self.finish(self.read_binary(binary)?, Form::CodeObject)?, std::slice::from_ref(binary))
-            }
+            | Action::Translate {
+                input: binary,
+                language: Language::Binary,
+                form: Form::CodeObject,
+            } => self.vet(
+                self.finish(self.read_binary(binary)?, Form::CodeObject)?,
+                std::slice::from_ref(binary),
+            ),
             Action::Translate { input, language: Language::Source, form } => {
                 self.finish(self.read_source(input)?, *form)
             }
@@ -75,10 +86,18 @@ impl Job<'_> {
             Action::Translate { input, language: Language::Spirv, form } => {
                 self.finish_module(self.compile_il(input, &[])?, *form)
             }
-            Action::BuildIl { il, constants } => self.finish_module(self.compile_il(il, constants)?, Form::CodeObject),
-            Action::CompileIl { il, constants } => Ok(self.seal_bitcode(&self.compile_il(il, constants)?)),
-            Action::Compile { source, headers } => Ok(self.seal_bitcode(&self.compile(source, headers)?)),
-            Action::Disassemble { executable } => Ok(serialize(&disassemble::list(self, executable)?)),
+            Action::BuildIl { il, constants } => {
+                self.finish_module(self.compile_il(il, constants)?, Form::CodeObject)
+            }
+            Action::CompileIl { il, constants } => {
+                Ok(self.seal_bitcode(&self.compile_il(il, constants)?))
+            }
+            Action::Compile { source, headers } => {
+                Ok(self.seal_bitcode(&self.compile(source, headers)?))
+            }
+            Action::Disassemble { executable } => {
+                Ok(serialize(&disassemble::list(self, executable)?))
+            }
             Action::ExportBuiltins => Ok(serialize(&export::toolkit(self)?)),
             Action::Link { inputs } => {
                 let module = self.link(inputs)?;
@@ -127,7 +146,8 @@ impl Job<'_> {
         })
     }
 
-    /// Stock libclc can be recognised only in machine code, so foreign inputs are judged by what they became.
+    /// Stock libclc can be recognised only in machine code, so foreign inputs are judged by what
+    /// they became.
     fn vet(&self, executable: Vec<u8>, inputs: &[ByteBuf]) -> Outcome<Vec<u8>> {
         if inputs.iter().any(|input| binary::inspect(input).is_ok_and(|binary| !binary.sealed)) {
             let checked = binary::stock_libclc::check(&executable, &self.target);
@@ -139,9 +159,14 @@ impl Job<'_> {
     fn link<'a>(&'a self, inputs: &'a [ByteBuf]) -> Outcome<Module<'a>> {
         let mut modules = inputs.iter().map(|input| match self.read_binary(input)? {
             Stage::Module(module) => Ok(module),
-            _ => Err(self.report.fail(Failure::InvalidBinary, "machine code cannot be linked; give source or LLVM IR")),
+            _ => Err(self.report.fail(
+                Failure::InvalidBinary,
+                "machine code cannot be linked; give source or LLVM IR",
+            )),
         });
-        let whole = modules.next().ok_or_else(|| self.report.fail(Failure::InvalidBinary, "nothing to link"))??;
+        let whole = modules
+            .next()
+            .ok_or_else(|| self.report.fail(Failure::InvalidBinary, "nothing to link"))??;
         for module in modules {
             self.llvm.link(&whole, module?)?;
         }
@@ -158,10 +183,17 @@ impl Job<'_> {
             (Stage::Executable(bytes), Form::CodeObject) => return Ok(bytes.to_vec()),
             (Stage::Relocatable(object), Form::CodeObject) => {
                 let advice = "Ochre adds built-in functions to bitcode (-emit-llvm), but cannot to machine code";
-                return backend::link(self, object, &[]).inspect_err(|_| self.report.message("", "note", advice));
+                return backend::link(self, object, &[])
+                    .inspect_err(|_| self.report.message("", "note", advice));
             }
-            (Stage::Assembly(text), Form::CodeObject) => Machine::new(self, &Mode::requested(self)).assemble(text)?,
-            _ => return Err(self.report.fail(Failure::InvalidBinary, "only OpenCL C and LLVM IR can take that form")),
+            (Stage::Assembly(text), Form::CodeObject) => {
+                Machine::new(self, &Mode::requested(self)).assemble(text)?
+            }
+            _ => {
+                return Err(self
+                    .report
+                    .fail(Failure::InvalidBinary, "only OpenCL C and LLVM IR can take that form"));
+            }
         };
         backend::link(self, &object, &[])
     }

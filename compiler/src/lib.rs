@@ -1,7 +1,8 @@
 //! `libochre_compiler.so`: OpenCL C, LLVM IR or assembly in, AMDGPU code object out.
 //!
-//! A request runs as a [`job::Job`]. The [`frontend`] or [`input`] makes a module, [`lower`] makes it whole, and the
-//! [`backend`] makes it machine code. The shim contains each job, so that a crash only fails it: `shim/job.h` says how.
+//! A request runs as a [`job::Job`]. The [`frontend`] or [`input`] makes a module, [`lower`] makes
+//! it whole, and the [`backend`] makes it machine code. The shim contains each job, so that a crash
+//! only fails it: `shim/job.h` says how.
 
 mod backend;
 mod disassemble;
@@ -25,8 +26,8 @@ const _: EntryPoint = ochre_compiler_run_job;
 
 /// See [`EntryPoint`].
 ///
-/// This runs on the application's thread, perhaps while the library restarts. So it must not allocate, panic or use a
-/// static variable.
+/// This runs on the application's thread, perhaps while the library restarts. So it must not
+/// allocate, panic or use a static variable.
 #[unsafe(no_mangle)]
 pub extern "C" fn ochre_compiler_run_job(request: Bytes, seconds: u64, log: Sink, answer: Sink) {
     let limits = shim::Limits {
@@ -43,7 +44,9 @@ pub extern "C" fn ochre_compiler_run_job(request: Bytes, seconds: u64, log: Sink
 extern "C" fn initialize() {
     // Unwinding would run LLVM's destructors on whatever state caused the panic.
     std::panic::set_hook(Box::new(|panic| {
-        shim::ochre_abandon(format!("the compiler failed, which is a bug in Ochre: {panic}").as_bytes().into())
+        shim::ochre_abandon(
+            format!("the compiler failed, which is a bug in Ochre: {panic}").as_bytes().into(),
+        )
     }));
     shim::ochre_initialize_process();
     backend::initialize();
@@ -53,7 +56,9 @@ extern "C" fn work(request: Bytes, mut answer: Sink) {
     let report = Report::default();
     let binary = match rmp_serde::from_slice::<Request>(request.get()) {
         Ok(request) => job::run(&request, &report),
-        Err(_) => Err(report.fail(Failure::Program, "the compiler is from another version of Ochre")),
+        Err(_) => {
+            Err(report.fail(Failure::Program, "the compiler is from another version of Ochre"))
+        }
     };
     answer.send(&job::serialize(&report.into_response(binary)));
 }

@@ -1,4 +1,5 @@
-//! What one build may use. docs/compiler.md states these, and so do the messages in `frontend/watch.rs`.
+//! What one build may use. docs/compiler.md states these, and so do the messages in
+//! `frontend/watch.rs`.
 
 const MIB: usize = 1 << 20;
 
@@ -25,7 +26,8 @@ pub const MACRO_TOKEN_LENGTH: u32 = 128 << 10;
 pub const DIMENSIONS: u32 = 256;
 /// Operators on the way from the root of an expression to a leaf.
 pub const EXPRESSION_DEPTH: u32 = 20_000;
-/// Instructions in a kernel before optimisation, with `always_inline` functions counted at each call.
+/// Instructions in a kernel before optimisation, with `always_inline` functions counted at each
+/// call.
 pub const KERNEL_SIZE: u64 = 10_000_000;
 /// Elements of a vector. LLVM takes quadratic time to split one.
 pub const VECTOR_LANES: u32 = 1024;

@@ -35,7 +35,10 @@ impl Report {
     }
 
     pub fn depends_on(&self, path: &Path, content: Option<&[u8]>) {
-        let dependency = Dependency { path: path.into(), content: content.map(|bytes| blake3::hash(bytes).into()) };
+        let dependency = Dependency {
+            path: path.into(),
+            content: content.map(|bytes| blake3::hash(bytes).into()),
+        };
         self.dependencies.borrow_mut().push(dependency);
     }
 

@@ -74,11 +74,27 @@ unsafe extern "C" {
     pub fn ochre_generate_module(job: &FrontEndJob, context: LLVMContextRef) -> LLVMModuleRef;
     pub fn ochre_preprocess(job: &FrontEndJob, output: Sink);
     pub fn ochre_describe_diagnostic(diagnostic: LLVMDiagnosticInfoRef, message: Sink) -> u64;
-    pub fn ochre_assemble(machine: LLVMTargetMachineRef, name: Bytes, text: Bytes, debug: bool, object: Sink) -> bool;
+    pub fn ochre_assemble(
+        machine: LLVMTargetMachineRef,
+        name: Bytes,
+        text: Bytes,
+        debug: bool,
+        object: Sink,
+    ) -> bool;
     pub fn ochre_set_code_object_version(module: LLVMModuleRef, version: u32);
     pub fn ochre_forbid_contraction(module: LLVMModuleRef);
-    pub fn ochre_optimize(machine: LLVMTargetMachineRef, module: LLVMModuleRef, pipeline: Bytes, vectorizes: bool);
-    pub fn ochre_generate_code(machine: LLVMTargetMachineRef, module: LLVMModuleRef, as_text: bool, output: Sink);
+    pub fn ochre_optimize(
+        machine: LLVMTargetMachineRef,
+        module: LLVMModuleRef,
+        pipeline: Bytes,
+        vectorizes: bool,
+    );
+    pub fn ochre_generate_code(
+        machine: LLVMTargetMachineRef,
+        module: LLVMModuleRef,
+        as_text: bool,
+        output: Sink,
+    );
     pub fn ochre_read_lines(
         executable: Bytes,
         start: u64,

@@ -20,7 +20,11 @@ impl<'a> Temps<'a> {
             let is_folder = prefix.as_os_str().is_empty() || prefix.is_dir();
             let mut stem = if is_folder { prefix.join("ochre") } else { prefix }.into_os_string();
             // An application builds many programs with the same options.
-            stem.push(format!("_{}_{}.", &blake3::hash(&request.to_bytes()).to_hex()[..8], target.processor));
+            stem.push(format!(
+                "_{}_{}.",
+                &blake3::hash(&request.to_bytes()).to_hex()[..8],
+                target.processor
+            ));
             stem
         });
         Self { stem, report }
@@ -32,7 +36,11 @@ impl<'a> Temps<'a> {
         path.push(extension);
         match std::fs::write(&path, content()?) {
             Ok(()) => self.report.message("", "note", format!("saved {}", path.display())),
-            Err(error) => self.report.message("", "warning", format!("cannot write {}: {error}", path.display())),
+            Err(error) => self.report.message(
+                "",
+                "warning",
+                format!("cannot write {}: {error}", path.display()),
+            ),
         }
         Ok(())
     }

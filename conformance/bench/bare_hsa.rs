@@ -1,4 +1,5 @@
-//! The floor under any OpenCL driver: the same host costs for a client that talks to the HSA runtime directly.
+//! The floor under any OpenCL driver: the same host costs for a client that talks to the HSA
+//! runtime directly.
 
 use std::ffi::CString;
 use std::time::Duration;
@@ -6,7 +7,8 @@ use std::time::Duration;
 use ochre_conformance::workloads::host::{BURST_LENGTH, CHAIN_LENGTH, COUNT};
 use ochre_conformance::workloads::{Benchmark, Session};
 use ochre_hsa::{
-    Agent, Dispatch, Executable, Ordering, PoolKind, Priority, Queue, Runtime, Scope, Signal, code_object,
+    Agent, Dispatch, Executable, Ordering, PoolKind, Priority, Queue, Runtime, Scope, Signal,
+    code_object,
 };
 
 pub const FLOORS: &[Benchmark] = &[
@@ -21,7 +23,9 @@ const IN_ORDER: Ordering = Ordering { barrier: true, acquire: Scope::Agent, rele
 const LAST: Ordering = Ordering { release: Scope::System, ..IN_ORDER };
 
 fn first_gpu() -> Agent {
-    Runtime::start("libhsa-runtime64.so.1".as_ref()).and_then(Runtime::gpus).expect("starting the HSA runtime")[0]
+    Runtime::start("libhsa-runtime64.so.1".as_ref())
+        .and_then(Runtime::gpus)
+        .expect("starting the HSA runtime")[0]
 }
 
 fn new_queue(gpu: Agent) -> Queue {
@@ -29,14 +33,22 @@ fn new_queue(gpu: Agent) -> Queue {
 }
 
 /// The time of one launch, where `work` makes `launches` of them and waits.
-fn per_launch(session: &Session, gpu: Agent, launches: u32, mut work: impl FnMut(&Dispatch)) -> Duration {
+fn per_launch(
+    session: &Session,
+    gpu: Agent,
+    launches: u32,
+    mut work: impl FnMut(&Dispatch),
+) -> Duration {
     let binary = session.rig().program(COUNT, "").binaries().expect("reading the binary").remove(0);
     let kernel = code_object::read(&binary).expect("reading the code object").kernels.remove(0);
     let executable = Executable::load(gpu, binary.into()).expect("loading the code object");
-    let pools = gpu.runtime().cpus().and_then(|cpus| cpus[0].pools()).expect("listing the host's pools");
-    let pool = pools.iter().find(|pool| pool.kind == PoolKind::Kernarg).expect("a pool for arguments");
+    let pools =
+        gpu.runtime().cpus().and_then(|cpus| cpus[0].pools()).expect("listing the host's pools");
+    let pool =
+        pools.iter().find(|pool| pool.kind == PoolKind::Kernarg).expect("a pool for arguments");
     let [arguments, counter] = [(); 2].map(|()| pool.allocate(4096, &[gpu]).expect("allocating"));
-    let [argument_bytes, count] = [&arguments, &counter].map(|memory| memory.host_span().expect("host memory"));
+    let [argument_bytes, count] =
+        [&arguments, &counter].map(|memory| memory.host_span().expect("host memory"));
     argument_bytes.write(0, &counter.address().to_le_bytes());
     count.write(0, &[0; 4]);
     let symbol = CString::new(kernel.symbol).expect("a symbol holds no NUL");
@@ -61,7 +73,8 @@ fn per_launch(session: &Session, gpu: Agent, launches: u32, mut work: impl FnMut
 
 fn in_one_queue(session: &Session, launches: u32) -> Duration {
     let gpu = first_gpu();
-    let (mut queue, done) = (new_queue(gpu), Signal::new(gpu.runtime()).expect("creating a signal"));
+    let (mut queue, done) =
+        (new_queue(gpu), Signal::new(gpu.runtime()).expect("creating a signal"));
     per_launch(session, gpu, launches, |dispatch| {
         done.reset(1);
         for _ in 1..launches {

@@ -23,10 +23,13 @@ pub fn svg(bars: &[(&str, f64)]) -> String {
         shapes += &format!("<text x=\"{x}\" y=\"{y}\" text-anchor=\"middle\">{ratio}×</text>\n");
     }
     for (index, (name, ratio)) in bars.iter().enumerate() {
-        let length = ratio.log2().clamp(f64::from(*DOUBLINGS.start()), f64::from(*DOUBLINGS.end())) * DOUBLING;
+        let length = ratio.log2().clamp(f64::from(*DOUBLINGS.start()), f64::from(*DOUBLINGS.end()))
+            * DOUBLING;
         let (y, label) = (top + index * ROW + ROW / 2, PARITY + length.max(0.0) + 5.0);
         let colour = if *ratio < 1.0 { "#777" } else { "#c72" };
-        shapes += &format!(r#"<path d="M{PARITY} {y}h{length:.0}" stroke="{colour}" stroke-width="13"/>"#);
+        shapes += &format!(
+            r#"<path d="M{PARITY} {y}h{length:.0}" stroke="{colour}" stroke-width="13"/>"#
+        );
         shapes += &format!(r#"<text x="12" y="{y}" dy="4">{name}</text>"#);
         shapes += &format!("<text x=\"{label:.0}\" y=\"{y}\" dy=\"4\">{ratio:.1}×</text>\n");
     }

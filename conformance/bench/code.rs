@@ -1,5 +1,5 @@
-//! What a real GPU would be given: Ochre's machine code for the benchmark's kernels, beside that of AMD's compiler
-//! and that which Ochre makes from SPIR-V.
+//! What a real GPU would be given: Ochre's machine code for the benchmark's kernels, beside that of
+//! AMD's compiler and that which Ochre makes from SPIR-V.
 
 use clap::ValueEnum;
 use ochre_conformance::spirv::{Producer, built_only_spirv};
@@ -22,7 +22,8 @@ struct Figures {
     spills: u32,
 }
 
-/// In a contender's process: prints the kernel's registers and spills, and launches it once between marks.
+/// In a contender's process: prints the kernel's registers and spills, and launches it once between
+/// marks.
 pub fn examine(rig: &Rig, source: &str, launch: &dyn Fn() -> Result<()>) {
     let binaries = rig.program(source, "").binaries().expect("getting the program's binary");
     let kernel = &code_object::read(&binaries[0]).expect("reading the code object").kernels[0];
@@ -35,8 +36,13 @@ pub fn examine(rig: &Rig, source: &str, launch: &dyn Fn() -> Result<()>) {
 
 fn parse(stdout: &str, stderr: &str) -> Option<Figures> {
     let (vgprs, spills) = stdout.lines().next()?.split_once(' ')?;
-    let instructions = stderr.split(MARK).nth(1)?.split_once(" wave instructions")?.0.rsplit(' ').next()?;
-    Some(Figures { instructions: instructions.parse().ok()?, vgprs: vgprs.parse().ok()?, spills: spills.parse().ok()? })
+    let instructions =
+        stderr.split(MARK).nth(1)?.split_once(" wave instructions")?.0.rsplit(' ').next()?;
+    Some(Figures {
+        instructions: instructions.parse().ok()?,
+        vgprs: vgprs.parse().ok()?,
+        spills: spills.parse().ok()?,
+    })
 }
 
 fn figures(
@@ -45,28 +51,47 @@ fn figures(
     producer: Option<Producer>,
     kernel: &str,
 ) -> std::result::Result<Figures, String> {
-    let mut command = contender.command(options, &std::env::current_exe().map_err(|error| error.to_string())?)?;
+    let mut command =
+        contender.command(options, &std::env::current_exe().map_err(|error| error.to_string())?)?;
     command.args(["--measure", kernel, NAME]).env("OCHRE_COUNT", "1");
     if let Some(producer) = producer {
         producer.impose_on(&mut command);
     }
-    let output = command.output().map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?;
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    let output = command
+        .output()
+        .map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?;
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
     let figures = parse(&stdout, &stderr)
         .filter(|_| output.status.success() && (producer.is_none() || built_only_spirv(&stderr)));
-    figures.ok_or_else(|| format!("{kernel} failed on {}: {}\n{stderr}", contender.title(), output.status))
+    figures.ok_or_else(|| {
+        format!("{kernel} failed on {}: {}\n{stderr}", contender.title(), output.status)
+    })
 }
 
 /// Each ratio is AMD's figure over Ochre's, so that above 1 Ochre needs less.
 pub fn table(options: &Options) -> std::result::Result<String, String> {
-    let titles = [NAME, "Instructions", "AMD's", "Against AMD", "VGPRs", "AMD's", "Against AMD", "Spills", "AMD's"];
+    let titles = [
+        NAME,
+        "Instructions",
+        "AMD's",
+        "Against AMD",
+        "VGPRs",
+        "AMD's",
+        "Against AMD",
+        "Spills",
+        "AMD's",
+    ];
     let (mut lines, mut logarithms) = (vec![titles.map(String::from).to_vec()], [0.0; 2]);
     let times = |ratio: f64| format!("{ratio:.2}×");
     for name in KERNELS.iter().map(|kernel| kernel.name) {
-        let (ours, theirs) =
-            (figures(options, Contender::OchreRocr, None, name)?, figures(options, Contender::Amd, None, name)?);
+        let (ours, theirs) = (
+            figures(options, Contender::OchreRocr, None, name)?,
+            figures(options, Contender::Amd, None, name)?,
+        );
         let mut line = vec![name.to_owned()];
-        let pairs = [[ours.instructions, theirs.instructions], [ours.vgprs, theirs.vgprs].map(u64::from)];
+        let pairs =
+            [[ours.instructions, theirs.instructions], [ours.vgprs, theirs.vgprs].map(u64::from)];
         for ([ours, theirs], sum) in pairs.into_iter().zip(&mut logarithms) {
             let ratio = theirs as f64 / ours as f64;
             *sum += ratio.ln();
@@ -76,17 +101,22 @@ pub fn table(options: &Options) -> std::result::Result<String, String> {
         lines.push(line);
     }
     let [instructions, vgprs] = logarithms.map(|sum| times((sum / KERNELS.len() as f64).exp()));
-    lines.push(["geometric mean", "", "", &instructions, "", "", &vgprs, "", ""].map(String::from).into());
+    lines.push(
+        ["geometric mean", "", "", &instructions, "", "", &vgprs, "", ""].map(String::from).into(),
+    );
     Ok(markdown(&lines))
 }
 
 /// Each ratio is the instructions executed from a producer's SPIR-V over those from source.
 pub fn spirv_table(options: &Options) -> std::result::Result<String, String> {
     let producers = Producer::value_variants();
-    let titles = [SPIRV.into(), "From source".into()].into_iter().chain(producers.iter().map(|it| it.name()));
+    let titles = [SPIRV.into(), "From source".into()]
+        .into_iter()
+        .chain(producers.iter().map(|it| it.name()));
     let mut lines = vec![titles.collect::<Vec<_>>()];
     for name in KERNELS.iter().map(|kernel| kernel.name) {
-        let count = |producer| figures(options, Contender::Ochre, producer, name).map(|it| it.instructions);
+        let count =
+            |producer| figures(options, Contender::Ochre, producer, name).map(|it| it.instructions);
         let from_source = count(None)?;
         let mut line = vec![name.to_owned(), from_source.to_string()];
         for &producer in producers {

@@ -16,7 +16,8 @@ fn wait(session: &Session) -> Duration {
         let (started, before) = (Instant::now(), read_clock(libc::CLOCK_THREAD_CPUTIME_ID));
         rig.launch(&busy, &[&counter, &turns], 1);
         rig.queue.finish().expect("waiting for the kernel");
-        let (waited, used) = (started.elapsed(), read_clock(libc::CLOCK_THREAD_CPUTIME_ID) - before);
+        let (waited, used) =
+            (started.elapsed(), read_clock(libc::CLOCK_THREAD_CPUTIME_ID) - before);
         // The first launch may be long only because the driver compiles.
         if waited.as_millis() > 300 && turns > 1000 {
             return used.div_f64(waited.as_secs_f64());

@@ -6,7 +6,9 @@ use ochre_conformance::Result;
 use ochre_conformance::workloads::{Benchmark, Session};
 
 pub const LONG_KERNEL: &[Benchmark] = &[
-    Benchmark::new("first-launch", |session| time(session, |launch| session.once(|| launch().expect("launching")))),
+    Benchmark::new("first-launch", |session| {
+        time(session, |launch| session.once(|| launch().expect("launching")))
+    }),
     Benchmark::new("later-launch", |session| time(session, |launch| session.typical(launch))),
 ];
 
@@ -38,7 +40,12 @@ fn time(session: &Session, clock: impl FnOnce(&dyn Fn() -> Result<()>) -> Durati
     let rig = session.rig();
     let (kernel, out) = (rig.kernel(source()), rig.zeros::<u32>(ITEMS as usize));
     kernel.set(0, &out).expect("setting the argument");
-    let time = clock(&|| rig.queue.enqueue().launch(&kernel, ITEMS as usize).and_then(|()| rig.queue.finish()));
-    assert!(rig.download::<u32>(&out).into_iter().eq((0..ITEMS).map(expected)), "the results are wrong");
+    let time = clock(&|| {
+        rig.queue.enqueue().launch(&kernel, ITEMS as usize).and_then(|()| rig.queue.finish())
+    });
+    assert!(
+        rig.download::<u32>(&out).into_iter().eq((0..ITEMS).map(expected)),
+        "the results are wrong"
+    );
     time
 }

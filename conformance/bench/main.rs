@@ -21,7 +21,8 @@ use report::{Ratio, Row};
 /// Measures Ochre beside other OpenCL drivers, checking every result
 #[derive(Parser)]
 struct Options {
-    /// Benchmarks to run, by name or by group (kernels, long-kernel, host, footprint, recorded, transfers, code, spirv). The default is all
+    /// Benchmarks to run, by name or by group (kernels, long-kernel, host, footprint, recorded,
+    /// transfers, code, spirv). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -35,7 +36,8 @@ struct Options {
     /// The contenders to measure. The default is all that are available
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     only: Vec<Contender>,
-    /// How many processes measure each benchmark on each contender. Starts and builds get four times as many
+    /// How many processes measure each benchmark on each contender. Starts and builds get four
+    /// times as many
     #[arg(long, default_value_t = 5, default_value_if("quick", "true", "1"))]
     rounds: usize,
     /// One short round, for tuning
@@ -47,7 +49,8 @@ struct Options {
     /// Also draw the ratios to PoCL, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
-    /// Run one benchmark in this process, on the loader's first platform, and print its seconds (for a profiler)
+    /// Run one benchmark in this process, on the loader's first platform, and print its seconds
+    /// (for a profiler)
     #[arg(long, value_name = "NAME")]
     measure: Option<String>,
 }
@@ -80,33 +83,62 @@ const GROUPS: &[Group] = &[
 
 fn measure_here(options: &Options, name: &str) -> Result<(), String> {
     let contender = options.only.first().unwrap_or(&Contender::Ochre);
-    let benchmark = contender.benchmark(name).ok_or_else(|| format!("there is no such benchmark as {name}"))?;
+    let benchmark =
+        contender.benchmark(name).ok_or_else(|| format!("there is no such benchmark as {name}"))?;
     let mut session = Session::new(0, options.quick, options.cpu_time);
-    session.examine_kernel = options.filter.iter().any(|word| word == code::NAME).then_some(code::examine);
+    session.examine_kernel =
+        options.filter.iter().any(|word| word == code::NAME).then_some(code::examine);
     println!("{}", (benchmark.measure)(&session).as_secs_f64());
     Ok(())
 }
 
 /// Takes one sample in a new process. `cache` is the home of every driver's kernel cache.
-fn sample(options: &Options, contender: Contender, name: &str, cache: &Path) -> Result<f64, String> {
-    let mut command = contender.command(options, &std::env::current_exe().map_err(|error| error.to_string())?)?;
+fn sample(
+    options: &Options,
+    contender: Contender,
+    name: &str,
+    cache: &Path,
+) -> Result<f64, String> {
+    let mut command =
+        contender.command(options, &std::env::current_exe().map_err(|error| error.to_string())?)?;
     let flags = [(options.quick, "--quick"), (options.cpu_time, "--cpu-time")];
-    command.args(["--measure", name, "--only", contender.to_possible_value().unwrap_or_default().get_name()]);
+    command.args([
+        "--measure",
+        name,
+        "--only",
+        contender.to_possible_value().unwrap_or_default().get_name(),
+    ]);
     command.args(flags.iter().filter(|(set, _)| *set).map(|(_, flag)| flag));
     command
         .env("XDG_CACHE_HOME", cache.join(contender.title()))
         .env_remove("OCHRE_CACHE_DIR")
         .env_remove("POCL_CACHE_DIR");
-    let output = command.output().map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?;
-    let seconds = String::from_utf8_lossy(&output.stdout).trim().parse().ok().filter(|_| output.status.success());
-    seconds.ok_or_else(|| format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr).trim_end()))
+    let output = command
+        .output()
+        .map_err(|error| format!("cannot start {:?}: {error}", command.get_program()))?;
+    let seconds = String::from_utf8_lossy(&output.stdout)
+        .trim()
+        .parse()
+        .ok()
+        .filter(|_| output.status.success());
+    seconds.ok_or_else(|| {
+        format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr).trim_end())
+    })
 }
 
-fn measure_row(options: &Options, contenders: &[Contender], name: &'static str, cache: &Path) -> Row {
-    let mut running: Vec<_> = contenders.iter().copied().filter(|it| it.benchmark(name).is_some()).collect();
-    let mut row = Row { name, samples: running.iter().map(|contender| (*contender, Vec::new())).collect() };
+fn measure_row(
+    options: &Options,
+    contenders: &[Contender],
+    name: &'static str,
+    cache: &Path,
+) -> Row {
+    let mut running: Vec<_> =
+        contenders.iter().copied().filter(|it| it.benchmark(name).is_some()).collect();
+    let mut row =
+        Row { name, samples: running.iter().map(|contender| (*contender, Vec::new())).collect() };
     let warming_rounds = usize::from(name == host::CACHED_BUILD);
-    let rounds = options.rounds * if host::ONE_SHOT.contains(&name) && !options.quick { 4 } else { 1 };
+    let rounds =
+        options.rounds * if host::ONE_SHOT.contains(&name) && !options.quick { 4 } else { 1 };
     for round in 0..warming_rounds + rounds {
         running.retain(|&contender| {
             let samples = row.samples.entry(contender).or_default();
@@ -136,18 +168,22 @@ fn compare(options: &Options) -> Result<(), String> {
     if let Some(unknown) = options.filter.iter().find(|word| !names().any(|name| name == *word)) {
         return Err(format!("{unknown} is not one of: {}", names().collect::<Vec<_>>().join(" ")));
     }
-    let mut contenders = if options.only.is_empty() { Contender::value_variants() } else { &options.only }.to_vec();
+    let mut contenders =
+        if options.only.is_empty() { Contender::value_variants() } else { &options.only }.to_vec();
     contenders.retain(|contender| {
         let command = contender.command(options, Path::new(""));
         command.inspect_err(|lack| println!("Skipped: {} {lack}.", contender.title())).is_ok()
     });
-    let cache = tempfile::tempdir().map_err(|error| format!("cannot create a folder for caches: {error}"))?;
+    let cache = tempfile::tempdir()
+        .map_err(|error| format!("cannot create a folder for caches: {error}"))?;
     let (mut failed, mut bars) = (false, Vec::new());
     for group in GROUPS {
         let wanted = |it: &&Benchmark| {
-            options.filter.is_empty() || options.filter.iter().any(|word| [group.name, it.name].contains(&&**word))
+            options.filter.is_empty()
+                || options.filter.iter().any(|word| [group.name, it.name].contains(&&**word))
         };
-        let measure = |benchmark: &Benchmark| measure_row(options, &contenders, benchmark.name, cache.path());
+        let measure =
+            |benchmark: &Benchmark| measure_row(options, &contenders, benchmark.name, cache.path());
         let rows = group.benchmarks.iter().filter(wanted).map(measure);
         let rows: Vec<_> = rows.filter(|row| !row.samples.is_empty()).collect();
         if !rows.is_empty() {
@@ -157,16 +193,21 @@ fn compare(options: &Options) -> Result<(), String> {
         bars.extend(compared.filter_map(|row| Some((row.name, row.against_pocl()?))));
         failed |= rows.iter().any(|row| row.samples.values().any(Vec::is_empty));
     }
-    let wants = |group| options.filter.is_empty() || options.filter.iter().any(|word| word == group);
+    let wants =
+        |group| options.filter.is_empty() || options.filter.iter().any(|word| word == group);
     if wants(code::SPIRV) && contenders.contains(&Contender::Ochre) {
         print!("\n{}", code::spirv_table(options)?);
     }
     if wants(code::NAME) && contenders.contains(&Contender::Amd) {
         print!("\n{}", code::table(options)?);
     }
-    println!("\nTimes are medians over {} rounds. A ratio above 1 means that Ochre is faster.", options.rounds);
+    println!(
+        "\nTimes are medians over {} rounds. A ratio above 1 means that Ochre is faster.",
+        options.rounds
+    );
     if let Some(file) = &options.chart {
-        std::fs::write(file, chart::svg(&bars)).map_err(|error| format!("cannot write {}: {error}", file.display()))?;
+        std::fs::write(file, chart::svg(&bars))
+            .map_err(|error| format!("cannot write {}: {error}", file.display()))?;
     }
     if failed { Err("some measurements failed".into()) } else { Ok(()) }
 }
@@ -177,5 +218,7 @@ fn main() -> ExitCode {
         Some(name) => measure_here(&options, name),
         None => compare(&options),
     };
-    outcome.inspect_err(|reason| eprintln!("ochre-bench: {reason}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    outcome
+        .inspect_err(|reason| eprintln!("ochre-bench: {reason}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

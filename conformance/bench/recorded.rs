@@ -1,4 +1,5 @@
-//! The host's cost for each launch of a sequence: enqueued one by one, and replayed from a command buffer.
+//! The host's cost for each launch of a sequence: enqueued one by one, and replayed from a command
+//! buffer.
 
 use std::time::Duration;
 
@@ -13,12 +14,14 @@ pub const RECORDED: &[Benchmark] = &[
 ];
 
 const LAUNCHES: u32 = 100;
-pub const BUSY: &str = "kernel void busy(global volatile uint *p, uint turns) { while (turns--) *p += 1; }";
+pub const BUSY: &str =
+    "kernel void busy(global volatile uint *p, uint turns) { while (turns--) *p += 1; }";
 
 /// The launches queue up behind a long kernel, so none of the device's work is counted.
 fn host_time(session: &Session, replayed: bool) -> Duration {
     let rig = session.rig();
-    let (kernel, busy, [counter, spare]) = (rig.kernel(COUNT), rig.kernel(BUSY), [(); 2].map(|()| rig.zeros::<u32>(1)));
+    let (kernel, busy, [counter, spare]) =
+        (rig.kernel(COUNT), rig.kernel(BUSY), [(); 2].map(|()| rig.zeros::<u32>(1)));
     kernel.set(0, &counter).expect("setting the argument");
     let record = || {
         let recording = Recording::new(&rig.queue)?;

@@ -14,7 +14,8 @@ pub struct Row {
 
 impl Row {
     fn sorted(&self, contender: Contender) -> Option<Vec<f64>> {
-        let mut samples = self.samples.get(&contender).filter(|samples| !samples.is_empty())?.clone();
+        let mut samples =
+            self.samples.get(&contender).filter(|samples| !samples.is_empty())?.clone();
         samples.sort_by(f64::total_cmp);
         Some(samples)
     }
@@ -30,12 +31,19 @@ impl Row {
         };
         let (quarter, median) = (samples.len() / 4, samples[samples.len() / 2]);
         let spread = (samples[samples.len() - 1 - quarter] - samples[quarter]) / 2.0 / median;
-        if samples.len() == 1 { duration(median) } else { format!("{} ±{:.0}%", duration(median), spread * 100.0) }
+        if samples.len() == 1 {
+            duration(median)
+        } else {
+            format!("{} ±{:.0}%", duration(median), spread * 100.0)
+        }
     }
 
     /// How many times as fast Ochre is as the faster PoCL.
     pub fn against_pocl(&self) -> Option<f64> {
-        let pocl = [Contender::Pocl, Contender::Pocl7].into_iter().filter_map(|it| self.median(it)).reduce(f64::min)?;
+        let pocl = [Contender::Pocl, Contender::Pocl7]
+            .into_iter()
+            .filter_map(|it| self.median(it))
+            .reduce(f64::min)?;
         Some(pocl / self.median(Contender::Ochre)?)
     }
 
@@ -43,10 +51,14 @@ impl Row {
         Some(self.median(Contender::Amd)? / self.median(Contender::OchreRocr)?)
     }
 
-    /// As `against_amd`, counting only the time above a bare HSA client's. Infinite when Ochre adds none.
+    /// As `against_amd`, counting only the time above a bare HSA client's. Infinite when Ochre adds
+    /// none.
     pub fn above_floor(&self) -> Option<f64> {
         let floor = self.median(Contender::BareHsa)?;
-        Some((self.median(Contender::Amd)? - floor).max(0.0) / (self.median(Contender::OchreRocr)? - floor).max(0.0))
+        Some(
+            (self.median(Contender::Amd)? - floor).max(0.0)
+                / (self.median(Contender::OchreRocr)? - floor).max(0.0),
+        )
     }
 
     pub fn against_memcpy(&self) -> Option<f64> {
@@ -58,10 +70,9 @@ impl Row {
 pub type Ratio = (&'static str, fn(&Row) -> Option<f64>);
 
 fn times(ratio: Option<f64>) -> String {
-    ratio.map_or_else(
-        String::new,
-        |ratio| if ratio.is_finite() { format!("{ratio:.2}×") } else { "at the floor".into() },
-    )
+    ratio.map_or_else(String::new, |ratio| {
+        if ratio.is_finite() { format!("{ratio:.2}×") } else { "at the floor".into() }
+    })
 }
 
 /// `with_mean` adds the geometric mean of each ratio that every row has.
@@ -69,13 +80,21 @@ pub fn table(title: &str, rows: &[Row], ratios: &[Ratio], with_mean: bool) -> St
     let mut contenders: Vec<_> = rows.iter().flat_map(|row| row.samples.keys().copied()).collect();
     contenders.sort_unstable();
     contenders.dedup();
-    let ratios: Vec<_> = ratios.iter().filter(|(_, ratio)| rows.iter().any(|row| ratio(row).is_some())).collect();
-    let line = |name: &str, cell: &dyn Fn(Contender) -> String, ratio: &dyn Fn(&Ratio) -> String| -> Vec<String> {
-        let (cells, ratios) = (contenders.iter().map(|it| cell(*it)), ratios.iter().map(|it| ratio(it)));
+    let ratios: Vec<_> =
+        ratios.iter().filter(|(_, ratio)| rows.iter().any(|row| ratio(row).is_some())).collect();
+    let line = |name: &str,
+                cell: &dyn Fn(Contender) -> String,
+                ratio: &dyn Fn(&Ratio) -> String|
+     -> Vec<String> {
+        let (cells, ratios) =
+            (contenders.iter().map(|it| cell(*it)), ratios.iter().map(|it| ratio(it)));
         [name.to_owned()].into_iter().chain(cells).chain(ratios).collect()
     };
-    let mut lines = vec![line(title, &|contender| contender.title().into(), &|ratio| ratio.0.into())];
-    lines.extend(rows.iter().map(|row| line(row.name, &|it| row.cell(it), &|ratio| times(ratio.1(row)))));
+    let mut lines =
+        vec![line(title, &|contender| contender.title().into(), &|ratio| ratio.0.into())];
+    lines.extend(
+        rows.iter().map(|row| line(row.name, &|it| row.cell(it), &|ratio| times(ratio.1(row)))),
+    );
     if with_mean && !ratios.is_empty() {
         let mean = |ratio: &Ratio| {
             let logarithms: Option<f64> = rows.iter().map(|row| ratio.1(row).map(f64::ln)).sum();

@@ -1,5 +1,5 @@
-// A matrix product as tuned BLAS libraries write it: vector loads, and a 4 by 4 block in each item's registers.
-// `a` is transposed.
+// A matrix product as tuned BLAS libraries write it: vector loads, and a 4 by 4 block in each
+// item's registers. `a` is transposed.
 #define DEPTH 16
 
 kernel __attribute__((reqd_work_group_size(8, 8, 1)))

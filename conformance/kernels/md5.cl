@@ -1,4 +1,5 @@
-// MD5 of four-byte candidates, unrolled as password recovery tools do it. Keeps one word of each digest.
+// MD5 of four-byte candidates, unrolled as password recovery tools do it. Keeps one word of each
+// digest.
 constant uint shifts[4][4] = {{7, 12, 17, 22}, {5, 9, 14, 20}, {4, 11, 16, 23}, {6, 10, 15, 21}};
 
 kernel void md5(global uint *out, constant uint *sines) {

@@ -1,4 +1,5 @@
-// A photo editor's colour step: a matrix, then a tone curve read from a table, extrapolated above white.
+// A photo editor's colour step: a matrix, then a tone curve read from a table, extrapolated above
+// white.
 static float tone(global const float *curve, float x) {
     if (x >= 1) return pow(x, 0.45f);
     float place = x * 1023;

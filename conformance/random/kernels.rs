@@ -1,4 +1,5 @@
-//! Random kernels. Each piece is made as OpenCL C together with a closure that does the same on the host.
+//! Random kernels. Each piece is made as OpenCL C together with a closure that does the same on the
+//! host.
 
 use fastrand::Rng;
 
@@ -91,15 +92,22 @@ fn expression(rng: &mut Rng, depth: u32) -> Code<u32> {
     }
     let Code { text, run: a } = expression(rng, depth - 1);
     match rng.u8(0..10) {
-        0 => code(format!("shared[{text} % {ITEMS}]"), move |item| item.shared[a(item) as usize % ITEMS]),
-        1 => code(format!("own[{text} % {PRIVATE_WORDS}]"), move |item| item.private[a(item) as usize % PRIVATE_WORDS]),
+        0 => code(format!("shared[{text} % {ITEMS}]"), move |item| {
+            item.shared[a(item) as usize % ITEMS]
+        }),
+        1 => code(format!("own[{text} % {PRIVATE_WORDS}]"), move |item| {
+            item.private[a(item) as usize % PRIVATE_WORDS]
+        }),
         2 => code(format!("(uint)get_local_id({text} % 4)"), move |item| {
             let dimension = a(item) as usize % 4;
             item.id.get(dimension).copied().unwrap_or(0)
         }),
         _ => {
-            let (b, (pattern, operate)) = (expression(rng, depth - 1), OPERATORS[rng.usize(..OPERATORS.len())]);
-            code(pattern.replace('$', &text).replace('@', &b.text), move |item| operate(a(item), (b.run)(item)))
+            let (b, (pattern, operate)) =
+                (expression(rng, depth - 1), OPERATORS[rng.usize(..OPERATORS.len())]);
+            code(pattern.replace('$', &text).replace('@', &b.text), move |item| {
+                operate(a(item), (b.run)(item))
+            })
         }
     }
 }
@@ -129,7 +137,11 @@ fn assignment(rng: &mut Rng) -> Code<Flow> {
 }
 
 fn sequence(statements: &[Code<Flow>], item: &mut Item) -> Flow {
-    statements.iter().map(|statement| (statement.run)(item)).find(|&flow| flow != Flow::Next).unwrap_or(Flow::Next)
+    statements
+        .iter()
+        .map(|statement| (statement.run)(item))
+        .find(|&flow| flow != Flow::Next)
+        .unwrap_or(Flow::Next)
 }
 
 fn jump(text: &str, flow: Flow) -> Code<Flow> {
@@ -137,7 +149,9 @@ fn jump(text: &str, flow: Flow) -> Code<Flow> {
 }
 
 fn join(statements: Vec<Code<Flow>>) -> Code<Flow> {
-    code(statements.iter().map(|statement| statement.text.as_str()).collect(), move |item| sequence(&statements, item))
+    code(statements.iter().map(|statement| statement.text.as_str()).collect(), move |item| {
+        sequence(&statements, item)
+    })
 }
 
 fn block(rng: &mut Rng, depth: u32, in_loop: bool) -> Code<Flow> {
@@ -152,19 +166,25 @@ fn branch(rng: &mut Rng, depth: u32, in_loop: bool) -> Code<Flow> {
         _ => block(rng, depth, in_loop),
     };
     let text = format!("if ({}) {{\n{}}} else {{\n{}}}\n", condition.text, taken.text, other.text);
-    code(text, move |item| if (condition.run)(item) != 0 { (taken.run)(item) } else { (other.run)(item) })
+    code(
+        text,
+        move |item| if (condition.run)(item) != 0 { (taken.run)(item) } else { (other.run)(item) },
+    )
 }
 
 fn repeat(rng: &mut Rng, depth: u32) -> Code<Flow> {
     let (count, body) = (choice(rng, 6), block(rng, depth, true));
-    code(format!("for (uint left = {}; left; left--) {{\n{}}}\n", count.text, body.text), move |item| {
-        for _ in 0..(count.run)(item) {
-            if (body.run)(item) == Flow::Break {
-                break;
+    code(
+        format!("for (uint left = {}; left; left--) {{\n{}}}\n", count.text, body.text),
+        move |item| {
+            for _ in 0..(count.run)(item) {
+                if (body.run)(item) == Flow::Break {
+                    break;
+                }
             }
-        }
-        Flow::Next
-    })
+            Flow::Next
+        },
+    )
 }
 
 fn copy(rng: &mut Rng, variable: usize) -> Code<Flow> {
@@ -175,14 +195,15 @@ fn copy(rng: &mut Rng, variable: usize) -> Code<Flow> {
     })
 }
 
-/// Some cases fall through, and one value has no case. Half of the switches only choose one variable's value, which
-/// leaves blocks with next to nothing in them.
+/// Some cases fall through, and one value has no case. Half of the switches only choose one
+/// variable's value, which leaves blocks with next to nothing in them.
 fn switch(rng: &mut Rng, depth: u32, in_loop: bool) -> Code<Flow> {
     let count = rng.u32(2..5);
     let selector = choice(rng, count + 1);
     let copied_to = rng.bool().then(|| rng.usize(0..VARIABLES));
     let mut case = || {
-        let ending = if rng.u8(0..4) == 0 { jump("", Flow::Next) } else { jump("break;\n", Flow::Break) };
+        let ending =
+            if rng.u8(0..4) == 0 { jump("", Flow::Next) } else { jump("break;\n", Flow::Break) };
         let body = match copied_to {
             Some(variable) => copy(rng, variable),
             None => statement(rng, depth, in_loop),
@@ -190,7 +211,11 @@ fn switch(rng: &mut Rng, depth: u32, in_loop: bool) -> Code<Flow> {
         join(vec![body, ending])
     };
     let cases: Vec<_> = (0..count).map(|_| case()).collect();
-    let text: String = cases.iter().enumerate().map(|(label, case)| format!("case {label}: {}", case.text)).collect();
+    let text: String = cases
+        .iter()
+        .enumerate()
+        .map(|(label, case)| format!("case {label}: {}", case.text))
+        .collect();
     code(format!("switch ({}) {{\n{text}}}\n", selector.text), move |item| {
         match sequence(&cases[(selector.run)(item) as usize..], item) {
             Flow::Continue => Flow::Continue,
@@ -208,7 +233,8 @@ fn statement(rng: &mut Rng, depth: u32, in_loop: bool) -> Code<Flow> {
     }
 }
 
-/// A kernel whose every group turns the same input into the same output, `VARIABLES` words for each item.
+/// A kernel whose every group turns the same input into the same output, `VARIABLES` words for each
+/// item.
 pub struct RandomKernel {
     pub source: String,
     pub input: Vec<[u32; VARIABLES]>,
@@ -218,15 +244,18 @@ pub struct RandomKernel {
 impl RandomKernel {
     pub fn new(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
-        let phases: Vec<_> = (0..PHASES).map(|_| join((0..3).map(|_| statement(rng, 3, false)).collect())).collect();
+        let phases: Vec<_> =
+            (0..PHASES).map(|_| join((0..3).map(|_| statement(rng, 3, false)).collect())).collect();
         let uniform = rng.u32(..);
-        let input: Vec<_> = (0..ITEMS).map(|_| [uniform, rng.u32(..), rng.u32(..), rng.u32(..9)]).collect();
+        let input: Vec<_> =
+            (0..ITEMS).map(|_| [uniform, rng.u32(..), rng.u32(..), rng.u32(..9)]).collect();
         Self { source: source(&phases), output: evaluate(&phases, &input), input }
     }
 }
 
 fn source(phases: &[Code<Flow>]) -> String {
-    let exchange = "barrier(CLK_LOCAL_MEM_FENCE);\nshared[place] = v1 ^ v2;\nbarrier(CLK_LOCAL_MEM_FENCE);\n";
+    let exchange =
+        "barrier(CLK_LOCAL_MEM_FENCE);\nshared[place] = v1 ^ v2;\nbarrier(CLK_LOCAL_MEM_FENCE);\n";
     let body: String = phases.iter().map(|phase| format!("{exchange}{}", phase.text)).collect();
     let [width, height, _] = GROUP;
     format!(
@@ -242,7 +271,8 @@ uint4 lanes = in[{ITEMS} - 1 - place];
 
 fn evaluate(phases: &[Code<Flow>], input: &[[u32; VARIABLES]]) -> Vec<[u32; VARIABLES]> {
     let start = |(place, &variables)| Item {
-        id: [place % GROUP[0], place / GROUP[0] % GROUP[1], place / GROUP[0] / GROUP[1]].map(|id: usize| id as u32),
+        id: [place % GROUP[0], place / GROUP[0] % GROUP[1], place / GROUP[0] / GROUP[1]]
+            .map(|id: usize| id as u32),
         variables,
         lanes: input[ITEMS - 1 - place],
         private: [0; PRIVATE_WORDS],
@@ -250,7 +280,8 @@ fn evaluate(phases: &[Code<Flow>], input: &[[u32; VARIABLES]]) -> Vec<[u32; VARI
     };
     let mut items: Vec<Item> = input.iter().enumerate().map(start).collect();
     for phase in phases {
-        let shared = std::array::from_fn(|place| items[place].variables[1] ^ items[place].variables[2]);
+        let shared =
+            std::array::from_fn(|place| items[place].variables[1] ^ items[place].variables[2]);
         for item in &mut items {
             item.shared = shared;
             (phase.run)(item);

@@ -1,4 +1,5 @@
-//! Runs seeded random code on every device of the first platform, and compares it with the host's answers.
+//! Runs seeded random code on every device of the first platform, and compares it with the host's
+//! answers.
 
 mod functions;
 mod kernels;
@@ -20,13 +21,15 @@ struct Options {
     /// How many large kernels to run, of integer arithmetic, control flow and local memory
     #[arg(long, default_value_t = 100)]
     count: u64,
-    /// Run this many small functions instead, of every arithmetic type, and reduce those that are wrong
+    /// Run this many small functions instead, of every arithmetic type, and reduce those that are
+    /// wrong
     #[arg(long, conflicts_with_all = ["count", "groups"])]
     functions: Option<u64>,
     /// How many of the wrong functions to reduce
     #[arg(long, default_value_t = 10)]
     reduce: usize,
-    /// Work-groups in each launch. The emulator interprets a few, and compiles the kernel for thousands
+    /// Work-groups in each launch. The emulator interprets a few, and compiles the kernel for
+    /// thousands
     #[arg(long, default_value_t = 2)]
     groups: usize,
     /// Build options
@@ -40,8 +43,13 @@ struct Options {
 /// Describes the first work-item whose results are wrong.
 fn difference(rig: &Rig, random: &RandomKernel, options: &Options) -> Option<String> {
     let kernel = rig.kernel_with(&random.source, &format!("-w {}", options.options));
-    let (out, input) = (rig.zeros::<[u32; VARIABLES]>(options.groups * ITEMS), rig.upload(&random.input));
-    rig.launch(&kernel, &[&out, &input], Range::new([options.groups * GROUP[0], GROUP[1], GROUP[2]]).local(GROUP));
+    let (out, input) =
+        (rig.zeros::<[u32; VARIABLES]>(options.groups * ITEMS), rig.upload(&random.input));
+    rig.launch(
+        &kernel,
+        &[&out, &input],
+        Range::new([options.groups * GROUP[0], GROUP[1], GROUP[2]]).local(GROUP),
+    );
     let results = rig.download::<[u32; VARIABLES]>(&out);
     let (item, (got, want)) =
         results.iter().zip(random.output.iter().cycle()).enumerate().find(|(_, (a, b))| a != b)?;
@@ -69,11 +77,13 @@ fn run_kernels(rigs: &[Rig], options: &Options) -> usize {
 /// Returns how many runs were wrong.
 fn run_functions(rigs: &[Rig], options: &Options, count: u64) -> usize {
     const FUNCTIONS_PER_PROGRAM: usize = 100;
-    let hunters: Vec<_> = rigs.iter().map(|rig| (rig.device.name(), Hunter::new(rig, &options.options))).collect();
+    let hunters: Vec<_> =
+        rigs.iter().map(|rig| (rig.device.name(), Hunter::new(rig, &options.options))).collect();
     let mut failures = 0;
     let end = options.seed + count;
     for first in (options.seed..end).step_by(FUNCTIONS_PER_PROGRAM) {
-        let batch: Vec<_> = (first..end).take(FUNCTIONS_PER_PROGRAM).map(functions::function).collect();
+        let batch: Vec<_> =
+            (first..end).take(FUNCTIONS_PER_PROGRAM).map(functions::function).collect();
         if options.show {
             println!("// Seeds from {first}\n{}", functions::program(&batch));
         }
@@ -101,6 +111,9 @@ fn main() -> ExitCode {
         Some(count) => run_functions(&rigs, &options, count),
         None => run_kernels(&rigs, &options),
     };
-    eprintln!("{failures} of {} runs were wrong", options.functions.unwrap_or(options.count) as usize * rigs.len());
+    eprintln!(
+        "{failures} of {} runs were wrong",
+        options.functions.unwrap_or(options.count) as usize * rigs.len()
+    );
     if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -65,7 +65,11 @@ impl Job {
         let report = scratch.path().join("report");
         let output = File::create(log)?;
         let command = self.command.envs(self.report_variable.map(|variable| (variable, &report)));
-        command.env("TMPDIR", scratch.path()).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        command
+            .env("TMPDIR", scratch.path())
+            .stdin(Stdio::null())
+            .stdout(output.try_clone()?)
+            .stderr(output);
         let die_with_runner = || {
             // SAFETY: the call takes no pointers.
             unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
@@ -80,7 +84,9 @@ impl Job {
         let Some(status) = status else { return Ok(Outcome::TimedOut) };
         let evidence = Evidence { status, log: read_text(log), report: read_text(&report) };
         let outcome = match (self.judge)(&evidence) {
-            Outcome::Passed if self.is_for_spirv() && !built_only_spirv(&evidence.log) => Outcome::Skipped,
+            Outcome::Passed if self.is_for_spirv() && !built_only_spirv(&evidence.log) => {
+                Outcome::Skipped
+            }
             outcome => outcome,
         };
         if outcome == Outcome::Failed {

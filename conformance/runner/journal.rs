@@ -39,13 +39,19 @@ fn fingerprint(stage: &Path) -> io::Result<u64> {
 
 impl Journal {
     pub fn open(folder: &Path, stage: &Path) -> Result<Self> {
-        let build = fingerprint(stage).map_err(|error| format!("no Ochre in {}: {error}", stage.display()))?;
+        let build = fingerprint(stage)
+            .map_err(|error| format!("no Ochre in {}: {error}", stage.display()))?;
         fs::create_dir_all(folder.join("logs"))?;
         let path = folder.join("results.jsonl");
         let file = File::options().create(true).append(true).open(&path)?;
         let lines = fs::read_to_string(path)?;
         let entries = lines.lines().filter_map(|line| serde_json::from_str::<Entry>(line).ok());
-        Ok(Self { folder: folder.into(), file, build, latest: entries.map(|it| (it.name.clone(), it)).collect() })
+        Ok(Self {
+            folder: folder.into(),
+            file,
+            build,
+            latest: entries.map(|it| (it.name.clone(), it)).collect(),
+        })
     }
 
     pub fn latest(&self, name: &str) -> Option<&Entry> {

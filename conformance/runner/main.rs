@@ -26,7 +26,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// Results are kept, so a run that was interrupted goes on where it stopped until Ochre is rebuilt.
 #[derive(Parser)]
 struct Options {
-    /// Tests to run: a group (piglit, cts, api, soak, applications), a suite (cts/api), a name or a glob
+    /// Tests to run: a group (piglit, cts, api, soak, applications), a suite (cts/api), a name or a
+    /// glob
     filter: Vec<Pattern>,
     /// Tests to leave out, named in the same way
     #[arg(long, value_name = "FILTER")]
@@ -60,7 +61,8 @@ struct Options {
     /// The reduction factor, a power of two, for the CTS's bruteforce, conversions and half
     #[arg(long, value_name = "FACTOR")]
     reduce: Option<u32>,
-    /// Cut down the CTS's costliest tests: c11_atomics, and image_streams on 3D images and 2D arrays
+    /// Cut down the CTS's costliest tests: c11_atomics, and image_streams on 3D images and 2D
+    /// arrays
     #[arg(long)]
     brief: bool,
     /// The folder of unpacked peers, for the API tests under newer HSA runtimes
@@ -95,7 +97,10 @@ struct Options {
 
 /// Whether `pattern` names the test, or a group or suite that holds it.
 fn names(pattern: &Pattern, test: &str) -> bool {
-    test.match_indices('/').map(|(end, _)| &test[..end]).chain([test]).any(|name| pattern.matches(name))
+    test.match_indices('/')
+        .map(|(end, _)| &test[..end])
+        .chain([test])
+        .any(|name| pattern.matches(name))
 }
 
 impl Options {
@@ -113,7 +118,8 @@ impl Options {
         self.filter.is_empty() || self.filter.iter().any(may_match)
     }
 
-    /// The command that starts `program` on Ochre, with `flags` for `ochre run` beyond those of the whole run.
+    /// The command that starts `program` on Ochre, with `flags` for `ochre run` beyond those of the
+    /// whole run.
     fn on_ochre(&self, flags: &[&str], program: impl AsRef<std::ffi::OsStr>) -> Command {
         let modes = self.modes().filter(|mode| !flags.contains(mode));
         let flags: Vec<_> = modes.chain(flags.iter().copied()).collect();
@@ -125,7 +131,9 @@ impl Options {
     }
 
     fn modes<'a>(&self) -> impl Iterator<Item = &'a str> {
-        [(self.strict, "--strict"), (self.rocr, "--rocr")].into_iter().filter_map(|(set, flag)| set.then_some(flag))
+        [(self.strict, "--strict"), (self.rocr, "--rocr")]
+            .into_iter()
+            .filter_map(|(set, flag)| set.then_some(flag))
     }
 
     fn results_folder(&self) -> PathBuf {
@@ -135,7 +143,8 @@ impl Options {
     }
 }
 
-/// The wanted jobs, taking one from each suite in turn so that a run that is cut short has seen them all.
+/// The wanted jobs, taking one from each suite in turn so that a run that is cut short has seen
+/// them all.
 fn select(options: &Options) -> Result<Vec<Job>> {
     let (mut wanted, mut counts) = (Vec::new(), BTreeMap::new());
     for job in suites::all(options)?.into_iter().filter(|job| options.wants(&job.name)) {
@@ -163,12 +172,16 @@ fn run(options: &Options) -> Result<bool> {
     }
     let mut journal = Journal::open(&options.results_folder(), &options.stage)?;
     if options.retry {
-        jobs.retain(|job| journal.latest(&job.name).is_none_or(|entry| entry.outcome != Outcome::Passed));
+        jobs.retain(|job| {
+            journal.latest(&job.name).is_none_or(|entry| entry.outcome != Outcome::Passed)
+        });
     } else if !options.fresh {
         jobs.retain(|job| !journal.has_current(&job.name));
     }
     // A test that was slow last time starts early, so that it does not run on alone at the end.
-    jobs.sort_by_key(|job| Reverse(journal.latest(&job.name).map_or(0, |entry| entry.seconds as u32 / 10)));
+    jobs.sort_by_key(|job| {
+        Reverse(journal.latest(&job.name).map_or(0, |entry| entry.seconds as u32 / 10))
+    });
     jobs.iter().for_each(|job| journal.forget(&job.name));
     println!("Running {} tests; {} have a result already.", jobs.len(), names.len() - jobs.len());
     pool::run(options, jobs, &mut journal)?;

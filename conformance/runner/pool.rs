@@ -22,7 +22,12 @@ struct Progress<'a> {
 impl Progress<'_> {
     fn finish(&mut self, name: String, outcome: Outcome, time: Duration) -> io::Result<()> {
         self.done += 1;
-        let line = format!("[{}/{}] {outcome:?} in {:.1} s: {name}", self.done, self.total, time.as_secs_f32());
+        let line = format!(
+            "[{}/{}] {outcome:?} in {:.1} s: {name}",
+            self.done,
+            self.total,
+            time.as_secs_f32()
+        );
         let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut);
         if io::stderr().is_terminal() {
             let lasts = failed || self.done == self.total;
@@ -41,10 +46,16 @@ impl Progress<'_> {
 pub fn run(options: &Options, jobs: Vec<Job>, journal: &mut Journal) -> io::Result<()> {
     let (started, timeout) = (Instant::now(), Duration::from_secs(options.timeout));
     let budget = options.budget.map_or(Duration::MAX, Duration::from_secs);
-    // A cache of the run's own: no result may rest on an earlier build, and the user's cache stays as it is.
+    // A cache of the run's own: no result may rest on an earlier build, and the user's cache stays
+    // as it is.
     let cache = tempfile::tempdir()?;
-    let progress =
-        Mutex::new(Progress { total: jobs.len(), waiting: jobs.into_iter(), journal, done: 0, last_line: started });
+    let progress = Mutex::new(Progress {
+        total: jobs.len(),
+        waiting: jobs.into_iter(),
+        journal,
+        done: 0,
+        last_line: started,
+    });
     let next = || {
         let mut progress = progress.lock().unwrap();
         let job = progress.waiting.next().filter(|_| started.elapsed() < budget)?;

@@ -8,7 +8,8 @@ use crate::journal::Journal;
 
 const EXPECTED_FAILURES: &str = include_str!("../expected-failures.txt");
 
-const COLUMNS: [&str; 7] = ["Suite", "Passed", "Failed", "Expected to fail", "Skipped", "Not run", "Seconds"];
+const COLUMNS: [&str; 7] =
+    ["Suite", "Passed", "Failed", "Expected to fail", "Skipped", "Not run", "Seconds"];
 
 fn is_expected_to_fail(name: &str, producer: Option<Producer>) -> bool {
     let applies = |named: &str| producer.is_some_and(|producer| producer.name().starts_with(named));
@@ -16,7 +17,12 @@ fn is_expected_to_fail(name: &str, producer: Option<Producer>) -> bool {
     conditions.any(|rest| rest.is_empty() || rest.strip_prefix(" with ").is_some_and(applies))
 }
 
-fn line(title: &str, names: &[String], journal: &Journal, producer: Option<Producer>) -> Vec<String> {
+fn line(
+    title: &str,
+    names: &[String],
+    journal: &Journal,
+    producer: Option<Producer>,
+) -> Vec<String> {
     let mut counts = [0usize; 5];
     for name in names {
         counts[match journal.latest(name).map(|entry| entry.outcome) {
@@ -27,11 +33,19 @@ fn line(title: &str, names: &[String], journal: &Journal, producer: Option<Produ
             None => 4,
         }] += 1;
     }
-    let seconds = names.iter().filter_map(|name| journal.latest(name)).fold(0.0, |sum, entry| sum + entry.seconds);
-    [title.into()].into_iter().chain(counts.map(|count| count.to_string())).chain([format!("{seconds:.0}")]).collect()
+    let seconds = names
+        .iter()
+        .filter_map(|name| journal.latest(name))
+        .fold(0.0, |sum, entry| sum + entry.seconds);
+    [title.into()]
+        .into_iter()
+        .chain(counts.map(|count| count.to_string()))
+        .chain([format!("{seconds:.0}")])
+        .collect()
 }
 
-/// The report on the tests in `names`, which are sorted, and whether all ran with the expected result.
+/// The report on the tests in `names`, which are sorted, and whether all ran with the expected
+/// result.
 pub fn report(names: &[String], journal: &Journal, producer: Option<Producer>) -> (String, bool) {
     let mut lines = vec![COLUMNS.map(String::from).to_vec()];
     let suites = names.chunk_by(|a, b| suite_of(a) == suite_of(b));
@@ -43,7 +57,9 @@ pub fn report(names: &[String], journal: &Journal, producer: Option<Producer>) -
         match (journal.latest(name)?.outcome, is_expected_to_fail(name, producer)) {
             (Outcome::Failed, false) => Some(format!("Failed: {name} ({})\n", log.display())),
             (Outcome::TimedOut, _) => Some(format!("Timed out: {name} ({})\n", log.display())),
-            (Outcome::Passed, true) => Some(format!("Passed, though listed as an expected failure: {name}\n")),
+            (Outcome::Passed, true) => {
+                Some(format!("Passed, though listed as an expected failure: {name}\n"))
+            }
             _ => None,
         }
     };

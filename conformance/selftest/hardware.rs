@@ -1,4 +1,5 @@
-//! Checks of what a real GPU may do differently from the emulated one: caches, scratch memory, the bus and clocks.
+//! Checks of what a real GPU may do differently from the emulated one: caches, scratch memory, the
+//! bus and clocks.
 
 use std::time::{Duration, Instant};
 
@@ -26,10 +27,12 @@ fn timed(session: &Session, check: fn(&Rig)) -> Duration {
 fn each_kind_of_buffer(rig: &Rig, count: usize) -> [Buffer; 3] {
     let in_host_memory = Buffer::copy_of(&rig.context, CL_MEM_ALLOC_HOST_PTR, &vec![0u32; count]);
     let over_host_memory = Buffer::over(&rig.context, 0, vec![0u32; count].leak());
-    [Ok(rig.zeros::<u32>(count)), in_host_memory, over_host_memory].map(|buffer| buffer.expect("creating a buffer"))
+    [Ok(rig.zeros::<u32>(count)), in_host_memory, over_host_memory]
+        .map(|buffer| buffer.expect("creating a buffer"))
 }
 
-/// The host, copies and distant work-groups take turns at the same addresses, so a stale cache line shows.
+/// The host, copies and distant work-groups take turns at the same addresses, so a stale cache line
+/// shows.
 fn coherence(rig: &Rig) {
     let reverse = rig.kernel(
         "kernel void reverse(global uint *to, const global uint *from) {
@@ -42,16 +45,23 @@ fn coherence(rig: &Rig) {
             for round in 1..=12u32 {
                 let written = match round % 3 {
                     0 => rig.queue.enqueue().write(&first, 0, &vec![round; count]),
-                    1 => rig.queue.enqueue().copy((&rig.upload(&vec![round; count]), 0), (&first, 0), count * 4),
-                    _ => rig.queue.after(&[]).map(&first, CL_MAP_WRITE, 0, count * 4).and_then(|mut mapping| {
-                        bytemuck::cast_slice_mut(mapping.bytes()).fill(round);
-                        rig.queue.enqueue().unmap(mapping)
-                    }),
+                    1 => rig.queue.enqueue().copy(
+                        (&rig.upload(&vec![round; count]), 0),
+                        (&first, 0),
+                        count * 4,
+                    ),
+                    _ => rig.queue.after(&[]).map(&first, CL_MAP_WRITE, 0, count * 4).and_then(
+                        |mut mapping| {
+                            bytemuck::cast_slice_mut(mapping.bytes()).fill(round);
+                            rig.queue.enqueue().unmap(mapping)
+                        },
+                    ),
                 };
                 written.expect("writing a buffer");
                 rig.launch(&reverse, &[&second, &first], count);
                 rig.launch(&reverse, &[&first, &second], count);
-                let stale = rig.download::<u32>(&first).iter().filter(|value| **value != 4 * round).count();
+                let stale =
+                    rig.download::<u32>(&first).iter().filter(|value| **value != 4 * round).count();
                 assert_eq!(stale, 0, "stale values in round {round}, of {count}");
             }
         }
@@ -72,7 +82,8 @@ fn atomics(rig: &Rig) {
     }
 }
 
-/// Each launch needs more private memory than the last, which the HSA runtime must find while the queue stalls.
+/// Each launch needs more private memory than the last, which the HSA runtime must find while the
+/// queue stalls.
 fn scratch(rig: &Rig) {
     let source = "kernel void remember(global uint *out) {
         uint own[WORDS], me = get_global_id(0);
@@ -80,8 +91,12 @@ fn scratch(rig: &Rig) {
         out[me] = own[(me + out[me]) % WORDS];
     }";
     for words in [128, 1024, 4096] {
-        let got = rig.output::<u32, 1>(&rig.kernel_with(source, &format!("-DWORDS={words}")), 4096, 4096);
-        assert!((0..).zip(got).all(|(item, got)| got == (item % words) ^ item), "with {words} words");
+        let got =
+            rig.output::<u32, 1>(&rig.kernel_with(source, &format!("-DWORDS={words}")), 4096, 4096);
+        assert!(
+            (0..).zip(got).all(|(item, got)| got == (item % words) ^ item),
+            "with {words} words"
+        );
     }
 }
 
@@ -92,9 +107,13 @@ fn wave64(rig: &Rig) {
         barrier(CLK_LOCAL_MEM_FENCE);
         if (get_local_id(0) % 3) out[get_global_id(0)] = ids[191 - get_local_id(0)];
     }";
-    let got =
-        rig.output::<u32, 1>(&rig.kernel_with(source, "-mwavefrontsize64"), 1920, Range::new([1920]).local([192]));
-    let expected = |item: u32| if item.is_multiple_of(3) { 0 } else { item / 192 * 192 + 191 - item % 192 };
+    let got = rig.output::<u32, 1>(
+        &rig.kernel_with(source, "-mwavefrontsize64"),
+        1920,
+        Range::new([1920]).local([192]),
+    );
+    let expected =
+        |item: u32| if item.is_multiple_of(3) { 0 } else { item / 192 * 192 + 191 - item % 192 };
     assert!((0..).zip(got).all(|(item, got)| got == expected(item)));
 }
 
@@ -104,7 +123,10 @@ fn clock(rig: &Rig) {
     let stamp = || {
         let before = Instant::now();
         let fill = queue.after(&[]).fill(&buffer, &[1u8], 0, 4096).expect("enqueuing a fill");
-        let end = fill.wait().and_then(|()| fill.profiling_info(CL_PROFILING_COMMAND_END)).expect("a time stamp");
+        let end = fill
+            .wait()
+            .and_then(|()| fill.profiling_info(CL_PROFILING_COMMAND_END))
+            .expect("a time stamp");
         (before, Duration::from_nanos(end.value()), Instant::now())
     };
     stamp();
@@ -113,7 +135,10 @@ fn clock(rig: &Rig) {
     let second = stamp();
     let on_host = (second.0 - first.2).mul_f32(0.98)..(second.2 - first.0).mul_f32(1.02);
     let on_device = second.1.saturating_sub(first.1);
-    assert!(on_host.contains(&on_device), "{on_device:?} on the device, and {on_host:?} on the host");
+    assert!(
+        on_host.contains(&on_device),
+        "{on_device:?} on the device, and {on_host:?} on the host"
+    );
 }
 
 fn printf(rig: &Rig) {

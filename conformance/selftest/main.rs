@@ -29,7 +29,9 @@ struct Options {
 
 /// The simplest come first.
 fn checks() -> impl Iterator<Item = &'static Benchmark> {
-    [host::HOST_COSTS, hardware::CHECKS, transfers::TRANSFERS, kernels::KERNELS].into_iter().flatten()
+    [host::HOST_COSTS, hardware::CHECKS, transfers::TRANSFERS, kernels::KERNELS]
+        .into_iter()
+        .flatten()
 }
 
 fn run_check(name: &str, device: usize) -> Result<f64, String> {
@@ -40,20 +42,31 @@ fn run_check(name: &str, device: usize) -> Result<f64, String> {
     let printed = if name == hardware::PRINTF { hardware::PRINTED } else { "" };
     let seconds = output.stdout.strip_prefix(printed).and_then(|rest| rest.trim_end().parse().ok());
     seconds.filter(|_| status.is_some_and(|status| status.success())).ok_or_else(|| {
-        let ending = status.map_or(format!("no end after {CHECK_LIMIT:?}"), |status| status.to_string());
-        let lines = output.stdout.lines().chain(output.stderr.lines()).filter(|line| !line.is_empty());
+        let ending =
+            status.map_or(format!("no end after {CHECK_LIMIT:?}"), |status| status.to_string());
+        let lines =
+            output.stdout.lines().chain(output.stderr.lines()).filter(|line| !line.is_empty());
         lines.take(12).fold(ending, |report, line| format!("{report}\n      {line:.300}"))
     })
 }
 
 fn describe_system() {
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
-    let field = |path, name: &str| read(path).lines().find_map(|line| Some(line.strip_prefix(name)?.to_owned()));
+    let field = |path, name: &str| {
+        read(path).lines().find_map(|line| Some(line.strip_prefix(name)?.to_owned()))
+    };
     let system = field("/etc/os-release", "PRETTY_NAME=").unwrap_or_default();
     let processor = field("/proc/cpuinfo", "model name\t: ").unwrap_or_default();
-    println!("System: {}, Linux {}, {processor}", system.trim_matches('"'), read("/proc/sys/kernel/osrelease").trim());
+    println!(
+        "System: {}, Linux {}, {processor}",
+        system.trim_matches('"'),
+        read("/proc/sys/kernel/osrelease").trim()
+    );
     for (name, value) in std::env::vars_os() {
-        if ["OCHRE_", "HSA_", "ROCR_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+        if ["OCHRE_", "HSA_", "ROCR_"]
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
             println!("Setting: {}={}", name.display(), value.display());
         }
     }
@@ -71,11 +84,18 @@ fn describe(device: Device) -> ochre_conformance::Result<String> {
 
 /// The number of checks that did not pass.
 fn test_device(index: usize, device: Device) -> usize {
-    println!("\nDevice {index}: {}", describe(device).unwrap_or_else(|error| format!("cannot be queried: {error}")));
+    println!(
+        "\nDevice {index}: {}",
+        describe(device).unwrap_or_else(|error| format!("cannot be queried: {error}"))
+    );
     let started = Instant::now();
     let passes = |check: &&Benchmark| {
         let in_time = started.elapsed() < DEVICE_LIMIT;
-        let outcome = if in_time { run_check(check.name, index) } else { Err("not run, for lack of time".into()) };
+        let outcome = if in_time {
+            run_check(check.name, index)
+        } else {
+            Err("not run, for lack of time".into())
+        };
         match &outcome {
             Ok(seconds) => println!("  ok    {:<13} {:>9}", check.name, duration(*seconds)),
             Err(report) => println!("  FAIL  {:<13} {report}", check.name),
@@ -92,14 +112,19 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     describe_system();
-    let Ok(devices) = Platform::all().and_then(|platforms| platforms[0].devices(CL_DEVICE_TYPE_ALL)) else {
+    let Ok(devices) =
+        Platform::all().and_then(|platforms| platforms[0].devices(CL_DEVICE_TYPE_ALL))
+    else {
         println!("\nFAILED: Ochre shows no device. `ochre doctor` says why.");
         return ExitCode::FAILURE;
     };
-    let failures: usize = devices.iter().enumerate().map(|(index, device)| test_device(index, *device)).sum();
+    let failures: usize =
+        devices.iter().enumerate().map(|(index, device)| test_device(index, *device)).sum();
     let total = devices.len() * checks().count();
     if failures > 0 {
-        println!("\nFAILED: {failures} of {total} checks. Please paste all of this report into a bug.");
+        println!(
+            "\nFAILED: {failures} of {total} checks. Please paste all of this report into a bug."
+        );
         return ExitCode::FAILURE;
     }
     println!("\nPASSED: all {total} checks gave the right results.");

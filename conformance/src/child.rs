@@ -1,4 +1,5 @@
-//! Runs part of a test in a process of its own: for other settings, for faults, and to see its output.
+//! Runs part of a test in a process of its own: for other settings, for faults, and to see its
+//! output.
 
 use std::ffi::OsStr;
 use std::io::{Read, Seek};
@@ -39,7 +40,9 @@ pub fn output_within(command: &mut Command, limit: Duration) -> (Option<ExitStat
     child.kill().and_then(|()| child.wait()).expect("stopping a process");
     let [stdout, stderr] = files.map(|mut file| {
         let mut bytes = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).expect("reading a process's output");
+        file.rewind()
+            .and_then(|()| file.read_to_end(&mut bytes))
+            .expect("reading a process's output");
         String::from_utf8_lossy(&bytes).into_owned()
     });
     (status, Output { stdout, stderr })
@@ -65,7 +68,9 @@ impl Default for Child {
     fn default() -> Self {
         let thread = std::thread::current();
         let mut command = this_program();
-        command.args(["--exact", "--nocapture", thread.name().expect("a test's thread has its name")]).env(ROLE, "1");
+        command
+            .args(["--exact", "--nocapture", thread.name().expect("a test's thread has its name")])
+            .env(ROLE, "1");
         Self(command)
     }
 }

@@ -1,4 +1,5 @@
-//! A small safe layer over the system's ICD loader, for tests and benchmarks that act as an application would.
+//! A small safe layer over the system's ICD loader, for tests and benchmarks that act as an
+//! application would.
 
 pub mod child;
 pub mod cl;

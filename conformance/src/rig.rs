@@ -4,9 +4,12 @@ use std::time::{Duration, Instant};
 use bytemuck::Pod;
 
 use crate::sys::*;
-use crate::{Argument, Buffer, Context, Device, Kernel, Platform, Program, Queue, Range, UserEvent};
+use crate::{
+    Argument, Buffer, Context, Device, Kernel, Platform, Program, Queue, Range, UserEvent,
+};
 
-/// A context and an in-order queue, with shortcuts that panic where a step that is not under test fails.
+/// A context and an in-order queue, with shortcuts that panic where a step that is not under test
+/// fails.
 pub struct Rig {
     pub device: Device,
     pub context: Context,
@@ -17,7 +20,9 @@ pub struct Rig {
 impl Default for Rig {
     /// Uses the first device of the first platform.
     fn default() -> Self {
-        Self::on(&Platform::first().devices(CL_DEVICE_TYPE_ALL).expect("the platform has a device")[..1])
+        Self::on(
+            &Platform::first().devices(CL_DEVICE_TYPE_ALL).expect("the platform has a device")[..1],
+        )
     }
 }
 
@@ -81,20 +86,35 @@ impl Rig {
 
     #[track_caller]
     pub fn download<T: Pod>(&self, buffer: &Buffer) -> Vec<T> {
-        self.queue.download(buffer).unwrap_or_else(|error| panic!("reading a buffer: {error} {:?}", self.messages()))
+        self.queue
+            .download(buffer)
+            .unwrap_or_else(|error| panic!("reading a buffer: {error} {:?}", self.messages()))
     }
 
     /// Sets the arguments and enqueues the kernel, without waiting.
     #[track_caller]
-    pub fn launch<const N: usize>(&self, kernel: &Kernel, arguments: &[&dyn Argument], range: impl Into<Range<N>>) {
-        if let Err(error) = kernel.set_all(arguments).and_then(|()| self.queue.enqueue().launch(kernel, range)) {
+    pub fn launch<const N: usize>(
+        &self,
+        kernel: &Kernel,
+        arguments: &[&dyn Argument],
+        range: impl Into<Range<N>>,
+    ) {
+        if let Err(error) =
+            kernel.set_all(arguments).and_then(|()| self.queue.enqueue().launch(kernel, range))
+        {
             panic!("launching a kernel: {error} {:?}", self.messages());
         }
     }
 
-    /// Launches a kernel whose one argument is a buffer of `count` zeros, and returns what it leaves there.
+    /// Launches a kernel whose one argument is a buffer of `count` zeros, and returns what it
+    /// leaves there.
     #[track_caller]
-    pub fn output<T: Pod, const N: usize>(&self, kernel: &Kernel, count: usize, range: impl Into<Range<N>>) -> Vec<T> {
+    pub fn output<T: Pod, const N: usize>(
+        &self,
+        kernel: &Kernel,
+        count: usize,
+        range: impl Into<Range<N>>,
+    ) -> Vec<T> {
         let buffer = self.zeros::<T>(count);
         self.launch(kernel, &[&buffer], range);
         self.download(&buffer)
@@ -105,12 +125,15 @@ impl Rig {
         self.log.lock().unwrap().clone()
     }
 
-    /// Waits for the error callback, which may run on another thread, to be given a message that holds `text`.
+    /// Waits for the error callback, which may run on another thread, to be given a message that
+    /// holds `text`.
     #[track_caller]
     pub fn message_with(&self, text: &str) -> String {
         let deadline = Instant::now() + Duration::from_secs(20);
         while Instant::now() < deadline {
-            if let Some(message) = self.messages().into_iter().find(|message| message.contains(text)) {
+            if let Some(message) =
+                self.messages().into_iter().find(|message| message.contains(text))
+            {
                 return message;
             }
             std::thread::sleep(Duration::from_millis(2));

@@ -16,9 +16,10 @@ const LIBRARY: &str = "libochre_via_spirv.so";
 const EXTENSIONS: &str = "+SPV_KHR_no_integer_wrap_decoration,+SPV_KHR_integer_dot_product,+SPV_KHR_bit_instructions,\
                           +SPV_KHR_subgroup_rotate,+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max";
 
-/// These producers often put blocks out of order, or leave variables out of a kernel's interface. Users meet such
-/// modules, so they are tested too.
-const TOLERATED_FAULTS: [&str; 3] = ["has not been defined", "before its dominator", "is not listed as an interface"];
+/// These producers often put blocks out of order, or leave variables out of a kernel's interface.
+/// Users meet such modules, so they are tested too.
+const TOLERATED_FAULTS: [&str; 3] =
+    ["has not been defined", "before its dominator", "is not listed as an interface"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Producer {
@@ -44,7 +45,8 @@ impl Producer {
     /// A module in which `spirv-val` finds no serious fault, or why there is none.
     pub fn compile(self, source: &str, options: &str) -> Result<Vec<u8>, String> {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
-        let [text, bitcode, module] = ["k.cl", "k.bc", "k.spv"].map(|name| folder.path().join(name));
+        let [text, bitcode, module] =
+            ["k.cl", "k.bc", "k.spv"].map(|name| folder.path().join(name));
         fs::write(&text, source).map_err(|error| error.to_string())?;
         let clang = |program, target: &[&str], output: &Path| {
             let level = if matches!(self, Self::Translator | Self::Clang) { "-O2" } else { "-O0" };
@@ -69,20 +71,34 @@ impl Producer {
         };
         match self {
             Self::Translator | Self::PlainTranslator => {
-                clang("clang-15", &["--target=spir64", "-emit-llvm", "-Xclang", "-no-opaque-pointers"], &bitcode)?;
+                clang(
+                    "clang-15",
+                    &["--target=spir64", "-emit-llvm", "-Xclang", "-no-opaque-pointers"],
+                    &bitcode,
+                )?;
                 let extensions = format!("--spirv-ext={EXTENSIONS}");
-                run(Command::new("llvm-spirv-15").arg(extensions).arg(&bitcode).arg("-o").arg(&module))?;
+                run(Command::new("llvm-spirv-15")
+                    .arg(extensions)
+                    .arg(&bitcode)
+                    .arg("-o")
+                    .arg(&module))?;
             }
             Self::Clang | Self::PlainClang => {
-                clang("clang-22", &["--target=spirv64", "-mllvm", &format!("-spirv-ext={EXTENSIONS}")], &module)?;
+                clang(
+                    "clang-22",
+                    &["--target=spirv64", "-mllvm", &format!("-spirv-ext={EXTENSIONS}")],
+                    &module,
+                )?;
             }
         }
         let is_tolerated = |fault: &str| TOLERATED_FAULTS.iter().any(|words| fault.contains(words));
-        run(Command::new("spirv-val").arg(&module)).or_else(|fault| is_tolerated(&fault).then_some(()).ok_or(fault))?;
+        run(Command::new("spirv-val").arg(&module))
+            .or_else(|fault| is_tolerated(&fault).then_some(()).ok_or(fault))?;
         fs::read(module).map_err(|error| error.to_string())
     }
 
-    /// Has the command build its programs through this producer. The library lies beside the calling program.
+    /// Has the command build its programs through this producer. The library lies beside the
+    /// calling program.
     pub fn impose_on(self, command: &mut Command) {
         let this = std::env::current_exe().expect("the program has a path");
         // LD_PRELOAD is split at spaces, so the folder is given apart.
@@ -98,7 +114,8 @@ pub fn built_only_spirv(output: &str) -> bool {
 
 fn run(command: &mut Command) -> Result<(), String> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let output = command.env_remove("LD_PRELOAD").output().map_err(|error| format!("{program}: {error}"))?;
+    let output =
+        command.env_remove("LD_PRELOAD").output().map_err(|error| format!("{program}: {error}"))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     output
         .status

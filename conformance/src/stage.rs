@@ -19,7 +19,10 @@ impl Stage {
     /// `ochre run FLAGS -- PROGRAM`.
     pub fn run(&self, gpus: Option<&str>, flags: &[&str], program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(self.0.join("bin/ochre"));
-        command.args(["run", "--quiet"]).args(gpus.iter().flat_map(|gpus| ["--gpu", gpus])).args(flags);
+        command
+            .args(["run", "--quiet"])
+            .args(gpus.iter().flat_map(|gpus| ["--gpu", gpus]))
+            .args(flags);
         command.arg("--").arg(program).env_remove("OCL_ICD_VENDORS");
         command
     }

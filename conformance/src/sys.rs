@@ -1,30 +1,35 @@
-//! The raw OpenCL API, as the system's ICD loader exports it: `cl-sys`'s functions, and `opencl-sys`'s newer types.
+//! The raw OpenCL API, as the system's ICD loader exports it: `cl-sys`'s functions, and
+//! `opencl-sys`'s newer types.
 
 use std::ffi::{c_char, c_void};
 
 pub use cl_sys::{cl_image_desc, cl_image_format};
 pub use cl_sys::{
     clBuildProgram, clCloneKernel, clCompileProgram, clCreateBuffer, clCreateCommandQueue,
-    clCreateCommandQueueWithProperties, clCreateContext, clCreateContextFromType, clCreateImage, clCreateImage2D,
-    clCreateImage3D, clCreateKernel, clCreateKernelsInProgram, clCreatePipe, clCreateProgramWithBinary,
-    clCreateProgramWithIL, clCreateProgramWithSource, clCreateSampler, clCreateSamplerWithProperties,
-    clCreateSubBuffer, clCreateSubDevices, clCreateUserEvent, clEnqueueBarrier, clEnqueueBarrierWithWaitList,
-    clEnqueueCopyBuffer, clEnqueueCopyBufferRect, clEnqueueCopyBufferToImage, clEnqueueCopyImage,
-    clEnqueueCopyImageToBuffer, clEnqueueFillBuffer, clEnqueueFillImage, clEnqueueMapBuffer, clEnqueueMapImage,
-    clEnqueueMarker, clEnqueueMarkerWithWaitList, clEnqueueMigrateMemObjects, clEnqueueNDRangeKernel,
-    clEnqueueNativeKernel, clEnqueueReadBuffer, clEnqueueReadBufferRect, clEnqueueReadImage, clEnqueueSVMFree,
-    clEnqueueSVMMap, clEnqueueSVMMemFill, clEnqueueSVMMemcpy, clEnqueueSVMMigrateMem, clEnqueueSVMUnmap, clEnqueueTask,
-    clEnqueueUnmapMemObject, clEnqueueWaitForEvents, clEnqueueWriteBuffer, clEnqueueWriteBufferRect,
-    clEnqueueWriteImage, clFinish, clFlush, clGetCommandQueueInfo, clGetContextInfo, clGetDeviceAndHostTimer,
-    clGetDeviceIDs, clGetDeviceInfo, clGetEventInfo, clGetEventProfilingInfo, clGetExtensionFunctionAddressForPlatform,
-    clGetHostTimer, clGetImageInfo, clGetKernelArgInfo, clGetKernelInfo, clGetKernelSubGroupInfo,
-    clGetKernelWorkGroupInfo, clGetMemObjectInfo, clGetPipeInfo, clGetPlatformIDs, clGetPlatformInfo,
-    clGetProgramBuildInfo, clGetProgramInfo, clGetSamplerInfo, clGetSupportedImageFormats, clLinkProgram,
-    clReleaseCommandQueue, clReleaseContext, clReleaseDevice, clReleaseEvent, clReleaseKernel, clReleaseMemObject,
-    clReleaseProgram, clReleaseSampler, clRetainCommandQueue, clRetainContext, clRetainDevice, clRetainEvent,
-    clRetainKernel, clRetainMemObject, clRetainProgram, clRetainSampler, clSVMAlloc, clSVMFree,
-    clSetDefaultDeviceCommandQueue, clSetEventCallback, clSetKernelArg, clSetKernelArgSVMPointer, clSetKernelExecInfo,
-    clSetMemObjectDestructorCallback, clSetUserEventStatus, clUnloadCompiler, clWaitForEvents,
+    clCreateCommandQueueWithProperties, clCreateContext, clCreateContextFromType, clCreateImage,
+    clCreateImage2D, clCreateImage3D, clCreateKernel, clCreateKernelsInProgram, clCreatePipe,
+    clCreateProgramWithBinary, clCreateProgramWithIL, clCreateProgramWithSource, clCreateSampler,
+    clCreateSamplerWithProperties, clCreateSubBuffer, clCreateSubDevices, clCreateUserEvent,
+    clEnqueueBarrier, clEnqueueBarrierWithWaitList, clEnqueueCopyBuffer, clEnqueueCopyBufferRect,
+    clEnqueueCopyBufferToImage, clEnqueueCopyImage, clEnqueueCopyImageToBuffer,
+    clEnqueueFillBuffer, clEnqueueFillImage, clEnqueueMapBuffer, clEnqueueMapImage,
+    clEnqueueMarker, clEnqueueMarkerWithWaitList, clEnqueueMigrateMemObjects,
+    clEnqueueNDRangeKernel, clEnqueueNativeKernel, clEnqueueReadBuffer, clEnqueueReadBufferRect,
+    clEnqueueReadImage, clEnqueueSVMFree, clEnqueueSVMMap, clEnqueueSVMMemFill, clEnqueueSVMMemcpy,
+    clEnqueueSVMMigrateMem, clEnqueueSVMUnmap, clEnqueueTask, clEnqueueUnmapMemObject,
+    clEnqueueWaitForEvents, clEnqueueWriteBuffer, clEnqueueWriteBufferRect, clEnqueueWriteImage,
+    clFinish, clFlush, clGetCommandQueueInfo, clGetContextInfo, clGetDeviceAndHostTimer,
+    clGetDeviceIDs, clGetDeviceInfo, clGetEventInfo, clGetEventProfilingInfo,
+    clGetExtensionFunctionAddressForPlatform, clGetHostTimer, clGetImageInfo, clGetKernelArgInfo,
+    clGetKernelInfo, clGetKernelSubGroupInfo, clGetKernelWorkGroupInfo, clGetMemObjectInfo,
+    clGetPipeInfo, clGetPlatformIDs, clGetPlatformInfo, clGetProgramBuildInfo, clGetProgramInfo,
+    clGetSamplerInfo, clGetSupportedImageFormats, clLinkProgram, clReleaseCommandQueue,
+    clReleaseContext, clReleaseDevice, clReleaseEvent, clReleaseKernel, clReleaseMemObject,
+    clReleaseProgram, clReleaseSampler, clRetainCommandQueue, clRetainContext, clRetainDevice,
+    clRetainEvent, clRetainKernel, clRetainMemObject, clRetainProgram, clRetainSampler, clSVMAlloc,
+    clSVMFree, clSetDefaultDeviceCommandQueue, clSetEventCallback, clSetKernelArg,
+    clSetKernelArgSVMPointer, clSetKernelExecInfo, clSetMemObjectDestructorCallback,
+    clSetUserEventStatus, clUnloadCompiler, clWaitForEvents,
 };
 pub use opencl_sys::*;
 

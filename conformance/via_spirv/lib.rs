@@ -1,5 +1,5 @@
-//! Makes any test of OpenCL C a test of SPIR-V. Each program that builds from source gets a twin, built from what an
-//! outside producer makes of that source, and its kernels come from the twin.
+//! Makes any test of OpenCL C a test of SPIR-V. Each program that builds from source gets a twin,
+//! built from what an outside producer makes of that source, and its kernels come from the twin.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
@@ -20,7 +20,8 @@ macro_rules! interpose {
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             type Function = unsafe extern "C" fn($($type),*) -> $result;
             let name = concat!(stringify!($name), "\0");
-            // SAFETY: the loader's function has this type, and gets arguments as valid as the application's.
+            // SAFETY: the loader's function has this type, and gets arguments as valid as the
+            // application's.
             unsafe {
                 let $next = std::mem::transmute::<*mut c_void, Function>(libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()));
                 $body
@@ -83,16 +84,20 @@ fn build_twin(program: &Program, options: &str) -> Result<()> {
         return Ok(());
     }
     let name = std::env::var(PRODUCER_VARIABLE).expect("the producer is named");
-    let il = match Producer::from_str(&name, false).expect("a known producer").compile(&source, options) {
-        Ok(il) => il,
-        Err(reason) => {
-            eprintln!("{LEFT_AS_SOURCE} {reason}");
-            return Ok(());
-        }
-    };
+    let il =
+        match Producer::from_str(&name, false).expect("a known producer").compile(&source, options)
+        {
+            Ok(il) => il,
+            Err(reason) => {
+                eprintln!("{LEFT_AS_SOURCE} {reason}");
+                return Ok(());
+            }
+        };
     eprintln!("{THROUGH_SPIRV}");
     // SAFETY: the program keeps its context alive, and this reference is never released.
-    let context = ManuallyDrop::new(unsafe { Context::from_raw(program.info(CL_PROGRAM_CONTEXT)?.handle().cast()) });
+    let context = ManuallyDrop::new(unsafe {
+        Context::from_raw(program.info(CL_PROGRAM_CONTEXT)?.handle().cast())
+    });
     let twin = Program::from_il(&context, &il)?;
     let device = Platform::first().devices(CL_DEVICE_TYPE_ALL)?[0];
     twin.build(options).inspect_err(|_| eprintln!("{}", twin.log(device)))?;

@@ -1,8 +1,8 @@
 //! An emulated AMD GPU.
 //!
-//! [`device`] is the hardware around the shader core: rings, signals, DMA and threads. [`hsa`] puts it behind the HSA
-//! runtime's C interface, and [`kfd`] behind the kernel driver's, for AMD's own runtime to drive.
-//! [`strict`] watches a client for what real hardware would not forgive.
+//! [`device`] is the hardware around the shader core: rings, signals, DMA and threads. [`hsa`] puts
+//! it behind the HSA runtime's C interface, and [`kfd`] behind the kernel driver's, for AMD's own
+//! runtime to drive. [`strict`] watches a client for what real hardware would not forgive.
 
 mod device;
 mod hsa;
@@ -23,6 +23,10 @@ fn report(message: impl Display) {
 
 /// Drops LLVM's exit destructors, which would otherwise run while a worker is still decoding.
 #[unsafe(no_mangle)]
-extern "C" fn __wrap___cxa_atexit(_destructor: *mut c_void, _object: *mut c_void, _library: *mut c_void) -> c_int {
+extern "C" fn __wrap___cxa_atexit(
+    _destructor: *mut c_void,
+    _object: *mut c_void,
+    _library: *mut c_void,
+) -> c_int {
     0
 }

@@ -27,10 +27,13 @@ impl Settings {
     }
 
     fn read(list_variable: &str) -> Result<Self, String> {
-        let [strict, count] =
-            ["OCHRE_STRICT", "OCHRE_COUNT"].map(|name| env::var_os(name).is_some_and(|value| value == "1"));
-        let list = env::var_os(list_variable).filter(|list| !list.is_empty()).unwrap_or(DEFAULT_GPU.into());
-        let boards = parse_list(&list.to_string_lossy(), strict).map_err(|why| format!("{list_variable}: {why}"))?;
+        let [strict, count] = ["OCHRE_STRICT", "OCHRE_COUNT"]
+            .map(|name| env::var_os(name).is_some_and(|value| value == "1"));
+        let list = env::var_os(list_variable)
+            .filter(|list| !list.is_empty())
+            .unwrap_or(DEFAULT_GPU.into());
+        let boards = parse_list(&list.to_string_lossy(), strict)
+            .map_err(|why| format!("{list_variable}: {why}"))?;
         Ok(Self { boards, strict, count })
     }
 }
@@ -42,7 +45,10 @@ fn parse_list(list: &str, strict: bool) -> Result<Vec<Board>, String> {
     if list.split(',').count() > MOST_GPUS {
         return Err(format!("at most {MOST_GPUS} GPUs can be emulated"));
     }
-    list.split(',').enumerate().map(|(index, entry)| parse_entry(index, entry.trim(), strict)).collect()
+    list.split(',')
+        .enumerate()
+        .map(|(index, entry)| parse_entry(index, entry.trim(), strict))
+        .collect()
 }
 
 fn parse_entry(index: usize, entry: &str, strict: bool) -> Result<Board, String> {
@@ -52,7 +58,9 @@ fn parse_entry(index: usize, entry: &str, strict: bool) -> Result<Board, String>
         Some((name, "small-bar")) => (name, Arrangement::SmallBar),
         Some((name, "large-bar")) => (name, Arrangement::LargeBar),
         Some((name, "apu")) => (name, Arrangement::Apu),
-        Some((_, other)) => return Err(format!("`{other}` is none of small-bar, large-bar and apu")),
+        Some((_, other)) => {
+            return Err(format!("`{other}` is none of small-bar, large-bar and apu"));
+        }
     };
     let processor = Processor::named(name).ok_or_else(|| {
         let known: Vec<_> = Processor::ALL.iter().map(|processor| processor.name).collect();

@@ -97,7 +97,9 @@ impl Agent {
 
     fn info<T: Pod>(self, attribute: u32) -> Result<T> {
         // SAFETY: `query` offers more room than any agent attribute needs.
-        query(|value| unsafe { call!(self.runtime, hsa_agent_get_info(self.handle, attribute, value)) })
+        query(|value| unsafe {
+            call!(self.runtime, hsa_agent_get_info(self.handle, attribute, value))
+        })
     }
 
     pub fn gpu_properties(self) -> Result<GpuProperties> {
@@ -135,11 +137,14 @@ impl Agent {
     /// The first instruction set is the exact one; any others are generic.
     fn target(self) -> Result<String> {
         // SAFETY: `collect` passes a callback and the data that it expects.
-        let isas =
-            collect(|push, data| unsafe { call!(self.runtime, hsa_agent_iterate_isas(self.handle, push, data)) })?;
+        let isas = collect(|push, data| unsafe {
+            call!(self.runtime, hsa_agent_iterate_isas(self.handle, push, data))
+        })?;
         let isa = isas.first().copied().unwrap_or_default();
         // SAFETY: `query` offers 256 bytes, and names are a few dozen long.
-        let name = query(|value| unsafe { call!(self.runtime, hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, value)) })?;
+        let name = query(|value| unsafe {
+            call!(self.runtime, hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, value))
+        })?;
         Ok(text::<256>(name).trim_start_matches("amdgcn-amd-amdhsa--").to_owned())
     }
 
@@ -156,15 +161,25 @@ impl Agent {
     fn pool(self, handle: hsa_amd_memory_pool_t) -> Result<Option<Pool>> {
         let info = |attribute| {
             // SAFETY: `query` offers more room than any pool attribute needs.
-            query::<u64>(|value| unsafe { call!(self.runtime, hsa_amd_memory_pool_get_info(handle, attribute, value)) })
+            query::<u64>(|value| unsafe {
+                call!(self.runtime, hsa_amd_memory_pool_get_info(handle, attribute, value))
+            })
         };
         let kind = match info(HSA_AMD_MEMORY_POOL_INFO_SEGMENT)? as u32 {
             HSA_AMD_SEGMENT_GROUP => PoolKind::Group,
-            HSA_AMD_SEGMENT_GLOBAL if info(HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED)? != 0 => {
+            HSA_AMD_SEGMENT_GLOBAL
+                if info(HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED)? != 0 =>
+            {
                 match info(HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS)? as u32 {
-                    flags if flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT != 0 => PoolKind::Kernarg,
-                    flags if flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED != 0 => PoolKind::FineGrained,
-                    flags if flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED != 0 => PoolKind::CoarseGrained,
+                    flags if flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT != 0 => {
+                        PoolKind::Kernarg
+                    }
+                    flags if flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED != 0 => {
+                        PoolKind::FineGrained
+                    }
+                    flags if flags & HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED != 0 => {
+                        PoolKind::CoarseGrained
+                    }
                     _ => return Ok(None),
                 }
             }
@@ -174,12 +189,16 @@ impl Agent {
         Ok(Some(Pool { handle, is_host: self.is(HSA_DEVICE_TYPE_CPU), owner: self, kind, size }))
     }
 
-    /// The links between this agent and a pool: none for its own pools, and for those that it cannot reach.
+    /// The links between this agent and a pool: none for its own pools, and for those that it
+    /// cannot reach.
     fn links(self, pool: &Pool) -> Result<Vec<hsa_amd_memory_pool_link_info_t>> {
         let get = |attribute, value| {
             // SAFETY: both callers below offer the room that their attribute needs.
             unsafe {
-                call!(self.runtime, hsa_amd_agent_memory_pool_get_info(self.handle, pool.handle, attribute, value))
+                call!(
+                    self.runtime,
+                    hsa_amd_agent_memory_pool_get_info(self.handle, pool.handle, attribute, value)
+                )
             }
         };
         let hops: u32 = query(|value| get(HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, value))?;
@@ -198,10 +217,13 @@ impl Agent {
     /// Whether the link to a pool carries atomic operations.
     pub fn has_atomics_in(self, pool: &Pool) -> Result<bool> {
         let links = self.links(pool)?;
-        Ok(!links.is_empty() && links.iter().all(|link| link.atomic_support_32bit && link.atomic_support_64bit))
+        Ok(!links.is_empty()
+            && links.iter().all(|link| link.atomic_support_32bit && link.atomic_support_64bit))
     }
 }
 
 fn text<const N: usize>(bytes: [u8; N]) -> String {
-    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).trim().to_owned()
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default())
+        .trim()
+        .to_owned()
 }

@@ -24,27 +24,52 @@ impl Executable {
         let (mut reader, mut handle) = Default::default();
         // SAFETY: the bytes move into the result, which destroys the reader before it frees them.
         unsafe {
-            call!(runtime, hsa_code_object_reader_create_from_memory(bytes.as_ptr().cast(), bytes.len(), &mut reader))?;
+            call!(
+                runtime,
+                hsa_code_object_reader_create_from_memory(
+                    bytes.as_ptr().cast(),
+                    bytes.len(),
+                    &mut reader
+                )
+            )?;
             let mut executable = Self { gpu, handle: None, reader, _bytes: bytes };
             let (rounding, options) = (HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, ptr::null());
-            call!(runtime, hsa_executable_create_alt(gpu.profile()?, rounding, options, &mut handle))?;
+            call!(
+                runtime,
+                hsa_executable_create_alt(gpu.profile()?, rounding, options, &mut handle)
+            )?;
             executable.handle = Some(handle);
             call!(
                 runtime,
-                hsa_executable_load_agent_code_object(handle, gpu.handle, reader, options, ptr::null_mut())
+                hsa_executable_load_agent_code_object(
+                    handle,
+                    gpu.handle,
+                    reader,
+                    options,
+                    ptr::null_mut()
+                )
             )?;
             call!(runtime, hsa_executable_freeze(handle, options))?;
             Ok(executable)
         }
     }
 
-    /// The address that a dispatch packet gives for the kernel with this descriptor symbol (`name.kd`).
+    /// The address that a dispatch packet gives for the kernel with this descriptor symbol
+    /// (`name.kd`).
     pub fn kernel_object(&self, symbol: &CStr) -> Result<u64> {
         let (runtime, handle) = (self.gpu.runtime, self.handle.unwrap_or_default());
         let mut found = hsa_executable_symbol_t::default();
         // SAFETY: the executable is live, and `query` offers room for the address.
         unsafe {
-            call!(runtime, hsa_executable_get_symbol_by_name(handle, symbol.as_ptr(), &self.gpu.handle, &mut found))?;
+            call!(
+                runtime,
+                hsa_executable_get_symbol_by_name(
+                    handle,
+                    symbol.as_ptr(),
+                    &self.gpu.handle,
+                    &mut found
+                )
+            )?;
             let attribute = HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT;
             query(|value| call!(runtime, hsa_executable_symbol_get_info(found, attribute, value)))
         }

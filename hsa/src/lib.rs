@@ -1,7 +1,8 @@
 //! A safe wrapper over a loaded HSA runtime, and the code object reader.
 //!
-//! GPU addresses are plain integers here. A GPU reaches only memory that was allocated or locked for it, and Rust
-//! touches that memory only through [`HostSpan`], so a wrong address costs the device and not the process.
+//! GPU addresses are plain integers here. A GPU reaches only memory that was allocated or locked
+//! for it, and Rust touches that memory only through [`HostSpan`], so a wrong address costs the
+//! device and not the process.
 
 mod agent;
 pub mod code_object;

@@ -24,13 +24,25 @@ impl Pool {
         let mut start = ptr::null_mut();
         // SAFETY: `start` is a place for the result.
         unsafe { call!(runtime, hsa_amd_memory_pool_allocate(self.handle, size, 0, &mut start)) }?;
-        let allocation =
-            Allocation { owner: self.owner, address: start.expose_provenance(), size, is_host: self.is_host };
+        let allocation = Allocation {
+            owner: self.owner,
+            address: start.expose_provenance(),
+            size,
+            is_host: self.is_host,
+        };
         if !users.is_empty() {
             let agents: Vec<hsa_agent_t> = users.iter().map(|agent| agent.handle).collect();
             // SAFETY: the list has that many agents, and `start` was just allocated.
             unsafe {
-                call!(runtime, hsa_amd_agents_allow_access(agents.len() as u32, agents.as_ptr(), ptr::null(), start))
+                call!(
+                    runtime,
+                    hsa_amd_agents_allow_access(
+                        agents.len() as u32,
+                        agents.as_ptr(),
+                        ptr::null(),
+                        start
+                    )
+                )
             }?;
         }
         Ok(allocation)
@@ -51,7 +63,8 @@ impl Allocation {
         self.owner
     }
 
-    /// The bytes, if they are in host memory. VRAM is never offered: the CPU may be unable to reach it.
+    /// The bytes, if they are in host memory. VRAM is never offered: the CPU may be unable to reach
+    /// it.
     pub fn host_span(&self) -> Option<HostSpan<'_>> {
         let start = NonNull::new(pointer(self.address()).cast()).filter(|_| self.is_host)?;
         // SAFETY: a host pool's memory is readable and writable until `self` is dropped.
@@ -82,7 +95,11 @@ impl LockedMemory<'_> {
 impl Drop for LockedMemory<'_> {
     fn drop(&mut self) {
         // SAFETY: this address was locked once for `self`.
-        unsafe { (self.gpu.runtime.functions.hsa_amd_memory_unlock)(pointer(self.memory.address() as u64)) };
+        unsafe {
+            (self.gpu.runtime.functions.hsa_amd_memory_unlock)(
+                pointer(self.memory.address() as u64),
+            )
+        };
     }
 }
 
@@ -93,7 +110,8 @@ pub enum Registration {
     None,
     /// It is all in one allocation that the GPU can reach, at the same address.
     Reachable,
-    /// It is allocated or locked for others. With ROCr 5, locking and unlocking it would unmap it from their GPUs.
+    /// It is allocated or locked for others. With ROCr 5, locking and unlocking it would unmap it
+    /// from their GPUs.
     Other,
 }
 
@@ -114,27 +132,43 @@ impl Agent {
 
     /// The allocation or lock that holds the address, and whether this agent can reach it.
     fn pointer_info(self, address: u64) -> Option<(hsa_amd_pointer_info_t, bool)> {
-        let mut info =
-            hsa_amd_pointer_info_t { size: size_of::<hsa_amd_pointer_info_t>() as u32, ..Default::default() };
+        let mut info = hsa_amd_pointer_info_t {
+            size: size_of::<hsa_amd_pointer_info_t>() as u32,
+            ..Default::default()
+        };
         let (mut count, mut agents) = (0, ptr::null_mut::<hsa_agent_t>());
-        // SAFETY: `info` gives its own size. The runtime makes a list of `count` agents with `malloc`, or leaves it null.
+        // SAFETY: `info` gives its own size. The runtime makes a list of `count` agents with
+        // `malloc`, or leaves it null.
         unsafe {
             let status = call!(
                 self.runtime,
-                hsa_amd_pointer_info(pointer(address), &mut info, Some(libc::malloc), &mut count, &mut agents)
+                hsa_amd_pointer_info(
+                    pointer(address),
+                    &mut info,
+                    Some(libc::malloc),
+                    &mut count,
+                    &mut agents
+                )
             );
-            let can_reach =
-                !agents.is_null() && std::slice::from_raw_parts(agents, count as usize).contains(&self.handle);
+            let can_reach = !agents.is_null()
+                && std::slice::from_raw_parts(agents, count as usize).contains(&self.handle);
             libc::free(agents.cast());
-            (status.is_ok() && info.r#type != HSA_EXT_POINTER_TYPE_UNKNOWN).then_some((info, can_reach))
+            (status.is_ok() && info.r#type != HSA_EXT_POINTER_TYPE_UNKNOWN)
+                .then_some((info, can_reach))
         }
     }
 
     /// Fails for memory that cannot be pinned, such as read-only pages and mapped files.
     pub fn lock(self, memory: HostSpan<'_>) -> Result<LockedMemory<'_>> {
-        let (start, mut agent, mut address) = (pointer(memory.address() as u64), self.handle, ptr::null_mut());
+        let (start, mut agent, mut address) =
+            (pointer(memory.address() as u64), self.handle, ptr::null_mut());
         // SAFETY: the span is valid for as long as the lock, which borrows it.
-        unsafe { call!(self.runtime, hsa_amd_memory_lock(start, memory.len(), &mut agent, 1, &mut address)) }?;
+        unsafe {
+            call!(
+                self.runtime,
+                hsa_amd_memory_lock(start, memory.len(), &mut agent, 1, &mut address)
+            )
+        }?;
         Ok(LockedMemory { gpu: self, memory, address: address.expose_provenance() as u64 })
     }
 }
@@ -142,11 +176,13 @@ impl Agent {
 impl Signal {
     /// Starts a DMA copy that takes this signal from 1 to 0, or below 0 if it fails.
     ///
-    /// Each end is an address and the agent that owns it. The GPU among them must be able to reach both.
+    /// Each end is an address and the agent that owns it. The GPU among them must be able to reach
+    /// both.
     pub fn start_copy(&self, to: (u64, Agent), from: (u64, Agent), size: usize) -> Result<()> {
         // The runtime accepts an empty copy but never signals it.
         self.reset(i64::from(size != 0));
-        // SAFETY: the copy is a GPU's, which reaches only memory that was given to it. No dependencies must be null.
+        // SAFETY: the copy is a GPU's, which reaches only memory that was given to it. No
+        // dependencies must be null.
         unsafe {
             call!(
                 self.runtime,

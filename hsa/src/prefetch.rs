@@ -1,4 +1,5 @@
-//! Memory that is used in a long cycle has left the cache by its next turn, and a launch would stall on each piece.
+//! Memory that is used in a long cycle has left the cache by its next turn, and a launch would
+//! stall on each piece.
 
 /// Starts to fetch the cache line at any address, valid or not.
 #[inline]

@@ -75,7 +75,8 @@ unsafe impl Send for Queue {}
 impl Queue {
     /// Creates a ring of `size` packets, a power of two, that records dispatch times.
     ///
-    /// After an error the ring stays stopped. `on_error` runs on the runtime's thread, where it must not block.
+    /// After an error the ring stays stopped. `on_error` runs on the runtime's thread, where it
+    /// must not block.
     pub fn new(
         gpu: Agent,
         size: u32,
@@ -84,7 +85,11 @@ impl Queue {
     ) -> Result<Self> {
         type Listener = (&'static Runtime, Box<dyn Fn(String) + Send + Sync>);
 
-        unsafe extern "C" fn deliver(status: hsa_status_t, _: *mut hsa_queue_t, listener: *mut c_void) {
+        unsafe extern "C" fn deliver(
+            status: hsa_status_t,
+            _: *mut hsa_queue_t,
+            listener: *mut c_void,
+        ) {
             // SAFETY: the listener was leaked below.
             let (runtime, on_error) = unsafe { &*listener.cast::<Listener>() };
             if status != HSA_STATUS_SUCCESS && status != HSA_STATUS_INFO_BREAK {
@@ -95,17 +100,33 @@ impl Queue {
         let runtime = gpu.runtime;
         let listener: *mut Listener = Box::into_raw(Box::new((runtime, Box::new(on_error))));
         let (mut raw, unknown) = (ptr::null_mut(), u32::MAX);
-        // SAFETY: the listener outlives the queue, which is never destroyed. AMD's runtime puts an `amd_queue_t`
-        // behind every `hsa_queue_t`, and the fields that are read here never change.
+        // SAFETY: the listener outlives the queue, which is never destroyed. AMD's runtime puts an
+        // `amd_queue_t` behind every `hsa_queue_t`, and the fields that are read here never change.
         unsafe {
             let (kind, data) = (HSA_QUEUE_TYPE_MULTI, listener.cast());
-            call!(runtime, hsa_queue_create(gpu.handle, size, kind, Some(deliver), data, unknown, unknown, &mut raw))
-                .inspect_err(|_| drop(Box::from_raw(listener)))?;
+            call!(
+                runtime,
+                hsa_queue_create(
+                    gpu.handle,
+                    size,
+                    kind,
+                    Some(deliver),
+                    data,
+                    unknown,
+                    unknown,
+                    &mut raw
+                )
+            )
+            .inspect_err(|_| drop(Box::from_raw(listener)))?;
             call!(runtime, hsa_amd_profiling_set_profiler_enabled(raw, 1))?;
             // A priority is only a hint, so a refusal is no reason to fail.
             match priority {
-                Priority::Low => (runtime.functions.hsa_amd_queue_set_priority)(raw, HSA_AMD_QUEUE_PRIORITY_LOW),
-                Priority::High => (runtime.functions.hsa_amd_queue_set_priority)(raw, HSA_AMD_QUEUE_PRIORITY_HIGH),
+                Priority::Low => {
+                    (runtime.functions.hsa_amd_queue_set_priority)(raw, HSA_AMD_QUEUE_PRIORITY_LOW)
+                }
+                Priority::High => {
+                    (runtime.functions.hsa_amd_queue_set_priority)(raw, HSA_AMD_QUEUE_PRIORITY_HIGH)
+                }
                 Priority::Normal => HSA_STATUS_SUCCESS,
             };
             let amd = raw.cast::<amd_queue_t>();
@@ -139,13 +160,20 @@ impl Queue {
         let end = self.write_index + packets as u64;
         if end - self.read_index >= self.size {
             // SAFETY: the queue is live.
-            self.read_index = unsafe { (self.runtime.functions.hsa_queue_load_read_index_scacquire)(self.raw) };
+            self.read_index =
+                unsafe { (self.runtime.functions.hsa_queue_load_read_index_scacquire)(self.raw) };
         }
         end - self.read_index < self.size
     }
 
-    /// Writes a kernel dispatch. The caller has checked for room, and rings the doorbell afterwards.
-    pub fn push_dispatch(&mut self, dispatch: &Dispatch, ordering: Ordering, completion: Option<&Signal>) {
+    /// Writes a kernel dispatch. The caller has checked for room, and rings the doorbell
+    /// afterwards.
+    pub fn push_dispatch(
+        &mut self,
+        dispatch: &Dispatch,
+        ordering: Ordering,
+        completion: Option<&Signal>,
+    ) {
         self.push(bytemuck::cast(hsa_kernel_dispatch_packet_t {
             header: header(HSA_PACKET_TYPE_KERNEL_DISPATCH, ordering),
             setup: dispatch.dimensions,
@@ -189,10 +217,14 @@ impl Queue {
         assert!(self.has_room(1), "a packet was written to a full ring");
         let index = self.write_index;
         self.write_index += 1;
-        // SAFETY: the slot is inside the ring, and the read index has passed it, so its header is INVALID. The GPU
-        // may look at any time, so the first word, which makes the packet valid, is released last.
+        // SAFETY: the slot is inside the ring, and the read index has passed it, so its header is
+        // INVALID. The GPU may look at any time, so the first word, which makes the packet valid,
+        // is released last.
         unsafe {
-            (self.runtime.functions.hsa_queue_store_write_index_relaxed)(self.raw, self.write_index);
+            (self.runtime.functions.hsa_queue_store_write_index_relaxed)(
+                self.raw,
+                self.write_index,
+            );
             let slot = self.slots.add((index & (self.size - 1)) as usize).cast::<u32>();
             prefetch(self.slots.add(((index + 2) & (self.size - 1)) as usize));
             ptr::copy_nonoverlapping(packet[1..].as_ptr(), slot.add(1), 15);
@@ -203,7 +235,12 @@ impl Queue {
     /// Tells the GPU about the packets written so far.
     pub fn ring_doorbell(&mut self) {
         // SAFETY: the doorbell is live, and gets the index of the last packet written.
-        unsafe { (self.runtime.functions.hsa_signal_store_screlease)(self.doorbell, self.write_index as i64 - 1) }
+        unsafe {
+            (self.runtime.functions.hsa_signal_store_screlease)(
+                self.doorbell,
+                self.write_index as i64 - 1,
+            )
+        }
     }
 
     /// Stops the ring for good, with whatever it is running.

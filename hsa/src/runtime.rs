@@ -21,7 +21,10 @@ pub struct Error {
 
 impl Error {
     pub fn is_out_of_memory(&self) -> bool {
-        matches!(self.status, HSA_STATUS_ERROR_OUT_OF_RESOURCES | HSA_STATUS_ERROR_INVALID_ALLOCATION)
+        matches!(
+            self.status,
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES | HSA_STATUS_ERROR_INVALID_ALLOCATION
+        )
     }
 }
 
@@ -35,7 +38,8 @@ impl std::error::Error for Error {}
 
 impl From<libloading::Error> for Error {
     fn from(error: libloading::Error) -> Self {
-        let message = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+        let message = std::error::Error::source(&error)
+            .map_or_else(|| error.to_string(), ToString::to_string);
         Self { status: HSA_STATUS_ERROR_NOT_INITIALIZED, message }
     }
 }
@@ -74,7 +78,8 @@ pub struct Fault {
     pub description: String,
 }
 
-/// An initialised HSA runtime. It is never shut down: threads and exit handlers may use it to the very end.
+/// An initialised HSA runtime. It is never shut down: threads and exit handlers may use it to the
+/// very end.
 pub struct Runtime {
     pub(crate) functions: Functions,
     ticks_per_second: u64,
@@ -87,14 +92,16 @@ impl Runtime {
     }
 
     fn open(library: &OsStr) -> Result<Functions> {
-        // SAFETY: the library is an HSA runtime, whose initialisers are sound. It is never unloaded.
+        // SAFETY: the library is an HSA runtime, whose initialisers are sound. It is never
+        // unloaded.
         let library = ManuallyDrop::new(unsafe { libloading::Library::new(library) }?);
         Functions::find(&library)
     }
 
     pub fn start(library: &OsStr) -> Result<&'static Self> {
         let mut runtime = Self { functions: Self::open(library)?, ticks_per_second: 0 };
-        // SAFETY: initialisation is counted, so another user of the library in this process is not disturbed.
+        // SAFETY: initialisation is counted, so another user of the library in this process is not
+        // disturbed.
         unsafe { call!(runtime, hsa_init()) }?;
         runtime.ticks_per_second = runtime.system_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY)?.max(1);
         Ok(Box::leak(Box::new(runtime)))
@@ -103,7 +110,10 @@ impl Runtime {
     pub(crate) fn check(&self, function: &str, status: hsa_status_t) -> Result<()> {
         match status {
             HSA_STATUS_SUCCESS => Ok(()),
-            _ => Err(Error { status, message: format!("{function} failed: {}", self.describe(status)) }),
+            _ => Err(Error {
+                status,
+                message: format!("{function} failed: {}", self.describe(status)),
+            }),
         }
     }
 
@@ -111,7 +121,9 @@ impl Runtime {
         let mut text = ptr::null();
         // SAFETY: on success the runtime points `text` at a static C string.
         unsafe {
-            if (self.functions.hsa_status_string)(status, &mut text) == HSA_STATUS_SUCCESS && !text.is_null() {
+            if (self.functions.hsa_status_string)(status, &mut text) == HSA_STATUS_SUCCESS
+                && !text.is_null()
+            {
                 return CStr::from_ptr(text).to_string_lossy().into_owned();
             }
         }
@@ -140,13 +152,21 @@ impl Runtime {
         (time.as_nanos() * u128::from(self.ticks_per_second) / 1_000_000_000) as u64
     }
 
-    /// Reports memory faults and GPU resets to `handler`, on the runtime's thread, where it must not block.
+    /// Reports memory faults and GPU resets to `handler`, on the runtime's thread, where it must
+    /// not block.
     ///
-    /// The handler says whether the fault was its own. AMD's runtime aborts on a fault that nobody claims.
-    pub fn on_fault(&'static self, handler: impl Fn(Fault) -> bool + Send + Sync + 'static) -> Result<()> {
+    /// The handler says whether the fault was its own. AMD's runtime aborts on a fault that nobody
+    /// claims.
+    pub fn on_fault(
+        &'static self,
+        handler: impl Fn(Fault) -> bool + Send + Sync + 'static,
+    ) -> Result<()> {
         type Listener = (&'static Runtime, Box<dyn Fn(Fault) -> bool + Send + Sync>);
 
-        unsafe extern "C" fn deliver(event: *const hsa_amd_event_t, listener: *mut c_void) -> hsa_status_t {
+        unsafe extern "C" fn deliver(
+            event: *const hsa_amd_event_t,
+            listener: *mut c_void,
+        ) -> hsa_status_t {
             // SAFETY: the listener was leaked below, and the event is valid for this call.
             let ((runtime, handler), event) = unsafe { (&*listener.cast::<Listener>(), &*event) };
             let claim = || read_fault(runtime, event).is_some_and(handler);
@@ -158,7 +178,9 @@ impl Runtime {
 
         let listener: *mut Listener = Box::into_raw(Box::new((self, Box::new(handler))));
         // SAFETY: the listener lives for ever, as the registration does.
-        unsafe { call!(self, hsa_amd_register_system_event_handler(Some(deliver), listener.cast())) }
+        unsafe {
+            call!(self, hsa_amd_register_system_event_handler(Some(deliver), listener.cast()))
+        }
     }
 }
 
@@ -168,11 +190,19 @@ fn read_fault(runtime: &'static Runtime, event: &hsa_amd_event_t) -> Option<Faul
             // SAFETY: the event's type selects this member.
             let fault = unsafe { event.info.memory_fault };
             let reason = match fault.fault_reason_mask {
-                mask if mask & HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT != 0 => "nothing is mapped there",
+                mask if mask & HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT != 0 => {
+                    "nothing is mapped there"
+                }
                 mask if mask & HSA_AMD_MEMORY_FAULT_READ_ONLY != 0 => "a write to read-only memory",
                 mask if mask & HSA_AMD_MEMORY_FAULT_NX != 0 => "the memory is not executable",
-                mask if mask & HSA_AMD_MEMORY_FAULT_HOST_ONLY != 0 => "only the host may use that memory",
-                mask if mask & (HSA_AMD_MEMORY_FAULT_DRAMECC | HSA_AMD_MEMORY_FAULT_SRAMECC) != 0 => "an ECC error",
+                mask if mask & HSA_AMD_MEMORY_FAULT_HOST_ONLY != 0 => {
+                    "only the host may use that memory"
+                }
+                mask if mask & (HSA_AMD_MEMORY_FAULT_DRAMECC | HSA_AMD_MEMORY_FAULT_SRAMECC)
+                    != 0 =>
+                {
+                    "an ECC error"
+                }
                 mask if mask & HSA_AMD_MEMORY_FAULT_HANG != 0 => "the GPU hung",
                 _ => "no reason was given",
             };
@@ -183,14 +213,19 @@ fn read_fault(runtime: &'static Runtime, event: &hsa_amd_event_t) -> Option<Faul
             // SAFETY: the event's type selects this member.
             let exception = unsafe { event.info.hw_exception };
             let ecc = exception.reset_cause & HSA_AMD_HW_EXCEPTION_CAUSE_ECC != 0;
-            (exception.agent, None, format!("the GPU was reset after {}", if ecc { "an ECC error" } else { "a hang" }))
+            (
+                exception.agent,
+                None,
+                format!("the GPU was reset after {}", if ecc { "an ECC error" } else { "a hang" }),
+            )
         }
         _ => return None,
     };
     Some(Fault { agent: Agent { runtime, handle: agent }, address, description })
 }
 
-/// Reads an attribute through a roomy, zeroed buffer: some are written wider or narrower than documented.
+/// Reads an attribute through a roomy, zeroed buffer: some are written wider or narrower than
+/// documented.
 pub(crate) fn query<T: Pod>(get: impl FnOnce(*mut c_void) -> Result<()>) -> Result<T> {
     let mut room = [0u64; 32];
     get(room.as_mut_ptr().cast())?;
@@ -198,7 +233,9 @@ pub(crate) fn query<T: Pod>(get: impl FnOnce(*mut c_void) -> Result<()>) -> Resu
 }
 
 /// Gathers what one of the `iterate` functions visits.
-pub(crate) fn collect<T>(iterate: impl FnOnce(hsa_iterate_callback_t<T>, *mut c_void) -> Result<()>) -> Result<Vec<T>> {
+pub(crate) fn collect<T>(
+    iterate: impl FnOnce(hsa_iterate_callback_t<T>, *mut c_void) -> Result<()>,
+) -> Result<Vec<T>> {
     unsafe extern "C" fn push<T>(item: T, items: *mut c_void) -> hsa_status_t {
         // SAFETY: `items` is the vector below, which nothing else uses during the iteration.
         unsafe { (*items.cast::<Vec<T>>()).push(item) };

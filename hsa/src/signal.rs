@@ -40,18 +40,33 @@ impl Signal {
         unsafe { (self.runtime.functions.hsa_signal_store_screlease)(self.handle, value) }
     }
 
-    /// Spins briefly, then sleeps until the value is below 1. It may return early; the result is the value seen.
+    /// Spins briefly, then sleeps until the value is below 1. It may return early; the result is
+    /// the value seen.
     pub fn wait(&self, limit: Duration) -> i64 {
         let wait = self.runtime.functions.hsa_signal_wait_scacquire;
         // SAFETY: the handle is live.
-        unsafe { wait(self.handle, HSA_SIGNAL_CONDITION_LT, 1, self.runtime.ticks(limit), HSA_WAIT_STATE_BLOCKED) }
+        unsafe {
+            wait(
+                self.handle,
+                HSA_SIGNAL_CONDITION_LT,
+                1,
+                self.runtime.ticks(limit),
+                HSA_WAIT_STATE_BLOCKED,
+            )
+        }
     }
 
-    /// When the packet that completed this signal started and ended, on the clock of [`Runtime::now`].
+    /// When the packet that completed this signal started and ended, on the clock of
+    /// [`Runtime::now`].
     pub fn packet_times(&self, gpu: Agent) -> Result<[u64; 2]> {
         let mut time = hsa_amd_profiling_dispatch_time_t::default();
         // SAFETY: the handles are live, and `time` is a place for the result.
-        unsafe { call!(self.runtime, hsa_amd_profiling_get_dispatch_time(gpu.handle, self.handle, &mut time)) }?;
+        unsafe {
+            call!(
+                self.runtime,
+                hsa_amd_profiling_get_dispatch_time(gpu.handle, self.handle, &mut time)
+            )
+        }?;
         Ok([time.start, time.end].map(|ticks| self.runtime.nanoseconds(ticks)))
     }
 }

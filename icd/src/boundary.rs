@@ -28,7 +28,11 @@ impl Subject for *const c_char {}
 impl Subject for () {}
 
 #[inline]
-pub fn run<T>(name: &'static str, subject: impl Subject, body: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn run<T>(
+    name: &'static str,
+    subject: impl Subject,
+    body: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     if process::is_forked() && !name.starts_with("clRelease") {
         // Reporting would take locks that a thread of the parent may have held.
         refuse!(CL_OUT_OF_RESOURCES, "the GPU cannot be used in a forked child");
@@ -41,7 +45,10 @@ pub fn run<T>(name: &'static str, subject: impl Subject, body: impl FnOnce() -> 
     };
     catch_unwind(AssertUnwindSafe(|| trace::span("api", name, body)))
         .unwrap_or_else(|_| {
-            Err(error!(CL_OUT_OF_RESOURCES, "Ochre has a bug: see the panic on stderr, and please report it"))
+            Err(error!(
+                CL_OUT_OF_RESOURCES,
+                "Ochre has a bug: see the panic on stderr, and please report it"
+            ))
         })
         .inspect_err(|error| report(name, subject.handle(), error))
 }
@@ -49,8 +56,18 @@ pub fn run<T>(name: &'static str, subject: impl Subject, body: impl FnOnce() -> 
 /// The calls that only ask, wait or give memory back still work when the host has none left.
 #[cold]
 fn takes_memory(name: &str) -> bool {
-    let harmless =
-        ["clGet", "clIcd", "Retain", "Release", "Free", "Unmap", "clFlush", "clFinish", "clWait", "UserEventStatus"];
+    let harmless = [
+        "clGet",
+        "clIcd",
+        "Retain",
+        "Release",
+        "Free",
+        "Unmap",
+        "clFlush",
+        "clFinish",
+        "clWait",
+        "UserEventStatus",
+    ];
     !harmless.iter().any(|words| name.contains(words))
 }
 
@@ -79,13 +96,15 @@ impl From<*mut c_void> for Created {
 }
 
 pub unsafe fn created(result: Result<impl Into<Created>>, errcode_ret: *mut cl_int) -> *mut c_void {
-    let Created(object, code) = result.map_or_else(|error| Created(ptr::null_mut(), error.code), Into::into);
+    let Created(object, code) =
+        result.map_or_else(|error| Created(ptr::null_mut(), error.code), Into::into);
     // SAFETY: the caller's contract.
     unsafe { raw::give(errcode_ret, code) };
     object
 }
 
-/// Makes a C function from a closure that captures nothing. Its types come from where the result is put.
+/// Makes a C function from a closure that captures nothing. Its types come from where the result is
+/// put.
 macro_rules! c_function {
     (|$($parameter:ident),*| $body:expr) => {{
         #[allow(non_camel_case_types, clippy::too_many_arguments)]
@@ -99,7 +118,8 @@ macro_rules! c_function {
         const fn wrap<F: Fn($($parameter),*) -> R + Copy, R, $($parameter),*>(_: F) -> Option<unsafe extern "C" fn($($parameter),*) -> R> {
             Some(call::<F, R, $($parameter),*>)
         }
-        // SAFETY: the application passes what the specification demands, which is every entry point's contract.
+        // SAFETY: the application passes what the specification demands, which is every entry
+        // point's contract.
         #[allow(unused_unsafe, unused_variables)]
         wrap(|$($parameter),*| unsafe { $body })
     }};
@@ -108,10 +128,10 @@ pub(crate) use c_function;
 
 /// Makes the C function for one line of the list of entry points.
 ///
-/// The first word gives the shape, and the parameters that all calls of that shape end with are left out:
-/// `status` returns a code; `create` ends with `errcode_ret`; `query` ends with the three of `clGet*Info`; `enqueue`
-/// and `map` end with a wait list and an event; `record` has those of a command buffer's calls.
-/// `refuse` and `refuse_create` only return their error.
+/// The first word gives the shape, and the parameters that all calls of that shape end with are
+/// left out: `status` returns a code; `create` ends with `errcode_ret`; `query` ends with the three
+/// of `clGet*Info`; `enqueue` and `map` end with a wait list and an event; `record` has those of a
+/// command buffer's calls. `refuse` and `refuse_create` only return their error.
 macro_rules! entry_point {
     (status $name:ident($first:ident $(, $rest:ident)*) = $function:expr) => {
         c_function!(|$first $(, $rest)*| status(run(stringify!($name), $first, || $function($first $(, $rest)*))))

@@ -1,14 +1,18 @@
-//! The one list of entry points. It makes their C wrappers and the table that the loader calls through.
+//! The one list of entry points. It makes their C wrappers and the table that the loader calls
+//! through.
 
 use std::ffi::{c_char, c_void};
 use std::sync::LazyLock;
 
-use ochre_runtime::{Context, Error, Event, Kernel, Memory, Program, Queue, Recording, Result, Sampler};
+use ochre_runtime::{
+    Context, Error, Event, Kernel, Memory, Program, Queue, Recording, Result, Sampler,
+};
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use crate::api::enqueue::Enqueue;
 use crate::api::{
-    buffer, command_buffer, context, event, image, kernel, launch, memory, platform, program, queue, sampler, svm, usm,
+    buffer, command_buffer, context, event, image, kernel, launch, memory, platform, program,
+    queue, sampler, svm, usm,
 };
 use crate::boundary::{c_function, created, entry_point, run, status};
 use crate::cl::*;
@@ -31,7 +35,8 @@ macro_rules! entry_points {
     };
 }
 
-/// The table that handles point to. Two entries that no loader calls hold the tag that announces `cl_khr_icd` 2.0.
+/// The table that handles point to. Two entries that no loader calls hold the tag that announces
+/// `cl_khr_icd` 2.0.
 pub static LOADER_TABLE: LazyLock<cl_icd_dispatch> = LazyLock::new(|| {
     const TAG: usize = u64::from_be_bytes(*b"OPENCL31") as usize;
     let mut table = DISPATCH;
@@ -48,7 +53,10 @@ fn lacks(feature: &str) -> Error {
 }
 
 fn no_sharing() -> Error {
-    error!(CL_INVALID_CONTEXT, "the context was not created from a graphics context: Ochre cannot share with one")
+    error!(
+        CL_INVALID_CONTEXT,
+        "the context was not created from a graphics context: Ochre cannot share with one"
+    )
 }
 
 fn not_shared() -> Error {
@@ -306,13 +314,17 @@ unsafe fn function_name<'a>(name: *const c_char) -> Option<&'a str> {
     str::from_utf8(unsafe { raw::text(name) }?).ok()
 }
 
-unsafe fn platform_extension_function(platform: cl_platform_id, name: *const c_char) -> Result<*mut c_void> {
+unsafe fn platform_extension_function(
+    platform: cl_platform_id,
+    name: *const c_char,
+) -> Result<*mut c_void> {
     handle::check_platform(platform)?;
     // SAFETY: the caller's contract.
     unsafe { extension_function(name) }
 }
 
-/// The symbols by which loaders find us. The table never points to them: the loader's own could take their place.
+/// The symbols by which loaders find us. The table never points to them: the loader's own could
+/// take their place.
 macro_rules! exports {
     ($(fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty = $entry:ident;)*) => {$(
         #[unsafe(no_mangle)]

@@ -1,9 +1,9 @@
 //! Handles: what applications hold for runtime objects.
 //!
-//! A handle points to a slot in its type's table. Slots are never freed, so the loader can always read a stale
-//! handle's dispatch pointer, and a handle is looked up by address, never dereferenced, so junk is only an error.
-//! The application's reference count lives in the slot, apart from the object's own: a release too many cannot free
-//! an object that something still uses.
+//! A handle points to a slot in its type's table. Slots are never freed, so the loader can always
+//! read a stale handle's dispatch pointer, and a handle is looked up by address, never
+//! dereferenced, so junk is only an error. The application's reference count lives in the slot,
+//! apart from the object's own: a release too many cannot free an object that something still uses.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -11,8 +11,8 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use ochre_runtime::{
-    Attachment, BriefLock, Context, Device, Error, Event, Kernel, Memory, Program, Queue, Recording, Result, Sampler,
-    prefetch, process,
+    Attachment, BriefLock, Context, Device, Error, Event, Kernel, Memory, Program, Queue,
+    Recording, Result, Sampler, prefetch, process,
 };
 use opencl_sys::cl_icd::cl_icd_dispatch;
 use parking_lot::Mutex;
@@ -26,20 +26,25 @@ pub type Handle = *mut c_void;
 const FIRST_CHUNK: usize = 64;
 /// Each is twice the one before, so these hold more objects than memory does.
 const CHUNKS: usize = 32;
-/// A slot rests while this many others are used, so that a stale handle is refused and not taken for a new object.
+/// A slot rests while this many others are used, so that a stale handle is refused and not taken
+/// for a new object.
 const QUARANTINE: usize = 1024;
 
 /// What loaders expect at the start of every handle.
 #[repr(C)]
 struct Header {
     dispatch: &'static cl_icd_dispatch,
-    /// The loader's own, from `cl_khr_icd` 2.0. It sets this while it starts, before any object but a device exists.
+    /// The loader's own, from `cl_khr_icd` 2.0. It sets this while it starts, before any object but
+    /// a device exists.
     dispatch_data: AtomicPtr<c_void>,
 }
 
 impl Header {
     fn new() -> Self {
-        Self { dispatch: &LOADER_TABLE, dispatch_data: DISPATCH_DATA.load(Ordering::Relaxed).into() }
+        Self {
+            dispatch: &LOADER_TABLE,
+            dispatch_data: DISPATCH_DATA.load(Ordering::Relaxed).into(),
+        }
     }
 }
 
@@ -87,7 +92,9 @@ impl<T> Table<T> {
     fn find(&self, handle: Handle) -> Option<&Slot<T>> {
         self.chunks.iter().map_while(OnceLock::get).find_map(|chunk| {
             let offset = handle.addr().checked_sub(chunk.as_ptr().addr())?;
-            chunk.get(offset / size_of::<Slot<T>>()).filter(|_| offset.is_multiple_of(size_of::<Slot<T>>()))
+            chunk
+                .get(offset / size_of::<Slot<T>>())
+                .filter(|_| offset.is_multiple_of(size_of::<Slot<T>>()))
         })
     }
 
@@ -213,7 +220,10 @@ pub fn publish_with<T: Object>(object: Arc<T>, properties: Properties) -> Handle
 }
 
 fn invalid<T: Object>(handle: Handle) -> Error {
-    Error { code: T::INVALID, message: format!("{handle:?} is not a {}, or has been released", T::NAME) }
+    Error {
+        code: T::INVALID,
+        message: format!("{handle:?} is not a {}, or has been released", T::NAME),
+    }
 }
 
 pub fn find<T: Object>(handle: Handle) -> Option<Arc<T>> {
@@ -227,7 +237,12 @@ pub fn get<T: Object>(handle: Handle) -> Result<Arc<T>> {
 pub fn retain<T: Object>(handle: Handle) -> Result<()> {
     let object = get::<T>(handle)?;
     let mut state = record(&object).slot.state.lock();
-    ensure!(state.references < u32::MAX, CL_OUT_OF_RESOURCES, "the {} has too many references", T::NAME);
+    ensure!(
+        state.references < u32::MAX,
+        CL_OUT_OF_RESOURCES,
+        "the {} has too many references",
+        T::NAME
+    );
     state.references += 1;
     state.held = Some(object.clone());
     Ok(())
@@ -277,10 +292,12 @@ impl<T> Permanent<T> {
     }
 }
 
-static PLATFORM: LazyLock<Permanent<()>> = LazyLock::new(|| Permanent { header: Header::new(), object: () });
+static PLATFORM: LazyLock<Permanent<()>> =
+    LazyLock::new(|| Permanent { header: Header::new(), object: () });
 
-static DEVICES: LazyLock<Vec<Permanent<&'static Device>>> =
-    LazyLock::new(|| Device::all().map(|object| Permanent { header: Header::new(), object }).collect());
+static DEVICES: LazyLock<Vec<Permanent<&'static Device>>> = LazyLock::new(|| {
+    Device::all().map(|object| Permanent { header: Header::new(), object }).collect()
+});
 
 pub fn platform() -> Handle {
     PLATFORM.handle()
@@ -288,7 +305,11 @@ pub fn platform() -> Handle {
 
 /// Null stands for the only platform that there is.
 pub fn check_platform(handle: Handle) -> Result<()> {
-    ensure!(handle.is_null() || handle == platform(), CL_INVALID_PLATFORM, "{handle:?} is not Ochre's platform");
+    ensure!(
+        handle.is_null() || handle == platform(),
+        CL_INVALID_PLATFORM,
+        "{handle:?} is not Ochre's platform"
+    );
     Ok(())
 }
 
@@ -304,5 +325,8 @@ pub fn device(handle: Handle) -> Result<&'static Device> {
 }
 
 pub fn of_device(device: &Device) -> Handle {
-    DEVICES.iter().find(|known| std::ptr::eq(known.object, device)).map_or(std::ptr::null_mut(), Permanent::handle)
+    DEVICES
+        .iter()
+        .find(|known| std::ptr::eq(known.object, device))
+        .map_or(std::ptr::null_mut(), Permanent::handle)
 }

@@ -5,7 +5,8 @@ use std::ptr::NonNull;
 
 use ochre_runtime::{HostSpan, Result};
 
-/// A list that may be left out, with a count of 0 and a null pointer. `None` if only one of the two says so.
+/// A list that may be left out, with a count of 0 and a null pointer. `None` if only one of the two
+/// says so.
 pub unsafe fn optional_list<'a, T>(count: u32, items: *const T) -> Option<&'a [T]> {
     match (count, items.is_null()) {
         (0, true) => Some(&[]),
@@ -34,7 +35,8 @@ pub unsafe fn span(start: *const c_void, size: usize) -> Result<HostSpan<'static
     let Some(start) = NonNull::new(start.cast_mut().cast()) else {
         refuse!(CL_INVALID_VALUE, "the host pointer is null")
     };
-    // SAFETY: the application keeps the memory until the command completes or the memory object is destroyed.
+    // SAFETY: the application keeps the memory until the command completes or the memory object is
+    // destroyed.
     Ok(unsafe { HostSpan::new(start, size) })
 }
 
@@ -57,7 +59,8 @@ pub unsafe fn give<T>(place: *mut T, value: T) {
     }
 }
 
-/// Stores as many of the items as the application has room for, and their full count, each if it asked.
+/// Stores as many of the items as the application has room for, and their full count, each if it
+/// asked.
 pub unsafe fn give_list<T: Copy>(items: &[T], room: u32, list: *mut T, count: *mut u32) {
     // SAFETY: the application passes room for that many items, and for a count.
     unsafe {
@@ -68,7 +71,8 @@ pub unsafe fn give_list<T: Copy>(items: &[T], room: u32, list: *mut T, count: *m
     }
 }
 
-/// A list of names and values that ends with a 0, as the application gave it. It is empty if that was null.
+/// A list of names and values that ends with a 0, as the application gave it. It is empty if that
+/// was null.
 #[derive(Default)]
 pub struct Properties(pub Vec<u64>);
 
@@ -89,7 +93,8 @@ impl Properties {
         Self(words)
     }
 
-    /// The value of each of the names. Fails with `code` if another name appears, or one does twice.
+    /// The value of each of the names. Fails with `code` if another name appears, or one does
+    /// twice.
     pub fn values<const N: usize>(&self, names: [u32; N], code: i32) -> Result<[Option<u64>; N]> {
         let mut values = [None; N];
         for pair in self.0.chunks_exact(2) {
@@ -98,7 +103,10 @@ impl Properties {
                 Some(_) => "is given twice",
                 None => "is not supported",
             };
-            return Err(ochre_runtime::Error { code, message: format!("property {:#x} {fault}", pair[0]) });
+            return Err(ochre_runtime::Error {
+                code,
+                message: format!("property {:#x} {fault}", pair[0]),
+            });
         }
         Ok(values)
     }

@@ -57,7 +57,10 @@ impl Gpu {
     ) -> Result<Self> {
         let target = &properties.target;
         let Ok(version) = target.parse().map(|target: Target| target.version()) else {
-            refuse!(CL_DEVICE_NOT_AVAILABLE, "{target} is newer than this Ochre's compiler; update Ochre");
+            refuse!(
+                CL_DEVICE_NOT_AVAILABLE,
+                "{target} is newer than this Ochre's compiler; update Ochre"
+            );
         };
         tracing::info!("started {properties:?}");
         Ok(Self {
@@ -103,10 +106,16 @@ impl Gpu {
         (self.global_memory_size() / 4 * 3) & !0xfff
     }
 
-    /// An old HSA runtime does not say, and nor does any for host memory. Then all of it counts as free.
+    /// An old HSA runtime does not say, and nor does any for host memory. Then all of it counts as
+    /// free.
     pub fn free_memory(&self) -> usize {
         let is_vram = self.pools.get(Placement::Device).owner == self.agent;
-        self.agent.free_memory().ok().filter(|_| is_vram).unwrap_or(usize::MAX).min(self.global_memory_size())
+        self.agent
+            .free_memory()
+            .ok()
+            .filter(|_| is_vram)
+            .unwrap_or(usize::MAX)
+            .min(self.global_memory_size())
     }
 
     pub fn local_memory_size(&self) -> usize {
@@ -137,12 +146,16 @@ impl Gpu {
         let pool = self.pools.get(placement);
         let users = if pool.owner == self.agent { &[][..] } else { &self.peers };
         pool.allocate(size, users).map_err(|cause| match cause.is_out_of_memory() {
-            true => error!(CL_MEM_OBJECT_ALLOCATION_FAILURE, "there is no room for {size} bytes: {cause}"),
+            true => error!(
+                CL_MEM_OBJECT_ALLOCATION_FAILURE,
+                "there is no room for {size} bytes: {cause}"
+            ),
             false => cause.into(),
         })
     }
 
-    /// When memory is short, waits for submitted commands, which may hold buffers that were released.
+    /// When memory is short, waits for submitted commands, which may hold buffers that were
+    /// released.
     pub(crate) fn allocate(&self, placement: Placement, size: usize) -> Result<Allocation> {
         if size >= LARGE_ALLOCATION {
             // Commands that have completed may still hold released buffers.
@@ -161,20 +174,23 @@ impl Gpu {
         }
     }
 
-    /// Runs slow work of the host's. The first time, another thread meanwhile does what the device's first transfers would wait for.
+    /// Runs slow work of the host's. The first time, another thread meanwhile does what the
+    /// device's first transfers would wait for.
     pub(crate) fn warm_up_during<T>(&'static self, work: impl FnOnce() -> T) -> T {
         if self.is_warm.swap(true, Ordering::Relaxed) || self.is_busy() || self.is_lost() {
             return work();
         }
         let warming = WaitGroup::new();
         let unfinished = warming.clone();
-        // Nothing is lost by a failure: a transfer that needs these tries again, and reports what is wrong.
+        // Nothing is lost by a failure: a transfer that needs these tries again, and reports what
+        // is wrong.
         let _ = workers::spawn("ochre-warm-up", move || {
             let _ = self.blit().and_then(|_| start_engine(self));
             drop(unfinished);
         });
         let result = work();
-        // The application may exit once its call returns, and the HSA runtime must not be in use then.
+        // The application may exit once its call returns, and the HSA runtime must not be in use
+        // then.
         warming.wait();
         result
     }
@@ -183,12 +199,17 @@ impl Gpu {
         self.rings.lock().clone()
     }
 
-    /// Gives a new command queue an unused ring, or else the least shared one. It calls [`Ring::leave`] at its end.
+    /// Gives a new command queue an unused ring, or else the least shared one. It calls
+    /// [`Ring::leave`] at its end.
     pub(crate) fn join_ring(&'static self, priority: Priority) -> Result<&'static Ring> {
         let mut rings = self.rings.lock();
         let candidates = || rings.iter().copied().filter(|ring| ring.priority == priority);
         let ring = match candidates().min_by_key(|ring| ring.users()) {
-            Some(ring) if ring.users() == 0 || candidates().count() == limits::RINGS_PER_PRIORITY => ring,
+            Some(ring)
+                if ring.users() == 0 || candidates().count() == limits::RINGS_PER_PRIORITY =>
+            {
+                ring
+            }
             shared => match Ring::new(self, priority) {
                 Ok(ring) => {
                     rings.push(ring);

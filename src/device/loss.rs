@@ -1,4 +1,5 @@
-//! What happens when a GPU faults. It stays lost: AMD's runtime reports only one memory fault to a process.
+//! What happens when a GPU faults. It stays lost: AMD's runtime reports only one memory fault to a
+//! process.
 
 use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -61,9 +62,12 @@ impl Gpu {
     pub(crate) fn wait_for(&'static self, signal: &Signal) {
         let mut unreported_since = None;
         while !self.is_lost() && signal.wait(LONGEST_SLEEP) > 0 {
-            if self.faults_go_unreported() && unreported_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-                let cause =
-                    format!("nothing completed for {PATIENCE:?}, and after another GPU's fault its own go unreported");
+            if self.faults_go_unreported()
+                && unreported_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
+            {
+                let cause = format!(
+                    "nothing completed for {PATIENCE:?}, and after another GPU's fault its own go unreported"
+                );
                 self.lose(cause, None);
             }
         }
@@ -84,7 +88,9 @@ impl Gpu {
     fn abandon(&self, cause: &str, address: Option<u64>) -> Error {
         let rings = self.rings();
         let mut suspects = Suspects { address, kernels: Vec::new(), nearest: None };
-        rings.iter().for_each(|ring| ring.stop(|command| command.parts().iter().for_each(|part| suspects.add(part))));
+        rings.iter().for_each(|ring| {
+            ring.stop(|command| command.parts().iter().for_each(|part| suspects.add(part)))
+        });
         // Only now, or a ring that waits for a failed one could run on.
         rings.iter().for_each(|ring| ring.wake_waiters());
 
@@ -118,7 +124,8 @@ impl Suspects {
         }
         let Some(address) = self.address else { return };
         for (argument, bytes) in launch.memory_addresses() {
-            let distance = bytes.start.saturating_sub(address).max(address.saturating_sub(bytes.end));
+            let distance =
+                bytes.start.saturating_sub(address).max(address.saturating_sub(bytes.end));
             if distance < self.nearest.as_ref().map_or(NEARBY, |(best, _)| *best) {
                 // No distance is given, since hardware reports only the page.
                 let place = format!(

@@ -36,7 +36,9 @@ struct Backend {
 
 static PLATFORM: LazyLock<Platform> = LazyLock::new(|| {
     process::start_log();
-    let listing = discovery::list().inspect_err(|cause_and_cure| process::advise(cause_and_cure)).unwrap_or_default();
+    let listing = discovery::list()
+        .inspect_err(|cause_and_cure| process::advise(cause_and_cure))
+        .unwrap_or_default();
     let device = |entry| Device { entry, gpu: OnceLock::new() };
     let devices = listing.entries.into_iter().map(device).collect();
     Platform { hsa_runtime: listing.hsa_runtime, devices, backend: OnceLock::new() }
@@ -45,7 +47,10 @@ static PLATFORM: LazyLock<Platform> = LazyLock::new(|| {
 impl Device {
     pub fn all() -> impl Iterator<Item = &'static Device> {
         // Only the HSA runtime knows which GPUs its own setting hides.
-        PLATFORM.devices.iter().filter(|device| !settings::get().hsa_hides_devices || device.gpu().is_ok())
+        PLATFORM
+            .devices
+            .iter()
+            .filter(|device| !settings::get().hsa_hides_devices || device.gpu().is_ok())
     }
 
     pub fn name(&'static self) -> Result<&'static str> {
@@ -67,7 +72,10 @@ impl Device {
     fn start(&'static self) -> Result<Gpu> {
         let backend = PLATFORM.backend.get_or_init(start_backend).as_ref().map_err(Clone::clone)?;
         let Some((agent, properties)) = self.entry.choose(&backend.gpus) else {
-            let error = error!(CL_DEVICE_NOT_AVAILABLE, "the HSA runtime does not offer this GPU; a newer one may");
+            let error = error!(
+                CL_DEVICE_NOT_AVAILABLE,
+                "the HSA runtime does not offer this GPU; a newer one may"
+            );
             if !settings::get().hsa_hides_devices {
                 process::advise(&error.message);
             }
@@ -90,11 +98,18 @@ fn start_backend() -> Result<Backend> {
         })
     };
     start()
-        .map_err(|cause| error!(CL_DEVICE_NOT_AVAILABLE, "{} did not start: {cause}", PLATFORM.hsa_runtime.display()))
+        .map_err(|cause| {
+            error!(
+                CL_DEVICE_NOT_AVAILABLE,
+                "{} did not start: {cause}",
+                PLATFORM.hsa_runtime.display()
+            )
+        })
         .inspect_err(|error| process::advise(&error.message))
 }
 
-/// A fault stops every queue that the process has on that GPU, but it is ours only if we had work there.
+/// A fault stops every queue that the process has on that GPU, but it is ours only if we had work
+/// there.
 fn claim_fault(fault: Fault) -> bool {
     let mut started = PLATFORM.devices.iter().filter_map(|device| device.gpu.get()?.as_ref().ok());
     started.find(|gpu| gpu.agent == fault.agent).is_some_and(|gpu| {

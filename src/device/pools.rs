@@ -36,14 +36,15 @@ impl Pools {
         host.sort_by_cached_key(|pool| gpu.distance_to(pool).unwrap_or(u32::MAX));
         let pick = |pools: &[Pool], kinds: &[PoolKind]| {
             let found = kinds.iter().find_map(|kind| pools.iter().find(|pool| pool.kind == *kind));
-            found
-                .copied()
-                .ok_or_else(|| error!(CL_DEVICE_NOT_AVAILABLE, "the HSA runtime offers no {:?} pool", kinds[0]))
+            found.copied().ok_or_else(|| {
+                error!(CL_DEVICE_NOT_AVAILABLE, "the HSA runtime offers no {:?} pool", kinds[0])
+            })
         };
         let host_coherent = pick(&host, &[PoolKind::FineGrained, PoolKind::Kernarg])?;
         let host_cached = pick(&host, &[PoolKind::CoarseGrained]).unwrap_or(host_coherent);
         let (device, global_memory_size) = match pick(&own, &[PoolKind::CoarseGrained]) {
-            // An APU's VRAM is usually a small cut of the same memory, and the kernel lets it pin about half the rest.
+            // An APU's VRAM is usually a small cut of the same memory, and the kernel lets it pin
+            // about half the rest.
             Ok(vram) if !is_apu || vram.size > host_cached.size / 2 => (vram, vram.size),
             _ => (host_cached, host_cached.size / 2),
         };

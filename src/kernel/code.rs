@@ -69,16 +69,30 @@ pub struct KernelCode {
 }
 
 impl KernelCode {
-    pub(crate) fn new(gpu: &'static Gpu, loaded: &Arc<Loaded>, metadata: code_object::Kernel) -> Result<Self> {
-        let object =
-            CString::new(&*metadata.symbol).ok().and_then(|symbol| loaded.executable.kernel_object(&symbol).ok());
+    pub(crate) fn new(
+        gpu: &'static Gpu,
+        loaded: &Arc<Loaded>,
+        metadata: code_object::Kernel,
+    ) -> Result<Self> {
+        let object = CString::new(&*metadata.symbol)
+            .ok()
+            .and_then(|symbol| loaded.executable.kernel_object(&symbol).ok());
         let Some(object) = object.filter(|object| *object != 0) else {
-            refuse!(CL_INVALID_BINARY, "the code object has no descriptor for kernel `{}`", metadata.name);
+            refuse!(
+                CL_INVALID_BINARY,
+                "the code object has no descriptor for kernel `{}`",
+                metadata.name
+            );
         };
-        let hidden: Box<[_]> =
-            metadata.arguments.iter().filter_map(|argument| Some((hidden(argument)?, argument.offset))).collect();
+        let hidden: Box<[_]> = metadata
+            .arguments
+            .iter()
+            .filter_map(|argument| Some((hidden(argument)?, argument.offset)))
+            .collect();
         let is_only_read = |argument: &code_object::Argument| {
-            [&argument.access, &argument.actual_access].iter().any(|access| access.as_deref() == Some("read_only"))
+            [&argument.access, &argument.actual_access]
+                .iter()
+                .any(|access| access.as_deref() == Some("read_only"))
                 || argument.address_space.as_deref() == Some("constant")
         };
         Ok(Self {
@@ -107,9 +121,11 @@ impl KernelCode {
         self.metadata.required_work_group_size.map(|size| size.map(|length| length as usize))
     }
 
-    /// Whether the last group in a dimension may be smaller. Only OpenCL C before 2.0 and an option forbid it.
+    /// Whether the last group in a dimension may be smaller. Only OpenCL C before 2.0 and an option
+    /// forbid it.
     pub(super) fn allows_partial_groups(&self) -> bool {
-        self.metadata.uniform_work_groups == 0 && self.metadata.language_version.is_none_or(|[major, _]| major >= 2)
+        self.metadata.uniform_work_groups == 0
+            && self.metadata.language_version.is_none_or(|[major, _]| major >= 2)
     }
 
     pub fn private_segment_size(&self) -> u32 {

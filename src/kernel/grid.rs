@@ -2,7 +2,8 @@
 
 use crate::{KernelCode, Result, limits};
 
-/// A launch's shape as the application gives it. Unused dimensions have an offset of 0 and sizes of 1.
+/// A launch's shape as the application gives it. Unused dimensions have an offset of 0 and sizes of
+/// 1.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
     pub dimensions: usize,
@@ -26,9 +27,19 @@ impl KernelCode {
         let Grid { offset, global, .. } = *grid;
         // Splitting a larger grid would make the size built-ins wrong.
         let fits = global.iter().all(|size| u32::try_from(*size).is_ok());
-        ensure!(fits, CL_INVALID_GLOBAL_WORK_SIZE, "the global size {global:?} exceeds {} in a dimension", u32::MAX);
-        let fits = offset.iter().zip(global).all(|(offset, size)| offset.checked_add(size).is_some());
-        ensure!(fits, CL_INVALID_GLOBAL_OFFSET, "the global offset {offset:?} and size {global:?} overflow size_t");
+        ensure!(
+            fits,
+            CL_INVALID_GLOBAL_WORK_SIZE,
+            "the global size {global:?} exceeds {} in a dimension",
+            u32::MAX
+        );
+        let fits =
+            offset.iter().zip(global).all(|(offset, size)| offset.checked_add(size).is_some());
+        ensure!(
+            fits,
+            CL_INVALID_GLOBAL_OFFSET,
+            "the global offset {offset:?} and size {global:?} overflow size_t"
+        );
         if global.contains(&0) {
             return Ok(None);
         }
@@ -51,7 +62,8 @@ impl KernelCode {
                 "`{name}` requires a local size of {required:?}, not {local:?}"
             );
         }
-        let (most, total) = (self.max_group_size(), local.into_iter().fold(1, usize::saturating_mul));
+        let (most, total) =
+            (self.max_group_size(), local.into_iter().fold(1, usize::saturating_mul));
         let longest = limits::MAX_WORK_GROUP_SIZE;
         ensure!(
             local.iter().all(|size| *size <= longest),
@@ -64,7 +76,8 @@ impl KernelCode {
             "the local size {local:?} makes {total} work-items, and `{name}` was compiled for 1 to {most}"
         );
         ensure!(
-            self.allows_partial_groups() || (0..3).all(|axis| global[axis].is_multiple_of(local[axis])),
+            self.allows_partial_groups()
+                || (0..3).all(|axis| global[axis].is_multiple_of(local[axis])),
             CL_INVALID_WORK_GROUP_SIZE,
             "the local size {local:?} does not divide the global size {global:?}, as `{name}` needs"
         );
@@ -75,7 +88,12 @@ impl KernelCode {
     fn suggest_group_size(&self, grid: &Grid) -> [usize; 3] {
         self.required_group_size().unwrap_or_else(|| {
             let most = self.max_group_size().min(limits::DEFAULT_WORK_GROUP_SIZE);
-            choose_group(grid.global, most, self.metadata.wave_size as usize, self.allows_partial_groups())
+            choose_group(
+                grid.global,
+                most,
+                self.metadata.wave_size as usize,
+                self.allows_partial_groups(),
+            )
         })
     }
 }
@@ -83,7 +101,11 @@ impl KernelCode {
 /// Fills waves along x first, where neighbouring work-items usually touch neighbouring memory.
 fn choose_group(global: [usize; 3], most: usize, wave: usize, allows_partial: bool) -> [usize; 3] {
     // Leaving room for rows makes tiles, whose stencils share cache lines.
-    let widest = if global[1] >= 4 && global[0].is_multiple_of(2 * wave) { most.min(2 * wave) } else { most };
+    let widest = if global[1] >= 4 && global[0].is_multiple_of(2 * wave) {
+        most.min(2 * wave)
+    } else {
+        most
+    };
     let mut group = [divisor(global[0], widest, wave), 1, 1];
     if allows_partial && group[0] < wave.min(global[0]) {
         group[0] = widest.min(global[0]);

@@ -1,4 +1,5 @@
-//! One launch: a snapshot of a kernel's arguments, and how it becomes a kernarg segment and a dispatch.
+//! One launch: a snapshot of a kernel's arguments, and how it becomes a kernarg segment and a
+//! dispatch.
 
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -59,18 +60,30 @@ impl Kernel {
             "`{name}` is from another context"
         );
         let Some(code) = self.code_on(queue.gpu.device()) else {
-            refuse!(CL_INVALID_PROGRAM_EXECUTABLE, "`{name}` has not been built for the queue's device");
+            refuse!(
+                CL_INVALID_PROGRAM_EXECUTABLE,
+                "`{name}` has not been built for the queue's device"
+            );
         };
         let arguments = self.arguments.lock();
         let mut bytes = SmallVec::from_slice(&arguments.bytes);
-        let (mut memories, mut pointees) = (SmallVec::<[(Arc<Memory>, usize); 4]>::new(), Vec::new());
+        let (mut memories, mut pointees) =
+            (SmallVec::<[(Arc<Memory>, usize); 4]>::new(), Vec::new());
         let mut indirect: Vec<_> = arguments.indirect.iter().filter_map(Weak::upgrade).collect();
         for (index, binding) in arguments.bindings.iter().enumerate() {
-            let released =
-                || error!(CL_INVALID_KERNEL_ARGS, "argument {index} of `{name}` was released after it was set");
+            let released = || {
+                error!(
+                    CL_INVALID_KERNEL_ARGS,
+                    "argument {index} of `{name}` was released after it was set"
+                )
+            };
             match binding {
-                Binding::Unset => refuse!(CL_INVALID_KERNEL_ARGS, "argument {index} of `{name}` has not been set"),
-                Binding::Memory(memory) => memories.push((memory.upgrade().ok_or_else(released)?, index)),
+                Binding::Unset => {
+                    refuse!(CL_INVALID_KERNEL_ARGS, "argument {index} of `{name}` has not been set")
+                }
+                Binding::Memory(memory) => {
+                    memories.push((memory.upgrade().ok_or_else(released)?, index))
+                }
                 Binding::Pointer(allocation) => pointees.extend(allocation.upgrade()),
                 Binding::Inside(buffer) => indirect.extend(buffer.upgrade()),
                 Binding::Bytes | Binding::Local(_) => {}
@@ -99,7 +112,11 @@ impl Kernel {
         );
         for (memory, index) in &memories {
             memory.storage.allocate_on(queue.device)?;
-            put(&mut bytes, code.parameters[*index].offset, address_of(memory, queue.device).to_le_bytes());
+            put(
+                &mut bytes,
+                code.parameters[*index].offset,
+                address_of(memory, queue.device).to_le_bytes(),
+            );
         }
         Ok(Command::Launch(Box::new(Launch {
             code: code.clone(),
@@ -118,12 +135,17 @@ impl Kernel {
 /// Lays the local arguments out after the kernel's own local memory, and returns the total.
 ///
 /// `place` gets each argument's offset in the kernarg segment and its start in local memory.
-pub(super) fn place_locals(code: &KernelCode, bindings: &[Binding], mut place: impl FnMut(usize, usize)) -> usize {
+pub(super) fn place_locals(
+    code: &KernelCode,
+    bindings: &[Binding],
+    mut place: impl FnMut(usize, usize),
+) -> usize {
     let mut end = code.metadata.group_segment_size as usize;
     if bindings.iter().any(|binding| matches!(binding, Binding::Local(_))) {
         for (argument, binding) in code.declared_arguments().zip(bindings) {
             if let Binding::Local(size) = binding {
-                let alignment = argument.pointee_alignment.unwrap_or(DEFAULT_LOCAL_ALIGNMENT) as usize;
+                let alignment =
+                    argument.pointee_alignment.unwrap_or(DEFAULT_LOCAL_ALIGNMENT) as usize;
                 let start = end.checked_next_multiple_of(alignment).unwrap_or(usize::MAX);
                 place(argument.offset, start);
                 end = start.saturating_add(*size);
@@ -160,18 +182,29 @@ impl Launch {
 
     /// Each memory object that it uses, and whether the kernel may write to it.
     pub(crate) fn memories(&self) -> impl Iterator<Item = (&Memory, bool)> {
-        let may_write =
-            |memory: &Memory, index: usize| self.code.may_write[index] && memory.flags & CL_MEM_READ_ONLY == 0;
-        let arguments = self.memories.iter().map(move |(memory, index)| (&**memory, may_write(memory, *index)));
-        arguments.chain(self.indirect.iter().map(|memory| (&**memory, memory.flags & CL_MEM_READ_ONLY == 0)))
+        let may_write = |memory: &Memory, index: usize| {
+            self.code.may_write[index] && memory.flags & CL_MEM_READ_ONLY == 0
+        };
+        let arguments =
+            self.memories.iter().map(move |(memory, index)| (&**memory, may_write(memory, *index)));
+        arguments.chain(
+            self.indirect.iter().map(|memory| (&**memory, memory.flags & CL_MEM_READ_ONLY == 0)),
+        )
     }
 
     /// The name of each memory argument, and its GPU addresses.
     pub(crate) fn memory_addresses(&self) -> impl Iterator<Item = (String, Range<u64>)> {
         self.memories.iter().map(|(memory, index)| {
-            let name = self.code.declared_arguments().nth(*index).and_then(|argument| argument.name.as_ref());
+            let name = self
+                .code
+                .declared_arguments()
+                .nth(*index)
+                .and_then(|argument| argument.name.as_ref());
             let start = address_of(memory, self.device);
-            (name.map_or_else(|| index.to_string(), |name| format!("`{name}`")), start..start + memory.size() as u64)
+            (
+                name.map_or_else(|| index.to_string(), |name| format!("`{name}`")),
+                start..start + memory.size() as u64,
+            )
         })
     }
 
@@ -182,7 +215,10 @@ impl Launch {
 
     /// The size and alignment of the bytes that [`Self::encode`] fills.
     pub(crate) fn kernarg_layout(&self) -> (usize, usize) {
-        (self.descriptors_offset() + self.images * DESCRIPTOR_SIZE, self.code.metadata.kernarg_alignment)
+        (
+            self.descriptors_offset() + self.images * DESCRIPTOR_SIZE,
+            self.code.metadata.kernarg_alignment,
+        )
     }
 
     /// Fills `kernargs`, which is zeroed.
@@ -196,15 +232,23 @@ impl Launch {
         for &(hidden, at) in &code.hidden {
             match hidden {
                 Hidden::GlobalOffset(axis) => put(kernargs, at, offset[axis].to_le_bytes()),
-                Hidden::FullGroups(axis) => put(kernargs, at, (global[axis] / u32::from(local[axis])).to_le_bytes()),
-                Hidden::GroupSize(axis) => put(kernargs, at, local[axis].to_le_bytes()),
-                Hidden::Remainder(axis) => {
-                    put(kernargs, at, ((global[axis] % u32::from(local[axis])) as u16).to_le_bytes())
+                Hidden::FullGroups(axis) => {
+                    put(kernargs, at, (global[axis] / u32::from(local[axis])).to_le_bytes())
                 }
+                Hidden::GroupSize(axis) => put(kernargs, at, local[axis].to_le_bytes()),
+                Hidden::Remainder(axis) => put(
+                    kernargs,
+                    at,
+                    ((global[axis] % u32::from(local[axis])) as u16).to_le_bytes(),
+                ),
                 Hidden::Dimensions => put(kernargs, at, dimensions.to_le_bytes()),
                 Hidden::PrintfBuffer => put(kernargs, at, surroundings.printf_buffer.to_le_bytes()),
                 Hidden::DynamicLocalSize => {
-                    put(kernargs, at, (self.local_memory_size - code.metadata.group_segment_size).to_le_bytes());
+                    put(
+                        kernargs,
+                        at,
+                        (self.local_memory_size - code.metadata.group_segment_size).to_le_bytes(),
+                    );
                 }
                 Hidden::PrivateBase => put(kernargs, at, apertures.private_base.to_le_bytes()),
                 Hidden::SharedBase => put(kernargs, at, apertures.shared_base.to_le_bytes()),
@@ -216,7 +260,8 @@ impl Launch {
             kernarg_address: surroundings.kernarg_address,
             dimensions,
             grid: global,
-            // A packet's group may not exceed its grid. The hidden arguments keep the size that was asked for.
+            // A packet's group may not exceed its grid. The hidden arguments keep the size that was
+            // asked for.
             group: [0, 1, 2].map(|axis| global[axis].min(local[axis].into()) as u16),
             group_segment_size: self.local_memory_size,
             private_segment_size: code.private_segment_size(),
@@ -224,11 +269,20 @@ impl Launch {
     }
 
     fn encode_images(&self, kernargs: &mut [u8], kernarg_address: u64) {
-        let images = self.memories.iter().filter_map(|(memory, index)| Some((memory, memory.image.as_ref()?, *index)));
-        for ((memory, image, index), at) in images.zip((self.descriptors_offset()..).step_by(DESCRIPTOR_SIZE)) {
+        let images = self
+            .memories
+            .iter()
+            .filter_map(|(memory, index)| Some((memory, memory.image.as_ref()?, *index)));
+        for ((memory, image, index), at) in
+            images.zip((self.descriptors_offset()..).step_by(DESCRIPTOR_SIZE))
+        {
             let descriptor = image.descriptor(address_of(memory, self.device));
             kernargs[at..at + DESCRIPTOR_SIZE].copy_from_slice(bytemuck::bytes_of(&descriptor));
-            put(kernargs, self.code.parameters[index].offset, (kernarg_address + at as u64).to_le_bytes());
+            put(
+                kernargs,
+                self.code.parameters[index].offset,
+                (kernarg_address + at as u64).to_le_bytes(),
+            );
         }
     }
 }

@@ -70,7 +70,8 @@ impl Kernel {
     pub fn new(program: &Arc<Program>, name: &str) -> Result<Arc<Self>> {
         let codes = program.attach_kernel(name)?;
         let parameters = &codes[0].parameters;
-        let size = parameters.iter().map(|parameter| parameter.offset + parameter.size).max().unwrap_or(0);
+        let size =
+            parameters.iter().map(|parameter| parameter.offset + parameter.size).max().unwrap_or(0);
         let arguments = Arguments {
             bytes: smallvec::smallvec![0; size],
             bindings: vec![Binding::Unset; parameters.len()].into(),
@@ -122,7 +123,9 @@ impl Kernel {
         let context = &self.program.context;
         let word;
         let (binding, bytes) = match (parameter.kind, argument) {
-            (ParameterKind::Value, Argument::Bytes(bytes)) if bytes.len() == parameter.size => (Binding::Bytes, bytes),
+            (ParameterKind::Value, Argument::Bytes(bytes)) if bytes.len() == parameter.size => {
+                (Binding::Bytes, bytes)
+            }
             (ParameterKind::Local, Argument::Local(size)) => (Binding::Local(size), &[][..]),
             (ParameterKind::Buffer | ParameterKind::Image(_), Argument::Memory(memory)) => {
                 self.check_memory(index, parameter, memory)?;
@@ -141,7 +144,11 @@ impl Kernel {
                 word = sampler.bits.to_le_bytes();
                 (Binding::Bytes, &word[..])
             }
-            (kind, _) => refuse!(CL_INVALID_ARG_VALUE, "argument {index} of `{}` is of kind {kind:?}", self.name()),
+            (kind, _) => refuse!(
+                CL_INVALID_ARG_VALUE,
+                "argument {index} of `{}` is of kind {kind:?}",
+                self.name()
+            ),
         };
         let mut arguments = self.arguments.lock();
         arguments.bytes[parameter.offset..][..bytes.len()].copy_from_slice(bytes);
@@ -154,7 +161,8 @@ impl Kernel {
         if address == 0 {
             return Binding::Bytes;
         }
-        let in_allocation = || Some(Binding::Pointer(Arc::downgrade(&context.allocation_at(address)?.memory)));
+        let in_allocation =
+            || Some(Binding::Pointer(Arc::downgrade(&context.allocation_at(address)?.memory)));
         let in_buffer = || Some(Binding::Inside(Arc::downgrade(&context.buffer_at(address)?)));
         in_allocation().or_else(in_buffer).unwrap_or(Binding::Bytes)
     }
@@ -168,11 +176,19 @@ impl Kernel {
 
     fn check_memory(&self, index: usize, parameter: &Parameter, memory: &Memory) -> Result<()> {
         let (name, is_ours) = (self.name(), Arc::ptr_eq(&memory.context, &self.program.context));
-        ensure!(is_ours, CL_INVALID_MEM_OBJECT, "argument {index} of `{name}` is from another context");
+        ensure!(
+            is_ours,
+            CL_INVALID_MEM_OBJECT,
+            "argument {index} of `{name}` is from another context"
+        );
         match (parameter.kind, &memory.image) {
             (ParameterKind::Image(access), Some(image)) => {
                 let is_alike = parameter.image_kind.is_none_or(|kind| kind == image.kind);
-                ensure!(is_alike, CL_INVALID_ARG_VALUE, "argument {index} of `{name}` takes another type of image");
+                ensure!(
+                    is_alike,
+                    CL_INVALID_ARG_VALUE,
+                    "argument {index} of `{name}` takes another type of image"
+                );
                 let forbidden = match access {
                     Access::Read => CL_MEM_WRITE_ONLY,
                     Access::Write => CL_MEM_READ_ONLY,
@@ -188,7 +204,9 @@ impl Kernel {
             (ParameterKind::Image(_), None) => {
                 refuse!(CL_INVALID_MEM_OBJECT, "argument {index} of `{name}` takes an image")
             }
-            (_, Some(_)) => refuse!(CL_INVALID_MEM_OBJECT, "argument {index} of `{name}` takes a buffer"),
+            (_, Some(_)) => {
+                refuse!(CL_INVALID_MEM_OBJECT, "argument {index} of `{name}` takes a buffer")
+            }
             (_, None) => {}
         }
         Ok(())

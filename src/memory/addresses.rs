@@ -1,4 +1,5 @@
-//! Buffers whose device addresses applications know, and may give to kernels in place of the buffer.
+//! Buffers whose device addresses applications know, and may give to kernels in place of the
+//! buffer.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -8,7 +9,8 @@ use parking_lot::RwLock;
 use super::Memory;
 use crate::{Context, Result};
 
-/// Such buffers of a context, under their address on each device. Addresses are unique across devices.
+/// Such buffers of a context, under their address on each device. Addresses are unique across
+/// devices.
 #[derive(Default)]
 pub(crate) struct AddressedBuffers(RwLock<BTreeMap<u64, Weak<Memory>>>);
 
@@ -17,7 +19,9 @@ impl Memory {
     pub fn fix_addresses(self: &Arc<Self>) -> Result<()> {
         let devices = 0..self.context.gpus().len();
         devices.clone().try_for_each(|device| self.storage.allocate_on(device))?;
-        let addresses = self.addresses.get_or_init(|| devices.map(|device| self.storage.address(device)).collect());
+        let addresses = self
+            .addresses
+            .get_or_init(|| devices.map(|device| self.storage.address(device)).collect());
         self.context
             .addressed_buffers
             .0
@@ -30,7 +34,10 @@ impl Memory {
     pub fn device_addresses(&self) -> Result<Vec<u64>> {
         let whole = self.parent.as_deref().unwrap_or(self);
         let Some(addresses) = whole.addresses.get() else {
-            refuse!(CL_INVALID_OPERATION, "the buffer was created without CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT");
+            refuse!(
+                CL_INVALID_OPERATION,
+                "the buffer was created without CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT"
+            );
         };
         Ok(addresses.iter().map(|address| address + self.origin as u64).collect())
     }
@@ -52,8 +59,10 @@ impl Context {
     /// The buffer with fixed addresses that holds this one, or ends just before it.
     pub(crate) fn buffer_at(&self, address: usize) -> Option<Arc<Memory>> {
         let buffers = self.addressed_buffers.0.read();
-        let (start, buffer) =
-            buffers.range(..=address as u64).next_back().map(|(start, buffer)| (*start, buffer.clone()))?;
+        let (start, buffer) = buffers
+            .range(..=address as u64)
+            .next_back()
+            .map(|(start, buffer)| (*start, buffer.clone()))?;
         drop(buffers);
         buffer.upgrade().filter(|buffer| address - start as usize <= buffer.size())
     }

@@ -1,4 +1,5 @@
-//! Moves bytes between host memory and VRAM with the DMA engines. Every function here waits for its copy.
+//! Moves bytes between host memory and VRAM with the DMA engines. Every function here waits for its
+//! copy.
 
 use std::ops::Range;
 
@@ -47,14 +48,24 @@ impl Transfer {
     }
 
     fn chunk(&self, number: usize) -> HostSpan<'_> {
-        self.staging().memory.host_span().expect("staging memory is the host's").part(number % 2 * CHUNK, CHUNK)
+        self.staging()
+            .memory
+            .host_span()
+            .expect("staging memory is the host's")
+            .part(number % 2 * CHUNK, CHUNK)
     }
 
     fn chunk_end(&self, number: usize) -> (u64, Agent) {
         (self.chunk(number).address() as u64, self.staging().memory.owner())
     }
 
-    fn start(&self, number: usize, to: (u64, Agent), from: (u64, Agent), size: usize) -> Result<()> {
+    fn start(
+        &self,
+        number: usize,
+        to: (u64, Agent),
+        from: (u64, Agent),
+        size: usize,
+    ) -> Result<()> {
         let signal = &self.staging().signals[number % 2];
         Ok(signal.start_copy(to, from, size).inspect_err(|_| signal.reset(0))?)
     }
@@ -91,10 +102,12 @@ impl Drop for Transfer {
     }
 }
 
-/// The pages that transfers have locked. Overlapping locks need not be coherent, and one's end may undo the other.
+/// The pages that transfers have locked. Overlapping locks need not be coherent, and one's end may
+/// undo the other.
 static LOCKED_PAGES: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
 
-/// Runs `copy` with the bytes' address on the GPU, or returns `None` if they must be staged or are better so.
+/// Runs `copy` with the bytes' address on the GPU, or returns `None` if they must be staged or are
+/// better so.
 fn in_place<T>(gpu: &Gpu, bytes: HostSpan<'_>, copy: impl FnOnce(u64) -> T) -> Option<T> {
     match gpu.agent.registration(bytes) {
         Registration::Reachable => return Some(copy(bytes.address() as u64)),
@@ -116,19 +129,27 @@ fn in_place<T>(gpu: &Gpu, bytes: HostSpan<'_>, copy: impl FnOnce(u64) -> T) -> O
 
 /// The pieces of a span, each with its offset.
 fn cut(bytes: HostSpan<'_>, size: usize) -> impl Iterator<Item = (u64, HostSpan<'_>)> + Clone {
-    (0..bytes.len()).step_by(size).map(move |at| (at as u64, bytes.part(at, size.min(bytes.len() - at))))
+    (0..bytes.len())
+        .step_by(size)
+        .map(move |at| (at as u64, bytes.part(at, size.min(bytes.len() - at))))
 }
 
 pub(super) fn upload(gpu: &'static Gpu, address: u64, from: HostSpan<'_>) -> Result<()> {
     let transfer = Transfer::new(gpu)?;
     cut(from, MOST_LOCKED).try_for_each(|(offset, bytes)| {
         let address = address + offset;
-        let copy = |on_gpu| transfer.copy((address, gpu.agent), (on_gpu, gpu.host_agent()), bytes.len());
+        let copy =
+            |on_gpu| transfer.copy((address, gpu.agent), (on_gpu, gpu.host_agent()), bytes.len());
         in_place(gpu, bytes, copy).unwrap_or_else(|| {
             for (number, (offset, piece)) in cut(bytes, CHUNK).enumerate() {
                 transfer.wait(number)?;
                 transfer.chunk(number).copy_from(piece);
-                transfer.start(number, (address + offset, gpu.agent), transfer.chunk_end(number), piece.len())?;
+                transfer.start(
+                    number,
+                    (address + offset, gpu.agent),
+                    transfer.chunk_end(number),
+                    piece.len(),
+                )?;
             }
             transfer.wait(0).and(transfer.wait(1))
         })
@@ -139,11 +160,17 @@ pub(super) fn download(gpu: &'static Gpu, address: u64, to: HostSpan<'_>) -> Res
     let transfer = Transfer::new(gpu)?;
     cut(to, MOST_LOCKED).try_for_each(|(offset, bytes)| {
         let address = address + offset;
-        let copy = |on_gpu| transfer.copy((on_gpu, gpu.host_agent()), (address, gpu.agent), bytes.len());
+        let copy =
+            |on_gpu| transfer.copy((on_gpu, gpu.host_agent()), (address, gpu.agent), bytes.len());
         in_place(gpu, bytes, copy).unwrap_or_else(|| {
             let pieces = cut(bytes, CHUNK).enumerate();
             let mut starts = pieces.clone().map(|(number, (offset, piece))| {
-                transfer.start(number, transfer.chunk_end(number), (address + offset, gpu.agent), piece.len())
+                transfer.start(
+                    number,
+                    transfer.chunk_end(number),
+                    (address + offset, gpu.agent),
+                    piece.len(),
+                )
             });
             starts.next().transpose()?;
             for (number, (_, piece)) in pieces {
@@ -166,7 +193,8 @@ pub(crate) fn start_engine(gpu: &'static Gpu) -> Result<()> {
     transfer.copy((target.address(), gpu.agent), transfer.chunk_end(0), PAGE)
 }
 
-/// Copies from one GPU's VRAM to another's. The second takes one chunk while the first delivers the next.
+/// Copies from one GPU's VRAM to another's. The second takes one chunk while the first delivers the
+/// next.
 pub(super) fn relay(to: (&'static Gpu, u64), from: (&'static Gpu, u64), size: usize) -> Result<()> {
     let outbound = Transfer::new(from.0)?;
     // Declared last, so that its copies end before the chunks are given back.

@@ -26,7 +26,8 @@ const ANY_TYPE: &[u32] = &[
     CL_FLOAT,
 ];
 const BYTE_TYPES: &[u32] = &[CL_SNORM_INT8, CL_UNORM_INT8, CL_SIGNED_INT8, CL_UNSIGNED_INT8];
-const REAL_TYPES: &[u32] = &[CL_SNORM_INT8, CL_SNORM_INT16, CL_UNORM_INT8, CL_UNORM_INT16, CL_HALF_FLOAT, CL_FLOAT];
+const REAL_TYPES: &[u32] =
+    &[CL_SNORM_INT8, CL_SNORM_INT16, CL_UNORM_INT8, CL_UNORM_INT16, CL_HALF_FLOAT, CL_FLOAT];
 const PACKED_TYPES: &[u32] = &[CL_UNORM_SHORT_565, CL_UNORM_SHORT_555, CL_UNORM_INT_101010];
 
 /// A supported channel order.
@@ -52,12 +53,16 @@ const ORDERS: &[Order] = &[
     Order { name: CL_sBGRA, channels: &[2, 1, 0, 3], types: &[CL_UNORM_INT8] },
 ];
 
-/// The formats of images of this `cl_mem_object_type`, leaving out those that kernels cannot write if they must.
+/// The formats of images of this `cl_mem_object_type`, leaving out those that kernels cannot write
+/// if they must.
 pub fn supported_formats(image_type: u32, kernels_write: bool) -> impl Iterator<Item = Format> {
-    let all =
-        ORDERS.iter().flat_map(|order| order.types.iter().map(|&data_type| Format { order: order.name, data_type }));
+    let all = ORDERS.iter().flat_map(|order| {
+        order.types.iter().map(|&data_type| Format { order: order.name, data_type })
+    });
     let has_depth = matches!(image_type, CL_MEM_OBJECT_IMAGE2D | CL_MEM_OBJECT_IMAGE2D_ARRAY);
-    all.filter(move |format| (format.order != CL_DEPTH || has_depth) && !(format.is_srgb() && kernels_write))
+    all.filter(move |format| {
+        (format.order != CL_DEPTH || has_depth) && !(format.is_srgb() && kernels_write)
+    })
 }
 
 impl Format {
@@ -107,7 +112,8 @@ impl Format {
     /// Whether an image of this format may show the pixels of one of the other.
     pub(super) fn can_view(self, other: Format) -> bool {
         let pairs = [[CL_RGBA, CL_sRGBA], [CL_BGRA, CL_sBGRA], [CL_R, CL_DEPTH]];
-        let are_related = pairs.iter().any(|pair| pair.contains(&self.order) && pair.contains(&other.order));
+        let are_related =
+            pairs.iter().any(|pair| pair.contains(&self.order) && pair.contains(&other.order));
         self.data_type == other.data_type && (self.order == other.order || are_related)
     }
 
@@ -126,7 +132,8 @@ impl Format {
     }
 
     fn encode_channel(self, bits: u32, needs_gamma: bool) -> u32 {
-        let real = if needs_gamma { linear_to_srgb(f32::from_bits(bits)) } else { f32::from_bits(bits) };
+        let real =
+            if needs_gamma { linear_to_srgb(f32::from_bits(bits)) } else { f32::from_bits(bits) };
         // Casts from floats saturate, and turn NaN into 0.
         match self.data_type {
             CL_UNORM_INT8 => ((real * 255.0).round_ties_even() as u8).into(),

@@ -22,7 +22,14 @@ pub enum ImageKind {
 impl ImageKind {
     /// From a `cl_mem_object_type`.
     pub fn from_type(image_type: u32) -> Option<Self> {
-        let all = [Self::Line, Self::LineBuffer, Self::LineArray, Self::Plane, Self::PlaneArray, Self::Volume];
+        let all = [
+            Self::Line,
+            Self::LineBuffer,
+            Self::LineArray,
+            Self::Plane,
+            Self::PlaneArray,
+            Self::Volume,
+        ];
         all.into_iter().find(|kind| *kind as u32 == image_type)
     }
 
@@ -71,7 +78,11 @@ impl Image {
     pub fn checked(mut self, kernels_write: bool) -> Result<Self> {
         self.format.check(self.kind as u32, kernels_write)?;
         let (size, most) = (self.size, self.kind.max_size());
-        ensure!(!size.contains(&0), CL_INVALID_IMAGE_DESCRIPTOR, "the image's size {size:?} has a 0");
+        ensure!(
+            !size.contains(&0),
+            CL_INVALID_IMAGE_DESCRIPTOR,
+            "the image's size {size:?} has a 0"
+        );
         let fits = size.iter().zip(most).all(|(size, most)| *size <= most);
         ensure!(fits, CL_INVALID_IMAGE_SIZE, "the image's size {size:?} exceeds {most:?}");
         let slice_pitch = if self.kind.has_slices() { self.slice_pitch } else { 0 };
@@ -89,7 +100,11 @@ impl Image {
     }
 
     fn extent(&self) -> Extent {
-        Extent { row_bytes: self.size[0] * self.format.pixel_size(), rows: self.size[1], slices: self.size[2] }
+        Extent {
+            row_bytes: self.size[0] * self.format.pixel_size(),
+            rows: self.size[1],
+            slices: self.size[2],
+        }
     }
 
     fn layout(&self) -> Layout {
@@ -125,7 +140,12 @@ impl Image {
 
 impl Memory {
     /// `image` has been through [`Image::checked`], and any content is laid out as it says.
-    pub fn new_image(context: &Arc<Context>, flags: u64, image: Image, content: BufferContent) -> Result<Arc<Self>> {
+    pub fn new_image(
+        context: &Arc<Context>,
+        flags: u64,
+        image: Image,
+        content: BufferContent,
+    ) -> Result<Arc<Self>> {
         let (size, limit) = (image.bytes(), context.max_allocation());
         ensure!(
             size <= limit,
@@ -140,31 +160,54 @@ impl Memory {
         match &self.image {
             None => {
                 let is_allowed = matches!(image.kind, ImageKind::LineBuffer | ImageKind::Plane);
-                ensure!(is_allowed, CL_INVALID_IMAGE_DESCRIPTOR, "only 1D buffer and 2D images can show a buffer");
+                ensure!(
+                    is_allowed,
+                    CL_INVALID_IMAGE_DESCRIPTOR,
+                    "only 1D buffer and 2D images can show a buffer"
+                );
                 let (needed, size) = (image.bytes(), self.size);
-                ensure!(needed <= size, CL_INVALID_IMAGE_SIZE, "the image takes {needed} bytes; the buffer has {size}");
+                ensure!(
+                    needed <= size,
+                    CL_INVALID_IMAGE_SIZE,
+                    "the image takes {needed} bytes; the buffer has {size}"
+                );
             }
             Some(parent) => {
                 let is_alike = [image.kind, parent.kind] == [ImageKind::Plane; 2]
                     && (image.size, image.row_pitch) == (parent.size, parent.row_pitch);
-                ensure!(is_alike, CL_INVALID_IMAGE_DESCRIPTOR, "an image can only show a 2D image of the same shape");
+                ensure!(
+                    is_alike,
+                    CL_INVALID_IMAGE_DESCRIPTOR,
+                    "an image can only show a 2D image of the same shape"
+                );
                 let is_related = image.format.can_view(parent.format);
-                ensure!(is_related, CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "the two images' formats are not compatible");
+                ensure!(
+                    is_related,
+                    CL_INVALID_IMAGE_FORMAT_DESCRIPTOR,
+                    "the two images' formats are not compatible"
+                );
             }
         }
         Ok(self.view(flags, 0, image.bytes(), Some(image)))
     }
 
     pub fn as_image(&self) -> Result<&Image> {
-        self.image.as_ref().ok_or_else(|| error!(CL_INVALID_MEM_OBJECT, "the memory object is not an image"))
+        self.image
+            .as_ref()
+            .ok_or_else(|| error!(CL_INVALID_MEM_OBJECT, "the memory object is not an image"))
     }
 
     /// The pixels at an origin and region as the API gives them.
-    pub fn locate(self: &Arc<Self>, origin: [usize; 3], region: [usize; 3]) -> Result<(Place, Extent)> {
+    pub fn locate(
+        self: &Arc<Self>,
+        origin: [usize; 3],
+        region: [usize; 3],
+    ) -> Result<(Place, Extent)> {
         let image = self.as_image()?;
         let ([x, y, z], [width, rows, slices]) = (image.kind.axes(origin), image.kind.axes(region));
-        let fits =
-            |start: usize, length: usize, axis: usize| length > 0 && start.saturating_add(length) <= image.size[axis];
+        let fits = |start: usize, length: usize, axis: usize| {
+            length > 0 && start.saturating_add(length) <= image.size[axis]
+        };
         ensure!(
             fits(x, width, 0) && fits(y, rows, 1) && fits(z, slices, 2),
             CL_INVALID_VALUE,

@@ -32,7 +32,10 @@ impl Extent {
     }
 
     /// Joins the rows and slices that touch in every one of the layouts.
-    pub(crate) fn simplify<const N: usize>(mut self, mut layouts: [Layout; N]) -> (Self, [Layout; N]) {
+    pub(crate) fn simplify<const N: usize>(
+        mut self,
+        mut layouts: [Layout; N],
+    ) -> (Self, [Layout; N]) {
         for _ in 0..2 {
             if self.rows == 1 || layouts.iter().all(|layout| layout.row_pitch == self.row_bytes) {
                 self = Self { row_bytes: self.row_bytes * self.rows, rows: self.slices, slices: 1 };
@@ -44,7 +47,9 @@ impl Extent {
 
     /// Cuts the box into pieces no larger than `most`, each with the position of its first byte.
     pub(crate) fn pieces(self, most: Extent) -> impl Iterator<Item = ([usize; 3], Extent)> {
-        let cuts = |length: usize, step: usize| (0..length).step_by(step).map(move |at| (at, step.min(length - at)));
+        let cuts = |length: usize, step: usize| {
+            (0..length).step_by(step).map(move |at| (at, step.min(length - at)))
+        };
         cuts(self.slices, most.slices).flat_map(move |(z, slices)| {
             cuts(self.rows, most.rows).flat_map(move |(y, rows)| {
                 cuts(self.row_bytes, most.row_bytes)
@@ -64,10 +69,20 @@ impl Layout {
         Self { offset, row_pitch: extent.row_bytes, slice_pitch: extent.row_bytes * extent.rows }
     }
 
-    /// Checks pitches as an application gives them, where 0 means packed. `origin` counts bytes, rows and slices.
-    pub fn pitched(origin: [usize; 3], row_pitch: usize, slice_pitch: usize, extent: Extent) -> Result<Self> {
+    /// Checks pitches as an application gives them, where 0 means packed. `origin` counts bytes,
+    /// rows and slices.
+    pub fn pitched(
+        origin: [usize; 3],
+        row_pitch: usize,
+        slice_pitch: usize,
+        extent: Extent,
+    ) -> Result<Self> {
         let Extent { row_bytes, rows, slices } = extent;
-        ensure!(row_bytes > 0 && rows > 0 && slices > 0, CL_INVALID_VALUE, "the region has a size of 0");
+        ensure!(
+            row_bytes > 0 && rows > 0 && slices > 0,
+            CL_INVALID_VALUE,
+            "the region has a size of 0"
+        );
         let row_pitch = if row_pitch == 0 { row_bytes } else { row_pitch };
         ensure!(
             row_pitch >= row_bytes,
@@ -97,13 +112,16 @@ impl Layout {
     /// Bytes from the box's first to its last.
     pub fn span(self, extent: Extent) -> Result<usize> {
         let span = self.distance_to([extent.row_bytes, extent.rows - 1, extent.slices - 1]);
-        span.filter(|span| self.offset.checked_add(*span).is_some_and(|end| end <= isize::MAX as usize))
-            .ok_or_else(too_large)
+        span.filter(|span| {
+            self.offset.checked_add(*span).is_some_and(|end| end <= isize::MAX as usize)
+        })
+        .ok_or_else(too_large)
     }
 
     /// The offset of every row.
     pub(crate) fn rows(self, extent: Extent) -> impl Iterator<Item = usize> {
-        (0..extent.slices).flat_map(move |z| (0..extent.rows).map(move |y| self.at([0, y, z]).offset))
+        (0..extent.slices)
+            .flat_map(move |z| (0..extent.rows).map(move |y| self.at([0, y, z]).offset))
     }
 
     /// Whether boxes of this extent at the two layouts have a byte in common.
@@ -136,7 +154,11 @@ mod tests {
     use super::*;
 
     fn extents() -> impl Strategy<Value = Extent> {
-        (1..6usize, 1..5usize, 1..4usize).prop_map(|(row_bytes, rows, slices)| Extent { row_bytes, rows, slices })
+        (1..6usize, 1..5usize, 1..4usize).prop_map(|(row_bytes, rows, slices)| Extent {
+            row_bytes,
+            rows,
+            slices,
+        })
     }
 
     fn gaps() -> impl Strategy<Value = [usize; 3]> {

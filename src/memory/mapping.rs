@@ -47,13 +47,20 @@ impl Mappings {
 
 impl Place {
     /// Opens a map, has `enqueue` enqueue the command that fills it, and returns its address.
-    pub fn map(self, extent: Extent, access: MapAccess, enqueue: impl FnOnce(Command) -> Result<()>) -> Result<usize> {
+    pub fn map(
+        self,
+        extent: Extent,
+        access: MapAccess,
+        enqueue: impl FnOnce(Command) -> Result<()>,
+    ) -> Result<usize> {
         let (memory, layout) = (self.memory.clone(), self.layout);
         let address = memory.storage.host_view()?.address() + layout.offset;
         enqueue(match access {
             _ if memory.storage.maps_in_place() => Command::Map,
             MapAccess::Overwrite => Command::Map,
-            MapAccess::Read | MapAccess::ReadWrite => Command::Read { from: self, to: HostPlace::Mapped, extent },
+            MapAccess::Read | MapAccess::ReadWrite => {
+                Command::Read { from: self, to: HostPlace::Mapped, extent }
+            }
         })?;
         memory.mappings.lock().add(address, Mapping { layout, extent, access });
         Ok(address)
@@ -62,7 +69,11 @@ impl Place {
 
 impl Memory {
     /// Closes a map, and has `enqueue` enqueue the command that publishes what the host wrote.
-    pub fn unmap(self: &Arc<Self>, address: usize, enqueue: impl FnOnce(Command) -> Result<()>) -> Result<()> {
+    pub fn unmap(
+        self: &Arc<Self>,
+        address: usize,
+        enqueue: impl FnOnce(Command) -> Result<()>,
+    ) -> Result<()> {
         let Some(mapping) = self.mappings.lock().remove(address) else {
             refuse!(CL_INVALID_VALUE, "{address:#x} is not an open map of this memory object");
         };
@@ -70,7 +81,11 @@ impl Memory {
         enqueue(match access {
             MapAccess::Read => Command::Marker,
             _ if self.storage.maps_in_place() => Command::Unmap,
-            _ => Command::Write { from: HostPlace::Mapped, to: Place { memory: self.clone(), layout }, extent },
+            _ => Command::Write {
+                from: HostPlace::Mapped,
+                to: Place { memory: self.clone(), layout },
+                extent,
+            },
         })
         .inspect_err(|_| self.mappings.lock().add(address, mapping))
     }

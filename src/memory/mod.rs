@@ -28,7 +28,8 @@ pub(crate) use storage::Storage;
 
 use crate::{Attachment, Context, Result, limits};
 
-/// A view of some storage: all of it for a buffer or image, and its parent's for a sub-buffer or a derived image.
+/// A view of some storage: all of it for a buffer or image, and its parent's for a sub-buffer or a
+/// derived image.
 pub struct Memory {
     pub(crate) storage: Arc<Storage>,
     /// Where it starts in the storage.
@@ -46,9 +47,18 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn new_buffer(context: &Arc<Context>, flags: u64, size: usize, content: BufferContent) -> Result<Arc<Self>> {
+    pub fn new_buffer(
+        context: &Arc<Context>,
+        flags: u64,
+        size: usize,
+        content: BufferContent,
+    ) -> Result<Arc<Self>> {
         let limit = context.max_allocation();
-        ensure!((1..=limit).contains(&size), CL_INVALID_BUFFER_SIZE, "the size is {size}, not from 1 to {limit} bytes");
+        ensure!(
+            (1..=limit).contains(&size),
+            CL_INVALID_BUFFER_SIZE,
+            "the size is {size}, not from 1 to {limit} bytes"
+        );
         Self::with_storage(context, flags, size, None, content)
     }
 
@@ -63,7 +73,12 @@ impl Memory {
         Ok(Self::over(context, flags, image, Storage::new(context, size, prefers_host, content)?))
     }
 
-    fn over(context: &Arc<Context>, flags: u64, image: Option<Image>, storage: Storage) -> Arc<Self> {
+    fn over(
+        context: &Arc<Context>,
+        flags: u64,
+        image: Option<Image>,
+        storage: Storage,
+    ) -> Arc<Self> {
         Arc::new(Self {
             size: storage.size,
             storage: Arc::new(storage),
@@ -78,7 +93,12 @@ impl Memory {
         })
     }
 
-    pub fn new_sub_buffer(self: &Arc<Self>, flags: u64, origin: usize, size: usize) -> Result<Arc<Self>> {
+    pub fn new_sub_buffer(
+        self: &Arc<Self>,
+        flags: u64,
+        origin: usize,
+        size: usize,
+    ) -> Result<Arc<Self>> {
         ensure!(size > 0, CL_INVALID_BUFFER_SIZE, "the region is empty");
         self.check_range(origin, size)?;
         let alignment = limits::BUFFER_ALIGNMENT;
@@ -90,7 +110,13 @@ impl Memory {
         Ok(self.view(flags, origin, size, None))
     }
 
-    fn view(self: &Arc<Self>, flags: u64, offset: usize, size: usize, image: Option<Image>) -> Arc<Self> {
+    fn view(
+        self: &Arc<Self>,
+        flags: u64,
+        offset: usize,
+        size: usize,
+        image: Option<Image>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             storage: self.storage.clone(),
             origin: self.origin + offset,
@@ -150,7 +176,10 @@ pub struct Place {
 impl Place {
     pub fn new(memory: &Arc<Memory>, layout: Layout, extent: Extent) -> Result<Self> {
         memory.check_range(layout.offset, layout.span(extent)?)?;
-        Ok(Self { memory: memory.clone(), layout: Layout { offset: layout.offset + memory.origin, ..layout } })
+        Ok(Self {
+            memory: memory.clone(),
+            layout: Layout { offset: layout.offset + memory.origin, ..layout },
+        })
     }
 
     pub fn memory(&self) -> &Memory {
@@ -169,12 +198,19 @@ impl Place {
 
     /// Whether the two have a byte in common.
     pub fn overlaps(&self, other: &Place, extent: Extent) -> bool {
-        Arc::ptr_eq(&self.memory.storage, &other.memory.storage) && self.layout.overlaps(other.layout, extent)
+        Arc::ptr_eq(&self.memory.storage, &other.memory.storage)
+            && self.layout.overlaps(other.layout, extent)
     }
 }
 
 /// Copies between two arrangements of the same rows in host memory.
-pub(crate) fn copy_rows(to: HostSpan<'_>, to_layout: Layout, from: HostSpan<'_>, from_layout: Layout, extent: Extent) {
+pub(crate) fn copy_rows(
+    to: HostSpan<'_>,
+    to_layout: Layout,
+    from: HostSpan<'_>,
+    from_layout: Layout,
+    extent: Extent,
+) {
     let (extent, [to_layout, from_layout]) = extent.simplify([to_layout, from_layout]);
     for (target, source) in to_layout.rows(extent).zip(from_layout.rows(extent)) {
         to.part(target, extent.row_bytes).copy_from(from.part(source, extent.row_bytes));

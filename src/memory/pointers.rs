@@ -1,6 +1,7 @@
 //! Memory that applications hold by pointer: shared virtual memory and unified shared memory.
 //!
-//! Whatever the host may touch lives in host memory, the only kind that every CPU and GPU sees at one address.
+//! Whatever the host may touch lives in host memory, the only kind that every CPU and GPU sees at
+//! one address.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -74,15 +75,28 @@ impl Context {
     ) -> Result<usize> {
         let users = gpu.as_ref().map_or(self.gpus(), std::slice::from_ref);
         let limit = users.iter().map(|gpu| gpu.max_allocation()).min().unwrap_or(0);
-        ensure!((1..=limit).contains(&size), CL_INVALID_BUFFER_SIZE, "the size is {size}, not from 1 to {limit} bytes");
+        ensure!(
+            (1..=limit).contains(&size),
+            CL_INVALID_BUFFER_SIZE,
+            "the size is {size}, not from 1 to {limit} bytes"
+        );
         let placement = match kind {
             PointerKind::Device => Placement::Device,
             PointerKind::CoarseSvm if self.gpus().len() == 1 => Placement::HostCached,
             _ => Placement::HostCoherent,
         };
-        let allocation = PointerAllocation { kind, gpu, flags, memory: Arc::new(users[0].allocate(placement, size)?) };
+        let allocation = PointerAllocation {
+            kind,
+            gpu,
+            flags,
+            memory: Arc::new(users[0].allocate(placement, size)?),
+        };
         let (pointers, address) = (&self.pointers, allocation.start());
-        let mark = if allocation.vram_owner().is_some() { &pointers.has_vram } else { &pointers.shares_host_memory };
+        let mark = if allocation.vram_owner().is_some() {
+            &pointers.has_vram
+        } else {
+            &pointers.shares_host_memory
+        };
         mark.store(true, Ordering::Relaxed);
         pointers.live.write().insert(address, allocation);
         Ok(address)
@@ -91,7 +105,11 @@ impl Context {
     /// The memory lasts until the launches and buffers that name it are done with it.
     pub fn free_pointer(&self, address: usize) -> Result<()> {
         let allocation = self.pointers.live.write().remove(&address);
-        ensure!(allocation.is_some(), CL_INVALID_VALUE, "{address:#x} is no allocation of this context");
+        ensure!(
+            allocation.is_some(),
+            CL_INVALID_VALUE,
+            "{address:#x} is no allocation of this context"
+        );
         Ok(())
     }
 
@@ -101,19 +119,31 @@ impl Context {
         (address - start < allocation.size()).then(|| allocation.clone())
     }
 
-    /// The allocation that holds the range, if any. Refuses a range that starts in one and leaves it.
+    /// The allocation that holds the range, if any. Refuses a range that starts in one and leaves
+    /// it.
     pub fn allocation_of(&self, address: usize, size: usize) -> Result<Option<PointerAllocation>> {
         let allocation = self.allocation_at(address);
-        let fits = allocation.as_ref().is_none_or(|found| size <= found.start() + found.size() - address);
-        ensure!(fits, CL_INVALID_VALUE, "{size} bytes at {address:#x} run past the end of their allocation");
+        let fits =
+            allocation.as_ref().is_none_or(|found| size <= found.start() + found.size() - address);
+        ensure!(
+            fits,
+            CL_INVALID_VALUE,
+            "{size} bytes at {address:#x} run past the end of their allocation"
+        );
         Ok(allocation)
     }
 
     /// Refuses a device allocation where the CPU would have to read or write it.
     pub fn check_host_pointer(&self, address: usize) -> Result<()> {
         let is_in_vram = self.pointers.has_vram.load(Ordering::Relaxed)
-            && self.allocation_at(address).is_some_and(|allocation| allocation.vram_owner().is_some());
-        ensure!(!is_in_vram, CL_INVALID_VALUE, "{address:#x} is in a device allocation, which the host cannot reach");
+            && self
+                .allocation_at(address)
+                .is_some_and(|allocation| allocation.vram_owner().is_some());
+        ensure!(
+            !is_in_vram,
+            CL_INVALID_VALUE,
+            "{address:#x} is in a device allocation, which the host cannot reach"
+        );
         Ok(())
     }
 }
@@ -129,7 +159,8 @@ impl End {
     /// `bytes` is touched only if it proves to be host memory.
     fn of(bytes: HostSpan<'static>, context: &Context) -> Result<Self> {
         let allocation = context.allocation_of(bytes.address(), bytes.len())?;
-        let in_vram = allocation.and_then(|allocation| Some((allocation.vram_owner()?, allocation.memory)));
+        let in_vram =
+            allocation.and_then(|allocation| Some((allocation.vram_owner()?, allocation.memory)));
         Ok(in_vram.map_or(Self::Host(bytes), |(gpu, memory)| Self::Vram {
             gpu,
             memory,
@@ -141,7 +172,12 @@ impl End {
     fn place(&self, queue: &Queue) -> Option<Place> {
         let Self::Vram { gpu, memory, address } = self else { return None };
         (*gpu == queue.gpu).then(|| Place {
-            memory: Memory::over(&queue.context, 0, None, Storage::over(&queue.context, memory, 0, memory.size())),
+            memory: Memory::over(
+                &queue.context,
+                0,
+                None,
+                Storage::over(&queue.context, memory, 0, memory.size()),
+            ),
             layout: Layout::linear((address - memory.address()) as usize),
         })
     }
@@ -160,7 +196,9 @@ impl Queue {
         let on_host = |bytes| HostPlace::Application(bytes, Layout::linear(0));
         Ok(match (target.place(self), source.place(self), &target, &source) {
             (Some(to), Some(from), ..) => Command::Copy { from, to, extent },
-            (Some(to), _, _, End::Host(from)) => Command::Write { from: on_host(*from), to, extent },
+            (Some(to), _, _, End::Host(from)) => {
+                Command::Write { from: on_host(*from), to, extent }
+            }
             (_, Some(from), End::Host(to), _) => Command::Read { from, to: on_host(*to), extent },
             (.., End::Host(to), End::Host(from)) => Command::HostCopy { from: *from, to: *to },
             _ => Command::Transfer(Arc::new(move || transfer(&target, &source, size))),
@@ -170,9 +208,13 @@ impl Queue {
     pub fn fill_pointer(&self, to: HostSpan<'static>, pattern: Pattern) -> Result<Command> {
         let end = End::of(to, &self.context)?;
         match (end.place(self), end) {
-            (Some(place), _) => Ok(Command::Fill { to: place, extent: Extent::linear(to.len()), pattern }),
+            (Some(place), _) => {
+                Ok(Command::Fill { to: place, extent: Extent::linear(to.len()), pattern })
+            }
             (None, End::Host(to)) => Ok(Command::HostFill { to, pattern }),
-            (None, End::Vram { .. }) => refuse!(CL_INVALID_VALUE, "the allocation is another device's"),
+            (None, End::Vram { .. }) => {
+                refuse!(CL_INVALID_VALUE, "the allocation is another device's")
+            }
         }
     }
 }

@@ -29,7 +29,8 @@ enum HostView {
     Direct,
     /// In the shared virtual memory that the application gave.
     Svm,
-    /// In the application's memory, with whether a command other than an unmap has been given the storage to write.
+    /// In the application's memory, with whether a command other than an unmap has been given the
+    /// storage to write.
     Application(HostSpan<'static>, AtomicBool),
     Mirror(OnceLock<HostBuffer>),
 }
@@ -52,22 +53,34 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    pub fn new(context: &Context, size: usize, prefers_host: bool, content: BufferContent) -> Result<Self> {
+    pub fn new(
+        context: &Context,
+        size: usize,
+        prefers_host: bool,
+        content: BufferContent,
+    ) -> Result<Self> {
         let gpus = context.gpus();
         if let BufferContent::Use(bytes) | BufferContent::Copy(bytes) = content {
-            context.check_host_pointer(bytes.address()).map_err(|cause| error!(CL_INVALID_HOST_PTR, "{cause}"))?;
+            context
+                .check_host_pointer(bytes.address())
+                .map_err(|cause| error!(CL_INVALID_HOST_PTR, "{cause}"))?;
         }
         if let BufferContent::Use(bytes) = content
             && let Some(shared) = context.allocation_at(bytes.address())
         {
             let start = bytes.address() - shared.start();
-            ensure!(size <= shared.size() - start, CL_INVALID_BUFFER_SIZE, "the size exceeds the shared allocation");
+            ensure!(
+                size <= shared.size() - start,
+                CL_INVALID_BUFFER_SIZE,
+                "the size exceeds the shared allocation"
+            );
             return Ok(Self::over(context, &shared.memory, start, size));
         }
 
         // Cached memory admits one writing agent at a time, so several devices cannot share it.
         let is_alone = gpus.len() == 1;
-        let placement = if prefers_host && is_alone { Placement::HostCached } else { Placement::Device };
+        let placement =
+            if prefers_host && is_alone { Placement::HostCached } else { Placement::Device };
         let home = gpus.iter().position(|gpu| size <= gpu.max_allocation()).unwrap_or(0);
         let allocation = Arc::new(gpus[home].allocate(placement, size)?);
         let view = match content {
@@ -77,7 +90,8 @@ impl Storage {
         };
         let mut copies: Box<[_]> = gpus.iter().map(|gpu| (*gpu, OnceLock::new())).collect();
         copies[home].1 = allocation.into();
-        let storage = Self { size, copies, start: 0, validity: (!is_alone).then(Mutex::default), view };
+        let storage =
+            Self { size, copies, start: 0, validity: (!is_alone).then(Mutex::default), view };
         if let BufferContent::Copy(bytes) | BufferContent::Use(bytes) = content {
             storage.write(home, 0, bytes)?;
             storage.note_write(home, 0..size);
@@ -86,7 +100,12 @@ impl Storage {
     }
 
     /// Part of an allocation that the application holds by pointer.
-    pub fn over(context: &Context, allocation: &Arc<Allocation>, start: usize, size: usize) -> Self {
+    pub fn over(
+        context: &Context,
+        allocation: &Arc<Allocation>,
+        start: usize,
+        size: usize,
+    ) -> Self {
         let copies = context.gpus().iter().map(|gpu| (*gpu, allocation.clone().into())).collect();
         Self { size, copies, start, validity: None, view: HostView::Svm }
     }
@@ -101,7 +120,10 @@ impl Storage {
     }
 
     fn allocation(&self, device: usize) -> &Allocation {
-        self.copies[device].1.get().expect("storage is allocated when a command that uses it is enqueued")
+        self.copies[device]
+            .1
+            .get()
+            .expect("storage is allocated when a command that uses it is enqueued")
     }
 
     pub fn address(&self, device: usize) -> u64 {
@@ -118,7 +140,8 @@ impl Storage {
         matches!(self.view, HostView::Direct | HostView::Svm)
     }
 
-    /// Whether a map can leave the application's memory alone. That may be read-only, and nothing has outdated it.
+    /// Whether a map can leave the application's memory alone. That may be read-only, and nothing
+    /// has outdated it.
     pub fn host_view_is_current(&self) -> bool {
         matches!(&self.view, HostView::Application(_, is_outdated) if !is_outdated.load(Ordering::Acquire))
     }
@@ -147,12 +170,16 @@ impl Storage {
             HostView::Direct | HostView::Svm => self.direct_span(0),
             HostView::Application(bytes, _) => Some(*bytes),
             HostView::Mirror(mirror) => {
-                let create =
-                    || HostBuffer::new(self.size, limits::BUFFER_ALIGNMENT).map(|new| mirror.get_or_init(|| new));
+                let create = || {
+                    HostBuffer::new(self.size, limits::BUFFER_ALIGNMENT)
+                        .map(|new| mirror.get_or_init(|| new))
+                };
                 mirror.get().or_else(create).map(HostBuffer::span)
             }
         };
-        view.ok_or_else(|| error!(CL_MAP_FAILURE, "there is no host memory to map {} bytes into", self.size))
+        view.ok_or_else(|| {
+            error!(CL_MAP_FAILURE, "there is no host memory to map {} bytes into", self.size)
+        })
     }
 
     /// Copies bytes into the device's copy, and waits for that.
@@ -186,14 +213,18 @@ impl Storage {
         }
     }
 
-    /// Whether the device can use the range at once. It cannot while another thread moves this storage.
+    /// Whether the device can use the range at once. It cannot while another thread moves this
+    /// storage.
     pub fn is_ready_on(&self, device: usize, range: &Range<usize>) -> bool {
         self.validity.as_ref().is_none_or(|validity| {
-            validity.try_lock().is_some_and(|validity| validity.overlapping(range).all(|(_, on)| on >> device & 1 != 0))
+            validity.try_lock().is_some_and(|validity| {
+                validity.overlapping(range).all(|(_, on)| on >> device & 1 != 0)
+            })
         })
     }
 
-    /// Brings the device's copy of the range up to date. The commands that wrote it must have completed.
+    /// Brings the device's copy of the range up to date. The commands that wrote it must have
+    /// completed.
     pub fn fetch(&self, device: usize, range: &Range<usize>) -> Result<()> {
         let Some(validity) = &self.validity else { return Ok(()) };
         let mut validity = validity.lock();
@@ -203,7 +234,8 @@ impl Storage {
             .collect();
         for (part, on) in stale {
             let holders = || (0..self.copies.len()).filter(|holder| on >> holder & 1 != 0);
-            let source = holders().min_by_key(|holder| self.copies[*holder].0.is_lost()).unwrap_or(device);
+            let source =
+                holders().min_by_key(|holder| self.copies[*holder].0.is_lost()).unwrap_or(device);
             tracing::debug!("moving bytes {part:?} from device {source} to device {device}");
             self.relay(source, device, part.clone())?;
             validity.insert(part, on | 1 << device);
@@ -221,7 +253,8 @@ impl Storage {
                 .read(source, range.start, direct.part(range.start, range.len()))
                 .inspect(|()| note_outside_write());
         }
-        let end = |device: usize| (self.copies[device].0, self.address(device) + range.start as u64);
+        let end =
+            |device: usize| (self.copies[device].0, self.address(device) + range.start as u64);
         dma::relay(end(target), end(source), range.len()).inspect(|()| note_outside_write())
     }
 }

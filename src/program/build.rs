@@ -45,7 +45,9 @@ impl Build {
         let found = binary::inspect(bytes).map_err(invalid)?;
         found.check_target(&gpu.properties.target).map_err(invalid)?;
         let kind = match found.kind {
-            Kind::Executable => Module::check(bytes, found.sealed).map(|_| BinaryKind::Executable)?,
+            Kind::Executable => {
+                Module::check(bytes, found.sealed).map(|_| BinaryKind::Executable)?
+            }
             Kind::Library => BinaryKind::Library,
             Kind::Object | Kind::Unfinished(_) => BinaryKind::Object,
         };
@@ -58,7 +60,8 @@ impl Build {
 
     /// Takes the compiler's result, and loads it if it is an executable.
     pub(super) fn accept(&mut self, gpu: &'static Gpu, bytes: Arc<[u8]>) -> Result<()> {
-        let found = binary::inspect(&bytes).map_err(|cause| error!(CL_INVALID_BINARY, "{cause}"))?;
+        let found =
+            binary::inspect(&bytes).map_err(|cause| error!(CL_INVALID_BINARY, "{cause}"))?;
         self.kind = match found.kind {
             Kind::Executable => {
                 self.module = Some(Arc::new(Module::load(gpu, &bytes, found.sealed)?));

@@ -1,6 +1,8 @@
-//! The disk cache of compiled programs. Any number of processes may share it, and any trouble with it is a miss.
+//! The disk cache of compiled programs. Any number of processes may share it, and any trouble with
+//! it is a miss.
 //!
-//! An entry is a file named by its key: a checksum of key and content, then the compiler's response.
+//! An entry is a file named by its key: a checksum of key and content, then the compiler's
+//! response.
 
 use std::fmt;
 use std::fs::{self, DirBuilder, File};
@@ -15,7 +17,8 @@ use crate::process;
 
 const SIZE_LIMIT: u64 = 1 << 30;
 const BLOCK: u64 = 4096;
-/// Holds a byte for each block written since the last sweep, so that a store need not list the folder.
+/// Holds a byte for each block written since the last sweep, so that a store need not list the
+/// folder.
 const LEDGER: &str = "ledger";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,11 +73,18 @@ impl Cache {
         let content = rmp_serde::to_vec(response).map_err(io::Error::other)?;
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let entry = tempfile::NamedTempFile::new_in(&self.folder)?;
-        process::append(entry.as_file(), &[key.checksum(&content).as_bytes(), &content[..]].concat())?;
+        process::append(
+            entry.as_file(),
+            &[key.checksum(&content).as_bytes(), &content[..]].concat(),
+        )?;
         entry.persist(self.folder.join(key.to_string()))?;
 
-        let ledger = File::options().create(true).append(true).mode(0o600).open(self.folder.join(LEDGER))?;
-        process::append(&ledger, &vec![0; (content.len() + blake3::OUT_LEN).div_ceil(BLOCK as usize)])?;
+        let ledger =
+            File::options().create(true).append(true).mode(0o600).open(self.folder.join(LEDGER))?;
+        process::append(
+            &ledger,
+            &vec![0; (content.len() + blake3::OUT_LEN).div_ceil(BLOCK as usize)],
+        )?;
         let slack = self.limit / 8;
         if ledger.metadata()?.len() * BLOCK > slack {
             ledger.set_len(0)?;
@@ -89,7 +99,8 @@ impl Cache {
             let metadata = entry.metadata().ok().filter(|_| entry.file_name() != LEDGER)?;
             Some((metadata.modified().ok()?, metadata.len().next_multiple_of(BLOCK), entry.path()))
         };
-        let mut entries: Vec<_> = fs::read_dir(&self.folder)?.flatten().filter_map(describe).collect();
+        let mut entries: Vec<_> =
+            fs::read_dir(&self.folder)?.flatten().filter_map(describe).collect();
         entries.sort_unstable();
         for (_, size, path) in entries.into_iter().rev() {
             match room.checked_sub(size) {
@@ -145,10 +156,17 @@ mod tests {
             let (key, response) = entry(number);
             cache.store(key, &response);
             let stored = File::open(cache.folder.join(key.to_string())).unwrap();
-            stored.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(number.into())).unwrap();
-            assert!(cache.load(entry(0).0).is_some(), "the entry in use was evicted by number {number}");
-            let total: u64 =
-                fs::read_dir(&cache.folder).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum();
+            stored
+                .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(number.into()))
+                .unwrap();
+            assert!(
+                cache.load(entry(0).0).is_some(),
+                "the entry in use was evicted by number {number}"
+            );
+            let total: u64 = fs::read_dir(&cache.folder)
+                .unwrap()
+                .map(|file| file.unwrap().metadata().unwrap().len())
+                .sum();
             assert!(total <= cache.limit);
         }
         assert!(cache.load(entry(1).0).is_none());

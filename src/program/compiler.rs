@@ -27,13 +27,16 @@ impl<'a> Session<'a> {
         for extra in &settings::get().extra_build_options {
             options.extend([b" ", extra.as_bytes()].concat());
         }
-        let request = Request { target: gpu.properties.target.clone(), options: options.into(), action };
+        let request =
+            Request { target: gpu.properties.target.clone(), options: options.into(), action };
         let key = Key::new(installation::compiler_build_id().unwrap_or_default(), &request);
         if let Some((_, outcome)) = self.done.iter().find(|(done, _)| *done == key) {
             return outcome.clone();
         }
         let outcome = match respond(step, gpu, key, &request) {
-            Ok(response) => (response.log.into(), response.binary.map(|binary| binary.into_vec().into())),
+            Ok(response) => {
+                (response.log.into(), response.binary.map(|binary| binary.into_vec().into()))
+            }
             Err(cause) => (format!("error: {cause}\n").into(), Err(Failure::Program)),
         };
         self.done.push((key, outcome.clone()));
@@ -62,8 +65,9 @@ fn compile(request: &Request) -> Result<Response, String> {
     let compiler = match COMPILER.get() {
         Some(compiler) => compiler,
         None => {
-            let loaded = Compiler::load(&installation::library(installation::COMPILER))
-                .map_err(|cause| format!("the compiler cannot be loaded: {}", ochre_hsa::Error::from(cause)))?;
+            let loaded = Compiler::load(&installation::library(installation::COMPILER)).map_err(
+                |cause| format!("the compiler cannot be loaded: {}", ochre_hsa::Error::from(cause)),
+            )?;
             COMPILER.get_or_init(|| loaded)
         }
     };

@@ -17,7 +17,11 @@ impl Il {
     pub(super) fn new(bytes: &[u8]) -> Result<Self> {
         let summary = ochre_spirv::check(bytes)
             .map_err(|cause| error!(CL_INVALID_VALUE, "the SPIR-V module is refused: {cause}"))?;
-        Ok(Self { bytes: bytes.to_vec(), constant_sizes: summary.constant_sizes, constants: Mutex::default() })
+        Ok(Self {
+            bytes: bytes.to_vec(),
+            constant_sizes: summary.constant_sizes,
+            constants: Mutex::default(),
+        })
     }
 
     pub fn set_constant(&self, id: u32, value: &[u8]) -> Result<()> {
@@ -37,7 +41,8 @@ impl Il {
     /// To a code object if it is to be linked too, and otherwise to a compiled object.
     pub(super) fn action(&self, links: bool) -> Action {
         let il = self.bytes.clone().into();
-        let constants = self.constants.lock().iter().map(|(id, value)| (*id, value.clone().into())).collect();
+        let constants =
+            self.constants.lock().iter().map(|(id, value)| (*id, value.clone().into())).collect();
         if links { Action::BuildIl { il, constants } } else { Action::CompileIl { il, constants } }
     }
 }

@@ -45,11 +45,21 @@ struct Step {
     failure: i32,
 }
 
-const BUILD: Step =
-    Step { name: "build", invalid_options: CL_INVALID_BUILD_OPTIONS, failure: CL_BUILD_PROGRAM_FAILURE };
-const COMPILE: Step =
-    Step { name: "compile", invalid_options: CL_INVALID_COMPILER_OPTIONS, failure: CL_COMPILE_PROGRAM_FAILURE };
-const LINK: Step = Step { name: "link", invalid_options: CL_INVALID_LINKER_OPTIONS, failure: CL_LINK_PROGRAM_FAILURE };
+const BUILD: Step = Step {
+    name: "build",
+    invalid_options: CL_INVALID_BUILD_OPTIONS,
+    failure: CL_BUILD_PROGRAM_FAILURE,
+};
+const COMPILE: Step = Step {
+    name: "compile",
+    invalid_options: CL_INVALID_COMPILER_OPTIONS,
+    failure: CL_COMPILE_PROGRAM_FAILURE,
+};
+const LINK: Step = Step {
+    name: "link",
+    invalid_options: CL_INVALID_LINKER_OPTIONS,
+    failure: CL_LINK_PROGRAM_FAILURE,
+};
 
 impl Program {
     fn new(
@@ -59,15 +69,29 @@ impl Program {
     ) -> Arc<Self> {
         let (gpus, builds) = builds.into_iter().unzip();
         let state = Mutex::new(State { builds, kernels: 0 });
-        Arc::new(Self { origin, gpus, state, attachment: Attachment::default(), context: context.clone() })
+        Arc::new(Self {
+            origin,
+            gpus,
+            state,
+            attachment: Attachment::default(),
+            context: context.clone(),
+        })
     }
 
     pub fn with_source(context: &Arc<Context>, source: Vec<u8>) -> Arc<Self> {
-        Self::new(context, Origin::Source(source), context.gpus().iter().map(|gpu| (*gpu, Build::default())))
+        Self::new(
+            context,
+            Origin::Source(source),
+            context.gpus().iter().map(|gpu| (*gpu, Build::default())),
+        )
     }
 
     pub fn with_il(context: &Arc<Context>, bytes: &[u8]) -> Result<Arc<Self>> {
-        Ok(Self::new(context, Origin::Il(Il::new(bytes)?), context.gpus().iter().map(|gpu| (*gpu, Build::default()))))
+        Ok(Self::new(
+            context,
+            Origin::Il(Il::new(bytes)?),
+            context.gpus().iter().map(|gpu| (*gpu, Build::default())),
+        ))
     }
 
     pub fn with_binaries(context: &Arc<Context>, builds: Vec<(&'static Gpu, Build)>) -> Arc<Self> {
@@ -88,13 +112,18 @@ impl Program {
         }
     }
 
-    /// Binaries always describe their arguments. For source, the specification wants that asked for.
+    /// Binaries always describe their arguments. For source, the specification wants that asked
+    /// for.
     pub fn offers_argument_info(&self) -> bool {
-        let asks =
-            |options: &[u8]| options.split(u8::is_ascii_whitespace).any(|option| option == b"-cl-kernel-arg-info");
+        let asks = |options: &[u8]| {
+            options.split(u8::is_ascii_whitespace).any(|option| option == b"-cl-kernel-arg-info")
+        };
         self.source().is_none()
             || self.state.lock().builds.iter().any(|build| asks(&build.options))
-            || settings::get().extra_build_options.iter().any(|options| asks(options.as_encoded_bytes()))
+            || settings::get()
+                .extra_build_options
+                .iter()
+                .any(|options| asks(options.as_encoded_bytes()))
     }
 
     pub fn gpus(&self) -> &[&'static Gpu] {
@@ -108,7 +137,8 @@ impl Program {
 
     /// The indices of these devices, once each, or of all if none is named.
     fn select(&self, devices: &[&Device]) -> Result<Vec<usize>> {
-        let named = devices.iter().map(|device| self.index_of(device)).collect::<Result<Vec<_>>>()?;
+        let named =
+            devices.iter().map(|device| self.index_of(device)).collect::<Result<Vec<_>>>()?;
         Ok((0..self.gpus.len()).filter(|index| named.is_empty() || named.contains(index)).collect())
     }
 
@@ -124,7 +154,11 @@ impl Program {
 
     pub fn build(&self, devices: &[&Device], options: &[u8]) -> Result<()> {
         let selected = self.select(devices)?;
-        ensure!(!matches!(self.origin, Origin::Link), CL_INVALID_OPERATION, "a linked program cannot be built again");
+        ensure!(
+            !matches!(self.origin, Origin::Link),
+            CL_INVALID_OPERATION,
+            "a linked program cannot be built again"
+        );
         self.run(&BUILD, &selected, options, |_, before| match &self.origin {
             Origin::Source(source) => Some(Action::Build { source: source.clone().into() }),
             Origin::Il(il) => Some(il.action(true)),
@@ -134,15 +168,28 @@ impl Program {
     }
 
     /// Each header is the name by which it is included, and its text.
-    pub fn compile(&self, devices: &[&Device], options: &[u8], headers: &[(&[u8], &[u8])]) -> Result<()> {
+    pub fn compile(
+        &self,
+        devices: &[&Device],
+        options: &[u8],
+        headers: &[(&[u8], &[u8])],
+    ) -> Result<()> {
         let selected = self.select(devices)?;
         if let Some(il) = self.il() {
             return self.run(&COMPILE, &selected, options, |_, _| Some(il.action(false)));
         }
-        let Some(source) = self.source() else { refuse!(CL_INVALID_OPERATION, "the program has no source to compile") };
-        let header = |(name, text): &(&[u8], &[u8])| Header { name: name.to_vec().into(), text: text.to_vec().into() };
+        let Some(source) = self.source() else {
+            refuse!(CL_INVALID_OPERATION, "the program has no source to compile")
+        };
+        let header = |(name, text): &(&[u8], &[u8])| Header {
+            name: name.to_vec().into(),
+            text: text.to_vec().into(),
+        };
         self.run(&COMPILE, &selected, options, |_, _| {
-            Some(Action::Compile { source: source.to_vec().into(), headers: headers.iter().map(header).collect() })
+            Some(Action::Compile {
+                source: source.to_vec().into(),
+                headers: headers.iter().map(header).collect(),
+            })
         })
     }
 
@@ -153,19 +200,37 @@ impl Program {
         options: &[u8],
         inputs: &[Arc<Program>],
     ) -> Result<(Arc<Self>, Result<()>)> {
-        let named = devices.iter().map(|device| context.index_of(device)).collect::<Result<Vec<_>>>()?;
-        let gpus = context.gpus().iter().enumerate().filter(|(index, _)| named.is_empty() || named.contains(index));
-        let program = Self::new(context, Origin::Link, gpus.map(|(_, gpu)| (*gpu, Build::default())));
-        let binaries = program.gpus.iter().map(|gpu| linkable_binaries(inputs, gpu)).collect::<Result<Vec<_>>>()?;
-        let selected: Vec<_> = (0..binaries.len()).filter(|index| !binaries[*index].is_empty()).collect();
-        ensure!(!selected.is_empty(), CL_INVALID_OPERATION, "no input program is a compiled object or a library");
+        let named =
+            devices.iter().map(|device| context.index_of(device)).collect::<Result<Vec<_>>>()?;
+        let gpus = context
+            .gpus()
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| named.is_empty() || named.contains(index));
+        let program =
+            Self::new(context, Origin::Link, gpus.map(|(_, gpu)| (*gpu, Build::default())));
+        let binaries = program
+            .gpus
+            .iter()
+            .map(|gpu| linkable_binaries(inputs, gpu))
+            .collect::<Result<Vec<_>>>()?;
+        let selected: Vec<_> =
+            (0..binaries.len()).filter(|index| !binaries[*index].is_empty()).collect();
+        ensure!(
+            !selected.is_empty(),
+            CL_INVALID_OPERATION,
+            "no input program is a compiled object or a library"
+        );
         let outcome = program.run(&LINK, &selected, options, |index, _| {
-            Some(Action::Link { inputs: binaries[index].iter().map(|binary| binary.to_vec().into()).collect() })
+            Some(Action::Link {
+                inputs: binaries[index].iter().map(|binary| binary.to_vec().into()).collect(),
+            })
         });
         Ok((program, outcome))
     }
 
-    /// Takes each selected device through the compiler, or straight to the loader where there is no action.
+    /// Takes each selected device through the compiler, or straight to the loader where there is no
+    /// action.
     fn run(
         &self,
         step: &Step,
@@ -182,16 +247,26 @@ impl Program {
                 Some(action) => session.run(step.name, gpu, action),
                 None => (Arc::default(), Ok(before[index].binary.clone())),
             };
-            let mut build = Build { status: BuildStatus::Error, options: options.into(), log, ..Build::default() };
+            let mut build = Build {
+                status: BuildStatus::Error,
+                options: options.into(),
+                log,
+                ..Build::default()
+            };
             if matches!(self.origin, Origin::Binary) {
                 (build.binary, build.kind) = (before[index].binary.clone(), before[index].kind);
             }
-            let result = binary.map_err(|failure| step.error(failure, &build.log)).and_then(|binary| {
-                build.accept(gpu, binary).map_err(|cause| {
-                    build.log = format!("{}error: {cause}\n", build.log).into();
-                    if cause.code == CL_OUT_OF_RESOURCES { cause } else { Error { code: step.failure, ..cause } }
-                })
-            });
+            let result =
+                binary.map_err(|failure| step.error(failure, &build.log)).and_then(|binary| {
+                    build.accept(gpu, binary).map_err(|cause| {
+                        build.log = format!("{}error: {cause}\n", build.log).into();
+                        if cause.code == CL_OUT_OF_RESOURCES {
+                            cause
+                        } else {
+                            Error { code: step.failure, ..cause }
+                        }
+                    })
+                });
             self.state.lock().builds[index] = build;
             outcome = outcome.and(result);
         }
@@ -200,9 +275,15 @@ impl Program {
 
     fn begin(&self, selected: &[usize]) -> Result<Vec<Build>> {
         let mut state = self.state.lock();
-        let is_building = selected.iter().any(|&index| state.builds[index].status == BuildStatus::InProgress);
+        let is_building =
+            selected.iter().any(|&index| state.builds[index].status == BuildStatus::InProgress);
         ensure!(!is_building, CL_INVALID_OPERATION, "another thread is building the program");
-        ensure!(state.kernels == 0, CL_INVALID_OPERATION, "the program still has {} kernel objects", state.kernels);
+        ensure!(
+            state.kernels == 0,
+            CL_INVALID_OPERATION,
+            "the program still has {} kernel objects",
+            state.kernels
+        );
         let before = state.builds.clone();
         for &index in selected {
             state.builds[index].status = BuildStatus::InProgress;
@@ -213,25 +294,38 @@ impl Program {
 
     fn modules(state: &State) -> Result<impl Iterator<Item = &Arc<Module>>> {
         let mut modules = state.builds.iter().filter_map(|build| build.module.as_ref()).peekable();
-        ensure!(modules.peek().is_some(), CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been built successfully");
+        ensure!(
+            modules.peek().is_some(),
+            CL_INVALID_PROGRAM_EXECUTABLE,
+            "the program has not been built successfully"
+        );
         Ok(modules)
     }
 
     pub fn kernel_names(&self) -> Result<Vec<String>> {
         let state = self.state.lock();
         let first = Self::modules(&state)?.take(1);
-        Ok(first.flat_map(|module| &module.kernels).map(|kernel| kernel.metadata.name.clone()).collect())
+        Ok(first
+            .flat_map(|module| &module.kernels)
+            .map(|kernel| kernel.metadata.name.clone())
+            .collect())
     }
 
-    /// Finds a kernel on every device that is built, and forbids builds until [`Self::detach_kernel`].
+    /// Finds a kernel on every device that is built, and forbids builds until
+    /// [`Self::detach_kernel`].
     pub(crate) fn attach_kernel(&self, name: &str) -> Result<Vec<Arc<KernelCode>>> {
         let mut state = self.state.lock();
         let found: Vec<_> = Self::modules(&state)?.map(|module| module.kernel(name)).collect();
         let Some(first) = found.iter().flatten().next() else {
             refuse!(CL_INVALID_KERNEL_NAME, "the program has no kernel named `{name}`");
         };
-        let is_alike = found.iter().all(|code| code.is_some_and(|code| code.parameters == first.parameters));
-        ensure!(is_alike, CL_INVALID_KERNEL_DEFINITION, "`{name}` does not have the same arguments on every device");
+        let is_alike =
+            found.iter().all(|code| code.is_some_and(|code| code.parameters == first.parameters));
+        ensure!(
+            is_alike,
+            CL_INVALID_KERNEL_DEFINITION,
+            "`{name}` does not have the same arguments on every device"
+        );
         let codes = found.into_iter().flatten().cloned().collect();
         state.kernels += 1;
         Ok(codes)
@@ -244,10 +338,13 @@ impl Program {
 
 /// The inputs' binaries for one device: all of them, or none if no input has one.
 fn linkable_binaries(inputs: &[Arc<Program>], gpu: &Gpu) -> Result<Vec<Arc<[u8]>>> {
-    let builds: Vec<_> = inputs.iter().filter_map(|input| input.build_on(gpu.device()).ok()).collect();
+    let builds: Vec<_> =
+        inputs.iter().filter_map(|input| input.build_on(gpu.device()).ok()).collect();
     let is_building = builds.iter().any(|build| build.status == BuildStatus::InProgress);
     ensure!(!is_building, CL_INVALID_OPERATION, "another thread is compiling an input program");
-    let linkable = builds.into_iter().filter(|build| matches!(build.kind, BinaryKind::Object | BinaryKind::Library));
+    let linkable = builds
+        .into_iter()
+        .filter(|build| matches!(build.kind, BinaryKind::Object | BinaryKind::Library));
     let binaries: Vec<_> = linkable.map(|build| build.binary).collect();
     ensure!(
         binaries.is_empty() || binaries.len() == inputs.len(),
@@ -264,7 +361,11 @@ impl Step {
             Failure::InvalidBinary if self.failure == CL_BUILD_PROGRAM_FAILURE => CL_INVALID_BINARY,
             Failure::InvalidBinary | Failure::Program => self.failure,
         };
-        let cause = log.lines().find(|line| line.contains("error")).or(log.lines().next()).unwrap_or("see the log");
+        let cause = log
+            .lines()
+            .find(|line| line.contains("error"))
+            .or(log.lines().next())
+            .unwrap_or("see the log");
         Error { code, message: format!("the {} failed: {cause}", self.name) }
     }
 }

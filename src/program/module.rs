@@ -21,11 +21,14 @@ pub(crate) struct Module {
 impl Module {
     /// Reads a code object's metadata, and refuses what could not be launched.
     pub fn check(bytes: &[u8], is_ours: bool) -> Result<Metadata> {
-        let metadata = code_object::read(bytes).map_err(|cause| error!(CL_INVALID_BINARY, "{cause}"))?;
+        let metadata =
+            code_object::read(bytes).map_err(|cause| error!(CL_INVALID_BINARY, "{cause}"))?;
         for kernel in &metadata.kernels {
-            let uses_images = |kind| matches!(kind, ParameterKind::Image(_) | ParameterKind::Sampler);
+            let uses_images =
+                |kind| matches!(kind, ParameterKind::Image(_) | ParameterKind::Sampler);
             ensure!(
-                !parameters_of(kernel)?.iter().any(|parameter| uses_images(parameter.kind)) || is_ours,
+                !parameters_of(kernel)?.iter().any(|parameter| uses_images(parameter.kind))
+                    || is_ours,
                 CL_INVALID_BINARY,
                 "kernel `{}` expects hardware image descriptors, and Ochre's are its own; build it from source",
                 kernel.name
@@ -37,14 +40,24 @@ impl Module {
     pub fn load(gpu: &'static Gpu, bytes: &[u8], is_ours: bool) -> Result<Self> {
         gpu.check_alive()?;
         let metadata = Self::check(bytes, is_ours)?;
-        let executable = Executable::load(gpu.agent, binary::for_loader(bytes).into()).map_err(|cause| {
-            if cause.is_out_of_memory() { cause.into() } else { error!(CL_INVALID_BINARY, "{cause}") }
-        })?;
+        let executable =
+            Executable::load(gpu.agent, binary::for_loader(bytes).into()).map_err(|cause| {
+                if cause.is_out_of_memory() {
+                    cause.into()
+                } else {
+                    error!(CL_INVALID_BINARY, "{cause}")
+                }
+            })?;
         note_outside_write();
-        let loaded = Arc::new(Loaded { executable, formats: Formats::new(&metadata.printf_formats) });
+        let loaded =
+            Arc::new(Loaded { executable, formats: Formats::new(&metadata.printf_formats) });
         let kernel = |metadata| KernelCode::new(gpu, &loaded, metadata).map(Arc::new);
         let kernels: Vec<_> = metadata.kernels.into_iter().map(kernel).collect::<Result<_>>()?;
-        let by_name = kernels.iter().enumerate().map(|(index, kernel)| (kernel.metadata.name.clone(), index)).collect();
+        let by_name = kernels
+            .iter()
+            .enumerate()
+            .map(|(index, kernel)| (kernel.metadata.name.clone(), index))
+            .collect();
         Ok(Self { kernels, by_name, variables_size: metadata.variables_size as usize })
     }
 

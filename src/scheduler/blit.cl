@@ -1,5 +1,6 @@
-// The runtime's own kernels. Each work-item moves 16 bytes of a row; a row's last one moves what is left.
-// They use no built-in library and no hidden arguments. The structures match those in blit.rs.
+// The runtime's own kernels. Each work-item moves 16 bytes of a row; a row's last one moves what is
+// left. They use no built-in library and no hidden arguments. The structures match those in
+// blit.rs.
 
 typedef unsigned char uchar;
 typedef unsigned int uint;
@@ -55,7 +56,8 @@ kernel void fill(Place to, Shape shape, Place unused, Pattern pattern) {
     put(row(to, shape), column(shape), shape, pattern.part[0]);
 }
 
-// For patterns over 16 bytes. Selecting, not indexing, keeps the loads scalar: the pattern lies in host memory.
+// For patterns over 16 bytes. Selecting, not indexing, keeps the loads scalar: the pattern lies in
+// host memory.
 kernel void fill_wide(Place to, Shape shape, Place unused, Pattern pattern) {
     ulong x = column(shape);
     uint4 value = 0;

@@ -87,7 +87,9 @@ pub(crate) struct Blit {
 
 impl Blit {
     pub fn load(gpu: &Gpu) -> Result<Self> {
-        let Some((_, bytes)) = CODE_OBJECTS.iter().find(|(processor, _)| *processor == gpu.processor()) else {
+        let Some((_, bytes)) =
+            CODE_OBJECTS.iter().find(|(processor, _)| *processor == gpu.processor())
+        else {
             refuse!(CL_OUT_OF_RESOURCES, "Ochre has no copy kernels for {}", gpu.processor());
         };
         let executable = Executable::load(gpu.agent, (*bytes).into())?;
@@ -100,7 +102,8 @@ impl Blit {
         })
     }
 
-    /// The dispatches for one copy or fill, which lack only their kernarg address. There is rarely more than one.
+    /// The dispatches for one copy or fill, which lack only their kernarg address. There is rarely
+    /// more than one.
     pub(super) fn dispatches(
         &self,
         to: Layout,
@@ -109,7 +112,9 @@ impl Blit {
     ) -> impl Iterator<Item = (Dispatch, Kernargs)> {
         let (kernel_object, from, pattern) = match source {
             Source::Memory(from) => (self.copy, from, [0; MAX_PATTERN_SIZE]),
-            Source::Pattern(pattern) if pattern.size <= BYTES_PER_ITEM => (self.fill, to, *pattern.repeated),
+            Source::Pattern(pattern) if pattern.size <= BYTES_PER_ITEM => {
+                (self.fill, to, *pattern.repeated)
+            }
             Source::Pattern(pattern) => (self.fill_wide, to, *pattern.repeated),
         };
         let (extent, layouts) = extent.simplify([to, from]);
@@ -131,8 +136,11 @@ impl Blit {
                 group_segment_size: 0,
                 private_segment_size: 0,
             };
-            let shape =
-                Shape { row_bytes: piece.row_bytes as u64, group_width: width as u32, group_height: height as u32 };
+            let shape = Shape {
+                row_bytes: piece.row_bytes as u64,
+                group_width: width as u32,
+                group_height: height as u32,
+            };
             (dispatch, Kernargs { to, shape, from, pattern })
         })
     }
@@ -149,12 +157,16 @@ mod tests {
     #[test]
     fn every_processor_has_kernels_that_need_only_their_arguments() {
         // No HSA runtime drives gfx6.
-        for processor in ochre_compiler_interface::Target::processors().filter(|name| !name.starts_with("gfx6")) {
-            let (_, bytes) = CODE_OBJECTS.iter().find(|(name, _)| *name == processor).expect(processor);
+        for processor in
+            ochre_compiler_interface::Target::processors().filter(|name| !name.starts_with("gfx6"))
+        {
+            let (_, bytes) =
+                CODE_OBJECTS.iter().find(|(name, _)| *name == processor).expect(processor);
             let kernels = code_object::read(bytes).unwrap().kernels;
             assert_eq!(kernels.len(), 3);
             for kernel in kernels {
-                let offsets: Vec<_> = kernel.arguments.iter().map(|argument| argument.offset).collect();
+                let offsets: Vec<_> =
+                    kernel.arguments.iter().map(|argument| argument.offset).collect();
                 let expected = [
                     offset_of!(Kernargs, to),
                     offset_of!(Kernargs, shape),
@@ -168,7 +180,8 @@ mod tests {
                 );
                 assert_eq!((kernel.private_segment_size, kernel.group_segment_size), (0, 0));
                 assert!(
-                    kernel.kernarg_size <= size_of::<Kernargs>() && kernel.max_work_group_size >= GROUP_SIZE as u32
+                    kernel.kernarg_size <= size_of::<Kernargs>()
+                        && kernel.max_work_group_size >= GROUP_SIZE as u32
                 );
             }
         }

@@ -95,12 +95,22 @@ pub(super) struct Use<'a> {
 
 impl<'a> Use<'a> {
     fn source(place: &'a Place, extent: Extent) -> Self {
-        Self { storage: &place.memory.storage, range: place.range(extent), needs_content: true, writes: false }
+        Self {
+            storage: &place.memory.storage,
+            range: place.range(extent),
+            needs_content: true,
+            writes: false,
+        }
     }
 
     fn target(place: &'a Place, extent: Extent) -> Self {
         let range = place.range(extent);
-        Self { storage: &place.memory.storage, needs_content: range.len() != extent.bytes(), range, writes: true }
+        Self {
+            storage: &place.memory.storage,
+            needs_content: range.len() != extent.bytes(),
+            range,
+            writes: true,
+        }
     }
 
     fn whole(memory: &'a Memory, needs_content: bool, writes: bool) -> Self {
@@ -117,23 +127,28 @@ impl Command {
         }
     }
 
-    pub(super) fn try_for_each_use(&self, mut visit: impl FnMut(Use<'_>) -> Result<()>) -> Result<()> {
+    pub(super) fn try_for_each_use(
+        &self,
+        mut visit: impl FnMut(Use<'_>) -> Result<()>,
+    ) -> Result<()> {
         self.parts().iter().try_for_each(|part| part.visit_own_uses(&mut visit))
     }
 
     fn visit_own_uses(&self, mut visit: impl FnMut(Use<'_>) -> Result<()>) -> Result<()> {
         match self {
-            Self::Launch(launch) => {
-                launch.memories().try_for_each(|(memory, writes)| visit(Use::whole(memory, true, writes)))
-            }
+            Self::Launch(launch) => launch
+                .memories()
+                .try_for_each(|(memory, writes)| visit(Use::whole(memory, true, writes))),
             Self::Copy { from, to, extent } => {
                 visit(Use::source(from, *extent)).and_then(|()| visit(Use::target(to, *extent)))
             }
             Self::Read { from, extent, .. } => visit(Use::source(from, *extent)),
-            Self::Fill { to, extent, .. } | Self::Write { to, extent, .. } => visit(Use::target(to, *extent)),
-            Self::Migrate { memories, keeps_content } => {
-                memories.iter().try_for_each(|memory| visit(Use::whole(memory, *keeps_content, !keeps_content)))
+            Self::Fill { to, extent, .. } | Self::Write { to, extent, .. } => {
+                visit(Use::target(to, *extent))
             }
+            Self::Migrate { memories, keeps_content } => memories
+                .iter()
+                .try_for_each(|memory| visit(Use::whole(memory, *keeps_content, !keeps_content))),
             Self::Marker
             | Self::Map
             | Self::Unmap
@@ -152,7 +167,8 @@ impl Command {
         });
     }
 
-    /// Drops a map's copy if the host has the bytes already. Every command that it depends on must be enqueued.
+    /// Drops a map's copy if the host has the bytes already. Every command that it depends on must
+    /// be enqueued.
     pub(super) fn skip_needless_map(&mut self) {
         if matches!(self, Self::Read { from, to: HostPlace::Mapped, .. } if from.memory.storage.host_view_is_current())
         {
@@ -171,8 +187,8 @@ impl Command {
         }
     }
 
-    /// Whether its result reaches the host only when it completes, so that nothing may start on the strength of its
-    /// having been submitted.
+    /// Whether its result reaches the host only when it completes, so that nothing may start on the
+    /// strength of its having been submitted.
     pub(super) fn ends_on_host(&self) -> bool {
         matches!(self, Self::Read { .. } | Self::Map)
     }
@@ -194,7 +210,9 @@ impl Command {
             Self::HostFill { to, .. } => transfer("fill", to.len()),
             Self::Transfer(_) => ("copy", "transfer".into()),
             Self::Migrate { .. } => ("copy", "migrate".into()),
-            Self::Replay(replay) => ("kernel", format!("{} recorded commands", replay.commands.len())),
+            Self::Replay(replay) => {
+                ("kernel", format!("{} recorded commands", replay.commands.len()))
+            }
             Self::Map => ("order", "map".into()),
             Self::Unmap => ("order", "unmap".into()),
             Self::Marker => ("order", "marker".into()),

@@ -57,18 +57,27 @@ impl<'a> Encoder<'a> {
     }
 
     /// After a refusal, the caller takes back what was taken from the arena.
-    pub fn encode(&mut self, command: &Command, queue: &Queue) -> std::result::Result<Encoded<'a>, Refusal> {
+    pub fn encode(
+        &mut self,
+        command: &Command,
+        queue: &Queue,
+    ) -> std::result::Result<Encoded<'a>, Refusal> {
         let on_gpu = |place: &Place| Layout {
             offset: place.memory.storage.address(queue.device) as usize + place.layout.offset,
             ..place.layout
         };
         // AMD's own driver acquires at system scope before every dispatch on gfx12.0.
-        let always = matches!(queue.gpu.version, [12, 0, _]) || queue.context.pointers.shares_host_memory();
+        let always =
+            matches!(queue.gpu.version, [12, 0, _]) || queue.context.pointers.shares_host_memory();
         let mut encoded = Encoded { reads_host_memory: always, ..Encoded::default() };
         let (to, source, extent) = match command {
             Command::Launch(launch) => return self.encode_launch(launch, queue.gpu, encoded),
-            Command::Copy { from, to, extent } => (on_gpu(to), Source::Memory(on_gpu(from)), *extent),
-            Command::Fill { to, extent, pattern } => (on_gpu(to), Source::Pattern(pattern), *extent),
+            Command::Copy { from, to, extent } => {
+                (on_gpu(to), Source::Memory(on_gpu(from)), *extent)
+            }
+            Command::Fill { to, extent, pattern } => {
+                (on_gpu(to), Source::Pattern(pattern), *extent)
+            }
             Command::Read { from, extent, .. } => {
                 let rows = self.take(extent.bytes(), 1)?;
                 encoded.output = Output::Rows(rows);
@@ -90,7 +99,9 @@ impl<'a> Encoder<'a> {
         for (dispatch, kernargs) in queue.gpu.blit()?.dispatches(to, source, extent) {
             let segment = self.take(size_of_val(&kernargs), 1)?;
             segment.write(0, bytemuck::bytes_of(&kernargs));
-            encoded.dispatches.push(Dispatch { kernarg_address: segment.address() as u64, ..dispatch });
+            encoded
+                .dispatches
+                .push(Dispatch { kernarg_address: segment.address() as u64, ..dispatch });
         }
         Ok(encoded)
     }
@@ -103,8 +114,11 @@ impl<'a> Encoder<'a> {
     ) -> std::result::Result<Encoded<'a>, Refusal> {
         let (size, alignment) = launch.kernarg_layout();
         let segment = self.take(size, alignment)?;
-        let mut surroundings =
-            Surroundings { kernarg_address: segment.address() as u64, printf_buffer: 0, apertures: self.apertures };
+        let mut surroundings = Surroundings {
+            kernarg_address: segment.address() as u64,
+            printf_buffer: 0,
+            apertures: self.apertures,
+        };
         if launch.prints() {
             let buffer = PrintfBuffer::new(gpu)?;
             surroundings.printf_buffer = buffer.bytes().address() as u64;
@@ -118,7 +132,11 @@ impl<'a> Encoder<'a> {
         Ok(encoded)
     }
 
-    fn take(&mut self, size: usize, alignment: usize) -> std::result::Result<HostSpan<'a>, Refusal> {
+    fn take(
+        &mut self,
+        size: usize,
+        alignment: usize,
+    ) -> std::result::Result<HostSpan<'a>, Refusal> {
         self.arena.take(size, alignment).ok_or(Refusal::NoRoom)
     }
 }
@@ -147,10 +165,16 @@ pub(super) struct PrintfBuffer {
 impl PrintfBuffer {
     fn new(gpu: &'static Gpu) -> Result<Self> {
         let spare = gpu.spare_printf_buffers.lock().pop();
-        // Cached memory, because the kernel reserves its records with an atomic that PCIe may not carry.
-        let memory = spare.map_or_else(|| gpu.try_allocate(Placement::HostCached, limits::PRINTF_BUFFER_SIZE), Ok)?;
+        // Cached memory, because the kernel reserves its records with an atomic that PCIe may not
+        // carry.
+        let memory = spare.map_or_else(
+            || gpu.try_allocate(Placement::HostCached, limits::PRINTF_BUFFER_SIZE),
+            Ok,
+        )?;
         let buffer = Self { gpu, memory: Some(memory) };
-        buffer.bytes().write(0, bytemuck::bytes_of(&printf::Header::new(limits::PRINTF_BUFFER_SIZE)));
+        buffer
+            .bytes()
+            .write(0, bytemuck::bytes_of(&printf::Header::new(limits::PRINTF_BUFFER_SIZE)));
         Ok(buffer)
     }
 
@@ -170,7 +194,8 @@ impl PrintfBuffer {
         }
         if header.overflowed() {
             let (name, size) = (&launch.code().metadata.name, limits::PRINTF_BUFFER_SIZE);
-            let message = format!("`{name}` filled its {size}-byte printf buffer, so some output is missing");
+            let message =
+                format!("`{name}` filled its {size}-byte printf buffer, so some output is missing");
             tracing::error!("{message}");
             queue.context.report_later(message);
         }

@@ -145,8 +145,16 @@ impl Event {
 
     pub fn times(&self) -> Result<Times> {
         let is_profiled = self.queue().is_some_and(|queue| queue.options.profiling);
-        ensure!(is_profiled, CL_PROFILING_INFO_NOT_AVAILABLE, "the event is not from a queue with profiling enabled");
-        ensure!(self.status() == CL_COMPLETE, CL_PROFILING_INFO_NOT_AVAILABLE, "the command has not completed");
+        ensure!(
+            is_profiled,
+            CL_PROFILING_INFO_NOT_AVAILABLE,
+            "the event is not from a queue with profiling enabled"
+        );
+        ensure!(
+            self.status() == CL_COMPLETE,
+            CL_PROFILING_INFO_NOT_AVAILABLE,
+            "the command has not completed"
+        );
         let state = self.state.lock();
         let (times, first) = (state.times, state.first.clone());
         drop(state);
@@ -159,7 +167,11 @@ impl Event {
     }
 
     /// Runs `callback` on the callback thread when the status is `trigger` or past it.
-    pub fn on_status(self: &Arc<Self>, trigger: i32, callback: impl FnOnce(&Arc<Event>, i32) + Send + 'static) {
+    pub fn on_status(
+        self: &Arc<Self>,
+        trigger: i32,
+        callback: impl FnOnce(&Arc<Event>, i32) + Send + 'static,
+    ) {
         let mut state = self.state.lock();
         state.callbacks.push((trigger, Box::new(callback)));
         self.call_back(&mut state);
@@ -176,27 +188,47 @@ impl Event {
             return;
         }
         let status = self.known_status();
-        let mut due: Vec<_> = state.callbacks.extract_if(.., |(trigger, _)| status <= *trigger).collect();
+        let mut due: Vec<_> =
+            state.callbacks.extract_if(.., |(trigger, _)| status <= *trigger).collect();
         due.sort_by_key(|(trigger, _)| -trigger);
         for (trigger, callback) in due {
             let event = self.clone();
-            crate::call_back(move || callback(&event, if status < CL_COMPLETE { status } else { trigger }));
+            crate::call_back(move || {
+                callback(&event, if status < CL_COMPLETE { status } else { trigger })
+            });
         }
     }
 
     pub fn set_user_status(self: &Arc<Self>, status: i32) -> Result<()> {
         ensure!(self.queue().is_none(), CL_INVALID_EVENT, "the event is not a user event");
-        ensure!(status <= CL_COMPLETE, CL_INVALID_VALUE, "the status {status} is neither CL_COMPLETE nor negative");
+        ensure!(
+            status <= CL_COMPLETE,
+            CL_INVALID_VALUE,
+            "the status {status} is neither CL_COMPLETE nor negative"
+        );
         let message = || format!("a user event was set to {status}");
-        let outcome = if status == CL_COMPLETE { Ok(()) } else { Err(Error { code: status, message: message() }) };
+        let outcome = if status == CL_COMPLETE {
+            Ok(())
+        } else {
+            Err(Error { code: status, message: message() })
+        };
         let mut released = Released::default();
-        ensure!(self.end(outcome, None, &mut released), CL_INVALID_OPERATION, "the user event's status was set before");
+        ensure!(
+            self.end(outcome, None, &mut released),
+            CL_INVALID_OPERATION,
+            "the user event's status was set before"
+        );
         released.advance_all();
         Ok(())
     }
 
-    /// Holds `pending` here until this event gets a slot or ends. If `can_go` has come true, gives it back.
-    pub(super) fn park(&self, pending: Box<Pending>, can_go: impl FnOnce(&Pending) -> bool) -> Option<Box<Pending>> {
+    /// Holds `pending` here until this event gets a slot or ends. If `can_go` has come true, gives
+    /// it back.
+    pub(super) fn park(
+        &self,
+        pending: Box<Pending>,
+        can_go: impl FnOnce(&Pending) -> bool,
+    ) -> Option<Box<Pending>> {
         let mut state = self.state.lock();
         if self.has_ended() || can_go(&pending) {
             return Some(pending);
@@ -209,8 +241,14 @@ impl Event {
         None
     }
 
-    /// Records the slot, with the ring still locked. Returns whether a callback needs someone to watch it.
-    pub(super) fn place(self: &Arc<Self>, slot: Slot, submitted: u64, released: &mut Released) -> bool {
+    /// Records the slot, with the ring still locked. Returns whether a callback needs someone to
+    /// watch it.
+    pub(super) fn place(
+        self: &Arc<Self>,
+        slot: Slot,
+        submitted: u64,
+        released: &mut Released,
+    ) -> bool {
         let mut state = self.state.lock();
         self.slot.store(slot.sequence << 1 | u64::from(slot.may_be_followed), Ordering::Release);
         state.times.submitted = submitted;
@@ -226,8 +264,14 @@ impl Event {
         self.call_back(&mut state);
     }
 
-    /// Ends the event, with the times at which the command started and ended. False if it had ended before.
-    pub(super) fn end(self: &Arc<Self>, outcome: Result<()>, ran: Option<[u64; 2]>, released: &mut Released) -> bool {
+    /// Ends the event, with the times at which the command started and ended. False if it had ended
+    /// before.
+    pub(super) fn end(
+        self: &Arc<Self>,
+        outcome: Result<()>,
+        ran: Option<[u64; 2]>,
+        released: &mut Released,
+    ) -> bool {
         let mut state = self.state.lock();
         if self.has_ended() {
             return false;
@@ -240,7 +284,11 @@ impl Event {
             times.ended = times.started + ended.saturating_sub(started);
         }
         state.error = outcome.err().map(Box::new);
-        self.move_to(state.error.as_ref().map_or(CL_COMPLETE, |error| error.code), &mut state, released);
+        self.move_to(
+            state.error.as_ref().map_or(CL_COMPLETE, |error| error.code),
+            &mut state,
+            released,
+        );
         true
     }
 

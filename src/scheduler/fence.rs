@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 use crate::{Gpu, Result};
 
-/// The signal of one batch. Packets that wait for it hold it too, so it is reused only after they have seen it.
+/// The signal of one batch. Packets that wait for it hold it too, so it is reused only after they
+/// have seen it.
 pub(super) struct Fence {
     signal: Option<Signal>,
     /// On older kernels, a second thread that waits for a signal never sleeps. So it waits here.

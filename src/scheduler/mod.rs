@@ -1,8 +1,9 @@
 //! The queue scheduler.
 //!
-//! A command enters through [`Queue::enqueue`] and becomes a [`pending::Pending`], which parks on one unfinished
-//! dependency at a time. Once free it is written to a [`Ring`] or, if it needs the CPU, run by [`host`]. All of that
-//! happens on whichever thread freed it, which is normally the caller's.
+//! A command enters through [`Queue::enqueue`] and becomes a [`pending::Pending`], which parks on
+//! one unfinished dependency at a time. Once free it is written to a [`Ring`] or, if it needs the
+//! CPU, run by [`host`]. All of that happens on whichever thread freed it, which is normally the
+//! caller's.
 
 mod arena;
 mod blit;
@@ -29,7 +30,8 @@ pub use queue::{Order, Queue, QueueOptions, Submission};
 pub use recording::Recording;
 pub(crate) use ring::Ring;
 
-/// Counts writes to GPU-visible memory by the CPU and by DMA. A ring that sees it move acquires at system scope.
+/// Counts writes to GPU-visible memory by the CPU and by DMA. A ring that sees it move acquires at
+/// system scope.
 static OUTSIDE_WRITES: AtomicU64 = AtomicU64::new(1);
 
 /// Call after the write, and before any command that depends on it is released.

@@ -15,7 +15,8 @@ pub(super) type Dependencies = SmallVec<[Arc<Event>; 2]>;
 /// Past this, a command waits on the host and not behind a row of barrier packets.
 const MOST_AWAITED_FENCES: usize = 20;
 
-/// Commands that something has just freed. Working through a list, not by recursion, lets chains be of any depth.
+/// Commands that something has just freed. Working through a list, not by recursion, lets chains be
+/// of any depth.
 #[derive(Default)]
 pub(super) struct Released(VecDeque<Box<Pending>>);
 
@@ -94,7 +95,13 @@ impl Pending {
     /// A piece of a larger command, which goes straight to the ring.
     pub fn piece(queue: &Arc<Queue>, command: Command) -> Self {
         let submission = Submission { is_observed: true, ..Submission::default() };
-        let pending = Self::new(queue, Event::new_command(queue, 0), command, Dependencies::new(), &submission);
+        let pending = Self::new(
+            queue,
+            Event::new_command(queue, 0),
+            command,
+            Dependencies::new(),
+            &submission,
+        );
         Self { route: Route::Ring, has_its_buffers: true, ..pending }
     }
 
@@ -102,10 +109,14 @@ impl Pending {
         self.event.queue().expect("a command's event has a queue")
     }
 
-    /// Takes a new command as far as it can go. A caller that will wait anyway does the host's part itself.
+    /// Takes a new command as far as it can go. A caller that will wait anyway does the host's part
+    /// itself.
     pub fn start(mut self, may_block: bool) {
         let mut released = Released::default();
-        if may_block && self.route == Route::Host && self.dependencies.iter().all(|event| event.wait().is_ok()) {
+        if may_block
+            && self.route == Route::Host
+            && self.dependencies.iter().all(|event| event.wait().is_ok())
+        {
             self.command.skip_needless_map();
             self.run_on_host(&mut released);
         } else if self.next_obstacle().is_none() {
@@ -128,7 +139,9 @@ impl Pending {
 
     fn can_follow(&self, dependency: &Event) -> bool {
         self.route == Route::Ring
-            && dependency.slot().is_some_and(|slot| slot.may_be_followed && slot.ring.gpu == self.gpu)
+            && dependency
+                .slot()
+                .is_some_and(|slot| slot.may_be_followed && slot.ring.gpu == self.gpu)
     }
 
     /// The first dependency that still holds it back.
@@ -162,17 +175,24 @@ impl Pending {
         self.command.skip_needless_map();
         match self.route {
             Route::Ring | Route::RingAfterCompletion => self.submit(released),
-            Route::Fetch => self.in_background(|mut pending, released| match pending.fetch_buffers() {
-                Ok(()) => pending.divert(Route::RingAfterCompletion, released),
-                Err(error) => pending.fail(error, released),
-            }),
+            Route::Fetch => {
+                self.in_background(|mut pending, released| match pending.fetch_buffers() {
+                    Ok(()) => pending.divert(Route::RingAfterCompletion, released),
+                    Err(error) => pending.fail(error, released),
+                })
+            }
             Route::Host if matches!(self.command, Command::Call(_)) => {
                 crate::call_back(move || self.alone(Self::run_on_host))
             }
-            Route::Host if host::is_brief(&self.command, self.queue()) => self.run_on_host(released),
+            Route::Host if host::is_brief(&self.command, self.queue()) => {
+                self.run_on_host(released)
+            }
             Route::Host => self.in_background(Self::run_on_host),
             Route::Fail => {
-                let error = error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "a command that it waited for failed");
+                let error = error!(
+                    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+                    "a command that it waited for failed"
+                );
                 let error = self.gpu.loss().cloned().unwrap_or(error);
                 self.fail(error, released);
             }
@@ -192,19 +212,23 @@ impl Pending {
     fn submit(mut self, released: &mut Released) {
         if !self.has_its_buffers {
             let (device, mut is_ready) = (self.queue().device, true);
-            self.command
-                .for_each_use(|used| is_ready &= !used.needs_content || used.storage.is_ready_on(device, &used.range));
+            self.command.for_each_use(|used| {
+                is_ready &= !used.needs_content || used.storage.is_ready_on(device, &used.range)
+            });
             if !is_ready {
                 return self.divert(Route::Fetch, released);
             }
             self.note_writes();
         }
-        let Some(predecessors) = self.predecessors() else { return self.divert(Route::RingAfterCompletion, released) };
+        let Some(predecessors) = self.predecessors() else {
+            return self.divert(Route::RingAfterCompletion, released);
+        };
         if matches!(self.command, Command::Unmap) {
             super::note_outside_write();
         }
         let has_no_work = matches!(self.command, Command::Marker | Command::Map | Command::Unmap);
-        if has_no_work && self.dependencies.iter().all(|event| event.known_status() == CL_COMPLETE) {
+        if has_no_work && self.dependencies.iter().all(|event| event.known_status() == CL_COMPLETE)
+        {
             return self.run_on_host(released);
         }
         self.queue().ring.submit(self, predecessors, released);
@@ -213,13 +237,19 @@ impl Pending {
     /// `None` when there are too many to wait for on the device.
     fn predecessors(&self) -> Option<Predecessors> {
         let (own_ring, mut found) = (self.queue().ring, Predecessors::default());
-        for slot in self.dependencies.iter().filter(|event| !event.has_ended()).filter_map(|event| event.slot()) {
+        for slot in self
+            .dependencies
+            .iter()
+            .filter(|event| !event.has_ended())
+            .filter_map(|event| event.slot())
+        {
             if std::ptr::eq(slot.ring, own_ring) {
                 found.on_own_ring = true;
             } else if let Some(fence) = slot.ring.fence_after(slot.sequence)
                 && !found.on_other_rings.iter().any(|known| Arc::ptr_eq(known, &fence))
             {
-                (found.on_other_rings.len() < MOST_AWAITED_FENCES).then(|| found.on_other_rings.push(fence))?;
+                (found.on_other_rings.len() < MOST_AWAITED_FENCES)
+                    .then(|| found.on_other_rings.push(fence))?;
             }
         }
         Some(found)
@@ -250,8 +280,11 @@ impl Pending {
         let queue = self.queue().clone();
         let started = queue.now();
         self.event.start_on_host(started);
-        let outcome =
-            queue.gpu.check_alive().and_then(|()| self.fetch_buffers()).and_then(|()| host::run(&self.command, &queue));
+        let outcome = queue
+            .gpu
+            .check_alive()
+            .and_then(|()| self.fetch_buffers())
+            .and_then(|()| host::run(&self.command, &queue));
         match outcome {
             Ok(()) => {
                 let ran = [started, queue.now()];

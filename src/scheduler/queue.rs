@@ -68,7 +68,11 @@ fn unfinished(event: &Weak<Event>) -> Option<Arc<Event>> {
 }
 
 impl Queue {
-    pub fn new(context: &Arc<Context>, device: &Device, options: QueueOptions) -> Result<Arc<Self>> {
+    pub fn new(
+        context: &Arc<Context>,
+        device: &Device,
+        options: QueueOptions,
+    ) -> Result<Arc<Self>> {
         static TRACED_QUEUES: AtomicU32 = AtomicU32::new(0);
         let device = context.index_of(device)?;
         let gpu = context.gpus()[device];
@@ -92,14 +96,20 @@ impl Queue {
     }
 
     /// Unless it is blocking, this never waits for the device or for another command.
-    pub fn enqueue(self: &Arc<Self>, command: Command, submission: Submission<'_>) -> Result<Arc<Event>> {
-        let is_local = submission.wait_list.iter().all(|event| Arc::ptr_eq(event.context(), &self.context));
+    pub fn enqueue(
+        self: &Arc<Self>,
+        command: Command,
+        submission: Submission<'_>,
+    ) -> Result<Arc<Event>> {
+        let is_local =
+            submission.wait_list.iter().all(|event| Arc::ptr_eq(event.context(), &self.context));
         ensure!(is_local, CL_INVALID_CONTEXT, "an event in the wait list is from another context");
         self.gpu.check_alive()?;
         let command = self.provide_for(command)?;
         let event = Event::new_command(self, submission.command_type);
         let earlier = self.take_turn(&event, submission.order);
-        Pending::new(self, event.clone(), command, earlier, &submission).start(submission.is_blocking);
+        Pending::new(self, event.clone(), command, earlier, &submission)
+            .start(submission.is_blocking);
         let failure = if submission.is_blocking { event.wait().err() } else { event.failure() };
         match failure {
             Some(error) if error.code != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => {
@@ -111,7 +121,8 @@ impl Queue {
         }
     }
 
-    /// Gets the memory and kernels that the command needs on this device, while an error can still be returned.
+    /// Gets the memory and kernels that the command needs on this device, while an error can still
+    /// be returned.
     pub(super) fn provide_for(&self, command: Command) -> Result<Command> {
         let command = if command.is_empty() { Command::Marker } else { command };
         // A replay's commands were provided for when they were recorded.
@@ -124,8 +135,13 @@ impl Queue {
                 used.storage.allocate_on(self.device)
             })?;
         }
-        if matches!(command, Command::Copy { .. } | Command::Fill { .. } | Command::Read { .. } | Command::Write { .. })
-        {
+        if matches!(
+            command,
+            Command::Copy { .. }
+                | Command::Fill { .. }
+                | Command::Read { .. }
+                | Command::Write { .. }
+        ) {
             self.gpu.blit()?;
         }
         Ok(command)
@@ -169,7 +185,8 @@ impl Queue {
         self.ring.watch_all();
     }
 
-    /// Keeps a command's own failure for [`Self::finish`], since the application may hold no event for it.
+    /// Keeps a command's own failure for [`Self::finish`], since the application may hold no event
+    /// for it.
     pub(super) fn note_failure(&self, error: &Error) {
         if error.code != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST && !self.gpu.is_lost() {
             tracing::warn!("a command failed: {error}");

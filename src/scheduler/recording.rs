@@ -1,7 +1,8 @@
 //! Command buffers: commands that are recorded once and replayed many times.
 //!
-//! Finalising turns runs of commands into ready dispatches with kernarg segments of their own, so a replay only copies
-//! packets to the ring and rings the doorbell once. They run in the order recorded, which satisfies any sync points.
+//! Finalising turns runs of commands into ready dispatches with kernarg segments of their own, so a
+//! replay only copies packets to the ring and rings the doorbell once. They run in the order
+//! recorded, which satisfies any sync points.
 
 use std::sync::{Arc, OnceLock};
 
@@ -56,7 +57,11 @@ impl Recording {
             refuse!(CL_OUT_OF_RESOURCES, "the command buffer is full")
         };
         let are_known = sync_points.iter().all(|point| (1..own).contains(point));
-        ensure!(are_known, CL_INVALID_SYNC_POINT_WAIT_LIST_KHR, "a sync point is not from this command buffer");
+        ensure!(
+            are_known,
+            CL_INVALID_SYNC_POINT_WAIT_LIST_KHR,
+            "a sync point is not from this command buffer"
+        );
         commands.push(command);
         Ok(own)
     }
@@ -66,8 +71,10 @@ impl Recording {
         let Some(commands) = guard.as_ref() else {
             refuse!(CL_INVALID_OPERATION, "the command buffer was finalised before")
         };
-        // A `printf` buffer cannot be shared between replays, and the CPU's work cannot be a packet.
-        let is_fixed = |command: &Command| !command.prints() && !host::must_run(command, &self.queue);
+        // A `printf` buffer cannot be shared between replays, and the CPU's work cannot be a
+        // packet.
+        let is_fixed =
+            |command: &Command| !command.prints() && !host::must_run(command, &self.queue);
         let mut steps = Vec::new();
         for run in commands.chunk_by(|a, b| is_fixed(a) && is_fixed(b)) {
             for part in run.chunks(self.queue.ring.longest_replay()) {
@@ -98,10 +105,17 @@ impl Recording {
             let wait_list = previous.as_ref().map_or(submission.wait_list, std::slice::from_ref);
             let event = queue.enqueue(
                 step,
-                Submission { wait_list, is_observed: submission.is_observed && is_last, ..submission },
+                Submission {
+                    wait_list,
+                    is_observed: submission.is_observed && is_last,
+                    ..submission
+                },
             )?;
             if is_last {
-                first.into_iter().filter(|_| start.is_some()).for_each(|first| event.count_from(first));
+                first
+                    .into_iter()
+                    .filter(|_| start.is_some())
+                    .for_each(|first| event.count_from(first));
                 return Ok(event);
             }
             first.get_or_insert_with(|| event.clone());

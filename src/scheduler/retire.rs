@@ -1,7 +1,8 @@
 //! How a ring's commands come to an end.
 //!
-//! Whoever waits retires: there is no hand-off. A background thread does it only for commands that something depends
-//! on while nobody may be waiting, such as a callback or a command held on the host.
+//! Whoever waits retires: there is no hand-off. A background thread does it only for commands that
+//! something depends on while nobody may be waiting, such as a callback or a command held on the
+//! host.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -12,7 +13,8 @@ use super::pending::Released;
 use super::ring::{Batch, Entry, Ring, State};
 use crate::Error;
 
-/// How soon a command tries again when the ring is empty but the GPU has not yet moved its read index.
+/// How soon a command tries again when the ring is empty but the GPU has not yet moved its read
+/// index.
 const READ_INDEX_RETRY: Duration = Duration::from_micros(50);
 const MOST_RETRIED: usize = 64;
 
@@ -38,8 +40,11 @@ impl Ring {
     /// Returns when the command's event has ended.
     pub(super) fn wait(&'static self, sequence: u64) {
         // Where a long wait counts as a fault, each batch is timed by itself.
-        let mut awaited =
-            if self.gpu.faults_go_unreported() { self.retired.load(Ordering::Acquire) + 1 } else { sequence };
+        let mut awaited = if self.gpu.faults_go_unreported() {
+            self.retired.load(Ordering::Acquire) + 1
+        } else {
+            sequence
+        };
         while self.retired.load(Ordering::Acquire) < sequence {
             if let Some(fence) = self.fence_after(awaited) {
                 fence.wait();
@@ -56,7 +61,8 @@ impl Ring {
         self.wait(submitted);
     }
 
-    /// Ends the events of the batches that have completed, and submits what that frees. The caller holds no lock.
+    /// Ends the events of the batches that have completed, and submits what that frees. The caller
+    /// holds no lock.
     pub fn retire(&'static self) {
         let mut released = Released::default();
         let loss = self.gpu.loss();
@@ -80,8 +86,10 @@ impl Ring {
         let Retirement { batches, entries, latest_end } = &mut *retirement;
         let mut state = self.state.lock();
         let stopped_after = state.stopped_after;
-        // A stopped ring's signals were set by us, so only a caller that knows of the loss may go on.
-        let has_ended = |batch: &&Batch| loss.is_some() || stopped_after.is_none() && batch.fence.is_done();
+        // A stopped ring's signals were set by us, so only a caller that knows of the loss may go
+        // on.
+        let has_ended =
+            |batch: &&Batch| loss.is_some() || stopped_after.is_none() && batch.fence.is_done();
         let count = state.batches.iter().take_while(has_ended).count();
         batches.extend(state.batches.drain(..count));
         let Some(arena_end) = batches.last().map(|batch| batch.arena_end) else { return };
@@ -91,8 +99,15 @@ impl Ring {
         MutexGuard::unlocked(&mut state, || {
             let mut entries = entries.drain(..);
             for batch in batches.iter() {
-                let failure = loss.filter(|_| stopped_after.is_none_or(|completed| batch.last > completed));
-                self.end_batch(batch, entries.by_ref().take(batch.length), failure, latest_end, released);
+                let failure =
+                    loss.filter(|_| stopped_after.is_none_or(|completed| batch.last > completed));
+                self.end_batch(
+                    batch,
+                    entries.by_ref().take(batch.length),
+                    failure,
+                    latest_end,
+                    released,
+                );
             }
         });
         batches.drain(..).for_each(|batch| state.recycle(batch.fence));
@@ -117,11 +132,13 @@ impl Ring {
             let Some(queue) = event.queue() else { continue };
             let outcome = failure.cloned().map_or_else(|| output.deliver(&command, queue), Err);
             // A timed command always ends its batch, so the signal's times are its own.
-            let ran = (queue.is_timed() && outcome.is_ok()).then(|| self.times_of(batch, latest_end));
+            let ran =
+                (queue.is_timed() && outcome.is_ok()).then(|| self.times_of(batch, latest_end));
             if let Some(ran) = ran {
                 queue.trace(&command, ran);
             }
-            // First, so that an application that sees the event end can count on the memory being free.
+            // First, so that an application that sees the event end can count on the memory being
+            // free.
             drop(command);
             event.end(outcome, ran, released);
         }
@@ -130,8 +147,12 @@ impl Ring {
 
     fn times_of(&self, batch: &Batch, latest_end: &mut u64) -> [u64; 2] {
         let now = self.gpu.now();
-        let [start, end] =
-            batch.fence.signal().packet_times(self.gpu.agent).unwrap_or([now; 2]).map(|time| time.min(now));
+        let [start, end] = batch
+            .fence
+            .signal()
+            .packet_times(self.gpu.agent)
+            .unwrap_or([now; 2])
+            .map(|time| time.min(now));
         let start = if batch.was_ordered { start.max(*latest_end) } else { start };
         *latest_end = end.max(start).max(*latest_end);
         [start, end.max(start)]
@@ -148,7 +169,10 @@ impl Ring {
 
     pub(super) fn wake_watcher(&'static self, mut state: MutexGuard<'_, State>, sequence: u64) {
         let sequence = sequence.min(state.submitted);
-        if state.batch_of(sequence).is_none() && state.waiting.is_empty() && state.entries.is_empty() {
+        if state.batch_of(sequence).is_none()
+            && state.waiting.is_empty()
+            && state.entries.is_empty()
+        {
             return;
         }
         state.watched = state.watched.max(sequence);
@@ -160,7 +184,8 @@ impl Ring {
         loop {
             let mut state = self.state.lock();
             let next = || self.retired.load(Ordering::Acquire) + 1;
-            self.watcher_needed.wait_while(&mut state, |state| state.watched < next() && state.waiting.is_empty());
+            self.watcher_needed
+                .wait_while(&mut state, |state| state.watched < next() && state.waiting.is_empty());
             let next = next();
             if next <= state.submitted {
                 drop(state);

@@ -1,7 +1,8 @@
 //! A hardware ring that several command queues share, and how commands are written to it.
 //!
-//! Commands are numbered in order, and grouped into batches. Only a batch's last packet has a signal. It releases at
-//! system scope, and has the barrier bit unless it is the whole batch, so its signal speaks for all of the batch.
+//! Commands are numbered in order, and grouped into batches. Only a batch's last packet has a
+//! signal. It releases at system scope, and has the barrier bit unless it is the whole batch, so
+//! its signal speaks for all of the batch.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -25,7 +26,8 @@ const RING_SIZE: u32 = 4096;
 const MOST_BATCHES: usize = 128;
 /// A longer batch would hold on to memory that its first commands no longer need.
 const LONGEST_BATCH: usize = 64;
-/// So many batches retire together on a ring that nobody waits for, which costs less than one by one.
+/// So many batches retire together on a ring that nobody waits for, which costs less than one by
+/// one.
 const RETIRED_IN_PASSING: usize = 5;
 const MOST_PRINTF_BUFFERS: usize = 8;
 
@@ -53,7 +55,8 @@ pub(super) struct State {
     pub encoder: Encoder<'static>,
     pub entries: VecDeque<Entry>,
     pub batches: VecDeque<Batch>,
-    /// The fence for the commands after the last batch. It is got beforehand, so that closing them cannot fail.
+    /// The fence for the commands after the last batch. It is got beforehand, so that closing them
+    /// cannot fail.
     open_fence: Option<Arc<Fence>>,
     open_length: usize,
     /// Fences of retired batches, which cost less to use again than the device's pooled signals.
@@ -87,12 +90,18 @@ pub(crate) struct Ring {
 impl Ring {
     /// Rings last as long as the process: creating one is slow, and there are few.
     pub fn new(gpu: &'static Gpu, priority: Priority) -> Result<&'static Self> {
-        // Now, while a failure can still be an error code. Held commands would never run without this thread.
+        // Now, while a failure can still be an error code. Held commands would never run without
+        // this thread.
         let (to_watcher, new_ring) = crossbeam::channel::bounded(1);
         workers::spawn("ochre-ring", move || new_ring.recv().map_or((), Self::keep_watch))?;
         let kernargs = gpu.try_allocate(Placement::Kernarg, ARENA_SIZE)?;
         let on_error = move |cause| gpu.lose(format!("queue error ({cause})"), None);
-        let queue = ochre_hsa::Queue::new(gpu.agent, RING_SIZE.min(gpu.properties.max_queue_size), priority, on_error)?;
+        let queue = ochre_hsa::Queue::new(
+            gpu.agent,
+            RING_SIZE.min(gpu.properties.max_queue_size),
+            priority,
+            on_error,
+        )?;
         let state = State {
             encoder: Encoder::new(Box::leak(Box::new(kernargs)), queue.apertures()),
             queue,
@@ -138,13 +147,19 @@ impl Ring {
         self.state.lock().encoder.apertures
     }
 
-    /// The most commands to write at once. The GPU can work on one such piece while the next waits for room.
+    /// The most commands to write at once. The GPU can work on one such piece while the next waits
+    /// for room.
     pub(super) fn longest_replay(&self) -> usize {
         self.state.lock().queue.size() / 4
     }
 
     /// Writes the command's packets or, if there is no room, keeps it until there is.
-    pub(super) fn submit(&'static self, pending: Pending, predecessors: Predecessors, released: &mut Released) {
+    pub(super) fn submit(
+        &'static self,
+        pending: Pending,
+        predecessors: Predecessors,
+        released: &mut Released,
+    ) {
         let mut state = self.state.lock();
         let arena_head = state.encoder.arena.head;
         let encoded = match state.prepare(self.gpu, &pending, &predecessors) {
@@ -167,7 +182,8 @@ impl Ring {
         state.activity.get_or_insert_with(|| self.gpu.activity());
         let has_output = !matches!(encoded.output, Output::None);
         let (is_timed, now) = (pending.queue().is_timed(), pending.queue().now());
-        let closed = state.write(&encoded, &predecessors, pending.is_observed || is_timed || has_output);
+        let closed =
+            state.write(&encoded, &predecessors, pending.is_observed || is_timed || has_output);
         state.printf_buffers += usize::from(pending.command.prints());
         let sequence = state.submitted;
         let slot = Slot { ring: self, sequence, may_be_followed: !pending.command.ends_on_host() };
@@ -180,7 +196,8 @@ impl Ring {
             _awaited: predecessors.on_other_rings,
         });
 
-        // Output should arrive even if the application never waits; one that holds the event is trusted to.
+        // Output should arrive even if the application never waits; one that holds the event is
+        // trusted to.
         if has_callbacks || (has_output && !is_observed) {
             self.wake_watcher(state, sequence);
         } else if state.is_worth_retiring(closed) {
@@ -191,15 +208,23 @@ impl Ring {
 
     /// A fence that is done when the command with this number is. `None` if it is known to be done.
     pub(super) fn fence_after(&self, sequence: u64) -> Option<Arc<Fence>> {
-        self.state.lock().batch_of(sequence).filter(|batch| !batch.fence.is_done()).map(|batch| batch.fence.clone())
+        self.state
+            .lock()
+            .batch_of(sequence)
+            .filter(|batch| !batch.fence.is_done())
+            .map(|batch| batch.fence.clone())
     }
 
     /// Stops the ring of a lost device, and shows the commands that had not completed.
     pub fn stop(&self, visit: impl FnMut(&Command)) {
         let mut state = self.state.lock();
         state.queue.stop();
-        let completed: usize =
-            state.batches.iter().take_while(|batch| batch.fence.is_done()).map(|batch| batch.length).sum();
+        let completed: usize = state
+            .batches
+            .iter()
+            .take_while(|batch| batch.fence.is_done())
+            .map(|batch| batch.length)
+            .sum();
         state.stopped_after = Some(state.submitted - (state.entries.len() - completed) as u64);
         state.close_batch();
         state.entries.iter().skip(completed).map(|entry| &entry.command).for_each(visit);
@@ -222,8 +247,10 @@ impl State {
         if gpu.is_lost() {
             return Err(error!(CL_OUT_OF_RESOURCES, "the device is lost").into());
         }
-        let barriers = predecessors.on_other_rings.len().div_ceil(ochre_hsa::Queue::SIGNALS_PER_BARRIER);
-        let lacks_printf_buffer = self.printf_buffers == MOST_PRINTF_BUFFERS && pending.command.prints();
+        let barriers =
+            predecessors.on_other_rings.len().div_ceil(ochre_hsa::Queue::SIGNALS_PER_BARRIER);
+        let lacks_printf_buffer =
+            self.printf_buffers == MOST_PRINTF_BUFFERS && pending.command.prints();
         if self.batches.len() >= MOST_BATCHES || lacks_printf_buffer {
             return Err(Refusal::NoRoom);
         }
@@ -231,9 +258,11 @@ impl State {
         // One slot more stays free, for the packet that closes the batch.
         let packets = barriers + encoded.dispatches.len().max(1) + 1;
         if packets >= self.queue.size() {
-            return Err(
-                error!(CL_OUT_OF_RESOURCES, "the command needs {packets} packets, more than a ring holds").into()
-            );
+            return Err(error!(
+                CL_OUT_OF_RESOURCES,
+                "the command needs {packets} packets, more than a ring holds"
+            )
+            .into());
         }
         if !self.queue.has_room(packets) {
             return Err(Refusal::NoRoom);
@@ -247,12 +276,18 @@ impl State {
     }
 
     /// Writes a command's packets and rings the doorbell. Returns whether it ended a batch.
-    fn write(&mut self, encoded: &Encoded<'_>, predecessors: &Predecessors, needs_signal: bool) -> bool {
+    fn write(
+        &mut self,
+        encoded: &Encoded<'_>,
+        predecessors: &Predecessors,
+        needs_signal: bool,
+    ) -> bool {
         for fences in predecessors.on_other_rings.chunks(ochre_hsa::Queue::SIGNALS_PER_BARRIER) {
             let unordered = Ordering { barrier: false, acquire: Scope::None, release: Scope::None };
             self.queue.push_barrier(fences.iter().map(|fence| fence.signal()), unordered, None);
         }
-        let barrier = predecessors.on_own_ring || self.open_length > 0 || encoded.dispatches.len() > 1;
+        let barrier =
+            predecessors.on_own_ring || self.open_length > 0 || encoded.dispatches.len() > 1;
         let closes = needs_signal || !barrier || self.open_length + 1 == LONGEST_BATCH;
         let fence = if closes { self.open_fence.take() } else { None };
         let signal = fence.as_deref().map(Fence::signal);
@@ -260,21 +295,30 @@ impl State {
 
         if let Some((last, others)) = encoded.dispatches.split_last() {
             let outside_writes = OUTSIDE_WRITES.load(atomic::Ordering::Acquire);
-            let is_stale = encoded.reads_host_memory || outside_writes != self.outside_writes_acquired;
+            let is_stale =
+                encoded.reads_host_memory || outside_writes != self.outside_writes_acquired;
             if barrier {
                 self.outside_writes_acquired = outside_writes;
             }
             let scope = |is_system| if is_system { Scope::System } else { Scope::Agent };
             let mut acquire = scope(is_stale);
             for dispatch in others {
-                self.queue.push_dispatch(dispatch, Ordering { barrier, acquire, release: Scope::Agent }, None);
+                self.queue.push_dispatch(
+                    dispatch,
+                    Ordering { barrier, acquire, release: Scope::Agent },
+                    None,
+                );
                 acquire = scope(encoded.reads_host_memory);
             }
             let ordering = Ordering { barrier, acquire, release };
             self.queue.push_dispatch(last, ordering, signal);
             tracing::trace!("{last:x?} {ordering:?}");
         } else {
-            self.queue.push_barrier([], Ordering { barrier, acquire: Scope::None, release }, signal);
+            self.queue.push_barrier(
+                [],
+                Ordering { barrier, acquire: Scope::None, release },
+                signal,
+            );
         }
         self.submitted += 1;
         self.open_length += 1;
@@ -286,7 +330,8 @@ impl State {
     }
 
     fn is_worth_retiring(&self, has_closed_a_batch: bool) -> bool {
-        let is_crowded = self.batches.len() > RETIRED_IN_PASSING || self.entries.len() > LONGEST_BATCH;
+        let is_crowded =
+            self.batches.len() > RETIRED_IN_PASSING || self.entries.len() > LONGEST_BATCH;
         has_closed_a_batch && is_crowded && self.batches[0].fence.is_done()
     }
 
@@ -307,7 +352,13 @@ impl State {
 
     fn add_batch(&mut self, fence: Arc<Fence>, was_ordered: bool) {
         let (last, length) = (self.submitted, std::mem::take(&mut self.open_length));
-        self.batches.push_back(Batch { fence, last, length, arena_end: self.encoder.arena.head, was_ordered });
+        self.batches.push_back(Batch {
+            fence,
+            last,
+            length,
+            arena_end: self.encoder.arena.head,
+            was_ordered,
+        });
     }
 
     /// Gives the commands after the last batch a signal.
@@ -321,12 +372,14 @@ impl State {
         self.add_batch(fence, true);
     }
 
-    /// The batch of the command with this number, closed now if need be. `None` once it has begun to retire.
+    /// The batch of the command with this number, closed now if need be. `None` once it has begun
+    /// to retire.
     pub fn batch_of(&mut self, sequence: u64) -> Option<&Batch> {
         if sequence > self.submitted - self.open_length as u64 {
             self.close_batch();
         }
-        let batch = self.batches.get(self.batches.partition_point(|batch| batch.last < sequence))?;
+        let batch =
+            self.batches.get(self.batches.partition_point(|batch| batch.last < sequence))?;
         (sequence > batch.last - batch.length as u64).then_some(batch)
     }
 }

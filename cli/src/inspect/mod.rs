@@ -45,29 +45,47 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     for file in &arguments.files {
         let input = Input::read(file)?;
         // Machine code is for one GPU, whatever the other files are compiled for.
-        let targets = input.own_target().map_or_else(|| arguments.settings.targets(None), |own| Ok(vec![own]))?;
+        let targets = input
+            .own_target()
+            .map_or_else(|| arguments.settings.targets(None), |own| Ok(vec![own]))?;
         for target in targets {
             programs.push(examine(arguments, &compiler, &input, target)?);
         }
     }
-    if let Some(name) = arguments.kernel.as_ref().filter(|_| programs.iter().all(|program| program.kernels.is_empty()))
+    if let Some(name) = arguments
+        .kernel
+        .as_ref()
+        .filter(|_| programs.iter().all(|program| program.kernels.is_empty()))
     {
         return Err(format!("there is no kernel `{name}`").into());
     }
-    let output = if arguments.json { serde_json::to_string_pretty(&programs)? + "\n" } else { text::render(&programs) };
+    let output = if arguments.json {
+        serde_json::to_string_pretty(&programs)? + "\n"
+    } else {
+        text::render(&programs)
+    };
     print(output.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn examine(arguments: &Arguments, compiler: &Tool, input: &Input, target: Target) -> Result<Program> {
+fn examine(
+    arguments: &Arguments,
+    compiler: &Tool,
+    input: &Input,
+    target: Target,
+) -> Result<Program> {
     let mut options = arguments.settings.words();
     options.extend(arguments.asm.then_some(&b"-g"[..]));
     let executable = input.translate(compiler, target, Form::CodeObject, &options)?;
     let mut metadata = ochre_hsa::code_object::read(&executable)?;
-    let answer = compiler.run(target, &[], Action::Disassemble { executable: executable.into() })?;
-    let mut listing = Listing::from_bytes(&answer.ok_or("the code object cannot be disassembled")?)?;
+    let answer =
+        compiler.run(target, &[], Action::Disassemble { executable: executable.into() })?;
+    let mut listing =
+        Listing::from_bytes(&answer.ok_or("the code object cannot be disassembled")?)?;
     if let Some(name) = &arguments.kernel {
-        let is_other_kernel = |function: &str| function != name && metadata.kernels.iter().any(|k| k.name == function);
+        let is_other_kernel = |function: &str| {
+            function != name && metadata.kernels.iter().any(|k| k.name == function)
+        };
         listing.functions.retain(|function| !is_other_kernel(&function.name));
         metadata.kernels.retain(|kernel| kernel.name == *name);
     }

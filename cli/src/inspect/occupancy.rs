@@ -17,13 +17,20 @@ pub struct Occupancy {
 }
 
 impl Occupancy {
-    /// For the kernel's largest work-group, and leaving out local memory that is passed as an argument.
+    /// For the kernel's largest work-group, and leaving out local memory that is passed as an
+    /// argument.
     pub fn of(kernel: &Kernel, target: Target) -> Self {
         let most = target.max_waves_per_simd();
-        let limits =
-            [("VGPRs", by_vgprs(kernel, target)), ("SGPRs", by_sgprs(kernel, target)), ("LDS", by_lds(kernel, target))];
+        let limits = [
+            ("VGPRs", by_vgprs(kernel, target)),
+            ("SGPRs", by_sgprs(kernel, target)),
+            ("LDS", by_lds(kernel, target)),
+        ];
         let waves = limits.iter().fold(most, |waves, &(_, limit)| waves.min(limit));
-        let limited_by = limits.iter().filter(|&&(_, limit)| limit == waves && waves < most).map(|&(name, _)| name);
+        let limited_by = limits
+            .iter()
+            .filter(|&&(_, limit)| limit == waves && waves < most)
+            .map(|&(name, _)| name);
         Self { waves_per_simd: waves, most_waves_per_simd: most, limited_by: limited_by.collect() }
     }
 }
@@ -57,7 +64,9 @@ fn by_lds(kernel: &Kernel, target: Target) -> u32 {
         [12, 5, _] => 320 << 10,
         _ => 128 << 10,
     };
-    let Some(groups) = (size / LDS_GRANULE).checked_div(kernel.group_segment_size.div_ceil(LDS_GRANULE)) else {
+    let Some(groups) =
+        (size / LDS_GRANULE).checked_div(kernel.group_segment_size.div_ceil(LDS_GRANULE))
+    else {
         return u32::MAX;
     };
     (groups * kernel.max_work_group_size.div_ceil(kernel.wave_size)).div_ceil(SIMDS)

@@ -88,7 +88,8 @@ impl Program {
         listing: &Listing,
         with_assembly: bool,
     ) -> Self {
-        let functions: HashMap<_, _> = listing.functions.iter().map(|function| (&function.name, function)).collect();
+        let functions: HashMap<_, _> =
+            listing.functions.iter().map(|function| (&function.name, function)).collect();
         Self {
             file: file.display().to_string(),
             gpu: target.to_string(),
@@ -108,7 +109,10 @@ impl Kernel {
             name: argument.name.clone(),
             type_name: argument.type_name.clone(),
             kind: argument.kind.clone(),
-            address_space: argument.address_space.clone().filter(|_| !matches!(&*argument.kind, "image" | "sampler")),
+            address_space: argument
+                .address_space
+                .clone()
+                .filter(|_| !matches!(&*argument.kind, "image" | "sampler")),
             is_const: argument.is_const,
             offset: argument.offset,
             size: argument.size,
@@ -141,7 +145,9 @@ fn count(code: &listing::Function) -> Counts {
             // Padding, and words that are no instruction.
             None | Some(("s", "code_end")) => {}
             Some(("v", _)) => counts.vector += 1,
-            Some(("s", _)) if !SCALAR_MEMORY.iter().any(|start| text.starts_with(start)) => counts.scalar += 1,
+            Some(("s", _)) if !SCALAR_MEMORY.iter().any(|start| text.starts_with(start)) => {
+                counts.scalar += 1
+            }
             Some(_) => counts.memory += 1,
         }
     }
@@ -150,16 +156,22 @@ fn count(code: &listing::Function) -> Counts {
 
 fn with_source(listing: &Listing) -> Vec<Function> {
     // Stock Clang does not embed the source, but it may still be where it was.
-    let text_of = |file: &String, embedded: &String| match Path::new(file).is_file() && embedded.is_empty() {
-        true => String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned(),
-        false => embedded.clone(),
-    };
-    let lines_of = |text: String| text.lines().map(|line| line.trim().to_owned()).collect::<Vec<_>>();
+    let text_of =
+        |file: &String, embedded: &String| match Path::new(file).is_file() && embedded.is_empty() {
+            true => String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned(),
+            false => embedded.clone(),
+        };
+    let lines_of =
+        |text: String| text.lines().map(|line| line.trim().to_owned()).collect::<Vec<_>>();
     let files: HashMap<_, _> =
         listing.sources.iter().map(|(file, text)| (file, lines_of(text_of(file, text)))).collect();
     let source = |line: &listing::Line| {
         let text = files.get(&line.file).and_then(|lines| lines.get(line.number as usize - 1));
-        Source { file: line.file.clone(), line: line.number, text: text.cloned().unwrap_or_default() }
+        Source {
+            file: line.file.clone(),
+            line: line.number,
+            text: text.cloned().unwrap_or_default(),
+        }
     };
     let instruction = |instruction: &listing::Instruction| Instruction {
         address: instruction.address,

@@ -37,13 +37,17 @@ fn counted(kernel: &Kernel, pick: fn(Counts) -> u32) -> String {
 
 pub fn render(programs: &[Program]) -> String {
     let mut seen = HashSet::new();
-    let kernels = programs.iter().flat_map(|program| &program.kernels).filter(|kernel| seen.insert(&kernel.name));
+    let kernels = programs
+        .iter()
+        .flat_map(|program| &program.kernels)
+        .filter(|kernel| seen.insert(&kernel.name));
     let mut sections: Vec<_> = kernels.map(|kernel| table(kernel, programs)).collect();
     if sections.is_empty() {
         sections.push("There are no kernels.\n".into());
     }
     for program in programs {
-        sections.extend(program.assembly.iter().flatten().map(|function| assembly(function, program)));
+        sections
+            .extend(program.assembly.iter().flatten().map(|function| assembly(function, program)));
     }
     // Names and source lines are other people's text, and the terminal must not obey them.
     sections.join("\n").replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
@@ -55,26 +59,37 @@ fn table(kernel: &Kernel, programs: &[Program]) -> String {
     for program in programs {
         let version = program.kernels.iter().find(|other| other.name == kernel.name);
         let values = ROWS.iter().map(|(_, value)| version.map_or("-".into(), value));
-        let cells: Vec<_> = [program.file.clone(), program.gpu.clone()].into_iter().chain(values).collect();
+        let cells: Vec<_> =
+            [program.file.clone(), program.gpu.clone()].into_iter().chain(values).collect();
         let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or_default();
-        lines.iter_mut().zip(cells).for_each(|(line, cell)| line.push_str(&format!("  {cell:>width$}")));
+        lines
+            .iter_mut()
+            .zip(cells)
+            .for_each(|(line, cell)| line.push_str(&format!("  {cell:>width$}")));
     }
     let arguments: Vec<_> = kernel.arguments.iter().map(declaration).collect();
     format!("kernel {}({})\n{}\n", kernel.name, arguments.join(", "), lines.join("\n"))
 }
 
 fn declaration(argument: &Argument) -> String {
-    let type_name = argument.type_name.clone().unwrap_or_else(|| format!("<{} bytes>", argument.size));
+    let type_name =
+        argument.type_name.clone().unwrap_or_else(|| format!("<{} bytes>", argument.size));
     let is_const = argument.is_const && argument.address_space.as_deref() != Some("constant");
-    let words =
-        [argument.address_space.as_deref(), is_const.then_some("const"), Some(&type_name), argument.name.as_deref()];
+    let words = [
+        argument.address_space.as_deref(),
+        is_const.then_some("const"),
+        Some(&type_name),
+        argument.name.as_deref(),
+    ];
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
 fn assembly(function: &Function, program: &Program) -> String {
     let mut text = format!("{}: ; {}, {}\n", function.name, program.file, program.gpu);
     if function.instructions.is_empty() {
-        text.push_str("  ; LLVM cannot disassemble for this GPU. `ochre build --emit asm` shows its code.\n");
+        text.push_str(
+            "  ; LLVM cannot disassemble for this GPU. `ochre build --emit asm` shows its code.\n",
+        );
     }
     let mut shown = None;
     for instruction in &function.instructions {

@@ -28,13 +28,17 @@ impl Cache {
         let mut hasher = DefaultHasher::new();
         (self.generation, input).hash(&mut hasher);
         let directory = self.root.join(name);
-        // Written last, so that its presence vouches for the rest. Each line names one piece's symbols.
+        // Written last, so that its presence vouches for the rest. Each line names one piece's
+        // symbols.
         let listing = directory.join(format!("{:x}", hasher.finish()));
         let bitcode = |number: usize| directory.join(format!("{number}.bc"));
 
         if let Ok(lines) = fs::read_to_string(&listing) {
             let read = |(number, line): (usize, &str)| {
-                Ok(Piece { symbols: line.split(' ').map(String::from).collect(), bitcode: fs::read(bitcode(number))? })
+                Ok(Piece {
+                    symbols: line.split(' ').map(String::from).collect(),
+                    bitcode: fs::read(bitcode(number))?,
+                })
             };
             return lines.lines().enumerate().map(read).collect();
         }
@@ -46,7 +50,10 @@ impl Cache {
         for (number, piece) in pieces.iter().enumerate() {
             fs::write(bitcode(number), &piece.bitcode)?;
         }
-        fs::write(listing, pieces.iter().map(|piece| piece.symbols.join(" ") + "\n").collect::<String>())?;
+        fs::write(
+            listing,
+            pieces.iter().map(|piece| piece.symbols.join(" ") + "\n").collect::<String>(),
+        )?;
         Ok(pieces)
     }
 }

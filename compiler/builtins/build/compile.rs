@@ -32,7 +32,8 @@ const CLANG_OPTIONS: &[&str] = &[
     "-Wno-override-module",
 ];
 
-/// Only a tidying. Real optimisation waits for the program, whose processor and options decide most branches.
+/// Only a tidying. Real optimisation waits for the program, whose processor and options decide most
+/// branches.
 const PASSES: &str = "always-inline,function(sroa,early-cse,instsimplify,simplifycfg),globaldce";
 
 /// A source file, compiled one way.
@@ -42,10 +43,12 @@ pub struct Unit<'a> {
 }
 
 impl<'a> Unit<'a> {
-    /// Files in a directory named `real` serve for both `float` and `double`, and are compiled once for each.
+    /// Files in a directory named `real` serve for both `float` and `double`, and are compiled once
+    /// for each.
     pub fn all_of(source: &'a Path) -> Vec<Self> {
         let for_both = source.parent().is_some_and(|directory| directory.ends_with("real"));
-        let definitions = if for_both { vec![Some("-DSINGLE=1"), Some("-DSINGLE=0")] } else { vec![None] };
+        let definitions =
+            if for_both { vec![Some("-DSINGLE=1"), Some("-DSINGLE=0")] } else { vec![None] };
         definitions.into_iter().map(|definition| Self { source, definition }).collect()
     }
 
@@ -67,7 +70,14 @@ impl<'a> Unit<'a> {
         Target::initialize_amd_gpu(&InitializationConfig::default());
         let triple = TargetTriple::create(TRIPLE);
         let machine = Target::from_triple(&triple)?
-            .create_target_machine(&triple, "", "", OptimizationLevel::Default, RelocMode::PIC, CodeModel::Default)
+            .create_target_machine(
+                &triple,
+                "",
+                "",
+                OptimizationLevel::Default,
+                RelocMode::PIC,
+                CodeModel::Default,
+            )
             .ok_or("LLVM has no AMDGPU target")?;
         module.run_passes(PASSES, &machine, PassBuilderOptions::create())?;
         Ok(split::write(&module))

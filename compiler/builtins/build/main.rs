@@ -32,7 +32,8 @@ fn main() -> Result<()> {
         }
     }
 
-    let libclc = fs::read(LIBCLC).map_err(|error| format!("{LIBCLC}: {error} (is libclc-22 installed?)"))?;
+    let libclc =
+        fs::read(LIBCLC).map_err(|error| format!("{LIBCLC}: {error} (is libclc-22 installed?)"))?;
     let ours: HashSet<&String> = pieces.iter().flat_map(|piece| &piece.symbols).collect();
     let mut kept = split::exports(&libclc)?;
     kept.retain(|symbol| symbol.starts_with("_Z") && !ours.contains(symbol));
@@ -57,7 +58,8 @@ fn sources(directory: &Path) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Writes the modules and names into one file, and the index that `src/lib.rs` describes into another.
+/// Writes the modules and names into one file, and the index that `src/lib.rs` describes into
+/// another.
 fn pack(pieces: &[Piece], out: &Path) -> Result<()> {
     let mut data = Vec::new();
     let mut append = |bytes: &[u8]| {
@@ -74,7 +76,8 @@ fn pack(pieces: &[Piece], out: &Path) -> Result<()> {
             }
         }
     }
-    let entries = modules.into_iter().flat_map(|(symbol, module)| [append(symbol.as_bytes()), module]);
+    let entries =
+        modules.into_iter().flat_map(|(symbol, module)| [append(symbol.as_bytes()), module]);
     let index: Vec<u8> = entries.flatten().flat_map(u32::to_le_bytes).collect();
     fs::write(out.join("index"), index)?;
     Ok(fs::write(out.join("data"), data)?)

@@ -13,7 +13,8 @@ use crate::Result;
 
 const SYMBOLS_PER_PIECE: usize = 32;
 
-/// Large modules are cut in stages, into this many parts at a time, so that they are opened only so often.
+/// Large modules are cut in stages, into this many parts at a time, so that they are opened only so
+/// often.
 const FAN_OUT: usize = 16;
 
 pub struct Piece {
@@ -26,7 +27,8 @@ pub fn exports(bitcode: &[u8]) -> Result<Vec<String>> {
     let context = Context::create();
     let module = read_lazily(&context, bitcode)?;
     let name = |function: FunctionValue| function.get_name().to_string_lossy().into_owned();
-    let mut names: Vec<_> = module.get_functions().filter(|f| is_export(f.as_global_value())).map(name).collect();
+    let mut names: Vec<_> =
+        module.get_functions().filter(|f| is_export(f.as_global_value())).map(name).collect();
     names.sort();
     Ok(names)
 }
@@ -53,19 +55,22 @@ fn cut_into(pieces: &mut Vec<Piece>, bitcode: &[u8], symbols: &[String]) -> Resu
     Ok(())
 }
 
-/// A module of these functions and what they use. The linker does the work: it copies a `linkonce_odr` definition
-/// only when something asks for it.
+/// A module of these functions and what they use. The linker does the work: it copies a
+/// `linkonce_odr` definition only when something asks for it.
 fn extract(bitcode: &[u8], symbols: &[String]) -> Result<Vec<u8>> {
     let context = Context::create();
     let source = read_lazily(&context, bitcode)?;
-    for global in source.get_functions().map(FunctionValue::as_global_value).chain(source.get_globals()) {
+    for global in
+        source.get_functions().map(FunctionValue::as_global_value).chain(source.get_globals())
+    {
         if is_export(global) {
             global.set_linkage(Linkage::LinkOnceODR);
         }
     }
     let piece = context.create_module("built-ins");
     for symbol in symbols {
-        let function = source.get_function(symbol).ok_or_else(|| format!("{symbol} went missing"))?;
+        let function =
+            source.get_function(symbol).ok_or_else(|| format!("{symbol} went missing"))?;
         piece.add_function(symbol, function.get_type(), None);
     }
     piece.link_in_module(source)?;
@@ -73,23 +78,33 @@ fn extract(bitcode: &[u8], symbols: &[String]) -> Result<Vec<u8>> {
     Ok(write(&piece))
 }
 
-/// String attributes name a processor, a floating-point mode, or hardware inputs that a function does without.
-/// The program being built decides all of those.
+/// String attributes name a processor, a floating-point mode, or hardware inputs that a function
+/// does without. The program being built decides all of those.
 fn forget_target(function: FunctionValue) {
-    for attribute in function.attributes(AttributeLoc::Function).into_iter().filter(|found| found.is_string()) {
-        function.remove_string_attribute(AttributeLoc::Function, &attribute.get_string_kind_id().to_string_lossy());
+    for attribute in
+        function.attributes(AttributeLoc::Function).into_iter().filter(|found| found.is_string())
+    {
+        function.remove_string_attribute(
+            AttributeLoc::Function,
+            &attribute.get_string_kind_id().to_string_lossy(),
+        );
     }
 }
 
 fn is_export(global: GlobalValue) -> bool {
-    !global.is_declaration() && !matches!(global.get_linkage(), Linkage::Internal | Linkage::Private)
+    !global.is_declaration()
+        && !matches!(global.get_linkage(), Linkage::Internal | Linkage::Private)
 }
 
 pub fn read<'c>(context: &'c Context, bitcode: &[u8]) -> Result<Module<'c>> {
     let mut module = ptr::null_mut();
     // SAFETY: LLVM copies the bytes, and has no use for the copy once it has parsed them.
     unsafe {
-        let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(bitcode.as_ptr().cast(), bitcode.len(), c"".as_ptr());
+        let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(
+            bitcode.as_ptr().cast(),
+            bitcode.len(),
+            c"".as_ptr(),
+        );
         let failed = LLVMParseBitcodeInContext2(context.raw(), buffer, &mut module);
         LLVMDisposeMemoryBuffer(buffer);
         if failed == 0 { Ok(Module::new(module)) } else { Err("unreadable bitcode".into()) }
@@ -101,7 +116,11 @@ fn read_lazily<'c>(context: &'c Context, bitcode: &[u8]) -> Result<Module<'c>> {
     let mut module = ptr::null_mut();
     // SAFETY: LLVM copies the bytes, the module owns the copy, and nothing else owns the module.
     unsafe {
-        let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(bitcode.as_ptr().cast(), bitcode.len(), c"".as_ptr());
+        let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(
+            bitcode.as_ptr().cast(),
+            bitcode.len(),
+            c"".as_ptr(),
+        );
         let failed = LLVMGetBitcodeModuleInContext2(context.raw(), buffer, &mut module);
         if failed == 0 { Ok(Module::new(module)) } else { Err("unreadable bitcode".into()) }
     }

@@ -1,8 +1,10 @@
-// Asynchronous copies. The group shares out the elements and copies them at once; waiting is a barrier.
+// Asynchronous copies. The group shares out the elements and copies them at once; waiting is a
+// barrier.
 
 #include "library.h"
 
-// One side is local memory, so the count fits in 32 bits. A vector of three is copied whole, as a vector of four.
+// One side is local memory, so the count fits in 32 bits. A vector of three is copied whole, as a
+// vector of four.
 #define COPY(T, To, From, to_index, from_index)                                                                        \
     BUILTIN event_t async_work_group_strided_copy(To T *to, const From T *from, size_t count, size_t stride,           \
                                                   event_t event) {                                                     \

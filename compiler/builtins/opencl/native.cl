@@ -1,5 +1,5 @@
-// The native_ functions, which are the bare instructions, and the half_ ones, which are those wherever they meet the
-// half_ bounds.
+// The native_ functions, which are the bare instructions, and the half_ ones, which are those
+// wherever they meet the half_ bounds.
 
 #include "library.h"
 

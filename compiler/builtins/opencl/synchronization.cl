@@ -34,7 +34,8 @@ INLINE_BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_orde
     fence(flags, order, scope);
 }
 
-// Programs written for OpenCL 1.x pass data between groups with these, so they reach the whole device.
+// Programs written for OpenCL 1.x pass data between groups with these, so they reach the whole
+// device.
 INLINE_BUILTIN void mem_fence(cl_mem_fence_flags flags) { fence(flags, memory_order_acq_rel, memory_scope_device); }
 INLINE_BUILTIN void read_mem_fence(cl_mem_fence_flags flags) {
     fence(flags, memory_order_acquire, memory_scope_device);
@@ -43,7 +44,8 @@ INLINE_BUILTIN void write_mem_fence(cl_mem_fence_flags flags) {
     fence(flags, memory_order_release, memory_scope_device);
 }
 
-// Ordering local memory costs next to nothing, and many kernels count on it whatever flags they pass.
+// Ordering local memory costs next to nothing, and many kernels count on it whatever flags they
+// pass.
 INLINE_BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
     flags |= CLK_LOCAL_MEM_FENCE;
     fence(flags, memory_order_release, scope);

@@ -1,6 +1,7 @@
 // Work-item functions, on the implicit arguments of code object v5.
 //
-// LLVM recognises these loads by their offsets, and replaces them when a kernel requires a group size.
+// LLVM recognises these loads by their offsets, and replaces them when a kernel requires a group
+// size.
 
 #include "library.h"
 
@@ -17,7 +18,8 @@ typedef struct {
 
 HELPER constant Launch *launch(void) { return (constant Launch *)__builtin_amdgcn_implicitarg_ptr(); }
 
-// The runtime describes an unused dimension as one group of one item, so only those past the third need a test.
+// The runtime describes an unused dimension as one group of one item, so only those past the third
+// need a test.
 #define BY_DIMENSION(name, beyond)                                                                                     \
     INLINE_BUILTIN size_t get_##name(uint dimension) {                                                                 \
         return dimension == 0 ? name(0) : dimension == 1 ? name(1) : dimension == 2 ? name(2) : beyond;                \

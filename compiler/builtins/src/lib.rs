@@ -1,7 +1,8 @@
 //! OpenCL C's built-in functions, as small modules of AMDGPU bitcode. This crate links no LLVM.
 //!
-//! Definitions are `linkonce_odr`, so linking a module copies only what is wanted. That may leave new symbols
-//! undefined: other built-ins, and the control constants that `opencl/include/controls.h` lists.
+//! Definitions are `linkonce_odr`, so linking a module copies only what is wanted. That may leave
+//! new symbols undefined: other built-ins, and the control constants that
+//! `opencl/include/controls.h` lists.
 
 use std::collections::BTreeSet;
 
@@ -31,7 +32,8 @@ fn bytes(span: Span) -> &'static [u8] {
 
 /// The module that defines this symbol.
 pub fn find(symbol: &str) -> Option<&'static [u8]> {
-    let position = entries().binary_search_by_key(&symbol.as_bytes(), |&[name, _]| bytes(name)).ok()?;
+    let position =
+        entries().binary_search_by_key(&symbol.as_bytes(), |&[name, _]| bytes(name)).ok()?;
     Some(bytes(entries()[position][1]))
 }
 

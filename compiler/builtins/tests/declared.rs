@@ -7,7 +7,8 @@ use std::process::{Command, Stdio};
 use ochre_compiler_interface::features;
 use serde_json::Value;
 
-/// The symbols of the functions that Clang's header and ours declare for a device with these features.
+/// The symbols of the functions that Clang's header and ours declare for a device with these
+/// features.
 fn declared(standard: &str, features: &[&str]) -> BTreeSet<String> {
     let mut clang = Command::new("clang-22")
         .args(["-cc1", "-triple", "amdgcn-amd-amdhsa", "-x", "cl", "-ast-dump=json"])
@@ -22,7 +23,8 @@ fn declared(standard: &str, features: &[&str]) -> BTreeSet<String> {
     let output = clang.wait_with_output().unwrap();
     assert!(output.status.success());
     let unit: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let functions = unit["inner"].as_array().unwrap().iter().filter(|node| node["kind"] == "FunctionDecl");
+    let functions =
+        unit["inner"].as_array().unwrap().iter().filter(|node| node["kind"] == "FunctionDecl");
     functions.map(|function| function["mangledName"].as_str().unwrap().to_owned()).collect()
 }
 
@@ -31,11 +33,18 @@ fn assert_defined(standard: &str, features: &[&str]) {
     assert!(symbols.len() > 9000, "Clang declared only {} functions", symbols.len());
     // The compiler lowers printf itself.
     symbols.retain(|symbol| symbol != "printf" && ochre_builtins::find(symbol).is_none());
-    assert!(symbols.is_empty(), "{} built-ins of {standard} are missing: {symbols:?}", symbols.len());
+    assert!(
+        symbols.is_empty(),
+        "{} built-ins of {standard} are missing: {symbols:?}",
+        symbols.len()
+    );
 }
 
 fn advertised() -> Vec<&'static str> {
-    features::extensions("gfx1030").chain(features::language_features("gfx1030")).map(|feature| feature.name).collect()
+    features::extensions("gfx1030")
+        .chain(features::language_features("gfx1030"))
+        .map(|feature| feature.name)
+        .collect()
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! The one table of what the device offers. Device queries and the compiler's macros both come from it.
+//! The one table of what the device offers. Device queries and the compiler's macros both come from
+//! it.
 
 /// The major and minor version of OpenCL, and of the newest OpenCL C.
 pub const OPENCL_VERSION: [u32; 2] = [3, 1];

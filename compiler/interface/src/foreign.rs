@@ -1,4 +1,5 @@
-//! How bytes cross into the compiler library, and on into its C++. `shim/shim.h` mirrors these types.
+//! How bytes cross into the compiler library, and on into its C++. `shim/shim.h` mirrors these
+//! types.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -19,8 +20,13 @@ impl<'a> From<&'a [u8]> for Bytes<'a> {
 
 impl<'a> Bytes<'a> {
     pub fn get(self) -> &'a [u8] {
-        // SAFETY: both sides make these only from bytes that outlive them. An empty one may be null.
-        if self.size == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.data, self.size) } }
+        // SAFETY: both sides make these only from bytes that outlive them. An empty one may be
+        // null.
+        if self.size == 0 {
+            &[]
+        } else {
+            unsafe { std::slice::from_raw_parts(self.data, self.size) }
+        }
     }
 }
 

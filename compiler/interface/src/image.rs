@@ -27,8 +27,9 @@ pub struct ImageDescriptor {
     pub channels: ChannelLayout,
 }
 
-/// Where red, green, blue and alpha lie in a pixel of up to 8 bytes, and what their bits mean. Working this out once
-/// spares every read and write a search through the formats. A pixel of 16 bytes is always RGBA, and needs none of it.
+/// Where red, green, blue and alpha lie in a pixel of up to 8 bytes, and what their bits mean.
+/// Working this out once spares every read and write a search through the formats. A pixel of 16
+/// bytes is always RGBA, and needs none of it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct ChannelLayout {
@@ -42,20 +43,25 @@ pub struct ChannelLayout {
     opaque: u32,
     /// How far a signed channel's top bit is from bit 31. Zero for other types.
     sign_shift: u32,
-    /// The integer that stands for 1.0 in a normalised type, and its reciprocal. Zero for other types.
+    /// The integer that stands for 1.0 in a normalised type, and its reciprocal. Zero for other
+    /// types.
     one: f32,
     step: f32,
 }
 
 impl ChannelLayout {
-    /// Takes a `cl_channel_order` and a `cl_channel_type`. Where either is unknown, every pixel reads as zero.
+    /// Takes a `cl_channel_order` and a `cl_channel_type`. Where either is unknown, every pixel
+    /// reads as zero.
     pub fn new(order: u32, data_type: u32) -> Self {
-        let (Some(stored), Some((bits, signed, one, normalized))) = (stored_channels(order), channel_type(data_type))
+        let (Some(stored), Some((bits, signed, one, normalized))) =
+            (stored_channels(order), channel_type(data_type))
         else {
             return Self::default();
         };
         let mask = u32::MAX >> (32 - bits);
-        let position = |channel: usize| stored.iter().position(|holds| holds.as_bytes().contains(&b"rgba"[channel]));
+        let position = |channel: usize| {
+            stored.iter().position(|holds| holds.as_bytes().contains(&b"rgba"[channel]))
+        };
         let positions = [0, 1, 2, 3].map(position);
         Self {
             shift: positions.map(|position| position.unwrap_or(0) as u32 * bits),
@@ -88,7 +94,8 @@ fn stored_channels(order: u32) -> Option<&'static [&'static str]> {
     })
 }
 
-/// A channel's width, whether it is a signed integer, its bits for the value 1, and whether it is normalised.
+/// A channel's width, whether it is a signed integer, its bits for the value 1, and whether it is
+/// normalised.
 fn channel_type(data_type: u32) -> Option<(u32, bool, u32, bool)> {
     Some(match data_type {
         0x10D0 /* SNORM_INT8 */ => (8, true, 0x7f, true),
@@ -107,7 +114,8 @@ fn channel_type(data_type: u32) -> Option<(u32, bool, u32, bool)> {
     })
 }
 
-/// A sampler argument is no real pointer: its 64 bits hold OpenCL C's `CLK_*` constants, or-ed together.
+/// A sampler argument is no real pointer: its 64 bits hold OpenCL C's `CLK_*` constants, or-ed
+/// together.
 pub mod sampler_bits {
     pub const NORMALIZED_COORDS: u64 = 1;
     pub const ADDRESS_NONE: u64 = 0;

@@ -15,8 +15,8 @@ const ENTRY_POINT: &CStr = c"ochre_compiler_run_job";
 /// The processor time that one build may take, unless `OCHRE_BUILD_SECONDS` says otherwise.
 const DEFAULT_SECONDS: u64 = 1800;
 
-/// Runs a [`Request`] given in MessagePack. On the caller's thread, `log` receives the log, and `answer` the rest of
-/// the [`Response`] in MessagePack. A job that was abandoned has no answer.
+/// Runs a [`Request`] given in MessagePack. On the caller's thread, `log` receives the log, and
+/// `answer` the rest of the [`Response`] in MessagePack. A job that was abandoned has no answer.
 pub type EntryPoint = extern "C" fn(request: Bytes, seconds: u64, log: Sink, answer: Sink);
 
 /// The loaded compiler. Any number of threads may use it at once.
@@ -34,19 +34,29 @@ impl Compiler {
         let library = ManuallyDrop::new(unsafe { libloading::Library::new(path) }?);
         // SAFETY: the symbol is defined with this type, and the library is never unloaded.
         let entry_point = *unsafe { library.get::<EntryPoint>(ENTRY_POINT) }?;
-        let seconds = std::env::var("OCHRE_BUILD_SECONDS").ok().and_then(|text| text.trim().parse().ok());
-        Ok(Self { entry_point, seconds: seconds.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_SECONDS) })
+        let seconds =
+            std::env::var("OCHRE_BUILD_SECONDS").ok().and_then(|text| text.trim().parse().ok());
+        Ok(Self {
+            entry_point,
+            seconds: seconds.filter(|&seconds| seconds > 0).unwrap_or(DEFAULT_SECONDS),
+        })
     }
 
     pub fn run(&self, request: &Request) -> Response {
         let request = request.to_bytes();
-        let ((_, answer), log) =
-            collect(|log| collect(|answer| (self.entry_point)(request[..].into(), self.seconds, log, answer)));
+        let ((_, answer), log) = collect(|log| {
+            collect(|answer| (self.entry_point)(request[..].into(), self.seconds, log, answer))
+        });
         // Applications read the log as a C string.
         let log = String::from_utf8_lossy(&log).replace('\0', "\u{fffd}");
         match rmp_serde::from_slice(&answer) {
             Ok(response) => Response { log, ..response },
-            Err(_) => Response { log, binary: Err(Failure::Program), dependencies: Vec::new(), cacheable: false },
+            Err(_) => Response {
+                log,
+                binary: Err(Failure::Program),
+                dependencies: Vec::new(),
+                cacheable: false,
+            },
         }
     }
 }

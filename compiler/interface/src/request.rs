@@ -31,7 +31,8 @@ pub enum Action {
     CompileIl { il: ByteBuf, constants: Vec<(u32, ByteBuf)> },
     /// Any input to the form that a person asked to see.
     Translate { input: ByteBuf, language: Language, form: Form },
-    /// A code object to a [`Listing`](crate::listing::Listing), which takes the place of the response's binary.
+    /// A code object to a [`Listing`](crate::listing::Listing), which takes the place of the
+    /// response's binary.
     Disassemble { executable: ByteBuf },
     /// Answers with a [`Toolkit`](crate::toolkit::Toolkit) in the same way.
     ExportBuiltins,

@@ -70,7 +70,8 @@ impl Target {
 
     /// Reads the flags of a code object of version 4 or later.
     pub(crate) fn from_elf_flags(flags: u32) -> Option<Self> {
-        let setting = |shift: u32| [None, None, Some(false), Some(true)][(flags >> shift & 3) as usize];
+        let setting =
+            |shift: u32| [None, None, Some(false), Some(true)][(flags >> shift & 3) as usize];
         let &(processor, _) = PROCESSORS.iter().find(|&&(_, number)| number == flags as u8)?;
         Some(Self { processor, xnack: setting(8), sramecc: setting(10) })
     }
@@ -78,12 +79,16 @@ impl Target {
     /// Whether code for this target may run on `device`.
     pub fn runs_on(&self, device: &Target) -> bool {
         let fits = |code: Option<bool>, device| code.is_none() || code == device;
-        self.processor == device.processor && fits(self.sramecc, device.sramecc) && fits(self.xnack, device.xnack)
+        self.processor == device.processor
+            && fits(self.sramecc, device.sramecc)
+            && fits(self.xnack, device.xnack)
     }
 
     /// The settings that are fixed, by name.
     pub fn settings(&self) -> impl Iterator<Item = (&'static str, bool)> {
-        [("sramecc", self.sramecc), ("xnack", self.xnack)].into_iter().filter_map(|(name, on)| Some((name, on?)))
+        [("sramecc", self.sramecc), ("xnack", self.xnack)]
+            .into_iter()
+            .filter_map(|(name, on)| Some((name, on?)))
     }
 
     /// The wave size of kernels that ask for none.
@@ -104,7 +109,9 @@ impl Target {
     /// Major version, minor version and stepping: `gfx90a` is 9, 0, 10.
     pub fn version(&self) -> [u32; 3] {
         let (major, rest) = self.processor[3..].split_at(self.processor.len() - 5);
-        let number = |digits, radix| u32::from_str_radix(digits, radix).expect("the table's names end in digits");
+        let number = |digits, radix| {
+            u32::from_str_radix(digits, radix).expect("the table's names end in digits")
+        };
         [number(major, 10), number(&rest[..1], 16), number(&rest[1..], 16)]
     }
 }
@@ -123,7 +130,11 @@ impl FromStr for Target {
             match setting {
                 "sramecc+" | "sramecc-" => target.sramecc = Some(setting.ends_with('+')),
                 "xnack+" | "xnack-" => target.xnack = Some(setting.ends_with('+')),
-                _ => return Err(format!("'{setting}' in '{id}' is none of sramecc+, sramecc-, xnack+ and xnack-")),
+                _ => {
+                    return Err(format!(
+                        "'{setting}' in '{id}' is none of sramecc+, sramecc-, xnack+ and xnack-"
+                    ));
+                }
             }
         }
         Ok(target)
@@ -133,6 +144,7 @@ impl FromStr for Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.processor)?;
-        self.settings().try_for_each(|(name, on)| write!(f, ":{name}{}", if on { '+' } else { '-' }))
+        self.settings()
+            .try_for_each(|(name, on)| write!(f, ":{name}{}", if on { '+' } else { '-' }))
     }
 }

@@ -9,7 +9,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 fn clang_arguments(options: &[u8]) -> Vec<Vec<u8>> {
-    Options::parse(options).unwrap().clang.into_iter().map(|argument| argument.into_bytes()).collect()
+    Options::parse(options)
+        .unwrap()
+        .clang
+        .into_iter()
+        .map(|argument| argument.into_bytes())
+        .collect()
 }
 
 #[test]
@@ -65,7 +70,11 @@ fn records_of_version_1_render() {
     for (metadata, arguments, expected) in [
         ("1:2:8:0:%v3hd|%-4s|", &[shorts, b"ab\0"][..], "-1,2,-3|ab  |"),
         ("1:2:2:4:%#v2hhx %hhd", &[&[10, 255], &511u32.to_le_bytes()], "0xa,0xff -1"),
-        ("1:2:4:8:%.1v2hf %+08.2e", &[&[0, 0x3c, 0, 0xc1], &1250f64.to_le_bytes()], "1.0,-2.5 +1.25e+03"),
+        (
+            "1:2:4:8:%.1v2hf %+08.2e",
+            &[&[0, 0x3c, 0, 0xc1], &1250f64.to_le_bytes()],
+            "1.0,-2.5 +1.25e+03",
+        ),
         ("1:2:0:4:", &[b"[%3u]\0", &7u32.to_le_bytes()], "[  7]"),
         ("1:1:4:%n %*d %v5d 100%% %c", &[b"z\0\0\0"], "%n %*d %v5d 100% z"),
         // As LLVM's own lowering writes it.
@@ -84,8 +93,12 @@ fn rendering_stops_where_the_buffer_overflowed() {
 
 #[test]
 fn code_runs_where_its_fixed_settings_agree() {
-    let runs = |code: &str, device: &str| code.parse::<Target>().unwrap().runs_on(&device.parse().unwrap());
-    assert!(runs("gfx90a", "gfx90a:sramecc+:xnack-") && runs("gfx90a:xnack-", "gfx90a:sramecc+:xnack-"));
+    let runs = |code: &str, device: &str| {
+        code.parse::<Target>().unwrap().runs_on(&device.parse().unwrap())
+    };
+    assert!(
+        runs("gfx90a", "gfx90a:sramecc+:xnack-") && runs("gfx90a:xnack-", "gfx90a:sramecc+:xnack-")
+    );
     assert!(!runs("gfx90a:xnack+", "gfx90a:sramecc+:xnack-") && !runs("gfx1030", "gfx1031"));
 }
 
@@ -95,8 +108,14 @@ fn gfx1030() -> Target {
 
 /// An ELF header for gfx1030 with no sections.
 fn elf(os_abi: u8, abi_version: u8, machine: u16) -> Vec<u8> {
-    let mut header =
-        [b"\x7fELF\x02\x01\x01", &[os_abi, abi_version][..], &[0; 7], &[3, 0], &machine.to_le_bytes()].concat();
+    let mut header = [
+        b"\x7fELF\x02\x01\x01",
+        &[os_abi, abi_version][..],
+        &[0; 7],
+        &[3, 0],
+        &machine.to_le_bytes(),
+    ]
+    .concat();
     header.resize(64, 0);
     header[48] = 0x36;
     header
@@ -116,10 +135,14 @@ fn refusals_say_what_the_binary_is() {
         let fault = binary::inspect(&bytes).unwrap_err().to_string();
         assert!(fault.contains(expected), "{fault}");
     }
-    let fault = binary::inspect(&elf(64, 4, 224)).unwrap().check_target("gfx906:xnack-").unwrap_err();
+    let fault =
+        binary::inspect(&elf(64, 4, 224)).unwrap().check_target("gfx906:xnack-").unwrap_err();
     assert!(fault.to_string().contains("is for gfx1030, but the device is gfx906:xnack-"));
     assert_eq!(binary::for_loader(&elf(64, 4, 224)), elf(64, 3, 224));
-    assert_eq!(binary::inspect(b"; x\r\ndefine void @f() {").unwrap().kind, Kind::Unfinished(Unfinished::IrText));
+    assert_eq!(
+        binary::inspect(b"; x\r\ndefine void @f() {").unwrap().kind,
+        Kind::Unfinished(Unfinished::IrText)
+    );
 }
 
 proptest! {

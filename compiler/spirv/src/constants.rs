@@ -15,7 +15,9 @@ impl<'a> Translator<'a> {
     pub fn constant(&self, id: Id) -> Result<Value> {
         match self.globals.get(&id) {
             Some(value) => Ok(value.clone()),
-            None if self.deferred.contains_key(&id) => refuse!("%{id} cannot be evaluated outside a function"),
+            None if self.deferred.contains_key(&id) => {
+                refuse!("%{id} cannot be evaluated outside a function")
+            }
             None => refuse!("%{id} is not defined"),
         }
     }
@@ -40,7 +42,8 @@ impl<'a> Translator<'a> {
             }
             Op::ConstantComposite | Op::SpecConstantComposite => {
                 if operands.0.iter().any(|part| self.deferred.contains_key(part)) {
-                    self.deferred.insert(id, Deferred::Operation(Op::CompositeConstruct, ty, operands));
+                    self.deferred
+                        .insert(id, Deferred::Operation(Op::CompositeConstruct, ty, operands));
                     return Ok(());
                 }
                 self.composite(&ty, operands)?
@@ -69,7 +72,8 @@ impl<'a> Translator<'a> {
     }
 
     fn composite(&self, ty: &Type, operands: Operands) -> Result<String> {
-        let parts = operands.0.iter().map(|&part| self.constant(part)).collect::<Result<Vec<_>>>()?;
+        let parts =
+            operands.0.iter().map(|&part| self.constant(part)).collect::<Result<Vec<_>>>()?;
         if parts.iter().map(|part| part.text.len()).sum::<usize>() > MAX_TEXT {
             refuse!("the constant is too large");
         }
@@ -82,17 +86,24 @@ impl<'a> Translator<'a> {
         Ok(format!("{open}{}{close}", list(parts)))
     }
 
-    /// Evaluates what initialisers and array lengths need: addresses, and arithmetic on scalar integers.
+    /// Evaluates what initialisers and array lengths need: addresses, and arithmetic on scalar
+    /// integers.
     fn fold(&self, op: Op, ty: &Type, operands: Operands) -> Option<String> {
-        let values: Vec<_> = operands.0.iter().map(|id| self.globals.get(id).cloned()).collect::<Option<_>>()?;
+        let values: Vec<_> =
+            operands.0.iter().map(|id| self.globals.get(id).cloned()).collect::<Option<_>>()?;
         let first = values.first()?;
         let cast = |name| Some(format!("{name} ({first} to {ty})"));
         match op {
-            Op::AccessChain | Op::InBoundsAccessChain | Op::PtrAccessChain | Op::InBoundsPtrAccessChain => {
+            Op::AccessChain
+            | Op::InBoundsAccessChain
+            | Op::PtrAccessChain
+            | Op::InBoundsPtrAccessChain => {
                 let (keywords, operands) = self.element_address(op, first, &values[1..]).ok()?;
                 Some(format!("{keywords} ({operands})"))
             }
-            Op::Bitcast | Op::PtrCastToGeneric | Op::GenericCastToPtr if ty.is_pointer() && first.ty.is_pointer() => {
+            Op::Bitcast | Op::PtrCastToGeneric | Op::GenericCastToPtr
+                if ty.is_pointer() && first.ty.is_pointer() =>
+            {
                 if ty.to_string() == first.ty.to_string() {
                     Some(first.text.to_string())
                 } else {
@@ -101,7 +112,9 @@ impl<'a> Translator<'a> {
             }
             Op::ConvertPtrToU => cast("ptrtoint"),
             Op::ConvertUToPtr => cast("inttoptr"),
-            Op::Select => Some(values.get(if first.text.parse().ok()? { 1 } else { 2 })?.text.to_string()),
+            Op::Select => {
+                Some(values.get(if first.text.parse().ok()? { 1 } else { 2 })?.text.to_string())
+            }
             _ => fold_integers(op, ty, first, values.last()?),
         }
     }

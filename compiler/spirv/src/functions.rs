@@ -1,10 +1,14 @@
 //! Functions, and the wrappers through which kernels are launched and other objects are linked.
 //!
-//! Each function of the module is internal, and has flat pointers. A wrapper has the types that OpenCL C would give.
+//! Each function of the module is internal, and has flat pointers. A wrapper has the types that
+//! OpenCL C would give.
 
 use std::collections::HashSet;
 
-use spirv::{AccessQualifier, Decoration, ExecutionMode, FunctionControl, FunctionParameterAttribute as Attribute};
+use spirv::{
+    AccessQualifier, Decoration, ExecutionMode, FunctionControl,
+    FunctionParameterAttribute as Attribute,
+};
 use spirv::{LinkageType, Op, StorageClass};
 
 use crate::Result;
@@ -26,14 +30,16 @@ pub fn function_name(id: Id) -> String {
     format!("@spirv.{id}")
 }
 
-/// At `-O0` Clang forbids the inlining of every function, even of a kernel. Nobody else has a reason to.
+/// At `-O0` Clang forbids the inlining of every function, even of a kernel. Nobody else has a
+/// reason to.
 pub fn is_unoptimised(module: &[u32]) -> Result<bool> {
     let (mut kernels, mut found) = (HashSet::new(), false);
     words::for_each_instruction(module, |op, operands| {
         match (op, operands.0) {
             (Op::EntryPoint, &[_, kernel, ..]) => _ = kernels.insert(kernel),
             (Op::Function, &[_, id, control, ..]) if kernels.contains(&id) => {
-                found |= FunctionControl::from_bits_truncate(control).contains(FunctionControl::DONT_INLINE);
+                found |= FunctionControl::from_bits_truncate(control)
+                    .contains(FunctionControl::DONT_INLINE);
             }
             _ => {}
         }
@@ -52,18 +58,25 @@ impl Translator<'_> {
 
     pub fn add_parameter(&mut self, ty: Type, id: Id) -> Result<Value> {
         let given = ty.constant(format!("%p{id}"));
-        self.body.signature.iter_mut().for_each(|signature| signature.parameters.push((id, given.clone())));
+        self.body
+            .signature
+            .iter_mut()
+            .for_each(|signature| signature.parameters.push((id, given.clone())));
         if !self.has_attribute(id, Attribute::ByVal) {
             return Ok(given);
         }
         let content = self.pointee(&ty)?;
         let copy = self.allocate(&ty, &self.alignment(id)?)?;
-        self.statement(format!("call void @llvm.memcpy({copy}, {given}, i64 {}, i1 false)", content.size()));
+        self.statement(format!(
+            "call void @llvm.memcpy({copy}, {given}, i64 {}, i1 false)",
+            content.size()
+        ));
         Ok(copy)
     }
 
     fn has_attribute(&self, parameter: Id, attribute: Attribute) -> bool {
-        self.decorations(parameter, Decoration::FuncParamAttr).any(|operands| operands.0 == [attribute as u32])
+        self.decorations(parameter, Decoration::FuncParamAttr)
+            .any(|operands| operands.0 == [attribute as u32])
     }
 
     pub fn end_function(&mut self) -> Result<()> {
@@ -73,15 +86,20 @@ impl Translator<'_> {
         if let Some((name, LinkageType::Import)) = &linkage {
             self.import(&signature, name);
         }
-        // Khronos's translator makes the entry point a wrapper, and exports the body under the kernel's name.
-        let is_kernel = !kernel_names.is_empty() || linkage.iter().any(|(name, _)| self.kernel_names.contains(name));
+        // Khronos's translator makes the entry point a wrapper, and exports the body under the
+        // kernel's name.
+        let is_kernel = !kernel_names.is_empty()
+            || linkage.iter().any(|(name, _)| self.kernel_names.contains(name));
         let inlining = match signature.control {
             control if is_kernel || control.contains(FunctionControl::INLINE) => "alwaysinline",
-            control if control.contains(FunctionControl::DONT_INLINE) && self.heeds_dont_inline => "noinline",
+            control if control.contains(FunctionControl::DONT_INLINE) && self.heeds_dont_inline => {
+                "noinline"
+            }
             _ => "",
         };
         let parameters = list(signature.parameters.iter().map(|(_, value)| value));
-        let head = format!("internal {} {}({parameters})", signature.result, function_name(signature.id));
+        let head =
+            format!("internal {} {}({parameters})", signature.result, function_name(signature.id));
         let body = self.finish_body()?;
         self.declare(format!("define {head} convergent nounwind {inlining} {{\n{body}}}"));
 
@@ -89,11 +107,18 @@ impl Translator<'_> {
             self.define_kernel(&signature, name)?;
         }
         // A kernel's name is taken, so its body is exported under the name that Clang calls it by.
-        let rename =
-            |name| if self.kernel_names.contains(&name) { format!("__clang_ocl_kern_imp_{name}") } else { name };
+        let rename = |name| {
+            if self.kernel_names.contains(&name) {
+                format!("__clang_ocl_kern_imp_{name}")
+            } else {
+                name
+            }
+        };
         match linkage.map(|(name, kind)| (rename(name), kind)) {
             Some((name, LinkageType::Export)) => self.export(&signature, &name, "hidden"),
-            Some((name, LinkageType::LinkOnceODR)) => self.export(&signature, &name, "weak_odr hidden"),
+            Some((name, LinkageType::LinkOnceODR)) => {
+                self.export(&signature, &name, "weak_odr hidden")
+            }
             _ => Ok(()),
         }
     }
@@ -119,19 +144,31 @@ impl Translator<'_> {
     /// Fills the open body with a call of the function in another object.
     fn import(&mut self, signature: &Signature, name: &str) {
         if self.linked.insert(name.into()) {
-            self.declare(format!("declare {} convergent nounwind", self.native_head(signature, name)));
+            self.declare(format!(
+                "declare {} convergent nounwind",
+                self.native_head(signature, name)
+            ));
         }
-        let arguments: Vec<_> = signature.parameters.iter().map(|(_, value)| self.pass_natively(value)).collect();
-        let call = format!("call {} @{}({})", signature.result.native(), quoted(name), list(arguments));
+        let arguments: Vec<_> =
+            signature.parameters.iter().map(|(_, value)| self.pass_natively(value)).collect();
+        let call =
+            format!("call {} @{}({})", signature.result.native(), quoted(name), list(arguments));
         let result = self.emit(&signature.result, call);
         let result = self.receive(&result, &signature.result.native());
-        self.statement(if result.ty.is_void() { "ret void".into() } else { format!("ret {result}") });
+        self.statement(if result.ty.is_void() {
+            "ret void".into()
+        } else {
+            format!("ret {result}")
+        });
     }
 
     fn export(&mut self, signature: &Signature, name: &str, linkage: &str) -> Result<()> {
         self.linked.insert(name.into());
-        let arguments: Vec<_> =
-            signature.parameters.iter().map(|(_, value)| self.receive(value, &value.ty.native())).collect();
+        let arguments: Vec<_> = signature
+            .parameters
+            .iter()
+            .map(|(_, value)| self.receive(value, &value.ty.native()))
+            .collect();
         let body = self.forward(signature, &arguments)?;
         self.declare(format!(
             "define {linkage} {} convergent nounwind {{\n{body}}}",
@@ -142,7 +179,12 @@ impl Translator<'_> {
 
     /// Ends a wrapper's body with a call of the function.
     fn forward(&mut self, signature: &Signature, arguments: &[Value]) -> Result<String> {
-        let call = format!("call {} {}({})", signature.result, function_name(signature.id), list(arguments));
+        let call = format!(
+            "call {} {}({})",
+            signature.result,
+            function_name(signature.id),
+            list(arguments)
+        );
         let result = self.emit(&signature.result, call);
         let result = if result.ty.is_void() { "void".into() } else { self.pass_natively(&result) };
         self.statement(format!("ret {result}"));
@@ -150,16 +192,31 @@ impl Translator<'_> {
     }
 
     fn define_kernel(&mut self, signature: &Signature, name: &str) -> Result<()> {
-        let (mut parameters, mut arguments, mut descriptions) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut parameters, mut arguments, mut descriptions) =
+            (Vec::new(), Vec::new(), Vec::new());
         for &(id, ref value) in &signature.parameters {
             let has = |attribute| self.has_attribute(id, attribute);
             let (ty, attributes) = if has(Attribute::ByVal) {
-                (pointer_in(4), format!("byref({}) {}", self.pointee(&value.ty)?, self.alignment(id)?.replace(',', "")))
+                (
+                    pointer_in(4),
+                    format!(
+                        "byref({}) {}",
+                        self.pointee(&value.ty)?,
+                        self.alignment(id)?.replace(',', "")
+                    ),
+                )
             } else if let Ok((class, _)) = value.ty.pointer() {
-                // The runtime places local memory by this, and the pointee's own type may say too little.
-                let alignment =
-                    if class == StorageClass::Workgroup { self.local_alignment(id, value)? } else { String::new() };
-                (value.ty.native(), format!("{alignment} {}", if has(Attribute::NoAlias) { "noalias" } else { "" }))
+                // The runtime places local memory by this, and the pointee's own type may say too
+                // little.
+                let alignment = if class == StorageClass::Workgroup {
+                    self.local_alignment(id, value)?
+                } else {
+                    String::new()
+                };
+                (
+                    value.ty.native(),
+                    format!("{alignment} {}", if has(Attribute::NoAlias) { "noalias" } else { "" }),
+                )
             } else {
                 (value.ty.to_string(), String::new())
             };
@@ -167,13 +224,19 @@ impl Translator<'_> {
             descriptions.push(self.describe_argument(id, &value.ty)?);
             arguments.push(self.receive(value, &ty));
         }
-        let kinds = ["addr_space", "access_qual", "type", "base_type", "type_qual", "name"].into_iter().enumerate();
+        let kinds = ["addr_space", "access_qual", "type", "base_type", "type_qual", "name"]
+            .into_iter()
+            .enumerate();
         let metadata: String = kinds
             .map(|(index, kind)| {
-                format!(" !kernel_arg_{kind} !{{{}}}", list(descriptions.iter().map(|all| &all[index])))
+                format!(
+                    " !kernel_arg_{kind} !{{{}}}",
+                    list(descriptions.iter().map(|all| &all[index]))
+                )
             })
             .collect();
-        let (modes, body) = (self.execution_modes(signature.id)?, self.forward(signature, &arguments)?);
+        let (modes, body) =
+            (self.execution_modes(signature.id)?, self.forward(signature, &arguments)?);
         let head = format!("protected amdgpu_kernel void @{}({})", quoted(name), list(parameters));
         self.declare(format!("define {head} convergent nounwind {modes}{metadata} {{\n{body}}}"));
         Ok(())
@@ -182,7 +245,10 @@ impl Translator<'_> {
     fn local_alignment(&self, id: Id, pointer: &Value) -> Result<String> {
         let stated = self.alignment(id)?.replace(',', "");
         let content = self.pointee(&pointer.ty)?;
-        let natural = content.bits().map_or(128, |bits| bits.div_ceil(8) * content.lanes().next_power_of_two()).max(16);
+        let natural = content
+            .bits()
+            .map_or(128, |bits| bits.div_ceil(8) * content.lanes().next_power_of_two())
+            .max(16);
         Ok(if stated.is_empty() { format!("align {natural}") } else { stated })
     }
 
@@ -201,7 +267,8 @@ impl Translator<'_> {
             }
             Kind::Pointer(class, content) => {
                 // The metadata numbers constant memory as SPIR does.
-                let space = if *class == StorageClass::UniformConstant { 2 } else { address_space(*class) };
+                let space =
+                    if *class == StorageClass::UniformConstant { 2 } else { address_space(*class) };
                 (space, "none", name_of(*content, &self.type_of(*content)?) + "*")
             }
             Kind::Image(image) => {
@@ -216,13 +283,20 @@ impl Translator<'_> {
             _ => (0, "none", name_of(0, ty)),
         };
         let is_volatile = self.decoration(id, Decoration::Volatile).is_some();
-        let qualifiers =
-            [(has(Attribute::NoWrite), "const"), (has(Attribute::NoAlias), "restrict"), (is_volatile, "volatile")];
-        let qualifiers: Vec<_> =
-            qualifiers.iter().filter(|(holds, _)| *holds && space != 0).map(|(_, word)| *word).collect();
+        let qualifiers = [
+            (has(Attribute::NoWrite), "const"),
+            (has(Attribute::NoAlias), "restrict"),
+            (is_volatile, "volatile"),
+        ];
+        let qualifiers: Vec<_> = qualifiers
+            .iter()
+            .filter(|(holds, _)| *holds && space != 0)
+            .map(|(_, word)| *word)
+            .collect();
         let name = self.names.get(&id).map_or("", String::as_str);
         let [access, type_name, qualifiers, name] =
-            [access, &type_name, &qualifiers.join(" "), name].map(|text| format!("!{}", quoted(text)));
+            [access, &type_name, &qualifiers.join(" "), name]
+                .map(|text| format!("!{}", quoted(text)));
         Ok([format!("i32 {space}"), access, type_name.clone(), type_name, qualifiers, name])
     }
 
@@ -237,30 +311,40 @@ impl Translator<'_> {
         };
         let required = sizes(ExecutionMode::LocalSize, ExecutionMode::LocalSizeId)?;
         let hint = sizes(ExecutionMode::LocalSizeHint, ExecutionMode::LocalSizeHintId)?;
-        let total = required.as_ref().map(|sizes| sizes.iter().fold(1, |total: u64, &size| total.saturating_mul(size)));
+        let total = required
+            .as_ref()
+            .map(|sizes| sizes.iter().fold(1, |total: u64, &size| total.saturating_mul(size)));
         let (least, most) = total.map_or((1, DEFAULT_MAX_WORK_GROUP_SIZE), |total| (total, total));
         let uniform = self.settings.uniform_work_groups;
-        let mut text =
-            format!("\"amdgpu-flat-work-group-size\"=\"{least},{most}\" \"uniform-work-group-size\"=\"{uniform}\"");
+        let mut text = format!(
+            "\"amdgpu-flat-work-group-size\"=\"{least},{most}\" \"uniform-work-group-size\"=\"{uniform}\""
+        );
         if !self.may_contract {
             text += &format!(" \"{}\"", crate::CONTRACTION_OFF);
         }
         match self.modes.get(&(kernel, ExecutionMode::SubgroupSize)).map(|operands| operands.0) {
-            Some([size @ (32 | 64)]) => text += &format!(" \"target-features\"=\"+wavefrontsize{size}\""),
+            Some([size @ (32 | 64)]) => {
+                text += &format!(" \"target-features\"=\"+wavefrontsize{size}\"")
+            }
             Some(_) => refuse!("the execution mode SubgroupSize must be 32 or 64"),
             None => {}
         }
         for (name, sizes) in [("reqd_work_group_size", required), ("work_group_size_hint", hint)] {
-            text.extend(
-                sizes.map(|sizes| format!(" !{name} !{{{}}}", list(sizes.iter().map(|size| format!("i32 {size}"))))),
-            );
+            text.extend(sizes.map(|sizes| {
+                format!(" !{name} !{{{}}}", list(sizes.iter().map(|size| format!("i32 {size}"))))
+            }));
         }
-        if let Some(&[hint]) = self.modes.get(&(kernel, ExecutionMode::VecTypeHint)).map(|operands| operands.0) {
+        if let Some(&[hint]) =
+            self.modes.get(&(kernel, ExecutionMode::VecTypeHint)).map(|operands| operands.0)
+        {
             let scalar = Type::new(match hint & 0xffff {
                 code @ 0..=3 => Kind::Int(8 << code),
                 code => Kind::Float(16 << (code - 4).min(2)),
             });
-            text += &format!(" !vec_type_hint !{{{} undef, i32 1}}", scalar.with_lanes((hint >> 16).clamp(1, 16)));
+            text += &format!(
+                " !vec_type_hint !{{{} undef, i32 1}}",
+                scalar.with_lanes((hint >> 16).clamp(1, 16))
+            );
         }
         Ok(text)
     }

@@ -1,9 +1,11 @@
 //! Checks SPIR-V for OpenCL, and translates it to LLVM IR for AMDGPU. This crate links no LLVM.
 //!
-//! The IR is text. LLVM's parser and verifier then judge whether a module's types agree, where its builders would
-//! assume so. Each line ends in a comment that names its instruction, and so do their messages.
+//! The IR is text. LLVM's parser and verifier then judge whether a module's types agree, where its
+//! builders would assume so. Each line ends in a comment that names its instruction, and so do
+//! their messages.
 //!
-//! Built-in functions become calls under OpenCL C's mangled names, so that both languages share one library.
+//! Built-in functions become calls under OpenCL C's mangled names, so that both languages share one
+//! library.
 
 #![forbid(unsafe_code)]
 
@@ -26,7 +28,9 @@ mod words;
 
 use std::fmt;
 
-pub use support::{CAPABILITIES, EXTENSIONS, INSTRUCTION_SETS, NEWEST_MINOR_VERSION, Summary, check};
+pub use support::{
+    CAPABILITIES, EXTENSIONS, INSTRUCTION_SETS, NEWEST_MINOR_VERSION, Summary, check,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);

@@ -110,17 +110,21 @@ impl<'a> Translator<'a> {
     }
 
     pub fn linkage(&self, id: Id) -> Result<Option<(String, LinkageType)>> {
-        let read = |mut operands: Operands| Ok((operands.string()?, operands.enumerant(LinkageType::from_u32)?));
+        let read = |mut operands: Operands| {
+            Ok((operands.string()?, operands.enumerant(LinkageType::from_u32)?))
+        };
         self.decoration(id, Decoration::LinkageAttributes).map(read).transpose()
     }
 
-    /// `, align N` if the object is decorated so. Only the lowest bit counts: Clang 22 writes 128 as -128.
+    /// `, align N` if the object is decorated so. Only the lowest bit counts: Clang 22 writes 128
+    /// as -128.
     pub fn alignment(&self, id: Id) -> Result<String> {
         let bytes = match self.decoration(id, Decoration::AlignmentId) {
             Some(mut operands) => self.constant(operands.word()?)?.number(),
-            None => {
-                self.decoration(id, Decoration::Alignment).and_then(|mut operands| operands.optional()).map(u64::from)
-            }
+            None => self
+                .decoration(id, Decoration::Alignment)
+                .and_then(|mut operands| operands.optional())
+                .map(u64::from),
         };
         Ok(bytes
             .filter(|&bytes| bytes > 0)
@@ -135,7 +139,10 @@ impl<'a> Translator<'a> {
         self.op = op;
         match op {
             Op::Capability | Op::Extension | Op::MemoryModel | Op::Nop | Op::DecorationGroup => {}
-            Op::MemberDecorate | Op::MemberDecorateString | Op::GroupMemberDecorate | Op::DecorateString => {}
+            Op::MemberDecorate
+            | Op::MemberDecorateString
+            | Op::GroupMemberDecorate
+            | Op::DecorateString => {}
             Op::Name => drop(self.names.insert(operands.word()?, operands.string()?)),
             _ if op.is_debug() => {}
             Op::ExtInstImport => self.import_set(operands.word()?, &operands.string()?)?,
@@ -147,7 +154,8 @@ impl<'a> Translator<'a> {
                 self.entry_points.entry(function).or_default().push(name);
             }
             Op::ExecutionMode | Op::ExecutionModeId => {
-                let (function, mode) = (operands.word()?, operands.enumerant(ExecutionMode::from_u32)?);
+                let (function, mode) =
+                    (operands.word()?, operands.enumerant(ExecutionMode::from_u32)?);
                 // Kernels share their functions, so one kernel's wish holds for all.
                 self.may_contract &= mode != ExecutionMode::ContractionOff;
                 self.modes.insert((function, mode), operands);
@@ -158,7 +166,10 @@ impl<'a> Translator<'a> {
             }
             Op::GroupDecorate => {
                 let group = self.decorations.get(&operands.word()?).cloned().unwrap_or_default();
-                operands.0.iter().for_each(|&target| self.decorations.entry(target).or_default().extend(&group));
+                operands
+                    .0
+                    .iter()
+                    .for_each(|&target| self.decorations.entry(target).or_default().extend(&group));
             }
             Op::Function => self.begin_function(operands)?,
             _ if self.body.is_open() => self.in_order(op, operands)?,
@@ -172,39 +183,53 @@ impl<'a> Translator<'a> {
     fn import_set(&mut self, id: Id, name: &str) -> Result<()> {
         if INSTRUCTION_SETS.contains(&name) {
             self.opencl_sets.insert(id);
-        } else if !(name.starts_with("NonSemantic.") || name.contains("DebugInfo") || name == "SPIRV.debug") {
+        } else if !(name.starts_with("NonSemantic.")
+            || name.contains("DebugInfo")
+            || name == "SPIRV.debug")
+        {
             refuse!("the device lacks the instruction set '{name}'");
         }
         Ok(())
     }
 
     fn define_variable(&mut self, mut operands: Operands) -> Result<()> {
-        let (ty, id, _class) = (self.type_of(operands.word()?)?, operands.word()?, operands.word()?);
+        let (ty, id, _class) =
+            (self.type_of(operands.word()?)?, operands.word()?, operands.word()?);
         if let Some(mut built_in) = self.decoration(id, Decoration::BuiltIn) {
-            self.deferred.insert(id, Deferred::BuiltIn(ty, built_in.enumerant(spirv::BuiltIn::from_u32)?));
+            self.deferred
+                .insert(id, Deferred::BuiltIn(ty, built_in.enumerant(spirv::BuiltIn::from_u32)?));
             return Ok(());
         }
         let (class, content) = (ty.pointer()?.0, self.pointee(&ty)?);
         let initializer = match (class, operands.optional()) {
             (StorageClass::Workgroup, _) => "undef".into(),
-            (StorageClass::CrossWorkgroup | StorageClass::UniformConstant, Some(value)) => self.constant(value)?.text,
-            (StorageClass::CrossWorkgroup | StorageClass::UniformConstant, None) => "zeroinitializer".into(),
+            (StorageClass::CrossWorkgroup | StorageClass::UniformConstant, Some(value)) => {
+                self.constant(value)?.text
+            }
+            (StorageClass::CrossWorkgroup | StorageClass::UniformConstant, None) => {
+                "zeroinitializer".into()
+            }
             _ => refuse!("a variable outside a function cannot be {class:?}"),
         };
         let (name, linkage, initializer) = match self.linkage(id)? {
             Some((name, LinkageType::Import)) => (quoted(&name), "external", ""),
             Some((name, LinkageType::Export)) => (quoted(&name), "hidden", &*initializer),
-            Some((name, LinkageType::LinkOnceODR)) => (quoted(&name), "weak_odr hidden", &*initializer),
+            Some((name, LinkageType::LinkOnceODR)) => {
+                (quoted(&name), "weak_odr hidden", &*initializer)
+            }
             None => (format!("spirv.{id}"), "internal", &*initializer),
         };
-        let is_constant = class == StorageClass::UniformConstant || self.decoration(id, Decoration::Constant).is_some();
+        let is_constant = class == StorageClass::UniformConstant
+            || self.decoration(id, Decoration::Constant).is_some();
         let (kind, space) = (if is_constant { "constant" } else { "global" }, address_space(class));
         self.declare(format!(
             "@{name} = {linkage} addrspace({space}) {kind} {content} {initializer}{}",
             self.alignment(id)?
         ));
         let address = match class {
-            StorageClass::Workgroup => format!("addrspacecast ({} @{name} to ptr)", pointer_in(space)),
+            StorageClass::Workgroup => {
+                format!("addrspacecast ({} @{name} to ptr)", pointer_in(space))
+            }
             _ => format!("@{name}"),
         };
         self.globals.insert(id, ty.constant(address));

@@ -75,14 +75,16 @@ pub struct Summary {
     pub constant_sizes: BTreeMap<u32, usize>,
 }
 
-/// Checks what can be told without translating: the framing, the version and the needs that the module declares.
+/// Checks what can be told without translating: the framing, the version and the needs that the
+/// module declares.
 pub fn check(bytes: &[u8]) -> Result<Summary> {
     let words = words::read(bytes)?;
     let [_, minor, major, _] = words[1].to_le_bytes();
     if major != 1 || u32::from(minor) > NEWEST_MINOR_VERSION {
         refuse!("it is version {major}.{minor}, and Ochre takes 1.0 to 1.{NEWEST_MINOR_VERSION}");
     }
-    let (mut widths, mut constant_ids, mut constant_sizes) = (HashMap::new(), HashMap::new(), BTreeMap::new());
+    let (mut widths, mut constant_ids, mut constant_sizes) =
+        (HashMap::new(), HashMap::new(), BTreeMap::new());
     let (mut has_memory_model, mut in_function) = (false, false);
     words::for_each_instruction(&words, |op, mut operands| {
         match op {

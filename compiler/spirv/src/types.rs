@@ -1,7 +1,8 @@
 //! Types and values, as both languages see them.
 //!
-//! SPIR-V's pointers all have 64 bits, and AMDGPU's private and local ones have 32. So those two are flat pointers
-//! here, which keeps the layout of structures. LLVM's optimiser finds their address spaces again.
+//! SPIR-V's pointers all have 64 bits, and AMDGPU's private and local ones have 32. So those two
+//! are flat pointers here, which keeps the layout of structures. LLVM's optimiser finds their
+//! address spaces again.
 
 use std::fmt;
 use std::rc::Rc;
@@ -61,7 +62,11 @@ impl Image {
             Dim::Dim3D => "3d",
             _ => "1d_buffer",
         };
-        format!("image{dim}{}{}", if self.is_array { "_array" } else { "" }, if self.is_depth { "_depth" } else { "" })
+        format!(
+            "image{dim}{}{}",
+            if self.is_array { "_array" } else { "" },
+            if self.is_depth { "_depth" } else { "" }
+        )
     }
 }
 
@@ -81,7 +86,9 @@ impl Type {
     fn named(kind: Kind, llvm: String) -> Self {
         let nesting = match &kind {
             Kind::Array(element, _) => element.0.nesting + 1,
-            Kind::Struct { members, .. } => members.iter().map(|member| member.0.nesting + 1).max().unwrap_or(1),
+            Kind::Struct { members, .. } => {
+                members.iter().map(|member| member.0.nesting + 1).max().unwrap_or(1)
+            }
             _ => 0,
         };
         Self(Rc::new(Definition { kind, llvm, nesting }))
@@ -110,7 +117,11 @@ impl Type {
     }
 
     pub fn with_lanes(&self, lanes: u32) -> Type {
-        if lanes == 1 { self.scalar().clone() } else { Self::new(Kind::Vector(self.scalar().clone(), lanes)) }
+        if lanes == 1 {
+            self.scalar().clone()
+        } else {
+            Self::new(Kind::Vector(self.scalar().clone(), lanes))
+        }
     }
 
     /// The width of a number, or of each lane.
@@ -131,7 +142,9 @@ impl Type {
     }
 
     pub fn pointer(&self) -> Result<(StorageClass, Id)> {
-        let Kind::Pointer(class, pointee) = self.kind() else { refuse!("a pointer is needed, not {self}") };
+        let Kind::Pointer(class, pointee) = self.kind() else {
+            refuse!("a pointer is needed, not {self}")
+        };
         Ok((*class, *pointee))
     }
 
@@ -143,14 +156,17 @@ impl Type {
     pub fn member(&self, index: u64) -> Result<Type> {
         match self.kind() {
             Kind::Vector(element, _) | Kind::Array(element, _) => Ok(element.clone()),
-            Kind::Struct { members, .. } if index < members.len() as u64 => Ok(members[index as usize].clone()),
+            Kind::Struct { members, .. } if index < members.len() as u64 => {
+                Ok(members[index as usize].clone())
+            }
             _ => refuse!("{self} has no member {index}"),
         }
     }
 
     /// The type as OpenCL C passes it, with private and local pointers in their own address spaces.
     pub fn native(&self) -> String {
-        self.pointer().map_or_else(|_| self.to_string(), |(class, _)| pointer_in(address_space(class)))
+        self.pointer()
+            .map_or_else(|_| self.to_string(), |(class, _)| pointer_in(address_space(class)))
     }
 
     /// A constant expression for the size in bytes.
@@ -210,7 +226,9 @@ impl Kind {
             Self::Struct { members, packed: false } => format!("{{ {} }}", list(members)),
             Self::Struct { members, packed: true } => format!("<{{ {} }}>", list(members)),
             Self::Pointer(StorageClass::CrossWorkgroup, _) => pointer_in(1),
-            Self::Pointer(StorageClass::UniformConstant, _) | Self::Image(_) | Self::Sampler => pointer_in(4),
+            Self::Pointer(StorageClass::UniformConstant, _) | Self::Image(_) | Self::Sampler => {
+                pointer_in(4)
+            }
             Self::Pointer(..) | Self::Event => pointer_in(0),
             Self::SampledImage(_) => format!("{{ {0}, {0} }}", pointer_in(4)),
             Self::Opaque => "{}".into(),
@@ -239,7 +257,8 @@ impl Value {
     /// Its value, if it is an integer constant.
     pub fn number(&self) -> Option<u64> {
         let is_integer = matches!(self.ty.kind(), Kind::Int(_));
-        if &*self.text == "zeroinitializer" { Some(0) } else { self.text.parse().ok() }.filter(|_| is_integer)
+        if &*self.text == "zeroinitializer" { Some(0) } else { self.text.parse().ok() }
+            .filter(|_| is_integer)
     }
 
     pub fn retyped(&self, ty: &Type) -> Self {
@@ -289,7 +308,9 @@ impl Translator<'_> {
                 (_, bits) => refuse!("no such type has {bits} bits"),
             },
             Op::TypeVector => match (self.type_of(operands.word()?)?, operands.word()?) {
-                (element, lanes @ (2 | 3 | 4 | 8 | 16)) if element.lanes() == 1 && element.bits().is_ok() => {
+                (element, lanes @ (2 | 3 | 4 | 8 | 16))
+                    if element.lanes() == 1 && element.bits().is_ok() =>
+                {
                     Kind::Vector(element, lanes)
                 }
                 (element, lanes) => refuse!("no vector has {lanes} of {element}"),
@@ -302,10 +323,16 @@ impl Translator<'_> {
                 Kind::Array(element, length)
             }
             Op::TypeStruct => Kind::Struct {
-                members: operands.0.iter().map(|&member| self.type_of(member)).collect::<Result<_>>()?,
+                members: operands
+                    .0
+                    .iter()
+                    .map(|&member| self.type_of(member))
+                    .collect::<Result<_>>()?,
                 packed: self.decoration(id, Decoration::CPacked).is_some(),
             },
-            Op::TypePointer => Kind::Pointer(operands.enumerant(StorageClass::from_u32)?, operands.word()?),
+            Op::TypePointer => {
+                Kind::Pointer(operands.enumerant(StorageClass::from_u32)?, operands.word()?)
+            }
             Op::TypeForwardPointer => Kind::Pointer(operands.enumerant(StorageClass::from_u32)?, 0),
             Op::TypeImage => {
                 let &[_, dim, depth, arrayed, 0, _, _, access] = operands.0 else {

@@ -23,11 +23,16 @@ pub fn read(bytes: &[u8]) -> Result<Vec<u32>> {
 }
 
 /// Calls `visit` on each instruction, and names the instruction in any error.
-pub fn for_each_instruction<'a>(words: &'a [u32], mut visit: impl FnMut(Op, Operands<'a>) -> Result<()>) -> Result<()> {
+pub fn for_each_instruction<'a>(
+    words: &'a [u32],
+    mut visit: impl FnMut(Op, Operands<'a>) -> Result<()>,
+) -> Result<()> {
     let mut position = HEADER_WORDS;
     while let Some(&first) = words.get(position) {
         let (count, opcode) = (first as usize >> 16, first & 0xffff);
-        let Some(op) = Op::from_u32(opcode) else { refuse!("word {position} has the unknown opcode {opcode}") };
+        let Some(op) = Op::from_u32(opcode) else {
+            refuse!("word {position} has the unknown opcode {opcode}")
+        };
         let operands = words.get(position + 1..position + count).ok_or_else(too_short);
         let outcome = operands.and_then(|operands| visit(op, Operands(operands)));
         outcome.map_err(|fault| Error(format!("Op{op:?} at word {position}: {fault}")))?;
@@ -60,11 +65,20 @@ impl Operands<'_> {
     /// A number as wide as a type of so many bits.
     pub fn literal(&mut self, bits: u32) -> Result<u64> {
         let low = u64::from(self.word()?);
-        Ok(if bits > 32 { low | u64::from(self.word()?) << 32 } else { low & (u64::MAX >> (64 - bits)) })
+        Ok(if bits > 32 {
+            low | u64::from(self.word()?) << 32
+        } else {
+            low & (u64::MAX >> (64 - bits))
+        })
     }
 
     pub fn string(&mut self) -> Result<String> {
-        let bytes: Vec<_> = self.0.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0).collect();
+        let bytes: Vec<_> = self
+            .0
+            .iter()
+            .flat_map(|word| word.to_le_bytes())
+            .take_while(|&byte| byte != 0)
+            .collect();
         self.0 = self.0.get(bytes.len() / 4 + 1..).ok_or_else(too_short)?;
         Ok(String::from_utf8_lossy(&bytes).into())
     }

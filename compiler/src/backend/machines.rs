@@ -1,4 +1,5 @@
-//! Target machines. One that has been used holds tables that are a fifth of a small build's work, so it is kept.
+//! Target machines. One that has been used holds tables that are a fifth of a small build's work,
+//! so it is kept.
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -7,7 +8,9 @@ use std::sync::Mutex;
 use inkwell::OptimizationLevel;
 use inkwell::targets::{CodeModel, RelocMode, Target, TargetMachine, TargetTriple};
 use llvm_sys::target_machine::LLVMGlobalISelAbortMode::LLVMGlobalISelAbortDisableWithDiag;
-use llvm_sys::target_machine::{LLVMSetTargetMachineGlobalISel, LLVMSetTargetMachineGlobalISelAbort};
+use llvm_sys::target_machine::{
+    LLVMSetTargetMachineGlobalISel, LLVMSetTargetMachineGlobalISelAbort,
+};
 
 use crate::llvm::TRIPLE;
 
@@ -59,7 +62,14 @@ fn create(key: &Key) -> TargetMachine {
     let triple = TargetTriple::create(TRIPLE);
     let target = Target::from_triple(&triple).expect("AMDGPU is linked in");
     let machine = target
-        .create_target_machine(&triple, key.processor, &key.features, key.level, RelocMode::PIC, CodeModel::Default)
+        .create_target_machine(
+            &triple,
+            key.processor,
+            &key.features,
+            key.level,
+            RelocMode::PIC,
+            CodeModel::Default,
+        )
         .expect("AMDGPU generates code");
     machine.set_asm_verbosity(true);
     if key.global_isel {
@@ -67,7 +77,10 @@ fn create(key: &Key) -> TargetMachine {
         unsafe {
             LLVMSetTargetMachineGlobalISel(machine.as_mut_ptr(), 1);
             // A function that GlobalISel cannot handle goes to the usual selector, with a warning.
-            LLVMSetTargetMachineGlobalISelAbort(machine.as_mut_ptr(), LLVMGlobalISelAbortDisableWithDiag);
+            LLVMSetTargetMachineGlobalISelAbort(
+                machine.as_mut_ptr(),
+                LLVMGlobalISelAbortDisableWithDiag,
+            );
         }
     }
     machine

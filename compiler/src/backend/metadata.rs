@@ -6,15 +6,19 @@ use rmpv::Value;
 /// Takes the place of what is removed, so that nothing else in the file moves.
 const PADDING_KEY: &str = "ochre.padding";
 
-/// LLVM gives `hidden_printf_buffer` to every kernel of a program that prints, and it makes a launch slower.
+/// LLVM gives `hidden_printf_buffer` to every kernel of a program that prints, and it makes a
+/// launch slower.
 pub fn remove_printf_buffer(executable: &mut [u8], silent_kernels: &[Vec<u8>]) -> Option<()> {
     let range = elf::metadata_range(executable)?;
     let note = &mut executable[range];
     let mut root = rmpv::decode::read_value(&mut &*note).ok()?;
     for kernel in array(&mut root, "amdhsa.kernels")? {
         if silent_kernels.iter().any(|name| kernel[".name"].as_slice() == Some(name)) {
-            let is_buffer = |argument: &Value| argument[".value_kind"].as_str() == Some("hidden_printf_buffer");
-            array(kernel, ".args").into_iter().for_each(|arguments| arguments.retain(|argument| !is_buffer(argument)));
+            let is_buffer =
+                |argument: &Value| argument[".value_kind"].as_str() == Some("hidden_printf_buffer");
+            array(kernel, ".args")
+                .into_iter()
+                .for_each(|arguments| arguments.retain(|argument| !is_buffer(argument)));
         }
     }
     let Value::Map(entries) = &mut root else { return None };

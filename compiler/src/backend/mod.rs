@@ -17,13 +17,13 @@ use crate::shim;
 use machines::Key;
 pub use machines::Lease;
 
-/// The built-in library guards each instruction that some GPUs lack with a constant, which must fold even here.
+/// The built-in library guards each instruction that some GPUs lack with a constant, which must
+/// fold even here.
 const MINIMAL_PASSES: &str = "always-inline,function(sroa,instsimplify,simplifycfg,lower-constant-intrinsics),globaldce,\
                               amdgpu-attributor";
 
 /// docs/miscompiles.md gives the method.
-pub const GLOBAL_ISEL_CAUTION: &str =
-    "-fglobal-isel is less reliable than the default: LLVM got about 1 in 400 small random functions wrong with it";
+pub const GLOBAL_ISEL_CAUTION: &str = "-fglobal-isel is less reliable than the default: LLVM got about 1 in 400 small random functions wrong with it";
 
 /// Before the first job.
 pub fn initialize() {
@@ -47,14 +47,20 @@ pub struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub fn new(job: &'a Job<'a>, mode: &Mode) -> Self {
         let level = match mode.optimization {
-            // With no optimisation at all, LLVM spills every value and large kernels run out of stack.
+            // With no optimisation at all, LLVM spills every value and large kernels run out of
+            // stack.
             0 | 1 => OptimizationLevel::Less,
             2 => OptimizationLevel::Default,
             _ => OptimizationLevel::Aggressive,
         };
         let features = mode.target_features(&job.target).join(",");
-        let key = Key { processor: job.target.processor, features, level, global_isel: mode.global_isel };
-        Self { job, machine: job.machine.get_or_init(|| Lease::new(key)), optimization: mode.optimization }
+        let key =
+            Key { processor: job.target.processor, features, level, global_isel: mode.global_isel };
+        Self {
+            job,
+            machine: job.machine.get_or_init(|| Lease::new(key)),
+            optimization: mode.optimization,
+        }
     }
 
     pub fn data_layout(&self) -> TargetData {
@@ -76,7 +82,9 @@ impl<'a> Machine<'a> {
         };
         let (machine, vectorizes) = (self.machine.as_mut_ptr(), self.optimization > 1);
         // SAFETY: machine and module are alive.
-        unsafe { shim::ochre_optimize(machine, module.as_mut_ptr(), passes.as_bytes().into(), vectorizes) };
+        unsafe {
+            shim::ochre_optimize(machine, module.as_mut_ptr(), passes.as_bytes().into(), vectorizes)
+        };
         self.job.llvm.check()
     }
 
@@ -100,10 +108,14 @@ impl<'a> Machine<'a> {
         self.job.llvm.track_assembly(&module);
         // Whether a budget of registers is too small shows only once they are allocated.
         if lower::has_register_budget(&module) {
-            if let Some(code) = self.job.llvm.unless_out_of_registers(|| self.generate(module.duplicate(), output)) {
+            if let Some(code) =
+                self.job.llvm.unless_out_of_registers(|| self.generate(module.duplicate(), output))
+            {
                 return self.job.llvm.check().map(|()| code);
             }
-            self.job.llvm.warn("the budget of registers is too small for this program, and is ignored");
+            self.job
+                .llvm
+                .warn("the budget of registers is too small for this program, and is ignored");
             lower::remove_register_budget(&module);
         }
         let code = self.generate(module, output);
@@ -114,20 +126,28 @@ impl<'a> Machine<'a> {
     fn generate(&self, module: Module, output: Output) -> Vec<u8> {
         let (machine, as_text) = (self.machine.as_mut_ptr(), output == Output::Assembly);
         // SAFETY: machine and module are alive.
-        shim::collect(|code| unsafe { shim::ochre_generate_code(machine, module.as_mut_ptr(), as_text, code) }).1
+        shim::collect(|code| unsafe {
+            shim::ochre_generate_code(machine, module.as_mut_ptr(), as_text, code)
+        })
+        .1
     }
 
     pub fn assemble(&self, text: &[u8]) -> Outcome<Vec<u8>> {
         self.note_included_files(text);
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let note: Vec<_> = elf::blank_note().iter().map(u8::to_string).collect();
-        let note = format!("\n.section {},\"a\",@note\n.p2align 2\n.byte {}\n", elf::NOTE_SECTION, note.join(","));
+        let note = format!(
+            "\n.section {},\"a\",@note\n.p2align 2\n.byte {}\n",
+            elf::NOTE_SECTION,
+            note.join(",")
+        );
         let text = [text, note.as_bytes()].concat();
         let options = &self.job.options;
         let (machine, name) = (self.machine.as_mut_ptr(), options.source_name.as_bytes().into());
         // SAFETY: this is a job's thread, and the machine is alive.
-        let assemble =
-            |object: shim::Sink| unsafe { shim::ochre_assemble(machine, name, text[..].into(), options.debug, object) };
+        let assemble = |object: shim::Sink| unsafe {
+            shim::ochre_assemble(machine, name, text[..].into(), options.debug, object)
+        };
         let (assembled, object) = shim::collect(assemble);
         if assembled { Ok(object) } else { Err(Failure::Program) }
     }
@@ -143,7 +163,8 @@ impl<'a> Machine<'a> {
 /// Links a relocatable code object, and seals it if it is ours.
 pub fn link(job: &Job, object: &[u8], silent_kernels: &[Vec<u8>]) -> Outcome<Vec<u8>> {
     // SAFETY: this is a job's thread.
-    let (linked, mut executable) = shim::collect(|executable| unsafe { shim::ochre_link(object.into(), executable) });
+    let (linked, mut executable) =
+        shim::collect(|executable| unsafe { shim::ochre_link(object.into(), executable) });
     if !linked {
         return Err(Failure::Program);
     }

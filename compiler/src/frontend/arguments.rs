@@ -34,8 +34,12 @@ const ALWAYS: &[&str] = &[
     "-Wno-error=implicit-int",
 ];
 
-const DEBUG: &[&str] =
-    &["-debug-info-kind=constructor", "-dwarf-version=5", "-gembed-source", "-fdebug-compilation-dir=."];
+const DEBUG: &[&str] = &[
+    "-debug-info-kind=constructor",
+    "-dwarf-version=5",
+    "-gembed-source",
+    "-fdebug-compilation-dir=.",
+];
 
 pub fn for_clang(job: &Job) -> Vec<CString> {
     let options = &job.options;
@@ -50,15 +54,18 @@ pub fn for_clang(job: &Job) -> Vec<CString> {
     if options.debug {
         arguments.extend(DEBUG.iter().map(|&argument| argument.into()));
     }
-    let ours = arguments.into_iter().map(|argument| CString::new(argument).expect("it holds no zero"));
+    let ours =
+        arguments.into_iter().map(|argument| CString::new(argument).expect("it holds no zero"));
     let name = [c"-main-file-name".into(), options.source_name.clone()];
     // Applications expect a search of the working directory, as other drivers make.
     ours.chain(name).chain(options.clang.iter().cloned()).chain([c"-I.".into()]).collect()
 }
 
-/// What describes the device's OpenCL C: arguments that Clang's driver takes too, and the `-cl-ext` argument.
+/// What describes the device's OpenCL C: arguments that Clang's driver takes too, and the `-cl-ext`
+/// argument.
 ///
-/// Clang defines macros only for the features that it knows, and some of those only for later versions of the language.
+/// Clang defines macros only for the features that it knows, and some of those only for later
+/// versions of the language.
 pub fn language_arguments(job: &Job) -> (Vec<String>, String) {
     let (processor, standard) = (job.target.processor, job.options.standard);
     let extensions = || features::extensions(processor).map(|feature| feature.name);
@@ -69,17 +76,22 @@ pub fn language_arguments(job: &Job) -> (Vec<String>, String) {
         .chain(features::has(processor, "__opencl_c_images").then_some("__IMAGE_SUPPORT__"));
     let [major, minor] = features::OPENCL_VERSION;
     let mut arguments: Vec<_> = macros.map(|name| format!("-D{name}=1")).collect();
-    arguments.extend([format!("-D__OPENCL_VERSION__={major}{minor}0"), "-DCL_VERSION_3_1=310".into()]);
+    arguments
+        .extend([format!("-D__OPENCL_VERSION__={major}{minor}0"), "-DCL_VERSION_3_1=310".into()]);
     if standard >= "CL2.0" {
-        arguments.push(format!("-DCL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE={}", features::MAX_GLOBAL_VARIABLE_SIZE));
+        arguments.push(format!(
+            "-DCL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE={}",
+            features::MAX_GLOBAL_VARIABLE_SIZE
+        ));
     }
-    // Programs for 1.0 and 1.1 use what 1.2 added, as other drivers allow. Clang 22 stops at 3.0, and what 3.1 adds
-    // are functions of extensions, which are all declared already.
+    // Programs for 1.0 and 1.1 use what 1.2 added, as other drivers allow. Clang 22 stops at 3.0,
+    // and what 3.1 adds are functions of extensions, which are all declared already.
     let parsed_as = standard.clamp("CL1.2", "CL3.0");
     arguments.push(format!("-cl-std={parsed_as}"));
     if standard != parsed_as {
         let number = standard.trim_start_matches("CL").replace('.', "");
-        arguments.extend(["-U__OPENCL_C_VERSION__".into(), format!("-D__OPENCL_C_VERSION__={number}0")]);
+        arguments
+            .extend(["-U__OPENCL_C_VERSION__".into(), format!("-D__OPENCL_C_VERSION__={number}0")]);
     }
     (arguments, format!("-cl-ext=-all{enabled}"))
 }

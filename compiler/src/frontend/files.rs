@@ -40,7 +40,10 @@ impl<'a> Files<'a> {
     pub fn new(headers: &[Header], report: &'a Report) -> Self {
         let mut in_memory = HashMap::new();
         let mut add = |path: &Path, text: &[u8]| {
-            let file = File { text: [text, b"\0"].concat(), identity: (u64::MAX - 1, in_memory.len() as u64) };
+            let file = File {
+                text: [text, b"\0"].concat(),
+                identity: (u64::MAX - 1, in_memory.len() as u64),
+            };
             // Of two headers with one name, the specification wants the first.
             in_memory.entry(without_dots(path)).or_insert(file);
         };
@@ -55,8 +58,16 @@ impl<'a> Files<'a> {
         let path = Path::new(OsStr::from_bytes(path));
         let file = match self.in_memory.get(&without_dots(path)) {
             Some(file) => file,
-            None if path.starts_with(HEADER_FOLDER) || Path::new(PRELUDE_PATH).starts_with(path) => return None,
-            None => self.on_disk.entry(path.into()).or_insert_with(|| read_from_disk(path, self.report)).as_ref()?,
+            None if path.starts_with(HEADER_FOLDER)
+                || Path::new(PRELUDE_PATH).starts_with(path) =>
+            {
+                return None;
+            }
+            None => self
+                .on_disk
+                .entry(path.into())
+                .or_insert_with(|| read_from_disk(path, self.report))
+                .as_ref()?,
         };
         let (device, inode) = file.identity;
         Some(FileContent { text: file.text[..file.text.len() - 1].into(), device, inode })
@@ -70,7 +81,11 @@ fn read_from_disk(path: &Path, report: &Report) -> Option<File> {
         // A device or a pipe might never end.
         Some(metadata) if !metadata.is_file() || metadata.len() > limits::FILE_SIZE => {
             let limit = limits::FILE_SIZE >> 20;
-            report.message("", "note", format!("{} is not a regular file of at most {limit} MiB", path.display()));
+            report.message(
+                "",
+                "note",
+                format!("{} is not a regular file of at most {limit} MiB", path.display()),
+            );
             report.forbid_caching();
             return None;
         }
@@ -87,7 +102,10 @@ fn read_from_disk(path: &Path, report: &Report) -> Option<File> {
 fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components() {
-        if component == Component::ParentDir && plain != Path::new(HEADER_FOLDER) && plain.file_name().is_some() {
+        if component == Component::ParentDir
+            && plain != Path::new(HEADER_FOLDER)
+            && plain.file_name().is_some()
+        {
             plain.pop();
         } else {
             plain.push(component);

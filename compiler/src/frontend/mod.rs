@@ -32,11 +32,15 @@ pub fn compile<'a>(job: &'a Job, source: &[u8], headers: &[Header]) -> Outcome<M
     });
     let module = module.ok_or(Failure::Program)?;
     // A source can declare one of LLVM's intrinsics with the wrong type.
-    module.verify().map_err(|fault| job.report.fail(Failure::Program, fault.to_string_lossy().trim_end()))?;
+    module
+        .verify()
+        .map_err(|fault| job.report.fail(Failure::Program, fault.to_string_lossy().trim_end()))?;
     job.temps.save("i", || {
         arguments.push(c"-w".into());
         // SAFETY: this is a job's thread.
-        let preprocess = |clang: &FrontEndJob| shim::collect(|text| unsafe { shim::ochre_preprocess(clang, text) }).1;
+        let preprocess = |clang: &FrontEndJob| {
+            shim::collect(|text| unsafe { shim::ochre_preprocess(clang, text) }).1
+        };
         Ok(run(job, &arguments, &source, headers, preprocess))
     })?;
     Ok(module)
@@ -65,7 +69,8 @@ fn run<T>(
 unsafe extern "C" fn read_file(host: *mut c_void, path: Bytes, content: *mut FileContent) -> bool {
     // SAFETY: `run` made the pointer, and Clang makes one call at a time.
     let host = unsafe { &mut *host.cast::<Host>() };
-    // SAFETY: the shim passes a place for the answer. `Files` keeps the text for as long as Clang runs.
+    // SAFETY: the shim passes a place for the answer. `Files` keeps the text for as long as Clang
+    // runs.
     host.files.read(path.get()).map(|file| unsafe { content.write(file) }).is_some()
 }
 

@@ -54,7 +54,8 @@ impl<'a> Watch<'a> {
             Err(c"a macro takes more than 5 million steps to expand")
         } else if self.work > limits::PREPROCESSOR_WORK {
             Err(c"preprocessing takes more than 100 million steps")
-        } else if self.stack_top.get_or_insert(stack_position()).saturating_sub(stack_position()) > limits::PARSER_STACK
+        } else if self.stack_top.get_or_insert(stack_position()).saturating_sub(stack_position())
+            > limits::PARSER_STACK
         {
             Err(c"the program is nested too deeply")
         } else {
@@ -70,7 +71,8 @@ fn stack_position() -> usize {
 
 /// An upper bound on the depth of the expression being parsed.
 ///
-/// Clang parses `a + b + c + …` in a loop, so the stack shows nothing, and then walks the tree by recursion.
+/// Clang parses `a + b + c + …` in a loop, so the stack shows nothing, and then walks the tree by
+/// recursion.
 #[derive(Default)]
 struct Depth {
     inner: Brackets,
@@ -107,13 +109,18 @@ impl Depth {
     fn after(&mut self, token: TokenSummary) -> u32 {
         let punctuator = token.punctuator;
         if punctuator == b'[' {
-            self.inner.dimensions = if self.previous == b']' { self.inner.dimensions + 1 } else { 1 };
+            self.inner.dimensions =
+                if self.previous == b']' { self.inner.dimensions + 1 } else { 1 };
         }
         match punctuator {
             0 => {}
             b'(' | b'[' | b'{' => {
-                let is_initializer = punctuator == b'{' && (self.previous == b'=' || self.inner.is_initializer);
-                self.outer.push(std::mem::replace(&mut self.inner, Brackets { is_initializer, ..Brackets::default() }));
+                let is_initializer =
+                    punctuator == b'{' && (self.previous == b'=' || self.inner.is_initializer);
+                self.outer.push(std::mem::replace(
+                    &mut self.inner,
+                    Brackets { is_initializer, ..Brackets::default() },
+                ));
             }
             b')' | b']' | b'}' => self.close(),
             b';' => self.inner.end_expression(),

@@ -7,7 +7,8 @@ use inkwell::values::{AsValueRef, FunctionValue, InstructionValue};
 use llvm_sys::core::*;
 use llvm_sys::prelude::LLVMValueRef;
 
-/// The shim attaches `FILE:LINE:COLUMN` strings under this name: one to a function, one for each line of assembly.
+/// The shim attaches `FILE:LINE:COLUMN` strings under this name: one to a function, one for each
+/// line of assembly.
 const LOCATIONS: &str = "ochre.locations";
 
 /// A node, string or constant that belongs to a live module. It never leaves this file.
@@ -37,8 +38,10 @@ impl Metadata {
         // SAFETY: LLVM returns null unless it is a string, and else text of that length.
         unsafe {
             let text = LLVMGetMDString(self.0, &mut length);
-            (!text.is_null())
-                .then(|| String::from_utf8_lossy(std::slice::from_raw_parts(text.cast(), length as usize)).into())
+            (!text.is_null()).then(|| {
+                String::from_utf8_lossy(std::slice::from_raw_parts(text.cast(), length as usize))
+                    .into()
+            })
         }
     }
 }
@@ -46,11 +49,16 @@ impl Metadata {
 pub(super) fn function_location(function: FunctionValue) -> Option<String> {
     let context = function.get_type().get_context();
     let mut count = 0;
-    // SAFETY: the function is alive, the indices are below the count, and the copy is freed after its last use.
+    // SAFETY: the function is alive, the indices are below the count, and the copy is freed after
+    // its last use.
     let node = unsafe {
         let entries = LLVMGlobalCopyAllMetadata(function.as_value_ref(), &mut count);
-        let is_ours = |&index: &u32| LLVMValueMetadataEntriesGetKind(entries, index) == context.get_kind_id(LOCATIONS);
-        let node = (0..count as u32).find(is_ours).map(|index| LLVMValueMetadataEntriesGetMetadata(entries, index));
+        let is_ours = |&index: &u32| {
+            LLVMValueMetadataEntriesGetKind(entries, index) == context.get_kind_id(LOCATIONS)
+        };
+        let node = (0..count as u32)
+            .find(is_ours)
+            .map(|index| LLVMValueMetadataEntriesGetMetadata(entries, index));
         LLVMDisposeValueMetadataEntries(entries);
         Metadata(LLVMMetadataAsValue(context.raw(), node?))
     };

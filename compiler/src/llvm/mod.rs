@@ -7,8 +7,8 @@ mod values;
 pub use metadata::assembly_locations;
 pub use session::Session;
 pub use values::{
-    FunctionExt, ModuleExt, assembly_constraints, call_arguments, called_function, constant_string, is_indirect_call,
-    operand_values,
+    FunctionExt, ModuleExt, assembly_constraints, call_arguments, called_function, constant_string,
+    is_indirect_call, operand_values,
 };
 
 pub const TRIPLE: &str = "amdgcn-amd-amdhsa";

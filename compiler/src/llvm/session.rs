@@ -19,7 +19,8 @@ use crate::report::{Outcome, Report};
 use crate::shim;
 
 /// How LLVM's register allocator says that it has too few.
-const LACK_OF_REGISTERS: [&str; 3] = ["ran out of registers", "more registers than", "no registers from class"];
+const LACK_OF_REGISTERS: [&str; 3] =
+    ["ran out of registers", "more registers than", "no registers from class"];
 
 pub struct Session<'a> {
     context: Context,
@@ -48,7 +49,11 @@ impl<'a> Session<'a> {
         });
         // SAFETY: the diagnostics are dropped after the context.
         unsafe {
-            LLVMContextSetDiagnosticHandler(context.raw(), Some(diagnose), Rc::as_ptr(&diagnostics).cast_mut().cast());
+            LLVMContextSetDiagnosticHandler(
+                context.raw(),
+                Some(diagnose),
+                Rc::as_ptr(&diagnostics).cast_mut().cast(),
+            );
         }
         Self { context, diagnostics }
     }
@@ -78,12 +83,22 @@ impl<'a> Session<'a> {
     /// Reads bitcode or IR text.
     pub fn parse(&self, bytes: &[u8], name: &CStr) -> Result<Module<'_>, String> {
         let (mut module, mut message) = (null_mut(), null_mut());
-        // SAFETY: the buffer is a copy with a final zero. On success the module is ours, else the message is.
+        // SAFETY: the buffer is a copy with a final zero. On success the module is ours, else the
+        // message is.
         unsafe {
-            let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.as_ptr().cast(), bytes.len(), name.as_ptr());
+            let buffer = LLVMCreateMemoryBufferWithMemoryRangeCopy(
+                bytes.as_ptr().cast(),
+                bytes.len(),
+                name.as_ptr(),
+            );
             // Text needs names, which from then on would only cost time.
             LLVMContextSetDiscardValueNames(self.context.raw(), 0);
-            let failed = ir_reader::LLVMParseIRInContext2(self.context.raw(), buffer, &mut module, &mut message);
+            let failed = ir_reader::LLVMParseIRInContext2(
+                self.context.raw(),
+                buffer,
+                &mut module,
+                &mut message,
+            );
             LLVMContextSetDiscardValueNames(self.context.raw(), 1);
             LLVMDisposeMemoryBuffer(buffer);
             if failed == 0 {
@@ -99,8 +114,14 @@ impl<'a> Session<'a> {
         let mut module = null_mut();
         // SAFETY: the bytes outlive the buffer, which the module takes.
         unsafe {
-            let buffer = LLVMCreateMemoryBufferWithMemoryRange(bitcode.as_ptr().cast(), bitcode.len(), c"".as_ptr(), 0);
-            let failed = bit_reader::LLVMGetBitcodeModuleInContext2(self.context.raw(), buffer, &mut module);
+            let buffer = LLVMCreateMemoryBufferWithMemoryRange(
+                bitcode.as_ptr().cast(),
+                bitcode.len(),
+                c"".as_ptr(),
+                0,
+            );
+            let failed =
+                bit_reader::LLVMGetBitcodeModuleInContext2(self.context.raw(), buffer, &mut module);
             if failed == 0 { Ok(Module::new(module)) } else { Err(Failure::Program) }
         }
     }
@@ -109,7 +130,8 @@ impl<'a> Session<'a> {
     pub fn link(&self, destination: &Module, source: Module) -> Outcome<()> {
         let source = ManuallyDrop::new(source);
         // SAFETY: both modules are valid, and LLVM frees the source.
-        let failed = unsafe { linker::LLVMLinkModules2(destination.as_mut_ptr(), source.as_mut_ptr()) };
+        let failed =
+            unsafe { linker::LLVMLinkModules2(destination.as_mut_ptr(), source.as_mut_ptr()) };
         if failed == 0 { self.check() } else { Err(Failure::Program) }
     }
 
@@ -117,12 +139,15 @@ impl<'a> Session<'a> {
     pub fn track_assembly(&self, module: &Module) {
         let kind = self.context.get_kind_id("srcloc");
         let mut lines = self.diagnostics.assembly_lines.borrow_mut();
-        for call in module.instructions().filter(|&instruction| values::is_inline_assembly(instruction)) {
+        for call in
+            module.instructions().filter(|&instruction| values::is_inline_assembly(instruction))
+        {
             let locations = super::metadata::assembly_locations(&self.context, call);
             let first = lines.len() as u64 + 1;
             let numbers = first..first + locations.len() as u64;
-            let numbers: Vec<_> =
-                numbers.map(|number| self.context.i64_type().const_int(number, false).into()).collect();
+            let numbers: Vec<_> = numbers
+                .map(|number| self.context.i64_type().const_int(number, false).into())
+                .collect();
             call.set_metadata(self.context.metadata_node(&numbers), kind).expect("it is a node");
             lines.extend(locations);
         }
@@ -131,14 +156,16 @@ impl<'a> Session<'a> {
 
 extern "C" fn diagnose(diagnostic: LLVMDiagnosticInfoRef, diagnostics: *mut c_void) {
     // SAFETY: LLVM passes a live diagnostic, and the pointer that `Session::new` gave it.
-    let (diagnostics, severity) = unsafe { (&*diagnostics.cast::<Diagnostics>(), LLVMGetDiagInfoSeverity(diagnostic)) };
+    let (diagnostics, severity) =
+        unsafe { (&*diagnostics.cast::<Diagnostics>(), LLVMGetDiagInfoSeverity(diagnostic)) };
     let severity = match severity {
         LLVMDSError => "error",
         LLVMDSWarning if diagnostics.shows_warnings => "warning",
         _ => return,
     };
     // SAFETY: as above.
-    let (line, message) = shim::collect(|sink| unsafe { shim::ochre_describe_diagnostic(diagnostic, sink) });
+    let (line, message) =
+        shim::collect(|sink| unsafe { shim::ochre_describe_diagnostic(diagnostic, sink) });
     let lines = diagnostics.assembly_lines.borrow();
     let location = lines.get((line as usize).wrapping_sub(1)).map_or("", String::as_str);
     let message = String::from_utf8_lossy(&message);

@@ -38,12 +38,18 @@ impl<'a> ModuleExt<'a> for Module<'a> {
 
     fn assembly_texts(&self) -> impl Iterator<Item = &[u8]> {
         // SAFETY: the module and its context own the texts.
-        let at_file_scope = unsafe { borrow_text(|length| LLVMGetModuleInlineAsm(self.as_mut_ptr(), length)) };
+        let at_file_scope =
+            unsafe { borrow_text(|length| LLVMGetModuleInlineAsm(self.as_mut_ptr(), length)) };
         // SAFETY: as above, and the callee is inline assembly.
         let of_call = |call: InstructionValue| unsafe {
-            borrow_text(|length| LLVMGetInlineAsmAsmString(LLVMGetCalledValue(call.as_value_ref()), length))
+            borrow_text(|length| {
+                LLVMGetInlineAsmAsmString(LLVMGetCalledValue(call.as_value_ref()), length)
+            })
         };
-        self.instructions().filter(|&call| is_inline_assembly(call)).map(of_call).chain([at_file_scope])
+        self.instructions()
+            .filter(|&call| is_inline_assembly(call))
+            .map(of_call)
+            .chain([at_file_scope])
     }
 
     fn duplicate(&self) -> Self {
@@ -90,15 +96,24 @@ impl<'a> FunctionExt<'a> for FunctionValue<'a> {
     }
 
     fn attribute(self, key: &str) -> Option<String> {
-        Some(self.get_string_attribute(AttributeLoc::Function, key)?.get_string_value().to_string_lossy().into())
+        Some(
+            self.get_string_attribute(AttributeLoc::Function, key)?
+                .get_string_value()
+                .to_string_lossy()
+                .into(),
+        )
     }
 
     fn set_attribute(self, key: &str, value: &str) {
-        self.add_attribute(AttributeLoc::Function, self.get_type().get_context().create_string_attribute(key, value));
+        self.add_attribute(
+            AttributeLoc::Function,
+            self.get_type().get_context().create_string_attribute(key, value),
+        );
     }
 
     fn has_flag(self, name: &str) -> bool {
-        self.get_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(name)).is_some()
+        self.get_enum_attribute(AttributeLoc::Function, Attribute::get_named_enum_kind_id(name))
+            .is_some()
     }
 
     fn location(self) -> String {
@@ -125,10 +140,12 @@ fn callee(instruction: InstructionValue) -> Option<LLVMValueRef> {
 
 pub fn called_function(instruction: InstructionValue<'_>) -> Option<FunctionValue<'_>> {
     // SAFETY: the callee is alive, and is wrapped only if it is a function.
-    callee(instruction).filter(|&callee| !unsafe { LLVMIsAFunction(callee) }.is_null()).and_then(|function| {
-        // SAFETY: it is a function.
-        unsafe { FunctionValue::new(function) }
-    })
+    callee(instruction).filter(|&callee| !unsafe { LLVMIsAFunction(callee) }.is_null()).and_then(
+        |function| {
+            // SAFETY: it is a function.
+            unsafe { FunctionValue::new(function) }
+        },
+    )
 }
 
 pub fn is_inline_assembly(instruction: InstructionValue) -> bool {
@@ -141,17 +158,24 @@ pub fn assembly_constraints(call: InstructionValue) -> Option<String> {
     let assembly = callee(call).filter(|_| is_inline_assembly(call))?;
     // SAFETY: it is inline assembly, and its context owns the text.
     Some(
-        String::from_utf8_lossy(unsafe { borrow_text(|length| LLVMGetInlineAsmConstraintString(assembly, length)) })
-            .into(),
+        String::from_utf8_lossy(unsafe {
+            borrow_text(|length| LLVMGetInlineAsmConstraintString(assembly, length))
+        })
+        .into(),
     )
 }
 
 pub fn is_indirect_call(instruction: InstructionValue) -> bool {
-    callee(instruction).is_some() && called_function(instruction).is_none() && !is_inline_assembly(instruction)
+    callee(instruction).is_some()
+        && called_function(instruction).is_none()
+        && !is_inline_assembly(instruction)
 }
 
-/// The operands that are values. Inkwell's own list panics on the others, such as metadata and tokens.
-pub fn operand_values(instruction: InstructionValue<'_>) -> impl Iterator<Item = BasicValueEnum<'_>> {
+/// The operands that are values. Inkwell's own list panics on the others, such as metadata and
+/// tokens.
+pub fn operand_values(
+    instruction: InstructionValue<'_>,
+) -> impl Iterator<Item = BasicValueEnum<'_>> {
     use llvm_sys::LLVMTypeKind::*;
     // SAFETY: each index is in range, and only a value of a type that inkwell knows is wrapped.
     (0..instruction.get_num_operands()).filter_map(move |index| unsafe {
@@ -180,7 +204,8 @@ pub fn call_arguments(call: InstructionValue<'_>) -> Vec<BasicValueEnum<'_>> {
 pub fn constant_string(pointer: BasicValueEnum) -> Option<Vec<u8>> {
     // SAFETY: each value is alive, and is asked only what its kind can answer.
     let text = unsafe {
-        let variable = Some(LLVMIsAGlobalVariable(pointer.as_value_ref())).filter(|variable| !variable.is_null())?;
+        let variable = Some(LLVMIsAGlobalVariable(pointer.as_value_ref()))
+            .filter(|variable| !variable.is_null())?;
         let content = Some(LLVMGetInitializer(variable)).filter(|content| !content.is_null())?;
         if LLVMIsGlobalConstant(variable) == 0
             || LLVMIsAConstantDataArray(content).is_null()
@@ -207,7 +232,11 @@ unsafe fn borrow_text<'a>(get: impl FnOnce(&mut usize) -> *const c_char) -> &'a 
 pub unsafe fn take_buffer(buffer: LLVMMemoryBufferRef) -> Vec<u8> {
     // SAFETY: the caller's promise.
     unsafe {
-        let bytes = std::slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer)).to_vec();
+        let bytes = std::slice::from_raw_parts(
+            LLVMGetBufferStart(buffer).cast(),
+            LLVMGetBufferSize(buffer),
+        )
+        .to_vec();
         LLVMDisposeMemoryBuffer(buffer);
         bytes
     }

@@ -10,12 +10,13 @@ use crate::llvm::{FunctionExt, ModuleExt};
 use crate::report::Outcome;
 
 /// LLVM's intrinsics that the GPU lacks, or has only as a rough approximation.
-const NEVER_NATIVE: &[&str] = &["acos", "asin", "atan", "atan2", "cos", "cosh", "pow", "sin", "sinh", "tan", "tanh"];
+const NEVER_NATIVE: &[&str] =
+    &["acos", "asin", "atan", "atan2", "cos", "cosh", "pow", "sin", "sinh", "tan", "tanh"];
 /// Those that it lacks only in double precision.
 const NATIVE_BELOW_DOUBLE: &[&str] = &["exp", "exp10", "exp2", "log", "log10", "log2"];
 
-/// Marks the program's functions for the guards. One that overloads a built-in with the same parameters is renamed, or
-/// the library's functions would call it too.
+/// Marks the program's functions for the guards. One that overloads a built-in with the same
+/// parameters is renamed, or the library's functions would call it too.
 pub fn set_own_functions_apart(module: &Module) {
     for function in module.definitions() {
         function.set_attribute("ochre-own", "");
@@ -32,7 +33,8 @@ pub fn link(job: &Job, module: &Module, mode: &Mode) -> Outcome<()> {
     let mut tried = HashSet::new();
     loop {
         let declared = module.symbols().filter(|symbol| symbol.is_declaration());
-        let names = declared.filter_map(|symbol| symbol.get_name().to_str().ok().map(str::to_owned));
+        let names =
+            declared.filter_map(|symbol| symbol.get_name().to_str().ok().map(str::to_owned));
         let new_names = names.filter(|name| tried.insert(name.clone()));
         let mut seen = HashSet::new();
         let needed: Vec<_> = new_names
@@ -62,8 +64,14 @@ pub fn define_controls(job: &Job, module: &Module, mode: &Mode) {
 
 /// This comes before linking, since the library's `native_` functions want the approximations.
 fn replace_math_intrinsics(module: &Module) {
-    for intrinsic in module.get_functions().filter(|function| function.get_intrinsic_id() != 0).collect::<Vec<_>>() {
-        if let Some(name) = builtin_for(&intrinsic.get_name().to_string_lossy(), intrinsic.count_params()) {
+    for intrinsic in module
+        .get_functions()
+        .filter(|function| function.get_intrinsic_id() != 0)
+        .collect::<Vec<_>>()
+    {
+        if let Some(name) =
+            builtin_for(&intrinsic.get_name().to_string_lossy(), intrinsic.count_params())
+        {
             let declare = || module.add_function(&name, intrinsic.get_type(), None);
             intrinsic.replace_all_uses_with(module.get_function(&name).unwrap_or_else(declare));
         }

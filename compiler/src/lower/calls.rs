@@ -11,20 +11,31 @@ use crate::limits;
 use crate::llvm::{FunctionExt, ModuleExt, called_function};
 use crate::report::Outcome;
 
-/// Refuses recursion, to which LLVM would give too little stack without a word, and inlining that has no end.
+/// Refuses recursion, to which LLVM would give too little stack without a word, and inlining that
+/// has no end.
 pub fn check(job: &Job, module: &Module) -> Outcome<()> {
     let refuse = |function: FunctionValue, fault: &str| {
-        job.report.message(&function.location(), "error", format!("'{}' {fault}", function.source_name()));
+        job.report.message(
+            &function.location(),
+            "error",
+            format!("'{}' {fault}", function.source_name()),
+        );
         Failure::Program
     };
-    let order =
-        callees_first(module).map_err(|function| refuse(function, "is recursive, which OpenCL does not allow"))?;
+    let order = callees_first(module)
+        .map_err(|function| refuse(function, "is recursive, which OpenCL does not allow"))?;
     let mut inlined_sizes = HashMap::new();
     for function in order {
-        let cost = |instruction| called_function(instruction).and_then(|callee| inlined_sizes.get(&callee).copied());
-        let size: u64 = function.instructions().map(|instruction| cost(instruction).unwrap_or(1)).sum();
+        let cost = |instruction| {
+            called_function(instruction).and_then(|callee| inlined_sizes.get(&callee).copied())
+        };
+        let size: u64 =
+            function.instructions().map(|instruction| cost(instruction).unwrap_or(1)).sum();
         if size > limits::KERNEL_SIZE {
-            return Err(refuse(function, &format!("has more than {} instructions once inlined", limits::KERNEL_SIZE)));
+            return Err(refuse(
+                function,
+                &format!("has more than {} instructions once inlined", limits::KERNEL_SIZE),
+            ));
         }
         // Before gfx9 a guard inlines every function.
         if function.has_flag("alwaysinline") || job.target.version()[0] < 9 {

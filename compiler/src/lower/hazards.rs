@@ -8,8 +8,8 @@ use ochre_compiler_interface::Failure;
 use crate::job::Job;
 use crate::limits::VECTOR_LANES;
 use crate::llvm::{
-    FunctionExt, ModuleExt, assembly_constraints, assembly_locations, call_arguments, called_function, operand_values,
-    space,
+    FunctionExt, ModuleExt, assembly_constraints, assembly_locations, call_arguments,
+    called_function, operand_values, space,
 };
 use crate::report::Outcome;
 
@@ -34,7 +34,9 @@ fn hazard(job: &Job, instruction: InstructionValue) -> Option<String> {
     };
     // Each vector that is computed is an operand somewhere, or else is dead.
     let mut types = operand_values(instruction).map(|value| value.get_type());
-    if types.any(|ty| matches!(ty, BasicTypeEnum::VectorType(vector) if vector.get_size() > VECTOR_LANES)) {
+    if types.any(
+        |ty| matches!(ty, BasicTypeEnum::VectorType(vector) if vector.get_size() > VECTOR_LANES),
+    ) {
         return Some(format!("uses a vector of more than {VECTOR_LANES} elements"));
     }
     match instruction.get_opcode() {
@@ -42,7 +44,8 @@ fn hazard(job: &Job, instruction: InstructionValue) -> Option<String> {
         InstructionOpcode::Store => accesses_resource(1),
         InstructionOpcode::Call => match called_function(instruction) {
             Some(callee) if callee.get_intrinsic_id() != 0 => {
-                let is_gone = callee.get_name().to_bytes().starts_with(b"llvm.amdgcn.buffer.wbinvl1");
+                let is_gone =
+                    callee.get_name().to_bytes().starts_with(b"llvm.amdgcn.buffer.wbinvl1");
                 (is_gone && job.target.version()[0] >= 10)
                     .then(|| format!("uses buffer_wbinvl1, which {} lacks", job.target))
             }
@@ -53,16 +56,23 @@ fn hazard(job: &Job, instruction: InstructionValue) -> Option<String> {
     }
 }
 
-/// SPIR-V passes a structure by its address, and OpenCL C passes a small one in registers. LLVM would link the two.
+/// SPIR-V passes a structure by its address, and OpenCL C passes a small one in registers. LLVM
+/// would link the two.
 fn misfit_call(call: InstructionValue, callee: FunctionValue) -> Option<String> {
-    let is_address =
-        |ty| matches!(ty, BasicTypeEnum::PointerType(ty) if ty.get_address_space() == space::PRIVATE.into());
-    let given: Vec<_> = call_arguments(call).into_iter().map(|argument| is_address(argument.get_type())).collect();
-    let taken: Vec<_> = callee.get_param_iter().map(|parameter| is_address(parameter.get_type())).collect();
-    let fits = callee.get_type().is_var_arg() || given.iter().chain(&taken).all(|is| !is) || given == taken;
+    let is_address = |ty| matches!(ty, BasicTypeEnum::PointerType(ty) if ty.get_address_space() == space::PRIVATE.into());
+    let given: Vec<_> =
+        call_arguments(call).into_iter().map(|argument| is_address(argument.get_type())).collect();
+    let taken: Vec<_> =
+        callee.get_param_iter().map(|parameter| is_address(parameter.get_type())).collect();
+    let fits = callee.get_type().is_var_arg()
+        || given.iter().chain(&taken).all(|is| !is)
+        || given == taken;
     (!fits).then(|| {
         let advice = "between SPIR-V and OpenCL C, pass a structure by pointer";
-        format!("calls '{}', which is defined with other parameters; {advice}", callee.source_name())
+        format!(
+            "calls '{}', which is defined with other parameters; {advice}",
+            callee.source_name()
+        )
     })
 }
 
@@ -76,18 +86,22 @@ fn misfit_register(job: &Job, call: InstructionValue) -> Option<String> {
     .into_iter();
     let mut arguments = call_arguments(call).into_iter().map(|argument| argument.get_type());
     let has_agprs = matches!(job.target.version(), [9, 0, 8 | 10] | [9, 4 | 5, _]);
-    constraints.split(',').filter(|constraint| !constraint.starts_with('~')).find_map(|constraint| {
-        let is_result = constraint.starts_with('=') && !constraint.contains('*');
-        let operand = if is_result { results.next() } else { arguments.next() }?;
-        let register = constraint.split_once('{')?.1.split_once('}')?.0;
-        let width = if matches!(register, "exec" | "vcc" | "flat_scratch") { 64 } else { 32 };
-        let fits = match (register.as_bytes(), operand) {
-            ([b'v' | b's', b'0'..=b'9' | b'[', ..], _) => true,
-            ([b'a', b'0'..=b'9' | b'[', ..], _) => has_agprs,
-            (_, BasicTypeEnum::IntType(integer)) => integer.get_bit_width() <= width,
-            (_, BasicTypeEnum::FloatType(float)) => float.get_bit_width() <= width,
-            _ => false,
-        };
-        (!fits).then(|| format!("has an assembly operand that '{register}' cannot hold on {}", job.target))
-    })
+    constraints.split(',').filter(|constraint| !constraint.starts_with('~')).find_map(
+        |constraint| {
+            let is_result = constraint.starts_with('=') && !constraint.contains('*');
+            let operand = if is_result { results.next() } else { arguments.next() }?;
+            let register = constraint.split_once('{')?.1.split_once('}')?.0;
+            let width = if matches!(register, "exec" | "vcc" | "flat_scratch") { 64 } else { 32 };
+            let fits = match (register.as_bytes(), operand) {
+                ([b'v' | b's', b'0'..=b'9' | b'[', ..], _) => true,
+                ([b'a', b'0'..=b'9' | b'[', ..], _) => has_agprs,
+                (_, BasicTypeEnum::IntType(integer)) => integer.get_bit_width() <= width,
+                (_, BasicTypeEnum::FloatType(float)) => float.get_bit_width() <= width,
+                _ => false,
+            };
+            (!fits).then(|| {
+                format!("has an assembly operand that '{register}' cannot hold on {}", job.target)
+            })
+        },
+    )
 }

@@ -26,7 +26,8 @@ pub fn record_options(job: &Job, module: &Module) {
         // An `inline` function in a header is defined by every object that includes it.
         let is_inline = function.has_flag("inlinehint");
         let linkage = function.get_linkage();
-        if linkage == Linkage::AvailableExternally || is_inline && linkage == Linkage::External && !function.is_kernel()
+        if linkage == Linkage::AvailableExternally
+            || is_inline && linkage == Linkage::External && !function.is_kernel()
         {
             function.set_linkage(Linkage::WeakAny);
         }
@@ -34,12 +35,21 @@ pub fn record_options(job: &Job, module: &Module) {
 }
 
 /// Returns the names of the kernels that never print, if others do.
-pub fn complete<'a>(job: &'a Job, module: &Module<'a>, mode: &Mode, machine: &Machine) -> Outcome<Vec<Vec<u8>>> {
+pub fn complete<'a>(
+    job: &'a Job,
+    module: &Module<'a>,
+    mode: &Mode,
+    machine: &Machine,
+) -> Outcome<Vec<Vec<u8>>> {
     machine.adopt(module);
     calls::check(job, module)?;
     hazards::check(job, module)?;
-    // SPIR-V's `ContractionOff` also holds in what a kernel imports. The built-ins, not linked yet, keep their own rule.
-    if module.definitions().any(|function| function.attribute(ochre_spirv::CONTRACTION_OFF).is_some()) {
+    // SPIR-V's `ContractionOff` also holds in what a kernel imports. The built-ins, not linked yet,
+    // keep their own rule.
+    if module
+        .definitions()
+        .any(|function| function.attribute(ochre_spirv::CONTRACTION_OFF).is_some())
+    {
         // SAFETY: the module is alive.
         unsafe { shim::ochre_forbid_contraction(module.as_mut_ptr()) };
     }
@@ -52,7 +62,8 @@ pub fn complete<'a>(job: &'a Job, module: &Module<'a>, mode: &Mode, machine: &Ma
 }
 
 fn hide_all_but_kernels(module: &Module) {
-    let functions = module.definitions().filter(|function| !function.is_kernel()).map(|f| f.as_global_value());
+    let functions =
+        module.definitions().filter(|function| !function.is_kernel()).map(|f| f.as_global_value());
     let variables = module.get_globals().filter(|variable| !variable.is_declaration());
     for symbol in functions.chain(variables) {
         if !matches!(symbol.get_linkage(), Linkage::Appending | Linkage::Private) {
@@ -73,13 +84,18 @@ pub fn refuse_undefined(job: &Job, module: &Module) -> Outcome<()> {
         outcome = Err(Failure::Program);
     };
     for function in module.get_functions() {
-        if function.as_global_value().is_declaration() && function.get_intrinsic_id() == 0 && function.is_used() {
+        if function.as_global_value().is_declaration()
+            && function.get_intrinsic_id() == 0
+            && function.is_used()
+        {
             refuse(&function.location(), format!("function '{}'", function.source_name()));
         }
     }
     for variable in module.get_globals().filter(|variable| variable.is_declaration()) {
         // An external array in local memory is LLVM's name for the part that is sized at launch.
-        if variable.as_pointer_value().get_type().get_address_space() != AddressSpace::from(space::LOCAL) {
+        if variable.as_pointer_value().get_type().get_address_space()
+            != AddressSpace::from(space::LOCAL)
+        {
             refuse("", format!("variable '{}'", variable.get_name().to_string_lossy()));
         }
     }

@@ -1,6 +1,7 @@
 //! The settings that all of a program's code must share.
 //!
-//! Each function records its own as attributes, which is also how IR from other compilers states them.
+//! Each function records its own as attributes, which is also how IR from other compilers states
+//! them.
 
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
@@ -21,7 +22,8 @@ const VGPRS: &str = "amdgpu-num-vgpr";
 const SGPRS: &str = "amdgpu-num-sgpr";
 const OPTIMIZATION: &str = "ochre-optimization";
 
-/// LLVM's 300 falls just short for 32 rounds of a dozen instructions, whose counters unrolling turns into constants.
+/// LLVM's 300 falls just short for 32 rounds of a dozen instructions, whose counters unrolling
+/// turns into constants.
 const UNROLL_THRESHOLD: (&str, &str) = ("amdgpu-unroll-threshold", "400");
 
 /// Services of AMD's own runtimes, whose hidden arguments Ochre leaves empty.
@@ -62,7 +64,9 @@ pub fn record(job: &Job, function: FunctionValue) {
 }
 
 pub fn has_register_budget(module: &Module) -> bool {
-    module.definitions().any(|function| [VGPRS, SGPRS].iter().any(|key| function.attribute(key).is_some()))
+    module
+        .definitions()
+        .any(|function| [VGPRS, SGPRS].iter().any(|key| function.attribute(key).is_some()))
 }
 
 pub fn remove_register_budget(module: &Module) {
@@ -75,16 +79,17 @@ pub fn remove_register_budget(module: &Module) {
 /// A kernel's own attributes outrank the options.
 fn record_budget(job: &Job, function: FunctionValue) {
     let options = &job.options;
-    let waves = options
-        .waves_per_simd
-        .as_ref()
-        .map(|waves| format!("{},{}", waves.start(), (*waves.end()).min(job.target.max_waves_per_simd())));
+    let waves = options.waves_per_simd.as_ref().map(|waves| {
+        format!("{},{}", waves.start(), (*waves.end()).min(job.target.max_waves_per_simd()))
+    });
     for (key, value) in [
         (VGPRS, options.max_vgprs.map(|count| count.to_string())),
         (SGPRS, options.max_sgprs.map(|count| count.to_string())),
         ("amdgpu-waves-per-eu", waves),
     ] {
-        if let Some(value) = value.filter(|_| function.is_kernel() && function.attribute(key).is_none()) {
+        if let Some(value) =
+            value.filter(|_| function.is_kernel() && function.attribute(key).is_none())
+        {
             function.set_attribute(key, &value);
         }
     }
@@ -108,25 +113,32 @@ impl Mode {
 
     /// A liberty is taken only if every function allows it.
     pub fn of_program(job: &Job, module: &Module) -> Outcome<Self> {
-        let says =
-            |function: FunctionValue, key, text| function.attribute(key).is_some_and(|value| value.contains(text));
+        let says = |function: FunctionValue, key, text| {
+            function.attribute(key).is_some_and(|value| value.contains(text))
+        };
         let all = |key, text| module.definitions().all(|function| says(function, key, text));
         let any = |key, text| module.definitions().any(|function| says(function, key, text));
         let requested = Self::requested(job);
-        let wave_size = match (any(FEATURES, "+wavefrontsize32"), any(FEATURES, "+wavefrontsize64")) {
+        let wave_size = match (any(FEATURES, "+wavefrontsize32"), any(FEATURES, "+wavefrontsize64"))
+        {
             (true, true) => {
-                return Err(job.report.fail(Failure::Program, "parts of the program are for different wave sizes"));
-            }
-            (true, false) if job.target.default_wave_size() == 64 => {
                 return Err(job
                     .report
-                    .fail(Failure::Program, format!("{} has only waves of 64", job.target.processor)));
+                    .fail(Failure::Program, "parts of the program are for different wave sizes"));
+            }
+            (true, false) if job.target.default_wave_size() == 64 => {
+                return Err(job.report.fail(
+                    Failure::Program,
+                    format!("{} has only waves of 64", job.target.processor),
+                ));
             }
             (true, false) => 32,
             (false, true) => 64,
             (false, false) => requested.wave_size,
         };
-        let levels = module.definitions().filter_map(|function| function.attribute(OPTIMIZATION)?.parse().ok());
+        let levels = module
+            .definitions()
+            .filter_map(|function| function.attribute(OPTIMIZATION)?.parse().ok());
         let mut kernels = module.definitions().filter(|function| function.is_kernel());
         Ok(Self {
             optimization: levels.fold(requested.optimization, u8::min),
@@ -141,7 +153,8 @@ impl Mode {
     }
 
     pub fn target_features(&self, target: &Target) -> Vec<String> {
-        let settings = target.settings().map(|(name, on)| format!("{}{name}", if on { '+' } else { '-' }));
+        let settings =
+            target.settings().map(|(name, on)| format!("{}{name}", if on { '+' } else { '-' }));
         let cu_mode = self.cu_mode.then(|| "+cumode".into());
         settings.chain([format!("+wavefrontsize{}", self.wave_size)]).chain(cu_mode).collect()
     }
@@ -160,7 +173,8 @@ impl Mode {
         })
     }
 
-    /// Gives every function the same target and denormal mode. Those that differ would not be inlined.
+    /// Gives every function the same target and denormal mode. Those that differ would not be
+    /// inlined.
     pub fn apply(&self, job: &Job, module: &Module) {
         let features = self.target_features(&job.target).join(",");
         for function in module.definitions() {

@@ -8,14 +8,18 @@ use inkwell::module::{Linkage, Module};
 use inkwell::targets::TargetData;
 use inkwell::types::{FunctionType, PointerType};
 use inkwell::values::{
-    BasicMetadataValueEnum, BasicValueEnum, FunctionValue, InstructionValue, IntValue, PointerValue, ValueKind,
+    BasicMetadataValueEnum, BasicValueEnum, FunctionValue, InstructionValue, IntValue,
+    PointerValue, ValueKind,
 };
 use ochre_compiler_interface::Failure;
 use ochre_compiler_interface::printf::{Format, Piece, VARIABLE_SIZE, pieces};
 
 use crate::backend::Machine;
 use crate::job::Job;
-use crate::llvm::{FunctionExt, ModuleExt, call_arguments, called_function, constant_string, is_indirect_call, space};
+use crate::llvm::{
+    FunctionExt, ModuleExt, call_arguments, called_function, constant_string, is_indirect_call,
+    space,
+};
 use crate::report::Outcome;
 
 /// LLVM copies this list to `amdhsa.printf`.
@@ -25,12 +29,22 @@ const ALLOCATE: &str = "__printf_alloc";
 /// Returns the names of the kernels that never print, if others do.
 pub fn lower<'a>(job: &'a Job, module: &Module<'a>, machine: &Machine) -> Outcome<Vec<Vec<u8>>> {
     let context = job.llvm.context();
-    let declared = |name| module.get_function(name).filter(|function| function.as_global_value().is_declaration());
+    let declared = |name| {
+        module.get_function(name).filter(|function| function.as_global_value().is_declaration())
+    };
     if let Some(printf) = declared("printf") {
-        let writer = Writer { context, module, builder: context.create_builder(), layout: machine.data_layout() };
-        let calls: Vec<_> = module.instructions().filter(|&call| called_function(call) == Some(printf)).collect();
+        let writer = Writer {
+            context,
+            module,
+            builder: context.create_builder(),
+            layout: machine.data_layout(),
+        };
+        let calls: Vec<_> =
+            module.instructions().filter(|&call| called_function(call) == Some(printf)).collect();
         for call in calls {
-            writer.replace(call).map_err(|fault| job.report.fail(Failure::Program, format!("printf: {fault}")))?;
+            writer
+                .replace(call)
+                .map_err(|fault| job.report.fail(Failure::Program, format!("printf: {fault}")))?;
         }
     }
     let Some(allocate) = declared(ALLOCATE) else { return Ok(Vec::new()) };
@@ -39,7 +53,8 @@ pub fn lower<'a>(job: &'a Job, module: &Module<'a>, machine: &Machine) -> Outcom
 }
 
 pub fn support<'a>(job: &'a Job, machine: &Machine) -> Module<'a> {
-    let support = job.llvm.parse(include_bytes!("printf.ll"), c"printf.ll").expect("our own IR is valid");
+    let support =
+        job.llvm.parse(include_bytes!("printf.ll"), c"printf.ll").expect("our own IR is valid");
     machine.adopt(&support);
     support
 }
@@ -48,12 +63,15 @@ fn kernels_that_never_call<'a>(module: &Module<'a>, allocate: FunctionValue<'a>)
     let order = super::calls::callees_first(module).unwrap_or_default();
     let mut printers = HashSet::from([allocate]);
     for &function in &order {
-        let prints = |call| is_indirect_call(call) || called_function(call).is_some_and(|f| printers.contains(&f));
+        let prints = |call| {
+            is_indirect_call(call) || called_function(call).is_some_and(|f| printers.contains(&f))
+        };
         if function.instructions().any(prints) {
             printers.insert(function);
         }
     }
-    let silent = order.into_iter().filter(|function| function.is_kernel() && !printers.contains(function));
+    let silent =
+        order.into_iter().filter(|function| function.is_kernel() && !printers.contains(function));
     silent.map(|kernel| kernel.get_name().to_bytes().to_vec()).collect()
 }
 
@@ -79,13 +97,16 @@ impl<'a> Writer<'a, '_> {
         let format = Format { argument_sizes: sizes, text: literal.unwrap_or_default() };
 
         let id = self.module.get_global_metadata_size(FORMATS) + 1;
-        let entry = self.context.metadata_node(&[self.context.metadata_string(&format.to_metadata(id)).into()]);
+        let entry = self
+            .context
+            .metadata_node(&[self.context.metadata_string(&format.to_metadata(id)).into()]);
         self.module.add_global_metadata(FORMATS, &entry).expect("it is a node");
 
         let function = self.define(id, &fields)?;
         self.builder.position_before(&call);
         let values: Vec<_> = fields.iter().map(|field| field.value.into()).collect();
-        let result = self.builder.build_call(function, &values, "")?.try_as_basic_value().unwrap_basic();
+        let result =
+            self.builder.build_call(function, &values, "")?.try_as_basic_value().unwrap_basic();
         let result = result.into_int_value().as_instruction().expect("a call is an instruction");
         result.set_debug_location(call.get_debug_location());
         call.replace_all_uses_with(&result);
@@ -96,37 +117,58 @@ impl<'a> Writer<'a, '_> {
     fn fields(&self, literal: Option<&[u8]>, arguments: &[BasicValueEnum<'a>]) -> Vec<Field<'a>> {
         let field = |&value: &BasicValueEnum<'a>, is_string: bool| {
             let fixed = self.layout.get_abi_size(&value.get_type()).max(1) as u32;
-            Field { value, size: if is_string && value.is_pointer_value() { VARIABLE_SIZE } else { fixed } }
+            Field {
+                value,
+                size: if is_string && value.is_pointer_value() { VARIABLE_SIZE } else { fixed },
+            }
         };
         let Some(format) = literal else {
             // The format is copied like any string, and constant memory is where strings are.
-            let is_constant = |value: &BasicValueEnum| value.get_type() == self.pointer(space::CONSTANT).into();
+            let is_constant =
+                |value: &BasicValueEnum| value.get_type() == self.pointer(space::CONSTANT).into();
             let each = arguments.iter().enumerate();
-            return each.map(|(index, value)| field(value, index == 0 || is_constant(value))).collect();
+            return each
+                .map(|(index, value)| field(value, index == 0 || is_constant(value)))
+                .collect();
         };
         let wants_string = pieces(format).filter_map(|piece| match piece {
             Piece::Conversion(conversion) => Some(conversion.is_string()),
             Piece::Text(_) => None,
         });
-        arguments[1..].iter().zip(wants_string).map(|(value, is_string)| field(value, is_string)).collect()
+        arguments[1..]
+            .iter()
+            .zip(wants_string)
+            .map(|(value, is_string)| field(value, is_string))
+            .collect()
     }
 
-    /// Defines a function that takes the fields, writes the record, and returns 0, or -1 if there was no room.
+    /// Defines a function that takes the fields, writes the record, and returns 0, or -1 if there
+    /// was no room.
     fn define(&self, id: u32, fields: &[Field<'a>]) -> Result<FunctionValue<'a>, BuilderError> {
         let (builder, int) = (&self.builder, self.context.i32_type());
         let types: Vec<_> = fields.iter().map(|field| field.value.get_type().into()).collect();
-        let function = self.module.add_function("__ochre_printf", int.fn_type(&types, false), Some(Linkage::Internal));
-        let [entry, write, full] = [""; 3].map(|name| self.context.append_basic_block(function, name));
+        let function = self.module.add_function(
+            "__ochre_printf",
+            int.fn_type(&types, false),
+            Some(Linkage::Internal),
+        );
+        let [entry, write, full] =
+            [""; 3].map(|name| self.context.append_basic_block(function, name));
         builder.position_at_end(entry);
         builder.unset_current_debug_location();
 
         let id = Field { value: int.const_int(id.into(), false).into(), size: 4 };
-        let parameters = function.get_param_iter().zip(fields).map(|(value, field)| Field { value, ..*field });
+        let parameters =
+            function.get_param_iter().zip(fields).map(|(value, field)| Field { value, ..*field });
         let fields: Vec<_> = [id].into_iter().chain(parameters).collect();
-        let sizes = fields.iter().map(|field| self.measure(field)).collect::<Result<Vec<_>, _>>()?;
-        let total = sizes.iter().try_fold(int.const_zero(), |total, &size| builder.build_int_add(total, size, ""))?;
+        let sizes =
+            fields.iter().map(|field| self.measure(field)).collect::<Result<Vec<_>, _>>()?;
+        let total = sizes
+            .iter()
+            .try_fold(int.const_zero(), |total, &size| builder.build_int_add(total, size, ""))?;
         let signature = self.pointer(space::GLOBAL).fn_type(&[int.into()], false);
-        let mut cursor = self.call(ALLOCATE, signature, &[total.into()])?.unwrap_basic().into_pointer_value();
+        let mut cursor =
+            self.call(ALLOCATE, signature, &[total.into()])?.unwrap_basic().into_pointer_value();
         builder.build_conditional_branch(builder.build_is_null(cursor, "")?, full, write)?;
 
         builder.position_at_end(write);
@@ -147,22 +189,45 @@ impl<'a> Writer<'a, '_> {
             return Ok(int.const_int(field.size.next_multiple_of(4).into(), false));
         }
         let signature = int.fn_type(&[self.pointer(space::FLAT).into()], false);
-        Ok(self.call("__ochre_printf_measure", signature, &[self.flat(field)?.into()])?.unwrap_basic().into_int_value())
+        Ok(self
+            .call("__ochre_printf_measure", signature, &[self.flat(field)?.into()])?
+            .unwrap_basic()
+            .into_int_value())
     }
 
-    fn store(&self, field: &Field<'a>, size: IntValue<'a>, place: PointerValue<'a>) -> Result<(), BuilderError> {
+    fn store(
+        &self,
+        field: &Field<'a>,
+        size: IntValue<'a>,
+        place: PointerValue<'a>,
+    ) -> Result<(), BuilderError> {
         if field.size == VARIABLE_SIZE {
-            let types = [self.pointer(space::GLOBAL).into(), self.pointer(space::FLAT).into(), size.get_type().into()];
+            let types = [
+                self.pointer(space::GLOBAL).into(),
+                self.pointer(space::FLAT).into(),
+                size.get_type().into(),
+            ];
             let signature = self.context.void_type().fn_type(&types, false);
-            self.call("__ochre_printf_copy", signature, &[place.into(), self.flat(field)?.into(), size.into()])?;
+            self.call(
+                "__ochre_printf_copy",
+                signature,
+                &[place.into(), self.flat(field)?.into(), size.into()],
+            )?;
         } else {
-            self.builder.build_store(place, field.value)?.set_alignment(4).expect("a store has an alignment");
+            self.builder
+                .build_store(place, field.value)?
+                .set_alignment(4)
+                .expect("a store has an alignment");
         }
         Ok(())
     }
 
     fn flat(&self, field: &Field<'a>) -> Result<PointerValue<'a>, BuilderError> {
-        self.builder.build_pointer_cast(field.value.into_pointer_value(), self.pointer(space::FLAT), "")
+        self.builder.build_pointer_cast(
+            field.value.into_pointer_value(),
+            self.pointer(space::FLAT),
+            "",
+        )
     }
 
     fn pointer(&self, space: u16) -> PointerType<'a> {
@@ -176,8 +241,10 @@ impl<'a> Writer<'a, '_> {
         signature: FunctionType<'a>,
         arguments: &[BasicMetadataValueEnum<'a>],
     ) -> Result<ValueKind<'a>, BuilderError> {
-        let function =
-            self.module.get_function(name).unwrap_or_else(|| self.module.add_function(name, signature, None));
+        let function = self
+            .module
+            .get_function(name)
+            .unwrap_or_else(|| self.module.add_function(name, signature, None));
         Ok(self.builder.build_call(function, arguments, "")?.try_as_basic_value())
     }
 }

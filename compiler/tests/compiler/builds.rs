@@ -14,7 +14,11 @@ const HUNGRY: &str = "kernel void k(volatile global int *p) {
 }";
 
 fn compile(source: &str, options: &str) -> Vec<u8> {
-    product(run(GPU, options, Action::Compile { source: source.as_bytes().to_vec().into(), headers: Vec::new() }))
+    product(run(
+        GPU,
+        options,
+        Action::Compile { source: source.as_bytes().to_vec().into(), headers: Vec::new() },
+    ))
 }
 
 fn link(objects: &[Vec<u8>]) -> Action {
@@ -23,9 +27,15 @@ fn link(objects: &[Vec<u8>]) -> Action {
 
 #[test]
 fn every_processor_gets_a_sealed_version_5_code_object() {
-    let source = kernel("barrier(CLK_LOCAL_MEM_FENCE); p[get_global_id(0)] = exp((float)x); printf(\"%d\", x);");
-    for id in Target::processors().filter(|name| !name.starts_with("gfx6")).chain(["gfx90a:sramecc+:xnack-"]) {
-        let executable = product(run(id, "", Action::Build { source: source.clone().into_bytes().into() }));
+    let source = kernel(
+        "barrier(CLK_LOCAL_MEM_FENCE); p[get_global_id(0)] = exp((float)x); printf(\"%d\", x);",
+    );
+    for id in Target::processors()
+        .filter(|name| !name.starts_with("gfx6"))
+        .chain(["gfx90a:sramecc+:xnack-"])
+    {
+        let executable =
+            product(run(id, "", Action::Build { source: source.clone().into_bytes().into() }));
         let found = binary::inspect(&executable).unwrap();
         assert!(found.sealed && found.check_target(id).is_ok(), "{id}: {found:?}");
         assert_eq!(executable[8], 3, "{id}");
@@ -35,7 +45,9 @@ fn every_processor_gets_a_sealed_version_5_code_object() {
 
 #[test]
 fn concurrent_builds_give_the_bytes_of_a_lone_one() {
-    let build = |number: usize| product(build(&kernel("*p = sin((float)x) * N;"), &format!("-DN={number}")));
+    let build = |number: usize| {
+        product(build(&kernel("*p = sin((float)x) * N;"), &format!("-DN={number}")))
+    };
     let together: Vec<_> = std::thread::scope(|scope| {
         let threads: Vec<_> = (0..8).map(|number| scope.spawn(move || build(number))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
@@ -70,20 +82,28 @@ fn options_steer_the_code_generator() {
     assert!(build(&divide, "-fglobal-isel").log.contains("less reliable"));
     assert!(assembly(GPU, &divide, "-mcumode").contains(".amdhsa_workgroup_processor_mode 0"));
     assert!(assembly(GPU, &divide, "").contains(".amdhsa_float_denorm_mode_32 3"));
-    assert!(assembly(GPU, &divide, "-cl-denorms-are-zero").contains(".amdhsa_float_denorm_mode_32 0"));
-    assert_eq!(run("gfx906", "-mno-wavefrontsize64", link(&[])).binary, Err(Failure::InvalidOptions));
+    assert!(
+        assembly(GPU, &divide, "-cl-denorms-are-zero").contains(".amdhsa_float_denorm_mode_32 0")
+    );
+    assert_eq!(
+        run("gfx906", "-mno-wavefrontsize64", link(&[])).binary,
+        Err(Failure::InvalidOptions)
+    );
 }
 
 #[test]
 fn a_loop_whose_counter_folds_is_unrolled() {
-    let series = kernel("double sum = 0; for (int i = 1; i <= 64; i++) sum = sum * x + i; *p = sum;");
+    let series =
+        kernel("double sum = 0; for (int i = 1; i <= 64; i++) sum = sum * x + i; *p = sum;");
     assert!(!assembly(GPU, &series, "").contains("s_cbranch"));
 }
 
 #[test]
 fn before_gfx9_no_function_is_called() {
-    let helper = "__attribute__((noinline)) int f(local int *l, int *p) { return *(*l ? (int *)l : p); }";
-    let source = helper.to_owned() + &kernel("local int l; l = x; *p = f(&l, p) + tgamma((double)x);");
+    let helper =
+        "__attribute__((noinline)) int f(local int *l, int *p) { return *(*l ? (int *)l : p); }";
+    let source =
+        helper.to_owned() + &kernel("local int l; l = x; *p = f(&l, p) + tgamma((double)x);");
     for options in ["-cl-std=CL2.0", "-cl-std=CL2.0 -cl-opt-disable"] {
         assert!(!assembly("gfx803", &source, options).contains("s_swappc"));
         assert!(assembly("gfx900", &source, options).contains("s_swappc"));
@@ -103,7 +123,10 @@ fn an_object_keeps_its_options_until_it_is_linked() {
     let wide = compile(&format!("{helper}{HUNGRY}"), "-mwavefrontsize64 -mmax-vgprs=32");
     let linked = kernels(run(GPU, "", link(&[wide.clone(), compile(helper, "-mwavefrontsize64")])));
     assert!(linked[0].wave_size == 64 && linked[0].vgprs <= 32, "{linked:?}");
-    fails_with(run(GPU, "", link(&[wide.clone(), compile("void f(void) {}", "")])), "for different wave sizes");
+    fails_with(
+        run(GPU, "", link(&[wide.clone(), compile("void f(void) {}", "")])),
+        "for different wave sizes",
+    );
     fails_with(run("gfx1100", "", link(&[wide])), "is for gfx1030, but the device is gfx1100");
 }
 
@@ -111,7 +134,10 @@ fn an_object_keeps_its_options_until_it_is_linked() {
 fn errors_after_the_front_end_point_at_the_source() {
     let bad_assembly = kernel("__asm volatile(\"s_nop 0\\n\"\n\"v_nonsense v0\");");
     fails_with(build(&bad_assembly, ""), "<source>:3:2: error: invalid instruction\nv_nonsense v0");
-    fails_with(run(GPU, "", link(&[compile(&bad_assembly, "")])), "<source>:3:2: error: invalid instruction");
+    fails_with(
+        run(GPU, "", link(&[compile(&bad_assembly, "")])),
+        "<source>:3:2: error: invalid instruction",
+    );
     fails_with(
         build(&kernel("__asm volatile(\"s_nop %0\" :: \"i\"(x));"), ""),
         "<source>:2:16: error: invalid operand",
@@ -121,7 +147,10 @@ fn errors_after_the_front_end_point_at_the_source() {
         build(&format!("\nint f(int);{}", kernel("*p = f(x);")), ""),
         "<source>:2:5: error: function 'f' is used",
     );
-    fails_with(build(".text\nv_nonsense\n.amdhsa_kernel k\n", ""), "<source>:2:1: error: invalid instruction");
+    fails_with(
+        build(".text\nv_nonsense\n.amdhsa_kernel k\n", ""),
+        "<source>:2:1: error: invalid instruction",
+    );
 }
 
 #[test]
@@ -145,13 +174,23 @@ fn dependencies_cover_what_was_read_and_what_was_missed() {
 #[test]
 fn save_temps_keeps_each_stage() {
     let folder = tempfile::tempdir().unwrap();
-    let response = build(&kernel("*p = VALUE;"), &format!("-DVALUE=4321 -save-temps={}/my", folder.path().display()));
+    let response = build(
+        &kernel("*p = VALUE;"),
+        &format!("-DVALUE=4321 -save-temps={}/my", folder.path().display()),
+    );
     assert!(!response.cacheable);
     let file = |ending: &str| {
         let mut paths = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
-        fs::read(paths.find(|path| path.to_str().unwrap().ends_with(&format!("_{GPU}.{ending}"))).unwrap()).unwrap()
+        fs::read(
+            paths
+                .find(|path| path.to_str().unwrap().ends_with(&format!("_{GPU}.{ending}")))
+                .unwrap(),
+        )
+        .unwrap()
     };
-    for (ending, text) in [("i", "*p = 4321;"), ("ll", "alloca"), ("opt.ll", "store i32 4321"), ("s", "0x10e1")] {
+    for (ending, text) in
+        [("i", "*p = 4321;"), ("ll", "alloca"), ("opt.ll", "store i32 4321"), ("s", "0x10e1")]
+    {
         assert!(String::from_utf8(file(ending)).unwrap().contains(text), "{ending}");
     }
     let assembled = kernels(run(GPU, "", Action::Build { source: file("s").into() }));
@@ -168,7 +207,9 @@ fn gfx950_does_logic_without_its_ternary_instruction() {
 
 fn dynamic_symbols(kind: &str) -> String {
     let mut nm = std::process::Command::new("nm");
-    let symbols = nm.args(["-D", kind, "--format=just-symbols", "--without-symbol-versions"]).arg(library_path());
+    let symbols = nm
+        .args(["-D", kind, "--format=just-symbols", "--without-symbol-versions"])
+        .arg(library_path());
     String::from_utf8(symbols.output().unwrap().stdout).unwrap()
 }
 
@@ -176,9 +217,10 @@ fn dynamic_symbols(kind: &str) -> String {
 fn the_library_neither_allocates_from_the_process_nor_ends_it() {
     let imports = dynamic_symbols("--undefined-only");
     assert!(imports.lines().any(|symbol| symbol == "mmap"));
-    let allocators =
-        "malloc calloc realloc reallocarray free aligned_alloc posix_memalign memalign valloc strdup strndup";
-    for symbol in allocators.split(' ').chain(["exit", "_Exit", "__cxa_atexit", "__cxa_thread_atexit_impl"]) {
+    let allocators = "malloc calloc realloc reallocarray free aligned_alloc posix_memalign memalign valloc strdup strndup";
+    for symbol in
+        allocators.split(' ').chain(["exit", "_Exit", "__cxa_atexit", "__cxa_thread_atexit_impl"])
+    {
         assert!(imports.lines().all(|import| import != symbol), "{symbol}");
     }
 }

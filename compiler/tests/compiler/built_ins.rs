@@ -42,14 +42,19 @@ fn media_operations_are_their_instructions() {
         ("as_uint(amd_unpack2(a))", "v_cvt_f32_ubyte2"),
     ];
     for (expression, instruction) in cases {
-        let body = format!("p += get_local_id(0); uint a = p[1], b = p[2], c = p[3]; *p = {expression};");
+        let body =
+            format!("p += get_local_id(0); uint a = p[1], b = p[2], c = p[3]; *p = {expression};");
         assert!(assembly("gfx1030", &kernel(&body), "").contains(instruction), "{expression}");
     }
 }
 
 #[test]
 fn saturation_survives_a_literal_operand_on_gfx8() {
-    for expression in ["sub_sat(233239u, a)", "add_sat((uint3)a, (uint3)(1, 2, 233239)).z", "a > 999 ? a - 999 : 0"] {
+    for expression in [
+        "sub_sat(233239u, a)",
+        "add_sat((uint3)a, (uint3)(1, 2, 233239)).z",
+        "a > 999 ? a - 999 : 0",
+    ] {
         let body = format!("p += get_local_id(0); uint a = p[1]; *p = {expression};");
         assert!(assembly("gfx803", &kernel(&body), "").contains(" clamp"), "{expression}");
     }

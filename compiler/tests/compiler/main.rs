@@ -1,4 +1,5 @@
-//! The compiler library, loaded and called as the runtime does. What needs a running kernel is in `conformance/`.
+//! The compiler library, loaded and called as the runtime does. What needs a running kernel is in
+//! `conformance/`.
 
 mod builds;
 mod built_ins;

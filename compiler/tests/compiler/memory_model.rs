@@ -1,8 +1,9 @@
 //! The waits and cache operations around barriers, fences and atomics.
 //!
-//! An emulator on coherent memory gives right answers without them, so they are held against the code sequences in
-//! the memory model tables of LLVM's AMDGPUUsage. A table may allow less where nothing is outstanding: each operation
-//! here follows a global and a local store, and comes before a global and a local load.
+//! An emulator on coherent memory gives right answers without them, so they are held against the
+//! code sequences in the memory model tables of LLVM's AMDGPUUsage. A table may allow less where
+//! nothing is outstanding: each operation here follows a global and a local store, and comes before
+//! a global and a local load.
 
 use crate::support::assembly;
 
@@ -50,12 +51,26 @@ const FAMILIES: &[Family] = &[
         bypass: "sc1",
         ..GFX803
     },
-    Family { processor: "gfx1030", release: RDNA_RELEASE, acquire: RDNA_ACQUIRE, bypass: "glc dlc", ..GFX803 },
+    Family {
+        processor: "gfx1030",
+        release: RDNA_RELEASE,
+        acquire: RDNA_ACQUIRE,
+        bypass: "glc dlc",
+        ..GFX803
+    },
     Family { processor: "gfx1100", release: RDNA_RELEASE, acquire: RDNA_ACQUIRE, ..GFX803 },
     Family {
         processor: "gfx1201",
-        release: [&["s_wait_storecnt"], &["s_wait_storecnt"], &["global_wb scope:SCOPE_SYS", "s_wait_storecnt"]],
-        acquire: [&["global_inv scope:SCOPE_SE"], &["global_inv scope:SCOPE_DEV"], &["global_inv scope:SCOPE_SYS"]],
+        release: [
+            &["s_wait_storecnt"],
+            &["s_wait_storecnt"],
+            &["global_wb scope:SCOPE_SYS", "s_wait_storecnt"],
+        ],
+        acquire: [
+            &["global_inv scope:SCOPE_SE"],
+            &["global_inv scope:SCOPE_DEV"],
+            &["global_inv scope:SCOPE_SYS"],
+        ],
         bypass: "scope:SCOPE_DEV",
         wait_for_load: "s_wait_loadcnt",
         wait_for_local: "dscnt",
@@ -64,7 +79,8 @@ const FAMILIES: &[Family] = &[
 
 const GROUP: usize = 0;
 const DEVICE: usize = 1;
-const SCOPES: [&str; 3] = ["memory_scope_work_group", "memory_scope_device", "memory_scope_all_svm_devices"];
+const SCOPES: [&str; 3] =
+    ["memory_scope_work_group", "memory_scope_device", "memory_scope_all_svm_devices"];
 
 /// Checks that each operation's code has the expected pieces, in order.
 fn check(family: &Family, cases: &[(String, Vec<&str>)]) {
@@ -80,14 +96,23 @@ fn check(family: &Family, cases: &[(String, Vec<&str>)]) {
             }}\n"
         )
     };
-    let code = assembly(family.processor, &cases.iter().enumerate().map(kernel).collect::<String>(), "-cl-std=CL2.0");
-    let bodies: Vec<_> =
-        code.split("; operation").skip(1).filter_map(|rest| rest.split("; end of op").next()).collect();
+    let code = assembly(
+        family.processor,
+        &cases.iter().enumerate().map(kernel).collect::<String>(),
+        "-cl-std=CL2.0",
+    );
+    let bodies: Vec<_> = code
+        .split("; operation")
+        .skip(1)
+        .filter_map(|rest| rest.split("; end of op").next())
+        .collect();
     assert_eq!(bodies.len(), cases.len());
     for (body, (operation, expected)) in bodies.into_iter().zip(cases) {
         expected.iter().fold(body, |rest, piece| match rest.split_once(piece) {
             Some((_, after)) => after,
-            None => panic!("{} `{operation}` lacks `{piece}` of {expected:?}:{body}", family.processor),
+            None => {
+                panic!("{} `{operation}` lacks `{piece}` of {expected:?}:{body}", family.processor)
+            }
         });
     }
 }
@@ -95,7 +120,8 @@ fn check(family: &Family, cases: &[(String, Vec<&str>)]) {
 #[test]
 fn barriers_release_before_and_acquire_after() {
     for family in FAMILIES {
-        let around = |scope: usize| [family.release[scope], &["s_barrier"], family.acquire[scope]].concat();
+        let around =
+            |scope: usize| [family.release[scope], &["s_barrier"], family.acquire[scope]].concat();
         let copy = "event_t e = async_work_group_copy(p, l, 64, 0); wait_group_events(1, &e)";
         check(
             family,
@@ -103,7 +129,10 @@ fn barriers_release_before_and_acquire_after() {
                 ("barrier(CLK_LOCAL_MEM_FENCE)".into(), vec![family.wait_for_local, "s_barrier"]),
                 ("barrier(CLK_GLOBAL_MEM_FENCE)".into(), around(GROUP)),
                 ("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)".into(), around(GROUP)),
-                ("work_group_barrier(CLK_GLOBAL_MEM_FENCE, memory_scope_device)".into(), around(DEVICE)),
+                (
+                    "work_group_barrier(CLK_GLOBAL_MEM_FENCE, memory_scope_device)".into(),
+                    around(DEVICE),
+                ),
                 (copy.into(), around(GROUP)),
             ],
         );
@@ -120,7 +149,11 @@ fn fences_order_memory_at_their_scope() {
             ("mem_fence(CLK_GLOBAL_MEM_FENCE)".into(), both(DEVICE)),
         ];
         for (scope, name) in SCOPES.iter().enumerate() {
-            let fence = |order| format!("atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_{order}, {name})");
+            let fence = |order| {
+                format!(
+                    "atomic_work_item_fence(CLK_GLOBAL_MEM_FENCE, memory_order_{order}, {name})"
+                )
+            };
             cases.push((fence("release"), family.release[scope].to_vec()));
             cases.push((fence("acquire"), family.acquire[scope].to_vec()));
             cases.push((fence("seq_cst"), both(scope)));

@@ -7,11 +7,17 @@ use ochre_compiler_interface::{Action, Response};
 
 use crate::support::*;
 
-const START: &str = "OpCapability Addresses\nOpCapability Kernel\nOpMemoryModel Physical64 OpenCL\n";
+const START: &str =
+    "OpCapability Addresses\nOpCapability Kernel\nOpMemoryModel Physical64 OpenCL\n";
 const TYPES: &str = "%void = OpTypeVoid\n%int = OpTypeInt 32 0\n%float = OpTypeFloat 32\n%one = OpConstant %int 1\n";
 
 fn through(program: &str, arguments: &[&str], input: &str) -> Vec<u8> {
-    let mut child = Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = Command::new(program)
+        .args(arguments)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success());
@@ -24,7 +30,9 @@ fn assemble(text: &str) -> Vec<u8> {
 
 fn with_body(body: &str) -> Vec<u8> {
     let function = "%signature = OpTypeFunction %void\n%k = OpFunction %void None %signature\n%entry = OpLabel";
-    assemble(&format!("{START}OpEntryPoint Kernel %k \"k\"\n{TYPES}{function}\n{body}\nOpReturn\nOpFunctionEnd"))
+    assemble(&format!(
+        "{START}OpEntryPoint Kernel %k \"k\"\n{TYPES}{function}\n{body}\nOpReturn\nOpFunctionEnd"
+    ))
 }
 
 fn build_il(il: &[u8]) -> Response {
@@ -66,7 +74,8 @@ fn damaged_modules_give_a_binary_or_a_log() {
         let mut damaged = module.clone();
         for _ in 0..random.usize(1..4) {
             let word = random.usize(5..module.len() / 4) * 4;
-            let (place, limit) = if random.bool() { (word, 100) } else { (word + random.usize(..4), u8::MAX) };
+            let (place, limit) =
+                if random.bool() { (word, 100) } else { (word + random.usize(..4), u8::MAX) };
             damaged[place] = random.u8(..=limit);
         }
         // The translator is quick, so it sees far more of them than LLVM does.

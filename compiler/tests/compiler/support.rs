@@ -12,8 +12,13 @@ pub fn library_path() -> std::path::PathBuf {
 }
 
 pub fn run(target: &str, options: &str, action: Action) -> Response {
-    static COMPILER: LazyLock<Compiler> = LazyLock::new(|| Compiler::load(&library_path()).unwrap());
-    COMPILER.run(&Request { target: target.into(), options: options.as_bytes().to_vec().into(), action })
+    static COMPILER: LazyLock<Compiler> =
+        LazyLock::new(|| Compiler::load(&library_path()).unwrap());
+    COMPILER.run(&Request {
+        target: target.into(),
+        options: options.as_bytes().to_vec().into(),
+        action,
+    })
 }
 
 pub fn build(source: &str, options: &str) -> Response {
@@ -40,7 +45,8 @@ pub fn assembly(target: &str, source: &str, options: &str) -> String {
     String::from_utf8(product(run(target, options, action))).unwrap()
 }
 
-/// A kernel with `p` to write to and an `x` that the compiler cannot know. The body starts on line 2.
+/// A kernel with `p` to write to and an `x` that the compiler cannot know. The body starts on line
+/// 2.
 pub fn kernel(body: &str) -> String {
     format!("kernel void k(global int *p) {{ int x = *p;\n{body}\n}}")
 }

@@ -1,4 +1,5 @@
-//! Sources that would end or exhaust a plain Clang. Each must give a log, and leave the compiler working.
+//! Sources that would end or exhaust a plain Clang. Each must give a log, and leave the compiler
+//! working.
 
 use crate::support::*;
 
@@ -41,8 +42,12 @@ fn absurd_nesting_fails_the_build() {
 #[test]
 fn nesting_that_real_programs_have_builds() {
     let table = format!("constant int t[] = {{{}}};", "1 + 1, ".repeat(30_000));
-    let body =
-        format!("*p = t[x]{}; {}; {}", " + x".repeat(10_000), "if (0) x++; else ".repeat(2000), "x++;".repeat(25_000));
+    let body = format!(
+        "*p = t[x]{}; {}; {}",
+        " + x".repeat(10_000),
+        "if (0) x++; else ".repeat(2000),
+        "x++;".repeat(25_000)
+    );
     product(build(&(table + &kernel(&body)), ""));
 }
 
@@ -50,7 +55,9 @@ fn nesting_that_real_programs_have_builds() {
 fn endless_growth_fails_the_build() {
     let doubling = tower("#define M0", 60, |this, last| format!("#define M{this} M{last} M{last}"));
     let inlined = tower("void f0(global int *p) { *p += 1; }", 60, |this, last| {
-        format!("__attribute__((always_inline)) void f{this}(global int *p) {{ f{last}(p); f{last}(p); }}")
+        format!(
+            "__attribute__((always_inline)) void f{this}(global int *p) {{ f{last}(p); f{last}(p); }}"
+        )
     });
     let memory = "more memory than the compiler's limits";
     all_fail(&[
@@ -72,8 +79,10 @@ fn endless_growth_fails_the_build() {
 
 #[test]
 fn nested_unrolling_stops_at_a_size() {
-    let unrolled = |name| format!("\n#pragma unroll 1000\nfor (int {name} = 0; {name} < 1000; {name}++)");
-    let response = build(&kernel(&format!("{}{} x = x * i ^ j; *p = x;", unrolled("i"), unrolled("j"))), "");
+    let unrolled =
+        |name| format!("\n#pragma unroll 1000\nfor (int {name} = 0; {name} < 1000; {name}++)");
+    let response =
+        build(&kernel(&format!("{}{} x = x * i ^ j; *p = x;", unrolled("i"), unrolled("j"))), "");
     assert!(response.log.contains("loop not unrolled"), "{}", response.log);
     assert!(product(response).len() < 1 << 20);
 }
@@ -81,19 +90,39 @@ fn nested_unrolling_stops_at_a_size() {
 #[test]
 fn a_huge_unroll_count_is_not_obeyed() {
     assert!(
-        product(build(&kernel("#pragma unroll 1000000\nfor (int i = 0; i < x; i++) p[i] = i;"), "")).len() < 1 << 20
+        product(build(
+            &kernel("#pragma unroll 1000000\nfor (int i = 0; i < x; i++) p[i] = i;"),
+            ""
+        ))
+        .len()
+            < 1 << 20
     );
 }
 
 #[test]
 fn what_the_gpu_cannot_do_fails_the_build() {
     all_fail(&[
-        (format!("int f(int x) {{ return x ? f(x - 1) : 1; }} {}", kernel("*p = f(x);")), "'f' is recursive"),
+        (
+            format!("int f(int x) {{ return x ? f(x - 1) : 1; }} {}", kernel("*p = f(x);")),
+            "'f' is recursive",
+        ),
         (kernel("int a[100000000]; a[x] = 1; *p = a[p[1]];"), "stack frame size"),
-        (kernel("local int a[100000]; a[x] = 1; *p = a[p[1]];"), "local memory (400000) exceeds limit"),
+        (
+            kernel("local int a[100000]; a[x] = 1; *p = a[p[1]];"),
+            "local memory (400000) exceeds limit",
+        ),
         (kernel("*p = (long)__builtin_frame_address(3);"), "no such operation"),
-        (format!("int f(int, int, int) __asm(\"llvm.amdgcn.ds.swizzle\"); {}", kernel("*p = f(x, x, x);")), "error: "),
-        (format!("int f(void) __asm(\"llvm.ctpop.i32\"); {}", kernel("*p = f();")), "llvm.ctpop.i32"),
+        (
+            format!(
+                "int f(int, int, int) __asm(\"llvm.amdgcn.ds.swizzle\"); {}",
+                kernel("*p = f(x, x, x);")
+            ),
+            "error: ",
+        ),
+        (
+            format!("int f(void) __asm(\"llvm.ctpop.i32\"); {}", kernel("*p = f();")),
+            "llvm.ctpop.i32",
+        ),
         (kernel("__builtin_amdgcn_fence(__ATOMIC_RELAXED, \"agent\");"), "cannot compile this"),
         (kernel("__builtin_amdgcn_buffer_wbinvl1();"), "which gfx1030 lacks"),
         (kernel("*(__attribute__((address_space(8))) int *)(long)x = 1;"), "buffer resource"),
@@ -112,7 +141,8 @@ fn what_the_gpu_cannot_do_fails_the_build() {
 
 #[test]
 fn a_source_cannot_crash_or_print_on_request() {
-    let pragmas = ["crash", "llvm_fatal_error", "overflow_stack"].map(|name| format!("#pragma clang __debug {name}\n"));
+    let pragmas = ["crash", "llvm_fatal_error", "overflow_stack"]
+        .map(|name| format!("#pragma clang __debug {name}\n"));
     let response = build(&(pragmas.concat() + &assembler(".print \\\"to the log\\\"")), "");
     assert_eq!((response.binary.is_ok(), response.log.as_str()), (true, "to the log\n"));
 }

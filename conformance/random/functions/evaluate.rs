@@ -52,7 +52,9 @@ enum Next {
 fn reinterpret(value: Value, from: Type, to: Type) -> Option<Value> {
     let mut bytes = Vec::new();
     for component in &value[..from.components] {
-        bytes.extend(&component.filter(|&bits| !from.is_nan(bits))?.to_le_bytes()[..from.bits as usize / 8]);
+        bytes.extend(
+            &component.filter(|&bits| !from.is_nan(bits))?.to_le_bytes()[..from.bits as usize / 8],
+        );
     }
     Some(to.read(&bytes))
 }
@@ -61,11 +63,16 @@ impl WorkItem<'_> {
     fn value(&self, expression: &Expression) -> Value {
         let ty = expression.ty;
         let operands: [Value; MAX_COMPONENTS] = from_fn(|position| {
-            expression.operands.get(position).map_or([Some(0); MAX_COMPONENTS], |operand| self.value(operand))
+            expression
+                .operands
+                .get(position)
+                .map_or([Some(0); MAX_COMPONENTS], |operand| self.value(operand))
         });
         let from = expression.operands.first().map_or(ty, |operand| operand.ty);
         let [a, b, c, d] = operands;
-        let each = |compute: &dyn Fn(usize) -> Component| from_fn(|at| (at < ty.components).then(|| compute(at))?);
+        let each = |compute: &dyn Fn(usize) -> Component| {
+            from_fn(|at| (at < ty.components).then(|| compute(at))?)
+        };
         match expression.kind {
             Kind::Constant(components) => components.map(Some),
             Kind::Input { of_group, index } => self.inputs.read(ty, of_group, index),
@@ -74,10 +81,14 @@ impl WorkItem<'_> {
             Kind::Apply(operator) => each(&|at| operator.apply(ty, [a[at]?, b[at]?, c[at]?])),
             Kind::Convert { saturates } => each(&|at| ty.convert(from, a[at]?, saturates)),
             Kind::Reinterpret => reinterpret(a, from, ty).unwrap_or_default(),
-            Kind::Choose(relation) => each(&|at| if relation.holds(from, a[at]?, b[at]?) { c[at] } else { d[at] }),
+            Kind::Choose(relation) => {
+                each(&|at| if relation.holds(from, a[at]?, b[at]?) { c[at] } else { d[at] })
+            }
             Kind::Component(index) => [a[index]; MAX_COMPONENTS],
             Kind::Vector => operands.map(|operand| operand[0]),
-            Kind::Load(indexing) => each(&|_| *self.array.get(self.index(a[0]?, indexing)).unwrap_or(&Some(0))),
+            Kind::Load(indexing) => {
+                each(&|_| *self.array.get(self.index(a[0]?, indexing)).unwrap_or(&Some(0)))
+            }
             Kind::ThroughUnion(_) => a,
         }
     }
@@ -87,7 +98,11 @@ impl WorkItem<'_> {
     }
 
     fn holds(&self, relation: &Relation, operands: &[Expression]) -> Option<bool> {
-        Some(relation.holds(operands[0].ty, self.value(&operands[0])[0]?, self.value(&operands[1])[0]?))
+        Some(relation.holds(
+            operands[0].ty,
+            self.value(&operands[0])[0]?,
+            self.value(&operands[1])[0]?,
+        ))
     }
 
     fn run(&mut self, statements: &[Statement]) -> Option<Next> {
@@ -104,12 +119,15 @@ impl WorkItem<'_> {
         match *action {
             Action::Assign(number) => self.variables[number] = self.value(&operands[0]),
             Action::Store(indexing) => {
-                let (index, value) = (self.index(self.value(&operands[0])[0]?, indexing), self.value(&operands[1]));
+                let (index, value) =
+                    (self.index(self.value(&operands[0])[0]?, indexing), self.value(&operands[1]));
                 if let Some(element) = self.array.get_mut(index) {
                     *element = value[0];
                 }
             }
-            Action::If(relation) => return self.run(&blocks[usize::from(!self.holds(relation, operands)?)]),
+            Action::If(relation) => {
+                return self.run(&blocks[usize::from(!self.holds(relation, operands)?)]);
+            }
             Action::Loop(counter) => {
                 for round in 0..self.value(&operands[0])[0]? % LOOP_MODULUS {
                     self.variables[counter][0] = Some(round);
@@ -120,14 +138,18 @@ impl WorkItem<'_> {
                     }
                 }
             }
-            Action::BreakIf(relation) if self.holds(relation, operands)? => return Some(Next::AfterLoop),
+            Action::BreakIf(relation) if self.holds(relation, operands)? => {
+                return Some(Next::AfterLoop);
+            }
             Action::Maze => {
                 let mut at = 0;
                 while let Some(block) = blocks.get(at) {
                     at = if let Next::Block(to) = self.run(block)? { to } else { at + 1 };
                 }
             }
-            Action::JumpIf(relation, to) if self.jumps < MAX_JUMPS && self.holds(relation, operands)? => {
+            Action::JumpIf(relation, to)
+                if self.jumps < MAX_JUMPS && self.holds(relation, operands)? =>
+            {
                 self.jumps += 1;
                 return Some(Next::Block(to));
             }

@@ -1,7 +1,8 @@
 //! Makes random functions.
 //!
-//! A compiler's faults hide where it knows some bits of the operands and combines two or three operations. So operands
-//! are often masked, shifted or narrowed, constants lie at the edges of bytes, and common idioms come whole.
+//! A compiler's faults hide where it knows some bits of the operands and combines two or three
+//! operations. So operands are often masked, shifted or narrowed, constants lie at the edges of
+//! bytes, and common idioms come whole.
 
 use std::array::from_fn;
 
@@ -68,8 +69,10 @@ pub const EDGE_REALS: &[f64] = &[
 
 pub fn function(seed: u64) -> Function {
     let mut rng = Rng::with_seed(seed);
-    // Most of a function keeps to one family of types and one kind of input, so that its operations can combine.
-    let (real_percent, group_percent) = (pick(&mut rng, &[0, 0, 0, 30, 90]), pick(&mut rng, &[0, 25, 25, 60, 100]));
+    // Most of a function keeps to one family of types and one kind of input, so that its operations
+    // can combine.
+    let (real_percent, group_percent) =
+        (pick(&mut rng, &[0, 0, 0, 30, 90]), pick(&mut rng, &[0, 25, 25, 60, 100]));
     let placeholder = Array { element: Type::UINT, length: 1, of_group: false };
     let vector_percent = pick(&mut rng, &[0, 0, 10, 70]);
     let mut generator = Generator {
@@ -156,7 +159,11 @@ impl Generator {
     }
 
     fn constant(&mut self, ty: Type) -> Expression {
-        let components = if self.chance(70) { [self.number(ty); MAX_COMPONENTS] } else { from_fn(|_| self.number(ty)) };
+        let components = if self.chance(70) {
+            [self.number(ty); MAX_COMPONENTS]
+        } else {
+            from_fn(|_| self.number(ty))
+        };
         Expression::new(ty, Kind::Constant(components), [])
     }
 
@@ -168,15 +175,18 @@ impl Generator {
     }
 
     fn leaf(&mut self, ty: Type) -> Expression {
-        let fitting: Vec<_> =
-            (0..self.variables.len()).filter(|&at| self.variables[at].components == ty.components).collect();
+        let fitting: Vec<_> = (0..self.variables.len())
+            .filter(|&at| self.variables[at].components == ty.components)
+            .collect();
         if !fitting.is_empty() && self.chance(60) {
             let recent = self.rng.usize(..fitting.len()).max(self.rng.usize(..fitting.len()));
             return self.variable(fitting[recent]).convert(ty);
         }
         match self.rng.u8(..20) {
             0 if ty.components == 1 => Expression::new(Type::UINT, Kind::LocalId, []).convert(ty),
-            1..8 if !ty.is_real() => self.input(Type::UINT.with_components(ty.components)).convert(ty),
+            1..8 if !ty.is_real() => {
+                self.input(Type::UINT.with_components(ty.components)).convert(ty)
+            }
             _ => self.input(ty),
         }
     }
@@ -186,7 +196,11 @@ impl Generator {
     }
 
     fn shift_count(&mut self, ty: Type) -> u64 {
-        u64::from(if self.chance(70) { self.rng.u32(..ty.bits / 8) * 8 } else { self.rng.u32(..ty.bits) })
+        u64::from(if self.chance(70) {
+            self.rng.u32(..ty.bits / 8) * 8
+        } else {
+            self.rng.u32(..ty.bits)
+        })
     }
 
     /// The same integer with some of its bits known.
@@ -195,9 +209,13 @@ impl Generator {
         let class = self.pick(&[Class::Signed, Class::Unsigned]);
         match self.rng.u8(..9) {
             0..3 => value.with(&AND, self.pick(MASKS)),
-            3 | 4 => value.convert(Type { class, ..ty }).with(&RIGHT, self.shift_count(ty)).convert(ty),
+            3 | 4 => {
+                value.convert(Type { class, ..ty }).with(&RIGHT, self.shift_count(ty)).convert(ty)
+            }
             5 => value.with(&LEFT, self.shift_count(ty)),
-            6 | 7 => value.convert(Type { class, bits: self.pick(&[8, 16, 32]).min(ty.bits), ..ty }).convert(ty),
+            6 | 7 => value
+                .convert(Type { class, bits: self.pick(&[8, 16, 32]).min(ty.bits), ..ty })
+                .convert(ty),
             _ => value.with(self.one_of(&[OR, ADD]), 1),
         }
     }
@@ -208,7 +226,11 @@ impl Generator {
     }
 
     fn operand_or_constant(&mut self, ty: Type, depth: u32) -> Expression {
-        if self.chance(if ty.is_real() { 40 } else { 25 }) { self.constant(ty) } else { self.operand(ty, depth) }
+        if self.chance(if ty.is_real() { 40 } else { 25 }) {
+            self.constant(ty)
+        } else {
+            self.operand(ty, depth)
+        }
     }
 
     fn expression(&mut self, ty: Type, depth: u32) -> Expression {
@@ -226,7 +248,8 @@ impl Generator {
             6 if self.chance(self.vector_percent + 10) => self.regrouping(ty, depth),
             7..10 if self.uses_array && ty.components == 1 => {
                 let kind = Kind::Load(self.pick(&[Indexing::Wrapped, Indexing::Guarded]));
-                Expression::new(self.array.element, kind, [self.operand(Type::UINT, depth)]).convert(ty)
+                Expression::new(self.array.element, kind, [self.operand(Type::UINT, depth)])
+                    .convert(ty)
             }
             10..16 if !ty.is_real() => self.idiom(ty, depth),
             _ => self.operation(ty, depth),
@@ -271,19 +294,28 @@ impl Generator {
 
     fn regrouping(&mut self, ty: Type, depth: u32) -> Expression {
         if ty.components > 1 {
-            let parts: Vec<_> =
-                (0..ty.components).map(|_| self.operand_or_constant(ty.with_components(1), depth)).collect();
+            let parts: Vec<_> = (0..ty.components)
+                .map(|_| self.operand_or_constant(ty.with_components(1), depth))
+                .collect();
             return Expression::new(ty, Kind::Vector, parts);
         }
         let vector = if self.chance(20) {
             let words = Type::UINT.with_components(4);
-            Expression::new(words, Kind::ThroughUnion(self.rng.usize(..UNION_MEMBERS.len())), [self.leaf(words)])
+            Expression::new(
+                words,
+                Kind::ThroughUnion(self.rng.usize(..UNION_MEMBERS.len())),
+                [self.leaf(words)],
+            )
         } else {
             let vector = self.vector_of(ty);
             self.expression(vector, depth + 1)
         };
-        Expression::new(vector.ty.with_components(1), Kind::Component(self.rng.usize(..vector.ty.components)), [vector])
-            .convert(ty)
+        Expression::new(
+            vector.ty.with_components(1),
+            Kind::Component(self.rng.usize(..vector.ty.components)),
+            [vector],
+        )
+        .convert(ty)
     }
 
     fn constrained_leaf(&mut self, ty: Type) -> Expression {
@@ -296,7 +328,9 @@ impl Generator {
             0 => self.byte_packing(ty),
             1 => self.sum_of_products(ty, depth),
             2 => self.carry(ty),
-            3 => self.constrained_leaf(ty).apply(self.one_of(&[DIVIDE, REMAINDER]), self.divisor(ty)),
+            3 => {
+                self.constrained_leaf(ty).apply(self.one_of(&[DIVIDE, REMAINDER]), self.divisor(ty))
+            }
             _ => self
                 .constrained_leaf(ty)
                 .apply(&MULTIPLY, self.operand_or_constant(ty, 0))
@@ -317,7 +351,9 @@ impl Generator {
         let sources: [_; 2] = from_fn(|_| self.operand(ty, 0));
         let width = self.pick(&[8, 8, 16]).min(ty.bits);
         let parts = (0..ty.bits).step_by(width as usize).map(|place| {
-            let source = sources[self.rng.usize(..2)].clone().with(&RIGHT, u64::from(self.rng.u32(..ty.bits / 8) * 8));
+            let source = sources[self.rng.usize(..2)]
+                .clone()
+                .with(&RIGHT, u64::from(self.rng.u32(..ty.bits / 8) * 8));
             source.with(&AND, (1 << width) - 1).with(&LEFT, place.into())
         });
         parts.reduce(|whole, part| whole.apply(&OR, part)).expect("a type has a byte")
@@ -337,7 +373,8 @@ impl Generator {
         sum
     }
 
-    /// One step of a long addition or subtraction: the sum with a carry in, or the carry out of that.
+    /// One step of a long addition or subtraction: the sum with a carry in, or the carry out of
+    /// that.
     fn carry(&mut self, ty: Type) -> Expression {
         let ty_unsigned = Type { class: Class::Unsigned, ..ty };
         let [a, b, c, d] = from_fn(|_| self.leaf(ty_unsigned));
@@ -369,7 +406,8 @@ impl Generator {
         let compared = self.scalar_type();
         let (action, operands, blocks) = match self.rng.u8(..20) {
             3..10 if self.maze_size > 0 && self.chance(80) => {
-                let action = Action::JumpIf(self.one_of(RELATIONS), self.rng.usize(..=self.maze_size));
+                let action =
+                    Action::JumpIf(self.one_of(RELATIONS), self.rng.usize(..=self.maze_size));
                 (action, self.comparison(compared, 0).into(), vec![])
             }
             0 | 1 if depth < 2 => {
@@ -379,18 +417,37 @@ impl Generator {
             }
             2 if depth < 2 => {
                 let count = self.operand(Type::UINT, 0);
-                (Action::Loop(self.declare(Type::UINT)), vec![count], vec![self.block(depth + 1, true)])
+                (
+                    Action::Loop(self.declare(Type::UINT)),
+                    vec![count],
+                    vec![self.block(depth + 1, true)],
+                )
             }
-            3..8 if in_loop => (Action::BreakIf(self.one_of(RELATIONS)), self.comparison(compared, 1).into(), vec![]),
+            3..8 if in_loop => (
+                Action::BreakIf(self.one_of(RELATIONS)),
+                self.comparison(compared, 1).into(),
+                vec![],
+            ),
             8..16 if self.uses_array => {
-                let operands = vec![self.operand(Type::UINT, 0), self.operand_or_constant(self.array.element, 1)];
-                (Action::Store(self.pick(&[Indexing::Wrapped, Indexing::Guarded])), operands, vec![])
+                let operands = vec![
+                    self.operand(Type::UINT, 0),
+                    self.operand_or_constant(self.array.element, 1),
+                ];
+                (
+                    Action::Store(self.pick(&[Indexing::Wrapped, Indexing::Guarded])),
+                    operands,
+                    vec![],
+                )
             }
             // Inside a block, changing an earlier variable is what makes the paths meet.
             _ if depth > 0 && !self.variables.is_empty() => {
                 let number = self.rng.usize(..self.variables.len());
                 let height = self.rng.u32(..3);
-                (Action::Assign(number), vec![self.operand_or_constant(self.variables[number], height)], vec![])
+                (
+                    Action::Assign(number),
+                    vec![self.operand_or_constant(self.variables[number], height)],
+                    vec![],
+                )
             }
             _ => {
                 let ty = match self.variables.last().copied() {
@@ -404,7 +461,8 @@ impl Generator {
         Statement { action, operands, blocks }
     }
 
-    /// Jumps make loops that overlap or have several entries, which a GPU's compiler must rebuild as nested ones.
+    /// Jumps make loops that overlap or have several entries, which a GPU's compiler must rebuild
+    /// as nested ones.
     fn maze(&mut self) -> Statement {
         self.maze_size = self.rng.usize(2..8);
         let blocks = (0..self.maze_size).map(|_| self.block(1, false)).collect();
@@ -416,14 +474,22 @@ impl Generator {
         let (element, length) = (self.scalar_type(), self.pick(&[2, 2, 3, 4, 5, 8, 9, 15, 16]));
         self.array = Array { element, length, of_group: self.chance(self.group_percent) };
         self.uses_array = self.chance(20);
-        let mut statements: Vec<_> = (0..self.rng.u8(2..7)).map(|_| self.statement(0, false)).collect();
+        let mut statements: Vec<_> =
+            (0..self.rng.u8(2..7)).map(|_| self.statement(0, false)).collect();
         if self.chance(15) && !self.variables.is_empty() {
             statements.push(self.maze());
         }
-        let mut results: Vec<_> =
-            (0..self.variables.len()).rev().take(self.rng.usize(1..MAX_RESULTS)).map(|at| self.variable(at)).collect();
+        let mut results: Vec<_> = (0..self.variables.len())
+            .rev()
+            .take(self.rng.usize(1..MAX_RESULTS))
+            .map(|at| self.variable(at))
+            .collect();
         results.push(if self.uses_array {
-            Expression::new(element, Kind::Load(Indexing::Wrapped), [Expression::new(Type::UINT, Kind::LocalId, [])])
+            Expression::new(
+                element,
+                Kind::Load(Indexing::Wrapped),
+                [Expression::new(Type::UINT, Kind::LocalId, [])],
+            )
         } else {
             let ty = self.any_type();
             self.expression(ty, 2)

@@ -37,9 +37,8 @@ fn record(rng: &mut Rng) -> Record {
         let bits = size as u32 * 8;
         let number = match rng.u8(..8) {
             0 | 1 => [0, 1, u64::MAX, 1 << (bits - 1), (1 << (bits - 1)) - 1][rng.usize(..5)],
-            2 | 3 if size > 1 => {
-                Type::scalar(Class::Real, bits).round(generate::EDGE_REALS[rng.usize(..generate::EDGE_REALS.len())])
-            }
+            2 | 3 if size > 1 => Type::scalar(Class::Real, bits)
+                .round(generate::EDGE_REALS[rng.usize(..generate::EDGE_REALS.len())]),
             4 => (rng.i64(..) >> rng.u32(40..64)) as u64,
             _ => rng.u64(..),
         };
@@ -61,8 +60,13 @@ pub struct Hunter<'a> {
 impl<'a> Hunter<'a> {
     pub fn new(rig: &'a Rig, options: &str) -> Self {
         let rng = &mut Rng::with_seed(0);
-        let [items, groups] = [ITEMS, GROUPS].map(|count| (0..count).map(|_| record(rng)).collect::<Vec<_>>());
-        let buffers = [rig.zeros::<u8>(ITEMS * MAX_RESULTS * RESULT_SIZE), rig.upload(&items), rig.upload(&groups)];
+        let [items, groups] =
+            [ITEMS, GROUPS].map(|count| (0..count).map(|_| record(rng)).collect::<Vec<_>>());
+        let buffers = [
+            rig.zeros::<u8>(ITEMS * MAX_RESULTS * RESULT_SIZE),
+            rig.upload(&items),
+            rig.upload(&groups),
+        ];
         Self { rig, options: format!("-w {options}"), items, groups, buffers }
     }
 
@@ -70,25 +74,36 @@ impl<'a> Hunter<'a> {
     pub fn faults(&self, functions: &[Function]) -> Vec<Option<String>> {
         let program = self.rig.source(program(functions));
         match (program.build(&self.options), functions) {
-            (Ok(()), _) => {
-                functions.iter().enumerate().map(|(at, function)| self.fault(&program, at, function)).collect()
+            (Ok(()), _) => functions
+                .iter()
+                .enumerate()
+                .map(|(at, function)| self.fault(&program, at, function))
+                .collect(),
+            (Err(_), [_]) => {
+                vec![Some(format!("it does not build: {}", program.log(self.rig.device)))]
             }
-            (Err(_), [_]) => vec![Some(format!("it does not build: {}", program.log(self.rig.device)))],
-            (Err(_), _) => functions.chunks(functions.len().div_ceil(4)).flat_map(|some| self.faults(some)).collect(),
+            (Err(_), _) => functions
+                .chunks(functions.len().div_ceil(4))
+                .flat_map(|some| self.faults(some))
+                .collect(),
         }
     }
 
     /// The smallest form of a failing function that can be found, with what is wrong with that.
     pub fn reduce(&self, function: Function) -> (String, Option<String>) {
-        let reduced = [reduce::reduce(function, |some| self.faults(some).iter().position(Option::is_some))];
+        let reduced =
+            [reduce::reduce(function, |some| self.faults(some).iter().position(Option::is_some))];
         (program(&reduced), self.faults(&reduced).remove(0))
     }
 
-    /// OpenCL cannot stop a kernel, and a fault loses the device, so such a function is the last that this process runs.
+    /// OpenCL cannot stop a kernel, and a fault loses the device, so such a function is the last
+    /// that this process runs.
     fn finish(&self, function: &Function) {
         let (done, is_done) = mpsc::channel();
         let marker = self.rig.queue.after(&[]).marker().expect("the queue takes a marker");
-        marker.on(CL_COMPLETE, move |status| _ = done.send(status)).expect("the marker takes a callback");
+        marker
+            .on(CL_COMPLETE, move |status| _ = done.send(status))
+            .expect("the marker takes a callback");
         self.rig.queue.flush().expect("the queue starts its work");
         if is_done.recv_timeout(TIME_LIMIT) != Ok(CL_COMPLETE) {
             println!(

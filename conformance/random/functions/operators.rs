@@ -1,4 +1,5 @@
-//! The operators and built-in functions that random functions use, each as OpenCL C and as the host's arithmetic.
+//! The operators and built-in functions that random functions use, each as OpenCL C and as the
+//! host's arithmetic.
 
 use std::cmp::Ordering;
 
@@ -6,8 +7,8 @@ use super::types::{Component, Type};
 
 /// Works on each component of up to three operands, which all have the result's type.
 pub struct Operator {
-    /// `$0` to `$2` are the operands. `#T` casts to the type, `#U` to an unsigned one in which arithmetic wraps, and
-    /// `#M` is the greatest count of a shift.
+    /// `$0` to `$2` are the operands. `#T` casts to the type, `#U` to an unsigned one in which
+    /// arithmetic wraps, and `#M` is the greatest count of a shift.
     pub pattern: &'static str,
     arithmetic: Arithmetic,
 }
@@ -24,8 +25,12 @@ impl Operator {
 
     pub fn apply(&self, ty: Type, operands: [u64; 3]) -> Component {
         match self.arithmetic {
-            Arithmetic::Integer(operate) => operate(ty, operands.map(|bits| ty.integer(bits))).map(|it| ty.wrap(it)),
-            Arithmetic::Real(operate) => operate(ty, operands.map(|bits| ty.real(bits))).map(|it| ty.round(it)),
+            Arithmetic::Integer(operate) => {
+                operate(ty, operands.map(|bits| ty.integer(bits))).map(|it| ty.wrap(it))
+            }
+            Arithmetic::Real(operate) => {
+                operate(ty, operands.map(|bits| ty.real(bits))).map(|it| ty.round(it))
+            }
         }
     }
 }
@@ -57,14 +62,17 @@ fn rotate(ty: Type, a: i128, b: i128) -> i128 {
 
 pub const ADD: Operator = integer("#T(#U($0) + #U($1))", |_, [a, b, _]| Some(a + b));
 pub const SUBTRACT: Operator = integer("#T(#U($0) - #U($1))", |_, [a, b, _]| Some(a - b));
-pub const MULTIPLY: Operator = integer("#T(#U($0) * #U($1))", |_, [a, b, _]| Some(a.wrapping_mul(b)));
+pub const MULTIPLY: Operator =
+    integer("#T(#U($0) * #U($1))", |_, [a, b, _]| Some(a.wrapping_mul(b)));
 pub const AND: Operator = integer("#T($0 & $1)", |_, [a, b, _]| Some(a & b));
 pub const OR: Operator = integer("#T($0 | $1)", |_, [a, b, _]| Some(a | b));
 pub const XOR: Operator = integer("#T($0 ^ $1)", |_, [a, b, _]| Some(a ^ b));
-pub const LEFT: Operator = integer("#T(#U($0) << #U($1 & #M))", |ty, [a, b, _]| Some(a << count(ty, b)));
+pub const LEFT: Operator =
+    integer("#T(#U($0) << #U($1 & #M))", |ty, [a, b, _]| Some(a << count(ty, b)));
 pub const RIGHT: Operator = integer("#T($0 >> ($1 & #M))", |ty, [a, b, _]| Some(a >> count(ty, b)));
 pub const DIVIDE: Operator = integer("#T($0 / $1)", |ty, [a, b, _]| quotient(ty, a, b));
-pub const REMAINDER: Operator = integer("#T($0 % $1)", |ty, [a, b, _]| Some(a - quotient(ty, a, b)? * b));
+pub const REMAINDER: Operator =
+    integer("#T($0 % $1)", |ty, [a, b, _]| Some(a - quotient(ty, a, b)? * b));
 
 pub const COMMON: &[Operator] = &[ADD, ADD, SUBTRACT, MULTIPLY, AND, OR, XOR, LEFT, RIGHT];
 
@@ -74,7 +82,9 @@ pub const INTEGER: &[Operator] = &[
     integer("#T(~$0)", |_, [a, ..]| Some(!a)),
     integer("#T(-#U($0))", |_, [a, ..]| Some(-a)),
     integer("#T(abs($0))", |ty, [a, ..]| (a.abs() <= ty.range().1).then_some(a.abs())),
-    integer("#T(abs_diff($0, $1))", |ty, [a, b, _]| ((a - b).abs() <= ty.range().1).then_some((a - b).abs())),
+    integer("#T(abs_diff($0, $1))", |ty, [a, b, _]| {
+        ((a - b).abs() <= ty.range().1).then_some((a - b).abs())
+    }),
     integer("min($0, $1)", |_, [a, b, _]| Some(a.min(b))),
     integer("max($0, $1)", |_, [a, b, _]| Some(a.max(b))),
     integer("min(max($0, $1), $2)", |_, [a, b, c]| Some(a.max(b).min(c))),
@@ -83,7 +93,9 @@ pub const INTEGER: &[Operator] = &[
     integer("hadd($0, $1)", |_, [a, b, _]| Some((a + b) >> 1)),
     integer("rhadd($0, $1)", |_, [a, b, _]| Some((a + b + 1) >> 1)),
     integer("mul_hi($0, $1)", |ty, [a, b, _]| Some(a.wrapping_mul(b) >> ty.bits)),
-    integer("mad_sat($0, $1, $2)", |ty, [a, b, c]| saturate(ty, a.saturating_mul(b).saturating_add(c))),
+    integer("mad_sat($0, $1, $2)", |ty, [a, b, c]| {
+        saturate(ty, a.saturating_mul(b).saturating_add(c))
+    }),
     integer("rotate($0, $1)", |ty, [a, b, _]| Some(rotate(ty, a, b))),
     integer("bitselect($0, $1, $2)", |_, [a, b, c]| Some(a & !c | b & c)),
     integer("popcount($0)", |ty, [a, ..]| Some(ty.wrap(a).count_ones().into())),
@@ -96,12 +108,18 @@ fn extreme(a: f64, b: f64, pick: fn(f64, f64) -> f64) -> Option<f64> {
 }
 
 fn fused(ty: Type, [a, b, c]: [f64; 3]) -> Option<f64> {
-    Some(if ty.bits == 32 { (a as f32).mul_add(b as f32, c as f32).into() } else { a.mul_add(b, c) })
+    Some(if ty.bits == 32 {
+        (a as f32).mul_add(b as f32, c as f32).into()
+    } else {
+        a.mul_add(b, c)
+    })
 }
 
-/// Below double precision a result may be a few ulps off, so only those of special operands are known.
+/// Below double precision a result may be a few ulps off, so only those of special operands are
+/// known.
 fn if_exact(ty: Type, operands: &[f64], result: f64) -> Option<f64> {
-    (ty.bits == 64 || operands.iter().any(|&operand| operand == 0.0 || !operand.is_finite())).then_some(result)
+    (ty.bits == 64 || operands.iter().any(|&operand| operand == 0.0 || !operand.is_finite()))
+        .then_some(result)
 }
 
 pub const REAL_SUBTRACT: Operator = real("($0 - $1)", |_, [a, b, _]| Some(a - b));
@@ -138,13 +156,17 @@ pub struct Relation {
 
 impl Relation {
     pub fn holds(&self, ty: Type, a: u64, b: u64) -> bool {
-        let order =
-            if ty.is_real() { ty.real(a).partial_cmp(&ty.real(b)) } else { Some(ty.integer(a).cmp(&ty.integer(b))) };
+        let order = if ty.is_real() {
+            ty.real(a).partial_cmp(&ty.real(b))
+        } else {
+            Some(ty.integer(a).cmp(&ty.integer(b)))
+        };
         (self.holds)(order)
     }
 }
 
-pub const LESS: Relation = Relation { pattern: "$0 < $1", holds: |order| order.is_some_and(Ordering::is_lt) };
+pub const LESS: Relation =
+    Relation { pattern: "$0 < $1", holds: |order| order.is_some_and(Ordering::is_lt) };
 
 pub const RELATIONS: &[Relation] = &[
     LESS,

@@ -4,7 +4,10 @@ use super::source;
 use super::tree::*;
 
 /// `first_failure` gives the position of the first function in a list that fails.
-pub fn reduce(mut function: Function, first_failure: impl Fn(&[Function]) -> Option<usize>) -> Function {
+pub fn reduce(
+    mut function: Function,
+    first_failure: impl Fn(&[Function]) -> Option<usize>,
+) -> Function {
     const AT_ONCE: usize = 24;
     let length = |function: &Function| source::program(std::slice::from_ref(function)).len();
     loop {
@@ -19,10 +22,12 @@ pub fn reduce(mut function: Function, first_failure: impl Fn(&[Function]) -> Opt
     }
 }
 
-/// Each list that has one item replaced by one of its alternatives, which may be any number of items.
+/// Each list that has one item replaced by one of its alternatives, which may be any number of
+/// items.
 fn vary<T: Clone>(items: &[T], alternatives: impl Fn(&T) -> Vec<Vec<T>>) -> Vec<Vec<T>> {
     let at = |position: usize| {
-        let splice = move |middle: Vec<T>| [&items[..position], &middle, &items[position + 1..]].concat();
+        let splice =
+            move |middle: Vec<T>| [&items[..position], &middle, &items[position + 1..]].concat();
         alternatives(&items[position]).into_iter().map(splice)
     };
     (0..items.len()).flat_map(at).collect()

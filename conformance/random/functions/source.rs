@@ -7,8 +7,14 @@ use super::types::{Class, Type};
 
 /// Each function becomes a kernel, named `k` and its position.
 pub fn program(functions: &[Function]) -> String {
-    let kernels: String = functions.iter().enumerate().map(|(position, function)| kernel(function, position)).collect();
-    let mut text = String::from("#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#pragma OPENCL FP_CONTRACT OFF\n");
+    let kernels: String = functions
+        .iter()
+        .enumerate()
+        .map(|(position, function)| kernel(function, position))
+        .collect();
+    let mut text = String::from(
+        "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#pragma OPENCL FP_CONTRACT OFF\n",
+    );
     for (shape, member) in UNION_MEMBERS.iter().enumerate() {
         if kernels.contains(&format!("through_union{shape}(")) {
             text += &union_functions(shape, member);
@@ -36,7 +42,11 @@ fn kernel(function: &Function, position: usize) -> String {
     let mut body = writer.block(&function.statements, 1);
     for (slot, result) in function.results.iter().enumerate() {
         let value = writer.expression(result);
-        _ = writeln!(body, "    *(global {} *)&out[get_global_id(0) * {MAX_RESULTS} + {slot}] = {value};", result.ty);
+        _ = writeln!(
+            body,
+            "    *(global {} *)&out[get_global_id(0) * {MAX_RESULTS} + {slot}] = {value};",
+            result.ty
+        );
     }
     let size = format!("__attribute__((reqd_work_group_size({GROUP_SIZE}, 1, 1))) ");
     let size = if function.has_required_size { &size } else { "" };
@@ -45,8 +55,11 @@ fn kernel(function: &Function, position: usize) -> String {
          global const uint8 *restrict groups) {{
     global const void *item = items + get_global_id(0), *group = groups + get_group_id(0);\n"
     );
-    for (number, ty) in
-        function.variables.iter().enumerate().filter(|(number, _)| body.contains(&format!("v{number}_")))
+    for (number, ty) in function
+        .variables
+        .iter()
+        .enumerate()
+        .filter(|(number, _)| body.contains(&format!("v{number}_")))
     {
         _ = writeln!(text, "    {ty} v{number}_ = 0;");
     }
@@ -67,19 +80,28 @@ fn record(ty: Type, of_group: bool) -> String {
 
 fn fill(pattern: &str, operands: &[String]) -> String {
     let each = operands.iter().enumerate();
-    each.fold(pattern.into(), |text, (position, operand)| text.replace(&format!("${position}"), operand))
+    each.fold(pattern.into(), |text, (position, operand)| {
+        text.replace(&format!("${position}"), operand)
+    })
 }
 
 fn constant(ty: Type, components: &[u64]) -> String {
-    let literals: Vec<_> = components[..ty.components].iter().map(|&bits| ty.literal(bits)).collect();
-    if ty.components == 1 { literals.concat() } else { format!("(({ty})({}))", literals.join(", ")) }
+    let literals: Vec<_> =
+        components[..ty.components].iter().map(|&bits| ty.literal(bits)).collect();
+    if ty.components == 1 {
+        literals.concat()
+    } else {
+        format!("(({ty})({}))", literals.join(", "))
+    }
 }
 
 /// Scalars are promoted to `int` and need a cast back, and vectors allow no cast.
 fn with_casts(pattern: &str, ty: Type) -> String {
     let cast = |to: Type| if ty.components == 1 { format!("({to})") } else { format!("as_{to}") };
     let bits = if ty.components == 1 { ty.bits.max(32) } else { ty.bits };
-    let pattern = pattern.replace("#T", &cast(ty)).replace("#U", &cast(Type { class: Class::Unsigned, bits, ..ty }));
+    let pattern = pattern
+        .replace("#T", &cast(ty))
+        .replace("#U", &cast(Type { class: Class::Unsigned, bits, ..ty }));
     pattern.replace("#M", &constant(ty, &[u64::from(ty.bits) - 1; 4]))
 }
 
@@ -104,7 +126,9 @@ impl Writer {
             Kind::Convert { .. } if ty.components == 1 => format!("({ty})$0"),
             Kind::Convert { .. } => format!("convert_{ty}($0)"),
             Kind::Reinterpret => format!("as_{ty}($0)"),
-            Kind::Choose(relation) if ty.components == 1 => format!("({ty})({} ? $2 : $3)", relation.pattern),
+            Kind::Choose(relation) if ty.components == 1 => {
+                format!("({ty})({} ? $2 : $3)", relation.pattern)
+            }
             Kind::Choose(relation) => format!("({} ? $2 : $3)", relation.pattern),
             Kind::Component(index) => format!("($0).s{index}"),
             Kind::Vector => return format!("(({ty})({}))", operands.join(", ")),
@@ -128,25 +152,34 @@ impl Writer {
 
     fn statement(&self, statement: &Statement, depth: usize) -> String {
         let indent = "    ".repeat(depth);
-        let block = |position: usize| format!("{{\n{}{indent}}}", self.block(&statement.blocks[position], depth + 1));
+        let block = |position: usize| {
+            format!("{{\n{}{indent}}}", self.block(&statement.blocks[position], depth + 1))
+        };
         let pattern = match statement.action {
             Action::Assign(number) => format!("v{number}_ = $0;"),
-            Action::Store(Indexing::Wrapped) => format!("array[{}] = $1;", self.index(Indexing::Wrapped)),
+            Action::Store(Indexing::Wrapped) => {
+                format!("array[{}] = $1;", self.index(Indexing::Wrapped))
+            }
             Action::Store(Indexing::Guarded) => {
                 let (index, length) = (self.index(Indexing::Guarded), self.array.length);
                 format!("{{ uint at = {index}; if (at < {length}) array[at] = $1; }}")
             }
-            Action::If(relation) => format!("if ({}) {} else {}", relation.pattern, block(0), block(1)),
+            Action::If(relation) => {
+                format!("if ({}) {} else {}", relation.pattern, block(0), block(1))
+            }
             Action::Loop(number) => format!(
                 "for (uint count = $0 % {LOOP_MODULUS}, i = 0; i < count && (v{number}_ = i, true); i++) {}",
                 block(0)
             ),
             Action::Maze => {
                 let count = statement.blocks.len();
-                let blocks: String = (0..count).map(|at| format!("block{at}: {}\n{indent}", block(at))).collect();
+                let blocks: String =
+                    (0..count).map(|at| format!("block{at}: {}\n{indent}", block(at))).collect();
                 format!("int jumps = {MAX_JUMPS};\n{indent}{blocks}block{count}:;")
             }
-            Action::JumpIf(relation, to) => format!("if (({}) && jumps-- > 0) goto block{to};", relation.pattern),
+            Action::JumpIf(relation, to) => {
+                format!("if (({}) && jumps-- > 0) goto block{to};", relation.pattern)
+            }
             Action::BreakIf(relation) => format!("if ({}) break;", relation.pattern),
         };
         format!("{indent}{}\n", fill(&pattern, &self.expressions(&statement.operands)))

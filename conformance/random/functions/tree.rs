@@ -15,8 +15,13 @@ pub const LOOP_MODULUS: u64 = 6;
 pub const MAX_JUMPS: u32 = 12;
 
 /// What shares a union with four words, which then go through a call.
-pub const UNION_MEMBERS: &[&str] =
-    &["float3", "struct { char c; long l; }", "struct { short s; int i; char c; }", "double2", "ushort3"];
+pub const UNION_MEMBERS: &[&str] = &[
+    "float3",
+    "struct { char c; long l; }",
+    "struct { short s; int i; char c; }",
+    "double2",
+    "ushort3",
+];
 
 #[derive(Clone)]
 pub struct Expression {
@@ -28,7 +33,8 @@ pub struct Expression {
 #[derive(Clone, Copy)]
 pub enum Kind {
     Constant([u64; MAX_COMPONENTS]),
-    /// An element of the record, taken as an array of the expression's type. The group's is the same across a wave.
+    /// An element of the record, taken as an array of the expression's type. The group's is the
+    /// same across a wave.
     Input {
         of_group: bool,
         index: usize,

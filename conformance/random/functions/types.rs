@@ -74,7 +74,8 @@ impl Type {
             16 => {
                 // The library may round twice, so it is given a number that needs no rounding.
                 let power = f64::from_bits(number.to_bits() & f64::INFINITY.to_bits());
-                let step = power.clamp(f16::MIN_POSITIVE.to_f64(), f16::MAX.to_f64() + 32.0) / 1024.0;
+                let step =
+                    power.clamp(f16::MIN_POSITIVE.to_f64(), f16::MAX.to_f64() + 32.0) / 1024.0;
                 f16::from_f64((number / step).round_ties_even() * step).to_bits().into()
             }
             32 => (number as f32).to_bits().into(),
@@ -89,7 +90,9 @@ impl Type {
     /// Reads a value from memory. OpenCL need not support signalling NaNs.
     pub fn read(self, bytes: &[u8]) -> Value {
         let mut value = [None; MAX_COMPONENTS];
-        for (component, bytes) in value.iter_mut().zip(bytes[..self.size()].chunks(self.bits as usize / 8)) {
+        for (component, bytes) in
+            value.iter_mut().zip(bytes[..self.size()].chunks(self.bits as usize / 8))
+        {
             let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
             *component = (!self.is_nan(bits) || bits & self.quiet_bit() != 0).then_some(bits);
         }
@@ -138,7 +141,11 @@ impl Type {
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let names = if self.is_real() { ["", "half", "float", "double"] } else { ["char", "short", "int", "long"] };
+        let names = if self.is_real() {
+            ["", "half", "float", "double"]
+        } else {
+            ["char", "short", "int", "long"]
+        };
         let prefix = if self.class == Class::Unsigned { "u" } else { "" };
         write!(f, "{prefix}{}", names[self.bits.ilog2() as usize - 3])?;
         if self.components > 1 { write!(f, "{}", self.components) } else { Ok(()) }

@@ -1,6 +1,7 @@
 //! Unmodified applications, each driven by a script.
 //!
-//! `SCRIPT --list` names its tests and `SCRIPT TEST` runs one. Either exits with 77 if the application is absent.
+//! `SCRIPT --list` names its tests and `SCRIPT TEST` runs one. Either exits with 77 if the
+//! application is absent.
 
 use std::process::Command;
 
@@ -10,7 +11,8 @@ use crate::{Options, Result};
 
 const SKIPPED: i32 = 77;
 
-/// Several applications fall back to their own CPU code without a word, so Ochre's trace must show a kernel.
+/// Several applications fall back to their own CPU code without a word, so Ochre's trace must show
+/// a kernel.
 fn judge(evidence: &Evidence) -> Outcome {
     match evidence.status.code() {
         Some(0) if evidence.report.contains(r#""cat":"kernel""#) => Outcome::Passed,
@@ -29,7 +31,10 @@ pub fn jobs(options: &Options) -> Result<Vec<Job>> {
         let application = script.file_stem().unwrap_or_default().to_string_lossy();
         let listing = Command::new(&script).arg("--list").output()?;
         if !listing.status.success() {
-            left_out(&application, String::from_utf8_lossy(&listing.stderr).lines().last().unwrap_or_default())?;
+            left_out(
+                &application,
+                String::from_utf8_lossy(&listing.stderr).lines().last().unwrap_or_default(),
+            )?;
             continue;
         }
         for test in String::from_utf8(listing.stdout)?.split_whitespace() {

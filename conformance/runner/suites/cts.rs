@@ -12,13 +12,20 @@ use crate::{Options, Result};
 /// Shortened with `-w`. The first three also take a reduction factor.
 const LONG_SUITES: [&str; 4] = ["bruteforce", "conversions", "half", "integer_ops"];
 
-const IMAGE_SUITES: [&str; 5] =
-    ["cl_copy_images", "cl_fill_images", "cl_read_write_images", "image_streams", "samplerless_reads"];
+const IMAGE_SUITES: [&str; 5] = [
+    "cl_copy_images",
+    "cl_fill_images",
+    "cl_read_write_images",
+    "image_streams",
+    "samplerless_reads",
+];
 
 /// The arguments of each run of a suite, and what the run adds to the suite's name.
 fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
     match (suite, options.reduce) {
-        (_, Some(factor)) if LONG_SUITES[..3].contains(&suite) => vec![("", format!("-w -[{factor}]"))],
+        (_, Some(factor)) if LONG_SUITES[..3].contains(&suite) => {
+            vec![("", format!("-w -[{factor}]"))]
+        }
         _ if LONG_SUITES.contains(&suite) => vec![("", "-w".into())],
         // It has no option for pitches.
         ("kernel_image_methods", _) => vec![("", "small_images".into())],
@@ -33,7 +40,9 @@ fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
 /// What `--brief` puts after the name of a test.
 fn cuts(suite: &str, test: &str) -> &'static [&'static str] {
     match suite {
-        "c11_atomics" => &["-internalIterations", "100", "-noGlobalVariables", "-noGenericAddressSpace"],
+        "c11_atomics" => {
+            &["-internalIterations", "100", "-noGlobalVariables", "-noGenericAddressSpace"]
+        }
         "image_streams" if test.starts_with("3D") || test.starts_with("2Darray") => &["CL_RGBA"],
         _ => &[],
     }
@@ -41,12 +50,15 @@ fn cuts(suite: &str, test: &str) -> &'static [&'static str] {
 
 /// The suite is one test, which takes the names of conversions. Each pair of types makes a job.
 fn conversions() -> Vec<(String, Vec<String>)> {
-    const TYPES: [&str; 11] =
-        ["uchar", "char", "ushort", "short", "uint", "int", "ulong", "long", "half", "float", "double"];
+    const TYPES: [&str; 11] = [
+        "uchar", "char", "ushort", "short", "uint", "int", "ulong", "long", "half", "float",
+        "double",
+    ];
     let pair = |to: usize, from: &str| {
         let saturations = if to < 8 { &["", "_sat"][..] } else { &[""] };
         let variants = |saturation| {
-            ["", "_rte", "_rtp", "_rtn", "_rtz"].map(|mode| format!("{}{saturation}{mode}_{from}", TYPES[to]))
+            ["", "_rte", "_rtp", "_rtn", "_rtz"]
+                .map(|mode| format!("{}{saturation}{mode}_{from}", TYPES[to]))
         };
         (format!("{}_{from}", TYPES[to]), saturations.iter().flat_map(variants).collect())
     };
@@ -71,7 +83,9 @@ fn judge(evidence: &Evidence) -> Outcome {
     struct Report {
         results: HashMap<String, String>,
     }
-    let results = serde_json::from_str::<Report>(&evidence.report).map(|report| report.results).unwrap_or_default();
+    let results = serde_json::from_str::<Report>(&evidence.report)
+        .map(|report| report.results)
+        .unwrap_or_default();
     let any = |verdict: &str| results.values().any(|result| result == verdict);
     if !evidence.status.success() || results.is_empty() || any("fail") {
         Outcome::Failed
@@ -83,11 +97,19 @@ fn judge(evidence: &Evidence) -> Outcome {
 }
 
 fn programs(folder: &Path) -> Result<Vec<PathBuf>> {
-    let pattern = format!("{}/**/test_*", glob::Pattern::escape(&std::path::absolute(folder)?.to_string_lossy()));
-    let is_program =
-        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o100 != 0);
+    let pattern = format!(
+        "{}/**/test_*",
+        glob::Pattern::escape(&std::path::absolute(folder)?.to_string_lossy())
+    );
+    let is_program = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o100 != 0)
+    };
     let programs: Vec<_> = glob::glob(&pattern)?.flatten().filter(is_program).collect();
-    if programs.is_empty() { Err(format!("{} holds no CTS program", folder.display()).into()) } else { Ok(programs) }
+    if programs.is_empty() {
+        Err(format!("{} holds no CTS program", folder.display()).into())
+    } else {
+        Ok(programs)
+    }
 }
 
 pub fn jobs(options: &Options) -> Result<Vec<Job>> {
@@ -101,7 +123,10 @@ pub fn jobs(options: &Options) -> Result<Vec<Job>> {
             jobs.extend(tests.iter().map(|(test, choice)| {
                 let mut command = options.on_ochre(&[], &program);
                 // The compiler suite finds its headers in the working directory.
-                command.args(flags.split_whitespace()).args(choice).current_dir(program.with_file_name("."));
+                command
+                    .args(flags.split_whitespace())
+                    .args(choice)
+                    .current_dir(program.with_file_name("."));
                 command.args(if options.brief { cuts(suite, test) } else { &[] });
                 let report_variable = Some("CL_CONFORMANCE_RESULTS_FILENAME");
                 Job { name: format!("cts/{suite}{suffix}/{test}"), command, report_variable, judge }

@@ -35,18 +35,25 @@ pub fn api_jobs(options: &Options) -> Result<Vec<Job>> {
 
 pub fn soak_jobs(options: &Options) -> Result<Vec<Job>> {
     let command = options.on_ochre(&[], std::env::current_exe()?.with_file_name("ochre-soak"));
-    Ok(vec![Job { name: "soak/launches".into(), command, report_variable: None, judge: by_exit_status }])
+    Ok(vec![Job {
+        name: "soak/launches".into(),
+        command,
+        report_variable: None,
+        judge: by_exit_status,
+    }])
 }
 
-/// The same random kernels on each family, in launches small enough to be interpreted and large enough to be compiled,
-/// and the same small functions.
+/// The same random kernels on each family, in launches small enough to be interpreted and large
+/// enough to be compiled, and the same small functions.
 pub fn random_jobs(options: &Options) -> Result<Vec<Job>> {
     let program = std::env::current_exe()?.with_file_name("ochre-random");
     let mut jobs = Vec::new();
     for gpu in ["gfx803", "gfx900", "gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"] {
-        for (tier, arguments) in
-            [("small", "--count 300"), ("large", "--count 30 --groups 8000"), ("functions", "--functions 5000")]
-        {
+        for (tier, arguments) in [
+            ("small", "--count 300"),
+            ("large", "--count 30 --groups 8000"),
+            ("functions", "--functions 5000"),
+        ] {
             let mut command = Stage::new(&options.stage).run(Some(gpu), &[], &program);
             command.args(arguments.split(' '));
             jobs.push(Job {

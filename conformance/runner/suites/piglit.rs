@@ -10,8 +10,12 @@ use crate::{Options, Result};
 const PIGLIT: &str = "/usr/bin/piglit";
 
 fn judge(evidence: &Evidence) -> Outcome {
-    let verdict = evidence.log.lines().rev().find_map(|line| line.strip_prefix(r#"PIGLIT: {"result": ""#));
-    match verdict.and_then(|verdict| verdict.split('"').next()).filter(|_| evidence.status.success()) {
+    let verdict =
+        evidence.log.lines().rev().find_map(|line| line.strip_prefix(r#"PIGLIT: {"result": ""#));
+    match verdict
+        .and_then(|verdict| verdict.split('"').next())
+        .filter(|_| evidence.status.success())
+    {
         Some("pass") => Outcome::Passed,
         Some("skip") => Outcome::Skipped,
         _ => Outcome::Failed,
@@ -31,7 +35,12 @@ pub fn jobs(options: &Options) -> Result<Vec<Job>> {
         let root = program.parent()?.parent()?;
         let mut command = options.on_ochre(&[], &program);
         command.args(words).current_dir(root).env("PIGLIT_SOURCE_DIR", root);
-        Some(Job { name: format!("piglit/{}", name.replace('@', "/")), command, report_variable: None, judge })
+        Some(Job {
+            name: format!("piglit/{}", name.replace('@', "/")),
+            command,
+            report_variable: None,
+            judge,
+        })
     };
     let mut jobs: Vec<_> = listing.lines().filter_map(job).collect();
     jobs.sort_by(|a, b| a.name.cmp(&b.name));

@@ -1,4 +1,5 @@
-//! Draws the Mandelbrot set with a kernel, through the system's ICD loader, and checks every point on the host.
+//! Draws the Mandelbrot set with a kernel, through the system's ICD loader, and checks every point
+//! on the host.
 
 use std::process::ExitCode;
 
@@ -21,7 +22,9 @@ kernel void mandelbrot(global uint *steps, uint limit) {
 
 fn steps_on_host(point: usize) -> u32 {
     let c = ((point % WIDTH) as f32 * 0.04 - 2.1, (point / WIDTH) as f32 * 0.11 - 1.1);
-    let orbit = std::iter::successors(Some((0f32, 0f32)), |(x, y)| Some((x * x - y * y + c.0, 2.0 * x * y + c.1)));
+    let orbit = std::iter::successors(Some((0f32, 0f32)), |(x, y)| {
+        Some((x * x - y * y + c.0, 2.0 * x * y + c.1))
+    });
     orbit.take(LIMIT as usize).take_while(|(x, y)| x * x + y * y < 4.0).count() as u32
 }
 
@@ -31,12 +34,18 @@ fn main() -> ExitCode {
     rig.launch(&rig.kernel(SOURCE), &[&buffer, &LIMIT], Range::new([WIDTH, HEIGHT]));
     let steps = rig.download::<u32>(&buffer);
 
-    let shade = |&step: &u32| if step == LIMIT { '@' } else { SHADES[(step as usize).min(SHADES.len() - 1)].into() };
+    let shade = |&step: &u32| {
+        if step == LIMIT { '@' } else { SHADES[(step as usize).min(SHADES.len() - 1)].into() }
+    };
     for row in steps.chunks(WIDTH) {
         println!("{}", row.iter().map(shade).collect::<String>());
     }
-    let right = steps.iter().enumerate().filter(|&(point, &step)| step == steps_on_host(point)).count();
+    let right =
+        steps.iter().enumerate().filter(|&(point, &step)| step == steps_on_host(point)).count();
     let (platform, device) = (Platform::first().name(), rig.device.name());
-    println!("{platform} ran the kernel on {device}: {right} of {} points equal the host's.", steps.len());
+    println!(
+        "{platform} ran the kernel on {device}: {right} of {} points equal the host's.",
+        steps.len()
+    );
     if right == steps.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

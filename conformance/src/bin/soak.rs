@@ -1,4 +1,5 @@
-//! Ten million launches from eight threads that keep creating and releasing objects. Nothing may grow.
+//! Ten million launches from eight threads that keep creating and releasing objects. Nothing may
+//! grow.
 
 use std::process::ExitCode;
 
@@ -27,8 +28,9 @@ impl Footprint {
     fn now() -> Self {
         let count = |folder| std::fs::read_dir(folder).expect("reading /proc").count();
         let status = std::fs::read_to_string("/proc/self/status").expect("reading /proc");
-        let resident =
-            status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
+        let resident = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
         Self {
             resident_kib: resident.expect("a resident size"),
             descriptors: count("/proc/self/fd"),
@@ -41,7 +43,8 @@ fn batch(rig: &Rig, shared: &Program, number: usize) -> Result<()> {
     let program = if number.is_multiple_of(25) { rig.program(SOURCE, "") } else { shared.clone() };
     drop(Context::new(&[rig.device])?);
     let queues = [0, CL_QUEUE_PROFILING_ENABLE].map(|properties| rig.new_queue(properties));
-    let (kernel, gate, whole) = (program.kernel("add")?, rig.gate(), rig.zeros::<u32>(1 << (number % 14)));
+    let (kernel, gate, whole) =
+        (program.kernel("add")?, rig.gate(), rig.zeros::<u32>(1 << (number % 14)));
     let counter = whole.sub_buffer(0, 0, 4)?;
     let mut last = queues[0].after(&[&gate]).fill(&counter, &[7u32], 0, 4)?;
     last.on(CL_COMPLETE, drop)?;
@@ -66,8 +69,10 @@ fn main() -> ExitCode {
     for phase in 1..=PHASES {
         std::thread::scope(|scope| {
             for _ in 0..THREADS {
-                scope
-                    .spawn(|| (0..BATCHES).for_each(|number| batch(&rig, &program, number).expect("a batch succeeds")));
+                scope.spawn(|| {
+                    (0..BATCHES)
+                        .for_each(|number| batch(&rig, &program, number).expect("a batch succeeds"))
+                });
             }
         });
         // Lets the threads above, and idle helpers of the driver, leave the process.

@@ -12,28 +12,41 @@ object!(shared Buffer, cl_mem, clRetainMemObject, clReleaseMemObject);
 impl Buffer {
     pub fn new(context: &Context, flags: cl_mem_flags, size: usize) -> Result<Self> {
         // SAFETY: there is no host pointer.
-        create(|status| unsafe { clCreateBuffer(context.raw(), flags, size, null_mut(), status) }).map(Self)
+        create(|status| unsafe { clCreateBuffer(context.raw(), flags, size, null_mut(), status) })
+            .map(Self)
     }
 
     /// A buffer that starts as a copy of `values`.
     pub fn copy_of<T: Pod>(context: &Context, flags: cl_mem_flags, values: &[T]) -> Result<Self> {
         let (flags, host) = (flags | CL_MEM_COPY_HOST_PTR, values.as_ptr().cast_mut().cast());
         // SAFETY: the values are only read, during the call.
-        create(|status| unsafe { clCreateBuffer(context.raw(), flags, size_of_val(values), host, status) }).map(Self)
+        create(|status| unsafe {
+            clCreateBuffer(context.raw(), flags, size_of_val(values), host, status)
+        })
+        .map(Self)
     }
 
     /// A buffer whose storage is `host` (`CL_MEM_USE_HOST_PTR`).
-    pub fn over<T: Pod>(context: &Context, flags: cl_mem_flags, host: &'static mut [T]) -> Result<Self> {
-        let (flags, size, host) = (flags | CL_MEM_USE_HOST_PTR, size_of_val(host), host.as_mut_ptr().cast());
+    pub fn over<T: Pod>(
+        context: &Context,
+        flags: cl_mem_flags,
+        host: &'static mut [T],
+    ) -> Result<Self> {
+        let (flags, size, host) =
+            (flags | CL_MEM_USE_HOST_PTR, size_of_val(host), host.as_mut_ptr().cast());
         // SAFETY: the memory is given up for good.
-        create(|status| unsafe { clCreateBuffer(context.raw(), flags, size, host, status) }).map(Self)
+        create(|status| unsafe { clCreateBuffer(context.raw(), flags, size, host, status) })
+            .map(Self)
     }
 
     pub fn sub_buffer(&self, flags: cl_mem_flags, origin: usize, size: usize) -> Result<Self> {
         let region = cl_buffer_region { origin, size };
         let kind = CL_BUFFER_CREATE_TYPE_REGION;
         // SAFETY: the region is what this kind of sub-buffer takes.
-        create(|status| unsafe { clCreateSubBuffer(self.0, flags, kind, (&raw const region).cast(), status) }).map(Self)
+        create(|status| unsafe {
+            clCreateSubBuffer(self.0, flags, kind, (&raw const region).cast(), status)
+        })
+        .map(Self)
     }
 
     pub fn size(&self) -> usize {
@@ -44,7 +57,9 @@ impl Buffer {
     pub fn on_destruction(&self, callback: impl FnOnce() + Send + 'static) -> Result<()> {
         let data = Box::into_raw(Box::new(Box::new(callback) as Destructor));
         // SAFETY: `run_destructor` takes the box back.
-        check(unsafe { clSetMemObjectDestructorCallback(self.0, Some(run_destructor), data.cast()) })
+        check(unsafe {
+            clSetMemObjectDestructorCallback(self.0, Some(run_destructor), data.cast())
+        })
     }
 
     info_method!(info, clGetMemObjectInfo);

@@ -72,7 +72,9 @@ impl Rectangle {
         let row = if self.row_pitch == 0 { region[0] } else { self.row_pitch };
         let slice = if self.slice_pitch == 0 { row * region[1] } else { self.slice_pitch };
         let along = move |axis: usize| self.origin[axis]..self.origin[axis] + region[axis];
-        along(2).flat_map(move |z| along(1).flat_map(move |y| along(0).map(move |x| z * slice + y * row + x)))
+        along(2).flat_map(move |z| {
+            along(1).flat_map(move |y| along(0).map(move |x| z * slice + y * row + x))
+        })
     }
 }
 
@@ -129,11 +131,12 @@ pub struct Command<'a, R> {
     receipt: PhantomData<R>,
 }
 
-/// Calls a `clEnqueue...` function with the queue first, and the wait list and event after the given arguments.
+/// Calls a `clEnqueue...` function with the queue first, and the wait list and event after the
+/// given arguments.
 macro_rules! enqueue {
     ($command:ident, $function:ident($($argument:expr),*)) => {
-        // SAFETY: the handles are alive, and each method sees to it that host memory is large enough and outlives
-        // its use.
+        // SAFETY: the handles are alive, and each method sees to it that host memory is large
+        // enough and outlives its use.
         $command.submit(|queue, count, events, event| unsafe { $function(queue, $($argument,)* count, events, event) })
     };
 }
@@ -150,23 +153,40 @@ macro_rules! enqueue_rectangle {
 
 impl<'a, R: Receipt> Command<'a, R> {
     pub(super) fn new(queue: &'a Queue, events: &[&Event]) -> Self {
-        Self { queue, wait_list: events.iter().map(|event| event.raw()).collect(), receipt: PhantomData }
+        Self {
+            queue,
+            wait_list: events.iter().map(|event| event.raw()).collect(),
+            receipt: PhantomData,
+        }
     }
 
-    /// Enqueues any command. `call` takes the queue and the last three arguments of a `clEnqueue...` function.
-    pub fn submit(self, call: impl FnOnce(cl_command_queue, u32, *const cl_event, *mut cl_event) -> i32) -> Result<R> {
+    /// Enqueues any command. `call` takes the queue and the last three arguments of a
+    /// `clEnqueue...` function.
+    pub fn submit(
+        self,
+        call: impl FnOnce(cl_command_queue, u32, *const cl_event, *mut cl_event) -> i32,
+    ) -> Result<R> {
         let (count, events) = list(&self.wait_list);
         let mut event = null_mut();
-        check(call(self.queue.raw(), count, events, if R::WANTS_EVENT { &raw mut event } else { null_mut() }))?;
+        check(call(
+            self.queue.raw(),
+            count,
+            events,
+            if R::WANTS_EVENT { &raw mut event } else { null_mut() },
+        ))?;
         // SAFETY: the call succeeded, so any event that was asked for is ours.
         Ok(unsafe { R::from_event(event) })
     }
 
     pub fn launch<const N: usize>(self, kernel: &Kernel, range: impl Into<Range<N>>) -> Result<R> {
         let Range { global, local, offset } = range.into();
-        let optional = |sizes: &Option<[usize; N]>| sizes.as_ref().map_or(null(), |sizes| sizes.as_ptr());
+        let optional =
+            |sizes: &Option<[usize; N]>| sizes.as_ref().map_or(null(), |sizes| sizes.as_ptr());
         let (offset, local) = (optional(&offset), optional(&local));
-        enqueue!(self, clEnqueueNDRangeKernel(kernel.raw(), N as u32, offset, global.as_ptr(), local))
+        enqueue!(
+            self,
+            clEnqueueNDRangeKernel(kernel.raw(), N as u32, offset, global.as_ptr(), local)
+        )
     }
 
     /// A blocking read.
@@ -177,15 +197,39 @@ impl<'a, R: Receipt> Command<'a, R> {
 
     /// A blocking write.
     pub fn write<T: Pod>(self, buffer: &Buffer, offset: usize, values: &[T]) -> Result<R> {
-        enqueue!(self, clEnqueueWriteBuffer(buffer.raw(), CL_TRUE, offset, size_of_val(values), values.as_ptr().cast()))
+        enqueue!(
+            self,
+            clEnqueueWriteBuffer(
+                buffer.raw(),
+                CL_TRUE,
+                offset,
+                size_of_val(values),
+                values.as_ptr().cast()
+            )
+        )
     }
 
     pub fn copy(self, from: (&Buffer, usize), to: (&Buffer, usize), size: usize) -> Result<R> {
         enqueue!(self, clEnqueueCopyBuffer(from.0.raw(), to.0.raw(), from.1, to.1, size))
     }
 
-    pub fn fill<T: Pod>(self, buffer: &Buffer, pattern: &[T], offset: usize, size: usize) -> Result<R> {
-        enqueue!(self, clEnqueueFillBuffer(buffer.raw(), pattern.as_ptr().cast(), size_of_val(pattern), offset, size))
+    pub fn fill<T: Pod>(
+        self,
+        buffer: &Buffer,
+        pattern: &[T],
+        offset: usize,
+        size: usize,
+    ) -> Result<R> {
+        enqueue!(
+            self,
+            clEnqueueFillBuffer(
+                buffer.raw(),
+                pattern.as_ptr().cast(),
+                size_of_val(pattern),
+                offset,
+                size
+            )
+        )
     }
 
     /// A blocking rectangular read.
@@ -201,13 +245,23 @@ impl<'a, R: Receipt> Command<'a, R> {
     }
 
     /// A blocking rectangular write.
-    pub fn write_rectangle(self, from: (&[u8], Rectangle), to: (&Buffer, Rectangle), region: [usize; 3]) -> Result<R> {
+    pub fn write_rectangle(
+        self,
+        from: (&[u8], Rectangle),
+        to: (&Buffer, Rectangle),
+        region: [usize; 3],
+    ) -> Result<R> {
         assert!(from.1.offsets(region).all(|offset| offset < from.0.len()));
         let host = from.0.as_ptr().cast();
         enqueue_rectangle!(self, clEnqueueWriteBufferRect(to.0.raw(), CL_TRUE; to.1, from.1, region; host))
     }
 
-    pub fn copy_rectangle(self, from: (&Buffer, Rectangle), to: (&Buffer, Rectangle), region: [usize; 3]) -> Result<R> {
+    pub fn copy_rectangle(
+        self,
+        from: (&Buffer, Rectangle),
+        to: (&Buffer, Rectangle),
+        region: [usize; 3],
+    ) -> Result<R> {
         enqueue_rectangle!(self, clEnqueueCopyBufferRect(from.0.raw(), to.0.raw(); from.1, to.1, region))
     }
 
@@ -229,21 +283,39 @@ impl<'a, R: Receipt> Command<'a, R> {
 }
 
 impl Command<'_, Event> {
-    pub fn start_read<T: Pod>(self, buffer: &Buffer, offset: usize, count: usize) -> Result<Transfer<T>> {
+    pub fn start_read<T: Pod>(
+        self,
+        buffer: &Buffer,
+        offset: usize,
+        count: usize,
+    ) -> Result<Transfer<T>> {
         let mut values = vec![T::zeroed(); count];
         let (size, host) = (size_of_val(&*values), values.as_mut_ptr().cast());
-        let event = enqueue!(self, clEnqueueReadBuffer(buffer.raw(), CL_FALSE, offset, size, host))?;
+        let event =
+            enqueue!(self, clEnqueueReadBuffer(buffer.raw(), CL_FALSE, offset, size, host))?;
         Ok(Transfer { event, values })
     }
 
-    pub fn start_write<T: Pod>(self, buffer: &Buffer, offset: usize, values: Vec<T>) -> Result<Transfer<T>> {
+    pub fn start_write<T: Pod>(
+        self,
+        buffer: &Buffer,
+        offset: usize,
+        values: Vec<T>,
+    ) -> Result<Transfer<T>> {
         let (size, host) = (size_of_val(&*values), values.as_ptr().cast());
-        let event = enqueue!(self, clEnqueueWriteBuffer(buffer.raw(), CL_FALSE, offset, size, host))?;
+        let event =
+            enqueue!(self, clEnqueueWriteBuffer(buffer.raw(), CL_FALSE, offset, size, host))?;
         Ok(Transfer { event, values })
     }
 
     /// A non-blocking map.
-    pub fn map(self, buffer: &Buffer, flags: cl_map_flags, offset: usize, size: usize) -> Result<Mapping> {
+    pub fn map(
+        self,
+        buffer: &Buffer,
+        flags: cl_map_flags,
+        offset: usize,
+        size: usize,
+    ) -> Result<Mapping> {
         let mut host = null_mut();
         let event = self.submit(|queue, count, events, event| {
             let mut status = cl_int::MIN;
@@ -264,6 +336,10 @@ impl Command<'_, Event> {
             };
             status
         })?;
-        Ok(Mapping { buffer: buffer.clone(), bytes: std::ptr::slice_from_raw_parts_mut(host.cast(), size), event })
+        Ok(Mapping {
+            buffer: buffer.clone(),
+            bytes: std::ptr::slice_from_raw_parts_mut(host.cast(), size),
+            event,
+        })
     }
 }

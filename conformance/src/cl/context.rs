@@ -18,7 +18,10 @@ impl Context {
     pub fn new(devices: &[Device]) -> Result<Self> {
         let (count, devices) = list(devices);
         // SAFETY: a `Device` is a device handle.
-        create(|status| unsafe { clCreateContext(null(), count, devices.cast(), None, null_mut(), status) }).map(Self)
+        create(|status| unsafe {
+            clCreateContext(null(), count, devices.cast(), None, null_mut(), status)
+        })
+        .map(Self)
     }
 
     /// A context whose error callback appends to `log`.
@@ -26,15 +29,19 @@ impl Context {
         let (count, devices) = list(devices);
         let log = std::ptr::from_ref(log).cast_mut().cast();
         // SAFETY: a `Device` is a device handle, and the log outlives the context.
-        create(|status| unsafe { clCreateContext(null(), count, devices.cast(), Some(keep_message), log, status) })
-            .map(Self)
+        create(|status| unsafe {
+            clCreateContext(null(), count, devices.cast(), Some(keep_message), log, status)
+        })
+        .map(Self)
     }
 
     /// Runs `callback` when the context is destroyed.
     pub fn on_destruction(&self, callback: impl FnOnce() + Send + 'static) -> Result<()> {
         let data = Box::into_raw(Box::new(Box::new(callback) as Destructor));
         // SAFETY: `run_destructor` takes the box back.
-        super::check(unsafe { clSetContextDestructorCallback(self.0, Some(run_destructor), data.cast()) })
+        super::check(unsafe {
+            clSetContextDestructorCallback(self.0, Some(run_destructor), data.cast())
+        })
     }
 
     info_method!(info, clGetContextInfo);

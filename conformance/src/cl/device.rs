@@ -27,7 +27,8 @@ fn handles<T>(list: impl Fn(cl_uint, *mut *mut T, *mut cl_uint) -> cl_int) -> Re
 impl Platform {
     pub fn all() -> Result<Vec<Self>> {
         // SAFETY: `handles` passes room for `room` handles.
-        let handles = handles(|room, platforms, count| unsafe { clGetPlatformIDs(room, platforms, count) })?;
+        let handles =
+            handles(|room, platforms, count| unsafe { clGetPlatformIDs(room, platforms, count) })?;
         Ok(handles.into_iter().map(Self).collect())
     }
 
@@ -42,7 +43,9 @@ impl Platform {
 
     pub fn devices(&self, kind: cl_device_type) -> Result<Vec<Device>> {
         // SAFETY: `handles` passes room for `room` handles.
-        let handles = handles(|room, devices, count| unsafe { clGetDeviceIDs(self.0, kind, room, devices, count) })?;
+        let handles = handles(|room, devices, count| unsafe {
+            clGetDeviceIDs(self.0, kind, room, devices, count)
+        })?;
         Ok(handles.into_iter().map(Device).collect())
     }
 
@@ -63,12 +66,18 @@ impl Device {
     }
 
     pub fn has_extension(&self, name: &str) -> bool {
-        self.info(CL_DEVICE_EXTENSIONS).expect("a device lists its extensions").text().split(' ').any(|has| has == name)
+        self.info(CL_DEVICE_EXTENSIONS)
+            .expect("a device lists its extensions")
+            .text()
+            .split(' ')
+            .any(|has| has == name)
     }
 
     /// The alignment, in bytes, of a sub-buffer's origin.
     pub fn alignment(&self) -> usize {
-        self.info(CL_DEVICE_MEM_BASE_ADDR_ALIGN).expect("a device has an alignment").value::<u32>() as usize / 8
+        self.info(CL_DEVICE_MEM_BASE_ADDR_ALIGN).expect("a device has an alignment").value::<u32>()
+            as usize
+            / 8
     }
 
     info_method!(info, clGetDeviceInfo);

@@ -47,7 +47,8 @@ pub struct UserEvent(Event);
 impl UserEvent {
     pub fn new(context: &Context) -> Result<Self> {
         // SAFETY: the context is alive.
-        create(|status| unsafe { clCreateUserEvent(context.raw(), status) }).map(|handle| Self(Event(handle)))
+        create(|status| unsafe { clCreateUserEvent(context.raw(), status) })
+            .map(|handle| Self(Event(handle)))
     }
 
     pub fn set(&self, status: cl_int) -> Result<()> {

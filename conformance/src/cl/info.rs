@@ -39,11 +39,13 @@ impl Info {
 
     #[track_caller]
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(self.0.strip_suffix(&[0]).expect("a string ends in NUL")).into_owned()
+        String::from_utf8_lossy(self.0.strip_suffix(&[0]).expect("a string ends in NUL"))
+            .into_owned()
     }
 }
 
-/// Defines a method for a `clGet...Info` function that takes the object, any further arguments and a name.
+/// Defines a method for a `clGet...Info` function that takes the object, any further arguments and
+/// a name.
 macro_rules! info_method {
     ($method:ident, $function:ident $(, $argument:ident: $type:ty => $raw:expr)?) => {
         pub fn $method(&self, $($argument: $type,)? name: u32) -> super::Result<super::Info> {

@@ -60,7 +60,11 @@ macro_rules! object {
             fn drop(&mut self) {
                 // SAFETY: `self` owns this reference.
                 let released = super::check(unsafe { $release(self.0) });
-                assert!(released.is_ok() || std::thread::panicking(), "{}: {released:?}", stringify!($release));
+                assert!(
+                    released.is_ok() || std::thread::panicking(),
+                    "{}: {released:?}",
+                    stringify!($release)
+                );
             }
         }
     };

@@ -12,12 +12,18 @@ impl Program {
         let source = [source.as_ref(), &[0]].concat();
         let (text, length) = (source.as_ptr().cast(), source.len() - 1);
         // SAFETY: there is one string, of that length.
-        create(|status| unsafe { clCreateProgramWithSource(context.raw(), 1, &text, &length, status) }).map(Self)
+        create(|status| unsafe {
+            clCreateProgramWithSource(context.raw(), 1, &text, &length, status)
+        })
+        .map(Self)
     }
 
     pub fn from_il(context: &Context, il: &[u8]) -> Result<Self> {
         // SAFETY: the module has that length.
-        create(|status| unsafe { clCreateProgramWithIL(context.raw(), il.as_ptr().cast(), il.len(), status) }).map(Self)
+        create(|status| unsafe {
+            clCreateProgramWithIL(context.raw(), il.as_ptr().cast(), il.len(), status)
+        })
+        .map(Self)
     }
 
     /// Also checks that the status given for the binary is the call's.
@@ -26,7 +32,15 @@ impl Program {
         let mut loaded = cl_int::MIN;
         // SAFETY: there is one binary, of that length.
         let program = create(|status| unsafe {
-            clCreateProgramWithBinary(context.raw(), 1, &device, &length, &bytes, &mut loaded, status)
+            clCreateProgramWithBinary(
+                context.raw(),
+                1,
+                &device,
+                &length,
+                &bytes,
+                &mut loaded,
+                status,
+            )
         });
         if matches!(program, Ok(_) | Err(Error(CL_INVALID_BINARY))) {
             assert_eq!(check(loaded), program.map(drop), "the binary's own status");
@@ -42,7 +56,16 @@ impl Program {
     pub fn build_for(&self, devices: &[Device], options: &str) -> Result<()> {
         let (count, devices) = list(devices);
         // SAFETY: a `Device` is a device handle, and the options outlive the call.
-        check(unsafe { clBuildProgram(self.0, count, devices.cast(), c_string(options).as_ptr(), None, null_mut()) })
+        check(unsafe {
+            clBuildProgram(
+                self.0,
+                count,
+                devices.cast(),
+                c_string(options).as_ptr(),
+                None,
+                null_mut(),
+            )
+        })
     }
 
     /// Compiles to an object. Each header comes with the name that includes it.
@@ -54,7 +77,17 @@ impl Program {
         let ((count, programs), (_, names)) = (list(&programs), list(&names));
         // SAFETY: both lists hold `count` entries, which outlive the call.
         check(unsafe {
-            clCompileProgram(self.0, 0, null(), options.as_ptr(), count, programs, names, None, null_mut())
+            clCompileProgram(
+                self.0,
+                0,
+                null(),
+                options.as_ptr(),
+                count,
+                programs,
+                names,
+                None,
+                null_mut(),
+            )
         })
     }
 
@@ -65,7 +98,17 @@ impl Program {
         let mut status = cl_int::MIN;
         // SAFETY: the inputs and options outlive the call.
         let handle = unsafe {
-            clLinkProgram(context.raw(), 0, null(), options.as_ptr(), count, inputs, None, null_mut(), &mut status)
+            clLinkProgram(
+                context.raw(),
+                0,
+                null(),
+                options.as_ptr(),
+                count,
+                inputs,
+                None,
+                null_mut(),
+                &mut status,
+            )
         };
         // A failed link may still return a program, which holds the log.
         let program = (!handle.is_null()).then(|| Self(handle));
@@ -90,7 +133,8 @@ impl Program {
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         // SAFETY: the name outlives the call, and the new reference is ours.
         unsafe {
-            create(|status| clCreateKernel(self.0, c_string(name).as_ptr(), status)).map(|it| Kernel::from_raw(it))
+            create(|status| clCreateKernel(self.0, c_string(name).as_ptr(), status))
+                .map(|it| Kernel::from_raw(it))
         }
     }
 

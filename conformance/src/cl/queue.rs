@@ -7,16 +7,24 @@ use crate::sys::*;
 object!(shared Queue, cl_command_queue, clRetainCommandQueue, clReleaseCommandQueue);
 
 impl Queue {
-    pub fn new(context: &Context, device: Device, properties: cl_command_queue_properties) -> Result<Self> {
+    pub fn new(
+        context: &Context,
+        device: Device,
+        properties: cl_command_queue_properties,
+    ) -> Result<Self> {
         Self::with_properties(context, device, &[CL_QUEUE_PROPERTIES.into(), properties])
     }
 
     /// `properties` are names and values, without the closing zero.
     pub fn with_properties(context: &Context, device: Device, properties: &[u64]) -> Result<Self> {
         let properties = [properties, &[0, 0]].concat();
-        let (context, device, properties) = (context.raw(), device.raw(), properties.as_ptr().cast());
+        let (context, device, properties) =
+            (context.raw(), device.raw(), properties.as_ptr().cast());
         // SAFETY: the list is terminated.
-        create(|status| unsafe { clCreateCommandQueueWithProperties(context, device, properties, status) }).map(Self)
+        create(|status| unsafe {
+            clCreateCommandQueueWithProperties(context, device, properties, status)
+        })
+        .map(Self)
     }
 
     /// Starts a command that waits for `events` and yields an event of its own.

@@ -3,13 +3,16 @@ use std::ptr::{null, null_mut};
 
 use bytemuck::Pod;
 
-use super::{Buffer, Command, Kernel, Queue, Receipt, Result, check, create, extension_function, list};
+use super::{
+    Buffer, Command, Kernel, Queue, Receipt, Result, check, create, extension_function, list,
+};
 use crate::extension;
 use crate::sys::*;
 
 type Handle = *mut c_void;
 
-/// Records a command with the parameters that all have around the given ones, and gives its sync point.
+/// Records a command with the parameters that all have around the given ones, and gives its sync
+/// point.
 macro_rules! record {
     ($recording:ident, $after:ident, $name:literal($($argument:expr => $type:ty),*)) => {{
         let ((count, after), mut point) = (list($after), 0);
@@ -21,7 +24,8 @@ macro_rules! record {
     }};
 }
 
-type Replay = unsafe extern "C" fn(u32, *const Handle, Handle, u32, *const cl_event, *mut cl_event) -> cl_int;
+type Replay =
+    unsafe extern "C" fn(u32, *const Handle, Handle, u32, *const cl_event, *mut cl_event) -> cl_int;
 
 /// A command buffer of the first platform.
 pub struct Recording {
@@ -38,7 +42,9 @@ impl Recording {
             ) -> Handle)
         })?;
         // SAFETY: that is the function's type.
-        let replay = unsafe { std::mem::transmute::<Handle, Replay>(extension_function(c"clEnqueueCommandBufferKHR")) };
+        let replay = unsafe {
+            std::mem::transmute::<Handle, Replay>(extension_function(c"clEnqueueCommandBufferKHR"))
+        };
         Ok(Self { handle, replay })
     }
 
@@ -74,7 +80,11 @@ impl Recording {
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        let released = check(extension!(c"clReleaseCommandBufferKHR"(self.handle => Handle) -> cl_int));
-        assert!(released.is_ok() || std::thread::panicking(), "clReleaseCommandBufferKHR: {released:?}");
+        let released =
+            check(extension!(c"clReleaseCommandBufferKHR"(self.handle => Handle) -> cl_int));
+        assert!(
+            released.is_ok() || std::thread::panicking(),
+            "clReleaseCommandBufferKHR: {released:?}"
+        );
     }
 }

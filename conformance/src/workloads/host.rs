@@ -35,19 +35,27 @@ fn start(session: &Session) -> Duration {
 
 /// The first build in the process, of a source that no cache has seen.
 fn build(session: &Session) -> Duration {
-    source_to_result(session, SystemTime::UNIX_EPOCH.elapsed().expect("the clock is set").as_nanos() as u32)
+    source_to_result(
+        session,
+        SystemTime::UNIX_EPOCH.elapsed().expect("the clock is set").as_nanos() as u32,
+    )
 }
 
 fn source_to_result(session: &Session, value: u32) -> Duration {
     let rig = session.rig();
     session.once(|| {
-        let kernel = rig.kernel(format!("kernel void k(global uint *p) {{ p[get_global_id(0)] = {value}u; }}"));
+        let kernel = rig
+            .kernel(format!("kernel void k(global uint *p) {{ p[get_global_id(0)] = {value}u; }}"));
         assert_eq!(rig.output::<u32, 1>(&kernel, 64, 64), [value; 64]);
     })
 }
 
 /// The time of one launch, where `work` makes `launches` of them and waits.
-fn per_launch(session: &Session, launches: u32, work: impl Fn(&Queue, &Kernel) -> Result<()>) -> Duration {
+fn per_launch(
+    session: &Session,
+    launches: u32,
+    work: impl Fn(&Queue, &Kernel) -> Result<()>,
+) -> Duration {
     let rig = session.rig();
     let (kernel, counter, mut expected) = (rig.kernel(COUNT), rig.zeros::<u32>(1), 0);
     kernel.set(0, &counter).expect("setting the argument");
@@ -60,10 +68,13 @@ fn per_launch(session: &Session, launches: u32, work: impl Fn(&Queue, &Kernel) -
 }
 
 fn round_trip(session: &Session) -> Duration {
-    per_launch(session, 1, |queue, kernel| queue.enqueue().launch(kernel, 1).and_then(|()| queue.finish()))
+    per_launch(session, 1, |queue, kernel| {
+        queue.enqueue().launch(kernel, 1).and_then(|()| queue.finish())
+    })
 }
 
-/// The round trip again, beside a hundred other queues, and ten thousand buffers with a command pending on each.
+/// The round trip again, beside a hundred other queues, and ten thousand buffers with a command
+/// pending on each.
 fn crowded(session: &Session) -> Duration {
     let rig = session.rig();
     let (gate, queues) = (rig.gate(), [(); 100].map(|()| rig.new_queue(0)));
@@ -71,13 +82,17 @@ fn crowded(session: &Session) -> Duration {
     let fills: Result<Vec<_>> = queues.iter().cycle().take(10_000).map(pending).collect();
     let time = round_trip(session);
     gate.complete();
-    fills.and_then(|fills| fills.iter().try_for_each(Event::wait)).expect("the pending commands complete");
+    fills
+        .and_then(|fills| fills.iter().try_for_each(Event::wait))
+        .expect("the pending commands complete");
     time
 }
 
 fn burst(session: &Session) -> Duration {
     per_launch(session, BURST_LENGTH, |queue, kernel| {
-        (0..BURST_LENGTH).try_for_each(|_| queue.enqueue().launch(kernel, 1)).and_then(|()| queue.finish())
+        (0..BURST_LENGTH)
+            .try_for_each(|_| queue.enqueue().launch(kernel, 1))
+            .and_then(|()| queue.finish())
     })
 }
 

@@ -16,8 +16,9 @@ macro_rules! kernels {
     };
 }
 
-pub const KERNELS: &[Benchmark] =
-    kernels![stream, stencil, reduction, matrix, divergent, hash, math, fp64, gather, gemm, photo, md5];
+pub const KERNELS: &[Benchmark] = kernels![
+    stream, stencil, reduction, matrix, divergent, hash, math, fp64, gather, gemm, photo, md5
+];
 
 const MATRIX_SIZE: usize = 512;
 
@@ -50,24 +51,41 @@ struct Job<'a> {
 
 impl Job<'_> {
     /// The time of one launch. The kernel's arguments are its output, then `inputs`.
-    fn time<T: Element, const N: usize>(self, inputs: &[&[u32]], range: Range<N>, expected: &[T]) -> Duration {
+    fn time<T: Element, const N: usize>(
+        self,
+        inputs: &[&[u32]],
+        range: Range<N>,
+        expected: &[T],
+    ) -> Duration {
         let rig = self.session.rig();
-        // AMD's compiler, unpacked and not installed, cannot find the header that defines this flag.
+        // AMD's compiler, unpacked and not installed, cannot find the header that defines this
+        // flag.
         let source = self.source.replace("CLK_LOCAL_MEM_FENCE", "1");
         let (kernel, output) = (rig.kernel(&source), rig.zeros::<T>(expected.len()));
         let inputs: Vec<Buffer> = inputs.iter().map(|words| rig.upload(words)).collect();
-        let arguments: Vec<_> = [&output].into_iter().chain(&inputs).map(|buffer| buffer as &dyn Argument).collect();
+        let arguments: Vec<_> =
+            [&output].into_iter().chain(&inputs).map(|buffer| buffer as &dyn Argument).collect();
         kernel.set_all(&arguments).expect("setting the arguments");
-        let launch = || rig.queue.enqueue().launch(&kernel, range).and_then(|()| rig.queue.finish());
+        let launch =
+            || rig.queue.enqueue().launch(&kernel, range).and_then(|()| rig.queue.finish());
         let time = match self.session.examine_kernel {
             Some(examine) => self.session.once(|| examine(rig, &source, &launch)),
             None => self.session.typical(launch),
         };
 
         // An interpreted first launch must not vouch for a compiled later one.
-        rig.queue.enqueue().fill(&output, &[0u8], 0, output.size()).and_then(|()| launch()).expect("launching again");
-        for (index, (got, expected)) in rig.download::<T>(&output).into_iter().zip(expected).enumerate() {
-            assert!(got.agrees_with(*expected), "wrong result at {index}: {got:?}, not {expected:?}");
+        rig.queue
+            .enqueue()
+            .fill(&output, &[0u8], 0, output.size())
+            .and_then(|()| launch())
+            .expect("launching again");
+        for (index, (got, expected)) in
+            rig.download::<T>(&output).into_iter().zip(expected).enumerate()
+        {
+            assert!(
+                got.agrees_with(*expected),
+                "wrong result at {index}: {got:?}, not {expected:?}"
+            );
         }
         time
     }
@@ -103,14 +121,16 @@ fn stencil(job: Job) -> Duration {
     let at = |x: usize, y: usize| heat[y.min(side - 1) * side + x.min(side - 1)];
     let expected = table(side * side, |i| {
         let (x, y) = (i % side, i / side);
-        0.5 * at(x, y) + 0.125 * (at(x.max(1) - 1, y) + at(x + 1, y) + at(x, y.max(1) - 1) + at(x, y + 1))
+        0.5 * at(x, y)
+            + 0.125 * (at(x.max(1) - 1, y) + at(x + 1, y) + at(x, y.max(1) - 1) + at(x, y + 1))
     });
     job.time(&[words(&heat)], Range::new([side, side]), &expected)
 }
 
 fn reduction(job: Job) -> Duration {
     let values = integers(1 << 22);
-    let sums: Vec<_> = values.chunks(256).map(|group| group.iter().copied().fold(0, u32::wrapping_add)).collect();
+    let sums: Vec<_> =
+        values.chunks(256).map(|group| group.iter().copied().fold(0, u32::wrapping_add)).collect();
     job.time(&[&values], Range::new([values.len()]).local([256]), &sums)
 }
 
@@ -141,7 +161,9 @@ fn divergent(job: Job) -> Duration {
     let (width, height) = (768, 512);
     let expected = table(width * height, |i| {
         let c = ((i % width) as f32 / 256.0 - 2.0, (i / width) as f32 / 256.0 - 1.0);
-        let orbit = std::iter::successors(Some((0f32, 0f32)), |(x, y)| Some((x * x - y * y + c.0, 2.0 * x * y + c.1)));
+        let orbit = std::iter::successors(Some((0f32, 0f32)), |(x, y)| {
+            Some((x * x - y * y + c.0, 2.0 * x * y + c.1))
+        });
         orbit.take(200).take_while(|(x, y)| x * x + y * y < 4.0).count() as u32
     });
     job.time(&[], Range::new([width, height]), &expected)
@@ -159,7 +181,11 @@ fn math(job: Job) -> Duration {
     let inputs = floats(1 << 19, 1);
     let expected = table(inputs.len(), |i| {
         let x = inputs[i];
-        (-x).exp() + (x + 1.0).ln() + (10.0 * x).sin() * (3.0 * x).cos() + (x + 0.5).powf(1.7) + x.sqrt() / (x + 2.0)
+        (-x).exp()
+            + (x + 1.0).ln()
+            + (10.0 * x).sin() * (3.0 * x).cos()
+            + (x + 0.5).powf(1.7)
+            + x.sqrt() / (x + 2.0)
     });
     job.time(&[words(&inputs)], inputs.len().into(), &expected)
 }
@@ -185,23 +211,29 @@ fn gather(job: Job) -> Duration {
 fn photo(job: Job) -> Duration {
     const MATRIX: [[f32; 3]; 3] = [[0.8, 0.2, 0.1], [0.1, 0.9, 0.1], [0.05, 0.15, 0.9]];
     let (width, height) = (1280, 800);
-    let (noise, curve) = (floats(width * height * 4, 1), table(1025, |i| (i as f32 / 1023.0).powf(0.45)));
+    let (noise, curve) =
+        (floats(width * height * 4, 1), table(1025, |i| (i as f32 / 1023.0).powf(0.45)));
     // As in a photograph, the highlights lie together.
-    let pixels = table(noise.len(), |i| (i / 4 % width) as f32 / width as f32 * 0.9 + 0.05 + noise[i] * 0.05);
+    let pixels = table(noise.len(), |i| {
+        (i / 4 % width) as f32 / width as f32 * 0.9 + 0.05 + noise[i] * 0.05
+    });
     let tone = |x: f32| {
         let place = x * 1023.0;
         let between = |i: usize| curve[i] + (curve[i + 1] - curve[i]) * place.fract();
         if x >= 1.0 { x.powf(0.45) } else { between(place as usize) }
     };
     let expected = table(pixels.len(), |i| match MATRIX.get(i % 4) {
-        Some(row) => tone(row.iter().zip(&pixels[i & !3..]).map(|(weight, channel)| weight * channel).sum()),
+        Some(row) => {
+            tone(row.iter().zip(&pixels[i & !3..]).map(|(weight, channel)| weight * channel).sum())
+        }
         None => pixels[i],
     });
     job.time(&[words(&pixels), words(&curve)], Range::new([width, height]), &expected)
 }
 
 fn md5(job: Job) -> Duration {
-    const SHIFTS: [[u32; 4]; 4] = [[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10, 15, 21]];
+    const SHIFTS: [[u32; 4]; 4] =
+        [[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10, 15, 21]];
     let sines = table(64, |i| ((i as f64 + 1.0).sin().abs() * 2f64.powi(32)) as u32);
     let expected = table(1 << 20, |candidate| {
         let words = [candidate as u32, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 32, 0];

@@ -1,4 +1,5 @@
-//! Timed jobs that check their own results. The benchmark and the self-test run each in a process of its own.
+//! Timed jobs that check their own results. The benchmark and the self-test run each in a process
+//! of its own.
 
 pub mod host;
 pub mod kernels;
@@ -45,7 +46,10 @@ impl Session {
     /// The driver is loaded at the first call.
     pub fn rig(&self) -> &Rig {
         self.rig.get_or_init(|| {
-            Rig::on(&Platform::first().devices(CL_DEVICE_TYPE_ALL).expect("listing devices")[self.device..][..1])
+            Rig::on(
+                &Platform::first().devices(CL_DEVICE_TYPE_ALL).expect("listing devices")
+                    [self.device..][..1],
+            )
         })
     }
 

@@ -16,8 +16,11 @@ pub const TRANSFERS: &[Benchmark] = &[
 ];
 
 /// The same amount, moved by the host alone.
-pub const MEMCPY: &[Benchmark] =
-    &[Benchmark::new("write", memcpy), Benchmark::new("read", memcpy), Benchmark::new("copy", memcpy)];
+pub const MEMCPY: &[Benchmark] = &[
+    Benchmark::new("write", memcpy),
+    Benchmark::new("read", memcpy),
+    Benchmark::new("copy", memcpy),
+];
 
 const SIZE: usize = 64 << 20;
 
@@ -36,7 +39,9 @@ fn memcpy(session: &Session) -> Duration {
 fn write(session: &Session) -> Duration {
     let (rig, values) = (session.rig(), payload());
     let buffer = rig.zeros::<u8>(SIZE);
-    let time = session.typical(|| rig.queue.enqueue().write(&buffer, 0, &values).and_then(|()| rig.queue.finish()));
+    let time = session.typical(|| {
+        rig.queue.enqueue().write(&buffer, 0, &values).and_then(|()| rig.queue.finish())
+    });
     assert!(rig.download::<u32>(&buffer) == values, "wrong contents");
     time
 }
@@ -44,7 +49,10 @@ fn write(session: &Session) -> Duration {
 fn read(session: &Session) -> Duration {
     let (rig, values) = (session.rig(), payload());
     let (buffer, mut read) = (rig.zeros::<u8>(SIZE), vec![0u32; SIZE / 4]);
-    rig.queue.enqueue().copy((&rig.upload(&values), 0), (&buffer, 0), SIZE).expect("writing on the device");
+    rig.queue
+        .enqueue()
+        .copy((&rig.upload(&values), 0), (&buffer, 0), SIZE)
+        .expect("writing on the device");
     let time = session.typical(|| rig.queue.enqueue().read(&buffer, 0, &mut read));
     assert!(read == values, "wrong contents");
     time
@@ -53,8 +61,9 @@ fn read(session: &Session) -> Duration {
 fn copy(session: &Session) -> Duration {
     let (rig, values) = (session.rig(), payload());
     let (from, to) = (rig.upload(&values), rig.zeros::<u8>(SIZE));
-    let time =
-        session.typical(|| rig.queue.enqueue().copy((&from, 0), (&to, 0), SIZE).and_then(|()| rig.queue.finish()));
+    let time = session.typical(|| {
+        rig.queue.enqueue().copy((&from, 0), (&to, 0), SIZE).and_then(|()| rig.queue.finish())
+    });
     assert!(rig.download::<u32>(&to) == values, "wrong contents");
     time
 }

@@ -4,8 +4,10 @@ use crate::support::*;
 
 const SQUARES: &str = include_str!("../../../examples/squares.cl");
 /// Needs no built-in library, so stock Clang can link it.
-const FREESTANDING: &str = "kernel void k(global uint *out) { out[__builtin_amdgcn_workitem_id_x()] = 7; }";
-const STOCK_LIBCLC: &str = "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/amdgcn-amd-amdhsa.bc";
+const FREESTANDING: &str =
+    "kernel void k(global uint *out) { out[__builtin_amdgcn_workitem_id_x()] = 7; }";
+const STOCK_LIBCLC: &str =
+    "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/amdgcn-amd-amdhsa.bc";
 
 fn load(rig: &Rig, binary: &[u8]) -> Result<Program> {
     let program = Program::from_binary(&rig.context, rig.device, binary)?;
@@ -28,7 +30,11 @@ fn on_gfx1030(body: fn(Rig)) {
 fn inline_assembly_and_builtins_run_with_either_selector() {
     on_gfx1030(|rig| {
         for options in ["", "-fglobal-isel", "-mwavefrontsize64 -g"] {
-            writes(&rig, &rig.program(include_str!("../../../examples/inline_assembly.cl"), options), |i| i + (i ^ 1));
+            writes(
+                &rig,
+                &rig.program(include_str!("../../../examples/inline_assembly.cl"), options),
+                |i| i + (i ^ 1),
+            );
         }
     });
 }
@@ -38,7 +44,11 @@ fn kernel_in_assembly_builds_as_editors_save_it() {
     on_gfx1030(|rig| {
         let text = include_str!("../../../examples/triples.s");
         writes(&rig, &rig.program(text, ""), |i| 3 * i);
-        writes(&rig, &rig.program(format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")), "-g"), |i| 3 * i);
+        writes(
+            &rig,
+            &rig.program(format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")), "-g"),
+            |i| 3 * i,
+        );
     });
 }
 
@@ -68,7 +78,11 @@ fn ir_with_an_inlined_restrict_builds() {
 fn code_objects_of_each_version_load_linked_or_not() {
     let rig = Rig::default();
     for (version, linking) in [(4, "-O2"), (5, "-O2"), (6, "-O2"), (4, "-c"), (6, "-c")] {
-        let binary = stock_clang(&processor(&rig), FREESTANDING, &format!("-mcode-object-version={version} {linking}"));
+        let binary = stock_clang(
+            &processor(&rig),
+            FREESTANDING,
+            &format!("-mcode-object-version={version} {linking}"),
+        );
         writes(&rig, &load(&rig, &binary).unwrap(), |_| 7);
     }
 }
@@ -83,7 +97,10 @@ fn code_for_another_gpu_or_with_stock_libclc_is_refused() {
     };
     for form in ["-O2", "-O2 -c", "-O2 -emit-llvm -c", "-O0"] {
         refusal(&stock_clang("gfx701", FREESTANDING, form), "is for gfx701");
-        refusal(&stock_clang(&processor(&rig), SQUARES, &format!("{STOCK_LIBCLC} {form}")), "stock libclc");
+        refusal(
+            &stock_clang(&processor(&rig), SQUARES, &format!("{STOCK_LIBCLC} {form}")),
+            "stock libclc",
+        );
     }
 }
 
@@ -121,5 +138,7 @@ fn values_survive_where_three_paths_meet() {
         same(&rig.output::<i32, 3>(&kernel, 64, Range::new([4, 4, 4]).local([2, 2, 2])), &[1; 64]);
     });
     // The oldest HSA runtime does not know gfx1100.
-    Child::default().gpus(if ochre_conformance::child::under_rocr() { "gfx90a" } else { "gfx1100" }).run();
+    Child::default()
+        .gpus(if ochre_conformance::child::under_rocr() { "gfx90a" } else { "gfx1100" })
+        .run();
 }

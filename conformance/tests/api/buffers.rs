@@ -11,17 +11,28 @@ fn buffer_reports_how_it_was_made() {
     let buffer = Buffer::new(&rig.context, flags, 1001).unwrap();
     let info = |name| buffer.info(name).unwrap();
     assert_eq!(info(CL_MEM_TYPE).value::<u32>(), CL_MEM_OBJECT_BUFFER);
-    assert_eq!([CL_MEM_FLAGS, CL_MEM_SIZE, CL_MEM_OFFSET].map(|name| info(name).value::<u64>()), [flags, 1001, 0]);
+    assert_eq!(
+        [CL_MEM_FLAGS, CL_MEM_SIZE, CL_MEM_OFFSET].map(|name| info(name).value::<u64>()),
+        [flags, 1001, 0]
+    );
     assert_eq!(info(CL_MEM_CONTEXT).handle(), rig.context.raw());
-    assert_eq!([CL_MEM_HOST_PTR, CL_MEM_ASSOCIATED_MEMOBJECT].map(|name| info(name).handle()), [null_mut(); 2]);
-    assert_eq!([CL_MEM_MAP_COUNT, CL_MEM_USES_SVM_POINTER].map(|name| info(name).value::<u32>()), [0; 2]);
+    assert_eq!(
+        [CL_MEM_HOST_PTR, CL_MEM_ASSOCIATED_MEMOBJECT].map(|name| info(name).handle()),
+        [null_mut(); 2]
+    );
+    assert_eq!(
+        [CL_MEM_MAP_COUNT, CL_MEM_USES_SVM_POINTER].map(|name| info(name).value::<u32>()),
+        [0; 2]
+    );
     assert!(info(CL_MEM_PROPERTIES).values::<u64>().is_empty());
 }
 
 #[test]
 fn buffer_keeps_its_list_of_properties() {
     let rig = Rig::default();
-    let with = |list: &[u64]| create!(clCreateBufferWithProperties(rig.context.raw(), list.as_ptr(), 0, 8, null_mut()));
+    let with = |list: &[u64]| {
+        create!(clCreateBufferWithProperties(rig.context.raw(), list.as_ptr(), 0, 8, null_mut()))
+    };
     // SAFETY: the new reference is ours.
     let buffer = unsafe { Buffer::from_raw(with(&[0]).unwrap()) };
     assert_eq!(buffer.info(CL_MEM_PROPERTIES).unwrap().values::<u64>(), [0]);
@@ -35,7 +46,11 @@ fn bad_buffers_are_refused() {
     for size in [0, largest + 1, usize::MAX] {
         refused(Buffer::new(&rig.context, 0, size), CL_INVALID_BUFFER_SIZE);
     }
-    for flags in [CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY, CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS, 1 << 50] {
+    for flags in [
+        CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY,
+        CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS,
+        1 << 50,
+    ] {
         refused(Buffer::new(&rig.context, flags, 4), CL_INVALID_VALUE);
     }
     for flags in [CL_MEM_COPY_HOST_PTR, CL_MEM_ALLOC_HOST_PTR] {
@@ -44,7 +59,10 @@ fn bad_buffers_are_refused() {
     for flags in [CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR] {
         refused(Buffer::new(&rig.context, flags, 4), CL_INVALID_HOST_PTR);
     }
-    refused(create!(clCreateBuffer(rig.context.raw(), 0, 4, [0u8; 4].as_mut_ptr().cast())), CL_INVALID_HOST_PTR);
+    refused(
+        create!(clCreateBuffer(rig.context.raw(), 0, 4, [0u8; 4].as_mut_ptr().cast())),
+        CL_INVALID_HOST_PTR,
+    );
 }
 
 #[test]
@@ -86,7 +104,12 @@ fn host_access_flags_are_enforced() {
     ] {
         let buffer = Buffer::new(&rig.context, flags, 4).unwrap();
         let verdict = |allowed| if allowed { Ok(()) } else { Err(Error(CL_INVALID_OPERATION)) };
-        let map = |flags| rig.queue.after(&[]).map(&buffer, flags, 0, 4).and_then(|it| rig.queue.enqueue().unmap(it));
+        let map = |flags| {
+            rig.queue
+                .after(&[])
+                .map(&buffer, flags, 0, 4)
+                .and_then(|it| rig.queue.enqueue().unmap(it))
+        };
         assert_eq!(rig.queue.enqueue().read(&buffer, 0, &mut [0u32]), verdict(reads));
         assert_eq!(rig.queue.enqueue().write(&buffer, 0, &[0u32]), verdict(writes));
         assert_eq!([CL_MAP_READ, CL_MAP_WRITE].map(map), [reads, writes].map(verdict));
@@ -130,16 +153,22 @@ fn sub_buffer_inherits_flags_and_host_memory() {
 fn bad_sub_buffers_are_refused() {
     let rig = Rig::default();
     let step = rig.device.alignment();
-    let parent = Buffer::new(&rig.context, CL_MEM_READ_ONLY | CL_MEM_HOST_NO_ACCESS, 2 * step).unwrap();
+    let parent =
+        Buffer::new(&rig.context, CL_MEM_READ_ONLY | CL_MEM_HOST_NO_ACCESS, 2 * step).unwrap();
     refused(parent.sub_buffer(0, 4, 4), CL_MISALIGNED_SUB_BUFFER_OFFSET);
     refused(parent.sub_buffer(0, 0, 0), CL_INVALID_BUFFER_SIZE);
     refused(parent.sub_buffer(0, step, step + 1), CL_INVALID_VALUE);
     refused(parent.sub_buffer(0, step, usize::MAX), CL_INVALID_VALUE);
-    for flags in [CL_MEM_READ_WRITE, CL_MEM_WRITE_ONLY, CL_MEM_HOST_READ_ONLY, CL_MEM_ALLOC_HOST_PTR] {
+    for flags in
+        [CL_MEM_READ_WRITE, CL_MEM_WRITE_ONLY, CL_MEM_HOST_READ_ONLY, CL_MEM_ALLOC_HOST_PTR]
+    {
         refused(parent.sub_buffer(flags, 0, 4), CL_INVALID_VALUE);
     }
     refused(parent.sub_buffer(0, 0, step).unwrap().sub_buffer(0, 0, 4), CL_INVALID_MEM_OBJECT);
-    refused(create!(clCreateSubBuffer(parent.raw(), 0, CL_BUFFER_CREATE_TYPE_REGION, null())), CL_INVALID_VALUE);
+    refused(
+        create!(clCreateSubBuffer(parent.raw(), 0, CL_BUFFER_CREATE_TYPE_REGION, null())),
+        CL_INVALID_VALUE,
+    );
 }
 
 #[test]

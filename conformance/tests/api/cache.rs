@@ -30,7 +30,11 @@ fn second_process_needs_no_compiler() {
     let folder = tempfile::tempdir().unwrap();
     let cache = folder.path().join("a new/cache");
     assert_eq!([compiles(&cache), compiles(&cache)], [true, false]);
-    assert_eq!(fs::metadata(&cache).unwrap().permissions().mode() & 0o077, 0, "the cache is private");
+    assert_eq!(
+        fs::metadata(&cache).unwrap().permissions().mode() & 0o077,
+        0,
+        "the cache is private"
+    );
 }
 
 #[test]
@@ -91,7 +95,8 @@ fn header_changed_with_the_same_size_and_time_is_seen() {
 fn header_that_appears_earlier_on_the_path_is_seen() {
     let rig = Rig::default();
     let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let options = format!("-I \"{}\" -I \"{}\"", folders[0].path().display(), folders[1].path().display());
+    let options =
+        format!("-I \"{}\" -I \"{}\"", folders[0].path().display(), folders[1].path().display());
     for value in [1, 0] {
         fs::write(folders[value].path().join("value.h"), format!("#define VALUE {value}")).unwrap();
         assert_eq!(answer(&rig, &rig.program(INCLUDER, &options)), value as i32);
@@ -103,7 +108,10 @@ fn last_of_very_many_options_is_seen() {
     let rig = Rig::default();
     let many: String = (0..2000).map(|number| format!("-DSPARE_{number} ")).collect();
     for value in [1, 2] {
-        let program = rig.program("kernel void k(global int *p) { *p = VALUE; }", &format!("{many} -DVALUE={value}"));
+        let program = rig.program(
+            "kernel void k(global int *p) { *p = VALUE; }",
+            &format!("{many} -DVALUE={value}"),
+        );
         assert_eq!(answer(&rig, &program), value);
     }
 }

@@ -31,7 +31,8 @@ fn each_callback_runs_once_with_the_status_that_it_asked_for() {
 #[test]
 fn callback_runs_though_nobody_waits_or_holds_the_event() {
     let rig = Rig::default();
-    let (kernel, buffer, (sender, calls)) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1 << 16), channel());
+    let (kernel, buffer, (sender, calls)) =
+        (rig.kernel(INCREMENT), rig.zeros::<u32>(1 << 16), channel());
     kernel.set(0, &buffer).unwrap();
     let launch = rig.queue.after(&[]).launch(&kernel, 1 << 16).unwrap();
     launch.on(CL_COMPLETE, move |status| sender.send(status).unwrap()).unwrap();
@@ -63,7 +64,8 @@ fn callback_may_release_the_last_reference_to_its_event() {
             event.complete();
         }
         let borrowed = std::mem::ManuallyDrop::new(
-            // SAFETY: never dropped, and last used to register the callback that releases the event.
+            // SAFETY: never dropped, and last used to register the callback that releases the
+            // event.
             unsafe { Event::from_raw(handle) },
         );
         let release = move |_| {
@@ -98,7 +100,8 @@ fn callbacks_may_enqueue_the_next_command() {
 #[test]
 fn callback_may_block_on_the_device_and_release_other_commands() {
     let rig = Rig::default();
-    let (buffer, gates, (sender, reads)) = (rig.zeros::<u32>(1), [rig.gate(), rig.gate()], channel());
+    let (buffer, gates, (sender, reads)) =
+        (rig.zeros::<u32>(1), [rig.gate(), rig.gate()], channel());
     let fill = rig.queue.after(&[&gates[0]]).fill(&buffer, &[9u32], 0, 4).unwrap();
     let held = rig.queue.after(&[&gates[1]]).marker().unwrap();
     let (other_queue, second_gate) = (rig.new_queue(0), gates[1].clone());

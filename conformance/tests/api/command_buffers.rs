@@ -28,7 +28,10 @@ fn a_replay_uses_the_arguments_as_they_were_recorded() {
 #[test]
 fn replays_wait_for_events_and_outlive_their_objects() {
     let rig = Rig::default();
-    let (queue, gate) = (rig.new_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE), rig.gate());
+    let (queue, gate) = (
+        rig.new_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE),
+        rig.gate(),
+    );
     let (kernel, values) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1000));
     kernel.set(0, &values).unwrap();
     let recording = Recording::new(&queue).unwrap();
@@ -45,7 +48,8 @@ fn replays_wait_for_events_and_outlive_their_objects() {
     later.wait().unwrap();
     assert_eq!(rig.download::<u32>(&values), [4; 1000]);
     let times = [CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_START, CL_PROFILING_COMMAND_END];
-    let [queued, started, ended] = times.map(|name| earlier.profiling_info(name).unwrap().value::<u64>());
+    let [queued, started, ended] =
+        times.map(|name| earlier.profiling_info(name).unwrap().value::<u64>());
     assert!(queued < started && started < ended, "{queued} {started} {ended}");
 }
 
@@ -53,8 +57,10 @@ fn replays_wait_for_events_and_outlive_their_objects() {
 fn each_replay_prints() {
     let output = isolated(&[], || {
         let rig = Rig::default();
-        let (count, show) =
-            (rig.kernel(INCREMENT), rig.kernel(r#"kernel void show(global uint *p) { printf("%u,", *p); }"#));
+        let (count, show) = (
+            rig.kernel(INCREMENT),
+            rig.kernel(r#"kernel void show(global uint *p) { printf("%u,", *p); }"#),
+        );
         let (value, recording) = (rig.zeros::<u32>(1), Recording::new(&rig.queue).unwrap());
         for kernel in [&count, &show, &count] {
             kernel.set(0, &value).and_then(|()| recording.launch(&[], kernel, 1)).unwrap();

@@ -5,7 +5,12 @@ use std::sync::mpsc::channel;
 use crate::support::*;
 
 fn with_properties(properties: &[isize]) -> Result<Context> {
-    let context = create!(clCreateContextFromType(properties.as_ptr(), CL_DEVICE_TYPE_DEFAULT, None, null_mut()))?;
+    let context = create!(clCreateContextFromType(
+        properties.as_ptr(),
+        CL_DEVICE_TYPE_DEFAULT,
+        None,
+        null_mut()
+    ))?;
     // SAFETY: the new reference is ours.
     Ok(unsafe { Context::from_raw(context) })
 }
@@ -24,14 +29,20 @@ fn context_reports_its_devices_and_properties() {
 #[test]
 fn duplicate_devices_are_ignored() {
     let device = Rig::default().device;
-    assert_eq!(Context::new(&[device; 3]).unwrap().info(CL_CONTEXT_NUM_DEVICES).unwrap().value::<u32>(), 1);
+    assert_eq!(
+        Context::new(&[device; 3]).unwrap().info(CL_CONTEXT_NUM_DEVICES).unwrap().value::<u32>(),
+        1
+    );
 }
 
 #[test]
 fn bad_contexts_are_refused() {
     let (device, platform) = (Rig::default().device.raw(), Platform::first().raw() as isize);
     refused(with_properties(&[CL_CONTEXT_PLATFORM, platform, 0x7777, 1, 0]), CL_INVALID_PROPERTY);
-    refused(with_properties(&[CL_CONTEXT_PLATFORM, platform, CL_CONTEXT_PLATFORM, platform, 0]), CL_INVALID_PROPERTY);
+    refused(
+        with_properties(&[CL_CONTEXT_PLATFORM, platform, CL_CONTEXT_PLATFORM, platform, 0]),
+        CL_INVALID_PROPERTY,
+    );
     let properties = [CL_CONTEXT_PLATFORM, platform, 0];
     let properties = properties.as_ptr();
     refused(create!(clCreateContext(properties, 0, &device, None, null_mut())), CL_INVALID_VALUE);
@@ -41,7 +52,10 @@ fn bad_contexts_are_refused() {
         create!(clCreateContext(properties, 2, [device, null_mut()].as_ptr(), None, null_mut())),
         CL_INVALID_DEVICE,
     );
-    refused(create!(clCreateContextFromType(properties, CL_DEVICE_TYPE_CUSTOM, None, null_mut())), CL_DEVICE_NOT_FOUND);
+    refused(
+        create!(clCreateContextFromType(properties, CL_DEVICE_TYPE_CUSTOM, None, null_mut())),
+        CL_DEVICE_NOT_FOUND,
+    );
 }
 
 #[test]
@@ -79,7 +93,10 @@ fn objects_of_another_context_are_refused() {
     refused(rig.queue.enqueue().migrate(&theirs, 0), CL_INVALID_CONTEXT);
     refused(rig.queue.after(&[]).map(&theirs, CL_MAP_READ, 0, 4), CL_INVALID_CONTEXT);
     refused(rig.queue.after(&[&gate]).marker(), CL_INVALID_CONTEXT);
-    refused(Event::wait_for_all(&[&rig.queue.after(&[]).marker().unwrap(), &gate]), CL_INVALID_CONTEXT);
+    refused(
+        Event::wait_for_all(&[&rig.queue.after(&[]).marker().unwrap(), &gate]),
+        CL_INVALID_CONTEXT,
+    );
     let kernel = other.kernel(INCREMENT);
     kernel.set(0, &theirs).unwrap();
     refused(rig.queue.enqueue().launch(&kernel, 1), CL_INVALID_CONTEXT);

@@ -8,13 +8,17 @@ const NO_CACHE: (&str, &str) = ("OCHRE_CACHE_DIR", "off");
 
 /// Clang follows a null pointer on this, once its guard is off.
 fn crash(rig: &Rig) {
-    let source = "kernel void k(global int *p) { int (^one)(void) = ^{ return 1; }; *p = (one)(); }";
+    let source =
+        "kernel void k(global int *p) { int (^one)(void) = ^{ return 1; }; *p = (one)(); }";
     let log = failed_build(rig, source, "-cl-std=CL2.0 -fno-guard=block-parentheses");
     assert!(log.contains("the compiler crashed on this program"), "{log}");
 }
 
 fn builds_and_runs(rig: &Rig, value: i32) {
-    let program = rig.program(format!("kernel void k(global int *p) {{ *p = {value} + (int)sin((float)*p); }}"), "");
+    let program = rig.program(
+        format!("kernel void k(global int *p) {{ *p = {value} + (int)sin((float)*p); }}"),
+        "",
+    );
     assert_eq!(answer(rig, &program), value);
 }
 
@@ -50,7 +54,9 @@ fn a_crash_spares_the_builds_beside_it() {
         std::thread::scope(|scope| {
             scope.spawn(|| (0..10).for_each(|_| crash(&rig)));
             for thread in 0..3 {
-                scope.spawn(move || (0..10).for_each(|round| builds_and_runs(&Rig::default(), thread * 10 + round)));
+                scope.spawn(move || {
+                    (0..10).for_each(|round| builds_and_runs(&Rig::default(), thread * 10 + round))
+                });
             }
         });
     });
@@ -60,7 +66,9 @@ fn a_crash_spares_the_builds_beside_it() {
 fn a_build_stops_at_its_limit_of_processor_time() {
     isolated(&[NO_CACHE, ("OCHRE_BUILD_SECONDS", "1")], || {
         let rig = Rig::default();
-        let kernel = |number| format!("kernel void k{number}(global double16 *p) {{ *p = tgamma(*p * {number}); }}\n");
+        let kernel = |number| {
+            format!("kernel void k{number}(global double16 *p) {{ *p = tgamma(*p * {number}); }}\n")
+        };
         let log = failed_build(&rig, (0..5000).map(kernel).collect::<String>(), "");
         assert!(log.contains("more than 1 s of processor time; OCHRE_BUILD_SECONDS"), "{log}");
         builds_and_runs(&rig, 3);
@@ -72,14 +80,16 @@ static FAULTS: AtomicUsize = AtomicUsize::new(0);
 /// Opens the page, as a garbage collector's handler does.
 extern "C" fn open_page(_: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     FAULTS.fetch_add(1, Ordering::Relaxed);
-    // SAFETY: the kernel gives a handler valid information, and the test faults only at the start of its own page.
+    // SAFETY: the kernel gives a handler valid information, and the test faults only at the start
+    // of its own page.
     unsafe { libc::mprotect((*info).si_addr(), 4096, libc::PROT_WRITE) };
 }
 
 #[test]
 fn the_applications_handler_gets_its_own_faults_during_builds() {
     isolated(&[NO_CACHE], || {
-        // SAFETY: an action of zeros is valid, and the handler has the signature that its flag promises.
+        // SAFETY: an action of zeros is valid, and the handler has the signature that its flag
+        // promises.
         let page = unsafe {
             let action = libc::sigaction {
                 sa_sigaction: open_page as *const () as usize,
@@ -87,7 +97,14 @@ fn the_applications_handler_gets_its_own_faults_during_builds() {
                 ..std::mem::zeroed()
             };
             libc::sigaction(libc::SIGSEGV, &action, null_mut());
-            libc::mmap(null_mut(), 4096, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0)
+            libc::mmap(
+                null_mut(),
+                4096,
+                libc::PROT_NONE,
+                libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+                -1,
+                0,
+            )
         };
         let mut caused = 0;
         std::thread::scope(|scope| {
@@ -124,9 +141,12 @@ fn damaged_bitcode_and_objects_never_end_the_process() {
             let (whole, mut refused) = (stock_clang(&processor(&rig), source, flags), 0);
             for _ in 0..count {
                 let mut damaged = whole.clone();
-                (0..rng.u8(1..4)).for_each(|_| damaged[rng.usize(..whole.len())] ^= 1 << rng.u8(..8));
-                let built = Program::from_binary(&rig.context, rig.device, &damaged)
-                    .and_then(|program| program.build("").inspect_err(|_| assert_ne!(program.log(rig.device), "")));
+                (0..rng.u8(1..4))
+                    .for_each(|_| damaged[rng.usize(..whole.len())] ^= 1 << rng.u8(..8));
+                let built =
+                    Program::from_binary(&rig.context, rig.device, &damaged).and_then(|program| {
+                        program.build("").inspect_err(|_| assert_ne!(program.log(rig.device), ""))
+                    });
                 refused += usize::from(built.is_err());
             }
             assert!(refused > 0, "{flags}");

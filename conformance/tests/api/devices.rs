@@ -3,7 +3,9 @@
 use crate::support::*;
 
 fn names_with_versions(info: Info) -> Vec<String> {
-    let name = |entry: &[u8; 68]| std::ffi::CStr::from_bytes_until_nul(&entry[4..]).unwrap().to_str().unwrap().into();
+    let name = |entry: &[u8; 68]| {
+        std::ffi::CStr::from_bytes_until_nul(&entry[4..]).unwrap().to_str().unwrap().into()
+    };
     info.values::<u8>().as_chunks().0.iter().map(name).collect()
 }
 
@@ -16,7 +18,8 @@ fn platform_is_a_full_profile_icd() {
     let version = platform.info(CL_PLATFORM_NUMERIC_VERSION).unwrap().value::<u32>();
     assert!(text(CL_PLATFORM_VERSION).starts_with(&format!("OpenCL 3.{} ", version >> 12 & 0x3ff)));
     assert_eq!(version >> 22, 3);
-    let extensions = names_with_versions(platform.info(CL_PLATFORM_EXTENSIONS_WITH_VERSION).unwrap());
+    let extensions =
+        names_with_versions(platform.info(CL_PLATFORM_EXTENSIONS_WITH_VERSION).unwrap());
     assert_eq!(text(CL_PLATFORM_EXTENSIONS).split_whitespace().collect::<Vec<_>>(), extensions);
     assert!(extensions.iter().any(|name| name == "cl_khr_icd"));
     refused(platform.info(CL_DEVICE_NAME), CL_INVALID_VALUE);
@@ -27,20 +30,29 @@ fn devices_are_listed_by_type() {
     let platform = Platform::first();
     let device = platform.devices(CL_DEVICE_TYPE_ALL).unwrap()[0];
     assert_eq!(platform.devices(CL_DEVICE_TYPE_DEFAULT).unwrap(), [device]);
-    assert!(platform.devices(device.info(CL_DEVICE_TYPE).unwrap().value()).unwrap().contains(&device));
+    assert!(
+        platform.devices(device.info(CL_DEVICE_TYPE).unwrap().value()).unwrap().contains(&device)
+    );
     refused(platform.devices(CL_DEVICE_TYPE_ACCELERATOR), CL_DEVICE_NOT_FOUND);
     refused(platform.devices(0), CL_INVALID_DEVICE_TYPE);
     refused(platform.devices(1 << 20), CL_INVALID_DEVICE_TYPE);
     let mut handle = null_mut();
-    refused(call!(clGetDeviceIDs(platform.raw(), CL_DEVICE_TYPE_ALL, 0, &mut handle, null_mut())), CL_INVALID_VALUE);
-    refused(call!(clGetDeviceIDs(platform.raw(), CL_DEVICE_TYPE_ALL, 1, null_mut(), null_mut())), CL_INVALID_VALUE);
+    refused(
+        call!(clGetDeviceIDs(platform.raw(), CL_DEVICE_TYPE_ALL, 0, &mut handle, null_mut())),
+        CL_INVALID_VALUE,
+    );
+    refused(
+        call!(clGetDeviceIDs(platform.raw(), CL_DEVICE_TYPE_ALL, 1, null_mut(), null_mut())),
+        CL_INVALID_VALUE,
+    );
 }
 
 #[test]
 fn every_core_device_query_is_answered() {
     let device = Rig::default().device;
     // Two numbers in the run belong to `cl_khr_fp16` and to nothing.
-    let core = (CL_DEVICE_TYPE..=CL_DEVICE_PIPE_SUPPORT).filter(|name| ![0x1033, 0x105f].contains(name));
+    let core =
+        (CL_DEVICE_TYPE..=CL_DEVICE_PIPE_SUPPORT).filter(|name| ![0x1033, 0x105f].contains(name));
     let unassigned = 0x106a..=0x106e;
     for name in core.filter(|name| !unassigned.contains(name)) {
         assert_eq!(device.info(name).map(drop), Ok(()), "query {name:#x}");
@@ -54,7 +66,10 @@ fn limits_reach_the_full_profile() {
     let wide = |name| device.info(name).unwrap().value::<u64>();
     let narrow = |name| device.info(name).unwrap().value::<u32>();
     let least_allocation = (wide(CL_DEVICE_GLOBAL_MEM_SIZE) / 4).clamp(32 << 20, 1 << 30);
-    assert!((least_allocation..=wide(CL_DEVICE_GLOBAL_MEM_SIZE)).contains(&wide(CL_DEVICE_MAX_MEM_ALLOC_SIZE)));
+    assert!(
+        (least_allocation..=wide(CL_DEVICE_GLOBAL_MEM_SIZE))
+            .contains(&wide(CL_DEVICE_MAX_MEM_ALLOC_SIZE))
+    );
     assert!(wide(CL_DEVICE_MAX_PARAMETER_SIZE) >= 1024);
     assert!(wide(CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE) >= 64 << 10);
     assert!(wide(CL_DEVICE_LOCAL_MEM_SIZE) >= 32 << 10);
@@ -65,7 +80,10 @@ fn limits_reach_the_full_profile() {
     let required = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
     assert_eq!(wide(CL_DEVICE_SINGLE_FP_CONFIG) & required, required);
     assert_ne!(wide(CL_DEVICE_QUEUE_ON_HOST_PROPERTIES) & CL_QUEUE_PROFILING_ENABLE, 0);
-    assert_eq!([CL_DEVICE_AVAILABLE, CL_DEVICE_COMPILER_AVAILABLE, CL_DEVICE_LINKER_AVAILABLE].map(narrow), [1; 3]);
+    assert_eq!(
+        [CL_DEVICE_AVAILABLE, CL_DEVICE_COMPILER_AVAILABLE, CL_DEVICE_LINKER_AVAILABLE].map(narrow),
+        [1; 3]
+    );
 }
 
 #[test]
@@ -74,7 +92,10 @@ fn device_says_who_made_it_and_claims_no_certificate() {
     assert_eq!(device.info(CL_DEVICE_VENDOR).unwrap().text(), "Advanced Micro Devices, Inc.");
     assert_eq!(device.info(CL_DEVICE_VENDOR_ID).unwrap().value::<u32>(), 0x1002);
     assert_eq!(device.info(CL_DEVICE_PLATFORM).unwrap().handle(), Platform::first().raw());
-    assert_eq!(device.info(CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED).unwrap().text(), "v0000-01-01-00");
+    assert_eq!(
+        device.info(CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED).unwrap().text(),
+        "v0000-01-01-00"
+    );
     assert!(device.name().starts_with("gfx"));
 }
 
@@ -82,10 +103,12 @@ fn device_says_who_made_it_and_claims_no_certificate() {
 fn advertised_language_features_are_the_compilers_macros() {
     let rig = Rig::default();
     let features = names_with_versions(rig.device.info(CL_DEVICE_OPENCL_C_FEATURES).unwrap());
-    let checks: String = features.iter().map(|name| format!("#ifndef {name}\n#error {name}\n#endif\n")).collect();
+    let checks: String =
+        features.iter().map(|name| format!("#ifndef {name}\n#error {name}\n#endif\n")).collect();
     let source = checks + "kernel void k(global int *p) { *p = __OPENCL_C_VERSION__; }";
     assert_eq!(answer(&rig, &rig.program(source, "-cl-std=CL3.0")), 300);
-    let extensions = names_with_versions(rig.device.info(CL_DEVICE_EXTENSIONS_WITH_VERSION).unwrap());
+    let extensions =
+        names_with_versions(rig.device.info(CL_DEVICE_EXTENSIONS_WITH_VERSION).unwrap());
     let listed = rig.device.info(CL_DEVICE_EXTENSIONS).unwrap().text();
     assert_eq!(listed.split_whitespace().collect::<Vec<_>>(), extensions);
 }
@@ -95,7 +118,10 @@ fn query_refuses_too_little_room_and_leaves_spare_room_alone() {
     let device = Rig::default().device.raw();
     let (mut room, mut size) = ([0xaau8; 16], 0);
     let place = room.as_mut_ptr().cast();
-    refused(call!(clGetDeviceInfo(device, CL_DEVICE_ADDRESS_BITS, 3, place, null_mut())), CL_INVALID_VALUE);
+    refused(
+        call!(clGetDeviceInfo(device, CL_DEVICE_ADDRESS_BITS, 3, place, null_mut())),
+        CL_INVALID_VALUE,
+    );
     call!(clGetDeviceInfo(device, CL_DEVICE_ADDRESS_BITS, 16, place, &mut size)).unwrap();
     assert_eq!((size, &room[..5]), (4, &[64, 0, 0, 0, 0xaa][..]));
 }
@@ -109,7 +135,10 @@ fn root_device_is_neither_counted_nor_divided() {
     call!(clRetainDevice(device.raw())).unwrap();
     assert_eq!(device.info(CL_DEVICE_REFERENCE_COUNT).unwrap().value::<u32>(), 1);
     let (equally, mut count) = ([CL_DEVICE_PARTITION_EQUALLY, 1, 0], 0);
-    refused(call!(clCreateSubDevices(device.raw(), equally.as_ptr(), 0, null_mut(), &mut count)), CL_INVALID_VALUE);
+    refused(
+        call!(clCreateSubDevices(device.raw(), equally.as_ptr(), 0, null_mut(), &mut count)),
+        CL_INVALID_VALUE,
+    );
 }
 
 #[test]
@@ -117,14 +146,38 @@ fn absent_features_give_the_specifications_errors() {
     let rig = Rig::default();
     let context = rig.context.raw();
     refused(create!(clCreatePipe(context, 0, 4, 4, null())), CL_INVALID_OPERATION);
-    refused(call!(clSetDefaultDeviceCommandQueue(context, rig.device.raw(), rig.queue.raw())), CL_INVALID_OPERATION);
-    refused(create!(clCreateProgramWithBuiltInKernels(context, 1, &rig.device.raw(), c"k".as_ptr())), CL_INVALID_VALUE);
+    refused(
+        call!(clSetDefaultDeviceCommandQueue(context, rig.device.raw(), rig.queue.raw())),
+        CL_INVALID_OPERATION,
+    );
+    refused(
+        create!(clCreateProgramWithBuiltInKernels(context, 1, &rig.device.raw(), c"k".as_ptr())),
+        CL_INVALID_VALUE,
+    );
     extern "C" fn nothing(_: *mut std::ffi::c_void) {}
     let native = rig.queue.enqueue().submit(|queue, count, events, event| {
         // SAFETY: the function takes no arguments.
-        unsafe { clEnqueueNativeKernel(queue, Some(nothing), null_mut(), 0, 0, null(), null(), count, events, event) }
+        unsafe {
+            clEnqueueNativeKernel(
+                queue,
+                Some(nothing),
+                null_mut(),
+                0,
+                0,
+                null(),
+                null(),
+                count,
+                events,
+                event,
+            )
+        }
     });
     refused(native, CL_INVALID_OPERATION);
     // SAFETY: the name is a C string.
-    assert!(unsafe { clGetExtensionFunctionAddressForPlatform(Platform::first().raw(), c"clNone".as_ptr()) }.is_null());
+    assert!(
+        unsafe {
+            clGetExtensionFunctionAddressForPlatform(Platform::first().raw(), c"clNone".as_ptr())
+        }
+        .is_null()
+    );
 }

@@ -5,7 +5,13 @@ use crate::support::*;
 /// What `expression` comes to, after `declarations`.
 #[track_caller]
 fn value_of(rig: &Rig, declarations: &str, expression: &str, options: &str) -> i32 {
-    answer(rig, &rig.program(format!("{declarations}\nkernel void k(global int *p) {{ *p = {expression}; }}"), options))
+    answer(
+        rig,
+        &rig.program(
+            format!("{declarations}\nkernel void k(global int *p) {{ *p = {expression}; }}"),
+            options,
+        ),
+    )
 }
 
 #[test]
@@ -26,7 +32,9 @@ fn options_of_amds_compilers_are_accepted() {
 #[test]
 fn quotes_in_a_definition_make_a_string_unless_they_hold_a_space() {
     let rig = Rig::default();
-    for (options, size) in [(r#"-DX="hello""#, 6), (r#"-D X="a\n""#, 3), (r#"-DX="1 + 2""#, 4), (r#"-DX=\"ab\""#, 3)] {
+    for (options, size) in
+        [(r#"-DX="hello""#, 6), (r#"-D X="a\n""#, 3), (r#"-DX="1 + 2""#, 4), (r#"-DX=\"ab\""#, 3)]
+    {
         assert_eq!(value_of(&rig, "", "sizeof(X)", options), size, "{options}");
     }
 }
@@ -36,15 +44,20 @@ fn a_program_may_reuse_the_names_of_built_ins() {
     let rig = Rig::default();
     let overload = "typedef struct { int n; } Box; __attribute__((overloadable)) int max(Box a, Box b) { return 100; }";
     assert_eq!(value_of(&rig, overload, "max((Box){}, (Box){}) + max(*p, 5)", ""), 105);
-    assert_eq!(value_of(&rig, "constant int bit_reverse[] = {0, 2, 1, 3};", "bit_reverse[*p + 1]", ""), 2);
+    assert_eq!(
+        value_of(&rig, "constant int bit_reverse[] = {0, 2, 1, 3};", "bit_reverse[*p + 1]", ""),
+        2
+    );
 }
 
 #[test]
 fn every_advertised_extension_can_be_enabled() {
     let rig = Rig::default();
     let extensions = rig.device.info(CL_DEVICE_EXTENSIONS).unwrap().text();
-    let pragmas: String =
-        extensions.split_whitespace().map(|name| format!("#pragma OPENCL EXTENSION {name} : enable\n")).collect();
+    let pragmas: String = extensions
+        .split_whitespace()
+        .map(|name| format!("#pragma OPENCL EXTENSION {name} : enable\n"))
+        .collect();
     for version in ["CL1.2", "CL2.0", "CL3.0"] {
         assert_eq!(value_of(&rig, &pragmas, "1", &format!("-Werror -cl-std={version}")), 1);
     }
@@ -52,14 +65,25 @@ fn every_advertised_extension_can_be_enabled() {
 
 #[test]
 fn version_1_1_has_static_functions() {
-    assert_eq!(value_of(&Rig::default(), "static int two(void) { return 2; }", "two()", "-cl-std=CL1.1"), 2);
+    assert_eq!(
+        value_of(&Rig::default(), "static int two(void) { return 2; }", "two()", "-cl-std=CL1.1"),
+        2
+    );
 }
 
 #[test]
 fn the_largest_global_variable_is_a_macro() {
     let rig = Rig::default();
     let size: usize = rig.device.info(CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE).unwrap().value();
-    assert_eq!(value_of(&rig, "", &format!("CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE == {size}"), "-cl-std=CL2.0"), 1);
+    assert_eq!(
+        value_of(
+            &rig,
+            "",
+            &format!("CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE == {size}"),
+            "-cl-std=CL2.0"
+        ),
+        1
+    );
 }
 
 #[test]

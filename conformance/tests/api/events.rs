@@ -28,8 +28,14 @@ fn every_command(rig: &Rig, queue: &Queue) -> Vec<(Event, cl_command_type)> {
         (next().barrier(), CL_COMMAND_BARRIER),
         (next().write(&a, 0, &[0u8; 1 << 18]), CL_COMMAND_WRITE_BUFFER),
         (next().read(&a, 0, &mut [0u8; 1 << 18]), CL_COMMAND_READ_BUFFER),
-        (next().write_rectangle((&[0; 8], whole), (&a, whole), region), CL_COMMAND_WRITE_BUFFER_RECT),
-        (next().read_rectangle((&a, whole), (&mut [0; 8], whole), region), CL_COMMAND_READ_BUFFER_RECT),
+        (
+            next().write_rectangle((&[0; 8], whole), (&a, whole), region),
+            CL_COMMAND_WRITE_BUFFER_RECT,
+        ),
+        (
+            next().read_rectangle((&a, whole), (&mut [0; 8], whole), region),
+            CL_COMMAND_READ_BUFFER_RECT,
+        ),
     ];
     queue.finish().unwrap();
     commands.into_iter().map(|(event, kind)| (event.unwrap(), kind)).collect()
@@ -53,11 +59,15 @@ fn time_stamps_follow_the_order_of_events() {
     let started = std::time::Instant::now();
     let commands = every_command(&rig, &rig.new_queue(CL_QUEUE_PROFILING_ENABLE));
     let elapsed = started.elapsed().as_nanos() as u64;
-    let stamps = |event: &Event| STAMPS.map(|name| event.profiling_info(name).unwrap().value::<u64>());
+    let stamps =
+        |event: &Event| STAMPS.map(|name| event.profiling_info(name).unwrap().value::<u64>());
     let (first, mut previous_end) = (stamps(&commands[0].0)[0], 0);
     for (event, kind) in commands {
         let stamps @ [.., start, end, _] = stamps(&event);
-        assert!(stamps.is_sorted() && start >= previous_end, "{kind:#x}: {stamps:?} after {previous_end}");
+        assert!(
+            stamps.is_sorted() && start >= previous_end,
+            "{kind:#x}: {stamps:?} after {previous_end}"
+        );
         assert!(end > start || kind != CL_COMMAND_NDRANGE_KERNEL);
         previous_end = end;
     }
@@ -73,7 +83,8 @@ fn time_stamps_exist_only_for_complete_commands() {
     pause();
     gate.complete();
     marker.wait().unwrap();
-    let [queued, _, start, ..] = STAMPS.map(|name| marker.profiling_info(name).unwrap().value::<u64>());
+    let [queued, _, start, ..] =
+        STAMPS.map(|name| marker.profiling_info(name).unwrap().value::<u64>());
     assert!(start - queued > 20_000_000, "the pause lies between the two");
     refused(gate.profiling_info(CL_PROFILING_COMMAND_END), CL_PROFILING_INFO_NOT_AVAILABLE);
     refused(marker.profiling_info(0), CL_INVALID_VALUE);
@@ -103,15 +114,24 @@ fn user_event_is_set_once() {
     gate.complete();
     refused(gate.set(-1), CL_INVALID_OPERATION);
     assert_eq!(gate.status(), CL_COMPLETE);
-    refused(call!(clSetUserEventStatus(rig.queue.after(&[]).marker().unwrap().raw(), CL_COMPLETE)), CL_INVALID_EVENT);
+    refused(
+        call!(clSetUserEventStatus(rig.queue.after(&[]).marker().unwrap().raw(), CL_COMPLETE)),
+        CL_INVALID_EVENT,
+    );
 }
 
 #[test]
 fn inconsistent_wait_lists_are_refused() {
     let rig = Rig::default();
     let (queue, gate) = (rig.queue.raw(), rig.gate());
-    refused(call!(clEnqueueMarkerWithWaitList(queue, 1, null(), null_mut())), CL_INVALID_EVENT_WAIT_LIST);
-    refused(call!(clEnqueueMarkerWithWaitList(queue, 0, &gate.raw(), null_mut())), CL_INVALID_EVENT_WAIT_LIST);
+    refused(
+        call!(clEnqueueMarkerWithWaitList(queue, 1, null(), null_mut())),
+        CL_INVALID_EVENT_WAIT_LIST,
+    );
+    refused(
+        call!(clEnqueueMarkerWithWaitList(queue, 0, &gate.raw(), null_mut())),
+        CL_INVALID_EVENT_WAIT_LIST,
+    );
     refused(call!(clWaitForEvents(2, [gate.raw(), queue].as_ptr())), CL_INVALID_EVENT);
 }
 
@@ -150,10 +170,14 @@ fn chain_a_million_deep_completes_or_fails_on_a_small_stack() {
     let chain = |status| {
         let rig = Rig::default();
         let (queue, gate) = (rig.new_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE), rig.gate());
-        let last = (0..1_000_000).fold((*gate).clone(), |last, _| queue.after(&[&last]).marker().unwrap());
+        let last =
+            (0..1_000_000).fold((*gate).clone(), |last, _| queue.after(&[&last]).marker().unwrap());
         gate.set(status).unwrap();
         last.wait().is_ok()
     };
     let small = std::thread::Builder::new().stack_size(256 << 10);
-    assert_eq!(small.spawn(move || [CL_COMPLETE, -1].map(chain)).unwrap().join().unwrap(), [true, false]);
+    assert_eq!(
+        small.spawn(move || [CL_COMPLETE, -1].map(chain)).unwrap().join().unwrap(),
+        [true, false]
+    );
 }

@@ -5,13 +5,15 @@ use ochre_conformance::child::under_rocr;
 use crate::support::*;
 
 /// The oldest HSA runtime that the tests run under knows the first five.
-const PROCESSORS: [&str; 8] = ["gfx803", "gfx900", "gfx906", "gfx90a", "gfx1030", "gfx942", "gfx1100", "gfx1201"];
+const PROCESSORS: [&str; 8] =
+    ["gfx803", "gfx900", "gfx906", "gfx90a", "gfx1030", "gfx942", "gfx1100", "gfx1201"];
 
 const WIDTH: usize = 16;
 const HEIGHT: usize = 12;
 const GROUP: usize = 4 * WIDTH;
 
-/// It uses what families differ in: work-item ids, scratch, barriers, flat addresses, calls, waves and atomics.
+/// It uses what families differ in: work-item ids, scratch, barriers, flat addresses, calls, waves
+/// and atomics.
 const SOURCE: &str = "
 __attribute__((noinline)) uint load(const uint *anywhere, uint index) { return anywhere[index]; }
 
@@ -47,13 +49,20 @@ fn buffer_passes_through_a_kernel_on_every_family() {
         for (device, processor) in devices.into_iter().zip(processors) {
             println!("on {processor}");
             assert!(device.name().starts_with(processor));
-            let (queue, waves) = (Queue::new(&rig.context, device, 0).unwrap(), rig.upload(&[0u32]));
+            let (queue, waves) =
+                (Queue::new(&rig.context, device, 0).unwrap(), rig.upload(&[0u32]));
             kernel.set_all(&[&data, &waves]).unwrap();
-            queue.enqueue().launch(&kernel, Range::new([WIDTH, HEIGHT]).local([WIDTH, GROUP / WIDTH])).unwrap();
+            queue
+                .enqueue()
+                .launch(&kernel, Range::new([WIDTH, HEIGHT]).local([WIDTH, GROUP / WIDTH]))
+                .unwrap();
             expected = mix_on_host(&expected);
             same(&queue.download(&data).unwrap(), &expected);
             let wave_size = if processor.starts_with("gfx1") { 32 } else { 64 };
-            assert_eq!(queue.download::<u32>(&waves).unwrap(), [(WIDTH * HEIGHT / wave_size) as u32]);
+            assert_eq!(
+                queue.download::<u32>(&waves).unwrap(),
+                [(WIDTH * HEIGHT / wave_size) as u32]
+            );
         }
     });
     Child::default().gpus(&processors.join(",")).run();

@@ -1,4 +1,5 @@
-//! A kernel that touches unmapped memory. The device is then lost for good, so each test has its own process.
+//! A kernel that touches unmapped memory. The device is then lost for good, so each test has its
+//! own process.
 
 use std::sync::mpsc::channel;
 
@@ -6,7 +7,8 @@ use crate::support::*;
 
 const WILD_ADDRESS: u64 = 0x1234_5678_9000;
 
-const WILD: &str = "kernel void wild_store(ulong address, global int *p) { *(global int *)address = 1; }
+const WILD: &str =
+    "kernel void wild_store(ulong address, global int *p) { *(global int *)address = 1; }
     kernel void wild_load(ulong address, global int *p) { *p = *(global int *)address; }";
 
 fn wild_launch(rig: &Rig, name: &str, address: u64, after: &[&Event]) -> Event {
@@ -81,7 +83,8 @@ fn device_stays_lost() {
         }
         let fresh_start = || {
             let context = Context::new(&[rig.device])?;
-            let (queue, buffer) = (Queue::new(&context, rig.device, 0)?, Buffer::new(&context, 0, 4)?);
+            let (queue, buffer) =
+                (Queue::new(&context, rig.device, 0)?, Buffer::new(&context, 0, 4)?);
             queue.after(&[]).fill(&buffer, &[1u8], 0, 4)?.wait()
         };
         assert!(fresh_start().is_err());

@@ -56,9 +56,15 @@ fn bad_handle_in_a_later_argument_is_refused() {
     let (queue, kernel) = (rig.queue.raw(), rig.kernel(INCREMENT));
     for wrong in [null_mut(), rig.context.raw()] {
         let none = (null(), null_mut());
-        refused(call!(clEnqueueCopyBuffer(queue, wrong, wrong, 0, 0, 1, 0, none.0, none.1)), CL_INVALID_MEM_OBJECT);
+        refused(
+            call!(clEnqueueCopyBuffer(queue, wrong, wrong, 0, 0, 1, 0, none.0, none.1)),
+            CL_INVALID_MEM_OBJECT,
+        );
         refused(call!(clEnqueueTask(queue, wrong, 0, none.0, none.1)), CL_INVALID_KERNEL);
-        refused(call!(clEnqueueMarkerWithWaitList(queue, 1, &wrong, none.1)), CL_INVALID_EVENT_WAIT_LIST);
+        refused(
+            call!(clEnqueueMarkerWithWaitList(queue, 1, &wrong, none.1)),
+            CL_INVALID_EVENT_WAIT_LIST,
+        );
         refused(create!(clCreateCommandQueue(rig.context.raw(), wrong, 0)), CL_INVALID_DEVICE);
     }
     refused(kernel.set(0, &Value(queue as usize)), CL_INVALID_MEM_OBJECT);
@@ -104,7 +110,8 @@ fn objects_released_while_a_command_needs_them_stay_alive() {
     let rig = Rig::default();
     let (gate, result) = (rig.gate(), rig.zeros::<u32>(256));
     let done = {
-        let (queue, kernel, buffer) = (rig.new_queue(0), rig.kernel(INCREMENT), rig.upload(&[4u32; 256]));
+        let (queue, kernel, buffer) =
+            (rig.new_queue(0), rig.kernel(INCREMENT), rig.upload(&[4u32; 256]));
         kernel.set(0, &buffer).unwrap();
         queue.after(&[&gate]).launch(&kernel, 256).unwrap();
         queue.after(&[]).copy((&buffer, 0), (&result, 0), 1024).unwrap()

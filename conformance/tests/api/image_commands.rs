@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const RGBA8: cl_image_format = cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: CL_UNORM_INT8 };
+const RGBA8: cl_image_format =
+    cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: CL_UNORM_INT8 };
 
 /// Each type of image with a size as commands count it, where a 1D array's layers come second.
 const SHAPES: [(cl_mem_object_type, [usize; 3]); 6] = [
@@ -36,21 +37,44 @@ fn new_image(
     description: &cl_image_desc,
     pixels: &[u32],
 ) -> Result<Buffer> {
-    let (flags, host) =
-        if pixels.is_empty() { (flags, null()) } else { (flags | CL_MEM_COPY_HOST_PTR, pixels.as_ptr()) };
-    let handle = create!(clCreateImage(rig.context.raw(), flags, format, description, host.cast_mut().cast()))?;
+    let (flags, host) = if pixels.is_empty() {
+        (flags, null())
+    } else {
+        (flags | CL_MEM_COPY_HOST_PTR, pixels.as_ptr())
+    };
+    let handle = create!(clCreateImage(
+        rig.context.raw(),
+        flags,
+        format,
+        description,
+        host.cast_mut().cast()
+    ))?;
     // SAFETY: the reference is ours.
     Ok(unsafe { Buffer::from_raw(handle) })
 }
 
 fn read(rig: &Rig, image: &Buffer, origin: [usize; 3], region: [usize; 3]) -> Result<Vec<u32>> {
     let mut pixels = vec![0u32; region.iter().product::<usize>().max(1)];
-    let (queue, origin, region, host) = (rig.queue.raw(), origin.as_ptr(), region.as_ptr(), pixels.as_mut_ptr().cast());
-    call!(clEnqueueReadImage(queue, image.raw(), CL_TRUE, origin, region, 0, 0, host, 0, null(), null_mut()))?;
+    let (queue, origin, region, host) =
+        (rig.queue.raw(), origin.as_ptr(), region.as_ptr(), pixels.as_mut_ptr().cast());
+    call!(clEnqueueReadImage(
+        queue,
+        image.raw(),
+        CL_TRUE,
+        origin,
+        region,
+        0,
+        0,
+        host,
+        0,
+        null(),
+        null_mut()
+    ))?;
     Ok(pixels)
 }
 
-/// An image of numbered pixels, a model of it, and a box inside it that touches no edge that it need not.
+/// An image of numbered pixels, a model of it, and a box inside it that touches no edge that it
+/// need not.
 struct Subject {
     image: Buffer,
     model: Vec<u32>,
@@ -65,7 +89,8 @@ impl Subject {
             [0, CL_MEM_ALLOC_HOST_PTR].map(|flags| {
                 let model: Vec<u32> = (1..).take(size.iter().product()).collect();
                 let image = new_image(rig, flags, &RGBA8, &describe(kind, size), &model).unwrap();
-                let (origin, region) = (size.map(|length| length.min(2) - 1), size.map(|length| length.max(3) - 2));
+                let (origin, region) =
+                    (size.map(|length| length.min(2) - 1), size.map(|length| length.max(3) - 2));
                 Self { image, model, size, origin, region }
             })
         })
@@ -74,7 +99,8 @@ impl Subject {
     /// The model's index for each pixel of the box.
     fn inside(&self) -> Vec<usize> {
         let ([x, y, z], [width, height, depth]) = (self.origin, self.region);
-        let rows = (z..z + depth).flat_map(|z| (y..y + height).map(move |y| (z * self.size[1] + y) * self.size[0]));
+        let rows = (z..z + depth)
+            .flat_map(|z| (y..y + height).map(move |y| (z * self.size[1] + y) * self.size[0]));
         rows.flat_map(|row| row + x..row + x + width).collect()
     }
 
@@ -93,16 +119,40 @@ impl Subject {
 fn reads_writes_and_fills_touch_only_their_box() {
     let rig = Rig::default();
     for mut subject in Subject::all(&rig) {
-        let (queue, image, origin, region) = (rig.queue.raw(), subject.image.raw(), subject.origin, subject.region);
+        let (queue, image, origin, region) =
+            (rig.queue.raw(), subject.image.raw(), subject.origin, subject.region);
         same(&read(&rig, &subject.image, origin, region).unwrap(), &subject.boxed());
 
         let pixels: Vec<u32> = subject.boxed().iter().map(|pixel| !pixel).collect();
         let (origin, region, host) = (origin.as_ptr(), region.as_ptr(), pixels.as_ptr().cast());
-        call!(clEnqueueWriteImage(queue, image, CL_TRUE, origin, region, 0, 0, host, 0, null(), null_mut())).unwrap();
+        call!(clEnqueueWriteImage(
+            queue,
+            image,
+            CL_TRUE,
+            origin,
+            region,
+            0,
+            0,
+            host,
+            0,
+            null(),
+            null_mut()
+        ))
+        .unwrap();
         subject.expect_box(&rig, pixels);
 
         let color = [0.5f32, 2.0, -1.0, f32::NAN];
-        call!(clEnqueueFillImage(queue, image, color.as_ptr().cast(), origin, region, 0, null(), null_mut())).unwrap();
+        call!(clEnqueueFillImage(
+            queue,
+            image,
+            color.as_ptr().cast(),
+            origin,
+            region,
+            0,
+            null(),
+            null_mut()
+        ))
+        .unwrap();
         subject.expect_box(&rig, std::iter::repeat(u32::from_le_bytes([128, 255, 0, 0])));
     }
 }
@@ -111,13 +161,38 @@ fn reads_writes_and_fills_touch_only_their_box() {
 fn boxes_are_copied_through_buffers_and_between_images() {
     let rig = Rig::default();
     for (source, mut target) in Subject::all(&rig).zip(Subject::all(&rig)) {
-        let (queue, origin, region) = (rig.queue.raw(), source.origin.as_ptr(), source.region.as_ptr());
-        let (from, to, buffer) = (source.image.raw(), target.image.raw(), rig.zeros::<u32>(source.boxed().len() + 1));
-        call!(clEnqueueCopyImageToBuffer(queue, from, buffer.raw(), origin, region, 4, 0, null(), null_mut())).unwrap();
+        let (queue, origin, region) =
+            (rig.queue.raw(), source.origin.as_ptr(), source.region.as_ptr());
+        let (from, to, buffer) =
+            (source.image.raw(), target.image.raw(), rig.zeros::<u32>(source.boxed().len() + 1));
+        call!(clEnqueueCopyImageToBuffer(
+            queue,
+            from,
+            buffer.raw(),
+            origin,
+            region,
+            4,
+            0,
+            null(),
+            null_mut()
+        ))
+        .unwrap();
         same(&rig.download::<u32>(&buffer)[1..], &source.boxed());
-        call!(clEnqueueCopyBufferToImage(queue, buffer.raw(), to, 0, origin, region, 0, null(), null_mut())).unwrap();
+        call!(clEnqueueCopyBufferToImage(
+            queue,
+            buffer.raw(),
+            to,
+            0,
+            origin,
+            region,
+            0,
+            null(),
+            null_mut()
+        ))
+        .unwrap();
         target.expect_box(&rig, [0].into_iter().chain(source.boxed()));
-        call!(clEnqueueCopyImage(queue, from, to, origin, origin, region, 0, null(), null_mut())).unwrap();
+        call!(clEnqueueCopyImage(queue, from, to, origin, origin, region, 0, null(), null_mut()))
+            .unwrap();
         target.expect_box(&rig, source.boxed());
     }
 }
@@ -126,10 +201,23 @@ fn boxes_are_copied_through_buffers_and_between_images() {
 fn the_layers_of_a_1d_array_pair_with_rows() {
     let rig = Rig::default();
     let (pixels, size, start): (Vec<u32>, _, _) = ((0..12).collect(), [4, 3, 1], [0; 3]);
-    let array = new_image(&rig, 0, &RGBA8, &describe(CL_MEM_OBJECT_IMAGE1D_ARRAY, size), &pixels).unwrap();
-    let plane = new_image(&rig, 0, &RGBA8, &describe(CL_MEM_OBJECT_IMAGE2D, [5, 3, 1]), &[0; 15]).unwrap();
+    let array =
+        new_image(&rig, 0, &RGBA8, &describe(CL_MEM_OBJECT_IMAGE1D_ARRAY, size), &pixels).unwrap();
+    let plane =
+        new_image(&rig, 0, &RGBA8, &describe(CL_MEM_OBJECT_IMAGE2D, [5, 3, 1]), &[0; 15]).unwrap();
     let (from, to, origin) = (array.raw(), plane.raw(), start.as_ptr());
-    call!(clEnqueueCopyImage(rig.queue.raw(), from, to, origin, origin, size.as_ptr(), 0, null(), null_mut())).unwrap();
+    call!(clEnqueueCopyImage(
+        rig.queue.raw(),
+        from,
+        to,
+        origin,
+        origin,
+        size.as_ptr(),
+        0,
+        null(),
+        null_mut()
+    ))
+    .unwrap();
     assert_eq!(read(&rig, &plane, start, size).unwrap(), pixels);
 }
 
@@ -138,16 +226,33 @@ fn a_map_shows_its_box_at_the_pitches_that_it_reports() {
     let rig = Rig::default();
     for mut subject in Subject::all(&rig) {
         let (queue, image, mut pitches) = (rig.queue.raw(), subject.image.raw(), [0usize; 2]);
-        let (origin, region, [row, slice]) = (subject.origin.as_ptr(), subject.region.as_ptr(), pitches.each_mut());
+        let (origin, region, [row, slice]) =
+            (subject.origin.as_ptr(), subject.region.as_ptr(), pitches.each_mut());
         let flags = CL_MAP_READ | CL_MAP_WRITE;
-        let start =
-            create!(clEnqueueMapImage(queue, image, CL_TRUE, flags, origin, region, row, slice, 0, null(), null_mut()))
-                .unwrap();
+        let start = create!(clEnqueueMapImage(
+            queue,
+            image,
+            CL_TRUE,
+            flags,
+            origin,
+            region,
+            row,
+            slice,
+            0,
+            null(),
+            null_mut()
+        ))
+        .unwrap();
         let mapped = Rectangle { origin: [0; 3], row_pitch: pitches[0], slice_pitch: pitches[1] };
         let [width, height, depth] = subject.region;
-        for (offset, expected) in mapped.offsets([4 * width, height, depth]).step_by(4).zip(subject.boxed()) {
+        for (offset, expected) in
+            mapped.offsets([4 * width, height, depth]).step_by(4).zip(subject.boxed())
+        {
             // SAFETY: the pixel is inside the map.
-            assert_eq!(unsafe { start.byte_add(offset).cast::<u32>().replace(expected * 3) }, expected);
+            assert_eq!(
+                unsafe { start.byte_add(offset).cast::<u32>().replace(expected * 3) },
+                expected
+            );
         }
         call!(clEnqueueUnmapMemObject(queue, image, start, 0, null(), null_mut())).unwrap();
         subject.expect_box(&rig, subject.boxed().into_iter().map(|pixel| pixel * 3));
@@ -158,13 +263,19 @@ fn a_map_shows_its_box_at_the_pitches_that_it_reports() {
 fn an_image_from_a_buffer_shows_its_bytes() {
     let rig = Rig::default();
     let buffer = rig.upload(&[0u32, 1, 2, 3, 4, 5]);
-    let description =
-        cl_image_desc { image_row_pitch: 12, buffer: buffer.raw(), ..describe(CL_MEM_OBJECT_IMAGE2D, [2, 2, 1]) };
+    let description = cl_image_desc {
+        image_row_pitch: 12,
+        buffer: buffer.raw(),
+        ..describe(CL_MEM_OBJECT_IMAGE2D, [2, 2, 1])
+    };
     let image = new_image(&rig, 0, &RGBA8, &description, &[]).unwrap();
     rig.launch(&rig.kernel(INCREMENT), &[&buffer], 6);
     drop(buffer);
     assert_eq!(read(&rig, &image, [0; 3], [2, 2, 1]).unwrap(), [1, 2, 4, 5]);
-    refused(new_image(&rig, 0, &RGBA8, &cl_image_desc { image_height: 3, ..description }, &[]), CL_INVALID_IMAGE_SIZE);
+    refused(
+        new_image(&rig, 0, &RGBA8, &cl_image_desc { image_height: 3, ..description }, &[]),
+        CL_INVALID_IMAGE_SIZE,
+    );
 }
 
 #[test]
@@ -172,7 +283,13 @@ fn bad_formats_sizes_and_boxes_are_refused() {
     let rig = Rig::default();
     let plane = |size| describe(CL_MEM_OBJECT_IMAGE2D, size);
     let with_format = |image_channel_order, image_channel_data_type| {
-        new_image(&rig, 0, &cl_image_format { image_channel_order, image_channel_data_type }, &plane([4, 4, 1]), &[])
+        new_image(
+            &rig,
+            0,
+            &cl_image_format { image_channel_order, image_channel_data_type },
+            &plane([4, 4, 1]),
+            &[],
+        )
     };
     refused(with_format(CL_RGB, CL_UNORM_SHORT_565), CL_IMAGE_FORMAT_NOT_SUPPORTED);
     refused(with_format(CL_RGB, CL_FLOAT), CL_INVALID_IMAGE_FORMAT_DESCRIPTOR);
@@ -182,9 +299,12 @@ fn bad_formats_sizes_and_boxes_are_refused() {
     refused(new_image(&rig, 0, &RGBA8, &plane([widest + 1, 1, 1]), &[]), CL_INVALID_IMAGE_SIZE);
     refused(new_image(&rig, 0, &RGBA8, &plane([0, 1, 1]), &[]), CL_INVALID_IMAGE_DESCRIPTOR);
     let image = new_image(&rig, 0, &RGBA8, &plane([widest, 2, 1]), &[]).unwrap();
-    for (origin, region) in
-        [([0, 1, 0], [1, 2, 1]), ([0, 0, 1], [1, 1, 1]), ([usize::MAX, 0, 0], [2, 1, 1]), ([0; 3], [1, 0, 1])]
-    {
+    for (origin, region) in [
+        ([0, 1, 0], [1, 2, 1]),
+        ([0, 0, 1], [1, 1, 1]),
+        ([usize::MAX, 0, 0], [2, 1, 1]),
+        ([0; 3], [1, 0, 1]),
+    ] {
         refused(read(&rig, &image, origin, region), CL_INVALID_VALUE);
     }
     refused(read(&rig, &rig.zeros::<u32>(4), [0; 3], [1; 3]), CL_INVALID_MEM_OBJECT);

@@ -17,7 +17,10 @@ fn kernel_describes_itself() {
     assert_eq!(kernel.info(CL_KERNEL_FUNCTION_NAME).unwrap().text(), "mixed");
     assert_eq!(kernel.info(CL_KERNEL_NUM_ARGS).unwrap().value::<u32>(), 4);
     assert_eq!(kernel.info(CL_KERNEL_CONTEXT).unwrap().handle(), rig.context.raw());
-    assert_eq!(kernel.info(CL_KERNEL_ATTRIBUTES).unwrap().text().replace(' ', ""), "reqd_work_group_size(8,2,1)");
+    assert_eq!(
+        kernel.info(CL_KERNEL_ATTRIBUTES).unwrap().text().replace(' ', ""),
+        "reqd_work_group_size(8,2,1)"
+    );
     let group = |name| kernel.group_info(rig.device, name).unwrap();
     assert_eq!(group(CL_KERNEL_COMPILE_WORK_GROUP_SIZE).values::<usize>(), [8, 2, 1]);
     assert!(group(CL_KERNEL_WORK_GROUP_SIZE).value::<usize>() >= 16);
@@ -39,9 +42,16 @@ fn kernel_describes_its_arguments() {
         ("count", "uint", CL_KERNEL_ARG_ADDRESS_PRIVATE, CL_KERNEL_ARG_TYPE_NONE),
     ]) {
         let info = |query| kernel.argument_info(index, query).unwrap();
-        assert_eq!([info(CL_KERNEL_ARG_NAME).text(), info(CL_KERNEL_ARG_TYPE_NAME).text()], [name, kind]);
+        assert_eq!(
+            [info(CL_KERNEL_ARG_NAME).text(), info(CL_KERNEL_ARG_TYPE_NAME).text()],
+            [name, kind]
+        );
         assert_eq!(info(CL_KERNEL_ARG_ADDRESS_QUALIFIER).value::<u32>(), space, "{name}");
-        assert_eq!(info(CL_KERNEL_ARG_TYPE_QUALIFIER).value::<u64>(), u64::from(qualifiers), "{name}");
+        assert_eq!(
+            info(CL_KERNEL_ARG_TYPE_QUALIFIER).value::<u64>(),
+            u64::from(qualifiers),
+            "{name}"
+        );
         assert_eq!(info(CL_KERNEL_ARG_ACCESS_QUALIFIER).value::<u32>(), CL_KERNEL_ARG_ACCESS_NONE);
     }
     refused(kernel.argument_info(4, CL_KERNEL_ARG_NAME), CL_INVALID_ARG_INDEX);
@@ -58,7 +68,10 @@ fn bad_arguments_are_refused() {
     refused(kernel.set(3, &1u16), CL_INVALID_ARG_SIZE);
     refused(kernel.set(3, &Local(4)), CL_INVALID_ARG_VALUE);
     kernel.set_all(&[&buffer, &buffer, &Local(4)]).unwrap();
-    refused(rig.queue.enqueue().launch(&kernel, Range::new([8, 2]).local([8, 2])), CL_INVALID_KERNEL_ARGS);
+    refused(
+        rig.queue.enqueue().launch(&kernel, Range::new([8, 2]).local([8, 2])),
+        CL_INVALID_KERNEL_ARGS,
+    );
 }
 
 #[test]
@@ -72,7 +85,8 @@ fn values_of_every_size_arrive_intact() {
         }",
     );
     let (out, record) = (rig.zeros::<i64>(11), Value([3i64, -1 << 40, 5 << 32]));
-    let (triple, wide) = (Value([0u8, 0, 6, 0]), Value(std::array::from_fn::<_, 16, _>(|lane| lane as i32 + 8)));
+    let (triple, wide) =
+        (Value([0u8, 0, 6, 0]), Value(std::array::from_fn::<_, 16, _>(|lane| lane as i32 + 8)));
     rig.launch(&kernel, &[&-1i8, &out, &-2i16, &record, &triple, &7f64, &wide, &9f32, &250u8], 1);
     assert_eq!(rig.download::<i64>(&out), [-1, -2, 3, -1 << 40, 5, 6, 7, 8, 23, 9, 250]);
 }
@@ -92,7 +106,9 @@ fn arguments_may_fill_the_advertised_size() {
 #[test]
 fn null_buffer_arrives_as_a_null_pointer() {
     let rig = Rig::default();
-    let kernel = rig.kernel("kernel void k(global int *out, global int *a, constant int *b) { *out = !a + !b; }");
+    let kernel = rig.kernel(
+        "kernel void k(global int *out, global int *a, constant int *b) { *out = !a + !b; }",
+    );
     kernel.set(1, &Value(0usize)).unwrap();
     kernel.set(2, &Local(size_of::<cl_mem>())).unwrap();
     assert_eq!(rig.output::<i32, 1>(&kernel, 1, 1), [2]);
@@ -153,7 +169,9 @@ fn all_local_memory_is_usable_and_more_is_refused() {
     rig.launch(&kernel, &[&out, &Local(size), &count], range);
     same(&rig.download::<u32>(&out), &(count - 64..count).rev().collect::<Vec<_>>());
     for too_much in [size + 1, 1 << 32, usize::MAX] {
-        let launched = kernel.set(1, &Local(too_much)).and_then(|()| rig.queue.enqueue().launch(&kernel, range));
+        let launched = kernel
+            .set(1, &Local(too_much))
+            .and_then(|()| rig.queue.enqueue().launch(&kernel, range));
         refused(launched, CL_OUT_OF_RESOURCES);
     }
 }

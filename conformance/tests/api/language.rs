@@ -1,4 +1,5 @@
-//! Kernels that need the whole stack to agree: barriers, atomics, private memory, calls and doubles.
+//! Kernels that need the whole stack to agree: barriers, atomics, private memory, calls and
+//! doubles.
 
 use crate::support::*;
 
@@ -24,7 +25,9 @@ fn barriers_in_a_loop_order_local_memory() {
         if (me == 0) out[get_group_id(0)] = partial[0];
     }";
     let sums: Vec<u32> = (0..20).map(|group| (group * 256..).take(256).sum()).collect();
-    each_build(source, |rig, kernel| same(&rig.output(kernel, 20, Range::new([20 * 256]).local([256])), &sums));
+    each_build(source, |rig, kernel| {
+        same(&rig.output(kernel, 20, Range::new([20 * 256]).local([256])), &sums)
+    });
 }
 
 #[test]
@@ -60,7 +63,8 @@ fn divergent_loops_and_calls_keep_each_item_apart() {
         for (uint n = get_global_id(0) + 1; n != 1; n = next(n)) out[get_global_id(0)]++;
     }";
     let next = |&n: &u32| (n != 1).then_some(if n % 2 == 1 { 3 * n + 1 } else { n / 2 });
-    let steps: Vec<_> = (1..=200).map(|n| std::iter::successors(Some(n), next).count() as u32 - 1).collect();
+    let steps: Vec<_> =
+        (1..=200).map(|n| std::iter::successors(Some(n), next).count() as u32 - 1).collect();
     each_build(source, |rig, kernel| same(&rig.output(kernel, 200, 200), &steps));
 }
 
@@ -87,7 +91,8 @@ fn large_private_array_survives_a_barrier_at_the_largest_group_size() {
         }",
     );
     for group in [1, kernel.group_info(rig.device, CL_KERNEL_WORK_GROUP_SIZE).unwrap().value()] {
-        let expected: Vec<_> = (0..2 * group as u32).map(|item| (4095 - item).pow(2) + item).collect();
+        let expected: Vec<_> =
+            (0..2 * group as u32).map(|item| (4095 - item).pow(2) + item).collect();
         same(&rig.output(&kernel, 2 * group, Range::new([2 * group]).local([group])), &expected);
     }
 }
@@ -102,7 +107,8 @@ fn asynchronous_copies_move_whole_blocks() {
         for (int i = get_local_id(0); i < 100; i += get_local_size(0)) data[i] = block[99 - i];
     }";
     let values: Vec<i32> = (0..300).collect();
-    let reversed: Vec<_> = values.chunks(100).flat_map(|block| block.iter().rev().copied()).collect();
+    let reversed: Vec<_> =
+        values.chunks(100).flat_map(|block| block.iter().rev().copied()).collect();
     each_build(source, |rig, kernel| {
         let buffer = rig.upload(&values);
         rig.launch(kernel, &[&buffer], Range::new([210]).local([70]));
@@ -113,22 +119,30 @@ fn asynchronous_copies_move_whole_blocks() {
 /// The compiler flattens such a chain, to build it in time.
 #[test]
 fn long_chain_of_conditions_takes_each_item_to_its_own_arm() {
-    let arms: String =
-        (0..300).map(|arm| format!("if (i * i <= {}) sum += out[{}] + {arm}; else ", arm * arm, 512 + arm)).collect();
+    let arms: String = (0..300)
+        .map(|arm| format!("if (i * i <= {}) sum += out[{}] + {arm}; else ", arm * arm, 512 + arm))
+        .collect();
     let source = format!(
         "kernel void k(global uint *out) {{ uint i = get_global_id(0), sum = i; {arms} sum = 7; out[i] = sum; }}"
     );
     let expected: Vec<_> = (0..320).map(|item| if item < 300 { 2 * item } else { 7 }).collect();
-    each_build(&source, |rig, kernel| same(&rig.output::<u32, 1>(kernel, 1024, 320)[..320], &expected));
+    each_build(&source, |rig, kernel| {
+        same(&rig.output::<u32, 1>(kernel, 1024, 320)[..320], &expected)
+    });
 }
 
 /// And it cuts such a run into blocks.
 #[test]
 fn long_run_of_stores_keeps_its_order() {
     let places = || (0..300).map(|line| (line * 7 % 50, line * 11 % 50, line as u32));
-    let lines: String = places().map(|(to, from, add)| format!("p[{to}] = p[{from} + zero] * 3 + {add};")).collect();
-    let source = format!("kernel void k(global uint *p) {{ uint zero = get_global_id(0); {lines} }}");
+    let lines: String = places()
+        .map(|(to, from, add)| format!("p[{to}] = p[{from} + zero] * 3 + {add};"))
+        .collect();
+    let source =
+        format!("kernel void k(global uint *p) {{ uint zero = get_global_id(0); {lines} }}");
     let mut expected = [0u32; 50];
-    places().for_each(|(to, from, add)| expected[to] = expected[from].wrapping_mul(3).wrapping_add(add));
+    places().for_each(|(to, from, add)| {
+        expected[to] = expected[from].wrapping_mul(3).wrapping_add(add)
+    });
     each_build(&source, |rig, kernel| same(&rig.output(kernel, 50, 1), &expected));
 }

@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-/// Each work-item writes seven numbers for each of four dimensions (the last is out of range), and their count.
+/// Each work-item writes seven numbers for each of four dimensions (the last is out of range), and
+/// their count.
 const IDENTITIES: &str = "kernel void k(global ulong *out) {
     size_t item = 0;
     for (int d = 2; d >= 0; d--) item = item * get_global_size(d) + get_global_id(d) - get_global_offset(d);
@@ -14,15 +15,29 @@ const IDENTITIES: &str = "kernel void k(global ulong *out) {
     *out = get_work_dim();
 }";
 
-fn check_identities<const N: usize>(rig: &Rig, kernel: &Kernel, [global, local, offset]: [[usize; N]; 3]) {
+fn check_identities<const N: usize>(
+    rig: &Rig,
+    kernel: &Kernel,
+    [global, local, offset]: [[usize; N]; 3],
+) {
     let items: usize = global.iter().product();
-    let got = rig.output::<usize, N>(kernel, items * 29, Range::new(global).local(local).offset(offset));
+    let got =
+        rig.output::<usize, N>(kernel, items * 29, Range::new(global).local(local).offset(offset));
     for (item, got) in got.chunks(29).enumerate() {
         let (mut rest, mut expected) = (item, Vec::new());
         for axis in 0..4 {
-            let (size, group, offset) = if axis < N { (global[axis], local[axis], offset[axis]) } else { (1, 1, 0) };
+            let (size, group, offset) =
+                if axis < N { (global[axis], local[axis], offset[axis]) } else { (1, 1, 0) };
             let id = rest % size;
-            expected.extend([id + offset, size, offset, id % group, group, id / group, size / group]);
+            expected.extend([
+                id + offset,
+                size,
+                offset,
+                id % group,
+                group,
+                id / group,
+                size / group,
+            ]);
             rest /= size;
         }
         expected.push(N);
@@ -47,7 +62,11 @@ fn chosen_group_size_divides_any_range() {
     let rig = Rig::default();
     let kernel = rig.kernel(IDENTITIES);
     for global in [[1, 1, 1], [257, 1, 1], [1000, 3, 1], [1, 1009, 1], [30, 7, 11], [2, 2, 300]] {
-        let got = rig.output::<usize, 3>(&kernel, global.iter().product::<usize>() * 29, Range::new(global));
+        let got = rig.output::<usize, 3>(
+            &kernel,
+            global.iter().product::<usize>() * 29,
+            Range::new(global),
+        );
         let local = [got[4], got[11], got[18]];
         assert!(got.chunks(29).all(|item| [item[4], item[11], item[18]] == local), "{global:?}");
         check_identities(&rig, &kernel, [global, local, [0; 3]]);
@@ -78,15 +97,25 @@ fn bad_ranges_are_refused() {
     let rig = Rig::default();
     let (kernel, buffer) = (rig.kernel(INCREMENT), rig.zeros::<u32>(4));
     kernel.set(0, &buffer).unwrap();
-    let largest = kernel.group_info(rig.device, CL_KERNEL_WORK_GROUP_SIZE).unwrap().value::<usize>();
+    let largest =
+        kernel.group_info(rig.device, CL_KERNEL_WORK_GROUP_SIZE).unwrap().value::<usize>();
     let queue = || rig.queue.enqueue();
     refused(queue().launch(&kernel, Range::new([])), CL_INVALID_WORK_DIMENSION);
     refused(queue().launch(&kernel, Range::new([1; 4])), CL_INVALID_WORK_DIMENSION);
     refused(queue().launch(&kernel, Range::new([10]).local([4])), CL_INVALID_WORK_GROUP_SIZE);
     refused(queue().launch(&kernel, Range::new([4]).local([0])), CL_INVALID_WORK_GROUP_SIZE);
-    refused(queue().launch(&kernel, Range::new([largest, 2]).local([largest, 2])), CL_INVALID_WORK_GROUP_SIZE);
-    refused(queue().launch(&kernel, Range::new([4]).offset([usize::MAX - 1])), CL_INVALID_GLOBAL_OFFSET);
-    refused(queue().launch(&kernel, Range::new([(1 << 32) + 4]).local([4])), CL_INVALID_GLOBAL_WORK_SIZE);
+    refused(
+        queue().launch(&kernel, Range::new([largest, 2]).local([largest, 2])),
+        CL_INVALID_WORK_GROUP_SIZE,
+    );
+    refused(
+        queue().launch(&kernel, Range::new([4]).offset([usize::MAX - 1])),
+        CL_INVALID_GLOBAL_OFFSET,
+    );
+    refused(
+        queue().launch(&kernel, Range::new([(1 << 32) + 4]).local([4])),
+        CL_INVALID_GLOBAL_WORK_SIZE,
+    );
     assert_eq!(rig.download::<u32>(&buffer), [0; 4]);
 }
 
@@ -105,5 +134,8 @@ fn required_group_size_is_enforced_and_may_be_the_devices_largest() {
     let (buffer, range) = (rig.zeros::<u32>(largest), Range::new([largest]));
     rig.launch(&kernel, &[&buffer], range.local([largest]));
     same(&rig.download::<u32>(&buffer), &(0..largest as u32).rev().collect::<Vec<_>>());
-    refused(rig.queue.enqueue().launch(&kernel, range.local([largest / 2])), CL_INVALID_WORK_GROUP_SIZE);
+    refused(
+        rig.queue.enqueue().launch(&kernel, range.local([largest / 2])),
+        CL_INVALID_WORK_GROUP_SIZE,
+    );
 }

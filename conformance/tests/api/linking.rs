@@ -2,7 +2,8 @@
 
 use crate::support::*;
 
-const CALLER: &str = "int twice(int); extern constant int base; kernel void k(global int *p) { *p = twice(base); }";
+const CALLER: &str =
+    "int twice(int); extern constant int base; kernel void k(global int *p) { *p = twice(base); }";
 const TWICE: &str = "static int own(int x) { return x + x; } int twice(int x) { return own(x); }";
 const BASE: &str = "static int own(int x) { return x; } constant int base = 21; int same(int x) { return own(x); }";
 
@@ -22,7 +23,8 @@ fn objects_link_into_an_executable() {
     let objects = [CALLER, TWICE, BASE].map(|source| object(&rig, source));
     assert_eq!(binary_type(&rig, &objects[0]), CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT);
     refused(objects[0].kernel("k"), CL_INVALID_PROGRAM_EXECUTABLE);
-    let program = Program::link(&rig.context, "-cl-fast-relaxed-math", &objects.each_ref()).unwrap();
+    let program =
+        Program::link(&rig.context, "-cl-fast-relaxed-math", &objects.each_ref()).unwrap();
     assert_eq!(binary_type(&rig, &program), CL_PROGRAM_BINARY_TYPE_EXECUTABLE);
     assert_eq!(answer(&rig, &program), 42);
 }
@@ -30,9 +32,12 @@ fn objects_link_into_an_executable() {
 #[test]
 fn objects_and_libraries_survive_as_binaries() {
     let rig = Rig::default();
-    let reload = |program: Program| Program::from_binary(&rig.context, rig.device, &program.binaries().unwrap()[0]);
+    let reload = |program: Program| {
+        Program::from_binary(&rig.context, rig.device, &program.binaries().unwrap()[0])
+    };
     let parts = [TWICE, BASE].map(|source| object(&rig, source));
-    let library = reload(Program::link(&rig.context, "-create-library", &parts.each_ref()).unwrap()).unwrap();
+    let library =
+        reload(Program::link(&rig.context, "-create-library", &parts.each_ref()).unwrap()).unwrap();
     let caller = reload(object(&rig, CALLER)).unwrap();
     assert_eq!(binary_type(&rig, &library), CL_PROGRAM_BINARY_TYPE_LIBRARY);
     assert_eq!(binary_type(&rig, &caller), CL_PROGRAM_BINARY_TYPE_COMPILED_OBJECT);
@@ -44,9 +49,16 @@ fn embedded_headers_are_found_by_name_and_the_first_wins() {
     let rig = Rig::default();
     let outer = rig.source("#include \"deep/inner.h\"\n#define OUTER (INNER + 1)");
     for value in [10, 20] {
-        let (inner, shadowed) = (rig.source(format!("#define INNER {value}")), rig.source("#error shadowed"));
-        let program = rig.source("#include <outer.h>\nkernel void k(global int *p) { *p = OUTER; }");
-        program.compile("", &[("outer.h", &outer), ("deep/inner.h", &inner), ("deep/inner.h", &shadowed)]).unwrap();
+        let (inner, shadowed) =
+            (rig.source(format!("#define INNER {value}")), rig.source("#error shadowed"));
+        let program =
+            rig.source("#include <outer.h>\nkernel void k(global int *p) { *p = OUTER; }");
+        program
+            .compile(
+                "",
+                &[("outer.h", &outer), ("deep/inner.h", &inner), ("deep/inner.h", &shadowed)],
+            )
+            .unwrap();
         assert_eq!(answer(&rig, &Program::link(&rig.context, "", &[&program]).unwrap()), value + 1);
     }
 }
@@ -54,8 +66,17 @@ fn embedded_headers_are_found_by_name_and_the_first_wins() {
 #[test]
 fn kernel_may_call_a_kernel_of_another_object() {
     let rig = Rig::default();
-    let caller = object(&rig, "kernel void increment(global uint *); kernel void k(global uint *p) { increment(p); }");
-    assert_eq!(answer(&rig, &Program::link(&rig.context, "", &[&caller, &object(&rig, INCREMENT)]).unwrap()), 1);
+    let caller = object(
+        &rig,
+        "kernel void increment(global uint *); kernel void k(global uint *p) { increment(p); }",
+    );
+    assert_eq!(
+        answer(
+            &rig,
+            &Program::link(&rig.context, "", &[&caller, &object(&rig, INCREMENT)]).unwrap()
+        ),
+        1
+    );
 }
 
 #[test]
@@ -70,6 +91,7 @@ fn bad_compiles_and_links_are_refused() {
     refused(link("", &[&twice, &rig.source(BASE)]), CL_INVALID_OPERATION);
     refused(rig.source("?").compile("", &[]), CL_COMPILE_PROGRAM_FAILURE);
     refused(rig.source(TWICE).compile("-no-such-option", &[]), CL_INVALID_COMPILER_OPTIONS);
-    let sourceless = Program::from_binary(&rig.context, rig.device, &twice.binaries().unwrap()[0]).unwrap();
+    let sourceless =
+        Program::from_binary(&rig.context, rig.device, &twice.binaries().unwrap()[0]).unwrap();
     refused(sourceless.compile("", &[]), CL_INVALID_OPERATION);
 }

@@ -25,7 +25,8 @@ fn host_and_kernels_see_each_others_writes() {
         ] {
             rig.launch(&kernel, &[&buffer], expected.len());
             expected.iter_mut().for_each(|byte| *byte += 1);
-            let mut mapping = rig.queue.after(&[]).map(&buffer, flags, window.start, window.len()).unwrap();
+            let mut mapping =
+                rig.queue.after(&[]).map(&buffer, flags, window.start, window.len()).unwrap();
             let expected = &mut expected[window];
             if flags == CL_MAP_WRITE_INVALIDATE_REGION {
                 mapping.bytes().copy_from_slice(expected);
@@ -61,14 +62,16 @@ fn several_mappings_are_counted_and_kept_apart() {
     for buffer in every_kind_of_buffer(&rig, &[0; 300]) {
         let count = || buffer.info(CL_MEM_MAP_COUNT).unwrap().value::<u32>();
         let mappings = [0, 1, 2].map(|part| {
-            let mut mapping = rig.queue.after(&[]).map(&buffer, CL_MAP_WRITE, part * 100, 100).unwrap();
+            let mut mapping =
+                rig.queue.after(&[]).map(&buffer, CL_MAP_WRITE, part * 100, 100).unwrap();
             mapping.bytes().fill(part as u8 + 1);
             mapping
         });
         assert_eq!(count(), 3);
         mappings.into_iter().rev().for_each(|mapping| rig.queue.enqueue().unmap(mapping).unwrap());
         same(&rig.download::<u8>(&buffer), [[1; 100], [2; 100], [3; 100]].as_flattened());
-        let twice = [(); 2].map(|()| rig.queue.after(&[]).map(&buffer, CL_MAP_READ, 0, 300).unwrap());
+        let twice =
+            [(); 2].map(|()| rig.queue.after(&[]).map(&buffer, CL_MAP_READ, 0, 300).unwrap());
         twice.into_iter().for_each(|mapping| rig.queue.enqueue().unmap(mapping).unwrap());
         rig.queue.finish().unwrap();
         assert_eq!(count(), 0);
@@ -91,11 +94,21 @@ fn held_map_returns_its_address_at_once_and_its_contents_later() {
 fn bad_maps_are_refused() {
     let rig = Rig::default();
     let buffer = rig.zeros::<u8>(64);
-    for (flags, size) in [(CL_MAP_READ, 0), (CL_MAP_READ | CL_MAP_WRITE_INVALIDATE_REGION, 4), (1 << 9, 4)] {
+    for (flags, size) in
+        [(CL_MAP_READ, 0), (CL_MAP_READ | CL_MAP_WRITE_INVALIDATE_REGION, 4), (1 << 9, 4)]
+    {
         refused(rig.queue.after(&[]).map(&buffer, flags, 0, size), CL_INVALID_VALUE);
     }
-    let unmap =
-        |address| call!(clEnqueueUnmapMemObject(rig.queue.raw(), buffer.raw(), address as _, 0, null(), null_mut()));
+    let unmap = |address| {
+        call!(clEnqueueUnmapMemObject(
+            rig.queue.raw(),
+            buffer.raw(),
+            address as _,
+            0,
+            null(),
+            null_mut()
+        ))
+    };
     let address = rig.queue.after(&[]).map(&buffer, CL_MAP_READ, 0, 8).unwrap().address();
     refused(unmap(address + 16), CL_INVALID_VALUE);
     unmap(address).unwrap();
@@ -108,8 +121,10 @@ fn a_buffer_over_read_only_memory_can_be_mapped() {
     static TABLE: [u32; 10_000] = [7; 10_000];
     isolated(&[], || {
         let rig = Rig::default();
-        let (flags, host) = (CL_MEM_READ_ONLY | CL_MEM_USE_HOST_PTR, TABLE.as_ptr().cast_mut().cast());
-        let handle = create!(clCreateBuffer(rig.context.raw(), flags, size_of_val(&TABLE), host)).unwrap();
+        let (flags, host) =
+            (CL_MEM_READ_ONLY | CL_MEM_USE_HOST_PTR, TABLE.as_ptr().cast_mut().cast());
+        let handle =
+            create!(clCreateBuffer(rig.context.raw(), flags, size_of_val(&TABLE), host)).unwrap();
         // SAFETY: the reference is ours.
         let (table, copy) = (unsafe { Buffer::from_raw(handle) }, rig.zeros::<u32>(1));
         rig.launch(

@@ -1,7 +1,9 @@
-//! Random graphs of commands, on several queues and devices, against a model that runs them one after another.
+//! Random graphs of commands, on several queues and devices, against a model that runs them one
+//! after another.
 //!
-//! Each command names the earlier ones that touch the same blocks of memory, unless its queue already implies the
-//! order. Any schedule that honours the graph must then give the model's result.
+//! Each command names the earlier ones that touch the same blocks of memory, unless its queue
+//! already implies the order. Any schedule that honours the graph must then give the model's
+//! result.
 
 use std::ops::Range as Span;
 
@@ -99,9 +101,11 @@ impl Graph<'_> {
         let new = match action {
             Action::Fill(value) | Action::Write(value) => vec![*value; old.len()],
             Action::Copy { from } => source(from),
-            Action::Mix { from, salt } => {
-                old.iter().zip(source(from)).map(|(to, from)| to.wrapping_mul(33).wrapping_add(from ^ salt)).collect()
-            }
+            Action::Mix { from, salt } => old
+                .iter()
+                .zip(source(from))
+                .map(|(to, from)| to.wrapping_mul(33).wrapping_add(from ^ salt))
+                .collect(),
             Action::Read | Action::Migrate | Action::Marker => old,
         };
         let words = self.words(area);
@@ -124,7 +128,9 @@ impl Graph<'_> {
             }
             Action::Migrate => return command.migrate(&part(area)?, 0),
             Action::Marker => return command.marker(),
-            Action::Write(value) => command.start_write(buffer, offset, vec![*value; words.len()])?,
+            Action::Write(value) => {
+                command.start_write(buffer, offset, vec![*value; words.len()])?
+            }
             Action::Read => command.start_read(buffer, offset, words.len())?,
         };
         let event = transfer.event.clone();
@@ -135,7 +141,9 @@ impl Graph<'_> {
     fn add_command(&mut self) {
         let ((action, area), lane) = (self.choose(), self.random.usize(..self.lanes.len()));
         let (reads, writes) = match &action {
-            Action::Copy { from } | Action::Mix { from, .. } => (Some(from.clone()), Some(area.clone())),
+            Action::Copy { from } | Action::Mix { from, .. } => {
+                (Some(from.clone()), Some(area.clone()))
+            }
             Action::Fill(_) | Action::Write(_) | Action::Migrate => (None, Some(area.clone())),
             Action::Read => (Some(area.clone()), None),
             Action::Marker => (None, None),
@@ -154,18 +162,21 @@ impl Graph<'_> {
             after.push(self.new_gate(CL_COMPLETE));
         }
         self.apply_to_model(&action, &area);
-        let event = self.enqueue(queue.after(&after.iter().collect::<Vec<_>>()), &action, &area).unwrap();
+        let event =
+            self.enqueue(queue.after(&after.iter().collect::<Vec<_>>()), &action, &area).unwrap();
         queue.flush().unwrap();
         self.issued.push(Issued { event, lane, reads, writes });
     }
 
-    /// A command that must never run. It has a queue to itself: what a failure does to a queue is not specified.
+    /// A command that must never run. It has a queue to itself: what a failure does to a queue is
+    /// not specified.
     fn add_doomed_command(&mut self) {
         let cause = match self.doomed.last() {
             Some(doomed) if self.random.bool() => doomed.clone(),
             _ => self.new_gate(-7),
         };
-        let after: Vec<_> = self.issued.last().map(|issued| &issued.event).into_iter().chain([&cause]).collect();
+        let after: Vec<_> =
+            self.issued.last().map(|issued| &issued.event).into_iter().chain([&cause]).collect();
         let buffer = &self.buffers[self.random.usize(..BUFFERS)];
         let queue = self.rig.new_queue(0);
         self.doomed.push(queue.after(&after).fill(buffer, &[0xdeadu32], 0, buffer.size()).unwrap());
@@ -193,7 +204,10 @@ impl Graph<'_> {
             same(&transfer.wait().unwrap(), &expected);
         }
         for (buffer, expected) in self.buffers.iter().zip(&self.model) {
-            same(&self.lanes[self.random.usize(..self.lanes.len())].queue.download(buffer).unwrap(), expected);
+            same(
+                &self.lanes[self.random.usize(..self.lanes.len())].queue.download(buffer).unwrap(),
+                expected,
+            );
         }
     }
 }
@@ -204,13 +218,15 @@ fn check_random_graphs(rig: &Rig, devices: &[Device], seeds: Span<u64>) {
         queue: Queue::new(&rig.context, device, kind).unwrap(),
         in_order: kind != kinds[2],
     };
-    let lanes: Vec<_> = devices.iter().flat_map(|device| kinds.map(|kind| lane(*device, kind))).collect();
+    let lanes: Vec<_> =
+        devices.iter().flat_map(|device| kinds.map(|kind| lane(*device, kind))).collect();
     let kernel = rig.kernel(MIX);
     for seed in seeds {
         println!("seed {seed}");
         let block_words = rig.device.alignment() / 4 * [1, 3, 64][seed as usize % 3];
         let mut random = Rng::with_seed(seed);
-        let model = [(); BUFFERS].map(|()| (0..BLOCKS * block_words).map(|_| random.u32(..)).collect::<Vec<_>>());
+        let model = [(); BUFFERS]
+            .map(|()| (0..BLOCKS * block_words).map(|_| random.u32(..)).collect::<Vec<_>>());
         let mut graph = Graph {
             rig,
             lanes: &lanes,
@@ -243,5 +259,7 @@ fn random_graphs_on_one_gpu_agree_with_the_model() {
 
 #[test]
 fn random_graphs_on_two_gpus_agree_with_the_model() {
-    on_two_gpus(|rig, _| check_random_graphs(rig, &Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap(), 100..130));
+    on_two_gpus(|rig, _| {
+        check_random_graphs(rig, &Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap(), 100..130)
+    });
 }

@@ -30,7 +30,9 @@ allocator!(on_device, c"clDeviceMemAllocINTEL");
 allocator!(shared, c"clSharedMemAllocINTEL");
 
 fn free(rig: &Rig, pointer: Pointer) -> Result<()> {
-    check(extension!(c"clMemBlockingFreeINTEL"(rig.context.raw() => Pointer, pointer => Pointer) -> cl_int))
+    check(
+        extension!(c"clMemBlockingFreeINTEL"(rig.context.raw() => Pointer, pointer => Pointer) -> cl_int),
+    )
 }
 
 fn copy(queue: &Queue, to: Pointer, from: Pointer, size: usize) -> Result<()> {
@@ -86,16 +88,22 @@ fn bytes_pass_between_every_two_kinds_of_pointer() {
     for count in [24, 300_000] {
         let size = 4 * count;
         let each_kind = || {
-            [on_host(&rig, size), on_device(&rig, rig.device, size), shared(&rig, rig.device, size)].map(Result::unwrap)
+            [on_host(&rig, size), on_device(&rig, rig.device, size), shared(&rig, rig.device, size)]
+                .map(Result::unwrap)
         };
         let (sources, targets) = (each_kind(), each_kind());
-        for (round, (from, to)) in sources.into_iter().flat_map(|from| targets.map(|to| (from, to))).enumerate() {
+        for (round, (from, to)) in
+            sources.into_iter().flat_map(|from| targets.map(|to| (from, to))).enumerate()
+        {
             let value = 10 * round as u32;
             fill(&rig.queue, from, value, size).unwrap();
             increment(&rig.queue, &kernel, from.wrapping_byte_add(4), 8);
             copy(&rig.queue, to, from, size).unwrap();
             increment(&rig.queue, &kernel, to, 1);
-            same(&words(&rig.queue, to, count), &[vec![value + 1; 9], vec![value; count - 9]].concat());
+            same(
+                &words(&rig.queue, to, count),
+                &[vec![value + 1; 9], vec![value; count - 9]].concat(),
+            );
         }
         sources.into_iter().chain(targets).for_each(|pointer| free(&rig, pointer).unwrap());
     }
@@ -104,7 +112,8 @@ fn bytes_pass_between_every_two_kinds_of_pointer() {
 #[test]
 fn a_queue_copies_from_and_to_another_devices_allocation() {
     two_gpus(|rig, second, second_queue| {
-        let (near, far) = (on_device(rig, rig.device, 400).unwrap(), on_device(rig, second, 400).unwrap());
+        let (near, far) =
+            (on_device(rig, rig.device, 400).unwrap(), on_device(rig, second, 400).unwrap());
         let kernel = rig.kernel(INCREMENT);
         fill(&rig.queue, near, 5, 400).unwrap();
         copy(&rig.queue, far, near, 400).unwrap();
@@ -135,10 +144,22 @@ fn a_pointer_tells_its_allocation_until_it_is_freed() {
 fn the_host_is_never_made_to_touch_vram() {
     two_gpus(|rig, _, _| {
         let (pointer, buffer) = (on_device(rig, rig.device, 64).unwrap(), rig.zeros::<u32>(16));
-        let read =
-            call!(clEnqueueReadBuffer(rig.queue.raw(), buffer.raw(), CL_TRUE, 0, 64, pointer, 0, null(), null_mut()));
+        let read = call!(clEnqueueReadBuffer(
+            rig.queue.raw(),
+            buffer.raw(),
+            CL_TRUE,
+            0,
+            64,
+            pointer,
+            0,
+            null(),
+            null_mut()
+        ));
         refused(read, CL_INVALID_VALUE);
-        refused(create!(clCreateBuffer(rig.context.raw(), CL_MEM_COPY_HOST_PTR, 64, pointer)), CL_INVALID_HOST_PTR);
+        refused(
+            create!(clCreateBuffer(rig.context.raw(), CL_MEM_COPY_HOST_PTR, 64, pointer)),
+            CL_INVALID_HOST_PTR,
+        );
         refused(fill(&rig.queue, pointer, 0, 68), CL_INVALID_VALUE);
     });
 }
@@ -147,8 +168,14 @@ fn the_host_is_never_made_to_touch_vram() {
 fn a_buffer_that_is_used_by_address_moves_between_devices() {
     two_gpus(|rig, _, second_queue| {
         let properties = [CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT, CL_TRUE.into(), 0];
-        let handle =
-            create!(clCreateBufferWithProperties(rig.context.raw(), properties.as_ptr(), 0, 16, null_mut())).unwrap();
+        let handle = create!(clCreateBufferWithProperties(
+            rig.context.raw(),
+            properties.as_ptr(),
+            0,
+            16,
+            null_mut()
+        ))
+        .unwrap();
         // SAFETY: the reference is ours.
         let buffer = unsafe { Buffer::from_raw(handle) };
         let addresses = buffer.info(CL_MEM_DEVICE_ADDRESS_EXT).unwrap().values::<u64>();
@@ -158,9 +185,16 @@ fn a_buffer_that_is_used_by_address_moves_between_devices() {
         check(extension!(c"clSetKernelArgDevicePointerEXT"(direct.raw() => Pointer, 0 => u32, addresses[1] + 8 => u64) -> cl_int)).unwrap();
         second_queue.enqueue().launch(&direct, 2).and_then(|()| second_queue.finish()).unwrap();
 
-        let indirect = rig.kernel("kernel void k(ulong address) { ((global uint *)address)[get_global_id(0)] *= 2; }");
-        call!(clSetKernelExecInfo(indirect.raw(), CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT, 8, addresses.as_ptr().cast()))
-            .unwrap();
+        let indirect = rig.kernel(
+            "kernel void k(ulong address) { ((global uint *)address)[get_global_id(0)] *= 2; }",
+        );
+        call!(clSetKernelExecInfo(
+            indirect.raw(),
+            CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT,
+            8,
+            addresses.as_ptr().cast()
+        ))
+        .unwrap();
         rig.launch(&indirect, &[&addresses[0]], 4);
         rig.queue.finish().unwrap();
         assert_eq!(second_queue.download::<u32>(&buffer).unwrap(), [20, 40, 62, 82]);

@@ -5,10 +5,22 @@ use crate::support::*;
 #[test]
 fn conversions_flags_and_vectors_are_formatted() {
     let lines = [
-        (r#""%d %i %u %o %#X|%+5d|%-5d|%05d", -1, 2, 3u, 8, 255, 4, 5, 6"#, "-1 2 3 10 0XFF|   +4|5    |00006"),
-        (r#""%ld %lx %hhd %hu", -1L << 40, 1UL << 63, 200, 65537"#, "-1099511627776 8000000000000000 -56 1"),
-        (r#""%f %.2e %g %.1F %a", 1.5f, 12345.0, 0.0001f, INFINITY, 0.5"#, "1.500000 1.23e+04 0.0001 INF 0x1p-1"),
-        (r#""50%% <%s> <%5s> <%.2s> %c: a\\b", "", "xy", "abc", 'q'"#, r"50% <> <   xy> <ab> q: a\b"),
+        (
+            r#""%d %i %u %o %#X|%+5d|%-5d|%05d", -1, 2, 3u, 8, 255, 4, 5, 6"#,
+            "-1 2 3 10 0XFF|   +4|5    |00006",
+        ),
+        (
+            r#""%ld %lx %hhd %hu", -1L << 40, 1UL << 63, 200, 65537"#,
+            "-1099511627776 8000000000000000 -56 1",
+        ),
+        (
+            r#""%f %.2e %g %.1F %a", 1.5f, 12345.0, 0.0001f, INFINITY, 0.5"#,
+            "1.500000 1.23e+04 0.0001 INF 0x1p-1",
+        ),
+        (
+            r#""50%% <%s> <%5s> <%.2s> %c: a\\b", "", "xy", "abc", 'q'"#,
+            r"50% <> <   xy> <ab> q: a\b",
+        ),
         (r#""%v2hld %#v3hhx", (int2)(1, -2), (uchar3)(1, 2, 255)"#, "1,-2 0x1,0x2,0xff"),
         (r#""%.1v4hlf %.1v2lf", (float4)(1, 2, 3, -4), (double2)0.5"#, "1.0,2.0,3.0,-4.0 0.5,0.5"),
         (r#""%v8hd", (short8)(1, 2, 3, 4, 5, 6, 7, -8)"#, "1,2,3,4,5,6,7,-8"),
@@ -16,8 +28,14 @@ fn conversions_flags_and_vectors_are_formatted() {
     ];
     let output = isolated(&[], || {
         let rig = Rig::default();
-        let calls: String = lines.iter().map(|(call, _)| format!("*p |= printf({call}); printf(\"\\n\");\n")).collect();
-        assert_eq!(answer(&rig, &rig.program(format!("kernel void k(global int *p) {{ {calls} }}"), "")), 0);
+        let calls: String = lines
+            .iter()
+            .map(|(call, _)| format!("*p |= printf({call}); printf(\"\\n\");\n"))
+            .collect();
+        assert_eq!(
+            answer(&rig, &rig.program(format!("kernel void k(global int *p) {{ {calls} }}"), "")),
+            0
+        );
     });
     assert_eq!(output.stdout.lines().collect::<Vec<_>>(), lines.map(|(_, printed)| printed));
 }
@@ -41,7 +59,11 @@ fn output_appears_once_by_the_time_its_launch_completes() {
 fn every_work_item_prints_a_whole_line() {
     let output = isolated(&[], || {
         let rig = Rig::default();
-        rig.launch(&rig.kernel(r#"kernel void k() { printf("%lu\n", get_global_id(0)); }"#), &[], 3000);
+        rig.launch(
+            &rig.kernel(r#"kernel void k() { printf("%lu\n", get_global_id(0)); }"#),
+            &[],
+            3000,
+        );
         rig.queue.finish().unwrap();
     });
     let mut items: Vec<u32> = output.stdout.lines().map(|line| line.parse().unwrap()).collect();

@@ -15,7 +15,8 @@ fn cpu_time() -> Duration {
     workloads::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
-/// Runs `body` in a forked copy of the process, which must then exit normally, exit handlers and all.
+/// Runs `body` in a forked copy of the process, which must then exit normally, exit handlers and
+/// all.
 fn forked(body: impl FnOnce() -> bool) {
     let mut status = -1;
     // SAFETY: the child runs only `body` and `exit`, which is the situation under test.
@@ -50,7 +51,9 @@ fn forked_child_gets_an_error_from_its_parents_queue() {
         let rig = Rig::default();
         let (kernel, buffer) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1));
         rig.launch(&kernel, &[&buffer], 1);
-        forked(|| rig.queue.after(&[]).launch(&kernel, 1).and_then(|launch| launch.wait()).is_err());
+        forked(|| {
+            rig.queue.after(&[]).launch(&kernel, 1).and_then(|launch| launch.wait()).is_err()
+        });
         assert_eq!(rig.download::<u32>(&buffer), [1]);
     });
 }
@@ -75,7 +78,8 @@ fn process_exits_with_work_in_flight() {
         rig.queue.after(&[&gate]).marker().unwrap().on(CL_COMPLETE, drop).unwrap();
         rig.queue.flush().unwrap();
         std::thread::spawn(|| {
-            (0..1000).for_each(|round| drop(Rig::default().kernel(format!("{INCREMENT} // {round}"))))
+            (0..1000)
+                .for_each(|round| drop(Rig::default().kernel(format!("{INCREMENT} // {round}"))))
         });
         pause();
         std::process::exit(0);
@@ -110,9 +114,20 @@ fn exit_handler_registered_before_the_driver_loads_may_use_it() {
 fn in_a_constructor(body: extern "C" fn()) {
     let folder = tempfile::tempdir().unwrap();
     let (source, library) = (folder.path().join("plugin.c"), folder.path().join("plugin.so"));
-    let call = format!("__attribute__((constructor)) static void start(void) {{ ((void (*)(void)){body:p})(); }}");
+    let call = format!(
+        "__attribute__((constructor)) static void start(void) {{ ((void (*)(void)){body:p})(); }}"
+    );
     std::fs::write(&source, call).unwrap();
-    assert!(Command::new("cc").arg("-shared").arg(source).arg("-o").arg(&library).status().unwrap().success());
+    assert!(
+        Command::new("cc")
+            .arg("-shared")
+            .arg(source)
+            .arg("-o")
+            .arg(&library)
+            .status()
+            .unwrap()
+            .success()
+    );
     let path = CString::new(library.into_os_string().into_encoded_bytes()).unwrap();
     // SAFETY: the library only calls `body`.
     assert!(!unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) }.is_null());
@@ -128,7 +143,8 @@ fn library_constructor_may_build_transfer_and_launch() {
         let seed = RUNS.fetch_add(1, Ordering::Relaxed) + 1;
         let expected = (0..999).fold(seed, |x, _| x.wrapping_mul(3).wrapping_add(x >> 7));
         let rig = Rig::default();
-        let kernel = rig.kernel_with(source, &format!("-DUNCACHED={}", std::process::id() * 4 + seed));
+        let kernel =
+            rig.kernel_with(source, &format!("-DUNCACHED={}", std::process::id() * 4 + seed));
         let (buffer, gate) = (rig.upload(&vec![seed; 1 << 16]), rig.gate());
         kernel.set(0, &buffer).unwrap();
         rig.queue.after(&[&gate]).launch(&kernel, 1 << 16).unwrap();
@@ -149,8 +165,9 @@ fn waiting_keeps_no_core_busy() {
     isolated(&[], || {
         let rig = Rig::default();
         let (buffer, gate) = (rig.zeros::<u8>(64), rig.gate());
-        let fill =
-            |after: &[&Event]| rig.new_queue(CL_QUEUE_PROFILING_ENABLE).after(after).fill(&buffer, &[1u8], 0, 64);
+        let fill = |after: &[&Event]| {
+            rig.new_queue(CL_QUEUE_PROFILING_ENABLE).after(after).fill(&buffer, &[1u8], 0, 64)
+        };
         fill(&[]).unwrap().wait().unwrap();
         let last = fill(&[&fill(&[&gate]).unwrap()]).unwrap();
         let before = cpu_time();
@@ -171,7 +188,8 @@ fn listing_devices_loads_no_compiler_and_starts_no_thread() {
         let (before, resident) = (threads(), memory_status("VmRSS"));
         assert!(!Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap().is_empty());
         assert_eq!(threads(), before);
-        // Under AMD's runtime, reading the topology loads the emulator that plays the kernel driver.
+        // Under AMD's runtime, reading the topology loads the emulator that plays the kernel
+        // driver.
         assert!(memory_status("VmRSS") < resident + 10_000_000 || child::under_rocr());
         let loaded = std::fs::read_to_string("/proc/self/maps").unwrap();
         for library in ["libochre_compiler", "libLLVM"] {
@@ -181,7 +199,8 @@ fn listing_devices_loads_no_compiler_and_starts_no_thread() {
 }
 
 fn leave_memory(bytes: u64) {
-    let limit = libc::rlimit { rlim_cur: memory_status("VmSize") + bytes, rlim_max: libc::RLIM_INFINITY };
+    let limit =
+        libc::rlimit { rlim_cur: memory_status("VmSize") + bytes, rlim_max: libc::RLIM_INFINITY };
     // SAFETY: the limit is readable.
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
 }
@@ -219,9 +238,13 @@ fn context_stays_usable_after_running_out_of_host_memory() {
         leave_memory(200 << 20);
         for flags in [0, CL_MEM_ALLOC_HOST_PTR] {
             let buffer = Buffer::new(&rig.context, flags, size);
-            let mapped = buffer.and_then(|buffer| rig.queue.after(&[]).map(&buffer, CL_MAP_WRITE, 0, size));
+            let mapped =
+                buffer.and_then(|buffer| rig.queue.after(&[]).map(&buffer, CL_MAP_WRITE, 0, size));
             let code = mapped.map(drop).unwrap_err().0;
-            assert!([CL_OUT_OF_HOST_MEMORY, CL_MEM_OBJECT_ALLOCATION_FAILURE].contains(&code), "{code}");
+            assert!(
+                [CL_OUT_OF_HOST_MEMORY, CL_MEM_OBJECT_ALLOCATION_FAILURE].contains(&code),
+                "{code}"
+            );
         }
         assert_eq!(rig.output::<u32, 1>(&kernel, 2, 2), [1, 1]);
     });
@@ -251,7 +274,8 @@ fn ochre_and_pocl_work_in_one_process_in_either_order() {
         for value in [1, 2] {
             for platform in &platforms {
                 let rig = Rig::on(&platform.devices(CL_DEVICE_TYPE_ALL).unwrap()[..1]);
-                let program = rig.program(format!("kernel void k(global int *p) {{ *p = {value}; }}"), "");
+                let program =
+                    rig.program(format!("kernel void k(global int *p) {{ *p = {value}; }}"), "");
                 assert_eq!(answer(&rig, &program), value);
             }
         }
@@ -263,7 +287,9 @@ fn ochre_and_pocl_work_in_one_process_in_either_order() {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join(file), &ochre[ochre.find('/').unwrap()..]).unwrap();
         std::fs::write(folder.path().join("pocl.icd"), "libpocl.so.2").unwrap();
-        let child = Child::default().env("OCL_ICD_VENDORS", folder.path()).env("POCL_CACHE_DIR", folder.path());
+        let child = Child::default()
+            .env("OCL_ICD_VENDORS", folder.path())
+            .env("POCL_CACHE_DIR", folder.path());
         child.env("OCHRE_CACHE_DIR", "off").env("FIRST", first).run();
     }
 }

@@ -33,15 +33,23 @@ fn program_reports_its_source_options_and_kernels() {
 #[test]
 fn source_is_joined_from_pieces_of_the_given_lengths() {
     let rig = Rig::default();
-    let pieces = [c"kernel void k(global in?????", c"t *p) { *p = 4", c"2; }?????"].map(|piece| piece.as_ptr());
+    let pieces = [c"kernel void k(global in?????", c"t *p) { *p = 4", c"2; }?????"]
+        .map(|piece| piece.as_ptr());
     let (context, lengths) = (rig.context.raw(), [23, 0, 4]);
-    let handle = create!(clCreateProgramWithSource(context, 3, pieces.as_ptr(), lengths.as_ptr())).unwrap();
+    let handle =
+        create!(clCreateProgramWithSource(context, 3, pieces.as_ptr(), lengths.as_ptr())).unwrap();
     // SAFETY: the new reference is ours.
     let program = unsafe { Program::from_raw(handle) };
     program.build("").unwrap();
     assert_eq!(answer(&rig, &program), 42);
-    refused(create!(clCreateProgramWithSource(context, 0, pieces.as_ptr(), null())), CL_INVALID_VALUE);
-    refused(create!(clCreateProgramWithSource(context, 2, [pieces[0], null()].as_ptr(), null())), CL_INVALID_VALUE);
+    refused(
+        create!(clCreateProgramWithSource(context, 0, pieces.as_ptr(), null())),
+        CL_INVALID_VALUE,
+    );
+    refused(
+        create!(clCreateProgramWithSource(context, 2, [pieces[0], null()].as_ptr(), null())),
+        CL_INVALID_VALUE,
+    );
 }
 
 #[test]
@@ -64,7 +72,11 @@ fn log_points_at_the_faulty_line() {
 #[test]
 fn undefined_function_fails_the_build_by_name() {
     let rig = Rig::default();
-    let log = failed_build(&rig, "int nowhere(void); kernel void k(global int *p) { *p = nowhere(); }", "");
+    let log = failed_build(
+        &rig,
+        "int nowhere(void); kernel void k(global int *p) { *p = nowhere(); }",
+        "",
+    );
     assert!(log.contains("nowhere"), "{log}");
     assert_eq!(answer(&rig, &rig.program(VALUE, "-DVALUE=6")), 6);
 }
@@ -86,8 +98,14 @@ fn standard_options_are_accepted_and_others_refused() {
     let standard = "-cl-single-precision-constant -cl-denorms-are-zero -cl-mad-enable -cl-no-signed-zeros \
         -cl-unsafe-math-optimizations -cl-finite-math-only -cl-fast-relaxed-math -cl-strict-aliasing \
         -cl-kernel-arg-info -cl-uniform-work-group-size -g\t-cl-std=CL1.1\n";
-    assert_eq!(answer(&rig, &rig.program(VALUE, &format!("{standard} -DVALUE=__FAST_RELAXED_MATH__"))), 1);
-    assert_eq!(answer(&rig, &rig.program(VALUE, "-cl-opt-disable -D VALUE=__OPENCL_C_VERSION__")), 120);
+    assert_eq!(
+        answer(&rig, &rig.program(VALUE, &format!("{standard} -DVALUE=__FAST_RELAXED_MATH__"))),
+        1
+    );
+    assert_eq!(
+        answer(&rig, &rig.program(VALUE, "-cl-opt-disable -D VALUE=__OPENCL_C_VERSION__")),
+        120
+    );
     for options in ["-no-such-option", "-DVALUE=1 -I", "-create-library"] {
         refused(rig.source(VALUE).build(options), CL_INVALID_BUILD_OPTIONS);
     }
@@ -96,11 +114,15 @@ fn standard_options_are_accepted_and_others_refused() {
 #[test]
 fn quoted_include_paths_keep_their_spaces() {
     let (rig, root) = (Rig::default(), tempfile::tempdir().unwrap());
-    for (value, name) in (1..).zip(["one", "one two", "x -w -D y", "three   spaces", "naïve $HOME"]) {
+    for (value, name) in (1..).zip(["one", "one two", "x -w -D y", "three   spaces", "naïve $HOME"])
+    {
         let folder = root.path().join(name);
         std::fs::create_dir(&folder).unwrap();
         std::fs::write(folder.join("value.h"), format!("#define VALUE {value}")).unwrap();
-        let program = rig.program(format!("#include <value.h>\n{VALUE}"), &format!("-I \"{}\"", folder.display()));
+        let program = rig.program(
+            format!("#include <value.h>\n{VALUE}"),
+            &format!("-I \"{}\"", folder.display()),
+        );
         assert_eq!(answer(&rig, &program), value, "{name}");
     }
 }
@@ -125,7 +147,9 @@ fn build_callback_runs_after_success_and_after_failure() {
         // SAFETY: the test leaks a boxed sender for this one call.
         let sender = unsafe { Box::from_raw(sender.cast::<Sender<bool>>()) };
         let mut count = 0;
-        sender.send(call!(clCreateKernelsInProgram(program, 0, null_mut(), &mut count)).is_ok()).unwrap();
+        sender
+            .send(call!(clCreateKernelsInProgram(program, 0, null_mut(), &mut count)).is_ok())
+            .unwrap();
     }
     let rig = Rig::default();
     for (source, builds) in [(INCREMENT, true), ("?", false)] {
@@ -134,8 +158,14 @@ fn build_callback_runs_after_success_and_after_failure() {
         let result = call!(clBuildProgram(program.raw(), 0, null(), null(), Some(notify), sender));
         assert!(result.is_ok() || !builds);
         assert_eq!(received(&built), builds);
-        refused(call!(clBuildProgram(program.raw(), 0, null(), null(), None, program.raw())), CL_INVALID_VALUE);
-        refused(call!(clBuildProgram(program.raw(), 1, null(), null(), None, null_mut())), CL_INVALID_VALUE);
+        refused(
+            call!(clBuildProgram(program.raw(), 0, null(), null(), None, program.raw())),
+            CL_INVALID_VALUE,
+        );
+        refused(
+            call!(clBuildProgram(program.raw(), 1, null(), null(), None, null_mut())),
+            CL_INVALID_VALUE,
+        );
     }
 }
 
@@ -148,7 +178,11 @@ fn binary_runs_in_another_process_with_its_constants_and_local_memory() {
         program.build("").unwrap();
         assert_eq!(program.binaries().unwrap(), [binary]);
         let buffer = rig.zeros::<i32>(4);
-        rig.launch(&program.kernel("k").unwrap(), &[&buffer, &Local(16)], Range::new([4]).local([4]));
+        rig.launch(
+            &program.kernel("k").unwrap(),
+            &[&buffer, &Local(16)],
+            Range::new([4]).local([4]),
+        );
         assert_eq!(rig.download::<i32>(&buffer), [3008, 2006, 1004, 2]);
     });
     let source = "constant int evens[] = {2, 4, 6, 8};
@@ -180,7 +214,11 @@ fn damaged_binaries_are_refused() {
         for _ in 0..300 {
             let (mut damaged, place) = (binary.clone(), random.usize(..binary.len()));
             damaged[place] ^= 1 << random.u8(..8);
-            assert_eq!(load(&damaged).err(), Some(Error(CL_INVALID_BINARY)), "a flipped bit in byte {place}");
+            assert_eq!(
+                load(&damaged).err(),
+                Some(Error(CL_INVALID_BINARY)),
+                "a flipped bit in byte {place}"
+            );
         }
     }
     refused(load(&random_bytes(4096, 11)), CL_INVALID_BINARY);

@@ -28,7 +28,10 @@ fn bad_queues_are_refused() {
     let Rig { context, device, .. } = Rig::default();
     refused(Queue::new(&context, device, 1 << 20), CL_INVALID_VALUE);
     refused(Queue::with_properties(&context, device, &[0x7777, 1]), CL_INVALID_VALUE);
-    refused(Queue::new(&context, device, OUT_OF_ORDER | CL_QUEUE_ON_DEVICE), CL_INVALID_QUEUE_PROPERTIES);
+    refused(
+        Queue::new(&context, device, OUT_OF_ORDER | CL_QUEUE_ON_DEVICE),
+        CL_INVALID_QUEUE_PROPERTIES,
+    );
 }
 
 #[test]
@@ -45,7 +48,8 @@ fn more_live_events_than_the_hardware_has_signals_all_complete() {
     let (kernel, buffer, gate) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1), rig.gate());
     let queue = rig.new_queue(CL_QUEUE_PROFILING_ENABLE);
     kernel.set(0, &buffer).unwrap();
-    let events: Vec<_> = (0..6000).map(|_| queue.after(&[&gate]).launch(&kernel, 1).unwrap()).collect();
+    let events: Vec<_> =
+        (0..6000).map(|_| queue.after(&[&gate]).launch(&kernel, 1).unwrap()).collect();
     gate.complete();
     Event::wait_for_all(&events.iter().collect::<Vec<_>>()).unwrap();
     assert!(events.iter().all(|event| event.status() == CL_COMPLETE));
@@ -70,9 +74,14 @@ fn chain_across_many_queues_runs_in_order() {
 fn command_waits_for_a_long_list_of_other_queues() {
     let rig = Rig::default();
     let buffer = rig.zeros::<u8>(23 << 12);
-    let fills: Vec<_> =
-        (0..23).map(|part| rig.new_queue(0).after(&[]).fill(&buffer, &[1u8], part << 12, 1 << 12).unwrap()).collect();
-    let read = rig.queue.after(&fills.iter().collect::<Vec<_>>()).start_read::<u8>(&buffer, 0, 23 << 12).unwrap();
+    let fills: Vec<_> = (0..23)
+        .map(|part| rig.new_queue(0).after(&[]).fill(&buffer, &[1u8], part << 12, 1 << 12).unwrap())
+        .collect();
+    let read = rig
+        .queue
+        .after(&fills.iter().collect::<Vec<_>>())
+        .start_read::<u8>(&buffer, 0, 23 << 12)
+        .unwrap();
     same(&read.wait().unwrap(), &[1; 23 << 12]);
 }
 
@@ -113,7 +122,8 @@ fn out_of_order_command_overtakes_a_held_one_but_not_a_barrier() {
 #[test]
 fn barrier_with_a_wait_list_waits_only_for_it() {
     let rig = Rig::default();
-    let (queue, buffer, gates) = (rig.new_queue(OUT_OF_ORDER), rig.zeros::<u32>(2), [rig.gate(), rig.gate()]);
+    let (queue, buffer, gates) =
+        (rig.new_queue(OUT_OF_ORDER), rig.zeros::<u32>(2), [rig.gate(), rig.gate()]);
     queue.after(&[&gates[0]]).fill(&buffer, &[1u32], 0, 4).unwrap();
     queue.after(&[&gates[1]]).barrier().unwrap();
     let later = queue.after(&[]).fill(&buffer, &[2u32], 4, 4).unwrap();
@@ -137,7 +147,9 @@ fn finish_waits_for_every_out_of_order_command() {
         queue.enqueue().launch(&kernel, buffer.size() / 4).unwrap();
     }
     queue.finish().unwrap();
-    assert!(buffers.iter().all(|buffer| rig.download::<u32>(buffer).iter().all(|value| *value == 1)));
+    assert!(
+        buffers.iter().all(|buffer| rig.download::<u32>(buffer).iter().all(|value| *value == 1))
+    );
 }
 
 #[test]
@@ -149,7 +161,10 @@ fn markers_and_barriers_of_opencl_1_1_order_commands() {
     call!(clEnqueueBarrier(queue.raw())).unwrap();
     queue.enqueue().fill(&buffer, &[2u32], 0, 4).unwrap();
     // SAFETY: the last argument has room for the event.
-    let marker = queue.after(&[]).submit(|queue, _, _, event| unsafe { clEnqueueMarker(queue, event) }).unwrap();
+    let marker = queue
+        .after(&[])
+        .submit(|queue, _, _, event| unsafe { clEnqueueMarker(queue, event) })
+        .unwrap();
     assert!(first.status() > CL_COMPLETE);
     gate.complete();
     marker.wait().unwrap();

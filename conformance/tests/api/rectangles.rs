@@ -11,12 +11,19 @@ const SIZE: usize = 1 << 15;
 fn random_side(random: &mut Rng, region: [usize; 3]) -> Rectangle {
     let origin = [random.usize(..9), random.usize(..4), random.usize(..3)];
     let row_pitch = if random.u8(..4) == 0 { 0 } else { region[0] + random.usize(..20) };
-    let slice_pitch = if random.u8(..4) == 0 { 0 } else { row_pitch.max(region[0]) * (region[1] + random.usize(..3)) };
+    let slice_pitch = if random.u8(..4) == 0 {
+        0
+    } else {
+        row_pitch.max(region[0]) * (region[1] + random.usize(..3))
+    };
     Rectangle { origin, row_pitch, slice_pitch }
 }
 
 fn copy_on_host(from: (&[u8], Rectangle), to: (&mut [u8], Rectangle), region: [usize; 3]) {
-    from.1.offsets(region).zip(to.1.offsets(region)).for_each(|(source, target)| to.0[target] = from.0[source]);
+    from.1
+        .offsets(region)
+        .zip(to.1.offsets(region))
+        .for_each(|(source, target)| to.0[target] = from.0[source]);
 }
 
 #[test]
@@ -26,18 +33,26 @@ fn random_rectangles_move_exactly_their_bytes() {
     let source = random_bytes(SIZE, 7);
     let source_buffer = rig.upload(&source);
     for round in 0..60 {
-        let region = [random.usize(1..40) * [1, 4][round % 2], random.usize(1..9), random.usize(1..5)];
+        let region =
+            [random.usize(1..40) * [1, 4][round % 2], random.usize(1..9), random.usize(1..5)];
         let [from, to] = [(); 2].map(|()| random_side(&mut random, region));
         let mut expected = vec![0u8; SIZE];
         copy_on_host((&source, from), (&mut expected, to), region);
 
         let mut read = vec![0; SIZE];
-        rig.queue.enqueue().read_rectangle((&source_buffer, from), (&mut read, to), region).unwrap();
+        rig.queue
+            .enqueue()
+            .read_rectangle((&source_buffer, from), (&mut read, to), region)
+            .unwrap();
         let [written, copied] = [(); 2].map(|()| rig.zeros::<u8>(SIZE));
         rig.queue.enqueue().write_rectangle((&source, from), (&written, to), region).unwrap();
         rig.queue.enqueue().copy_rectangle((&source_buffer, from), (&copied, to), region).unwrap();
         let results = [read, rig.download(&written), rig.download(&copied)];
-        assert_eq!(results.map(|got| got == expected), [true; 3], "{region:?} from {from:?} to {to:?}");
+        assert_eq!(
+            results.map(|got| got == expected),
+            [true; 3],
+            "{region:?} from {from:?} to {to:?}"
+        );
     }
 }
 
@@ -57,7 +72,11 @@ fn copy_within_a_buffer_is_refused_exactly_when_bytes_overlap() {
         let read: HashSet<_> = from.offsets(region).collect();
         let overlaps = to.offsets(region).any(|offset| read.contains(&offset));
         let result = rig.queue.enqueue().copy_rectangle((&buffer, from), (&buffer, to), region);
-        assert_eq!(result.err(), overlaps.then_some(Error(CL_MEM_COPY_OVERLAP)), "{region:?} from {from:?} to {to:?}");
+        assert_eq!(
+            result.err(),
+            overlaps.then_some(Error(CL_MEM_COPY_OVERLAP)),
+            "{region:?} from {from:?} to {to:?}"
+        );
         if !overlaps {
             copy_on_host((&expected.clone(), from), (&mut expected, to), region);
         }

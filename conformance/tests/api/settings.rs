@@ -6,12 +6,19 @@ use crate::support::*;
 
 #[test]
 fn build_options_are_appended() {
-    let environment = [("OCHRE_BUILD_OPTIONS", "-DTENS=20"), ("AMD_OCL_BUILD_OPTIONS_APPEND", "-DONES=3")];
+    let environment =
+        [("OCHRE_BUILD_OPTIONS", "-DTENS=20"), ("AMD_OCL_BUILD_OPTIONS_APPEND", "-DONES=3")];
     isolated(&environment, || {
         let rig = Rig::default();
-        let program = rig.program("kernel void k(global int *p) { *p = HUNDREDS + TENS + ONES; }", "-DHUNDREDS=100");
+        let program = rig.program(
+            "kernel void k(global int *p) { *p = HUNDREDS + TENS + ONES; }",
+            "-DHUNDREDS=100",
+        );
         assert_eq!(answer(&rig, &program), 123);
-        assert_eq!(program.build_info(rig.device, CL_PROGRAM_BUILD_OPTIONS).unwrap().text(), "-DHUNDREDS=100");
+        assert_eq!(
+            program.build_info(rig.device, CL_PROGRAM_BUILD_OPTIONS).unwrap().text(),
+            "-DHUNDREDS=100"
+        );
     });
 }
 
@@ -43,7 +50,8 @@ fn a_trace_holds_calls_builds_copies_and_kernels_in_order() {
     Child::default().env("OCHRE_TRACE", &path).env("OCHRE_CACHE_DIR", "off").run();
 
     let text = std::fs::read_to_string(path).unwrap();
-    let events: Vec<serde_json::Value> = serde_json::from_str(&format!("{}]", text.trim_end_matches(",\n"))).unwrap();
+    let events: Vec<serde_json::Value> =
+        serde_json::from_str(&format!("{}]", text.trim_end_matches(",\n"))).unwrap();
     let start = |category: &str, name: &str| {
         let event = events.iter().find(|event| event["cat"] == category && event["name"] == name);
         event.unwrap_or_else(|| panic!("no {category} {name} in {text}"))["ts"].as_f64().unwrap()
@@ -63,7 +71,11 @@ fn a_device_that_nobody_asked_for_is_a_cpu() {
     isolated(&[("OCHRE_EMULATE", ""), ("LD_PRELOAD", "")], || {
         let device = Rig::default().device;
         // A real GPU, where there is one, is a GPU.
-        let expected = if device.name().ends_with("(emulated)") { CL_DEVICE_TYPE_CPU } else { CL_DEVICE_TYPE_GPU };
+        let expected = if device.name().ends_with("(emulated)") {
+            CL_DEVICE_TYPE_CPU
+        } else {
+            CL_DEVICE_TYPE_GPU
+        };
         assert_eq!(device.info(CL_DEVICE_TYPE).unwrap().value::<u64>(), expected);
     });
 }
@@ -79,7 +91,11 @@ fn an_unusable_gpu_gives_the_cause_and_the_cure_and_no_device() {
             "an AMD GPU is present",
             "unset it",
         ),
-        false => (child.env("OCHRE_EMULATE", "gfx1030,voodoo"), "`voodoo`, which is no AMD GPU", "try gfx1030"),
+        false => (
+            child.env("OCHRE_EMULATE", "gfx1030,voodoo"),
+            "`voodoo`, which is no AMD GPU",
+            "try gfx1030",
+        ),
     };
     let stderr = child.run().stderr;
     assert!(stderr.lines().any(|line| line.contains(cause) && line.contains(cure)), "{stderr}");
@@ -89,11 +105,14 @@ fn an_unusable_gpu_gives_the_cause_and_the_cure_and_no_device() {
 fn listing_devices_loads_no_llvm() {
     isolated(&[], || {
         let platform = Platform::first();
-        for name in (CL_PLATFORM_PROFILE..=CL_PLATFORM_EXTENSIONS_WITH_VERSION).chain([CL_PLATFORM_ICD_SUFFIX_KHR]) {
+        for name in (CL_PLATFORM_PROFILE..=CL_PLATFORM_EXTENSIONS_WITH_VERSION)
+            .chain([CL_PLATFORM_ICD_SUFFIX_KHR])
+        {
             platform.info(name).unwrap();
         }
         let device = platform.devices(CL_DEVICE_TYPE_ALL).unwrap()[0];
-        let is_loaded = |library| std::fs::read_to_string("/proc/self/maps").unwrap().contains(library);
+        let is_loaded =
+            |library| std::fs::read_to_string("/proc/self/maps").unwrap().contains(library);
         assert!(is_loaded("libochre.so") && !is_loaded("libochre_compiler.so"));
         // Under AMD's runtime, opening /dev/kfd is what loads the emulator.
         if !ochre_conformance::child::under_rocr() {

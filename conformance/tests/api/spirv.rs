@@ -6,14 +6,16 @@ use ochre_conformance::spirv::Producer;
 
 use crate::support::*;
 
-const START: &str = "OpCapability Addresses\nOpCapability Kernel\nOpCapability Linkage\nOpCapability Int64
+const START: &str =
+    "OpCapability Addresses\nOpCapability Kernel\nOpCapability Linkage\nOpCapability Int64
     OpMemoryModel Physical64 OpenCL\nOpEntryPoint Kernel %k \"k\"\n";
 
 /// What a program writes to its standard output, given a file with this text.
 fn made_by(program: &str, arguments: &[&str], text: &str) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
-    let output = Command::new(program).args(arguments).arg(file.path()).args(["-o", "-"]).output().unwrap();
+    let output =
+        Command::new(program).args(arguments).arg(file.path()).args(["-o", "-"]).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }
@@ -51,10 +53,15 @@ fn kernels_give_the_same_results_as_from_source() {
             float weigh(Pair pair, constant int *weight) {{ return pair.c++ + pair.v.w * *weight; }}
             kernel void k(global int *out) {{ int i = get_global_id(0), r = 0; {body} out[i] = r; }}"
         );
-        let results =
-            |program: Program| rig.output::<i32, 1>(&program.kernel("k").unwrap(), 32, Range::new([32]).local([32]));
+        let results = |program: Program| {
+            rig.output::<i32, 1>(&program.kernel("k").unwrap(), 32, Range::new([32]).local([32]))
+        };
         let expected = results(rig.program(&source, "-cl-std=CL2.0"));
-        assert_eq!(results(built(&rig, from_il(&rig, &compiled(&source)).unwrap())), expected, "{body}");
+        assert_eq!(
+            results(built(&rig, from_il(&rig, &compiled(&source)).unwrap())),
+            expected,
+            "{body}"
+        );
     }
 }
 
@@ -68,12 +75,18 @@ fn the_translators_habits_give_the_same_results() {
         "for (uint step = 77 * i + 1; step > 0; step /= 2) r = 3 * r + step;",
         "r = dot((float3)(i, 2, 3), (float3)(4, i, 6)) + dot((double4)i, (double4)(1, 2, 3, 4));",
     ] {
-        let source =
-            format!("kernel void k(global int *out) {{ int i = get_global_id(0); uint r = 0; {body} out[i] = r; }}");
-        let results =
-            |program: Program| rig.output::<i32, 1>(&program.kernel("k").unwrap(), 32, Range::new([32]).local([16]));
+        let source = format!(
+            "kernel void k(global int *out) {{ int i = get_global_id(0); uint r = 0; {body} out[i] = r; }}"
+        );
+        let results = |program: Program| {
+            rig.output::<i32, 1>(&program.kernel("k").unwrap(), 32, Range::new([32]).local([16]))
+        };
         let il = Producer::Translator.compile(&source, "").unwrap();
-        assert_eq!(results(built(&rig, from_il(&rig, &il).unwrap())), results(rig.program(&source, "")), "{body}");
+        assert_eq!(
+            results(built(&rig, from_il(&rig, &il).unwrap())),
+            results(rig.program(&source, "")),
+            "{body}"
+        );
     }
 }
 
@@ -115,7 +128,9 @@ fn dot_products_follow_their_signs() {
 fn a_structure_that_the_languages_pass_differently_is_refused() {
     let rig = Rig::default();
     let pair = "typedef struct { int a, b; } Pair;";
-    let caller = format!("{pair} int add(Pair); kernel void k(global int *out) {{ *out = add((Pair){{*out, 2}}); }}");
+    let caller = format!(
+        "{pair} int add(Pair); kernel void k(global int *out) {{ *out = add((Pair){{*out, 2}}); }}"
+    );
     let callee = format!("{pair} int add(Pair pair) {{ return pair.a + pair.b; }}");
     for (in_spirv, in_c) in [(&caller, &callee), (&callee, &caller)] {
         let objects = [from_il(&rig, &compiled(in_spirv)).unwrap(), rig.source(in_c)];
@@ -141,7 +156,14 @@ fn specialisation_reaches_array_lengths_and_operations() {
     assert_eq!(answer(&rig, &built(&rig, from_il(&rig, &il).unwrap())), 16 + 3);
 
     let program = from_il(&rig, &il).unwrap();
-    let set = |id, size| call!(clSetProgramSpecializationConstant(program.raw(), id, size, [3u32, 0].as_ptr().cast()));
+    let set = |id, size| {
+        call!(clSetProgramSpecializationConstant(
+            program.raw(),
+            id,
+            size,
+            [3u32, 0].as_ptr().cast()
+        ))
+    };
     refused(set(8, 4), CL_INVALID_SPEC_ID);
     refused(set(7, 8), CL_INVALID_VALUE);
     set(7, 4).unwrap();
@@ -157,7 +179,10 @@ fn objects_link_with_opencl_c_both_ways() {
     for (in_spirv, in_c) in [(caller, callee), (callee, caller)] {
         let objects = [from_il(&rig, &compiled(in_spirv)).unwrap(), rig.source(in_c)];
         objects.iter().for_each(|object| object.compile("", &[]).unwrap());
-        assert_eq!(answer(&rig, &Program::link(&rig.context, "", &objects.each_ref()).unwrap()), 42);
+        assert_eq!(
+            answer(&rig, &Program::link(&rig.context, "", &objects.each_ref()).unwrap()),
+            42
+        );
     }
 }
 
@@ -168,7 +193,10 @@ fn junk_and_missing_capabilities_are_refused() {
     for bad in [&il[..il.len() - 4], &il[..21], INCREMENT.as_bytes()] {
         refused(from_il(&rig, bad), CL_INVALID_VALUE);
     }
-    refused(from_il(&rig, &made_by("spirv-as", &[], &format!("OpCapability Pipes\n{START}"))), CL_INVALID_VALUE);
+    refused(
+        from_il(&rig, &made_by("spirv-as", &[], &format!("OpCapability Pipes\n{START}"))),
+        CL_INVALID_VALUE,
+    );
     rig.message_with("Pipes");
 }
 
@@ -199,10 +227,15 @@ fn contraction_stays_off_in_an_imported_function() {
             %value = OpLoad %float %p  %result = OpFunctionCall %float %error %value
             OpStore %p %result  OpReturn  OpFunctionEnd"
         ));
-        let (program, buffer) =
-            (Program::link(&rig.context, "", &[&caller, &library]).unwrap(), rig.upload(&[1.0 + 2f32.powi(-12)]));
+        let (program, buffer) = (
+            Program::link(&rig.context, "", &[&caller, &library]).unwrap(),
+            rig.upload(&[1.0 + 2f32.powi(-12)]),
+        );
         rig.launch(&program.kernel("k").unwrap(), &[&buffer], 1);
         rig.download::<f32>(&buffer)[0]
     };
-    assert_eq!([error_with("OpExecutionMode %k ContractionOff"), error_with("")], [0.0, 2f32.powi(-24)]);
+    assert_eq!(
+        [error_with("OpExecutionMode %k ContractionOff"), error_with("")],
+        [0.0, 2f32.powi(-24)]
+    );
 }

@@ -8,10 +8,12 @@ pub use ochre_conformance::child::{Child, in_child, isolated};
 pub use ochre_conformance::sys::*;
 pub use ochre_conformance::*;
 
-/// Calls the raw API, for what the safe layer does not allow or cover. Gives the status as a `Result`.
+/// Calls the raw API, for what the safe layer does not allow or cover. Gives the status as a
+/// `Result`.
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: a test passes only valid pointers, or arguments that the specification requires to be refused.
+        // SAFETY: a test passes only valid pointers, or arguments that the specification requires
+        // to be refused.
         check(unsafe { $function($($argument),*) })
     };
 }
@@ -69,7 +71,10 @@ pub fn pause() {
 pub fn failed_build(rig: &Rig, source: impl AsRef<[u8]>, options: &str) -> String {
     let program = rig.source(source);
     refused(program.build(options), CL_BUILD_PROGRAM_FAILURE);
-    assert_eq!(program.build_info(rig.device, CL_PROGRAM_BUILD_STATUS).unwrap().value::<i32>(), CL_BUILD_ERROR);
+    assert_eq!(
+        program.build_info(rig.device, CL_PROGRAM_BUILD_STATUS).unwrap().value::<i32>(),
+        CL_BUILD_ERROR
+    );
     program.log(rig.device)
 }
 
@@ -95,7 +100,15 @@ pub fn stock_clang(processor: &str, source: &str, flags: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("k.cl"), source).unwrap();
     let mut clang = std::process::Command::new("clang-22");
-    clang.args(["--target=amdgcn-amd-amdhsa", &format!("-mcpu={processor}"), "-nogpulib", "-w", "k.cl", "-o", "out"]);
+    clang.args([
+        "--target=amdgcn-amd-amdhsa",
+        &format!("-mcpu={processor}"),
+        "-nogpulib",
+        "-w",
+        "k.cl",
+        "-o",
+        "out",
+    ]);
     assert!(clang.args(flags.split(' ')).current_dir(&folder).status().unwrap().success());
     std::fs::read(folder.path().join("out")).unwrap()
 }

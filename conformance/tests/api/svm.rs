@@ -32,8 +32,10 @@ impl<'a> Shared<'a> {
 
     /// Runs `work` while the memory is mapped.
     fn mapped<T>(&self, work: impl FnOnce(&[AtomicU32]) -> T) -> T {
-        let (queue, size, flags) = (self.rig.queue.raw(), size_of_val(self.words), CL_MAP_READ | CL_MAP_WRITE);
-        call!(clEnqueueSVMMap(queue, CL_TRUE, flags, self.at(0), size, 0, null(), null_mut())).unwrap();
+        let (queue, size, flags) =
+            (self.rig.queue.raw(), size_of_val(self.words), CL_MAP_READ | CL_MAP_WRITE);
+        call!(clEnqueueSVMMap(queue, CL_TRUE, flags, self.at(0), size, 0, null(), null_mut()))
+            .unwrap();
         let result = work(self.words);
         call!(clEnqueueSVMUnmap(queue, self.at(0), 0, null(), null_mut())).unwrap();
         result
@@ -45,8 +47,17 @@ impl<'a> Shared<'a> {
 
     fn fill(&self, value: u32) {
         let (queue, size) = (self.rig.queue.raw(), size_of_val(self.words));
-        call!(clEnqueueSVMMemFill(queue, self.at(0), (&raw const value).cast(), 4, size, 0, null(), null_mut()))
-            .unwrap();
+        call!(clEnqueueSVMMemFill(
+            queue,
+            self.at(0),
+            (&raw const value).cast(),
+            4,
+            size,
+            0,
+            null(),
+            null_mut()
+        ))
+        .unwrap();
     }
 
     fn launch(&self, kernel: &Kernel, index: usize, items: usize) {
@@ -73,8 +84,17 @@ fn kernels_and_the_host_take_turns() {
         shared.launch(&kernel, 0, 100);
         shared.mapped(|words| words[99].fetch_add(100, Ordering::Relaxed));
         shared.launch(&kernel, 50, 50);
-        call!(clEnqueueSVMMemcpy(rig.queue.raw(), CL_FALSE, copy.at(0), shared.at(0), 400, 0, null(), null_mut()))
-            .unwrap();
+        call!(clEnqueueSVMMemcpy(
+            rig.queue.raw(),
+            CL_FALSE,
+            copy.at(0),
+            shared.at(0),
+            400,
+            0,
+            null(),
+            null_mut()
+        ))
+        .unwrap();
         same(&copy.values(), &[&[11; 50][..], &[12; 49], &[112]].concat());
     }
 }
@@ -86,7 +106,11 @@ fn a_kernel_follows_a_pointer_that_the_host_stored() {
     let address = target.at(0).addr();
     link.words[0].store(address as u32, Ordering::Relaxed);
     link.words[1].store((address >> 32) as u32, Ordering::Relaxed);
-    link.launch(&rig.kernel("kernel void k(global ulong *link) { *(global uint *)*link = 42; }"), 0, 1);
+    link.launch(
+        &rig.kernel("kernel void k(global ulong *link) { *(global uint *)*link = 42; }"),
+        0,
+        1,
+    );
     rig.queue.finish().unwrap();
     assert_eq!(target.words[0].load(Ordering::Relaxed), 42);
 }
@@ -98,8 +122,18 @@ fn a_write_from_shared_memory_sees_the_kernel_before_it() {
     shared.fill(1);
     rig.queue.after(&[&gate]).marker().unwrap();
     shared.launch(&rig.kernel(INCREMENT), 0, 16);
-    call!(clEnqueueWriteBuffer(rig.queue.raw(), buffer.raw(), CL_FALSE, 0, 64, shared.at(0), 0, null(), null_mut()))
-        .unwrap();
+    call!(clEnqueueWriteBuffer(
+        rig.queue.raw(),
+        buffer.raw(),
+        CL_FALSE,
+        0,
+        64,
+        shared.at(0),
+        0,
+        null(),
+        null_mut()
+    ))
+    .unwrap();
     gate.complete();
     assert_eq!(rig.download::<u32>(&buffer), [2; 16]);
 }
@@ -108,12 +142,33 @@ fn a_write_from_shared_memory_sees_the_kernel_before_it() {
 fn large_transfers_leave_shared_memory_usable() {
     const COUNT: usize = 1 << 19;
     let rig = Rig::default();
-    let (shared, buffer, queue) = (Shared::new(&rig, FINE, COUNT), rig.upload(&vec![5u32; COUNT]), rig.queue.raw());
-    call!(clEnqueueReadBuffer(queue, buffer.raw(), CL_TRUE, 0, 4 * COUNT, shared.at(0), 0, null(), null_mut()))
-        .unwrap();
+    let (shared, buffer, queue) =
+        (Shared::new(&rig, FINE, COUNT), rig.upload(&vec![5u32; COUNT]), rig.queue.raw());
+    call!(clEnqueueReadBuffer(
+        queue,
+        buffer.raw(),
+        CL_TRUE,
+        0,
+        4 * COUNT,
+        shared.at(0),
+        0,
+        null(),
+        null_mut()
+    ))
+    .unwrap();
     shared.launch(&rig.kernel(INCREMENT), 0, 64);
-    call!(clEnqueueWriteBuffer(queue, buffer.raw(), CL_TRUE, 0, 4 * COUNT, shared.at(0), 0, null(), null_mut()))
-        .unwrap();
+    call!(clEnqueueWriteBuffer(
+        queue,
+        buffer.raw(),
+        CL_TRUE,
+        0,
+        4 * COUNT,
+        shared.at(0),
+        0,
+        null(),
+        null_mut()
+    ))
+    .unwrap();
     same(&rig.download::<u32>(&buffer), &[vec![6; 64], vec![5; COUNT - 64]].concat());
 }
 
@@ -122,7 +177,9 @@ fn a_buffer_over_shared_memory_is_that_memory() {
     let rig = Rig::default();
     let shared = Shared::new(&rig, CL_MEM_READ_WRITE, 64);
     shared.fill(3);
-    let handle = create!(clCreateBuffer(rig.context.raw(), CL_MEM_USE_HOST_PTR, 128, shared.at(32))).unwrap();
+    let handle =
+        create!(clCreateBuffer(rig.context.raw(), CL_MEM_USE_HOST_PTR, 128, shared.at(32)))
+            .unwrap();
     // SAFETY: the reference is ours.
     let buffer = unsafe { Buffer::from_raw(handle) };
     assert_eq!(buffer.info(CL_MEM_USES_SVM_POINTER).unwrap().value::<u32>(), CL_TRUE);
@@ -133,9 +190,13 @@ fn a_buffer_over_shared_memory_is_that_memory() {
 #[test]
 fn bad_requests_are_refused() {
     let rig = Rig::default();
-    for (flags, size, alignment) in
-        [(0, 0, 0), (0, usize::MAX, 0), (0, 64, 3), (CL_MEM_SVM_ATOMICS, 64, 0), (CL_MEM_USE_HOST_PTR, 64, 0)]
-    {
+    for (flags, size, alignment) in [
+        (0, 0, 0),
+        (0, usize::MAX, 0),
+        (0, 64, 3),
+        (CL_MEM_SVM_ATOMICS, 64, 0),
+        (CL_MEM_USE_HOST_PTR, 64, 0),
+    ] {
         assert!(allocate(&rig, flags, size, alignment).is_null(), "{flags:#x} {size} {alignment}");
     }
     let (shared, queue, ordinary) = (Shared::new(&rig, 0, 16), rig.queue.raw(), [0u32; 32]);
@@ -143,7 +204,9 @@ fn bad_requests_are_refused() {
         call!(clSetKernelArgSVMPointer(rig.kernel(INCREMENT).raw(), 0, ordinary.as_ptr().cast())),
         CL_INVALID_ARG_VALUE,
     );
-    let copy = |to, from, size| call!(clEnqueueSVMMemcpy(queue, CL_TRUE, to, from, size, 0, null(), null_mut()));
+    let copy = |to, from, size| {
+        call!(clEnqueueSVMMemcpy(queue, CL_TRUE, to, from, size, 0, null(), null_mut()))
+    };
     refused(copy(shared.at(0), shared.at(4), 32), CL_MEM_COPY_OVERLAP);
     refused(copy(shared.at(0), ordinary.as_ptr().cast(), 128), CL_INVALID_VALUE);
 }

@@ -39,7 +39,8 @@ fn threads_create_and_release_objects_at_once() {
     let program = rig.program(APPEND, "");
     on_every_thread(|thread| {
         for round in 0..60 {
-            let (queue, kernel, gate) = (rig.new_queue(0), program.kernel("append").unwrap(), rig.gate());
+            let (queue, kernel, gate) =
+                (rig.new_queue(0), program.kernel("append").unwrap(), rig.gate());
             let buffer = rig.upload(&[thread]);
             kernel.set_all(&[&buffer, &round]).unwrap();
             queue.after(&[&gate]).launch(&kernel, 1).unwrap();
@@ -55,7 +56,8 @@ fn first_use_of_the_driver_may_come_from_many_threads() {
     isolated(&[("OCHRE_CACHE_DIR", "off")], || {
         on_every_thread(|thread| {
             let rig = Rig::default();
-            let program = rig.program(format!("kernel void k(global int *p) {{ *p = {thread}; }}"), "");
+            let program =
+                rig.program(format!("kernel void k(global int *p) {{ *p = {thread}; }}"), "");
             assert_eq!(answer(&rig, &program), thread as i32);
         });
     });

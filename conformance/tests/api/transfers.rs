@@ -7,7 +7,9 @@ fn reads_and_writes_of_any_size_and_offset_touch_only_their_bytes() {
     let rig = Rig::default();
     let mut expected = random_bytes(9 << 20, 1);
     let buffer = rig.upload(&expected);
-    for (offset, size) in [(0, 1), (1, 2), (3, 4093), (4096, 65536), (7, (1 << 20) + 5), (12345, (8 << 20) + 77)] {
+    for (offset, size) in
+        [(0, 1), (1, 2), (3, 4093), (4096, 65536), (7, (1 << 20) + 5), (12345, (8 << 20) + 77)]
+    {
         let bytes = random_bytes(size, size as u64);
         rig.queue.enqueue().write(&buffer, offset, &bytes).unwrap();
         expected[offset..][..size].copy_from_slice(&bytes);
@@ -47,8 +49,20 @@ fn write_reads_host_memory_only_once_its_turn_comes() {
     let (from, to, gate) = (rig.upload(&[3u32; 16]), rig.zeros::<u32>(16), rig.gate());
     let (queue, mut host) = (rig.queue.raw(), [0u32; 16]);
     let host = host.as_mut_ptr().cast();
-    call!(clEnqueueReadBuffer(queue, from.raw(), CL_FALSE, 0, 64, host, 1, &gate.raw(), null_mut())).unwrap();
-    call!(clEnqueueWriteBuffer(queue, to.raw(), CL_FALSE, 0, 64, host, 0, null(), null_mut())).unwrap();
+    call!(clEnqueueReadBuffer(
+        queue,
+        from.raw(),
+        CL_FALSE,
+        0,
+        64,
+        host,
+        1,
+        &gate.raw(),
+        null_mut()
+    ))
+    .unwrap();
+    call!(clEnqueueWriteBuffer(queue, to.raw(), CL_FALSE, 0, 64, host, 0, null(), null_mut()))
+        .unwrap();
     gate.complete();
     assert_eq!(rig.download::<u32>(&to), [3; 16]);
 }
@@ -121,10 +135,23 @@ fn transfers_out_of_bounds_are_refused() {
         refused(rig.queue.after(&[]).map(&buffer, CL_MAP_READ, offset, 8), CL_INVALID_VALUE);
     }
     for (width, offset, size) in [(0, 0, 4), (3, 0, 6), (256, 0, 256), (4, 2, 4), (4, 0, 6)] {
-        refused(rig.queue.enqueue().fill(&buffer, &vec![0u8; width], offset, size), CL_INVALID_VALUE);
+        refused(
+            rig.queue.enqueue().fill(&buffer, &vec![0u8; width], offset, size),
+            CL_INVALID_VALUE,
+        );
     }
     let queue = rig.queue.raw();
-    let into_null = call!(clEnqueueReadBuffer(queue, buffer.raw(), CL_TRUE, 0, 4, null_mut(), 0, null(), null_mut()));
+    let into_null = call!(clEnqueueReadBuffer(
+        queue,
+        buffer.raw(),
+        CL_TRUE,
+        0,
+        4,
+        null_mut(),
+        0,
+        null(),
+        null_mut()
+    ));
     refused(into_null, CL_INVALID_VALUE);
     same(&rig.download::<u8>(&buffer), &[9; 512]);
 }

@@ -9,9 +9,11 @@ pub fn on_two_gpus(test: impl FnOnce(&Rig, [Queue; 2])) {
         let rig = Rig::on(&devices);
         test(&rig, [0, 1].map(|index| Queue::new(&rig.context, devices[index], 0).unwrap()));
     });
-    for pair in
-        ["gfx1030:small-bar,gfx1030:small-bar", "gfx1030:large-bar,gfx1030:small-bar", "gfx1030:apu,gfx1030:large-bar"]
-    {
+    for pair in [
+        "gfx1030:small-bar,gfx1030:small-bar",
+        "gfx1030:large-bar,gfx1030:small-bar",
+        "gfx1030:apu,gfx1030:large-bar",
+    ] {
         println!("on {pair}");
         Child::default().gpus(pair).run();
     }
@@ -47,7 +49,8 @@ fn gpus_write_disjoint_sub_buffers_at_once() {
     on_two_gpus(|rig, queues| {
         let (kernel, step) = (rig.kernel(INCREMENT), rig.device.alignment());
         let whole = rig.zeros::<u8>(8 * step);
-        let parts: Vec<_> = (0..8).map(|part| whole.sub_buffer(0, part * step, step).unwrap()).collect();
+        let parts: Vec<_> =
+            (0..8).map(|part| whole.sub_buffer(0, part * step, step).unwrap()).collect();
         for round in 0..3 {
             for (index, part) in parts.iter().enumerate() {
                 kernel.set(0, part).unwrap();
@@ -64,7 +67,8 @@ fn gpus_write_disjoint_sub_buffers_at_once() {
 #[test]
 fn program_is_built_for_each_gpu_separately() {
     on_two_gpus(|rig, queues| {
-        let (program, buffer) = (rig.source("kernel void k(global int *p) { *p = VALUE; }"), rig.zeros::<i32>(1));
+        let (program, buffer) =
+            (rig.source("kernel void k(global int *p) { *p = VALUE; }"), rig.zeros::<i32>(1));
         let run = |queue: &Queue| {
             let kernel = program.kernel("k")?;
             kernel.set(0, &buffer)?;
@@ -72,7 +76,10 @@ fn program_is_built_for_each_gpu_separately() {
             queue.download::<i32>(&buffer)
         };
         program.build_for(&devices()[1..], "-DVALUE=2").unwrap();
-        assert_eq!(queues.each_ref().map(run), [Err(Error(CL_INVALID_PROGRAM_EXECUTABLE)), Ok(vec![2])]);
+        assert_eq!(
+            queues.each_ref().map(run),
+            [Err(Error(CL_INVALID_PROGRAM_EXECUTABLE)), Ok(vec![2])]
+        );
         assert!(program.binaries().unwrap()[0].is_empty());
         program.build_for(&devices()[..1], "-DVALUE=1").unwrap();
         assert_eq!(queues.each_ref().map(run), [Ok(vec![1]), Ok(vec![2])]);

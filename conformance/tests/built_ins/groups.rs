@@ -37,7 +37,9 @@ type Case = (&'static str, fn(&Item) -> i64);
 const UNIFORM: &[Case] = &[
     ("get_sub_group_local_id()", |item| (item.id - item.wave.start) as i64),
     ("get_sub_group_size()", |item| item.wave.len() as i64),
-    ("get_sub_group_id() * get_max_sub_group_size()", |item| (item.wave.start - item.group.start) as i64),
+    ("get_sub_group_id() * get_max_sub_group_size()", |item| {
+        (item.wave.start - item.group.start) as i64
+    }),
     ("get_local_size(0)", |item| item.group.len() as i64),
     ("sub_group_broadcast((long3)x, 3).z", |item| value(item.wave.start + 3)),
     ("sub_group_shuffle(x, get_sub_group_size() - 1 - get_sub_group_local_id())", |item| {
@@ -57,15 +59,21 @@ const UNIFORM: &[Case] = &[
     }),
     ("work_group_reduce_add(x)", |item| values(item.group.clone()).sum()),
     ("work_group_scan_exclusive_add(x)", |item| values(item.group.start..item.id).sum()),
-    ("work_group_scan_inclusive_max(x)", |item| values(item.group.start..item.id + 1).max().unwrap()),
+    ("work_group_scan_inclusive_max(x)", |item| {
+        values(item.group.start..item.id + 1).max().unwrap()
+    }),
     ("work_group_broadcast(x, 35)", |item| value(item.group.start + 35)),
-    ("work_group_any(i == 100) + 2 * work_group_all(i != 100)", |item| if item.group.start == 0 { 1 } else { 2 }),
+    ("work_group_any(i == 100) + 2 * work_group_all(i != 100)", |item| {
+        if item.group.start == 0 { 1 } else { 2 }
+    }),
 ];
 
 const DIVERGENT: &[Case] = &[
     ("sub_group_elect()", |item| (chosen(item.wave.start..item.id).count() == 0).into()),
     ("sub_group_broadcast_first(x)", |item| chosen(item.wave.clone()).next().unwrap()),
-    ("sub_group_non_uniform_reduce_xor(x)", |item| chosen(item.wave.clone()).fold(0, |all, x| all ^ x)),
+    ("sub_group_non_uniform_reduce_xor(x)", |item| {
+        chosen(item.wave.clone()).fold(0, |all, x| all ^ x)
+    }),
     ("sub_group_non_uniform_scan_exclusive_add(x)", |item| chosen(item.wave.start..item.id).sum()),
     ("sub_group_clustered_reduce_min(x, 8)", |item| chosen(cluster(item)).min().unwrap()),
     ("sub_group_non_uniform_scan_inclusive_logical_xor(x > 0)", |item| {
@@ -74,7 +82,9 @@ const DIVERGENT: &[Case] = &[
 ];
 
 fn check(wave_size: usize, options: &str) {
-    let stores = |cases: &[Case]| cases.iter().map(|case| format!("*out++ = {};\n", case.0)).collect::<String>();
+    let stores = |cases: &[Case]| {
+        cases.iter().map(|case| format!("*out++ = {};\n", case.0)).collect::<String>()
+    };
     let count = UNIFORM.len() + DIVERGENT.len();
     let source = format!(
         "kernel void k(global long *out, global long *in) {{
@@ -88,7 +98,8 @@ fn check(wave_size: usize, options: &str) {
     );
     let rig = Rig::default();
     let kernel = rig.kernel_with(source, &format!("-cl-std=CL3.0 {options}"));
-    let (out, input) = (rig.zeros::<i64>(ITEMS * count), rig.upload(&values(0..ITEMS).collect::<Vec<_>>()));
+    let (out, input) =
+        (rig.zeros::<i64>(ITEMS * count), rig.upload(&values(0..ITEMS).collect::<Vec<_>>()));
     rig.launch(&kernel, &[&out, &input], Range::new([ITEMS]).local([GROUP]));
 
     for (id, results) in rig.download::<i64>(&out).chunks(count).enumerate() {
@@ -105,8 +116,10 @@ fn check(wave_size: usize, options: &str) {
 #[test]
 fn collectives_in_the_default_wave_size() {
     let rig = Rig::default();
-    let kernel =
-        rig.kernel_with("kernel void k(global uint *size) { *size = get_max_sub_group_size(); }", "-cl-std=CL3.0");
+    let kernel = rig.kernel_with(
+        "kernel void k(global uint *size) { *size = get_max_sub_group_size(); }",
+        "-cl-std=CL3.0",
+    );
     let wave_size = rig.output::<u32, 1>(&kernel, 1, 1)[0] as usize;
     check(wave_size, "");
     check(wave_size, "-cl-opt-disable");

@@ -9,13 +9,19 @@ fn row<T: Pod>(rig: &Rig, (order, data_type): (u32, u32), width: usize, pixels: 
     let format = cl_image_format { image_channel_order: order, image_channel_data_type: data_type };
     // SAFETY: zero is valid for every field.
     let blank: cl_image_desc = unsafe { std::mem::zeroed() };
-    let shape = cl_image_desc { image_type: CL_MEM_OBJECT_IMAGE2D, image_width: width, image_height: 1, ..blank };
+    let shape = cl_image_desc {
+        image_type: CL_MEM_OBJECT_IMAGE2D,
+        image_width: width,
+        image_height: 1,
+        ..blank
+    };
     let access = if order == CL_sRGBA { CL_MEM_READ_ONLY } else { CL_MEM_READ_WRITE };
     let (flags, host) = (access | CL_MEM_COPY_HOST_PTR, pixels.as_ptr().cast_mut().cast());
     // SAFETY: the pixels fill the image and are only read, and the new image has no other owner.
     unsafe {
         Buffer::from_raw(
-            create(|status| clCreateImage(rig.context.raw(), flags, &format, &shape, host, status)).unwrap(),
+            create(|status| clCreateImage(rig.context.raw(), flags, &format, &shape, host, status))
+                .unwrap(),
         )
     }
 }
@@ -26,7 +32,19 @@ fn bytes(rig: &Rig, image: &Buffer, width: usize, size: usize) -> Vec<u8> {
     let (origin, region, host) = (origin.as_ptr(), region.as_ptr(), bytes.as_mut_ptr().cast());
     // SAFETY: the read blocks, and `size` is that of the row.
     let read = |queue, count, events, event| unsafe {
-        clEnqueueReadImage(queue, image.raw(), CL_TRUE, origin, region, 0, 0, host, count, events, event)
+        clEnqueueReadImage(
+            queue,
+            image.raw(),
+            CL_TRUE,
+            origin,
+            region,
+            0,
+            0,
+            host,
+            count,
+            events,
+            event,
+        )
     };
     rig.queue.enqueue().submit(read).unwrap();
     bytes
@@ -43,7 +61,12 @@ const FORMATS: &[Format] = &[
     ((CL_BGRA, CL_UNORM_INT8), &[0, 51, 255, 102], [1.0, 0.2, 0.0, 0.4], 0.0),
     ((CL_ARGB, CL_SNORM_INT8), &[127, 0, 0x81, 0], [0.0, -1.0, 0.0, 1.0], 0.0),
     ((CL_RGBA, CL_UNORM_INT16), &[0, 0, 255, 255, 51, 51, 0, 0], [0.0, 1.0, 0.2, 0.0], 0.0),
-    ((CL_RGBA, CL_FLOAT), &[0, 0, 0, 0x40, 0, 0, 0, 0, 0, 0, 0, 0xbf, 0, 0, 0, 0x41], [2.0, 0.0, -0.5, 8.0], 0.0),
+    (
+        (CL_RGBA, CL_FLOAT),
+        &[0, 0, 0, 0x40, 0, 0, 0, 0, 0, 0, 0, 0xbf, 0, 0, 0, 0x41],
+        [2.0, 0.0, -0.5, 8.0],
+        0.0,
+    ),
     ((CL_LUMINANCE, CL_UNORM_INT8), &[51], [0.2, 0.2, 0.2, 1.0], 1.0),
     ((CL_INTENSITY, CL_HALF_FLOAT), &[0, 0x38], [0.5; 4], 0.0),
     ((CL_sRGBA, CL_UNORM_INT8), &[255, 128, 1, 51], [1.0, 0.215_860_5, 0.000_303_527, 0.2], 0.0),
@@ -51,7 +74,10 @@ const FORMATS: &[Format] = &[
 
 #[track_caller]
 fn assert_near(got: &[f32], want: &[f32], what: impl std::fmt::Debug) {
-    assert!(got.iter().zip(want).all(|(got, want)| (got - want).abs() < 1e-6), "{what:x?}: {got:?}, not {want:?}");
+    assert!(
+        got.iter().zip(want).all(|(got, want)| (got - want).abs() < 1e-6),
+        "{what:x?}: {got:?}, not {want:?}"
+    );
 }
 
 #[test]
@@ -69,7 +95,11 @@ fn formats_decode_and_encode() {
     for &(format, pixel, color, border_alpha) in FORMATS {
         let colors = rig.zeros::<f32>(8);
         rig.launch(&read, &[&row(&rig, format, 1, pixel), &colors], 1);
-        assert_near(&rig.download(&colors), &[color, [0.0, 0.0, 0.0, border_alpha]].concat(), format);
+        assert_near(
+            &rig.download(&colors),
+            &[color, [0.0, 0.0, 0.0, border_alpha]].concat(),
+            format,
+        );
 
         if format.0 != CL_sRGBA {
             let untouched = vec![0x11u8; pixel.len()];
@@ -93,7 +123,8 @@ fn normalized_channels_are_correctly_rounded() {
          }",
     );
     let levels: Vec<u16> = (0..16384).collect();
-    let (image, out) = (row(&rig, (CL_RGBA, CL_UNORM_INT16), 4096, &levels), rig.zeros::<f32>(levels.len()));
+    let (image, out) =
+        (row(&rig, (CL_RGBA, CL_UNORM_INT16), 4096, &levels), rig.zeros::<f32>(levels.len()));
     rig.launch(&kernel, &[&image, &out], 4096);
     for (level, got) in levels.into_iter().zip(rig.download::<f32>(&out)) {
         assert_eq!(got, f32::from(level) / 65535.0);

@@ -23,7 +23,11 @@ fn masked_sad(a: u32, b: u32) -> u32 {
 }
 
 fn quad(x: u64, y: u64, sad: fn(u32, u32) -> u32) -> u64 {
-    let sum = |n: u32| u64::from(((y >> (16 * n)) as u16).wrapping_add(sad((x >> (8 * n)) as u32, y as u32) as u16));
+    let sum = |n: u32| {
+        u64::from(
+            ((y >> (16 * n)) as u16).wrapping_add(sad((x >> (8 * n)) as u32, y as u32) as u16),
+        )
+    };
     (0..4).map(|n| sum(n) << (16 * n)).sum()
 }
 
@@ -48,23 +52,35 @@ const WORD_CASES: &[WordCase] = &[
         (a * b + c).clamp(i32::MIN.into(), i32::MAX.into()) as u32
     }),
     ("bit_reverse((uchar)a)", |a, _, _| (a as u8).reverse_bits().into()),
-    ("bitfield_insert(a, b, c & 7, 25)", |a, b, c| a & !(0x1ff_ffff << (c & 7)) | (b & 0x1ff_ffff) << (c & 7)),
+    ("bitfield_insert(a, b, c & 7, 25)", |a, b, c| {
+        a & !(0x1ff_ffff << (c & 7)) | (b & 0x1ff_ffff) << (c & 7)
+    }),
     ("bitfield_insert(a, b, 0, c & 32)", |a, b, c| if c & 32 == 0 { a } else { b }),
-    ("bitfield_extract_signed((ushort)a, 4, c & 8)", |a, _, c| if c & 8 == 0 { 0 } else { (a >> 4) as i8 as u32 }),
+    ("bitfield_extract_signed((ushort)a, 4, c & 8)", |a, _, c| {
+        if c & 8 == 0 { 0 } else { (a >> 4) as i8 as u32 }
+    }),
     ("dot_4x8packed_uu_uint(a, b)", |a, b, _| dot(a, b, i32::from, i32::from) as u32),
     ("dot(as_char4(a), as_uchar4(b))", |a, b, _| dot(a, b, signed, i32::from) as u32),
-    ("dot_acc_sat_4x8packed_ss_int(a, b, c)", |a, b, c| dot(a, b, signed, signed).saturating_add(c as i32) as u32),
+    ("dot_acc_sat_4x8packed_ss_int(a, b, c)", |a, b, c| {
+        dot(a, b, signed, signed).saturating_add(c as i32) as u32
+    }),
     ("amd_bitalign(a, b, c)", |a, b, c| (joined(a, b) >> (c & 31)) as u32),
-    ("amd_bytealign((uint3)a, (uint3)b, (uint3)c).z", |a, b, c| (joined(a, b) >> (8 * (c & 3))) as u32),
+    ("amd_bytealign((uint3)a, (uint3)b, (uint3)c).z", |a, b, c| {
+        (joined(a, b) >> (8 * (c & 3))) as u32
+    }),
     ("amd_lerp(a, b, c)", |a, b, c| {
         let average = |n: u32| ((a >> n & 255) + (b >> n & 255) + (c >> n & 1)) >> 1 << n;
         [0, 8, 16, 24].map(average).iter().sum()
     }),
     ("amd_sad(a, b, c)", |a, b, c| c.wrapping_add(sad(a, b))),
-    ("amd_sad4((uint4)(a, b, c, 0), (uint4)b, c)", |a, b, c| c.wrapping_add(sad(a, b) + sad(c, b) + sad(0, b))),
+    ("amd_sad4((uint4)(a, b, c, 0), (uint4)b, c)", |a, b, c| {
+        c.wrapping_add(sad(a, b) + sad(c, b) + sad(0, b))
+    }),
     ("amd_sadhi(a, b, c)", |a, b, c| c.wrapping_add(sad(a, b) << 16)),
     ("amd_msad(a, b, c)", |a, b, c| c.wrapping_add(masked_sad(a, b))),
-    ("amd_sadw(a, b, c)", |a, b, c| c.wrapping_add((a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16))),
+    ("amd_sadw(a, b, c)", |a, b, c| {
+        c.wrapping_add((a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16))
+    }),
     ("amd_sadd(a, b, c)", |a, b, c| c.wrapping_add(a.abs_diff(b))),
     ("amd_bfm(a, b)", |a, b, _| ((1 << (a & 31)) - 1) << (b & 31)),
     ("amd_bfe(a, b, c)", |a, b, c| a >> (b & 31) & ((1 << (c & 31)) - 1)),
@@ -74,7 +90,10 @@ const WORD_CASES: &[WordCase] = &[
     ("amd_max3(amd_unpack0(a), amd_unpack1(a), amd_unpack2(a))", |a, _, _| {
         (a & 255).max(a >> 8 & 255).max(a >> 16 & 255)
     }),
-    ("amd_pack((float4)(amd_unpack3(a), amd_unpack2(a), amd_unpack1(a), amd_unpack0(a)))", |a, _, _| a.swap_bytes()),
+    (
+        "amd_pack((float4)(amd_unpack3(a), amd_unpack2(a), amd_unpack1(a), amd_unpack0(a)))",
+        |a, _, _| a.swap_bytes(),
+    ),
 ];
 
 const LONG_CASES: &[LongCase] = &[
@@ -90,27 +109,40 @@ const LONG_CASES: &[LongCase] = &[
 
 fn arguments() -> Vec<[u64; 2]> {
     let mut rng = Rng::with_seed(2);
-    let edges = [0, 1, u64::MAX, 1 << 63, (1 << 63) - 1, 0x8000_0000_7fff_ffff, 0x7fff_ffff_8000_0000];
-    all_pairs(&edges.into_iter().chain((0..25).map(|_| rng.u64(..) >> rng.u8(0..24))).collect::<Vec<_>>())
+    let edges =
+        [0, 1, u64::MAX, 1 << 63, (1 << 63) - 1, 0x8000_0000_7fff_ffff, 0x7fff_ffff_8000_0000];
+    all_pairs(
+        &edges.into_iter().chain((0..25).map(|_| rng.u64(..) >> rng.u8(0..24))).collect::<Vec<_>>(),
+    )
 }
 
 #[test]
 fn operations_on_words_match_the_host() {
-    let expressions = Expressions::new("ulong", "uint", WORD_CASES.iter().map(|case| case.0), WORDS);
+    let expressions =
+        Expressions::new("ulong", "uint", WORD_CASES.iter().map(|case| case.0), WORDS);
     let arguments = arguments();
     for (number, (expression, reference)) in WORD_CASES.iter().enumerate() {
-        for (&[x, y], got) in arguments.iter().zip(expressions.evaluate::<_, u32>(number, &arguments)) {
-            assert_eq!(got, reference(x as u32, (x >> 32) as u32, y as u32), "{expression} at {x:#x}, {y:#x}");
+        for (&[x, y], got) in
+            arguments.iter().zip(expressions.evaluate::<_, u32>(number, &arguments))
+        {
+            assert_eq!(
+                got,
+                reference(x as u32, (x >> 32) as u32, y as u32),
+                "{expression} at {x:#x}, {y:#x}"
+            );
         }
     }
 }
 
 #[test]
 fn operations_on_longs_match_the_host() {
-    let expressions = Expressions::new("ulong", "ulong", LONG_CASES.iter().map(|case| case.0), WORDS);
+    let expressions =
+        Expressions::new("ulong", "ulong", LONG_CASES.iter().map(|case| case.0), WORDS);
     let arguments = arguments();
     for (number, (expression, reference)) in LONG_CASES.iter().enumerate() {
-        for (&[x, y], got) in arguments.iter().zip(expressions.evaluate::<_, u64>(number, &arguments)) {
+        for (&[x, y], got) in
+            arguments.iter().zip(expressions.evaluate::<_, u64>(number, &arguments))
+        {
             assert_eq!(got, reference(x, y), "{expression} at {x:#x}, {y:#x}");
         }
     }

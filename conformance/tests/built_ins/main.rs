@@ -1,4 +1,5 @@
-//! OpenCL C's built-in functions, run through the system's ICD loader and compared with the host's arithmetic.
+//! OpenCL C's built-in functions, run through the system's ICD loader and compared with the host's
+//! arithmetic.
 
 mod atomics;
 mod groups;

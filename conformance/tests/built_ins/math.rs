@@ -1,4 +1,5 @@
-//! Accuracy, in units in the last place, over special values and a seeded sample of every magnitude.
+//! Accuracy, in units in the last place, over special values and a seeded sample of every
+//! magnitude.
 
 use bytemuck::Pod;
 use fastrand::Rng;
@@ -96,8 +97,10 @@ fn error_in_ulps<T: Real>(got: f64, want: f64) -> f64 {
 fn arguments<T: Real>() -> Vec<[T; 2]> {
     // No float lies nearer to a multiple of pi/2.
     let hard_angle = 16367173.0 * 2f64.powi(72);
-    let specials = [0.0, T::SMALLEST, 0.5, 1.0, 2.0, 3.0, 10.0, 100.0, T::LARGEST, f64::INFINITY, f64::NAN];
-    let signed: Vec<_> = specials.into_iter().chain([hard_angle]).flat_map(|x| [x, -x]).map(T::nearest).collect();
+    let specials =
+        [0.0, T::SMALLEST, 0.5, 1.0, 2.0, 3.0, 10.0, 100.0, T::LARGEST, f64::INFINITY, f64::NAN];
+    let signed: Vec<_> =
+        specials.into_iter().chain([hard_angle]).flat_map(|x| [x, -x]).map(T::nearest).collect();
     let mut rng = Rng::with_seed(1);
     let mut random = || match rng.u8(0..4) {
         0 => bytemuck::pod_read_unaligned(&rng.u64(..).to_ne_bytes()[..size_of::<T>()]),
@@ -111,11 +114,15 @@ fn check_accuracy<T: Real>() {
     let expressions = Expressions::new(T::NAME, T::NAME, CASES.iter().map(|case| case.0), "");
     let arguments = arguments::<T>();
     for (number, &(expression, bound, reference)) in CASES.iter().enumerate() {
-        for (&[x, y], got) in arguments.iter().zip(expressions.evaluate::<T, T>(number, &arguments)) {
+        for (&[x, y], got) in arguments.iter().zip(expressions.evaluate::<T, T>(number, &arguments))
+        {
             let (x, y, got) = (x.into(), y.into(), got.into());
             let want = reference(x, y);
             let allowed = if bound < 1.0 { 0.0 } else { bound + T::SLACK };
-            assert!(error_in_ulps::<T>(got, want) <= allowed, "{expression} at {x:e}, {y:e} is {got:e}, not {want:e}");
+            assert!(
+                error_in_ulps::<T>(got, want) <= allowed,
+                "{expression} at {x:e}, {y:e} is {got:e}, not {want:e}"
+            );
         }
     }
 }
@@ -160,10 +167,14 @@ fn particular_values_are_exact() {
         ("convert_ulong_sat((double)y)", 0.0),
         ("convert_short_sat_rtn(-1e9f * x)", -32768.0),
         ("convert_uchar_sat_rte(2.5f * x)", 2.0),
-        // No double lies nearer to a multiple of pi/2. The host's own cosine is several units out here.
+        // No double lies nearer to a multiple of pi/2. The host's own cosine is several units out
+        // here.
         ("fabs(cos(6381956970095103 * 0x1p797 * x) / -4.6871659242546276e-19 - 1) < 0x1p-51", 1.0),
         ("(vstore_half_rtp(0x1p-63f * x, 0, (private half *)&y), as_ushort2(y).x)", 1.0),
-        ("(vstorea_half2_rtn((double2)(1e9, -0x1p-200) * x, 0, (private half *)&y), as_uint(y) == 0x80017bff)", 1.0),
+        (
+            "(vstorea_half2_rtn((double2)(1e9, -0x1p-200) * x, 0, (private half *)&y), as_uint(y) == 0x80017bff)",
+            1.0,
+        ),
         ("convert_half_rtp(0x1p-63f * x)", 2f32.powi(-24)),
         ("convert_half_rtn(-0x1p-200 * x)", -(2f32.powi(-24))),
         ("exp((half)x)", 2.71875),
@@ -181,5 +192,8 @@ fn flushing_denormals_changes_only_denormals() {
     let expressions = Expressions::new("float", "float", cases.into_iter(), "-cl-denorms-are-zero");
     // The last remainder is denormal, and decides which way the quotient rounds.
     let arguments = [[f32::from_bits(0x7f_ffff), f32::from_bits(0x8080_9d34)]];
-    assert_eq!([0, 1, 2].map(|number| expressions.evaluate::<f32, f32>(number, &arguments)[0]), [0.0, 0.0, 102.0]);
+    assert_eq!(
+        [0, 1, 2].map(|number| expressions.evaluate::<f32, f32>(number, &arguments)[0]),
+        [0.0, 0.0, 102.0]
+    );
 }

@@ -9,7 +9,9 @@ fn pass_through(producer: Producer) {
     let mut command = Command::new(std::env::current_exe().unwrap());
     producer.impose_on(command.args(["--nocapture", "groups::", "images::"]));
     let output = command.output().unwrap();
-    let text = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).concat();
+    let text = [output.stdout, output.stderr]
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .concat();
     assert!(output.status.success() && built_only_spirv(&text), "{text}");
 }
 

@@ -10,7 +10,12 @@ pub struct Expressions {
 }
 
 impl Expressions {
-    pub fn new<'a>(input: &str, output: &str, expressions: impl Iterator<Item = &'a str>, options: &str) -> Self {
+    pub fn new<'a>(
+        input: &str,
+        output: &str,
+        expressions: impl Iterator<Item = &'a str>,
+        options: &str,
+    ) -> Self {
         let kernel = |(number, expression)| {
             format!(
                 "kernel void k{number}(global {output} *out, global {input} *pairs) {{
@@ -21,14 +26,20 @@ impl Expressions {
             )
         };
         let rig = Rig::default();
-        let program =
-            rig.program(String::from(PRELUDE) + &expressions.enumerate().map(kernel).collect::<String>(), options);
+        let program = rig.program(
+            String::from(PRELUDE) + &expressions.enumerate().map(kernel).collect::<String>(),
+            options,
+        );
         Self { rig, program }
     }
 
     pub fn evaluate<I: Pod, O: Pod>(&self, number: usize, pairs: &[[I; 2]]) -> Vec<O> {
         let (out, input) = (self.rig.zeros::<O>(pairs.len()), self.rig.upload(pairs));
-        self.rig.launch(&self.program.kernel(&format!("k{number}")).unwrap(), &[&out, &input], pairs.len());
+        self.rig.launch(
+            &self.program.kernel(&format!("k{number}")).unwrap(),
+            &[&out, &input],
+            pairs.len(),
+        );
         self.rig.download(&out)
     }
 }

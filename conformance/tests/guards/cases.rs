@@ -20,7 +20,12 @@ pub struct Case {
     pub items: usize,
 }
 
-const fn case(guard: &'static str, text: Text, input: &'static [u32], expected: &'static [u32]) -> Case {
+const fn case(
+    guard: &'static str,
+    text: Text,
+    input: &'static [u32],
+    expected: &'static [u32],
+) -> Case {
     Case { guard, text, input, expected, gpu: "gfx1030", options: "", items: 1 }
 }
 

@@ -10,7 +10,8 @@ use cases::{CASES, Case, Text};
 use ochre_conformance::child::{Child, in_child};
 use ochre_conformance::{Program, Range, Rig};
 
-/// `ALL` is the same for every work-item. The compiler cannot know that of `OWN`, which starts at the item's own word.
+/// `ALL` is the same for every work-item. The compiler cannot know that of `OWN`, which starts at
+/// the item's own word.
 const PRELUDE: &str = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
     #define ALL(type, index) ((global const type *)in)[index]
     #define OWN(type, index) ((global const type *)(in + get_local_id(0)))[index]
@@ -31,11 +32,17 @@ fn create(rig: &Rig, text: &Text) -> Program {
 /// The words that the kernel writes, or else why it did not build or run.
 fn run(rig: &Rig, case: &Case, options: &str) -> Result<Vec<u32>, String> {
     let program = create(rig, &case.text);
-    program.build(&format!("-w {} {options}", case.options)).map_err(|_| program.log(rig.device))?;
+    program
+        .build(&format!("-w {} {options}", case.options))
+        .map_err(|_| program.log(rig.device))?;
     let mut input = case.input.to_vec();
     input.resize(1024, 0);
     let (out, input) = (rig.zeros::<u32>(1024), rig.upload(&input));
-    rig.launch(&program.kernel("k").unwrap(), &[&out, &input], Range::new([case.items]).local([case.items]));
+    rig.launch(
+        &program.kernel("k").unwrap(),
+        &[&out, &input],
+        Range::new([case.items]).local([case.items]),
+    );
     let words = rig.queue.download(&out).map_err(|error| format!("{error:?}"))?;
     Ok(words[..case.expected.len()].to_vec())
 }
@@ -54,8 +61,9 @@ fn each_guard_turns_a_wrong_result_into_the_right_one() {
         }
     });
     // Wrong code may lose the device, so each case has a process.
-    let faults =
-        |(number, case): (usize, &Case)| Child::default().gpus(case.gpu).env("CASE", number.to_string()).run().stdout;
+    let faults = |(number, case): (usize, &Case)| {
+        Child::default().gpus(case.gpu).env("CASE", number.to_string()).run().stdout
+    };
     let faults: String = CASES.iter().enumerate().map(faults).collect();
     assert!(faults.is_empty(), "{faults}");
 }

@@ -1,7 +1,7 @@
 //! `libochre_jit.so`: LLVM IR in, an x86-64 object file out.
 //!
-//! LLVM's optimiser and back end take longer to load than all the rest of the emulator, and small kernels never need
-//! them.
+//! LLVM's optimiser and back end take longer to load than all the rest of the emulator, and small
+//! kernels never need them.
 
 use std::ffi::{c_int, c_void};
 use std::panic::catch_unwind;
@@ -20,9 +20,11 @@ const PASSES: &str = "mem2reg,early-cse,adce";
 
 fn initialize() {
     static ONCE: Once = Once::new();
-    // Sinking moves arithmetic below the checks of later accesses, and everything that they load then spills.
+    // Sinking moves arithmetic below the checks of later accesses, and everything that they load
+    // then spills.
     let options = [c"ochre".as_ptr(), c"-disable-machine-sink".as_ptr()];
-    // SAFETY: nothing compiles until this has run, and the strings are NUL-terminated. This copy of LLVM is ours alone.
+    // SAFETY: nothing compiles until this has run, and the strings are NUL-terminated. This copy of
+    // LLVM is ours alone.
     ONCE.call_once(|| unsafe {
         target::LLVMInitializeX86TargetInfo();
         target::LLVMInitializeX86TargetMC();
@@ -33,12 +35,24 @@ fn initialize() {
 }
 
 /// Compiles for AVX-512, or else for AVX2.
-pub fn compile(module: &[u8], has_avx512: bool, verifies: bool) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+pub fn compile(
+    module: &[u8],
+    has_avx512: bool,
+    verifies: bool,
+) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     initialize();
     let triple = TargetTriple::create("x86_64-unknown-linux-gnu");
-    let (cpu, features) = if has_avx512 { ("x86-64-v4", "") } else { ("x86-64-v3", "+fast-gather") };
+    let (cpu, features) =
+        if has_avx512 { ("x86-64-v4", "") } else { ("x86-64-v3", "+fast-gather") };
     let machine = Target::from_triple(&triple)?
-        .create_target_machine(&triple, cpu, features, OptimizationLevel::Less, RelocMode::PIC, CodeModel::Small)
+        .create_target_machine(
+            &triple,
+            cpu,
+            features,
+            OptimizationLevel::Less,
+            RelocMode::PIC,
+            CodeModel::Small,
+        )
         .ok_or("LLVM has no x86 back end")?;
     let context = Context::create();
     // The parser reads one byte past its input, and expects a NUL there.
@@ -76,7 +90,11 @@ unsafe extern "C" fn ochre_jit_compile(
 
 /// Drops LLVM's exit destructors, which would otherwise run while a worker is still compiling.
 #[unsafe(no_mangle)]
-extern "C" fn __wrap___cxa_atexit(_destructor: *mut c_void, _object: *mut c_void, _library: *mut c_void) -> c_int {
+extern "C" fn __wrap___cxa_atexit(
+    _destructor: *mut c_void,
+    _object: *mut c_void,
+    _library: *mut c_void,
+) -> c_int {
     0
 }
 

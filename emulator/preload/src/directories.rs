@@ -1,4 +1,5 @@
-//! Lists the driver's folders, which are on no file system. Each listing borrows the stream of a real folder.
+//! Lists the driver's folders, which are on no file system. Each listing borrows the stream of a
+//! real folder.
 
 use std::ffi::{c_char, c_int};
 use std::fs::File;
@@ -32,7 +33,8 @@ fn listings() -> Option<MutexGuard<'static, Vec<Listing>>> {
 
 fn entry(name: &str) -> dirent64 {
     // SAFETY: the structure is plain data.
-    let mut entry = dirent64 { d_ino: 1, d_reclen: size_of::<dirent64>() as u16, ..unsafe { mem::zeroed() } };
+    let mut entry =
+        dirent64 { d_ino: 1, d_reclen: size_of::<dirent64>() as u16, ..unsafe { mem::zeroed() } };
     entry.d_name.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte as c_char);
     entry
 }
@@ -45,7 +47,9 @@ unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
         match open_emulated(path, libc::O_DIRECTORY) {
             None => return open(path),
             Some(-1) => return ptr::null_mut(),
-            Some(descriptor) => (open(c"/".as_ptr()), read_to_string(File::from_raw_fd(descriptor))),
+            Some(descriptor) => {
+                (open(c"/".as_ptr()), read_to_string(File::from_raw_fd(descriptor)))
+            }
         }
     };
     if !stream.is_null() {
@@ -67,7 +71,8 @@ macro_rules! readers {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(stream: *mut DIR) -> *mut dirent64 {
-            // SAFETY: the stream is passed on as it came. On 64-bit systems both functions return the same type.
+            // SAFETY: the stream is passed on as it came. On 64-bit systems both functions return
+            // the same type.
             next_entry(stream).unwrap_or_else(|| unsafe { next!($name: fn(*mut DIR) -> *mut dirent64)(stream) })
         }
     )*};

@@ -1,4 +1,5 @@
-//! The functions of libdrm_amdgpu that ROCr calls on a render node. A real GPU's go to the real library.
+//! The functions of libdrm_amdgpu that ROCr calls on a render node. A real GPU's go to the real
+//! library.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
@@ -35,7 +36,9 @@ unsafe extern "C" fn amdgpu_device_initialize(
     type Real = unsafe extern "C" fn(c_int, *mut u32, *mut u32, *mut Handle) -> c_int;
     // SAFETY: the pointers are places for the results.
     unsafe {
-        let Some(gpu) = emulator::loaded().map(|it| (it.gpu_of)(descriptor)).filter(|gpu| *gpu >= 0) else {
+        let Some(gpu) =
+            emulator::loaded().map(|it| (it.gpu_of)(descriptor)).filter(|gpu| *gpu >= 0)
+        else {
             let real = real::<Real>(c"amdgpu_device_initialize");
             return real.map_or(-libc::ENODEV, |real| real(descriptor, major, minor, handle));
         };

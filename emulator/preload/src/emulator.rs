@@ -27,7 +27,10 @@ pub fn load() -> Option<&'static Emulator> {
     let load_or_complain = || {
         let emulator = open_library();
         if emulator.is_none() {
-            let _ = writeln!(std::io::stderr(), "ochre: cannot load the libochre_emulator.so beside libochre_kfd.so");
+            let _ = writeln!(
+                std::io::stderr(),
+                "ochre: cannot load the libochre_emulator.so beside libochre_kfd.so"
+            );
         }
         emulator
     };
@@ -35,14 +38,19 @@ pub fn load() -> Option<&'static Emulator> {
 }
 
 fn open_library() -> Option<Emulator> {
-    // SAFETY: `dladdr` names the file of an address that is in a library. The emulator is built with this library, and
-    // has these functions with these signatures.
+    // SAFETY: `dladdr` names the file of an address that is in a library. The emulator is built
+    // with this library, and has these functions with these signatures.
     unsafe {
         let mut this: libc::Dl_info = mem::zeroed();
         (libc::dladdr(open_library as *const c_void, &mut this) != 0).then_some(())?;
-        let this = Path::new(OsStr::from_bytes(CStr::from_ptr(this.dli_fname).to_bytes())).canonicalize().ok()?;
-        let path = CString::new(this.with_file_name("libochre_emulator.so").into_os_string().into_vec()).ok()?;
-        let library = Some(libc::dlopen(path.as_ptr(), libc::RTLD_NOW)).filter(|library| !library.is_null())?;
+        let this = Path::new(OsStr::from_bytes(CStr::from_ptr(this.dli_fname).to_bytes()))
+            .canonicalize()
+            .ok()?;
+        let path =
+            CString::new(this.with_file_name("libochre_emulator.so").into_os_string().into_vec())
+                .ok()?;
+        let library = Some(libc::dlopen(path.as_ptr(), libc::RTLD_NOW))
+            .filter(|library| !library.is_null())?;
         Some(Emulator {
             open: function(library, c"ochre_kfd_open")?,
             ioctl: function(library, c"ochre_kfd_ioctl")?,

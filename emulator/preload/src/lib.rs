@@ -1,8 +1,9 @@
 //! `libochre_kfd.so`: with this in `LD_PRELOAD`, the emulator plays AMD's kernel driver.
 //!
-//! Every child process inherits it, so it only compares paths and request codes. The emulator is loaded when one of
-//! the driver's files is first opened. Each function here has the contract of the C function that it stands before.
-//! Those that are variadic in C pass their one extra argument as x86-64 and AArch64 pass a fixed one.
+//! Every child process inherits it, so it only compares paths and request codes. The emulator is
+//! loaded when one of the driver's files is first opened. Each function here has the contract of
+//! the C function that it stands before. Those that are variadic in C pass their one extra argument
+//! as x86-64 and AArch64 pass a fixed one.
 
 mod directories;
 mod drm;
@@ -28,7 +29,10 @@ fn find_next(cache: &std::sync::atomic::AtomicUsize, terminated_name: &str) -> u
     use std::sync::atomic::Ordering::Relaxed;
     if cache.load(Relaxed) == 0 {
         // SAFETY: the name is terminated.
-        cache.store(unsafe { libc::dlsym(libc::RTLD_NEXT, terminated_name.as_ptr().cast()) } as usize, Relaxed);
+        cache.store(
+            unsafe { libc::dlsym(libc::RTLD_NEXT, terminated_name.as_ptr().cast()) } as usize,
+            Relaxed,
+        );
     }
     cache.load(Relaxed)
 }
@@ -50,8 +54,13 @@ unsafe fn open_emulated(path: *const c_char, flags: c_int) -> Option<c_int> {
     // SAFETY: by this function's contract.
     let bytes = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_bytes();
     // The emulated GPUs' render nodes are numbered from 200, clear of the real ones.
-    let prefixes =
-        ["/dev/kfd", "/dev/dri/renderD2", "/sys/class/kfd/", "/sys/devices/virtual/kfd/", "/sys/module/amdgpu/"];
+    let prefixes = [
+        "/dev/kfd",
+        "/dev/dri/renderD2",
+        "/sys/class/kfd/",
+        "/sys/devices/virtual/kfd/",
+        "/sys/module/amdgpu/",
+    ];
     prefixes.iter().find(|prefix| bytes.starts_with(prefix.as_bytes()))?;
     // SAFETY: by this function's contract.
     Some(with_errno(unsafe { (emulator::load()?.open)(path, flags) }))
@@ -101,7 +110,11 @@ unsafe extern "C" fn ioctl(descriptor: c_int, request: c_ulong, argument: *mut c
 unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *mut FILE {
     // SAFETY: the command is a C string, and so is what replaces it.
     unsafe {
-        let command = if CStr::from_ptr(command) == c"lsmod | grep amdgpu" { c"echo amdgpu".as_ptr() } else { command };
+        let command = if CStr::from_ptr(command) == c"lsmod | grep amdgpu" {
+            c"echo amdgpu".as_ptr()
+        } else {
+            command
+        };
         next!(popen: fn(*const c_char, *const c_char) -> *mut FILE)(command, mode)
     }
 }

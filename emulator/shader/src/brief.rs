@@ -1,4 +1,5 @@
-//! The lock on a dispatch's path, which is held for a few instructions and released by a plain store.
+//! The lock on a dispatch's path, which is held for a few instructions and released by a plain
+//! store.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -10,7 +11,8 @@ pub struct Backoff;
 impl spin::RelaxStrategy for Backoff {
     fn relax() {
         thread_local!(static SPINS: Cell<u16> = const { Cell::new(1) });
-        // With more threads than cores, the holder may not be running. With many cores, it usually is.
+        // With more threads than cores, the holder may not be running. With many cores, it usually
+        // is.
         if SPINS.replace((SPINS.get() + 1) % 4096) == 0 {
             std::thread::sleep(Duration::from_micros(1));
         }

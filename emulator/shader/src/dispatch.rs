@@ -1,8 +1,10 @@
 //! What the packet processor hands to the shader core.
 
-/// Flat addresses whose upper half equals this one's reach local memory. The value is the kernel driver's.
+/// Flat addresses whose upper half equals this one's reach local memory. The value is the kernel
+/// driver's.
 pub const GROUP_APERTURE: u64 = 1 << 48;
-/// Flat addresses whose upper half equals this one's reach private memory. The value is the kernel driver's.
+/// Flat addresses whose upper half equals this one's reach private memory. The value is the kernel
+/// driver's.
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
 
 /// One AQL kernel dispatch packet, and where it came from. Every address is a GPU address.
@@ -23,8 +25,10 @@ pub struct Dispatch {
     pub queue_address: u64,
     /// The packet's index in its queue.
     pub dispatch_id: u64,
-    /// Puts junk in fresh registers, local and private memory, checks `s_waitcnt`, and records the bytes touched.
+    /// Puts junk in fresh registers, local and private memory, checks `s_waitcnt`, and records the
+    /// bytes touched.
     pub strict: bool,
-    /// Counts the instructions executed. Only the interpreter can, so all launches of a kernel should say the same.
+    /// Counts the instructions executed. Only the interpreter can, so all launches of a kernel
+    /// should say the same.
     pub counted: bool,
 }

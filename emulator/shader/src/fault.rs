@@ -9,7 +9,8 @@ pub enum FaultKind {
     Memory(MemoryFault),
     /// The packet or the kernel descriptor asks for something impossible.
     InvalidDispatch(String),
-    /// Bytes that are no instruction, or an instruction that names a register which the wave does not have.
+    /// Bytes that are no instruction, or an instruction that names a register which the wave does
+    /// not have.
     IllegalInstruction(String),
     /// A real instruction that the emulator does not model, as assembly text.
     Unmodelled(String),

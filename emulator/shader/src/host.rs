@@ -42,7 +42,8 @@ macro_rules! for_each_host {
 }
 pub(crate) use for_each_host;
 
-/// While this lives, the thread rounds to nearest, keeps subnormals and masks exceptions, whatever its owner chose.
+/// While this lives, the thread rounds to nearest, keeps subnormals and masks exceptions, whatever
+/// its owner chose.
 pub struct DefaultFloatMode {
     saved: u32,
 }
@@ -53,7 +54,9 @@ impl DefaultFloatMode {
     pub fn enter() -> Self {
         let mut saved = 0_u32;
         // SAFETY: this is the state that Rust code expects.
-        unsafe { asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut saved, in(reg) &Self::MXCSR, options(nostack)) };
+        unsafe {
+            asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut saved, in(reg) &Self::MXCSR, options(nostack))
+        };
         Self { saved }
     }
 }
@@ -73,7 +76,8 @@ pub fn real_time() -> u64 {
     time.tv_sec as u64 * 100_000_000 + time.tv_nsec as u64 / 10
 }
 
-/// Bytes aligned to a cache line, which kernels reach through raw pointers. Pages cost nothing until touched.
+/// Bytes aligned to a cache line, which kernels reach through raw pointers. Pages cost nothing
+/// until touched.
 #[derive(Default)]
 pub struct Storage {
     allocation: Option<(NonNull<u8>, Layout)>,
@@ -96,7 +100,9 @@ impl Storage {
         // With a small alignment this is `calloc`, which leaves fresh pages untouched.
         let Ok(layout) = Layout::from_size_align(size + Self::LINE, 1) else { return false };
         // SAFETY: the size is not zero.
-        *self = Self { allocation: NonNull::new(unsafe { alloc_zeroed(layout) }).map(|start| (start, layout)) };
+        *self = Self {
+            allocation: NonNull::new(unsafe { alloc_zeroed(layout) }).map(|start| (start, layout)),
+        };
         self.allocation.is_some()
     }
 

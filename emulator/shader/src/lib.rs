@@ -1,8 +1,9 @@
-//! The emulated GPU's execution core. It runs AMDGPU machine code, and knows only what hardware knows: kernel
-//! descriptors, instructions and mapped memory.
+//! The emulated GPU's execution core. It runs AMDGPU machine code, and knows only what hardware
+//! knows: kernel descriptors, instructions and mapped memory.
 //!
-//! A device model makes one [`ShaderCore`] for each GPU and maps memory into its [`AddressSpace`]. For each dispatch
-//! packet it calls [`ShaderCore::prepare`], then [`Launch::work`] on as many threads as it likes.
+//! A device model makes one [`ShaderCore`] for each GPU and maps memory into its [`AddressSpace`].
+//! For each dispatch packet it calls [`ShaderCore::prepare`], then [`Launch::work`] on as many
+//! threads as it likes.
 
 mod access;
 mod brief;

@@ -22,8 +22,8 @@ pub struct Mapping {
     pub size: u64,
     pub host: *mut u8,
     pub writable: bool,
-    /// Keeps the host memory alive. A kernel that is using the mapping holds it a little past `unmap`, and an
-    /// idle thread may hold a small one.
+    /// Keeps the host memory alive. A kernel that is using the mapping holds it a little past
+    /// `unmap`, and an idle thread may hold a small one.
     pub owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -47,7 +47,12 @@ impl fmt::Display for MemoryFault {
             Access::Write => "write to",
             Access::Execute => "instruction fetch from",
         };
-        write!(f, "{access} {} address {:#x}", if self.read_only { "read-only" } else { "unmapped" }, self.address)
+        write!(
+            f,
+            "{access} {} address {:#x}",
+            if self.read_only { "read-only" } else { "unmapped" },
+            self.address
+        )
     }
 }
 
@@ -80,15 +85,27 @@ struct Entry {
 
 impl AddressSpace {
     /// # Safety
-    /// `mapping.host` must be valid for `mapping.size` bytes, from any thread, until its `owner` is dropped. With no
-    /// owner, it must be valid until it is unmapped and the launches that use it have completed.
+    /// `mapping.host` must be valid for `mapping.size` bytes, from any thread, until its `owner` is
+    /// dropped. With no owner, it must be valid until it is unmapped and the launches that use it
+    /// have completed.
     pub unsafe fn map(&self, mapping: Mapping) -> Result<(), Overlap> {
-        let end = mapping.address.checked_add(mapping.size).filter(|_| mapping.size > 0).ok_or(Overlap)?;
+        let end = mapping
+            .address
+            .checked_add(mapping.size)
+            .filter(|_| mapping.size > 0)
+            .ok_or(Overlap)?;
         let mut mappings = self.mappings.write();
-        if mappings.range(..end).next_back().is_some_and(|(start, last)| start + last.mapping.size > mapping.address) {
+        if mappings
+            .range(..end)
+            .next_back()
+            .is_some_and(|(start, last)| start + last.mapping.size > mapping.address)
+        {
             return Err(Overlap);
         }
-        mappings.insert(mapping.address, Entry { mapping: Arc::new(mapping), executed: AtomicBool::new(false) });
+        mappings.insert(
+            mapping.address,
+            Entry { mapping: Arc::new(mapping), executed: AtomicBool::new(false) },
+        );
         Ok(())
     }
 
@@ -118,7 +135,11 @@ impl AddressSpace {
     /// The mapping that holds `address`, if it allows the access.
     pub fn find(&self, address: u64, access: Access) -> Result<Arc<Mapping>, MemoryFault> {
         let mappings = self.mappings.read();
-        match mappings.range(..=address).next_back().filter(|(start, entry)| address - **start < entry.mapping.size) {
+        match mappings
+            .range(..=address)
+            .next_back()
+            .filter(|(start, entry)| address - **start < entry.mapping.size)
+        {
             Some((_, entry)) if entry.mapping.writable || access != Access::Write => {
                 if access == Access::Execute {
                     entry.executed.store(true, Ordering::Relaxed);
@@ -133,7 +154,12 @@ impl AddressSpace {
         self.copy_out(address, bytes, Access::Read)
     }
 
-    pub(crate) fn copy_out(&self, address: u64, bytes: &mut [u8], access: Access) -> Result<(), MemoryFault> {
+    pub(crate) fn copy_out(
+        &self,
+        address: u64,
+        bytes: &mut [u8],
+        access: Access,
+    ) -> Result<(), MemoryFault> {
         self.for_each_piece(address, bytes.len(), access, |host, done, size| {
             // SAFETY: `host` is valid for `size` bytes, and `done + size` is within `bytes`.
             unsafe { host.copy_to(bytes.as_mut_ptr().add(done), size) }
@@ -147,7 +173,8 @@ impl AddressSpace {
         })
     }
 
-    /// Calls `visit(host pointer, bytes before this piece, size)` for each mapping that the range crosses.
+    /// Calls `visit(host pointer, bytes before this piece, size)` for each mapping that the range
+    /// crosses.
     pub fn for_each_piece(
         &self,
         address: u64,

@@ -55,8 +55,8 @@ impl Board {
         self.node() << 8
     }
 
-    /// The PCI device id of a product with this processor, or one that no product has. ROCr trusts an id that it
-    /// knows over the version that the driver reports, so a relative's would not do.
+    /// The PCI device id of a product with this processor, or one that no product has. ROCr trusts
+    /// an id that it knows over the version that the driver reports, so a relative's would not do.
     pub fn device_id(&self) -> u32 {
         match self.processor.name {
             "gfx803" => 0x67df,
@@ -101,7 +101,8 @@ impl Board {
 
     /// Whether faulting accesses are retried, if the processor can do that.
     pub fn xnack(&self) -> Option<bool> {
-        matches!(self.processor.version, [8, 0, 1] | [8, 1, _] | [9, ..] | [10, 1, _]).then_some(false)
+        matches!(self.processor.version, [8, 0, 1] | [8, 1, _] | [9, ..] | [10, 1, _])
+            .then_some(false)
     }
 
     pub fn isa_name(&self) -> String {
@@ -114,7 +115,8 @@ impl Board {
 
     pub fn host_memory_bytes() -> u64 {
         // SAFETY: `sysconf` has no preconditions.
-        static PAGES: LazyLock<u64> = LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64);
+        static PAGES: LazyLock<u64> =
+            LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64);
         *PAGES * super::PAGE
     }
 }

@@ -48,7 +48,9 @@ impl DmaRing {
     pub fn submit(self: &Arc<Self>, request: DmaRequest) {
         let mut state = self.state.lock();
         let operation = self.operation(state.taken + state.waiting.len() as u64);
-        if let Some(Err(breach)) = self.gpu.inspector.map(|it| it.copy_submitted(self.gpu, operation, &request)) {
+        if let Some(Err(breach)) =
+            self.gpu.inspector.map(|it| it.copy_submitted(self.gpu, operation, &request))
+        {
             return self.gpu.fail(breach.into());
         }
         state.waiting.push_back(request);
@@ -78,7 +80,9 @@ impl DmaRing {
     fn take(self: &Arc<Self>) -> Result<Option<Copying>, Failure> {
         let state = &mut *self.state.lock();
         let operation = self.operation(state.taken);
-        let Some(request) = state.waiting.front_mut().filter(|_| !state.is_copying) else { return Ok(None) };
+        let Some(request) = state.waiting.front_mut().filter(|_| !state.is_copying) else {
+            return Ok(None);
+        };
         while let Some(&address) = request.dependencies.last() {
             if !Signal::open(self.gpu, address)?.passes_or_park(|value| value == 0, self) {
                 return Ok(None);
@@ -130,10 +134,22 @@ struct Copying {
 impl Copying {
     fn new(ring: Arc<DmaRing>, operation: Operation, request: DmaRequest) -> Self {
         let (size, started) = (request.transfer.size(), request.is_profiled.then(now));
-        let piece_size = size.div_ceil(scheduler::threads() as u64).clamp(BRIEF_BYTES, LARGEST_PIECE);
+        let piece_size =
+            size.div_ceil(scheduler::threads() as u64).clamp(BRIEF_BYTES, LARGEST_PIECE);
         let piece_size = piece_size.next_multiple_of(super::PAGE);
-        let (pieces, (next_piece, finished_pieces)) = (size.div_ceil(piece_size), Default::default());
-        Self { ring, operation, request, started, size, piece_size, pieces, next_piece, finished_pieces }
+        let (pieces, (next_piece, finished_pieces)) =
+            (size.div_ceil(piece_size), Default::default());
+        Self {
+            ring,
+            operation,
+            request,
+            started,
+            size,
+            piece_size,
+            pieces,
+            next_piece,
+            finished_pieces,
+        }
     }
 
     fn copy_piece(self: &Arc<Self>, budget: Budget) -> Result<(), Failure> {

@@ -9,7 +9,8 @@ use super::Board;
 use crate::settings::Settings;
 use crate::strict::{Breach, Inspector};
 
-/// What a front does for the hardware. The calls come from any thread, with locks held, and must not block.
+/// What a front does for the hardware. The calls come from any thread, with locks held, and must
+/// not block.
 pub trait Driver: Sync {
     /// A signal with this event has changed.
     fn interrupt(&self, event_id: u32);
@@ -21,7 +22,8 @@ pub trait Driver: Sync {
     fn describe(&self, gpu: &Gpu, address: u64) -> Option<String>;
 }
 
-/// Why a queue has stopped. These are the errors that a real command processor tells apart, and two of our own.
+/// Why a queue has stopped. These are the errors that a real command processor tells apart, and two
+/// of our own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueError {
     Dimensions,
@@ -56,7 +58,8 @@ pub struct Gpu {
     pub board: Board,
     pub core: ShaderCore,
     pub driver: &'static dyn Driver,
-    /// Whether to be unkind: to delay and reorder work, and to have the shader core check waits and supply junk.
+    /// Whether to be unkind: to delay and reorder work, and to have the shader core check waits and
+    /// supply junk.
     pub strict: bool,
     pub counts_instructions: bool,
     pub inspector: Option<&'static Inspector>,
@@ -106,12 +109,16 @@ impl Gpu {
         drop(self.running.write());
     }
 
-    /// As under the kernel driver, a memory fault stops every queue of the GPU, and nothing more completes.
+    /// As under the kernel driver, a memory fault stops every queue of the GPU, and nothing more
+    /// completes.
     pub fn halt(&'static self, fault: MemoryFault, message: &str) {
         if self.halted.swap(true, Ordering::SeqCst) {
             return;
         }
-        let place = self.driver.describe(self, fault.address).map_or(String::new(), |place| format!("; {place}"));
+        let place = self
+            .driver
+            .describe(self, fault.address)
+            .map_or(String::new(), |place| format!("; {place}"));
         self.report(&format!("{message}{place}"));
         if let Some(inspector) = self.inspector {
             inspector.stand_down();
@@ -123,14 +130,16 @@ impl Gpu {
     pub fn fail(&'static self, failure: Failure) {
         match failure {
             Failure::Memory(fault, message) => self.halt(fault, &message),
-            Failure::Queue(_, message) => {
-                self.halt(MemoryFault { address: 0, access: Access::Read, read_only: false }, &message)
-            }
+            Failure::Queue(_, message) => self
+                .halt(MemoryFault { address: 0, access: Access::Read, read_only: false }, &message),
         }
     }
 
     pub fn report(&self, message: &str) {
-        crate::report(format_args!("GPU {} ({}): {message}", self.board.index, self.board.processor.name));
+        crate::report(format_args!(
+            "GPU {} ({}): {message}",
+            self.board.index, self.board.processor.name
+        ));
     }
 
     /// The end of a sentence, with the kernel that is at an address if the driver knows it.

@@ -11,10 +11,12 @@ use super::{Board, Gpu};
 
 pub const PAGE: u64 = 4096;
 const HUGE_PAGE: u64 = 2 << 20;
-/// Left unused after each block, so that a kernel that overruns one buffer faults before it reaches the next.
+/// Left unused after each block, so that a kernel that overruns one buffer faults before it reaches
+/// the next.
 const GAP: u64 = 64 << 10;
 
-/// A block of the process's addresses, which is committed when it is touched and unmapped when it is dropped.
+/// A block of the process's addresses, which is committed when it is touched and unmapped when it
+/// is dropped.
 pub struct Pages {
     reserved_address: u64,
     reserved_size: u64,
@@ -48,9 +50,16 @@ impl Pages {
         let reserved_size = size.checked_add(GAP + alignment - PAGE)?;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: a new anonymous mapping disturbs no other.
-        let start = unsafe { libc::mmap(ptr::null_mut(), reserved_size as usize, protection, flags, -1, 0) };
+        let start = unsafe {
+            libc::mmap(ptr::null_mut(), reserved_size as usize, protection, flags, -1, 0)
+        };
         let reserved_address = (start != libc::MAP_FAILED).then_some(start as u64)?;
-        Some(Self { reserved_address, reserved_size, address: reserved_address.next_multiple_of(alignment), size })
+        Some(Self {
+            reserved_address,
+            reserved_size,
+            address: reserved_address.next_multiple_of(alignment),
+            size,
+        })
     }
 
     /// Gives the memory back and keeps the addresses.
@@ -66,7 +75,13 @@ impl Pages {
     /// Makes the block reachable for a GPU, at the address that it has for the CPU.
     pub fn map_into(self: &Arc<Self>, memory: &AddressSpace) {
         let (address, size) = (self.address, self.size);
-        let mapping = Mapping { address, size, host: address as *mut u8, writable: true, owner: Some(self.clone()) };
+        let mapping = Mapping {
+            address,
+            size,
+            host: address as *mut u8,
+            writable: true,
+            owner: Some(self.clone()),
+        };
         // SAFETY: the mapping owns the pages.
         unsafe { memory.map(mapping) }.expect("no other mapping has this block's addresses");
     }
@@ -79,7 +94,8 @@ impl Drop for Pages {
     }
 }
 
-/// How much of each memory is allocated. Pages are committed late, so nothing else would stop a client in time.
+/// How much of each memory is allocated. Pages are committed late, so nothing else would stop a
+/// client in time.
 #[derive(Default)]
 pub struct Usage(BTreeMap<Option<usize>, u64>);
 
@@ -106,17 +122,19 @@ impl Usage {
     }
 }
 
-/// Whether the kernel driver would pin a range, which it does not if it is unmapped or read-only. Trying every page
-/// would take as long as copying it, so this tries the first and the last.
+/// Whether the kernel driver would pin a range, which it does not if it is unmapped or read-only.
+/// Trying every page would take as long as copying it, so this tries the first and the last.
 pub fn can_pin(address: u64, size: u64) -> bool {
     // SAFETY: this advice changes no contents.
     let populate =
         |page: u64, size: u64| unsafe { libc::madvise(page as _, size as usize, libc::MADV_POPULATE_WRITE) } == 0;
     // A kernel from before 5.14 refuses even the empty range.
-    (populate(address, PAGE) && populate(address.wrapping_add(size - PAGE), PAGE)) || !populate(address, 0)
+    (populate(address, PAGE) && populate(address.wrapping_add(size - PAGE), PAGE))
+        || !populate(address, 0)
 }
 
-/// A structure in GPU memory that the host may be using at the same time, so that every access is atomic.
+/// A structure in GPU memory that the host may be using at the same time, so that every access is
+/// atomic.
 pub struct Window {
     mapping: Arc<Mapping>,
     start: usize,
@@ -134,7 +152,8 @@ impl Window {
         Ok(Self { mapping, start: start as usize, size })
     }
 
-    /// Moves to another structure of its size in the same mapping. Says whether there is one at the address.
+    /// Moves to another structure of its size in the same mapping. Says whether there is one at the
+    /// address.
     pub fn slide_to(&mut self, address: u64) -> bool {
         let start = address.wrapping_sub(self.mapping.address);
         let fits = start <= self.mapping.size - self.size as u64 && address.is_multiple_of(8);

@@ -42,9 +42,13 @@ impl Packet {
 
     /// The signals that a barrier packet names.
     pub fn dependencies(&self) -> impl Iterator<Item = u64> {
-        let is_barrier = matches!(self.kind(), HSA_PACKET_TYPE_BARRIER_AND | HSA_PACKET_TYPE_BARRIER_OR);
+        let is_barrier =
+            matches!(self.kind(), HSA_PACKET_TYPE_BARRIER_AND | HSA_PACKET_TYPE_BARRIER_OR);
         let signals = self.view::<hsa_barrier_and_packet_t>().dep_signal;
-        signals.into_iter().map(|signal| signal.handle).filter(move |&address| is_barrier && address != 0)
+        signals
+            .into_iter()
+            .map(|signal| signal.handle)
+            .filter(move |&address| is_barrier && address != 0)
     }
 
     pub fn view<T: Pod>(&self) -> T {
@@ -77,7 +81,10 @@ impl Packet {
         } else if !(1..=MOST_WORK_ITEMS).contains(&group.map(u64::from).iter().product()) {
             (QueueError::WorkgroupSize, format!("a dispatch has work-groups of {group:?}"))
         } else if packet.group_segment_size > board.processor.group_segment_size {
-            (QueueError::GroupSegment, format!("a dispatch wants {} bytes of local memory", packet.group_segment_size))
+            (
+                QueueError::GroupSegment,
+                format!("a dispatch wants {} bytes of local memory", packet.group_segment_size),
+            )
         } else if packet.kernel_object == 0 {
             (QueueError::Code, "a dispatch has no kernel".into())
         } else {

@@ -22,7 +22,8 @@ pub struct Ring {
     pub fields: Window,
     packets_address: u64,
     packets: Window,
-    /// In strict mode a slot can be handed back while its kernel still runs, so kernels read their packets here.
+    /// In strict mode a slot can be handed back while its kernel still runs, so kernels read their
+    /// packets here.
     copies: Option<Arc<Pages>>,
 }
 
@@ -31,8 +32,12 @@ impl Ring {
         let fields = Window::open(gpu.memory(), address, size_of::<amd_queue_t>())?;
         let size = fields.u32(offset_of!(hsa_queue_t, size)).load(Relaxed).max(1);
         let packets_address = fields.u64(offset_of!(hsa_queue_t, base_address)).load(Relaxed);
-        let packets = Window::open(gpu.memory(), packets_address, size as usize * AQL_PACKET_BYTES)?;
-        let copies = gpu.inspector.and_then(|_| Pages::zeroed(LOOKAHEAD * AQL_PACKET_BYTES as u64)).map(Arc::new);
+        let packets =
+            Window::open(gpu.memory(), packets_address, size as usize * AQL_PACKET_BYTES)?;
+        let copies = gpu
+            .inspector
+            .and_then(|_| Pages::zeroed(LOOKAHEAD * AQL_PACKET_BYTES as u64))
+            .map(Arc::new);
         if let Some(copies) = &copies {
             copies.map_into(gpu.memory());
         }
@@ -47,13 +52,17 @@ impl Ring {
     pub fn packet(&self, index: u64) -> Option<Packet> {
         let offset = self.offset(index);
         let is_valid = self.packets.u32(offset).load(Acquire) & 0xff != HSA_PACKET_TYPE_INVALID;
-        is_valid.then(|| Packet(array::from_fn(|word| self.packets.u64(offset + 8 * word).load(Relaxed))))
+        is_valid.then(|| {
+            Packet(array::from_fn(|word| self.packets.u64(offset + 8 * word).load(Relaxed)))
+        })
     }
 
     /// Marks a packet as taken, and returns the address at which its kernel can read it.
     pub fn consume(&self, index: u64, packet: &Packet) -> Result<u64, MemoryFault> {
         let offset = self.offset(index);
-        self.packets.u32(offset).store(packet.0[0] as u32 & !0xffff | HSA_PACKET_TYPE_INVALID, Relaxed);
+        self.packets
+            .u32(offset)
+            .store(packet.0[0] as u32 & !0xffff | HSA_PACKET_TYPE_INVALID, Relaxed);
         let Some(copies) = &self.copies else { return Ok(self.packets_address + offset as u64) };
         let address = copies.address + index % LOOKAHEAD * AQL_PACKET_BYTES as u64;
         self.gpu.memory().write(address, bytemuck::bytes_of(&packet.0))?;
@@ -68,10 +77,12 @@ impl Ring {
         self.fields.u64(offset_of!(amd_queue_t, write_dispatch_id)).load(Acquire)
     }
 
-    /// Hands slots back to the producers. Packets before `finished` have finished, and those before `fetched` started.
+    /// Hands slots back to the producers. Packets before `finished` have finished, and those before
+    /// `fetched` started.
     ///
-    /// The specification ties the read index to neither. So strict mode moves it as early as it may on one lap of
-    /// the ring, and on the next only when the queue has come to rest or half of the ring is held back.
+    /// The specification ties the read index to neither. So strict mode moves it as early as it may
+    /// on one lap of the ring, and on the next only when the queue has come to rest or half of the
+    /// ring is held back.
     pub fn release(&self, finished: u64, fetched: u64, at_rest: bool) {
         let published = self.read_index();
         let index = match &self.copies {

@@ -1,4 +1,5 @@
-//! The threads that all emulated GPUs share. All but one start only when there is work, and they sleep without it.
+//! The threads that all emulated GPUs share. All but one start only when there is work, and they
+//! sleep without it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -12,10 +13,12 @@ use std::{hint, iter, mem, ptr, thread};
 use ochre_shader::{BriefLock, Budget, Worker};
 use smallvec::SmallVec;
 
-/// How long a worker looks for more before it sleeps. That spans the gap between two launches with a wait between them.
+/// How long a worker looks for more before it sleeps. That spans the gap between two launches with
+/// a wait between them.
 const LINGER: Duration = Duration::from_micros(500);
 const SPINS_BETWEEN_YIELDS: usize = 20;
-/// How long a worker that lost its core while it lingered sleeps at once instead. A sleeper gets a busy core back sooner.
+/// How long a worker that lost its core while it lingered sleeps at once instead. A sleeper gets a
+/// busy core back sooner.
 const SHYNESS: Duration = Duration::from_millis(100);
 /// LLVM compiles on the workers.
 const STACK_BYTES: usize = 32 << 20;
@@ -65,12 +68,13 @@ thread_local! {
 }
 
 pub fn threads() -> usize {
-    static THREADS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    static THREADS: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
     *THREADS
 }
 
-/// For the application's thread to call. Rust takes the dynamic loader's lock to start its first thread, and the
-/// application may hold that lock while it waits for one of ours.
+/// For the application's thread to call. Rust takes the dynamic loader's lock to start its first
+/// thread, and the application may hold that lock while it waits for one of ours.
 pub fn start_first_worker() {
     let recruits = POOL.lock().recruit(1);
     recruits.wake();
@@ -97,7 +101,10 @@ pub fn run_here(task: &Arc<impl Task>) {
 
 /// Lends a thread that would otherwise spin. Says whether there was something to do.
 pub fn help() -> bool {
-    let task = has_tasks().then(|| POOL.lock()).filter(|pool| pool.is_short_handed()).and_then(|mut pool| pool.take());
+    let task = has_tasks()
+        .then(|| POOL.lock())
+        .filter(|pool| pool.is_short_handed())
+        .and_then(|mut pool| pool.take());
     task.map(AnyTask::run_here).is_some()
 }
 
@@ -117,7 +124,8 @@ fn has_tasks() -> bool {
 
 /// Starts a thread that leaves the application's signals to the application's threads.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
-    // SAFETY: the sets are plain data, and the caller's mask is put back once the new thread has inherited ours.
+    // SAFETY: the sets are plain data, and the caller's mask is put back once the new thread has
+    // inherited ours.
     unsafe {
         let (mut all, mut previous) = mem::zeroed();
         libc::sigfillset(&mut all);
@@ -125,7 +133,9 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
         let started = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(body);
         libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut());
         static REPORTED: Once = Once::new();
-        let report = |error: &_| REPORTED.call_once(|| crate::report(format_args!("cannot start a thread: {error}")));
+        let report = |error: &_| {
+            REPORTED.call_once(|| crate::report(format_args!("cannot start a thread: {error}")))
+        };
         started.inspect_err(report).is_ok()
     }
 }

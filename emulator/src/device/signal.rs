@@ -20,7 +20,11 @@ pub struct Signal {
 
 impl Signal {
     pub fn open(gpu: &'static Gpu, address: u64) -> Result<Self, MemoryFault> {
-        Ok(Self { gpu, address, fields: Window::open(gpu.memory(), address, size_of::<amd_signal_t>())? })
+        Ok(Self {
+            gpu,
+            address,
+            fields: Window::open(gpu.memory(), address, size_of::<amd_signal_t>())?,
+        })
     }
 
     pub fn value(&self) -> &AtomicI64 {
@@ -48,7 +52,8 @@ impl Signal {
     /// Changes the value, and tells the host and the waiting rings.
     pub fn change(&self, change: impl FnOnce(&AtomicI64)) {
         // The signal may be destroyed as soon as its value has changed.
-        let has_mailbox = self.fields.u64(offset_of!(amd_signal_t, event_mailbox_ptr)).load(Relaxed) != 0;
+        let has_mailbox =
+            self.fields.u64(offset_of!(amd_signal_t, event_mailbox_ptr)).load(Relaxed) != 0;
         let event_id = self.fields.u32(offset_of!(amd_signal_t, event_id)).load(Relaxed);
         change(self.value());
         if has_mailbox {
@@ -81,7 +86,8 @@ pub fn satisfies(value: i64, condition: hsa_signal_condition_t, compare_value: i
     }
 }
 
-/// Hardware polls a signal. To stay idle we list the waiting rings instead, each with the signal's address.
+/// Hardware polls a signal. To stay idle we list the waiting rings instead, each with the signal's
+/// address.
 static PARKED: Mutex<Vec<(u64, Arc<dyn AnyTask>)>> = Mutex::new(Vec::new());
 static ANY_PARKED: AtomicBool = AtomicBool::new(false);
 
@@ -95,7 +101,10 @@ fn park(address: u64, waiter: Arc<dyn AnyTask>) {
 
 fn unpark(chosen: impl Fn(u64, &Arc<dyn AnyTask>) -> bool) -> Vec<Arc<dyn AnyTask>> {
     let mut parked = PARKED.lock();
-    let tasks = parked.extract_if(.., |(address, task)| chosen(*address, task)).map(|(_, task)| task).collect();
+    let tasks = parked
+        .extract_if(.., |(address, task)| chosen(*address, task))
+        .map(|(_, task)| task)
+        .collect();
     ANY_PARKED.store(!parked.is_empty(), SeqCst);
     tasks
 }
@@ -103,7 +112,9 @@ fn unpark(chosen: impl Fn(u64, &Arc<dyn AnyTask>) -> bool) -> Vec<Arc<dyn AnyTas
 /// To be called after each sequentially consistent change of the signal at `address`.
 pub fn wake_rings(address: u64) {
     if ANY_PARKED.load(SeqCst) {
-        unpark(|awaited, _| awaited == address).into_iter().for_each(|task| scheduler::submit(task, 1));
+        unpark(|awaited, _| awaited == address)
+            .into_iter()
+            .for_each(|task| scheduler::submit(task, 1));
     }
 }
 

@@ -42,25 +42,45 @@ impl Transfer {
     pub fn runs(&self, part: Range<u64>) -> impl Iterator<Item = Run> {
         let [width, height, _] = self.extent;
         (part.start / width..part.end.div_ceil(width)).map(move |row| {
-            let (start, end) = (part.start.max(row * width), part.end.min((row + 1).saturating_mul(width)));
+            let (start, end) =
+                (part.start.max(row * width), part.end.min((row + 1).saturating_mul(width)));
             let locate = |side: &Side| {
                 let row_offset = (row % height).wrapping_mul(side.row_pitch);
                 let slice_offset = (row / height).wrapping_mul(side.slice_pitch);
-                side.address.wrapping_add(slice_offset).wrapping_add(row_offset).wrapping_add(start - row * width)
+                side.address
+                    .wrapping_add(slice_offset)
+                    .wrapping_add(row_offset)
+                    .wrapping_add(start - row * width)
             };
-            Run { source: locate(&self.source), destination: locate(&self.destination), size: end - start }
+            Run {
+                source: locate(&self.source),
+                destination: locate(&self.destination),
+                size: end - start,
+            }
         })
     }
 
     pub fn copy(&self, memory: &AddressSpace, part: Range<u64>) -> Result<(), MemoryFault> {
         self.runs(part).try_for_each(|mut run| {
             while run.size > 0 {
-                let (from, to) = (memory.find(run.source, Access::Read)?, memory.find(run.destination, Access::Write)?);
-                let (from_offset, to_offset) = (run.source - from.address, run.destination - to.address);
+                let (from, to) = (
+                    memory.find(run.source, Access::Read)?,
+                    memory.find(run.destination, Access::Write)?,
+                );
+                let (from_offset, to_offset) =
+                    (run.source - from.address, run.destination - to.address);
                 let size = run.size.min(from.size - from_offset).min(to.size - to_offset);
                 // SAFETY: each range is inside a mapping that is held.
-                unsafe { from.host.add(from_offset as usize).copy_to(to.host.add(to_offset as usize), size as usize) };
-                run = Run { source: run.source + size, destination: run.destination + size, size: run.size - size };
+                unsafe {
+                    from.host
+                        .add(from_offset as usize)
+                        .copy_to(to.host.add(to_offset as usize), size as usize)
+                };
+                run = Run {
+                    source: run.source + size,
+                    destination: run.destination + size,
+                    size: run.size - size,
+                };
             }
             Ok(())
         })

@@ -14,7 +14,8 @@ use crate::device::{Arrangement, Board, Gpu, scheduler};
 const FIRST_AGENT: u64 = 0xa6e0_0000;
 const FIRST_ISA: u64 = 0x15a0_0000;
 const LARGEST_WORKGROUP: u16 = 1024;
-const LARGEST_GRID: hsa_dim3_t = hsa_dim3_t { x: i32::MAX as u32, y: u16::MAX as u32, z: u16::MAX as u32 };
+const LARGEST_GRID: hsa_dim3_t =
+    hsa_dim3_t { x: i32::MAX as u32, y: u16::MAX as u32, z: u16::MAX as u32 };
 
 #[derive(Clone, Copy)]
 pub enum Agent {
@@ -31,7 +32,8 @@ impl Agent {
     }
 
     pub fn from_handle(runtime: &Runtime, agent: hsa_agent_t) -> Status<Self> {
-        Self::from_node(runtime, agent.handle.wrapping_sub(FIRST_AGENT)).ok_or(HSA_STATUS_ERROR_INVALID_AGENT)
+        Self::from_node(runtime, agent.handle.wrapping_sub(FIRST_AGENT))
+            .ok_or(HSA_STATUS_ERROR_INVALID_AGENT)
     }
 
     pub fn node(self) -> u32 {
@@ -54,13 +56,20 @@ impl Agent {
     }
 }
 
-pub unsafe fn hsa_iterate_agents(callback: hsa_iterate_callback_t<hsa_agent_t>, data: *mut c_void) -> Status {
+pub unsafe fn hsa_iterate_agents(
+    callback: hsa_iterate_callback_t<hsa_agent_t>,
+    data: *mut c_void,
+) -> Status {
     let agents = iter::once(Agent::Cpu).chain(Runtime::get()?.gpus.iter().copied().map(Agent::Gpu));
     // SAFETY: by the C contract.
     unsafe { iterate(agents.map(Agent::handle), callback, data) }
 }
 
-pub unsafe fn hsa_agent_get_info(agent: hsa_agent_t, attribute: hsa_agent_info_t, value: *mut c_void) -> Status {
+pub unsafe fn hsa_agent_get_info(
+    agent: hsa_agent_t,
+    attribute: hsa_agent_info_t,
+    value: *mut c_void,
+) -> Status {
     let runtime = Runtime::get()?;
     // SAFETY: by the C contract.
     let out = unsafe { Out::new(value) }?;
@@ -68,7 +77,8 @@ pub unsafe fn hsa_agent_get_info(agent: hsa_agent_t, attribute: hsa_agent_info_t
     match attribute {
         HSA_AGENT_INFO_NODE | HSA_AMD_AGENT_INFO_DRIVER_NODE_ID => out.put(agent.node()),
         HSA_AGENT_INFO_MACHINE_MODEL => out.put(HSA_MACHINE_MODEL_LARGE),
-        HSA_AGENT_INFO_DEFAULT_FLOAT_ROUNDING_MODE | HSA_AGENT_INFO_BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => {
+        HSA_AGENT_INFO_DEFAULT_FLOAT_ROUNDING_MODE
+        | HSA_AGENT_INFO_BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => {
             out.put(HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR)
         }
         HSA_AGENT_INFO_QUEUE_TYPE => out.put(HSA_QUEUE_TYPE_MULTI),
@@ -85,7 +95,9 @@ pub unsafe fn hsa_agent_get_info(agent: hsa_agent_t, attribute: hsa_agent_info_t
 
 fn cpu_info(attribute: hsa_agent_info_t, out: Out<c_void>) -> Status {
     match attribute {
-        HSA_AGENT_INFO_NAME | HSA_AGENT_INFO_VENDOR_NAME | HSA_AMD_AGENT_INFO_PRODUCT_NAME => out.put_name("CPU"),
+        HSA_AGENT_INFO_NAME | HSA_AGENT_INFO_VENDOR_NAME | HSA_AMD_AGENT_INFO_PRODUCT_NAME => {
+            out.put_name("CPU")
+        }
         HSA_AGENT_INFO_DEVICE => out.put(HSA_DEVICE_TYPE_CPU),
         HSA_AGENT_INFO_PROFILE => out.put(HSA_PROFILE_FULL),
         HSA_AGENT_INFO_FEATURE
@@ -122,29 +134,35 @@ fn gpu_info(runtime: &Runtime, gpu: &Gpu, attribute: hsa_agent_info_t, out: Out<
         HSA_AGENT_INFO_CACHE_SIZE => out.put([Board::CACHE_BYTES, [0; 2]]),
         HSA_AGENT_INFO_ISA => out.put(isa(gpu)),
         HSA_AMD_AGENT_INFO_CHIP_ID => out.put(board.device_id()),
-        HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT | HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT => {
-            out.put(board.compute_units())
-        }
+        HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT
+        | HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT => out.put(board.compute_units()),
         HSA_AMD_AGENT_INFO_MAX_CLOCK_FREQUENCY => out.put(Board::CLOCK_MHZ),
         HSA_AMD_AGENT_INFO_BDFID => out.put(board.location()),
         HSA_AMD_AGENT_INFO_MEMORY_WIDTH => out.put(Board::MEMORY_BUS_BITS),
         HSA_AMD_AGENT_INFO_MEMORY_MAX_FREQUENCY => out.put(Board::MEMORY_CLOCK_MHZ),
         HSA_AMD_AGENT_INFO_PRODUCT_NAME => out.put_name(&board.product_name()),
-        HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU => out.put(processor.simds_per_compute_unit * processor.waves_per_simd),
+        HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU => {
+            out.put(processor.simds_per_compute_unit * processor.waves_per_simd)
+        }
         HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU => out.put(processor.simds_per_compute_unit),
         HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES
         | HSA_AMD_AGENT_INFO_NUM_SHADER_ARRAYS_PER_SE
         | HSA_AMD_AGENT_INFO_NUM_XCC => out.put(1u32),
-        HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES | HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS => out.put(false),
-        HSA_AMD_AGENT_INFO_UUID => out.put_bytes(format!("GPU-{:016x}\0", board.unique_id()).as_bytes()),
+        HSA_AMD_AGENT_INFO_COOPERATIVE_QUEUES | HSA_AMD_AGENT_INFO_SVM_DIRECT_HOST_ACCESS => {
+            out.put(false)
+        }
+        HSA_AMD_AGENT_INFO_UUID => {
+            out.put_bytes(format!("GPU-{:016x}\0", board.unique_id()).as_bytes())
+        }
         HSA_AMD_AGENT_INFO_MEMORY_AVAIL => out.put(runtime.blocks.free_vram(gpu)),
         HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY => out.put(Board::WALL_CLOCK_HZ),
         HSA_AMD_AGENT_INFO_NUM_SDMA_ENG => out.put(2u32),
         HSA_AMD_AGENT_INFO_DRIVER_UID => out.put(board.gpu_id()),
         HSA_AMD_AGENT_INFO_NEAREST_CPU => out.put(Agent::Cpu.handle()),
-        HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES => {
-            out.put(u64::from(board.arrangement == Arrangement::Apu) << HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU)
-        }
+        HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES => out.put(
+            u64::from(board.arrangement == Arrangement::Apu)
+                << HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU,
+        ),
         _ => Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
     }
 }
@@ -163,7 +181,11 @@ pub unsafe fn hsa_agent_iterate_isas(
     unsafe { iterate(gpu.map(isa), callback, data) }
 }
 
-pub unsafe fn hsa_isa_get_info_alt(isa: hsa_isa_t, attribute: hsa_isa_info_t, value: *mut c_void) -> Status {
+pub unsafe fn hsa_isa_get_info_alt(
+    isa: hsa_isa_t,
+    attribute: hsa_isa_info_t,
+    value: *mut c_void,
+) -> Status {
     let gpu = Runtime::get()?.gpus.get(isa.handle.wrapping_sub(FIRST_ISA) as usize);
     let name = gpu.ok_or(HSA_STATUS_ERROR_INVALID_ISA)?.board.isa_name() + "\0";
     // SAFETY: by the C contract.
@@ -174,9 +196,8 @@ pub unsafe fn hsa_isa_get_info_alt(isa: hsa_isa_t, attribute: hsa_isa_info_t, va
         HSA_ISA_INFO_NAME => out.put_bytes(name.as_bytes()),
         HSA_ISA_INFO_MACHINE_MODELS => out.put([false, true]),
         HSA_ISA_INFO_PROFILES => out.put([true, false]),
-        HSA_ISA_INFO_DEFAULT_FLOAT_ROUNDING_MODES | HSA_ISA_INFO_BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => {
-            out.put([false, false, true])
-        }
+        HSA_ISA_INFO_DEFAULT_FLOAT_ROUNDING_MODES
+        | HSA_ISA_INFO_BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => out.put([false, false, true]),
         HSA_ISA_INFO_FAST_F16_OPERATION => out.put(true),
         HSA_ISA_INFO_WORKGROUP_MAX_DIM => out.put([LARGEST_WORKGROUP; 3]),
         HSA_ISA_INFO_WORKGROUP_MAX_SIZE => out.put(u32::from(LARGEST_WORKGROUP)),

@@ -43,10 +43,11 @@ struct Block {
 
 impl Block {
     fn map(&self, gpu: &Gpu) {
-        let (address, size, host) = (self.addresses.address, self.addresses.size, self.host as *mut u8);
+        let (address, size, host) =
+            (self.addresses.address, self.addresses.size, self.host as *mut u8);
         let owner = self.backing.clone().map(|pages| pages as _);
-        // SAFETY: the owner keeps an allocation alive, and a client must keep what it has locked. The only possible
-        // error says that the block is mapped already.
+        // SAFETY: the owner keeps an allocation alive, and a client must keep what it has locked.
+        // The only possible error says that the block is mapped already.
         let _ = unsafe { gpu.memory().map(Mapping { address, size, host, writable: true, owner }) };
     }
 
@@ -82,28 +83,53 @@ impl Table {
 
 impl Blocks {
     /// Returns the block's address. No GPU can reach it yet.
-    pub fn allocate(&self, runtime: &Runtime, pool: Pool, size: u64, purpose: Purpose) -> Status<u64> {
+    pub fn allocate(
+        &self,
+        runtime: &Runtime,
+        pool: Pool,
+        size: u64,
+        purpose: Purpose,
+    ) -> Status<u64> {
         require(size <= pool.largest_allocation(), HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-        let reserve = |pages: Option<Pages>| pages.map(Arc::new).ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+        let reserve =
+            |pages: Option<Pages>| pages.map(Arc::new).ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES);
         let backing = reserve(Pages::zeroed(size))?;
         let is_visible = pool.is_reachable(Agent::Cpu);
-        let addresses = if is_visible { backing.clone() } else { reserve(Pages::inaccessible(size))? };
-        require(self.0.lock().usage.take(pool.owner().gpu(), backing.size), HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        let addresses =
+            if is_visible { backing.clone() } else { reserve(Pages::inaccessible(size))? };
+        require(
+            self.0.lock().usage.take(pool.owner().gpu(), backing.size),
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+        )?;
         let host = backing.address;
         if runtime.is_strict() && matches!(purpose, Purpose::Allocation) {
             // SAFETY: the pages are new.
             unsafe { (host as *mut u8).write_bytes(JUNK, backing.size.min(JUNK_BYTES) as usize) };
         }
-        Ok(self.insert(runtime, Block { purpose, pool, addresses, host, backing: Some(backing), requested_size: size }))
+        Ok(self.insert(
+            runtime,
+            Block { purpose, pool, addresses, host, backing: Some(backing), requested_size: size },
+        ))
     }
 
-    /// Gives the pages around some host memory GPU addresses of their own, and returns the one of its first byte.
-    pub fn lock(&self, runtime: &Runtime, pointer: u64, size: u64, sharing: Sharing, gpus: &[&Gpu]) -> Status<u64> {
+    /// Gives the pages around some host memory GPU addresses of their own, and returns the one of
+    /// its first byte.
+    pub fn lock(
+        &self,
+        runtime: &Runtime,
+        pointer: u64,
+        size: u64,
+        sharing: Sharing,
+        gpus: &[&Gpu],
+    ) -> Status<u64> {
         let (host, offset) = (pointer / PAGE * PAGE, pointer % PAGE);
-        let addresses = Pages::inaccessible(size.saturating_add(offset)).ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        let addresses = Pages::inaccessible(size.saturating_add(offset))
+            .ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
         require(can_pin(host, addresses.size), HSA_STATUS_ERROR)?;
-        let (purpose, pool, addresses) = (Purpose::Lock(pointer), Pool::Host(sharing), Arc::new(addresses));
-        let block = Block { purpose, pool, addresses, host, backing: None, requested_size: offset + size };
+        let (purpose, pool, addresses) =
+            (Purpose::Lock(pointer), Pool::Host(sharing), Arc::new(addresses));
+        let block =
+            Block { purpose, pool, addresses, host, backing: None, requested_size: offset + size };
         gpus.iter().for_each(|gpu| block.map(gpu));
         Ok(self.insert(runtime, block) + offset)
     }
@@ -126,10 +152,15 @@ impl Blocks {
     pub fn set_access(&self, runtime: &Runtime, address: u64, gpus: &[&'static Gpu]) -> Status {
         let table = self.0.lock();
         let block = table.by_address.get(&address).ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-        require(gpus.iter().all(|gpu| block.pool.is_reachable(Agent::Gpu(gpu))), HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        require(
+            gpus.iter().all(|gpu| block.pool.is_reachable(Agent::Gpu(gpu))),
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+        )?;
         for gpu in &runtime.gpus {
             let node = gpu.board.node();
-            if node == block.pool.owner().node() || gpus.iter().any(|listed| listed.board.node() == node) {
+            if node == block.pool.owner().node()
+                || gpus.iter().any(|listed| listed.board.node() == node)
+            {
                 block.map(gpu);
             } else {
                 gpu.memory().unmap(address);
@@ -139,15 +170,20 @@ impl Blocks {
     }
 
     pub fn is_allocation(&self, address: u64) -> bool {
-        self.0.lock().by_address.get(&address).is_some_and(|block| matches!(block.purpose, Purpose::Allocation))
+        self.0
+            .lock()
+            .by_address
+            .get(&address)
+            .is_some_and(|block| matches!(block.purpose, Purpose::Allocation))
     }
 
-    /// The block that unlocking a host address ends. Like the kernel driver's library, this refuses to choose among
-    /// locks of different sizes.
+    /// The block that unlocking a host address ends. Like the kernel driver's library, this refuses
+    /// to choose among locks of different sizes.
     pub fn lock_at(&self, pointer: u64) -> Option<u64> {
         let table = self.0.lock();
         let Some(locks) = table.locks.get(&pointer) else {
-            let block = table.holding(pointer).filter(|block| matches!(block.purpose, Purpose::Lock(_)));
+            let block =
+                table.holding(pointer).filter(|block| matches!(block.purpose, Purpose::Lock(_)));
             return block.map(|block| block.addresses.address);
         };
         let size = |address| table.by_address[address].requested_size;
@@ -199,8 +235,9 @@ impl Blocks {
         let table = self.0.lock();
         let locks_below = table.locks.range(..=address).flat_map(|(_, locks)| locks);
         let mut locked = locks_below.map(|lock| &table.by_address[lock]);
-        let block =
-            table.holding(address).or_else(|| locked.rfind(|block| address - block.host < block.requested_size))?;
+        let block = table
+            .holding(address)
+            .or_else(|| locked.rfind(|block| address - block.host < block.requested_size))?;
         let (kind, host, offset) = match block.purpose {
             Purpose::Lock(pointer) => (HSA_EXT_POINTER_TYPE_LOCKED, pointer, pointer % PAGE),
             _ => (HSA_EXT_POINTER_TYPE_HSA, if block.is_cpu_visible() { block.host } else { 0 }, 0),
@@ -223,29 +260,49 @@ impl Blocks {
     /// Says what is at an address, or why a GPU cannot reach it.
     pub fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
         let table = self.0.lock();
-        let rule = |name: &str| if gpu.strict { format!("strict rule `{name}` broken: ") } else { String::new() };
+        let rule = |name: &str| {
+            if gpu.strict { format!("strict rule `{name}` broken: ") } else { String::new() }
+        };
         if let Some(block) = table.holding(address) {
             let is_mapped = gpu.memory().find(address, Access::Read).is_ok();
             return match &block.purpose {
-                Purpose::Code(code) if is_mapped => code.describe(address - block.addresses.address),
-                Purpose::Code(_) => Some("that is code of an executable that is not frozen for this GPU".into()),
+                Purpose::Code(code) if is_mapped => {
+                    code.describe(address - block.addresses.address)
+                }
+                Purpose::Code(_) => {
+                    Some("that is code of an executable that is not frozen for this GPU".into())
+                }
                 _ if is_mapped => None,
-                _ => Some(rule("no-access") + "this GPU has not been allowed access to that memory"),
+                _ => {
+                    Some(rule("no-access") + "this GPU has not been allowed access to that memory")
+                }
             };
         }
         if table.freed.iter().any(|pages| address.wrapping_sub(pages.address) < pages.size) {
             return Some(rule("memory-freed") + "that memory has been freed or unlocked");
         }
-        if table.by_address.values().any(|block| address.wrapping_sub(block.host) < block.addresses.size) {
-            return Some(rule("locked-address") + "that is the host's address of locked memory, not the GPU's");
+        if table
+            .by_address
+            .values()
+            .any(|block| address.wrapping_sub(block.host) < block.addresses.size)
+        {
+            return Some(
+                rule("locked-address")
+                    + "that is the host's address of locked memory, not the GPU's",
+            );
         }
         let is_data = |(_, block): &(_, &Block)| !matches!(block.purpose, Purpose::Code(_));
         let below = table.by_address.range(..address).rfind(is_data);
-        let below = below.map(|(start, block)| (address - start - block.requested_size, "past the end of", block));
+        let below = below.map(|(start, block)| {
+            (address - start - block.requested_size, "past the end of", block)
+        });
         let above = table.by_address.range(address..).find(is_data);
         let above = above.map(|(start, block)| (start - address, "before", block));
-        let (distance, side, block) = below.into_iter().chain(above).min_by_key(|(distance, ..)| *distance)?;
+        let (distance, side, block) =
+            below.into_iter().chain(above).min_by_key(|(distance, ..)| *distance)?;
         let (size, start) = (block.requested_size, block.addresses.address);
-        (distance < NEAR).then(|| format!("that is {distance} bytes {side} the {size}-byte allocation at {start:#x}"))
+        (distance < NEAR).then(|| {
+            format!("that is {distance} bytes {side} the {size}-byte allocation at {start:#x}")
+        })
     }
 }

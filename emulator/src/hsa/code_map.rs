@@ -16,7 +16,8 @@ pub struct CodeMap {
 
 impl CodeMap {
     pub fn describe(&self, offset: u64) -> Option<String> {
-        let symbol = self.symbols.iter().find(|symbol| offset.wrapping_sub(symbol.offset) < symbol.size)?;
+        let symbol =
+            self.symbols.iter().find(|symbol| offset.wrapping_sub(symbol.offset) < symbol.size)?;
         if let Some(kernel) = symbol.name.strip_suffix(b".kd") {
             return Some(format!("in {}", kernel.escape_ascii()));
         }
@@ -27,7 +28,8 @@ impl CodeMap {
     fn source_line(&self, offset: u64) -> Option<String> {
         let file = ElfFile64::<LittleEndian>::parse(self.debug_file.as_deref()?).ok()?;
         let section = |id: SectionId| {
-            let bytes = file.section_by_name(id.name()).map_or(Ok(&[][..]), |section| section.data());
+            let bytes =
+                file.section_by_name(id.name()).map_or(Ok(&[][..]), |section| section.data());
             bytes.map(|bytes| Bytes::new(bytes, gimli::LittleEndian))
         };
         let dwarf = Dwarf::load(section).ok()?;
@@ -40,7 +42,9 @@ impl CodeMap {
 fn line_in_unit(dwarf: &Dwarf<Bytes>, unit: &Unit<Bytes>, offset: u64) -> Option<String> {
     let (mut rows, mut previous) = (unit.line_program.clone()?.rows(), None::<LineRow>);
     while let Some((header, row)) = rows.next_row().ok()? {
-        if let Some(found) = previous.filter(|previous| (previous.address()..row.address()).contains(&offset)) {
+        if let Some(found) =
+            previous.filter(|previous| (previous.address()..row.address()).contains(&offset))
+        {
             let name = dwarf.attr_string(unit, found.file(header)?.path_name()).ok()?;
             return Some(format!("{}:{}", name.to_string_lossy().escape_debug(), found.line()?));
         }

@@ -34,9 +34,16 @@ struct Ordering {
 }
 
 impl Ordering {
-    fn new(runtime: &'static Runtime, dependencies: &[hsa_signal_t], completion: hsa_signal_t) -> Status<Self> {
+    fn new(
+        runtime: &'static Runtime,
+        dependencies: &[hsa_signal_t],
+        completion: hsa_signal_t,
+    ) -> Status<Self> {
         Ok(Self {
-            dependencies: dependencies.iter().map(|&signal| runtime.signals.slot(signal)).collect::<Status<_>>()?,
+            dependencies: dependencies
+                .iter()
+                .map(|&signal| runtime.signals.slot(signal))
+                .collect::<Status<_>>()?,
             completion: runtime.signals.slot(completion)?,
             is_profiled: runtime.copies_are_profiled.load(Relaxed),
         })
@@ -46,7 +53,12 @@ impl Ordering {
         self.completion.note_copy(self.is_profiled);
         let dependencies = self.dependencies.iter().map(|slot| slot.handle().handle).collect();
         let completion_signal = self.completion.handle().handle;
-        ring.submit(DmaRequest { transfer, dependencies, completion_signal, is_profiled: self.is_profiled });
+        ring.submit(DmaRequest {
+            transfer,
+            dependencies,
+            completion_signal,
+            is_profiled: self.is_profiled,
+        });
     }
 }
 
@@ -65,7 +77,10 @@ pub unsafe fn hsa_amd_memory_async_copy(
     require(!destination.is_null() && !source.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     // SAFETY: by the C contract.
     let dependencies = unsafe { list(dependencies, dependency_count as usize) }?;
-    let (from, to) = (Agent::from_handle(runtime, source_agent)?, Agent::from_handle(runtime, destination_agent)?);
+    let (from, to) = (
+        Agent::from_handle(runtime, source_agent)?,
+        Agent::from_handle(runtime, destination_agent)?,
+    );
     let ordering = Ordering::new(runtime, dependencies, completion)?;
     if size == 0 {
         // ROCr never completes the signal either.
@@ -87,7 +102,12 @@ pub unsafe fn hsa_amd_memory_async_copy(
 
 /// # Safety
 /// Both ranges must be valid until the completion signal is decremented.
-unsafe fn copy_on_host(destination: usize, source: usize, size: usize, ordering: Ordering) -> Status {
+unsafe fn copy_on_host(
+    destination: usize,
+    source: usize,
+    size: usize,
+    ordering: Ordering,
+) -> Status {
     let Ordering { dependencies, completion, is_profiled } = ordering;
     completion.note_copy(is_profiled);
     let started = scheduler::spawn("ochre-copy", move || {
@@ -134,31 +154,56 @@ pub unsafe fn hsa_amd_memory_async_copy_rect(
         return Ok(());
     }
     require(gpu.board.major_version() >= 9, HSA_STATUS_ERROR_INVALID_AGENT)?;
-    let transfer = Transfer { source: rectangle(from, extent)?, destination: rectangle(to, extent)?, extent };
+    let transfer =
+        Transfer { source: rectangle(from, extent)?, destination: rectangle(to, extent)?, extent };
     let engines = &runtime.engines[gpu.board.index];
-    ordering.submit(if direction == hsaHostToDevice { &engines.inbound } else { &engines.outbound }, transfer);
+    ordering.submit(
+        if direction == hsaHostToDevice { &engines.inbound } else { &engines.outbound },
+        transfer,
+    );
     Ok(())
 }
 
-fn rectangle((pointer, offset): (hsa_pitched_ptr_t, hsa_dim3_t), [width, height, depth]: [u64; 3]) -> Status<Side> {
-    let (base, row_pitch, slice_pitch) = (pointer.base as u64, pointer.pitch as u64, pointer.slice as u64);
+fn rectangle(
+    (pointer, offset): (hsa_pitched_ptr_t, hsa_dim3_t),
+    [width, height, depth]: [u64; 3],
+) -> Status<Side> {
+    let (base, row_pitch, slice_pitch) =
+        (pointer.base as u64, pointer.pitch as u64, pointer.slice as u64);
     let [x, y, z] = [offset.x, offset.y, offset.z].map(u64::from);
-    let fits =
-        x + width <= row_pitch && if slice_pitch == 0 { depth == 1 } else { y + height <= slice_pitch / row_pitch };
-    require(fits && (base | row_pitch | slice_pitch).is_multiple_of(4), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    let address = [x, y.wrapping_mul(row_pitch), z.wrapping_mul(slice_pitch)].into_iter().fold(base, u64::wrapping_add);
+    let fits = x + width <= row_pitch
+        && if slice_pitch == 0 { depth == 1 } else { y + height <= slice_pitch / row_pitch };
+    require(
+        fits && (base | row_pitch | slice_pitch).is_multiple_of(4),
+        HSA_STATUS_ERROR_INVALID_ARGUMENT,
+    )?;
+    let address = [x, y.wrapping_mul(row_pitch), z.wrapping_mul(slice_pitch)]
+        .into_iter()
+        .fold(base, u64::wrapping_add);
     Ok(Side { address, row_pitch, slice_pitch })
 }
 
-/// Runs a synchronous transfer, which strict mode takes for a DMA copy by the GPU that owns the memory.
-fn inspected(runtime: &Runtime, gpu: Option<&'static Gpu>, transfer: Transfer, perform: impl FnOnce()) {
+/// Runs a synchronous transfer, which strict mode takes for a DMA copy by the GPU that owns the
+/// memory.
+fn inspected(
+    runtime: &Runtime,
+    gpu: Option<&'static Gpu>,
+    transfer: Transfer,
+    perform: impl FnOnce(),
+) {
     let Some(gpu) = gpu else { return perform() };
     runtime.inspect(|inspector| inspector.copy_starting(&transfer).map_err(|breach| (gpu, breach)));
     perform();
-    runtime.inspect(|inspector| inspector.copy_finishing(None, &transfer).map_err(|breach| (gpu, breach)));
+    runtime.inspect(|inspector| {
+        inspector.copy_finishing(None, &transfer).map_err(|breach| (gpu, breach))
+    });
 }
 
-pub unsafe fn hsa_memory_copy(destination: *mut c_void, source: *const c_void, size: usize) -> Status {
+pub unsafe fn hsa_memory_copy(
+    destination: *mut c_void,
+    source: *const c_void,
+    size: usize,
+) -> Status {
     let runtime = Runtime::get()?;
     require(!destination.is_null() && !source.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     let locate = |address| match runtime.blocks.locate(address, size as u64) {
@@ -176,14 +221,19 @@ pub unsafe fn hsa_memory_copy(destination: *mut c_void, source: *const c_void, s
 
 pub unsafe fn hsa_amd_memory_fill(pointer: *mut c_void, value: u32, count: usize) -> Status {
     let runtime = Runtime::get()?;
-    require(!pointer.is_null() && pointer.cast::<u32>().is_aligned(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    require(
+        !pointer.is_null() && pointer.cast::<u32>().is_aligned(),
+        HSA_STATUS_ERROR_INVALID_ARGUMENT,
+    )?;
     if count == 0 {
         return Ok(());
     }
     let size = (count as u64).saturating_mul(4);
-    let location = runtime.blocks.locate(pointer as u64, size).ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+    let location =
+        runtime.blocks.locate(pointer as u64, size).ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
     // SAFETY: the range is a block's, and by the C contract nothing else is using it.
-    let fill = || unsafe { slice::from_raw_parts_mut(location.host as *mut u32, count) }.fill(value);
+    let fill =
+        || unsafe { slice::from_raw_parts_mut(location.host as *mut u32, count) }.fill(value);
     inspected(runtime, location.owner.gpu(), Transfer::linear(pointer as u64, 0, size), fill);
     Ok(())
 }

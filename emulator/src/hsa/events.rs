@@ -25,7 +25,8 @@ struct State {
     has_thread: bool,
     calls: VecDeque<Call>,
     signal_handlers: VecDeque<SignalHandler>,
-    system_handlers: Vec<(unsafe extern "C" fn(*const hsa_amd_event_t, *mut c_void) -> hsa_status_t, UserData)>,
+    system_handlers:
+        Vec<(unsafe extern "C" fn(*const hsa_amd_event_t, *mut c_void) -> hsa_status_t, UserData)>,
     has_reported_fault: bool,
 }
 
@@ -37,8 +38,15 @@ struct SignalHandler {
 }
 
 impl Events {
-    pub fn add_system_handler(&self, callback: hsa_amd_system_event_callback_t, data: *mut c_void) -> Status {
-        self.0.lock().system_handlers.push((callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?, UserData(data)));
+    pub fn add_system_handler(
+        &self,
+        callback: hsa_amd_system_event_callback_t,
+        data: *mut c_void,
+    ) -> Status {
+        self.0
+            .lock()
+            .system_handlers
+            .push((callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?, UserData(data)));
         Ok(())
     }
 
@@ -50,8 +58,12 @@ impl Events {
         data: *mut c_void,
     ) -> Status {
         let callback = callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-        let handler = SignalHandler { watch: slot.watch(), awaited, callback, data: UserData(data) };
-        require(self.give(|state| state.signal_handlers.push_back(handler)), HSA_STATUS_ERROR_OUT_OF_RESOURCES)
+        let handler =
+            SignalHandler { watch: slot.watch(), awaited, callback, data: UserData(data) };
+        require(
+            self.give(|state| state.signal_handlers.push_back(handler)),
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+        )
     }
 
     pub fn call_soon(&self, call: impl FnOnce() + Send + 'static) {
@@ -63,8 +75,11 @@ impl Events {
         if mem::replace(&mut self.0.lock().has_reported_fault, true) {
             return;
         }
-        let reason =
-            if fault.read_only { HSA_AMD_MEMORY_FAULT_READ_ONLY } else { HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT };
+        let reason = if fault.read_only {
+            HSA_AMD_MEMORY_FAULT_READ_ONLY
+        } else {
+            HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT
+        };
         let memory_fault = hsa_amd_gpu_memory_fault_info_t {
             agent: Agent::Gpu(gpu).handle(),
             // Hardware knows only the page.
@@ -105,10 +120,12 @@ impl Events {
     fn next_call(&'static self) -> Option<Call> {
         let mut state = self.0.lock();
         state.calls.pop_front().or_else(|| {
-            let (index, value) = state.signal_handlers.iter().enumerate().find_map(|(index, handler)| {
-                let (value, (condition, compare_value)) = (handler.watch.0.load(), handler.awaited);
-                satisfies(value, condition, compare_value).then_some((index, value))
-            })?;
+            let (index, value) =
+                state.signal_handlers.iter().enumerate().find_map(|(index, handler)| {
+                    let (value, (condition, compare_value)) =
+                        (handler.watch.0.load(), handler.awaited);
+                    satisfies(value, condition, compare_value).then_some((index, value))
+                })?;
             let handler = state.signal_handlers.remove(index)?;
             Some(Box::new(move || {
                 // SAFETY: the client gave this callback for this data.
@@ -122,7 +139,8 @@ impl Events {
 
 fn serve() {
     let runtime = Runtime::started();
-    while let Some(call) = runtime.signals.watchers.sleep_until(|| runtime.events.next_call(), None) {
+    while let Some(call) = runtime.signals.watchers.sleep_until(|| runtime.events.next_call(), None)
+    {
         call();
     }
 }

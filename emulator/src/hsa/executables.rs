@@ -83,7 +83,10 @@ pub unsafe fn hsa_code_object_reader_create_from_memory(
 }
 
 pub fn hsa_code_object_reader_destroy(reader: hsa_code_object_reader_t) -> Status {
-    require(table()?.readers.remove(&reader.handle).is_some(), HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)
+    require(
+        table()?.readers.remove(&reader.handle).is_some(),
+        HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER,
+    )
 }
 
 pub unsafe fn hsa_executable_create_alt(
@@ -95,7 +98,8 @@ pub unsafe fn hsa_executable_create_alt(
     let mut table = table()?;
     // SAFETY: by the C contract.
     let out = unsafe { Out::new(executable) }?;
-    let is_valid = profile <= HSA_PROFILE_FULL && rounding_mode <= HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR;
+    let is_valid =
+        profile <= HSA_PROFILE_FULL && rounding_mode <= HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR;
     require(is_valid, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     let handle = table.new_handle();
     table.executables.insert(handle, Executable::default());
@@ -111,7 +115,8 @@ pub unsafe fn hsa_executable_load_agent_code_object(
 ) -> Status {
     let (runtime, mut table) = (Runtime::get()?, table()?);
     require(!table.executable(executable)?.is_frozen, HSA_STATUS_ERROR_FROZEN_EXECUTABLE)?;
-    let &(bytes, size) = table.readers.get(&reader.handle).ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?;
+    let &(bytes, size) =
+        table.readers.get(&reader.handle).ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?;
     let gpu = Agent::gpu_from_handle(runtime, agent)?;
     // SAFETY: by the C contract the bytes outlive their reader.
     let image = Image::parse(unsafe { list(bytes as *const u8, size) }?, &gpu.board)?;
@@ -126,16 +131,24 @@ pub unsafe fn hsa_executable_load_agent_code_object(
 
     for export in image.exports() {
         let descriptor = memory[export.offset as usize..].get(..size_of::<kernel_descriptor_t>());
-        let kernel = descriptor.filter(|_| export.name.ends_with(b".kd")).map(bytemuck::pod_read_unaligned);
+        let kernel =
+            descriptor.filter(|_| export.name.ends_with(b".kd")).map(bytemuck::pod_read_unaligned);
         let handle = table.new_handle();
         let executable = table.executable(executable)?;
         executable.symbols.push(handle);
         executable.names.insert((gpu.board.node(), export.name.clone()), handle);
-        let symbol = Symbol { name: export.name, gpu, address: base + export.offset, size: export.size, kernel };
+        let symbol = Symbol {
+            name: export.name,
+            gpu,
+            address: base + export.offset,
+            size: export.size,
+            kernel,
+        };
         table.symbols.insert(handle, symbol);
     }
     // SAFETY: by the C contract.
-    unsafe { Out::new(loaded) }.map_or(Ok(()), |out| out.set(hsa_loaded_code_object_t { handle: base }))
+    unsafe { Out::new(loaded) }
+        .map_or(Ok(()), |out| out.set(hsa_loaded_code_object_t { handle: base }))
 }
 
 pub fn hsa_executable_freeze(executable: hsa_executable_t, _options: *const c_char) -> Status {
@@ -151,7 +164,8 @@ pub fn hsa_executable_freeze(executable: hsa_executable_t, _options: *const c_ch
 
 pub fn hsa_executable_destroy(executable: hsa_executable_t) -> Status {
     let (runtime, mut table) = (Runtime::get()?, table()?);
-    let executable = table.executables.remove(&executable.handle).ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)?;
+    let executable =
+        table.executables.remove(&executable.handle).ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)?;
     for symbol in &executable.symbols {
         table.symbols.remove(symbol);
     }
@@ -168,10 +182,14 @@ pub unsafe fn hsa_executable_get_symbol_by_name(
     let (runtime, mut table) = (Runtime::get()?, table()?);
     require(!name.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     // SAFETY: by the C contract.
-    let (out, name, agent) = unsafe { (Out::new(symbol)?, CStr::from_ptr(name).to_bytes(), agent.as_ref()) };
-    let node = agent.and_then(|&agent| Agent::from_handle(runtime, agent).ok()).map_or(0, Agent::node);
+    let (out, name, agent) =
+        unsafe { (Out::new(symbol)?, CStr::from_ptr(name).to_bytes(), agent.as_ref()) };
+    let node =
+        agent.and_then(|&agent| Agent::from_handle(runtime, agent).ok()).map_or(0, Agent::node);
     let handle = table.executable(executable)?.names.get(&(node, name.into()));
-    out.set(hsa_executable_symbol_t { handle: *handle.ok_or(HSA_STATUS_ERROR_INVALID_SYMBOL_NAME)? })
+    out.set(hsa_executable_symbol_t {
+        handle: *handle.ok_or(HSA_STATUS_ERROR_INVALID_SYMBOL_NAME)?,
+    })
 }
 
 pub unsafe fn hsa_executable_iterate_symbols(
@@ -194,7 +212,8 @@ pub unsafe fn hsa_executable_symbol_get_info(
     let table = table()?;
     // SAFETY: by the C contract.
     let out = unsafe { Out::new(value) }?;
-    let symbol = table.symbols.get(&symbol.handle).ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL)?;
+    let symbol =
+        table.symbols.get(&symbol.handle).ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL)?;
     match (attribute, &symbol.kernel) {
         (HSA_EXECUTABLE_SYMBOL_INFO_TYPE, Some(_)) => out.put(HSA_SYMBOL_KIND_KERNEL),
         (HSA_EXECUTABLE_SYMBOL_INFO_TYPE, None) => out.put(HSA_SYMBOL_KIND_VARIABLE),
@@ -203,11 +222,14 @@ pub unsafe fn hsa_executable_symbol_get_info(
         (HSA_EXECUTABLE_SYMBOL_INFO_AGENT, _) => out.put(Agent::Gpu(symbol.gpu).handle()),
         (HSA_EXECUTABLE_SYMBOL_INFO_LINKAGE, _) => out.put(HSA_SYMBOL_LINKAGE_PROGRAM),
         (HSA_EXECUTABLE_SYMBOL_INFO_IS_DEFINITION, _) => out.put(true),
-        (HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS | HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, _) => {
-            out.put(symbol.address)
-        }
+        (
+            HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS | HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT,
+            _,
+        ) => out.put(symbol.address),
         (HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE, None) => out.put(symbol.size as u32),
-        (HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE, Some(kernel)) => out.put(kernel.kernarg_size),
+        (HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE, Some(kernel)) => {
+            out.put(kernel.kernarg_size)
+        }
         (HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT, Some(_)) => out.put(16u32),
         (HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE, Some(kernel)) => {
             out.put(kernel.group_segment_fixed_size)

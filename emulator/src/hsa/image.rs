@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use object::elf::{self, FileHeader64};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
-use object::{LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, SymbolKind};
+use object::{
+    LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget,
+    SymbolKind,
+};
 use ochre_hsa_abi::*;
 
 use super::code_map::CodeMap;
@@ -43,7 +46,8 @@ impl<'data> Image<'data> {
     pub fn parse(bytes: &'data [u8], board: &Board) -> Status<Self> {
         let file = ElfFile64::<LittleEndian>::parse(bytes).map_err(|_| INVALID)?;
         check_header(file.elf_header(), board)?;
-        let ends = segments(&file).map(|it| it.p_vaddr(LittleEndian).saturating_add(it.p_memsz(LittleEndian)));
+        let ends = segments(&file)
+            .map(|it| it.p_vaddr(LittleEndian).saturating_add(it.p_memsz(LittleEndian)));
         let size = ends.max().filter(|&size| size > 0).ok_or(INVALID)?;
         Ok(Self { file, size })
     }
@@ -51,14 +55,21 @@ impl<'data> Image<'data> {
     /// Fills zeroed memory of `self.size` bytes, which the GPU will see at `base`.
     pub fn load(&self, memory: &mut [u8], base: u64) -> Status {
         let mut write = |offset: u64, bytes: &[u8]| {
-            let place = memory.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..bytes.len()));
+            let place =
+                memory.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..bytes.len()));
             place.map(|place| place.copy_from_slice(bytes)).ok_or(INVALID)
         };
         for segment in segments(&self.file) {
-            write(segment.p_vaddr(LittleEndian), segment.data(LittleEndian, self.file.data()).map_err(|()| INVALID)?)?;
+            write(
+                segment.p_vaddr(LittleEndian),
+                segment.data(LittleEndian, self.file.data()).map_err(|()| INVALID)?,
+            )?;
         }
         for (offset, relocation) in self.file.dynamic_relocations().into_iter().flatten() {
-            let value = self.target(relocation.target(), base)?.wrapping_add_signed(relocation.addend()).to_le_bytes();
+            let value = self
+                .target(relocation.target(), base)?
+                .wrapping_add_signed(relocation.addend())
+                .to_le_bytes();
             let RelocationFlags::Elf { r_type } = relocation.flags() else { return Err(INVALID) };
             match r_type.0 {
                 R_AMDGPU_ABS32_LO | R_AMDGPU_ABS32 => write(offset, &value[..4]),
@@ -72,8 +83,11 @@ impl<'data> Image<'data> {
 
     fn target(&self, target: RelocationTarget, base: u64) -> Status<u64> {
         let RelocationTarget::Symbol(index) = target else { return Ok(base) };
-        let symbol =
-            self.file.dynamic_symbol_table().and_then(|table| table.symbol_by_index(index).ok()).ok_or(INVALID)?;
+        let symbol = self
+            .file
+            .dynamic_symbol_table()
+            .and_then(|table| table.symbol_by_index(index).ok())
+            .ok_or(INVALID)?;
         require(!symbol.is_undefined(), HSA_STATUS_ERROR_VARIABLE_UNDEFINED)?;
         Ok(base.wrapping_add(symbol.address()))
     }
@@ -84,21 +98,39 @@ impl<'data> Image<'data> {
     }
 
     pub fn code_map(&self) -> CodeMap {
-        let mut symbols = self.defined(self.file.symbols().chain(self.file.dynamic_symbols()), SymbolKind::Text);
+        let mut symbols =
+            self.defined(self.file.symbols().chain(self.file.dynamic_symbols()), SymbolKind::Text);
         symbols.extend(self.exports());
-        CodeMap { symbols, debug_file: self.file.section_by_name(".debug_line").map(|_| self.file.data().into()) }
+        CodeMap {
+            symbols,
+            debug_file: self.file.section_by_name(".debug_line").map(|_| self.file.data().into()),
+        }
     }
 
-    fn defined(&self, symbols: impl Iterator<Item = impl ObjectSymbol<'data>>, kind: SymbolKind) -> Vec<Symbol> {
+    fn defined(
+        &self,
+        symbols: impl Iterator<Item = impl ObjectSymbol<'data>>,
+        kind: SymbolKind,
+    ) -> Vec<Symbol> {
         let is_inside = |offset: u64, size: u64| offset.saturating_add(size) <= self.size;
-        let wanted = symbols.filter(|it| it.is_definition() && it.kind() == kind && is_inside(it.address(), it.size()));
+        let wanted = symbols.filter(|it| {
+            it.is_definition() && it.kind() == kind && is_inside(it.address(), it.size())
+        });
         wanted
-            .filter_map(|it| Some(Symbol { name: it.name_bytes().ok()?.into(), offset: it.address(), size: it.size() }))
+            .filter_map(|it| {
+                Some(Symbol {
+                    name: it.name_bytes().ok()?.into(),
+                    offset: it.address(),
+                    size: it.size(),
+                })
+            })
             .collect()
     }
 }
 
-fn segments<'a>(file: &'a ElfFile64<LittleEndian>) -> impl Iterator<Item = &'a elf::ProgramHeader64<LittleEndian>> {
+fn segments<'a>(
+    file: &'a ElfFile64<LittleEndian>,
+) -> impl Iterator<Item = &'a elf::ProgramHeader64<LittleEndian>> {
     file.elf_program_headers().iter().filter(|segment| segment.p_type(LittleEndian) == elf::PT_LOAD)
 }
 

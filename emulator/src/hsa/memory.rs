@@ -23,8 +23,12 @@ pub unsafe fn hsa_amd_memory_pool_allocate(
     // SAFETY: by the C contract.
     let out = unsafe { Out::new(pointer) }?;
     require(size > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    let address =
-        runtime.blocks.allocate(runtime, Pool::from_handle(runtime, pool)?, size as u64, Purpose::Allocation)?;
+    let address = runtime.blocks.allocate(
+        runtime,
+        Pool::from_handle(runtime, pool)?,
+        size as u64,
+        Purpose::Allocation,
+    )?;
     runtime.blocks.set_access(runtime, address, &[])?;
     out.set(address as _)
 }
@@ -39,7 +43,10 @@ pub fn hsa_amd_memory_pool_free(pointer: *mut c_void) -> Status {
 }
 
 fn gpus_among(runtime: &Runtime, agents: &[hsa_agent_t]) -> Status<Vec<&'static Gpu>> {
-    agents.iter().filter_map(|&agent| Agent::from_handle(runtime, agent).map(Agent::gpu).transpose()).collect()
+    agents
+        .iter()
+        .filter_map(|&agent| Agent::from_handle(runtime, agent).map(Agent::gpu).transpose())
+        .collect()
 }
 
 pub unsafe fn hsa_amd_agents_allow_access(
@@ -56,7 +63,12 @@ pub unsafe fn hsa_amd_agents_allow_access(
     runtime.blocks.set_access(runtime, pointer as u64, &gpus)
 }
 
-fn lock(pointer: *mut c_void, size: usize, agents: &[hsa_agent_t], sharing: Sharing) -> Status<*mut c_void> {
+fn lock(
+    pointer: *mut c_void,
+    size: usize,
+    agents: &[hsa_agent_t],
+    sharing: Sharing,
+) -> Status<*mut c_void> {
     let runtime = Runtime::get()?;
     require(size > 0 && !pointer.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     let gpus = if agents.is_empty() { runtime.gpus.clone() } else { gpus_among(runtime, agents)? };
@@ -65,11 +77,17 @@ fn lock(pointer: *mut c_void, size: usize, agents: &[hsa_agent_t], sharing: Shar
     }
     if runtime.blocks.is_allocation(pointer as u64 / PAGE * PAGE) {
         if runtime.is_strict() {
-            runtime.breach("locked-allocation", "pool memory was locked; ROCr 5 unmaps it at the unlock".into());
+            runtime.breach(
+                "locked-allocation",
+                "pool memory was locked; ROCr 5 unmaps it at the unlock".into(),
+            );
         }
         return Err(HSA_STATUS_ERROR);
     }
-    runtime.blocks.lock(runtime, pointer as u64, size as u64, sharing, &gpus).map(|address| address as _)
+    runtime
+        .blocks
+        .lock(runtime, pointer as u64, size as u64, sharing, &gpus)
+        .map(|address| address as _)
 }
 
 pub unsafe fn hsa_amd_memory_lock(
@@ -112,21 +130,27 @@ pub unsafe fn hsa_amd_pointer_info(
     let runtime = Runtime::get()?;
     require(!pointer.is_null() && !info.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     let found = runtime.blocks.pointer_info(pointer as u64).unwrap_or_default();
-    // SAFETY: by the C contract the structure starts with its size, and the allocator's memory is ours to fill.
+    // SAFETY: by the C contract the structure starts with its size, and the allocator's memory is
+    // ours to fill.
     unsafe {
         let size = info.cast::<u32>().read().min(size_of_val(&found) as u32);
         require(size > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
         let found = hsa_amd_pointer_info_t { size, ..found };
         info.cast::<u8>().copy_from((&raw const found).cast(), size as usize);
 
-        let (Some(allocate), Ok(count), Ok(agents)) = (allocate, Out::new(count), Out::new(agents)) else {
+        let (Some(allocate), Ok(count), Ok(agents)) = (allocate, Out::new(count), Out::new(agents))
+        else {
             return Ok(());
         };
-        let reaching =
-            runtime.gpus.iter().filter(|gpu| gpu.memory().find(found.agentBaseAddress, Access::Read).is_ok());
+        let reaching = runtime
+            .gpus
+            .iter()
+            .filter(|gpu| gpu.memory().find(found.agentBaseAddress, Access::Read).is_ok());
         let reaching: Vec<_> = reaching.map(|gpu| Agent::Gpu(gpu).handle()).collect();
         let list = allocate(size_of_val(&*reaching).max(1));
-        Out::new(list).map_err(|_| HSA_STATUS_ERROR_OUT_OF_RESOURCES)?.put_bytes(bytemuck::cast_slice(&reaching))?;
+        Out::new(list)
+            .map_err(|_| HSA_STATUS_ERROR_OUT_OF_RESOURCES)?
+            .put_bytes(bytemuck::cast_slice(&reaching))?;
         count.set(reaching.len() as u32).and(agents.set(list.cast()))
     }
 }

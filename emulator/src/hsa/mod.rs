@@ -1,7 +1,8 @@
-//! The HSA front: the functions of `libhsa-runtime64.so`, with ROCr's checks, status codes and sharp edges.
+//! The HSA front: the functions of `libhsa-runtime64.so`, with ROCr's checks, status codes and
+//! sharp edges.
 //!
-//! Each function has its C name and arguments, and the safety contract that AMD's headers give it. Where ROCr would
-//! abort the process, this reports on stderr and goes on.
+//! Each function has its C name and arguments, and the safety contract that AMD's headers give it.
+//! Where ROCr would abort the process, this reports on stderr and goes on.
 
 mod agents;
 mod blocks;
@@ -56,7 +57,9 @@ fn at_boundary<C, T: Outcome<C>>(function: impl FnOnce() -> T) -> C {
 }
 
 mod functions {
-    pub use super::{agents::*, copies::*, executables::*, memory::*, pools::*, queues::*, signals::*, system::*};
+    pub use super::{
+        agents::*, copies::*, executables::*, memory::*, pools::*, queues::*, signals::*, system::*,
+    };
 }
 
 macro_rules! export {
@@ -139,7 +142,8 @@ fn from_c(status: hsa_status_t) -> Status {
 #[derive(Clone, Copy)]
 struct UserData(*mut c_void);
 
-// SAFETY: the pointer is only handed back, and the interface says that callbacks come on another thread.
+// SAFETY: the pointer is only handed back, and the interface says that callbacks come on another
+// thread.
 unsafe impl Send for UserData {}
 // SAFETY: as above.
 unsafe impl Sync for UserData {}

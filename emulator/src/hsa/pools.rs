@@ -52,7 +52,8 @@ impl Pool {
             Sharing::Coarse => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED,
             Sharing::Fine => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED,
             Sharing::Kernarg => {
-                HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED | HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT
+                HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED
+                    | HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT
             }
         }
     }
@@ -94,7 +95,8 @@ pub unsafe fn hsa_amd_agent_iterate_memory_pools(
 ) -> Status {
     let agent = Agent::from_handle(Runtime::get()?, agent)?;
     let first = FIRST_POOL + u64::from(agent.node()) * HANDLES_PER_AGENT;
-    let pools = (first..).take(Pool::of(agent).len()).map(|handle| hsa_amd_memory_pool_t { handle });
+    let pools =
+        (first..).take(Pool::of(agent).len()).map(|handle| hsa_amd_memory_pool_t { handle });
     // SAFETY: by the C contract.
     unsafe { iterate(pools, callback, data) }
 }
@@ -113,7 +115,9 @@ pub unsafe fn hsa_amd_memory_pool_get_info(
         (HSA_AMD_MEMORY_POOL_INFO_SEGMENT, _) => out.put(HSA_AMD_SEGMENT_GLOBAL),
         (HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, Pool::Group(_)) => out.put(0u32),
         (HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, _) => out.put(pool.global_flags()),
-        (HSA_AMD_MEMORY_POOL_INFO_SIZE, Pool::Group(gpu)) => out.put(gpu.board.processor.group_segment_size as usize),
+        (HSA_AMD_MEMORY_POOL_INFO_SIZE, Pool::Group(gpu)) => {
+            out.put(gpu.board.processor.group_segment_size as usize)
+        }
         (HSA_AMD_MEMORY_POOL_INFO_SIZE | HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE, _) => {
             out.put(pool.largest_allocation())
         }
@@ -125,8 +129,12 @@ pub unsafe fn hsa_amd_memory_pool_get_info(
             _,
         ) => out.put(if is_global { PAGE } else { 0 }),
         (HSA_AMD_MEMORY_POOL_INFO_ACCESSIBLE_BY_ALL, _) => out.put(matches!(pool, Pool::Host(_))),
-        (HSA_AMD_MEMORY_POOL_INFO_LOCATION, Pool::Host(_)) => out.put(HSA_AMD_MEMORY_POOL_LOCATION_CPU),
-        (HSA_AMD_MEMORY_POOL_INFO_LOCATION, Pool::Vram(_)) => out.put(HSA_AMD_MEMORY_POOL_LOCATION_GPU),
+        (HSA_AMD_MEMORY_POOL_INFO_LOCATION, Pool::Host(_)) => {
+            out.put(HSA_AMD_MEMORY_POOL_LOCATION_CPU)
+        }
+        (HSA_AMD_MEMORY_POOL_INFO_LOCATION, Pool::Vram(_)) => {
+            out.put(HSA_AMD_MEMORY_POOL_LOCATION_GPU)
+        }
         _ => Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
     }
 }
@@ -157,7 +165,9 @@ pub unsafe fn hsa_amd_agent_memory_pool_get_info(
                 ..Default::default()
             })
         }
-        HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO => out.put(hsa_amd_memory_pool_link_info_t::default()),
+        HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO => {
+            out.put(hsa_amd_memory_pool_link_info_t::default())
+        }
         _ => Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
     }
 }

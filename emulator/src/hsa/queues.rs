@@ -18,11 +18,16 @@ use super::{Out, Status, UserData, require};
 use crate::device::{Failure, Gpu, PAGE, Pages, Queue, QueueError, QueueOwner};
 
 pub use self::{
-    add_write_index as hsa_queue_add_write_index_relaxed, add_write_index as hsa_queue_add_write_index_screlease,
-    add_write_index as hsa_queue_add_write_index_scacq_screl, cas_write_index as hsa_queue_cas_write_index_relaxed,
-    cas_write_index as hsa_queue_cas_write_index_scacq_screl, load_read_index as hsa_queue_load_read_index_relaxed,
-    load_read_index as hsa_queue_load_read_index_scacquire, load_write_index as hsa_queue_load_write_index_relaxed,
-    load_write_index as hsa_queue_load_write_index_scacquire, store_write_index as hsa_queue_store_write_index_relaxed,
+    add_write_index as hsa_queue_add_write_index_relaxed,
+    add_write_index as hsa_queue_add_write_index_screlease,
+    add_write_index as hsa_queue_add_write_index_scacq_screl,
+    cas_write_index as hsa_queue_cas_write_index_relaxed,
+    cas_write_index as hsa_queue_cas_write_index_scacq_screl,
+    load_read_index as hsa_queue_load_read_index_relaxed,
+    load_read_index as hsa_queue_load_read_index_scacquire,
+    load_write_index as hsa_queue_load_write_index_relaxed,
+    load_write_index as hsa_queue_load_write_index_scacquire,
+    store_write_index as hsa_queue_store_write_index_relaxed,
     store_write_index as hsa_queue_store_write_index_screlease,
 };
 
@@ -65,7 +70,8 @@ impl Queues {
 
     fn find(&self, queue: *mut hsa_queue_t) -> Status<Entry> {
         require(!queue.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-        let entry = self.by_doorbell.read().values().find(|entry| entry.address == queue as u64).cloned();
+        let entry =
+            self.by_doorbell.read().values().find(|entry| entry.address == queue as u64).cloned();
         entry.ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)
     }
 
@@ -89,7 +95,9 @@ struct Owner {
 impl QueueOwner for Owner {
     fn failed(&self, _: &Queue, error: QueueError) {
         let Some(callback) = self.callback else {
-            return crate::report("the queue has no error callback, so ROCr would have aborted the process");
+            return crate::report(
+                "the queue has no error callback, so ROCr would have aborted the process",
+            );
         };
         let status = match error {
             QueueError::Dimensions => HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
@@ -104,16 +112,26 @@ impl QueueOwner for Owner {
         let (runtime, data, doorbell) = (Runtime::started(), self.data, self.doorbell);
         runtime.events.call_soon(move || {
             let _reporting = runtime.queues.reporting.lock();
-            let Some(entry) = runtime.queues.by_doorbell.read().get(&doorbell.handle).cloned() else { return };
+            let Some(entry) = runtime.queues.by_doorbell.read().get(&doorbell.handle).cloned()
+            else {
+                return;
+            };
             entry.queue.stop();
             // SAFETY: the client gave this callback for this data, and has not destroyed the queue.
             unsafe { callback(status, entry.address as _, data.get()) }
         });
     }
 
-    fn provide_scratch(&self, _: &Arc<Queue>, bytes: u32, wave_size: u32, _: bool) -> Result<bool, Failure> {
+    fn provide_scratch(
+        &self,
+        _: &Arc<Queue>,
+        bytes: u32,
+        wave_size: u32,
+        _: bool,
+    ) -> Result<bool, Failure> {
         if u64::from(bytes) * u64::from(wave_size) > MOST_SCRATCH_PER_WAVE {
-            let message = format!("a dispatch wants {bytes} bytes of private memory for each work-item");
+            let message =
+                format!("a dispatch wants {bytes} bytes of private memory for each work-item");
             return Err(Failure::Queue(QueueError::OutOfScratch, message));
         }
         Ok(true)
@@ -134,26 +152,44 @@ pub unsafe fn hsa_queue_create(
     let runtime = Runtime::get()?;
     // SAFETY: by the C contract.
     let out = unsafe { Out::new(queue) }?;
-    require(size.is_power_of_two() && kind <= HSA_QUEUE_TYPE_COOPERATIVE, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    require(
+        size.is_power_of_two() && kind <= HSA_QUEUE_TYPE_COOPERATIVE,
+        HSA_STATUS_ERROR_INVALID_ARGUMENT,
+    )?;
     let gpu = Agent::from_handle(runtime, agent)?.gpu().ok_or(HSA_STATUS_ERROR)?;
     require(kind != HSA_QUEUE_TYPE_COOPERATIVE, HSA_STATUS_ERROR_INVALID_QUEUE_CREATION)?;
     require(size >= SMALLEST_RING, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
 
     let mut entries = runtime.queues.by_doorbell.write();
-    let siblings = entries.values().filter(|entry| entry.queue.gpu.board.index == gpu.board.index).count();
-    require(size <= largest_ring(gpu) && siblings < MOST_QUEUES as usize, HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+    let siblings =
+        entries.values().filter(|entry| entry.queue.gpu.board.index == gpu.board.index).count();
+    require(
+        size <= largest_ring(gpu) && siblings < MOST_QUEUES as usize,
+        HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+    )?;
     let pages = Pages::sparse(PAGE + u64::from(size) * AQL_PACKET_BYTES as u64);
     let pages = Arc::new(pages.ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?);
     let (address, doorbell) = (pages.address, runtime.signals.create(0, Kind::Doorbell)?.handle());
     let base_address = (address + PAGE) as *mut c_void;
-    let (features, id) = (HSA_QUEUE_FEATURE_KERNEL_DISPATCH, runtime.queues.made.fetch_add(1, Relaxed));
-    let hsa_queue =
-        hsa_queue_t { r#type: kind, features, base_address, doorbell_signal: doorbell, size, reserved1: 0, id };
+    let (features, id) =
+        (HSA_QUEUE_FEATURE_KERNEL_DISPATCH, runtime.queues.made.fetch_add(1, Relaxed));
+    let hsa_queue = hsa_queue_t {
+        r#type: kind,
+        features,
+        base_address,
+        doorbell_signal: doorbell,
+        size,
+        reserved1: 0,
+        id,
+    };
     // SAFETY: the pages are new, and have room for the structure and the packets.
     unsafe {
         (address as *mut amd_queue_t).write(describe_queue(gpu, hsa_queue));
         for slot in 0..size as usize {
-            base_address.byte_add(slot * AQL_PACKET_BYTES).cast::<u32>().write(HSA_PACKET_TYPE_INVALID);
+            base_address
+                .byte_add(slot * AQL_PACKET_BYTES)
+                .cast::<u32>()
+                .write(HSA_PACKET_TYPE_INVALID);
         }
     }
     pages.map_into(gpu.memory());
@@ -188,7 +224,10 @@ pub fn hsa_queue_inactivate(queue: *mut hsa_queue_t) -> Status {
 }
 
 /// Every queue has the same priority here.
-pub fn hsa_amd_queue_set_priority(queue: *mut hsa_queue_t, priority: hsa_amd_queue_priority_t) -> Status {
+pub fn hsa_amd_queue_set_priority(
+    queue: *mut hsa_queue_t,
+    priority: hsa_amd_queue_priority_t,
+) -> Status {
     Runtime::get()?.queues.find(queue)?;
     require(priority <= HSA_AMD_QUEUE_PRIORITY_HIGH, HSA_STATUS_ERROR_INVALID_ARGUMENT)
 }
@@ -210,7 +249,8 @@ unsafe fn write_index<'a>(queue: *const hsa_queue_t) -> &'a AtomicU64 {
 
 pub unsafe fn load_read_index(queue: *const hsa_queue_t) -> u64 {
     // SAFETY: by the C contract the queue is live, and it is the head of an `amd_queue_t`.
-    unsafe { AtomicU64::from_ptr(&raw mut (*(queue as *mut amd_queue_t)).read_dispatch_id) }.load(SeqCst)
+    unsafe { AtomicU64::from_ptr(&raw mut (*(queue as *mut amd_queue_t)).read_dispatch_id) }
+        .load(SeqCst)
 }
 
 pub unsafe fn load_write_index(queue: *const hsa_queue_t) -> u64 {
@@ -230,5 +270,7 @@ pub unsafe fn add_write_index(queue: *const hsa_queue_t, value: u64) -> u64 {
 
 pub unsafe fn cas_write_index(queue: *const hsa_queue_t, expected: u64, value: u64) -> u64 {
     // SAFETY: by the C contract.
-    unsafe { write_index(queue) }.compare_exchange(expected, value, SeqCst, SeqCst).unwrap_or_else(|seen| seen)
+    unsafe { write_index(queue) }
+        .compare_exchange(expected, value, SeqCst, SeqCst)
+        .unwrap_or_else(|seen| seen)
 }

@@ -51,7 +51,8 @@ impl Runtime {
     }
 
     pub fn close() -> Status {
-        let released = REFERENCES.fetch_update(Ordering::SeqCst, Ordering::SeqCst, |count| count.checked_sub(1));
+        let released = REFERENCES
+            .fetch_update(Ordering::SeqCst, Ordering::SeqCst, |count| count.checked_sub(1));
         if released.map_err(|_| HSA_STATUS_ERROR_NOT_INITIALIZED)? == 1 {
             let runtime = Self::started();
             runtime.queues.clear(runtime);
@@ -63,9 +64,16 @@ impl Runtime {
     }
 
     fn new() -> Status<Self> {
-        let settings = Settings::for_hsa_front().inspect_err(|why| crate::report(why)).map_err(|_| HSA_STATUS_ERROR)?;
-        let inspector = settings.strict.then(|| &*Box::leak(Box::new(Inspector::new(settings.boards.len()))));
-        let gpus: Vec<_> = settings.boards.iter().map(|&board| Gpu::new(board, &Front, &settings, inspector)).collect();
+        let settings = Settings::for_hsa_front()
+            .inspect_err(|why| crate::report(why))
+            .map_err(|_| HSA_STATUS_ERROR)?;
+        let inspector =
+            settings.strict.then(|| &*Box::leak(Box::new(Inspector::new(settings.boards.len()))));
+        let gpus: Vec<_> = settings
+            .boards
+            .iter()
+            .map(|&board| Gpu::new(board, &Front, &settings, inspector))
+            .collect();
         crate::device::scheduler::start_first_worker();
         Ok(Self {
             inspector,
@@ -92,7 +100,8 @@ impl Runtime {
         }
     }
 
-    /// In strict mode, has a call of the client's inspected. A breach halts the GPU whose work it spoils.
+    /// In strict mode, has a call of the client's inspected. A breach halts the GPU whose work it
+    /// spoils.
     pub fn inspect(&self, check: impl FnOnce(&Inspector) -> Verdict) {
         if let Some(Err((gpu, breach))) = self.inspector.map(check) {
             gpu.fail(breach.into());

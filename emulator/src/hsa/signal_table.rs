@@ -1,7 +1,7 @@
 //! Where signals live, and how the host sleeps on them.
 //!
-//! The `amd_signal_t`s are in one block that every GPU can reach. What the front knows of each is in a second block,
-//! out of reach of a kernel that writes wild.
+//! The `amd_signal_t`s are in one block that every GPU can reach. What the front knows of each is
+//! in a second block, out of reach of a kernel that writes wild.
 
 use std::collections::VecDeque;
 use std::mem::offset_of;
@@ -58,14 +58,22 @@ impl Bell {
     }
 
     /// Gives up at the deadline.
-    pub fn sleep_until<T>(&self, mut test: impl FnMut() -> Option<T>, deadline: Option<Instant>) -> Option<T> {
+    pub fn sleep_until<T>(
+        &self,
+        mut test: impl FnMut() -> Option<T>,
+        deadline: Option<Instant>,
+    ) -> Option<T> {
         self.sleepers.fetch_add(1, SeqCst);
         let mut guard = self.lock.lock();
         let found = loop {
             match (test(), deadline) {
                 (Some(found), _) => break Some(found),
                 (None, None) => self.rung.wait(&mut guard),
-                (None, Some(deadline)) if self.rung.wait_until(&mut guard, deadline).timed_out() => break test(),
+                (None, Some(deadline))
+                    if self.rung.wait_until(&mut guard, deadline).timed_out() =>
+                {
+                    break test();
+                }
                 (None, Some(_)) => {}
             }
         };
@@ -108,7 +116,9 @@ impl SignalTable {
         }
         supply.used += u32::from(reused.is_none());
         let (flags, abi_kind) = match kind {
-            Kind::ForHost if supply.events < MOST_EVENTS => (FOR_HOST | HAS_EVENT, AMD_SIGNAL_KIND_USER),
+            Kind::ForHost if supply.events < MOST_EVENTS => {
+                (FOR_HOST | HAS_EVENT, AMD_SIGNAL_KIND_USER)
+            }
             Kind::ForHost => (FOR_HOST, AMD_SIGNAL_KIND_USER),
             Kind::ForGpus => (0, AMD_SIGNAL_KIND_USER),
             Kind::Doorbell => (DOORBELL, AMD_SIGNAL_KIND_DOORBELL),
@@ -116,8 +126,13 @@ impl SignalTable {
         supply.events += u32::from(flags & HAS_EVENT != 0);
         let slot = Slot { table: self, index };
         // Every signal has a mailbox, as nothing here polls.
-        let signal =
-            amd_signal_t { kind: abi_kind, value, event_mailbox_ptr: 1, event_id: index, ..Default::default() };
+        let signal = amd_signal_t {
+            kind: abi_kind,
+            value,
+            event_mailbox_ptr: 1,
+            event_id: index,
+            ..Default::default()
+        };
         // SAFETY: the slot is in the block, and is nobody's yet.
         unsafe { (slot.handle().handle as *mut amd_signal_t).write(signal) };
         slot.flags().store(LIVE | flags, SeqCst);
@@ -127,7 +142,8 @@ impl SignalTable {
     pub fn slot(&'static self, signal: hsa_signal_t) -> Status<Slot> {
         let offset = signal.handle.wrapping_sub(self.signals.address);
         let is_in_block = offset < self.signals.size && offset.is_multiple_of(SIGNAL_BYTES);
-        let slot = is_in_block.then_some(Slot { table: self, index: (offset / SIGNAL_BYTES) as u32 });
+        let slot =
+            is_in_block.then_some(Slot { table: self, index: (offset / SIGNAL_BYTES) as u32 });
         slot.filter(|slot| slot.has(LIVE)).ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)
     }
 
@@ -153,13 +169,16 @@ impl Slot {
     }
 
     fn field(self, offset: usize) -> &'static AtomicI64 {
-        // SAFETY: the offset is that of a 64-bit field, in a block that lasts as long as the process.
+        // SAFETY: the offset is that of a 64-bit field, in a block that lasts as long as the
+        // process.
         unsafe { AtomicI64::from_ptr((self.handle().handle as usize + offset) as _) }
     }
 
     fn flags(self) -> &'static AtomicU32 {
         // SAFETY: the block has a word for each index, and lasts as long as the process.
-        unsafe { AtomicU32::from_ptr((self.table.flags.address as *mut u32).add(self.index as usize)) }
+        unsafe {
+            AtomicU32::from_ptr((self.table.flags.address as *mut u32).add(self.index as usize))
+        }
     }
 
     fn has(self, flag: u32) -> bool {
@@ -214,7 +233,8 @@ impl Slot {
 
     pub fn times(self) -> hsa_amd_profiling_dispatch_time_t {
         let time = |offset| self.field(offset).load(Relaxed) as u64;
-        let (start, end) = (time(offset_of!(amd_signal_t, start_ts)), time(offset_of!(amd_signal_t, end_ts)));
+        let (start, end) =
+            (time(offset_of!(amd_signal_t, start_ts)), time(offset_of!(amd_signal_t, end_ts)));
         hsa_amd_profiling_dispatch_time_t { start, end }
     }
 
@@ -233,7 +253,8 @@ impl Slot {
         self.has(TIMED_A_COPY)
     }
 
-    /// Has the watchers' bell rung at each change, and keeps the slot from being reused, until `Watch` is dropped.
+    /// Has the watchers' bell rung at each change, and keeps the slot from being reused, until
+    /// `Watch` is dropped.
     pub fn watch(self) -> Watch {
         self.flags().fetch_add(WATCHER, SeqCst);
         Watch(self)

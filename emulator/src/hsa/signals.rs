@@ -16,10 +16,11 @@ use crate::device::scheduler;
 use crate::device::signal::satisfies;
 
 pub use self::{
-    add as hsa_signal_add_relaxed, add as hsa_signal_add_screlease, add as hsa_signal_add_scacq_screl,
-    load as hsa_signal_load_relaxed, load as hsa_signal_load_scacquire,
-    silent_store as hsa_signal_silent_store_relaxed, silent_store as hsa_signal_silent_store_screlease,
-    store as hsa_signal_store_relaxed, store as hsa_signal_store_screlease, subtract as hsa_signal_subtract_relaxed,
+    add as hsa_signal_add_relaxed, add as hsa_signal_add_screlease,
+    add as hsa_signal_add_scacq_screl, load as hsa_signal_load_relaxed,
+    load as hsa_signal_load_scacquire, silent_store as hsa_signal_silent_store_relaxed,
+    silent_store as hsa_signal_silent_store_screlease, store as hsa_signal_store_relaxed,
+    store as hsa_signal_store_screlease, subtract as hsa_signal_subtract_relaxed,
     subtract as hsa_signal_subtract_screlease, subtract as hsa_signal_subtract_scacq_screl,
     wait as hsa_signal_wait_relaxed, wait as hsa_signal_wait_scacquire,
 };
@@ -46,12 +47,21 @@ pub unsafe fn hsa_amd_signal_create(
 ) -> Status {
     let runtime = Runtime::get()?;
     // SAFETY: by the C contract.
-    let (out, consumers) =
-        unsafe { (Out::new(signal)?, if count == 0 { &[] } else { list(consumers, count as usize)? }) };
-    require(HashSet::<_>::from_iter(consumers).len() == consumers.len(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    let (out, consumers) = unsafe {
+        (Out::new(signal)?, if count == 0 { &[] } else { list(consumers, count as usize)? })
+    };
+    require(
+        HashSet::<_>::from_iter(consumers).len() == consumers.len(),
+        HSA_STATUS_ERROR_INVALID_ARGUMENT,
+    )?;
     let is_polled = attributes & u64::from(HSA_AMD_SIGNAL_AMD_GPU_ONLY | HSA_AMD_SIGNAL_IPC) != 0
         || !(consumers.is_empty() || consumers.contains(&Agent::Cpu.handle()));
-    out.set(runtime.signals.create(value, if is_polled { Kind::ForGpus } else { Kind::ForHost })?.handle())
+    out.set(
+        runtime
+            .signals
+            .create(value, if is_polled { Kind::ForGpus } else { Kind::ForHost })?
+            .handle(),
+    )
 }
 
 pub fn hsa_signal_destroy(signal: hsa_signal_t) -> Status {
@@ -64,12 +74,16 @@ pub fn hsa_signal_destroy(signal: hsa_signal_t) -> Status {
     Ok(())
 }
 
-/// For the functions that have no status to return. ROCr would use whatever memory the handle points to.
+/// For the functions that have no status to return. ROCr would use whatever memory the handle
+/// points to.
 fn live(signal: hsa_signal_t) -> Option<Slot> {
     let runtime = Runtime::started();
     let slot = runtime.signals.slot(signal).ok();
     if slot.is_none() {
-        runtime.breach("signal-freed", format!("the host used {:#x}, which is not a signal", signal.handle));
+        runtime.breach(
+            "signal-freed",
+            format!("the host used {:#x}, which is not a signal", signal.handle),
+        );
     }
     slot
 }
@@ -110,7 +124,8 @@ pub fn subtract(signal: hsa_signal_t, amount: i64) {
 
 fn check_has_event(runtime: &Runtime, slot: Slot) {
     if runtime.is_strict() && slot.lacks_its_event() {
-        let detail = "the host sleeps on a signal that was made when all 4096 interrupts were taken";
+        let detail =
+            "the host sleeps on a signal that was made when all 4096 interrupts were taken";
         runtime.breach("interrupt-signals", detail.into());
     }
 }
@@ -118,8 +133,13 @@ fn check_has_event(runtime: &Runtime, slot: Slot) {
 /// A timeout is a hint. Strict mode ends every other wait at once.
 fn deadline(runtime: &Runtime, start: Instant, ticks: u64) -> Option<Instant> {
     static WAITS: AtomicU32 = AtomicU32::new(0);
-    let is_cut_short = runtime.is_strict() && WAITS.fetch_add(1, Ordering::Relaxed).is_multiple_of(2);
-    if is_cut_short { Some(start) } else { (ticks < i64::MAX as u64).then(|| start + Duration::from_nanos(ticks)) }
+    let is_cut_short =
+        runtime.is_strict() && WAITS.fetch_add(1, Ordering::Relaxed).is_multiple_of(2);
+    if is_cut_short {
+        Some(start)
+    } else {
+        (ticks < i64::MAX as u64).then(|| start + Duration::from_nanos(ticks))
+    }
 }
 
 pub fn wait(
@@ -169,14 +189,18 @@ pub unsafe fn hsa_amd_signal_wait_any(
     // SAFETY: by the C contract.
     let lists = unsafe { (list(signals, count), list(conditions, count), list(values, count)) };
     let (Ok(signals), Ok(conditions), Ok(values)) = lists else { return u32::MAX };
-    let watches: Option<Vec<_>> = signals.iter().map(|&signal| live(signal).map(Slot::watch)).collect();
+    let watches: Option<Vec<_>> =
+        signals.iter().map(|&signal| live(signal).map(Slot::watch)).collect();
     let Some(watches) = watches else { return u32::MAX };
     watches.iter().for_each(|watch| check_has_event(runtime, watch.0));
     let first_satisfied = || {
         let mut now = watches.iter().map(|watch| watch.0.load()).enumerate();
         now.find(|&(index, value)| satisfies(value, conditions[index], values[index]))
     };
-    let found = runtime.signals.watchers.sleep_until(first_satisfied, deadline(runtime, Instant::now(), timeout));
+    let found = runtime
+        .signals
+        .watchers
+        .sleep_until(first_satisfied, deadline(runtime, Instant::now(), timeout));
     let Some((index, value)) = found else { return u32::MAX };
     // SAFETY: by the C contract. The client need not want the value.
     let _ = unsafe { Out::new(satisfying_value) }.and_then(|out| out.set(value));

@@ -37,7 +37,9 @@ pub unsafe fn hsa_system_get_info(attribute: hsa_system_info_t, value: *mut c_vo
         HSA_SYSTEM_INFO_ENDIANNESS => out.put(HSA_ENDIANNESS_LITTLE),
         HSA_SYSTEM_INFO_MACHINE_MODEL => out.put(HSA_MACHINE_MODEL_LARGE),
         HSA_SYSTEM_INFO_EXTENSIONS => out.put([0u8; 128]),
-        HSA_AMD_SYSTEM_INFO_BUILD_VERSION => out.put(concat!("ochre ", env!("CARGO_PKG_VERSION"), "\0").as_ptr()),
+        HSA_AMD_SYSTEM_INFO_BUILD_VERSION => {
+            out.put(concat!("ochre ", env!("CARGO_PKG_VERSION"), "\0").as_ptr())
+        }
         HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED
         | HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT
         | HSA_AMD_SYSTEM_INFO_XNACK_ENABLED => out.put(false),
@@ -45,6 +47,9 @@ pub unsafe fn hsa_system_get_info(attribute: hsa_system_info_t, value: *mut c_vo
     }
 }
 
-pub fn hsa_amd_register_system_event_handler(callback: hsa_amd_system_event_callback_t, data: *mut c_void) -> Status {
+pub fn hsa_amd_register_system_event_handler(
+    callback: hsa_amd_system_event_callback_t,
+    data: *mut c_void,
+) -> Status {
     Runtime::get()?.events.add_system_handler(callback, data)
 }

@@ -52,8 +52,14 @@ impl Events {
         let is_signal = request.event_type == SIGNAL;
         let mut ids = if is_signal { 1..MOST_SIGNAL_EVENTS } else { FIRST_OTHER_EVENT..u32::MAX };
         let id = ids.find(|id| !events.contains_key(id)).ok_or(libc::ENOSPC)?;
-        events
-            .insert(id, Event { kind: request.event_type, resets_itself: request.auto_reset != 0, ..Event::default() });
+        events.insert(
+            id,
+            Event {
+                kind: request.event_type,
+                resets_itself: request.auto_reset != 0,
+                ..Event::default()
+            },
+        );
         (request.event_id, request.trigger_data) = (id, id);
         // ROCr has brought its own page of mailboxes, and needs only an offset that is not zero.
         (request.page_offset, request.slot) = if is_signal { (PAGE, id) } else { (0, 0) };
@@ -65,7 +71,13 @@ impl Events {
     }
 
     pub fn set(&self, id: u32) -> Outcome {
-        self.0.lock().by_id.get_mut(&id).filter(|event| event.kind == SIGNAL).map(Event::set).ok_or(libc::EINVAL)
+        self.0
+            .lock()
+            .by_id
+            .get_mut(&id)
+            .filter(|event| event.kind == SIGNAL)
+            .map(Event::set)
+            .ok_or(libc::EINVAL)
     }
 
     pub fn reset(&self, id: u32) -> Outcome {
@@ -79,22 +91,27 @@ impl Events {
     }
 
     pub fn wait(&self, awaited: &mut [EventData], request: &mut WaitEvents) -> Outcome {
-        let timeout = (request.timeout_ms != u32::MAX).then(|| Duration::from_millis(request.timeout_ms.into()));
+        let timeout = (request.timeout_ms != u32::MAX)
+            .then(|| Duration::from_millis(request.timeout_ms.into()));
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
         let (waiter, mut table) = (Arc::new(Condvar::new()), self.0.lock());
         if !awaited.iter().all(|data| table.by_id.contains_key(&data.event_id)) {
             return Err(libc::EINVAL);
         }
         // For each event, the count at which it will have been set.
-        let goals: Vec<_> = awaited.iter().filter_map(|data| table.join(data.event_id, &waiter)).collect();
-        let has_happened =
-            |table: &Table, &(id, goal)| table.by_id.get(&id).is_none_or(|event| event.times_set >= goal);
+        let goals: Vec<_> =
+            awaited.iter().filter_map(|data| table.join(data.event_id, &waiter)).collect();
+        let has_happened = |table: &Table, &(id, goal)| {
+            table.by_id.get(&id).is_none_or(|event| event.times_set >= goal)
+        };
         let is_over = |table: &Table| match request.wait_for_all {
             0 => goals.iter().any(|goal| has_happened(table, goal)),
             _ => goals.iter().all(|goal| has_happened(table, goal)),
         };
         match deadline {
-            Some(deadline) => _ = waiter.wait_while_until(&mut table, |table| !is_over(table), deadline),
+            Some(deadline) => {
+                _ = waiter.wait_while_until(&mut table, |table| !is_over(table), deadline)
+            }
             None => waiter.wait_while(&mut table, |table| !is_over(table)),
         }
         request.result = if is_over(&table) { WAIT_COMPLETE } else { WAIT_TIMEOUT };

@@ -1,7 +1,7 @@
 //! The driver's files. All are anonymous memory files, so nothing is left on a disk.
 //!
-//! One sparse file stands for `/dev/kfd` and every render node. Buffers and doorbells are ranges of it, so that
-//! ROCr's `mmap` calls need no interception.
+//! One sparse file stands for `/dev/kfd` and every render node. Buffers and doorbells are ranges of
+//! it, so that ROCr's `mmap` calls need no interception.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
@@ -20,7 +20,8 @@ use crate::device::Board;
 
 /// Offsets are never reused.
 const DEVICE_FILE_BYTES: u64 = 1 << 62;
-const TOPOLOGY_FOLDERS: [&str; 2] = ["/sys/class/kfd/kfd/topology", "/sys/devices/virtual/kfd/kfd/topology"];
+const TOPOLOGY_FOLDERS: [&str; 2] =
+    ["/sys/class/kfd/kfd/topology", "/sys/devices/virtual/kfd/kfd/topology"];
 
 /// With the process that made it: a forked child must not share its parent's.
 static DEVICE_FILE: Mutex<Option<(u32, File)>> = Mutex::new(None);
@@ -36,8 +37,12 @@ fn anonymous_file() -> Outcome<File> {
     // SAFETY: `limit` is valid to write, the name is a C string, and the descriptor is new.
     unsafe {
         // Passing the limit would end the process with a signal.
-        if libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) == 0 && limit.rlim_cur < DEVICE_FILE_BYTES {
-            crate::report("the emulated kernel driver needs an unlimited file size; run `ulimit -f unlimited`");
+        if libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) == 0
+            && limit.rlim_cur < DEVICE_FILE_BYTES
+        {
+            crate::report(
+                "the emulated kernel driver needs an unlimited file size; run `ulimit -f unlimited`",
+            );
             return Err(libc::EFBIG);
         }
         match libc::memfd_create(c"ochre-kfd".as_ptr(), libc::MFD_CLOEXEC) {
@@ -51,7 +56,8 @@ pub fn device_file() -> Outcome<File> {
     let mut slot = DEVICE_FILE.lock();
     let file = match slot.take().filter(|(maker, _)| *maker == process::id()) {
         Some((_, file)) => file,
-        None => anonymous_file().and_then(|file| file.set_len(DEVICE_FILE_BYTES).map(|()| file).map_err(errno))?,
+        None => anonymous_file()
+            .and_then(|file| file.set_len(DEVICE_FILE_BYTES).map(|()| file).map_err(errno))?,
     };
     slot.insert((process::id(), file)).1.try_clone().map_err(errno)
 }
@@ -67,7 +73,11 @@ pub fn gpu_of(descriptor: c_int) -> Outcome<c_int> {
     let identity = |file: &File| file.metadata().map(|it| (it.dev(), it.ino())).map_err(errno);
     // SAFETY: the descriptor is the caller's, and is not closed here.
     let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
-    if identity(&file)? == identity(&device_file()?)? { Ok(index as c_int) } else { Err(libc::ENODEV) }
+    if identity(&file)? == identity(&device_file()?)? {
+        Ok(index as c_int)
+    } else {
+        Err(libc::ENODEV)
+    }
 }
 
 pub fn open(path: &str, flags: c_int) -> Outcome<c_int> {
@@ -75,7 +85,8 @@ pub fn open(path: &str, flags: c_int) -> Outcome<c_int> {
         return Ok(device_file()?.into_raw_fd());
     }
     if let Some(minor) = path.strip_prefix("/dev/dri/renderD") {
-        let board = SETTINGS.boards.iter().find(|board| topology::render_minor(board).to_string() == minor);
+        let board =
+            SETTINGS.boards.iter().find(|board| topology::render_minor(board).to_string() == minor);
         return open_render_node(board.ok_or(libc::ENOENT)?);
     }
     let text = read(path, flags & libc::O_DIRECTORY != 0).ok_or(libc::ENOENT)?;
@@ -85,15 +96,19 @@ pub fn open(path: &str, flags: c_int) -> Outcome<c_int> {
 }
 
 fn read(path: &str, is_folder: bool) -> Option<String> {
-    static TOPOLOGY: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| topology::files(&SETTINGS.boards));
+    static TOPOLOGY: LazyLock<BTreeMap<String, String>> =
+        LazyLock::new(|| topology::files(&SETTINGS.boards));
     if path == "/sys/module/amdgpu/initstate" {
         return Some("live\n".into());
     }
-    let path = TOPOLOGY_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder))?.trim_end_matches('/');
+    let path =
+        TOPOLOGY_FOLDERS.iter().find_map(|folder| path.strip_prefix(folder))?.trim_end_matches('/');
     if !is_folder {
         return TOPOLOGY.get(path).cloned();
     }
-    let inside = TOPOLOGY.keys().filter_map(|file| file.strip_prefix(path)?.strip_prefix('/')?.split('/').next());
+    let inside = TOPOLOGY
+        .keys()
+        .filter_map(|file| file.strip_prefix(path)?.strip_prefix('/')?.split('/').next());
     let names: BTreeSet<_> = inside.collect();
     (!names.is_empty()).then(|| Vec::from_iter(names).join("\n"))
 }

@@ -93,7 +93,11 @@ impl Argument<'_> {
 /// Unless `count` is zero, the address must be that of so many items, which outlive the slice.
 unsafe fn array<'a, T>(address: u64, count: u32) -> &'a mut [T] {
     // SAFETY: by this function's contract.
-    if count == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(address as *mut T, count as usize) } }
+    if count == 0 {
+        &mut []
+    } else {
+        unsafe { slice::from_raw_parts_mut(address as *mut T, count as usize) }
+    }
 }
 
 /// # Safety
@@ -104,20 +108,38 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
     kfd.poller.hurry();
     match request as u8 {
         GET_VERSION => argument.update(|version| *version = VERSION),
-        // These set up caches, trap handlers, scratch and scheduling, in which the emulated GPU needs no help.
-        SET_MEMORY_POLICY | SET_SCRATCH_BACKING_VA | SET_TRAP_HANDLER | ACQUIRE_VM | UPDATE_QUEUE | SET_CU_MASK => {
-            Ok(())
-        }
+        // These set up caches, trap handlers, scratch and scheduling, in which the emulated GPU
+        // needs no help.
+        SET_MEMORY_POLICY
+        | SET_SCRATCH_BACKING_VA
+        | SET_TRAP_HANDLER
+        | ACQUIRE_VM
+        | UPDATE_QUEUE
+        | SET_CU_MASK => Ok(()),
         SET_XNACK_MODE => {
-            argument.with(|is_on: &mut i32| if std::mem::take(is_on) > 0 { Err(libc::EPERM) } else { Ok(()) })
+            argument.with(
+                |is_on: &mut i32| if std::mem::take(is_on) > 0 { Err(libc::EPERM) } else { Ok(()) },
+            )
         }
         GET_CLOCK_COUNTERS => argument.update(|counters| {
             let now = now();
-            *counters = ClockCounters { gpu: now, cpu: now, system: now, system_frequency: TICKS_PER_SECOND };
+            *counters = ClockCounters {
+                gpu: now,
+                cpu: now,
+                system: now,
+                system_frequency: TICKS_PER_SECOND,
+            };
         }),
         GET_TILE_CONFIG => argument.update(|config: &mut TileConfig| {
-            // Four pipes, as ROCr's address library wants some valid layout even where no image is made.
-            *config = TileConfig { table_sizes: [0; 2], address_config: 2, banks: 0, ranks: 0, ..*config };
+            // Four pipes, as ROCr's address library wants some valid layout even where no image is
+            // made.
+            *config = TileConfig {
+                table_sizes: [0; 2],
+                address_config: 2,
+                banks: 0,
+                ranks: 0,
+                ..*config
+            };
         }),
         GET_PROCESS_APERTURES_NEW => argument.update(|request: &mut GetApertures| {
             // SAFETY: by this function's contract.
@@ -127,14 +149,20 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
 
         ALLOC_MEMORY_OF_GPU => argument.with(|request| kfd.memory.allocate(kfd, request)),
         FREE_MEMORY_OF_GPU => argument.with(|handle| kfd.memory.free(kfd, *handle)),
-        number @ (MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU) => argument.with(|request: &mut Map| {
-            // SAFETY: by this function's contract.
-            for &mut gpu_id in unsafe { array(request.gpu_ids, request.count) } {
-                kfd.memory.set_mapped(request.handle, kfd.gpu(gpu_id)?, number == MAP_MEMORY_TO_GPU)?;
-            }
-            request.done = request.count;
-            Ok(())
-        }),
+        number @ (MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU) => {
+            argument.with(|request: &mut Map| {
+                // SAFETY: by this function's contract.
+                for &mut gpu_id in unsafe { array(request.gpu_ids, request.count) } {
+                    kfd.memory.set_mapped(
+                        request.handle,
+                        kfd.gpu(gpu_id)?,
+                        number == MAP_MEMORY_TO_GPU,
+                    )?;
+                }
+                request.done = request.count;
+                Ok(())
+            })
+        }
         AVAILABLE_MEMORY => argument.with(|request: &mut AvailableMemory| {
             kfd.gpu(request.gpu_id).map(|gpu| request.bytes = kfd.memory.free_vram(gpu))
         }),
@@ -158,7 +186,12 @@ fn describe_apertures(kfd: &Kfd, places: &mut [Apertures]) {
     let four_gib_from = |start: u64| [start, start + u64::from(u32::MAX)];
     let (group, private) = (four_gib_from(GROUP_APERTURE), four_gib_from(PRIVATE_APERTURE));
     for (place, gpu) in places.iter_mut().zip(&kfd.gpus) {
-        *place =
-            Apertures { group, private, global: [0x1_0000, (1 << 47) - 1], gpu_id: gpu.board.gpu_id(), padding: 0 };
+        *place = Apertures {
+            group,
+            private,
+            global: [0x1_0000, (1 << 47) - 1],
+            gpu_id: gpu.board.gpu_id(),
+            padding: 0,
+        };
     }
 }

@@ -24,7 +24,8 @@ const WRITABLE: u32 = 1 << 31;
 /// Below it are the doorbell pages.
 const FIRST_BUFFER_OFFSET: u64 = 1 << 40;
 
-/// The emulator's own view of a range of the device file, whose memory is given back when the view is dropped.
+/// The emulator's own view of a range of the device file, whose memory is given back when the view
+/// is dropped.
 pub struct View {
     pub address: u64,
     size: u64,
@@ -35,7 +36,14 @@ impl View {
         let (protection, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
         // SAFETY: a new mapping at an address of the system's choice disturbs no other.
         match unsafe {
-            libc::mmap(ptr::null_mut(), size as usize, protection, libc::MAP_SHARED, descriptor, offset as i64)
+            libc::mmap(
+                ptr::null_mut(),
+                size as usize,
+                protection,
+                libc::MAP_SHARED,
+                descriptor,
+                offset as i64,
+            )
         } {
             libc::MAP_FAILED => Err(libc::ENOMEM),
             address => Ok(Self { address: address as u64, size }),
@@ -73,7 +81,9 @@ struct Table {
 impl Buffers {
     pub fn allocate(&self, kfd: &Kfd, request: &mut Allocate) -> Outcome {
         let (gpu, has) = (kfd.gpu(request.gpu_id)?, |flag| request.flags & flag != 0);
-        let size = (request.size >> u8::from(has(AQL_QUEUE_MEM))).checked_next_multiple_of(PAGE).ok_or(libc::EINVAL)?;
+        let size = (request.size >> u8::from(has(AQL_QUEUE_MEM)))
+            .checked_next_multiple_of(PAGE)
+            .ok_or(libc::EINVAL)?;
         if size == 0 || (has(VRAM) && has(PUBLIC) && !gpu.board.vram_is_visible()) {
             return Err(libc::EINVAL);
         }
@@ -84,14 +94,24 @@ impl Buffers {
         let mut table = self.0.lock();
         let handle = FIRST_BUFFER_OFFSET + table.offsets_used;
         let offset = if has(DOORBELL) { queues::doorbell_page_offset(gpu) } else { handle };
-        let view = if has(USERPTR) || has(DOORBELL) { None } else { Some(View::new(&kfd.file, offset, size)?) };
+        let view = if has(USERPTR) || has(DOORBELL) {
+            None
+        } else {
+            Some(View::new(&kfd.file, offset, size)?)
+        };
         let host = match &view {
             Some(view) => view.address,
             None if has(DOORBELL) => request.address,
             None => request.mmap_offset,
         };
         let owner = view.map(|view| Arc::new(view) as _);
-        let mapping = Mapping { address: request.address, size, host: host as *mut u8, writable: has(WRITABLE), owner };
+        let mapping = Mapping {
+            address: request.address,
+            size,
+            host: host as *mut u8,
+            writable: has(WRITABLE),
+            owner,
+        };
         let home = has(VRAM).then_some(gpu);
         if !table.usage.take(home, size) {
             return Err(libc::ENOMEM);
@@ -119,11 +139,13 @@ impl Buffers {
             gpu.memory().unmap(buffer.mapping.address);
             return Ok(());
         }
-        if buffer.home.is_some_and(|home| home.board.index != gpu.board.index && !home.board.shares_with(&gpu.board)) {
+        if buffer.home.is_some_and(|home| {
+            home.board.index != gpu.board.index && !home.board.shares_with(&gpu.board)
+        }) {
             return Err(libc::EINVAL);
         }
-        // SAFETY: a view keeps its memory alive, and ROCr keeps what it has pinned until it has unmapped it. The only
-        // possible error says that the buffer is mapped already.
+        // SAFETY: a view keeps its memory alive, and ROCr keeps what it has pinned until it has
+        // unmapped it. The only possible error says that the buffer is mapped already.
         let _ = unsafe { gpu.memory().map(buffer.mapping.clone()) };
         Ok(())
     }
@@ -134,7 +156,10 @@ impl Buffers {
 
     pub fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
         let table = self.0.lock();
-        table.by_handle.values().find(|buffer| address.wrapping_sub(buffer.mapping.address) < buffer.mapping.size)?;
+        table
+            .by_handle
+            .values()
+            .find(|buffer| address.wrapping_sub(buffer.mapping.address) < buffer.mapping.size)?;
         let is_mapped = gpu.memory().find(address, Access::Read).is_ok();
         (!is_mapped).then(|| "this GPU has not been allowed access to that memory".into())
     }

@@ -1,6 +1,7 @@
 //! The KFD front: AMD's kernel driver, version 1.11, played in user space for an unmodified ROCr.
 //!
-//! `libochre_kfd.so` brings a process's calls here. Failures are returned as the kernel returns them, negated.
+//! `libochre_kfd.so` brings a process's calls here. Failures are returned as the kernel returns
+//! them, negated.
 
 mod events;
 mod files;
@@ -53,12 +54,24 @@ impl Kfd {
     }
 
     fn new() -> Outcome<Self> {
-        let gpus: Vec<_> = SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, &SETTINGS, None)).collect();
-        // ROCr's own kernels have waves of 64 on every GPU, and it is busy starting for a while yet.
+        let gpus: Vec<_> =
+            SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, &SETTINGS, None)).collect();
+        // ROCr's own kernels have waves of 64 on every GPU, and it is busy starting for a while
+        // yet.
         let cold = gpus.clone();
-        scheduler::spawn("ochre-decoders", move || cold.iter().for_each(|gpu| gpu.core.warm_up(64)));
+        scheduler::spawn("ochre-decoders", move || {
+            cold.iter().for_each(|gpu| gpu.core.warm_up(64))
+        });
         let (memory, events, queues, poller) = Default::default();
-        Ok(Self { process: process::id(), gpus, file: files::device_file()?, memory, events, queues, poller })
+        Ok(Self {
+            process: process::id(),
+            gpus,
+            file: files::device_file()?,
+            memory,
+            events,
+            queues,
+            poller,
+        })
     }
 
     fn gpu(&self, gpu_id: u32) -> Outcome<&'static Gpu> {
@@ -90,14 +103,17 @@ impl Driver for Front {
 }
 
 fn at_boundary(function: impl FnOnce() -> Outcome<c_int>) -> c_int {
-    catch_unwind(AssertUnwindSafe(function)).unwrap_or(Err(libc::EIO)).unwrap_or_else(|errno| -errno)
+    catch_unwind(AssertUnwindSafe(function))
+        .unwrap_or(Err(libc::EIO))
+        .unwrap_or_else(|errno| -errno)
 }
 
 fn board(index: c_int) -> Outcome<&'static Board> {
     SETTINGS.boards.get(index as usize).ok_or(libc::ENODEV)
 }
 
-/// With `O_DIRECTORY`, the descriptor is that of a file that lists the folder's names, one on each line.
+/// With `O_DIRECTORY`, the descriptor is that of a file that lists the folder's names, one on each
+/// line.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ochre_kfd_open(path: *const c_char, flags: c_int) -> c_int {
     // SAFETY: the caller passes a C string.
@@ -131,5 +147,7 @@ extern "C" fn ochre_kfd_gpu_name(index: c_int) -> *const c_char {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ochre_kfd_gpu_info(index: c_int, info: *mut topology::DrmInfo) -> c_int {
     // SAFETY: the caller passes a place for libdrm's `amdgpu_gpu_info`.
-    at_boundary(|| board(index).map(|board| unsafe { info.write(topology::drm_info(board)) }).map(|()| 0))
+    at_boundary(|| {
+        board(index).map(|board| unsafe { info.write(topology::drm_info(board)) }).map(|()| 0)
+    })
 }

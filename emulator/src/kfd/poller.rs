@@ -1,4 +1,5 @@
-//! Doorbells and signals are plain stores under ROCr, so one thread polls them, ever more rarely while nothing happens.
+//! Doorbells and signals are plain stores under ROCr, so one thread polls them, ever more rarely
+//! while nothing happens.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,7 +24,11 @@ pub struct Poller {
 
 impl Poller {
     pub fn start(&self) -> Outcome {
-        if *self.started.get_or_init(|| scheduler::spawn("ochre-doorbell", poll)) { Ok(()) } else { Err(libc::ENOMEM) }
+        if *self.started.get_or_init(|| scheduler::spawn("ochre-doorbell", poll)) {
+            Ok(())
+        } else {
+            Err(libc::ENOMEM)
+        }
     }
 
     /// Ends the thread's nap, as a store has been made or soon will be.
@@ -40,7 +45,9 @@ fn poll() {
     let mut last_activity = Instant::now();
     loop {
         let is_hurried = &kfd().poller.is_hurried;
-        if kfd().queues.poll() || is_hurried.load(Ordering::Relaxed) && is_hurried.swap(false, Ordering::Relaxed) {
+        if kfd().queues.poll()
+            || is_hurried.load(Ordering::Relaxed) && is_hurried.swap(false, Ordering::Relaxed)
+        {
             last_activity = Instant::now();
         }
         scheduler::stand_in();

@@ -1,4 +1,5 @@
-//! The queues that ROCr makes, their doorbells, and the command processor's side of ROCr's scratch and error protocol.
+//! The queues that ROCr makes, their doorbells, and the command processor's side of ROCr's scratch
+//! and error protocol.
 
 use std::collections::{BTreeMap, btree_map};
 use std::mem::offset_of;
@@ -44,7 +45,8 @@ struct Table {
 
 struct Entry {
     doorbell: &'static AtomicU64,
-    /// Doorbells are 32 bits wide before gfx9. Theirs share a word with a neighbour's, and each may ring for the other.
+    /// Doorbells are 32 bits wide before gfx9. Theirs share a word with a neighbour's, and each may
+    /// ring for the other.
     last_rung: u64,
     engine: Engine,
 }
@@ -61,8 +63,9 @@ impl Queues {
         let has_wide_doorbells = gpu.board.major_version() >= 9;
         let engine = match request.queue_type {
             COMPUTE_AQL => {
-                let address =
-                    request.read_pointer_address.wrapping_sub(offset_of!(amd_queue_t, read_dispatch_id) as u64);
+                let address = request
+                    .read_pointer_address
+                    .wrapping_sub(offset_of!(amd_queue_t, read_dispatch_id) as u64);
                 let owner = Arc::new(Owner::default());
                 Queue::new(gpu, address, owner.clone()).map(|queue| Engine::Compute(queue, owner))
             }
@@ -82,14 +85,18 @@ impl Queues {
         let slot = u64::from(if has_wide_doorbells { id } else { id / 2 }) * 8;
         // SAFETY: the slot is in the page, which is never unmapped.
         let doorbell = unsafe { AtomicU64::from_ptr((page + slot) as _) };
-        // The first value must differ: that is 0 for a wide AQL doorbell, and above 0 for the other kinds.
+        // The first value must differ: that is 0 for a wide AQL doorbell, and above 0 for the other
+        // kinds.
         match (has_wide_doorbells, &engine) {
             (true, Engine::Compute(..)) => doorbell.store(u64::MAX, SeqCst),
             (true, Engine::Sdma(_)) => doorbell.store(0, SeqCst),
-            (false, _) => _ = doorbell.fetch_and(u64::from(u32::MAX) << (32 * (1 - id % 2)), SeqCst),
+            (false, _) => {
+                _ = doorbell.fetch_and(u64::from(u32::MAX) << (32 * (1 - id % 2)), SeqCst)
+            }
         }
         table.by_id.insert(id, Entry { doorbell, last_rung: doorbell.load(SeqCst), engine });
-        (request.queue_id, request.doorbell_offset) = (id, page_offset + if has_wide_doorbells { slot } else { 0 });
+        (request.queue_id, request.doorbell_offset) =
+            (id, page_offset + if has_wide_doorbells { slot } else { 0 });
 
         Ok(())
     }
@@ -112,7 +119,9 @@ impl Queues {
             was_rung |= is_new;
             match &entry.engine {
                 // A poll can miss the highest of the values that several producers write.
-                Engine::Compute(queue, _) if is_new => queue.ring_doorbell(write_index(queue).wrapping_sub(1)),
+                Engine::Compute(queue, _) if is_new => {
+                    queue.ring_doorbell(write_index(queue).wrapping_sub(1))
+                }
                 Engine::Compute(queue, owner) => owner.return_scratch(queue),
                 Engine::Sdma(ring) => ring.poll(value),
             }
@@ -127,7 +136,10 @@ fn write_index(queue: &Queue) -> u64 {
 }
 
 fn inactive_signal(queue: &Queue) -> Result<Signal, MemoryFault> {
-    Signal::open(queue.gpu, queue.fields().u64(offset_of!(amd_queue_t, queue_inactive_signal)).load(Relaxed))
+    Signal::open(
+        queue.gpu,
+        queue.fields().u64(offset_of!(amd_queue_t, queue_inactive_signal)).load(Relaxed),
+    )
 }
 
 /// Asks something of ROCr, unless it is still busy with the last request.
@@ -171,16 +183,26 @@ impl QueueOwner for Owner {
         }
     }
 
-    /// The shader core supplies private memory itself, but ROCr is asked as hardware would ask, so its limits apply.
-    fn provide_scratch(&self, queue: &Arc<Queue>, bytes: u32, wave_size: u32, is_idle: bool) -> Result<bool, Failure> {
+    /// The shader core supplies private memory itself, but ROCr is asked as hardware would ask, so
+    /// its limits apply.
+    fn provide_scratch(
+        &self,
+        queue: &Arc<Queue>,
+        bytes: u32,
+        wave_size: u32,
+        is_idle: bool,
+    ) -> Result<bool, Failure> {
         let signal = inactive_signal(queue)?;
         if !signal.passes_or_park(|value| value == 0, queue) {
             return Ok(false);
         }
         let field = |offset| queue.fields().u32(offset).load(Acquire);
-        let wave_bytes = 64 * u64::from(field(offset_of!(amd_queue_t, scratch_wave64_lane_byte_size)));
+        let wave_bytes =
+            64 * u64::from(field(offset_of!(amd_queue_t, scratch_wave64_lane_byte_size)));
         if wave_bytes >= u64::from(bytes) * u64::from(wave_size) {
-            let is_lent = field(offset_of!(amd_queue_t, queue_properties)) & AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE != 0;
+            let is_lent = field(offset_of!(amd_queue_t, queue_properties))
+                & AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE
+                != 0;
             self.owes_scratch.store(is_lent, SeqCst);
             return Ok(true);
         }

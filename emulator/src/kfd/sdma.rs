@@ -28,7 +28,8 @@ const POLL_MEMORY: u32 = 1 << 31;
 const POLL_EQUAL: u32 = 3;
 const LONGEST_PACKET: usize = 13;
 
-/// How many bytes a worker moves before other tasks have their turn, and a thread with other duties at all.
+/// How many bytes a worker moves before other tasks have their turn, and a thread with other duties
+/// at all.
 const SLICE_BYTES: u64 = 32 << 20;
 const BRIEF_BYTES: u64 = 256 << 10;
 
@@ -58,15 +59,19 @@ pub struct SdmaRing {
 impl SdmaRing {
     pub fn new(gpu: &'static Gpu, request: &CreateQueue) -> Result<Arc<Self>, MemoryFault> {
         let words = Window::open(gpu.memory(), request.ring_address, request.ring_size as usize)?;
-        let read_offset = Window::open(gpu.memory(), request.read_pointer_address, size_of::<u64>())?;
-        let (size, (write_offset, is_scheduled, is_stopped)) = (request.ring_size.into(), Default::default());
+        let read_offset =
+            Window::open(gpu.memory(), request.read_pointer_address, size_of::<u64>())?;
+        let (size, (write_offset, is_scheduled, is_stopped)) =
+            (request.ring_size.into(), Default::default());
         Ok(Arc::new(Self { gpu, words, size, read_offset, write_offset, is_scheduled, is_stopped }))
     }
 
-    /// Runs the ring if it has packets left and is not running. So a packet that waits is polled too.
+    /// Runs the ring if it has packets left and is not running. So a packet that waits is polled
+    /// too.
     pub fn poll(self: &Arc<Self>, doorbell: u64) {
         self.write_offset.store(doorbell, Release);
-        if self.read_offset.u64(0).load(Acquire) < doorbell && !self.is_scheduled.swap(true, SeqCst) {
+        if self.read_offset.u64(0).load(Acquire) < doorbell && !self.is_scheduled.swap(true, SeqCst)
+        {
             scheduler::run_here(self);
         }
     }
@@ -80,14 +85,20 @@ impl SdmaRing {
         let (read_offset, mut moved) = (self.read_offset.u64(0), 0);
         while read_offset.load(Relaxed) < self.write_offset.load(Acquire) {
             let start = read_offset.load(Relaxed);
-            let word = |index| self.words.u32(((start + 4 * index as u64) % self.size) as usize).load(Relaxed);
+            let word = |index| {
+                self.words.u32(((start + 4 * index as u64) % self.size) as usize).load(Relaxed)
+            };
             let (command, length) = self.decode(std::array::from_fn(word))?;
             let size = match &command {
                 Command::Copy(transfer) => transfer.size(),
                 Command::Fill { size, .. } => *size,
                 _ => 0,
             };
-            if if budget == Budget::Brief { moved + size > BRIEF_BYTES } else { moved >= SLICE_BYTES } {
+            if if budget == Budget::Brief {
+                moved + size > BRIEF_BYTES
+            } else {
+                moved >= SLICE_BYTES
+            } {
                 return Ok(true);
             }
             if !self.execute(command)? {
@@ -106,11 +117,16 @@ impl SdmaRing {
         let address = wide(1);
         Ok(match (header as u8, (header >> 8) as u8) {
             (NOP, _) => (Command::Nothing, 1 + (header >> 16 & 0x3fff)),
-            (COPY, COPY_LINEAR) => (Command::Copy(Transfer::linear(wide(5), wide(3), bits(words[1], 0, 30) + 1)), 7),
-            (COPY, COPY_RECTANGLE) => (Command::Copy(rectangle(words, self.gpu.board.major_version())), 13),
-            (FILL, _) if header >> 30 == 2 => {
-                (Command::Fill { address, word: words[3], size: (bits(words[4], 0, 30) & !3) + 4 }, 5)
+            (COPY, COPY_LINEAR) => {
+                (Command::Copy(Transfer::linear(wide(5), wide(3), bits(words[1], 0, 30) + 1)), 7)
             }
+            (COPY, COPY_RECTANGLE) => {
+                (Command::Copy(rectangle(words, self.gpu.board.major_version())), 13)
+            }
+            (FILL, _) if header >> 30 == 2 => (
+                Command::Fill { address, word: words[3], size: (bits(words[4], 0, 30) & !3) + 4 },
+                5,
+            ),
             (FENCE, _) => (Command::Fence { address, value: words[3] }, 4),
             (TRAP, _) => (Command::Trap { event_id: bits(words[1], 0, 28) as u32 }, 2),
             // Polling a register is how ROCr flushes the host data path.
@@ -118,10 +134,17 @@ impl SdmaRing {
             (POLL, _) if header >> 28 & 7 == POLL_EQUAL => {
                 (Command::Poll { address, value: words[3], mask: words[4] }, 6)
             }
-            (ATOMIC, _) if header >> 25 == ATOMIC_ADD_64 => (Command::Add { address, amount: wide(3) }, 8),
+            (ATOMIC, _) if header >> 25 == ATOMIC_ADD_64 => {
+                (Command::Add { address, amount: wide(3) }, 8)
+            }
             (TIMESTAMP, _) => (Command::Timestamp { address }, 3),
             (CACHE_CONTROL, _) => (Command::Nothing, 5),
-            _ => return Err(Failure::Queue(QueueError::PacketFormat, format!("unknown SDMA packet {header:#010x}"))),
+            _ => {
+                return Err(Failure::Queue(
+                    QueueError::PacketFormat,
+                    format!("unknown SDMA packet {header:#010x}"),
+                ));
+            }
         })
     }
 
@@ -132,21 +155,33 @@ impl SdmaRing {
             Command::Nothing => {}
             Command::Copy(transfer) => transfer.copy(memory, 0..transfer.size())?,
             Command::Fill { address, word, size } => {
-                memory.for_each_piece(address & !3, size as usize, Access::Write, |host, _, size| {
-                    // SAFETY: the piece is mapped, and starts and ends at multiples of four.
-                    unsafe { std::slice::from_raw_parts_mut(host.cast::<u32>(), size / 4) }.fill(word)
-                })?
+                memory.for_each_piece(
+                    address & !3,
+                    size as usize,
+                    Access::Write,
+                    |host, _, size| {
+                        // SAFETY: the piece is mapped, and starts and ends at multiples of four.
+                        unsafe { std::slice::from_raw_parts_mut(host.cast::<u32>(), size / 4) }
+                            .fill(word)
+                    },
+                )?
             }
             Command::Poll { address, value, mask } => {
                 return Ok(Window::open(memory, address, 4)?.u32(0).load(SeqCst) & mask == value);
             }
-            Command::Fence { address, value } => Window::open(memory, address, 4)?.u32(0).store(value, SeqCst),
+            Command::Fence { address, value } => {
+                Window::open(memory, address, 4)?.u32(0).store(value, SeqCst)
+            }
             Command::Add { address, amount } => {
                 Window::open(memory, address, 8)?.u64(0).fetch_add(amount, SeqCst);
                 // The address is that of a signal's value.
-                signal::wake_rings(address & !(size_of::<ochre_hsa_abi::amd_signal_t>() as u64 - 1));
+                signal::wake_rings(
+                    address & !(size_of::<ochre_hsa_abi::amd_signal_t>() as u64 - 1),
+                );
             }
-            Command::Timestamp { address } => Window::open(memory, address, 8)?.u64(0).store(now(), SeqCst),
+            Command::Timestamp { address } => {
+                Window::open(memory, address, 8)?.u64(0).store(now(), SeqCst)
+            }
             Command::Trap { event_id } => self.gpu.driver.interrupt(event_id),
         }
         Ok(true)
@@ -166,7 +201,8 @@ fn rectangle(words: [u32; LONGEST_PACKET], major_version: u32) -> Transfer {
     let side = |words: &[u32]| {
         let row_pitch = (bits(words[3], 32 - pitch_bits, pitch_bits) + 1) << element_shift;
         let slice_pitch = (bits(words[4], 0, slice_bits) + 1) << element_shift;
-        let (base, [x, y, z]) = (u64::from(words[0]) | u64::from(words[1]) << 32, point(words[2], words[3]));
+        let (base, [x, y, z]) =
+            (u64::from(words[0]) | u64::from(words[1]) << 32, point(words[2], words[3]));
         Side {
             address: base.wrapping_add((x << element_shift) + y * row_pitch + z * slice_pitch),
             row_pitch,

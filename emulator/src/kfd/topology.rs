@@ -1,4 +1,5 @@
-//! How the kernel describes the machine: the topology folder, and what libdrm reads from a render node.
+//! How the kernel describes the machine: the topology folder, and what libdrm reads from a render
+//! node.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -41,19 +42,28 @@ impl Folder {
         self.0.insert(format!("/nodes/{node}/name"), format!("{name}\n"));
         self.add(format!("/nodes/{node}/properties"), &[("mem_banks_count", 1)]);
         let (width, clock) = (Board::MEMORY_BUS_BITS.into(), Board::MEMORY_CLOCK_MHZ.into());
-        let bank =
-            [("heap_type", heap), ("size_in_bytes", size), ("flags", 0), ("width", width), ("mem_clk_max", clock)];
+        let bank = [
+            ("heap_type", heap),
+            ("size_in_bytes", size),
+            ("flags", 0),
+            ("width", width),
+            ("mem_clk_max", clock),
+        ];
         self.add(format!("/nodes/{node}/mem_banks/0/properties"), &bank);
     }
 
     /// `kind` is `io_links`, or `p2p_links` for those between GPUs.
     fn add_links(&mut self, from: u32, kind: &str, targets: Vec<u32>) {
-        self.add(format!("/nodes/{from}/properties"), &[(&format!("{kind}_count"), targets.len() as u64)]);
+        self.add(
+            format!("/nodes/{from}/properties"),
+            &[(&format!("{kind}_count"), targets.len() as u64)],
+        );
         for (index, to) in targets.into_iter().enumerate() {
             let flags = LINK_ENABLED | if to == 0 { 0 } else { LINK_NOT_COHERENT_WITHOUT_ATOMICS };
             let weight = if from == 0 || to == 0 { 20 } else { 40 };
             let (from_node, to_node) = (("node_from", from.into()), ("node_to", to.into()));
-            let link = [("type", LINK_PCIE), from_node, to_node, ("weight", weight), ("flags", flags)];
+            let link =
+                [("type", LINK_PCIE), from_node, to_node, ("weight", weight), ("flags", flags)];
             self.add(format!("/nodes/{from}/{kind}/{index}/properties"), &link);
         }
     }
@@ -63,7 +73,8 @@ impl Folder {
         let heap = if board.vram_is_visible() { HEAP_VISIBLE_VRAM } else { HEAP_HIDDEN_VRAM };
         self.add_node(node, board.gpu_id(), processor.name, (heap, Board::VRAM_BYTES));
         self.add_links(node, "io_links", vec![0]);
-        let peers = boards.iter().filter(|peer| peer.index != board.index && peer.shares_with(board));
+        let peers =
+            boards.iter().filter(|peer| peer.index != board.index && peer.shares_with(board));
         self.add_links(node, "p2p_links", peers.map(Board::node).collect());
 
         let first_simd = (0x8000_0000 + 0x1000 * node).into();
@@ -110,10 +121,14 @@ impl Folder {
             ("num_cp_queues", 8),
             ("max_engine_clk_fcompute", Board::CLOCK_MHZ.into()),
             ("local_mem_size", 0),
-            // Old enough that ROCr expects no asynchronous scratch reclaim, and new enough for its other features.
+            // Old enough that ROCr expects no asynchronous scratch reclaim, and new enough for its
+            // other features.
             ("fw_version", 130),
             ("sdma_fw_version", 500),
-            ("capability", doorbells | if board.sramecc() == Some(true) { CAPABILITY_SRAM_ECC } else { 0 }),
+            (
+                "capability",
+                doorbells | if board.sramecc() == Some(true) { CAPABILITY_SRAM_ECC } else { 0 },
+            ),
             ("unique_id", board.unique_id()),
             ("num_xcc", 1),
         ];
@@ -125,12 +140,20 @@ impl Folder {
 pub fn files(boards: &[Board]) -> BTreeMap<String, String> {
     let mut folder = Folder::default();
     folder.0.insert("/generation_id".into(), "1\n".into());
-    folder.add("/system_properties".into(), &[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)]);
+    folder.add(
+        "/system_properties".into(),
+        &[("platform_oem", 0), ("platform_id", 0), ("platform_rev", 0)],
+    );
 
     folder.add_node(0, 0, "", (HEAP_SYSTEM, Board::host_memory_bytes()));
-    let cpu = [("cpu_cores_count", scheduler::threads() as u64), ("simd_count", 0), ("caches_count", 0)];
+    let cpu =
+        [("cpu_cores_count", scheduler::threads() as u64), ("simd_count", 0), ("caches_count", 0)];
     folder.add("/nodes/0/properties".into(), &cpu);
-    folder.add_links(0, "io_links", boards.iter().filter(|board| board.vram_is_visible()).map(Board::node).collect());
+    folder.add_links(
+        0,
+        "io_links",
+        boards.iter().filter(|board| board.vram_is_visible()).map(Board::node).collect(),
+    );
     folder.add_links(0, "p2p_links", Vec::new());
 
     boards.iter().for_each(|board| folder.add_gpu(board, boards));

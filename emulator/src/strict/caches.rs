@@ -1,8 +1,9 @@
 //! What the GPUs' caches could be holding of coarse-grained memory, byte by byte.
 //!
-//! The emulator's memory is coherent, so this keeps the books instead. Kernels and copies say what they touch. The
-//! CPU does not: its writes are found by comparing memory with a snapshot that is taken whenever a GPU goes idle,
-//! and for as long as the GPU stays idle the CPU is shown junk in place of what has not been released to it.
+//! The emulator's memory is coherent, so this keeps the books instead. Kernels and copies say what
+//! they touch. The CPU does not: its writes are found by comparing memory with a snapshot that is
+//! taken whenever a GPU goes idle, and for as long as the GPU stays idle the CPU is shown junk in
+//! place of what has not been released to it.
 
 use std::ops::Range;
 use std::slice;
@@ -37,11 +38,16 @@ impl Hazards {
             let Some(hazard) = ranges.overlapping(&piece.host).next() else { continue };
             let (rule, history) = match missing {
                 Missing::AgentRelease => ("missing-release", "a kernel wrote with no release"),
-                Missing::SystemRelease => ("missing-release", "a kernel wrote with no system-scope release"),
-                Missing::AgentAcquire => ("missing-acquire", "a kernel wrote, with no acquire since"),
-                Missing::SystemAcquire => {
-                    ("missing-acquire", "the host, a copy or another GPU wrote, with no system-scope acquire since")
+                Missing::SystemRelease => {
+                    ("missing-release", "a kernel wrote with no system-scope release")
                 }
+                Missing::AgentAcquire => {
+                    ("missing-acquire", "a kernel wrote, with no acquire since")
+                }
+                Missing::SystemAcquire => (
+                    "missing-acquire",
+                    "the host, a copy or another GPU wrote, with no system-scope acquire since",
+                ),
             };
             let address = piece.address + hazard.start.saturating_sub(piece.host.start);
             let verb = if read { "read" } else { "overwrote" };
@@ -78,13 +84,17 @@ impl Line {
     }
 }
 
-/// Runs `visit` on host memory of a listed region, unless its owner has unmapped it while it is still locked.
+/// Runs `visit` on host memory of a listed region, unless its owner has unmapped it while it is
+/// still locked.
 fn with_memory(range: Range<u64>, visit: impl FnOnce(&mut [u8])) {
     let page = range.start / PAGE * PAGE;
     // SAFETY: the range is mapped, and is coarse-grained memory that no kernel is running on.
     unsafe {
         if libc::msync(page as _, (range.end - page) as usize, libc::MS_ASYNC) == 0 {
-            visit(slice::from_raw_parts_mut(range.start as *mut u8, (range.end - range.start) as usize));
+            visit(slice::from_raw_parts_mut(
+                range.start as *mut u8,
+                (range.end - range.start) as usize,
+            ));
         }
     }
 }
@@ -93,10 +103,17 @@ impl Cache {
     fn take_snapshot(&mut self) {
         for held in self.held.iter() {
             let dirty = self.unreleased_to_system.overlapping(held);
-            let dirty = dirty.map(|dirty| (dirty.start.max(held.start)..dirty.end.min(held.end), true));
-            for (range, is_hidden) in dirty.chain(self.unreleased_to_system.gaps(held).map(|clean| (clean, false))) {
+            let dirty =
+                dirty.map(|dirty| (dirty.start.max(held.start)..dirty.end.min(held.end), true));
+            for (range, is_hidden) in
+                dirty.chain(self.unreleased_to_system.gaps(held).map(|clean| (clean, false)))
+            {
                 with_memory(range.clone(), |memory| {
-                    self.snapshot.push(Line { host: range.start, bytes: memory.to_vec(), is_hidden });
+                    self.snapshot.push(Line {
+                        host: range.start,
+                        bytes: memory.to_vec(),
+                        is_hidden,
+                    });
                     if is_hidden {
                         memory.fill(JUNK);
                     }
@@ -105,14 +122,19 @@ impl Cache {
         }
     }
 
-    /// Puts hidden bytes back and notes what the CPU has changed. Fails if that includes hidden bytes.
+    /// Puts hidden bytes back and notes what the CPU has changed. Fails if that includes hidden
+    /// bytes.
     fn compare_snapshot(&mut self) -> Result<(), Breach> {
         let mut result = Ok(());
         for line in self.snapshot.drain(..) {
             with_memory(line.range(), |memory| {
                 if !line.is_hidden {
                     if *memory != line.bytes {
-                        self.unacquired_from_system.extend(differences(line.host, memory, &line.bytes));
+                        self.unacquired_from_system.extend(differences(
+                            line.host,
+                            memory,
+                            &line.bytes,
+                        ));
                     }
                     return;
                 }
@@ -120,8 +142,12 @@ impl Cache {
                     if *now == JUNK {
                         *now = *hidden;
                     } else if result.is_ok() {
-                        let detail = "the host overwrote what a kernel wrote with no system-scope release";
-                        result = Err(Breach::new("missing-release", format!("{detail}, near {:#x}", line.host)));
+                        let detail =
+                            "the host overwrote what a kernel wrote with no system-scope release";
+                        result = Err(Breach::new(
+                            "missing-release",
+                            format!("{detail}, near {:#x}", line.host),
+                        ));
                     }
                 }
             });
@@ -132,10 +158,15 @@ impl Cache {
 
 /// The 64-byte blocks that differ, each trimmed to its first and last difference.
 fn differences(start: u64, left: &[u8], right: &[u8]) -> impl Iterator<Item = Range<u64>> {
-    left.chunks(64).zip(right.chunks(64)).zip((start..).step_by(64)).filter_map(|((left, right), start)| {
-        let differs = || left.iter().zip(right).map(|(left, right)| left != right);
-        Some(start + differs().position(|it| it)? as u64..start + differs().rposition(|it| it)? as u64 + 1)
-    })
+    left.chunks(64).zip(right.chunks(64)).zip((start..).step_by(64)).filter_map(
+        |((left, right), start)| {
+            let differs = || left.iter().zip(right).map(|(left, right)| left != right);
+            Some(
+                start + differs().position(|it| it)? as u64
+                    ..start + differs().rposition(|it| it)? as u64 + 1,
+            )
+        },
+    )
 }
 
 pub struct Caches(Vec<Cache>);
@@ -216,7 +247,11 @@ impl Caches {
 
     fn unreleased(&self, except: Option<usize>) -> Hazards {
         let others = self.0.iter().enumerate().filter(|(gpu, _)| Some(*gpu) != except);
-        Hazards(others.map(|(_, cache)| (cache.unreleased_to_system.clone(), Missing::SystemRelease)).collect())
+        Hazards(
+            others
+                .map(|(_, cache)| (cache.unreleased_to_system.clone(), Missing::SystemRelease))
+                .collect(),
+        )
     }
 
     pub fn written_from_outside(&mut self, range: Range<u64>) {

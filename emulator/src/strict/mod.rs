@@ -1,4 +1,5 @@
-//! Strict mode's inspector. It follows every packet and copy, and names the first rule that a client breaks.
+//! Strict mode's inspector. It follows every packet and copy, and names the first rule that a
+//! client breaks.
 
 mod caches;
 mod regions;
@@ -20,7 +21,8 @@ use regions::Regions;
 pub use regions::{Region, Sharing};
 pub use rules::check_doorbell;
 
-/// How long work waits after its doorbell, so that a client that does not wait for it gets there first.
+/// How long work waits after its doorbell, so that a client that does not wait for it gets there
+/// first.
 pub const START_DELAY: Duration = Duration::from_micros(50);
 
 #[derive(Debug)]
@@ -64,7 +66,9 @@ struct Needs {
 
 impl Needs {
     fn dispatch(&self) -> Option<hsa_kernel_dispatch_packet_t> {
-        self.packet.filter(|packet| packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH).map(|packet| packet.dispatch())
+        self.packet
+            .filter(|packet| packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH)
+            .map(|packet| packet.dispatch())
     }
 }
 
@@ -85,7 +89,11 @@ struct State {
 
 impl Inspector {
     pub fn new(gpu_count: usize) -> Self {
-        let state = State { regions: Regions::default(), caches: Caches::new(gpu_count), unfinished: HashMap::new() };
+        let state = State {
+            regions: Regions::default(),
+            caches: Caches::new(gpu_count),
+            unfinished: HashMap::new(),
+        };
         Self { state: Mutex::new(state), has_stood_down: AtomicBool::new(false) }
     }
 
@@ -115,12 +123,14 @@ impl Inspector {
             }
             let range = region.address..region.address + region.size;
             state.find_breach(|needs| match needs.dispatch()? {
-                packet if range.contains(&packet.kernel_object) => {
-                    Some(Breach::new("code-freed", "an executable was destroyed before its dispatch finished"))
-                }
-                packet if range.contains(&packet.kernarg_address) => {
-                    Some(Breach::new("kernarg-reused", "kernargs were freed before their dispatch finished"))
-                }
+                packet if range.contains(&packet.kernel_object) => Some(Breach::new(
+                    "code-freed",
+                    "an executable was destroyed before its dispatch finished",
+                )),
+                packet if range.contains(&packet.kernarg_address) => Some(Breach::new(
+                    "kernarg-reused",
+                    "kernargs were freed before their dispatch finished",
+                )),
                 _ => None,
             })
         })
@@ -129,8 +139,11 @@ impl Inspector {
     pub fn destroying_signal(&self, signal: u64) -> Verdict {
         self.with_state(|state| {
             state.find_breach(|needs| {
-                let is_needed = needs.completion_signal == Some(signal) || needs.dependencies.contains(&signal);
-                is_needed.then(|| Breach::new("signal-freed", format!("the GPU still needs signal {signal:#x}")))
+                let is_needed =
+                    needs.completion_signal == Some(signal) || needs.dependencies.contains(&signal);
+                is_needed.then(|| {
+                    Breach::new("signal-freed", format!("the GPU still needs signal {signal:#x}"))
+                })
             })
         })
     }
@@ -146,18 +159,30 @@ impl Inspector {
                 } else {
                     return None;
                 };
-                Some(Breach::new("signal-reused", format!("signal {signal:#x} was set to {new} {why}")))
+                Some(Breach::new(
+                    "signal-reused",
+                    format!("signal {signal:#x} was set to {new} {why}"),
+                ))
             })
         })
     }
 
-    pub fn packet_submitted(&self, gpu: &'static Gpu, operation: Operation, packet: &Packet) -> Result<(), Breach> {
+    pub fn packet_submitted(
+        &self,
+        gpu: &'static Gpu,
+        operation: Operation,
+        packet: &Packet,
+    ) -> Result<(), Breach> {
         self.with_state(|state| {
             let is_dispatch = packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH;
             let needs = Needs {
                 gpu,
                 packet: Some(*packet),
-                kernargs: if is_dispatch { rules::check_dispatch(gpu, &state.regions, packet)? } else { Vec::new() },
+                kernargs: if is_dispatch {
+                    rules::check_dispatch(gpu, &state.regions, packet)?
+                } else {
+                    Vec::new()
+                },
                 completion_signal: packet.completion_signal(),
                 dependencies: packet.dependencies().collect(),
                 hazards: None,
@@ -176,17 +201,26 @@ impl Inspector {
         self.with_state(|state| {
             let Some(needs) = state.unfinished.get_mut(&operation) else { return Ok(()) };
             if needs.packet != Some(*packet) {
-                return Err(Breach::new("packet-modified", "a packet changed after its header was made valid"));
+                return Err(Breach::new(
+                    "packet-modified",
+                    "a packet changed after its header was made valid",
+                ));
             }
             needs.hazards = Some(state.caches.begin(needs.gpu.board.index, packet.acquire())?);
             rules::check_kernargs_unchanged(needs.gpu, packet, &needs.kernargs)
         })
     }
 
-    pub fn packet_finishing(&self, operation: Operation, touched: &[Touched]) -> Result<(), Breach> {
+    pub fn packet_finishing(
+        &self,
+        operation: Operation,
+        touched: &[Touched],
+    ) -> Result<(), Breach> {
         self.with_state(|state| {
             let needs = state.unfinished.remove(&operation);
-            let Some(Needs { gpu, packet: Some(packet), kernargs, hazards: Some(hazards), .. }) = needs else {
+            let Some(Needs { gpu, packet: Some(packet), kernargs, hazards: Some(hazards), .. }) =
+                needs
+            else {
                 return Ok(());
             };
             rules::check_kernargs_unchanged(gpu, &packet, &kernargs)?;
@@ -212,12 +246,28 @@ impl Inspector {
         }
     }
 
-    pub fn copy_submitted(&self, gpu: &'static Gpu, operation: Operation, request: &DmaRequest) -> Result<(), Breach> {
+    pub fn copy_submitted(
+        &self,
+        gpu: &'static Gpu,
+        operation: Operation,
+        request: &DmaRequest,
+    ) -> Result<(), Breach> {
         self.with_state(|state| {
             rules::check_copy(&request.transfer)?;
-            let (completion_signal, dependencies) = (Some(request.completion_signal), request.dependencies.clone());
+            let (completion_signal, dependencies) =
+                (Some(request.completion_signal), request.dependencies.clone());
             let kernargs = Vec::new();
-            state.add(operation, Needs { gpu, packet: None, kernargs, completion_signal, dependencies, hazards: None })
+            state.add(
+                operation,
+                Needs {
+                    gpu,
+                    packet: None,
+                    kernargs,
+                    completion_signal,
+                    dependencies,
+                    hazards: None,
+                },
+            )
         })
     }
 
@@ -227,14 +277,20 @@ impl Inspector {
             transfer.runs(0..transfer.size()).try_for_each(|run| {
                 let check = |address: u64, written: bool| {
                     let pieces = state.regions.coarse_pieces(span(address, run.size));
-                    pieces.iter().try_for_each(|piece| hazards.check(piece, !written, written, "a copy"))
+                    pieces
+                        .iter()
+                        .try_for_each(|piece| hazards.check(piece, !written, written, "a copy"))
                 };
                 check(run.source, false).and(check(run.destination, true))
             })
         })
     }
 
-    pub fn copy_finishing(&self, operation: Option<Operation>, transfer: &Transfer) -> Result<(), Breach> {
+    pub fn copy_finishing(
+        &self,
+        operation: Option<Operation>,
+        transfer: &Transfer,
+    ) -> Result<(), Breach> {
         self.with_state(|state| {
             operation.map(|operation| state.unfinished.remove(&operation));
             for run in transfer.runs(0..transfer.size()) {
@@ -257,7 +313,10 @@ impl State {
     }
 
     fn find_breach(&self, test: impl Fn(&Needs) -> Option<Breach>) -> Verdict {
-        self.unfinished.values().find_map(|needs| Some((needs.gpu, test(needs)?))).map_or(Ok(()), Err)
+        self.unfinished
+            .values()
+            .find_map(|needs| Some((needs.gpu, test(needs)?)))
+            .map_or(Ok(()), Err)
     }
 }
 

@@ -21,7 +21,8 @@ pub struct Region {
     /// Where GPUs see it.
     pub address: u64,
     pub size: u64,
-    /// Where its bytes are. They stay there until the inspector has been told that it is being freed.
+    /// Where its bytes are. They stay there until the inspector has been told that it is being
+    /// freed.
     pub host: u64,
     pub sharing: Sharing,
     pub is_cpu_visible: bool,
@@ -56,7 +57,8 @@ impl Regions {
     /// The parts of a range of host addresses that no region has.
     pub fn unlisted(&self, range: Range<u64>) -> Vec<Range<u64>> {
         let overlapping = |other: &Range<u64>| other.start < range.end && range.start < other.end;
-        let listed: RangeSet<u64> = self.0.values().map(Region::host_range).filter(overlapping).collect();
+        let listed: RangeSet<u64> =
+            self.0.values().map(Region::host_range).filter(overlapping).collect();
         listed.gaps(&range).collect()
     }
 
@@ -66,11 +68,17 @@ impl Regions {
     }
 
     pub fn coarse_pieces(&self, range: Range<u64>) -> Vec<Piece> {
-        let coarse = self.overlapping(range.clone()).filter(|region| region.sharing == Sharing::Coarse);
+        let coarse =
+            self.overlapping(range.clone()).filter(|region| region.sharing == Sharing::Coarse);
         let piece = |region: &Region| {
-            let (address, end) = (range.start.max(region.address), range.end.min(region.address + region.size));
+            let (address, end) =
+                (range.start.max(region.address), range.end.min(region.address + region.size));
             let host = region.host + (address - region.address);
-            Piece { address, host: host..host + (end - address), is_cpu_visible: region.is_cpu_visible }
+            Piece {
+                address,
+                host: host..host + (end - address),
+                is_cpu_visible: region.is_cpu_visible,
+            }
         };
         coarse.map(piece).filter(|piece| !piece.host.is_empty()).collect()
     }

@@ -24,11 +24,21 @@ fn gpus_come_in_list_order_with_their_arrangements() {
         let access = |agent, memory| {
             let mut access = u32::MAX;
             let (pool, place) = (client.pool(memory), (&raw mut access).cast());
-            ok!(client, hsa_amd_agent_memory_pool_get_info(agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS, place));
+            ok!(
+                client,
+                hsa_amd_agent_memory_pool_get_info(
+                    agent,
+                    pool,
+                    HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS,
+                    place
+                )
+            );
             access
         };
-        let (never, on_request) =
-            (HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED, HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT);
+        let (never, on_request) = (
+            HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED,
+            HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT,
+        );
         assert_eq!(client.gpus.len(), 3);
         assert_eq!(client.processor(0), GPU);
         assert_eq!(client.agent_info::<u32>(client.gpus[2], HSA_AMD_AGENT_INFO_DRIVER_NODE_ID), 3);
@@ -37,7 +47,10 @@ fn gpus_come_in_list_order_with_their_arrangements() {
         assert_eq!(access(client.gpus[1], Memory::Vram(0)), never);
         assert_eq!(access(client.gpus[2], Memory::Vram(1)), on_request);
         assert_eq!(access(client.gpus[0], Memory::Fine), on_request);
-        assert_eq!(access(client.gpus[0], Memory::Vram(0)), HSA_AMD_MEMORY_POOL_ACCESS_ALLOWED_BY_DEFAULT);
+        assert_eq!(
+            access(client.gpus[0], Memory::Vram(0)),
+            HSA_AMD_MEMORY_POOL_ACCESS_ALLOWED_BY_DEFAULT
+        );
     });
 }
 
@@ -66,7 +79,11 @@ fn a_later_packet_can_supply_the_release_and_an_earlier_one_the_acquire() {
         let (queue, data) = (client.queue(0), client.buffer(Memory::Coarse, 0));
         let fence = |acquire, release| {
             let header = packet_header(HSA_PACKET_TYPE_BARRIER_AND, true, acquire, release);
-            let packet = hsa_barrier_and_packet_t { header, completion_signal: client.signal(1), ..Default::default() };
+            let packet = hsa_barrier_and_packet_t {
+                header,
+                completion_signal: client.signal(1),
+                ..Default::default()
+            };
             queue.submit(packet);
             packet.completion_signal
         };
@@ -112,7 +129,8 @@ fn the_ring_wraps_around() {
 #[test]
 fn barriers_wait_for_all_or_for_any() {
     everywhere(GPU, |client| {
-        let (queue, [first, second, any, all]) = (client.queue(0), [1; 4].map(|value| client.signal(value)));
+        let (queue, [first, second, any, all]) =
+            (client.queue(0), [1; 4].map(|value| client.signal(value)));
         queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_OR, &[first, second], any));
         queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[first, NO_SIGNAL, second], all));
         pause();
@@ -130,7 +148,8 @@ fn barriers_wait_for_all_or_for_any() {
 fn a_spinning_kernel_holds_up_neither_its_doorbell_nor_other_queues() {
     everywhere(GPU, |client| {
         let queues = [(); 4].map(|()| client.queue(0));
-        let spinners = queues[1..].iter().map(|queue| queue.start_spinning(client.buffer(Memory::Fine, 0)));
+        let spinners =
+            queues[1..].iter().map(|queue| queue.start_spinning(client.buffer(Memory::Fine, 0)));
         for (packet, stop) in spinners.collect::<Vec<_>>() {
             assert_eq!(client.wait_once(packet.completion_signal, 1_000_000), 1);
             queues[0].run(queues[0].dispatch("fill", stop, 0, 1));
@@ -168,7 +187,10 @@ fn scratch_grows_and_is_lent_again_when_it_is_large() {
     everywhere(GPU, |client| {
         let (queue, out) = (client.queue(0), client.buffer(Memory::Fine, 0));
         for (root, private_segment_size) in (0..).zip([2_000, 100_000, 100_000, 2_000, 200_000]) {
-            queue.run(Dispatch { private_segment_size, ..queue.dispatch("use_scratch", out, 0, root) });
+            queue.run(Dispatch {
+                private_segment_size,
+                ..queue.dispatch("use_scratch", out, 0, root)
+            });
             assert_eq!(read(out, 1), [root * root]);
             pause();
         }
@@ -207,12 +229,24 @@ fn locked_memory_has_another_address() {
 fn pointers_are_told_apart() {
     everywhere(GPU, |client| {
         let describe = |address: u64| {
-            let mut info =
-                hsa_amd_pointer_info_t { size: size_of::<hsa_amd_pointer_info_t>() as u32, ..Default::default() };
-            ok!(client, hsa_amd_pointer_info(address as _, &mut info, None, ptr::null_mut(), ptr::null_mut()));
+            let mut info = hsa_amd_pointer_info_t {
+                size: size_of::<hsa_amd_pointer_info_t>() as u32,
+                ..Default::default()
+            };
+            ok!(
+                client,
+                hsa_amd_pointer_info(
+                    address as _,
+                    &mut info,
+                    None,
+                    ptr::null_mut(),
+                    ptr::null_mut()
+                )
+            );
             info
         };
-        let (plain, pooled) = (vec![0u8; BYTES].leak().as_mut_ptr() as u64, client.buffer(Memory::Fine, 0));
+        let (plain, pooled) =
+            (vec![0u8; BYTES].leak().as_mut_ptr() as u64, client.buffer(Memory::Fine, 0));
         assert_eq!(describe(plain).r#type, HSA_EXT_POINTER_TYPE_UNKNOWN);
         let (locked, info) = (client.lock(plain, BYTES), describe(plain + 8));
         assert_eq!(
@@ -230,11 +264,16 @@ fn pointers_are_told_apart() {
 #[test]
 fn two_gpus_share_vram() {
     everywhere("gfx1030:large-bar,gfx1030:large-bar", |client| {
-        let (vram, out) = (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Coarse, 0));
+        let (vram, out) =
+            (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Coarse, 0));
         client.allow(&client.gpus, vram);
         let queues = [0, 1].map(|gpu| client.queue(gpu));
         let producer = queues[0].dispatch("fill", vram, 0, 40);
-        queues[1].submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[producer.completion_signal], NO_SIGNAL));
+        queues[1].submit(barrier(
+            HSA_PACKET_TYPE_BARRIER_AND,
+            &[producer.completion_signal],
+            NO_SIGNAL,
+        ));
         queues[0].submit(producer);
         queues[1].run(queues[1].dispatch("add", out, vram, 2));
         assert_eq!(read(out, WORDS), [42; WORDS]);
@@ -244,11 +283,13 @@ fn two_gpus_share_vram() {
 #[test]
 fn fills_and_rectangular_and_synchronous_copies_move_the_right_bytes() {
     everywhere("gfx1030:small-bar", |client| {
-        let (vram, host) = (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Fine, 0));
+        let (vram, host) =
+            (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Fine, 0));
         write(host, &Vec::from_iter(0..WORDS as u32));
         ok!(client, hsa_amd_memory_fill(vram as _, 999, WORDS));
         let cube = |address| hsa_pitched_ptr_t { base: address as _, pitch: 16, slice: 64 };
-        let [to, from, range] = [[0, 0, 0], [4, 2, 1], [8, 2, 2]].map(|[x, y, z]| hsa_dim3_t { x, y, z });
+        let [to, from, range] =
+            [[0, 0, 0], [4, 2, 1], [8, 2, 2]].map(|[x, y, z]| hsa_dim3_t { x, y, z });
         let (gpu, done) = (client.gpus[0], client.signal(1));
         let copy = |destination: hsa_pitched_ptr_t| {
             let (source, way) = (cube(host), hsaHostToDevice);
@@ -284,13 +325,18 @@ fn fills_and_rectangular_and_synchronous_copies_move_the_right_bytes() {
 #[test]
 fn copies_have_rocrs_sharp_edges() {
     everywhere(GPU, |client| {
-        let (vram, host) = (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Fine, 0));
+        let (vram, host) =
+            (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Fine, 0));
         let (empty, gpu, cpu) = (client.copy(vram, host, 0, &[]), client.gpus[0], client.cpu);
-        let status = hsa!(client, hsa_amd_memory_async_copy(vram as _, gpu, host as _, cpu, 4, 0, &empty, empty));
+        let status = hsa!(
+            client,
+            hsa_amd_memory_async_copy(vram as _, gpu, host as _, cpu, 4, 0, &empty, empty)
+        );
         assert_eq!(status, HSA_STATUS_ERROR_INVALID_ARGUMENT);
 
         let gate = client.signal(1);
-        let (_, behind) = (client.copy(vram, host, 4, &[gate]), client.copy(vram + 4, host, 4, &[]));
+        let (_, behind) =
+            (client.copy(vram, host, 4, &[gate]), client.copy(vram + 4, host, 4, &[]));
         pause();
         assert_eq!(client.load(behind), 1);
         client.store(gate, 0);
@@ -321,7 +367,10 @@ fn profiled_work_has_ordered_timestamps() {
 
         let mut times = [hsa_amd_profiling_dispatch_time_t::default(); 2];
         let [kernel, copy] = times.each_mut().map(ptr::from_mut);
-        ok!(client, hsa_amd_profiling_get_dispatch_time(client.gpus[0], packet.completion_signal, kernel));
+        ok!(
+            client,
+            hsa_amd_profiling_get_dispatch_time(client.gpus[0], packet.completion_signal, kernel)
+        );
         ok!(client, hsa_amd_profiling_get_async_copy_time(copied, copy));
         let times = [before, times[0].start, times[0].end, times[1].start, times[1].end, now()];
         assert!(times.is_sorted(), "{times:?}");
@@ -338,15 +387,24 @@ fn handlers_and_waits_for_any_see_a_change() {
     everywhere(GPU, |client| {
         let mut signals = [10, 10].map(|value| client.signal(value));
         let (changed, less) = (signals[1], HSA_SIGNAL_CONDITION_LT);
-        ok!(client, hsa_amd_signal_async_handler(changed, less, 10, Some(handler), ptr::null_mut()));
+        ok!(
+            client,
+            hsa_amd_signal_async_handler(changed, less, 10, Some(handler), ptr::null_mut())
+        );
         std::thread::spawn(move || {
             pause();
             hsa!(client, hsa_signal_subtract_screlease(changed, 3));
         });
         let (mut conditions, mut limits, mut value) = ([less; 2], [10; 2], 0);
-        let (signals, conditions, limits) = (signals.as_mut_ptr(), conditions.as_mut_ptr(), limits.as_mut_ptr());
+        let (signals, conditions, limits) =
+            (signals.as_mut_ptr(), conditions.as_mut_ptr(), limits.as_mut_ptr());
         let (state, place) = (HSA_WAIT_STATE_BLOCKED, &raw mut value);
-        let wait = || hsa!(client, hsa_amd_signal_wait_any(2, signals, conditions, limits, u64::MAX, state, place));
+        let wait = || {
+            hsa!(
+                client,
+                hsa_amd_signal_wait_any(2, signals, conditions, limits, u64::MAX, state, place)
+            )
+        };
         assert_eq!(eventually(|| Some(wait()).filter(|&index| index != u32::MAX)), 1);
         assert_eq!(value, 7);
         eventually(|| (SEEN.load(Ordering::SeqCst) == 7).then_some(()));
@@ -358,7 +416,14 @@ fn memory_runs_out_and_comes_back() {
     everywhere(GPU, |client| {
         for memory in [Memory::Vram(0), Memory::Coarse] {
             let (pool, mut size, mut second) = (client.pool(memory), 0usize, ptr::null_mut());
-            ok!(client, hsa_amd_memory_pool_get_info(pool, HSA_AMD_MEMORY_POOL_INFO_SIZE, (&raw mut size).cast()));
+            ok!(
+                client,
+                hsa_amd_memory_pool_get_info(
+                    pool,
+                    HSA_AMD_MEMORY_POOL_INFO_SIZE,
+                    (&raw mut size).cast()
+                )
+            );
             let most = size / 5 * 3;
             let first = client.allocate_private(memory, most);
             let refusal = hsa!(client, hsa_amd_memory_pool_allocate(pool, most, 0, &mut second));
@@ -373,10 +438,14 @@ fn memory_runs_out_and_comes_back() {
 fn each_waves_instructions_are_counted_on_request() {
     in_child(|| {
         let queue = Client::start().queue(0);
-        [0, 1_000_000].into_iter().for_each(|turns| queue.run(queue.dispatch("count_down", 0, 0, turns)));
+        [0, 1_000_000]
+            .into_iter()
+            .for_each(|turns| queue.run(queue.dispatch("count_down", 0, 0, turns)));
     });
     let stderr = child_on(Front::Plain, GPU).env("OCHRE_COUNT", "1").run().stderr;
-    let count = |line: &str| line.strip_suffix(" wave instructions, in count_down")?.rsplit(' ').next()?.parse().ok();
+    let count = |line: &str| {
+        line.strip_suffix(" wave instructions, in count_down")?.rsplit(' ').next()?.parse().ok()
+    };
     let counts: Vec<u64> = stderr.lines().filter_map(count).collect();
     // A work-group is two waves.
     assert_eq!(counts[1] - counts[0], 2 * 2 * 1_000_000, "{stderr}");

@@ -33,7 +33,8 @@ for_each_hsa_function!(table);
 /// Calls an HSA function.
 macro_rules! hsa {
     ($client:expr, $name:ident($($argument:expr),*)) => {{
-        // SAFETY: the tests pass valid pointers. Their deliberate mistakes can harm only their own process.
+        // SAFETY: the tests pass valid pointers. Their deliberate mistakes can harm only their own
+        // process.
         unsafe { ($client.functions.$name)($($argument),*) }
     }};
 }
@@ -56,10 +57,14 @@ unsafe extern "C" fn on_queue_error(status: hsa_status_t, _: *mut hsa_queue_t, _
     FAILURE.lock().unwrap().get_or_insert(Failure::Queue(status));
 }
 
-unsafe extern "C" fn on_system_event(event: *const hsa_amd_event_t, _: *mut c_void) -> hsa_status_t {
+unsafe extern "C" fn on_system_event(
+    event: *const hsa_amd_event_t,
+    _: *mut c_void,
+) -> hsa_status_t {
     // SAFETY: the runtime passes an event, and the emulated GPU has none but memory faults.
     let fault = unsafe { (*event).info.memory_fault };
-    let failure = Failure::Memory { address: fault.virtual_address, reason: fault.fault_reason_mask };
+    let failure =
+        Failure::Memory { address: fault.virtual_address, reason: fault.fault_reason_mask };
     FAILURE.lock().unwrap().get_or_insert(failure);
     HSA_STATUS_SUCCESS
 }
@@ -99,7 +104,10 @@ pub fn read(address: u64, count: usize) -> Vec<u32> {
 }
 
 pub fn write(address: u64, values: &[u32]) {
-    words(address, values.len()).iter().zip(values).for_each(|(word, &value)| word.store(value, Ordering::SeqCst));
+    words(address, values.len())
+        .iter()
+        .zip(values)
+        .for_each(|(word, &value)| word.store(value, Ordering::SeqCst));
 }
 
 /// The test kernels, compiled once for all the processes that need them.
@@ -109,11 +117,18 @@ pub fn code_object(processor: &str) -> Vec<u8> {
     let stamp = built.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs();
     let path = format!("{}/hsa-kernels-{processor}-{stamp}", env!("CARGO_TARGET_TMPDIR"));
     std::fs::read(&path).unwrap_or_else(|_| {
-        let options = "-target amdgcn-amd-amdhsa -mcode-object-version=5 -nogpulib -cl-std=CL2.0 -O2 -g -w";
-        // Several processes may get here at once, so the shared name is only ever given to a finished file.
-        let output = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap().into_temp_path();
+        let options =
+            "-target amdgcn-amd-amdhsa -mcode-object-version=5 -nogpulib -cl-std=CL2.0 -O2 -g -w";
+        // Several processes may get here at once, so the shared name is only ever given to a
+        // finished file.
+        let output =
+            tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap().into_temp_path();
         let mut clang = Command::new("clang-22");
-        clang.args(options.split(' ')).arg(format!("-mcpu={processor}")).args([source, "-o"]).arg(&output);
+        clang
+            .args(options.split(' '))
+            .arg(format!("-mcpu={processor}"))
+            .args([source, "-o"])
+            .arg(&output);
         assert!(clang.status().unwrap().success());
         output.persist(&path).unwrap();
         std::fs::read(&path).unwrap()
@@ -139,9 +154,16 @@ pub struct Client {
 impl Client {
     pub fn start() -> &'static Self {
         // SAFETY: an HSA runtime's constructors are harmless.
-        let library = unsafe { libloading::Library::new(std::env::var_os("OCHRE_HSA_RUNTIME").unwrap()) }.unwrap();
+        let library =
+            unsafe { libloading::Library::new(std::env::var_os("OCHRE_HSA_RUNTIME").unwrap()) }
+                .unwrap();
         let functions = load(Box::leak(Box::new(library)));
-        let mut client = Self { functions, cpu: Default::default(), gpus: Vec::new(), executable: OnceLock::new() };
+        let mut client = Self {
+            functions,
+            cpu: Default::default(),
+            gpus: Vec::new(),
+            executable: OnceLock::new(),
+        };
         ok!(client, hsa_init());
         ok!(client, hsa_amd_register_system_event_handler(Some(on_system_event), ptr::null_mut()));
         client.gpus = collect(|push, data| ok!(client, hsa_iterate_agents(push, data)));
@@ -165,20 +187,27 @@ impl Client {
     }
 
     pub fn pool(&self, memory: Memory) -> hsa_amd_memory_pool_t {
-        let (fine, coarse) =
-            (HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED, HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED);
+        let (fine, coarse) = (
+            HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED,
+            HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED,
+        );
         let (agent, wanted) = match memory {
             Memory::Fine => (self.cpu, fine),
             Memory::Kernarg => (self.cpu, fine | HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT),
             Memory::Coarse => (self.cpu, coarse),
             Memory::Vram(gpu) => (self.gpus[gpu], coarse),
         };
-        let pools = collect(|push, data| ok!(self, hsa_amd_agent_iterate_memory_pools(agent, push, data)));
+        let pools =
+            collect(|push, data| ok!(self, hsa_amd_agent_iterate_memory_pools(agent, push, data)));
         let has_flags = |&pool: &hsa_amd_memory_pool_t| {
             let mut flags = 0u32;
             ok!(
                 self,
-                hsa_amd_memory_pool_get_info(pool, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, (&raw mut flags).cast())
+                hsa_amd_memory_pool_get_info(
+                    pool,
+                    HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS,
+                    (&raw mut flags).cast()
+                )
             );
             flags == wanted
         };
@@ -194,7 +223,15 @@ impl Client {
     }
 
     pub fn allow(&self, agents: &[hsa_agent_t], address: u64) {
-        ok!(self, hsa_amd_agents_allow_access(agents.len() as u32, agents.as_ptr(), ptr::null(), address as _));
+        ok!(
+            self,
+            hsa_amd_agents_allow_access(
+                agents.len() as u32,
+                agents.as_ptr(),
+                ptr::null(),
+                address as _
+            )
+        );
     }
 
     /// Host memory is opened to every GPU.
@@ -234,7 +271,16 @@ impl Client {
     }
 
     pub fn wait_once(&self, signal: hsa_signal_t, ticks: u64) -> i64 {
-        hsa!(self, hsa_signal_wait_scacquire(signal, HSA_SIGNAL_CONDITION_EQ, 0, ticks, HSA_WAIT_STATE_BLOCKED))
+        hsa!(
+            self,
+            hsa_signal_wait_scacquire(
+                signal,
+                HSA_SIGNAL_CONDITION_EQ,
+                0,
+                ticks,
+                HSA_WAIT_STATE_BLOCKED
+            )
+        )
     }
 
     #[track_caller]
@@ -249,22 +295,53 @@ impl Client {
     pub fn copy(&self, to: u64, from: u64, size: usize, after: &[hsa_signal_t]) -> hsa_signal_t {
         let (done, count) = (self.signal(1), after.len() as u32);
         let after = if after.is_empty() { ptr::null() } else { after.as_ptr() };
-        ok!(self, hsa_amd_memory_async_copy(to as _, self.gpus[0], from as _, self.cpu, size, count, after, done));
+        ok!(
+            self,
+            hsa_amd_memory_async_copy(
+                to as _,
+                self.gpus[0],
+                from as _,
+                self.cpu,
+                size,
+                count,
+                after,
+                done
+            )
+        );
         done
     }
 
     /// Loads a code object into a new executable, for the GPUs with these indices.
-    pub fn load_code(&self, objects: &[(usize, Vec<u8>)]) -> Result<hsa_executable_t, hsa_status_t> {
+    pub fn load_code(
+        &self,
+        objects: &[(usize, Vec<u8>)],
+    ) -> Result<hsa_executable_t, hsa_status_t> {
         let (mut executable, mut reader) = Default::default();
         let (executable_place, reader_place) = (&raw mut executable, &raw mut reader);
         let rounding = HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT;
-        ok!(self, hsa_executable_create_alt(HSA_PROFILE_BASE, rounding, ptr::null(), executable_place));
+        ok!(
+            self,
+            hsa_executable_create_alt(HSA_PROFILE_BASE, rounding, ptr::null(), executable_place)
+        );
         for (gpu, bytes) in objects {
             let (gpu, bytes) = (self.gpus[*gpu], bytes.clone().leak());
-            ok!(self, hsa_code_object_reader_create_from_memory(bytes.as_ptr().cast(), bytes.len(), reader_place));
+            ok!(
+                self,
+                hsa_code_object_reader_create_from_memory(
+                    bytes.as_ptr().cast(),
+                    bytes.len(),
+                    reader_place
+                )
+            );
             match hsa!(
                 self,
-                hsa_executable_load_agent_code_object(executable, gpu, reader, ptr::null(), ptr::null_mut())
+                hsa_executable_load_agent_code_object(
+                    executable,
+                    gpu,
+                    reader,
+                    ptr::null(),
+                    ptr::null_mut()
+                )
             ) {
                 HSA_STATUS_SUCCESS => {}
                 status => return Err(status),
@@ -276,7 +353,9 @@ impl Client {
 
     pub fn executable(&self) -> hsa_executable_t {
         let object = |gpu| (gpu, code_object(&self.processor(gpu)));
-        *self.executable.get_or_init(|| self.load_code(&Vec::from_iter((0..self.gpus.len()).map(object))).unwrap())
+        *self.executable.get_or_init(|| {
+            self.load_code(&Vec::from_iter((0..self.gpus.len()).map(object))).unwrap()
+        })
     }
 
     pub fn queue(&'static self, gpu: usize) -> Queue {
@@ -286,7 +365,19 @@ impl Client {
     pub fn queue_of_type(&'static self, gpu: usize, kind: hsa_queue_type_t) -> Queue {
         let mut raw = ptr::null_mut();
         let (agent, place) = (self.gpus[gpu], &raw mut raw);
-        ok!(self, hsa_queue_create(agent, 64, kind, Some(on_queue_error), ptr::null_mut(), u32::MAX, u32::MAX, place));
+        ok!(
+            self,
+            hsa_queue_create(
+                agent,
+                64,
+                kind,
+                Some(on_queue_error),
+                ptr::null_mut(),
+                u32::MAX,
+                u32::MAX,
+                place
+            )
+        );
         // SAFETY: the queue was just made.
         let (ring, doorbell) = unsafe { ((*raw).base_address as u64, (*raw).doorbell_signal) };
         Queue { client: self, agent, raw, ring, doorbell }
@@ -303,16 +394,30 @@ pub struct Queue {
 
 pub type Dispatch = hsa_kernel_dispatch_packet_t;
 
-pub fn fenced(packet: Dispatch, acquire: hsa_fence_scope_t, release: hsa_fence_scope_t) -> Dispatch {
-    Dispatch { header: packet_header(HSA_PACKET_TYPE_KERNEL_DISPATCH, true, acquire, release), ..packet }
+pub fn fenced(
+    packet: Dispatch,
+    acquire: hsa_fence_scope_t,
+    release: hsa_fence_scope_t,
+) -> Dispatch {
+    Dispatch {
+        header: packet_header(HSA_PACKET_TYPE_KERNEL_DISPATCH, true, acquire, release),
+        ..packet
+    }
 }
 
 pub fn unordered(packet: Dispatch) -> Dispatch {
-    Dispatch { header: packet_header(HSA_PACKET_TYPE_KERNEL_DISPATCH, false, SYSTEM, SYSTEM), ..packet }
+    Dispatch {
+        header: packet_header(HSA_PACKET_TYPE_KERNEL_DISPATCH, false, SYSTEM, SYSTEM),
+        ..packet
+    }
 }
 
 /// An ordered barrier packet with no fences.
-pub fn barrier(kind: hsa_packet_type_t, after: &[hsa_signal_t], done: hsa_signal_t) -> hsa_barrier_and_packet_t {
+pub fn barrier(
+    kind: hsa_packet_type_t,
+    after: &[hsa_signal_t],
+    done: hsa_signal_t,
+) -> hsa_barrier_and_packet_t {
     let dep_signal = std::array::from_fn(|slot| after.get(slot).copied().unwrap_or(NO_SIGNAL));
     let header = packet_header(kind, true, NONE, NONE);
     hsa_barrier_and_packet_t { header, dep_signal, completion_signal: done, ..Default::default() }
@@ -324,14 +429,20 @@ impl Queue {
         let (client, name, mut symbol) =
             (self.client, CString::new(format!("{kernel}.kd")).unwrap(), Default::default());
         let (executable, place) = (client.executable(), &raw mut symbol);
-        ok!(client, hsa_executable_get_symbol_by_name(executable, name.as_ptr(), &self.agent, place));
+        ok!(
+            client,
+            hsa_executable_get_symbol_by_name(executable, name.as_ptr(), &self.agent, place)
+        );
         let info = |attribute| {
             let mut value = 0u64;
             ok!(client, hsa_executable_symbol_get_info(symbol, attribute, (&raw mut value).cast()));
             value
         };
         let kernarg_address = client.allocate(Memory::Kernarg, 512);
-        write(kernarg_address, &[out as u32, (out >> 32) as u32, input as u32, (input >> 32) as u32, value]);
+        write(
+            kernarg_address,
+            &[out as u32, (out >> 32) as u32, input as u32, (input >> 32) as u32, value],
+        );
         Dispatch {
             header: packet_header(HSA_PACKET_TYPE_KERNEL_DISPATCH, true, SYSTEM, SYSTEM),
             setup: 1,
@@ -341,7 +452,8 @@ impl Queue {
             grid_size_x: WORDS as u32,
             grid_size_y: 1,
             grid_size_z: 1,
-            private_segment_size: info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE) as u32,
+            private_segment_size: info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE)
+                as u32,
             group_segment_size: info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE) as u32,
             kernel_object: info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT),
             kernarg_address,

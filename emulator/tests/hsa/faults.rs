@@ -8,7 +8,8 @@ use crate::{EVERY_FRONT, Front, run_on};
 #[track_caller]
 fn queue_error(expected: hsa_status_t, spoil: impl FnOnce(&Queue, Dispatch) -> Dispatch) {
     run_on(EVERY_FRONT, "gfx1030", |client| {
-        let (queue, other, out) = (client.queue(0), client.queue(0), client.buffer(Memory::Fine, 0));
+        let (queue, other, out) =
+            (client.queue(0), client.queue(0), client.buffer(Memory::Fine, 0));
         let packet = spoil(&queue, queue.dispatch("fill", out, 0, 1));
         queue.submit(packet);
         assert_eq!(client.failure(), Failure::Queue(expected));
@@ -26,12 +27,18 @@ fn a_trap_stops_only_its_queue() {
 
 #[test]
 fn an_unknown_packet_is_refused() {
-    queue_error(HSA_STATUS_ERROR_INVALID_PACKET_FORMAT, |_, packet| Dispatch { header: 77, ..packet });
+    queue_error(HSA_STATUS_ERROR_INVALID_PACKET_FORMAT, |_, packet| Dispatch {
+        header: 77,
+        ..packet
+    });
 }
 
 #[test]
 fn too_much_local_memory_is_refused() {
-    queue_error(HSA_STATUS_ERROR_INVALID_ALLOCATION, |_, packet| Dispatch { group_segment_size: 1 << 20, ..packet });
+    queue_error(HSA_STATUS_ERROR_INVALID_ALLOCATION, |_, packet| Dispatch {
+        group_segment_size: 1 << 20,
+        ..packet
+    });
 }
 
 #[test]
@@ -54,8 +61,10 @@ fn too_much_scratch_is_refused() {
 #[test]
 fn a_memory_fault_halts_the_gpu_and_the_process_goes_on() {
     let reports = run_on(EVERY_FRONT, "gfx1030", |client| {
-        let (queue, other, out) = (client.queue(0), client.queue(0), client.buffer(Memory::Fine, 0));
-        let (bad, later) = (queue.dispatch("fill", 0x1234, 0, 1), other.dispatch("fill", out, 0, 1));
+        let (queue, other, out) =
+            (client.queue(0), client.queue(0), client.buffer(Memory::Fine, 0));
+        let (bad, later) =
+            (queue.dispatch("fill", 0x1234, 0, 1), other.dispatch("fill", out, 0, 1));
         queue.submit(bad);
         assert_eq!(
             client.failure(),
@@ -66,7 +75,10 @@ fn a_memory_fault_halts_the_gpu_and_the_process_goes_on() {
         assert_eq!(client.load(bad.completion_signal), 1);
         assert_eq!(read(out, 1), [0]);
     });
-    assert!(reports.iter().all(|report| report.contains("write to unmapped address 0x1234")), "{reports:?}");
+    assert!(
+        reports.iter().all(|report| report.contains("write to unmapped address 0x1234")),
+        "{reports:?}"
+    );
 }
 
 #[test]
@@ -76,8 +88,12 @@ fn an_overrun_names_the_kernel_the_line_the_work_item_and_the_buffer() {
         queue.submit(queue.dispatch("fill", out + 4096 - 40, 0, 1));
         client.failure();
     });
-    for part in ["in fill+", "kernels.cl:7", "work-item [10, 0, 0]", "0 bytes past the end of the 4096-byte allocation"]
-    {
+    for part in [
+        "in fill+",
+        "kernels.cl:7",
+        "work-item [10, 0, 0]",
+        "0 bytes past the end of the 4096-byte allocation",
+    ] {
         assert!(reports[0].contains(part), "{reports:?}");
     }
 }

@@ -1,4 +1,5 @@
-//! Drives the emulator as a bare HSA client does. The libraries must have been built: `make test` sees to that.
+//! Drives the emulator as a bare HSA client does. The libraries must have been built: `make test`
+//! sees to that.
 
 mod behaviour;
 mod client;
@@ -32,11 +33,17 @@ fn child_on(front: Front, gpus: &str) -> Child {
     let is_strict = matches!(front, Front::Strict | Front::StrictRocr);
     let child = Child::default().env("OCHRE_STRICT", if is_strict { "1" } else { "0" });
     if matches!(front, Front::Plain | Front::Strict) {
-        return child.env("OCHRE_HSA_RUNTIME", built("libochre_emulator.so")).env("OCHRE_EMULATE", gpus);
+        return child
+            .env("OCHRE_HSA_RUNTIME", built("libochre_emulator.so"))
+            .env("OCHRE_EMULATE", gpus);
     }
     let runtime = std::env::var_os("OCHRE_HSA_RUNTIME").unwrap_or("libhsa-runtime64.so.1".into());
-    // LD_PRELOAD is split at spaces, which the checkout's path may hold, before $ORIGIN is expanded.
-    child.env("OCHRE_HSA_RUNTIME", runtime).env("LD_PRELOAD", "$ORIGIN/../libochre_kfd.so").env("OCHRE_KFD_GPUS", gpus)
+    // LD_PRELOAD is split at spaces, which the checkout's path may hold, before $ORIGIN is
+    // expanded.
+    child
+        .env("OCHRE_HSA_RUNTIME", runtime)
+        .env("LD_PRELOAD", "$ORIGIN/../libochre_kfd.so")
+        .env("OCHRE_KFD_GPUS", gpus)
 }
 
 /// Runs `body` in a new process for each front, and returns what each wrote to stderr.

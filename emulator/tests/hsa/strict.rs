@@ -39,7 +39,10 @@ fn the_cpu_cannot_touch_vram() {
     unkindly(|client, _| {
         let (_reader, writer) = std::io::pipe().unwrap();
         // SAFETY: the kernel checks the address, where a plain load would end the process.
-        assert_eq!(unsafe { libc::write(std::os::fd::AsRawFd::as_raw_fd(&writer), vram(client) as _, 4) }, -1);
+        assert_eq!(
+            unsafe { libc::write(std::os::fd::AsRawFd::as_raw_fd(&writer), vram(client) as _, 4) },
+            -1
+        );
         assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::EFAULT));
     });
 }
@@ -73,7 +76,10 @@ fn locked_memory_is_not_at_its_host_address() {
 fn pool_memory_is_not_locked() {
     breaks("locked-allocation", |client, _| {
         let (host, mut locked) = (client.buffer(Memory::Fine, 0), std::ptr::null_mut());
-        let status = hsa!(client, hsa_amd_memory_lock(host as _, BYTES, std::ptr::null_mut(), 0, &mut locked));
+        let status = hsa!(
+            client,
+            hsa_amd_memory_lock(host as _, BYTES, std::ptr::null_mut(), 0, &mut locked)
+        );
         assert_eq!(status, HSA_STATUS_ERROR);
     });
 }
@@ -122,7 +128,8 @@ fn the_read_index_is_early_on_one_lap_and_late_on_the_next() {
         (1..64).for_each(|_| queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], NO_SIGNAL)));
         eventually(|| (queue.read_index() == 64).then_some(()));
 
-        let (gate, first, out) = (queue.gate(), any_dispatch(client, queue), client.buffer(Memory::Fine, 0));
+        let (gate, first, out) =
+            (queue.gate(), any_dispatch(client, queue), client.buffer(Memory::Fine, 0));
         queue.submit(first);
         queue.submit(queue.dispatch("spin", out, client.buffer(Memory::Fine, 0), 0));
         client.store(gate, 0);
@@ -173,20 +180,28 @@ fn a_packet_is_final_once_its_header_is_valid() {
 
 #[test]
 fn unused_dimensions_are_one() {
-    breaks("dispatch-shape", |client, queue| queue.submit(Dispatch { grid_size_y: 2, ..any_dispatch(client, queue) }));
+    breaks("dispatch-shape", |client, queue| {
+        queue.submit(Dispatch { grid_size_y: 2, ..any_dispatch(client, queue) })
+    });
 }
 
 #[test]
 fn segments_cover_the_kernels_fixed_sizes() {
     breaks("segment-size", |client, queue| {
-        queue.submit(Dispatch { private_segment_size: 0, ..queue.dispatch("use_scratch", vram(client), 0, 0) });
+        queue.submit(Dispatch {
+            private_segment_size: 0,
+            ..queue.dispatch("use_scratch", vram(client), 0, 0)
+        });
     });
 }
 
 #[test]
 fn kernargs_are_in_the_kernarg_pool() {
     breaks("kernarg-placement", |client, queue| {
-        queue.submit(Dispatch { kernarg_address: client.allocate(Memory::Coarse, 512), ..any_dispatch(client, queue) });
+        queue.submit(Dispatch {
+            kernarg_address: client.allocate(Memory::Coarse, 512),
+            ..any_dispatch(client, queue)
+        });
     });
 }
 

@@ -1,9 +1,10 @@
 //! The signatures of the HSA functions that Ochre uses. ROCr has had all of them since 5.2.
 
-/// Calls `$callback!` once, with every function as `fn name(argument: Type, ...) -> Type;` (no arrow for `void`).
+/// Calls `$callback!` once, with every function as `fn name(argument: Type, ...) -> Type;` (no
+/// arrow for `void`).
 ///
-/// The caller must have this crate's items and `core::ffi::{c_char, c_int, c_void}` in scope. The matcher is:
-/// `$(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*`
+/// The caller must have this crate's items and `core::ffi::{c_char, c_int, c_void}` in scope. The
+/// matcher is: `$(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*`
 #[macro_export]
 macro_rules! for_each_hsa_function {
     ($callback:ident) => {

@@ -1,7 +1,8 @@
 //! The C interface of AMD's HSA runtime (ROCr), under its C names.
 //!
-//! This is all that the runtime and the emulator share, and `tests/headers.rs` holds it against AMD's headers.
-//! An enumeration is an integer type and constants, since a newer library may return values that we do not know.
+//! This is all that the runtime and the emulator share, and `tests/headers.rs` holds it against
+//! AMD's headers. An enumeration is an integer type and constants, since a newer library may return
+//! values that we do not know.
 
 #![no_std]
 #![allow(non_camel_case_types, non_upper_case_globals)]

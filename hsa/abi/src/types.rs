@@ -22,13 +22,21 @@ handles! {
 pub type hsa_signal_value_t = i64;
 
 /// What the `iterate` functions call for each item. Any status but success ends the iteration.
-pub type hsa_iterate_callback_t<T> = Option<unsafe extern "C" fn(item: T, data: *mut c_void) -> hsa_status_t>;
-pub type hsa_symbol_callback_t =
-    Option<unsafe extern "C" fn(hsa_executable_t, hsa_executable_symbol_t, data: *mut c_void) -> hsa_status_t>;
-pub type hsa_queue_callback_t = Option<unsafe extern "C" fn(hsa_status_t, source: *mut hsa_queue_t, data: *mut c_void)>;
+pub type hsa_iterate_callback_t<T> =
+    Option<unsafe extern "C" fn(item: T, data: *mut c_void) -> hsa_status_t>;
+pub type hsa_symbol_callback_t = Option<
+    unsafe extern "C" fn(
+        hsa_executable_t,
+        hsa_executable_symbol_t,
+        data: *mut c_void,
+    ) -> hsa_status_t,
+>;
+pub type hsa_queue_callback_t =
+    Option<unsafe extern "C" fn(hsa_status_t, source: *mut hsa_queue_t, data: *mut c_void)>;
 pub type hsa_allocator_t = Option<unsafe extern "C" fn(size: usize) -> *mut c_void>;
 /// Returns whether to stay registered.
-pub type hsa_amd_signal_handler = Option<unsafe extern "C" fn(hsa_signal_value_t, data: *mut c_void) -> bool>;
+pub type hsa_amd_signal_handler =
+    Option<unsafe extern "C" fn(hsa_signal_value_t, data: *mut c_void) -> bool>;
 pub type hsa_amd_system_event_callback_t =
     Option<unsafe extern "C" fn(event: *const hsa_amd_event_t, data: *mut c_void) -> hsa_status_t>;
 

@@ -1,7 +1,8 @@
-//! Holds the definitions against AMD's and LLVM's headers, by having a C++ compiler assert each fact.
+//! Holds the definitions against AMD's and LLVM's headers, by having a C++ compiler assert each
+//! fact.
 //!
-//! Debian 12's headers are ROCr 5.2's, which lack some newer names. With `PEERS` set, ROCr 6.3's are used too, and
-//! must have them all.
+//! Debian 12's headers are ROCr 5.2's, which lack some newer names. With `PEERS` set, ROCr 6.3's
+//! are used too, and must have them all.
 
 use std::fmt::Write as _;
 use std::io::Write as _;
@@ -100,7 +101,10 @@ fn values() -> Vec<Fact> {
         KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32 KERNEL_CODE_PROPERTY_USES_DYNAMIC_STACK
     };
     let listed = constants().map(|(name, value)| (name.to_str().unwrap(), i64::from(value)));
-    listed.chain(loose).map(|(name, value)| (name.into(), format!("u32({name}) == u32({value})"))).collect()
+    listed
+        .chain(loose)
+        .map(|(name, value)| (name.into(), format!("u32({name}) == u32({value})")))
+        .collect()
 }
 
 fn c_type(rust: &str) -> String {
@@ -119,7 +123,8 @@ fn signatures() -> Vec<Fact> {
         };
     }
     let fact = |(name, arguments, result): (&str, &[&str], &str)| {
-        let arguments = Vec::from_iter(arguments.iter().map(|it| c_type(&it.replace("\n", " ")))).join(", ");
+        let arguments =
+            Vec::from_iter(arguments.iter().map(|it| c_type(&it.replace("\n", " ")))).join(", ");
         let result = if result.is_empty() { "void" } else { result };
         // Every function must be in every version.
         (String::new(), format!("std::is_same_v<decltype({name}), {result}({arguments})>"))
@@ -139,14 +144,21 @@ fn check(folder: &Path) -> Vec<String> {
     }
     source += PREAMBLE;
     let facts = [layouts(), values(), signatures()].concat();
-    let (present, absent): (Vec<_>, Vec<_>) = facts.into_iter().partition(|(name, _)| text.contains(name));
-    present.iter().for_each(|(_, condition)| writeln!(source, "static_assert({condition});").unwrap());
+    let (present, absent): (Vec<_>, Vec<_>) =
+        facts.into_iter().partition(|(name, _)| text.contains(name));
+    present
+        .iter()
+        .for_each(|(_, condition)| writeln!(source, "static_assert({condition});").unwrap());
 
     let mut compiler = Command::new("clang-22");
     compiler.args(["-std=c++17", "-fsyntax-only", "-I/usr/lib/llvm-22/include", "-xc++", "-"]);
     let mut compiler = compiler.stdin(Stdio::piped()).spawn().unwrap();
     compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
-    assert!(compiler.wait().unwrap().success(), "the definitions differ from those in {}", folder.display());
+    assert!(
+        compiler.wait().unwrap().success(),
+        "the definitions differ from those in {}",
+        folder.display()
+    );
     absent.into_iter().map(|(name, _)| name).collect()
 }
 

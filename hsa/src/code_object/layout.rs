@@ -1,9 +1,12 @@
-//! Checks the parts of an ELF file that AMD's loader follows without a check. It would abort, or write out of bounds.
+//! Checks the parts of an ELF file that AMD's loader follows without a check. It would abort, or
+//! write out of bounds.
 
 use std::ops::Range;
 
 use object::elf::{self, FileHeader64, SectionHeader64};
-use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, Rela, SectionHeader, SectionTable, Sym, SymbolTable};
+use object::read::elf::{
+    FileHeader, NoteIterator, ProgramHeader, Rela, SectionHeader, SectionTable, Sym, SymbolTable,
+};
 use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
 
 use super::Malformed;
@@ -26,20 +29,32 @@ pub fn check(header: &Header, bytes: &[u8]) -> Result<(), Malformed> {
     let (image, sections) = (image(header, bytes)?, header.sections(LE, bytes)?);
     let has = |kind| sections.iter().any(|section| section.sh_type(LE) == kind);
     require(has(elf::SHT_NOTE), "it has no section of notes")?;
-    require(has(elf::SHT_SYMTAB) && has(elf::SHT_DYNSYM), "it lacks a table of symbols; do not strip it")?;
+    require(
+        has(elf::SHT_SYMTAB) && has(elf::SHT_DYNSYM),
+        "it lacks a table of symbols; do not strip it",
+    )?;
     let names = sections.section(SectionIndex(header.e_shstrndx(LE).0.into()))?;
-    let is_listed = names.sh_type(LE) == elf::SHT_STRTAB && usize::from(header.e_shnum(LE)) == sections.len();
+    let is_listed =
+        names.sh_type(LE) == elf::SHT_STRTAB && usize::from(header.e_shnum(LE)) == sections.len();
     require(is_listed, "its header miscounts its sections")?;
     let file = File { bytes, image, sections };
     for (index, section) in file.sections.enumerate() {
         let data = section.data(LE, bytes)?;
         file.sections.section_name(LE, section)?;
         require(section.sh_offset(LE) <= bytes.len() as u64, "a section lies outside the file")?;
-        require((section.sh_type(LE) == elf::SHT_NULL) == (index.0 == 0), "a section has the wrong type")?;
-        require((section.sh_link(LE) as usize) < file.sections.len(), "a section is linked to a missing one")?;
+        require(
+            (section.sh_type(LE) == elf::SHT_NULL) == (index.0 == 0),
+            "a section has the wrong type",
+        )?;
+        require(
+            (section.sh_link(LE) as usize) < file.sections.len(),
+            "a section is linked to a missing one",
+        )?;
         match section.sh_type(LE) {
             elf::SHT_STRTAB => require(data.ends_with(&[0]), "a table of names has no end")?,
-            elf::SHT_NOTE => NoteIterator::<Header>::new(LE, 4, data)?.try_for_each(|note| note.map(drop))?,
+            elf::SHT_NOTE => {
+                NoteIterator::<Header>::new(LE, 4, data)?.try_for_each(|note| note.map(drop))?
+            }
             elf::SHT_SYMTAB | elf::SHT_DYNSYM => file.check_symbols(index)?,
             elf::SHT_RELA => file.check_relocations(section)?,
             _ => {}
@@ -79,18 +94,26 @@ impl<'a> File<'a> {
         let symbols = self.symbols(table)?;
         for (index, symbol) in symbols.enumerate() {
             let name = symbols.symbol_name(LE, symbol)?;
-            require(symbol.st_type().0 != elf::STT_LOOS, "it has a kernel in the format of version 2")?;
+            require(
+                symbol.st_type().0 != elf::STT_LOOS,
+                "it has a kernel in the format of version 2",
+            )?;
             if ![elf::STT_OBJECT, elf::STT_COMMON].contains(&symbol.st_type()) {
                 continue;
             }
-            let undefined = || Malformed(format!("`{}` is not defined", String::from_utf8_lossy(name)));
+            let undefined =
+                || Malformed(format!("`{}` is not defined", String::from_utf8_lossy(name)));
             let section = symbols.symbol_section(LE, symbol, index)?;
             let section = self.sections.section(section.ok_or_else(undefined)?)?;
             let (address, start) = (symbol.st_value(LE), section.sh_addr(LE));
             let extent = start..start.saturating_add(section.sh_size(LE));
             let is_whole = !name.ends_with(b".kd")
-                || (section.sh_type(LE) == elf::SHT_PROGBITS && holds(&extent, address, KERNEL_DESCRIPTOR_SIZE));
-            require(self.image.contains(&address) && is_whole, "a symbol lies outside its section")?;
+                || (section.sh_type(LE) == elf::SHT_PROGBITS
+                    && holds(&extent, address, KERNEL_DESCRIPTOR_SIZE));
+            require(
+                self.image.contains(&address) && is_whole,
+                "a symbol lies outside its section",
+            )?;
         }
         Ok(())
     }
@@ -108,8 +131,10 @@ impl<'a> File<'a> {
                     symbol.st_type() == elf::STT_NOTYPE || self.image.contains(&symbol.st_value(LE))
                 }
             };
-            let size = if WIDE_RELOCATIONS.contains(&relocation.r_type(LE, false).0) { 8 } else { 4 };
-            let is_inside = self.image.start == 0 && holds(&self.image, relocation.r_offset(LE), size);
+            let size =
+                if WIDE_RELOCATIONS.contains(&relocation.r_type(LE, false).0) { 8 } else { 4 };
+            let is_inside =
+                self.image.start == 0 && holds(&self.image, relocation.r_offset(LE), size);
             require(is_placed && is_inside, "a relocation lies outside the segments")?;
         }
         Ok(())

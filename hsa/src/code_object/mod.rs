@@ -129,7 +129,8 @@ impl Argument {
     }
 }
 
-/// Reads a linked code object of version 3 or later. Every offset and size in the result has been checked.
+/// Reads a linked code object of version 3 or later. Every offset and size in the result has been
+/// checked.
 pub fn read(bytes: &[u8]) -> Result<Metadata, Malformed> {
     let header = FileHeader64::<LittleEndian>::parse(bytes)?;
     if header.e_machine(LittleEndian) != EM_AMDGPU {
@@ -139,7 +140,8 @@ pub fn read(bytes: &[u8]) -> Result<Metadata, Malformed> {
     let mut metadata = Metadata::default();
     let mut has_data = false;
     for segment in header.program_headers(LittleEndian, bytes)? {
-        has_data |= segment.p_type(LittleEndian) == PT_LOAD && segment.p_flags(LittleEndian).contains(PF_W);
+        has_data |=
+            segment.p_type(LittleEndian) == PT_LOAD && segment.p_flags(LittleEndian).contains(PF_W);
         let Some(notes) = segment.notes(LittleEndian, bytes)? else { continue };
         for note in notes {
             let note = note?;
@@ -160,7 +162,8 @@ pub fn read(bytes: &[u8]) -> Result<Metadata, Malformed> {
 fn parse_metadata(note: &[u8]) -> Result<Metadata, Malformed> {
     let mut reader = rmp_serde::Deserializer::from_read_ref(note);
     reader.set_max_depth(MAX_METADATA_DEPTH);
-    let mut metadata = Metadata::deserialize(&mut reader).map_err(|error| Malformed(format!("metadata: {error}")))?;
+    let mut metadata = Metadata::deserialize(&mut reader)
+        .map_err(|error| Malformed(format!("metadata: {error}")))?;
     for kernel in &mut metadata.kernels {
         kernel.required_work_group_size.take_if(|size| *size == [0; 3]);
         kernel.kernarg_alignment = kernel.kernarg_alignment.max(1);
@@ -170,11 +173,18 @@ fn parse_metadata(note: &[u8]) -> Result<Metadata, Malformed> {
 }
 
 fn check(kernel: &Kernel) -> Result<(), String> {
-    let fits = |argument: &Argument| argument.offset.saturating_add(argument.size) <= kernel.kernarg_size;
-    let is_aligned = |argument: &Argument| argument.pointee_alignment.is_none_or(u32::is_power_of_two);
+    let fits =
+        |argument: &Argument| argument.offset.saturating_add(argument.size) <= kernel.kernarg_size;
+    let is_aligned =
+        |argument: &Argument| argument.pointee_alignment.is_none_or(u32::is_power_of_two);
     if kernel.kernarg_size > MAX_KERNARG_SIZE {
-        Err(format!("takes {} bytes of arguments, and the limit is {MAX_KERNARG_SIZE}", kernel.kernarg_size))
-    } else if !kernel.kernarg_alignment.is_power_of_two() || kernel.kernarg_alignment > MAX_KERNARG_ALIGNMENT {
+        Err(format!(
+            "takes {} bytes of arguments, and the limit is {MAX_KERNARG_SIZE}",
+            kernel.kernarg_size
+        ))
+    } else if !kernel.kernarg_alignment.is_power_of_two()
+        || kernel.kernarg_alignment > MAX_KERNARG_ALIGNMENT
+    {
         Err(format!("aligns its arguments to {} bytes", kernel.kernarg_alignment))
     } else if !kernel.arguments.iter().all(|argument| fits(argument) && is_aligned(argument)) {
         Err("has a misplaced argument".into())
@@ -191,10 +201,13 @@ fn check(kernel: &Kernel) -> Result<(), String> {
 
 fn variables_size(file: &object::File<'_>) -> u64 {
     let is_writable = |index| {
-        file.section_by_index(index)
-            .is_ok_and(|section| matches!(section.kind(), SectionKind::Data | SectionKind::UninitializedData))
+        file.section_by_index(index).is_ok_and(|section| {
+            matches!(section.kind(), SectionKind::Data | SectionKind::UninitializedData)
+        })
     };
     file.symbols()
-        .filter(|symbol| symbol.kind() == SymbolKind::Data && symbol.section_index().is_some_and(is_writable))
+        .filter(|symbol| {
+            symbol.kind() == SymbolKind::Data && symbol.section_index().is_some_and(is_writable)
+        })
         .fold(0, |total, symbol| total.saturating_add(symbol.size()))
 }

@@ -16,7 +16,10 @@ pub(super) unsafe fn host_place(
 ) -> Result<HostPlace> {
     call.queue.context.check_host_pointer(host.addr())?;
     // SAFETY: the caller's contract.
-    Ok(HostPlace::Application(unsafe { raw::span(host, layout.offset + layout.span(extent)?) }?, layout))
+    Ok(HostPlace::Application(
+        unsafe { raw::span(host, layout.offset + layout.span(extent)?) }?,
+        layout,
+    ))
 }
 
 pub(super) fn read_command(from: Place, to: HostPlace, extent: Extent) -> Result<Command> {
@@ -30,7 +33,11 @@ pub(super) fn write_command(from: HostPlace, to: Place, extent: Extent) -> Resul
 }
 
 pub(super) fn copy_command(from: Place, to: Place, extent: Extent) -> Result<Command> {
-    ensure!(!from.overlaps(&to, extent), CL_MEM_COPY_OVERLAP, "the source and the destination overlap");
+    ensure!(
+        !from.overlaps(&to, extent),
+        CL_MEM_COPY_OVERLAP,
+        "the source and the destination overlap"
+    );
     Ok(Command::Copy { from, to, extent })
 }
 
@@ -66,7 +73,14 @@ pub unsafe fn write(
     call.submit_blocking(CL_COMMAND_WRITE_BUFFER, blocking, write_command(from, to, extent)?)
 }
 
-pub fn copy(call: Enqueue, from: cl_mem, to: cl_mem, from_offset: usize, to_offset: usize, size: usize) -> Result<()> {
+pub fn copy(
+    call: Enqueue,
+    from: cl_mem,
+    to: cl_mem,
+    from_offset: usize,
+    to_offset: usize,
+    size: usize,
+) -> Result<()> {
     let (from, to) = (range(&call, from, from_offset, size)?, range(&call, to, to_offset, size)?);
     call.submit(CL_COMMAND_COPY_BUFFER, copy_command(from, to, Extent::linear(size))?)
 }
@@ -129,7 +143,11 @@ unsafe fn rectangle(region: *const usize, ends: [End; 2]) -> Result<(Extent, [La
     let [first, second] = ends.map(|(origin, row_pitch, slice_pitch)| {
         let layout = Layout::pitched(triple(origin, "an origin")?, row_pitch, slice_pitch, extent)?;
         let is_even = layout.slice_pitch.is_multiple_of(layout.row_pitch);
-        ensure!(is_even, CL_INVALID_VALUE, "the slice pitch {slice_pitch} is no multiple of the row pitch");
+        ensure!(
+            is_even,
+            CL_INVALID_VALUE,
+            "the slice pitch {slice_pitch} is no multiple of the row pitch"
+        );
         Ok(layout)
     });
     Ok((extent, [first?, second?]))
@@ -146,7 +164,11 @@ unsafe fn host_rectangle(
     // SAFETY: the caller's contract.
     unsafe {
         let (extent, [on_device, on_host]) = rectangle(region, ends)?;
-        Ok((Place::new(&buffer, on_device, extent)?, host_place(call, host, on_host, extent)?, extent))
+        Ok((
+            Place::new(&buffer, on_device, extent)?,
+            host_place(call, host, on_host, extent)?,
+            extent,
+        ))
     }
 }
 
@@ -201,11 +223,16 @@ pub unsafe fn copy_rectangle(
     to_slice_pitch: usize,
 ) -> Result<()> {
     let (source, target) = (call.buffer(from)?, call.buffer(to)?);
-    let ends = [(from_origin, from_row_pitch, from_slice_pitch), (to_origin, to_row_pitch, to_slice_pitch)];
+    let ends = [
+        (from_origin, from_row_pitch, from_slice_pitch),
+        (to_origin, to_row_pitch, to_slice_pitch),
+    ];
     // SAFETY: the caller's contract.
     let (extent, [read, written]) = unsafe { rectangle(region, ends) }?;
     ensure!(
-        from != to || read.row_pitch == written.row_pitch || read.slice_pitch == written.slice_pitch,
+        from != to
+            || read.row_pitch == written.row_pitch
+            || read.slice_pitch == written.slice_pitch,
         CL_INVALID_VALUE,
         "a copy within one buffer cannot change both pitches"
     );

@@ -22,7 +22,10 @@ pub unsafe fn create(
     // SAFETY: the caller's contract.
     unsafe {
         create_on(properties, notify, data, || {
-            raw::list(count, devices, "devices")?.iter().map(|device| handle::device(*device)).collect()
+            raw::list(count, devices, "devices")?
+                .iter()
+                .map(|device| handle::device(*device))
+                .collect()
         })
     }
 }
@@ -45,11 +48,15 @@ unsafe fn create_on(
 ) -> Result<cl_context> {
     // SAFETY: the caller's contract.
     let properties = unsafe { Properties::read(properties.cast()) };
-    let [platform, user_sync] =
-        properties.values([CL_CONTEXT_PLATFORM, CL_CONTEXT_INTEROP_USER_SYNC], CL_INVALID_PROPERTY)?;
+    let [platform, user_sync] = properties
+        .values([CL_CONTEXT_PLATFORM, CL_CONTEXT_INTEROP_USER_SYNC], CL_INVALID_PROPERTY)?;
     let is_ours = platform.is_none_or(|platform| platform as usize == handle::platform().addr());
     ensure!(is_ours, CL_INVALID_PLATFORM, "CL_CONTEXT_PLATFORM is not Ochre's platform");
-    ensure!(user_sync.is_none_or(|flag| flag <= 1), CL_INVALID_PROPERTY, "CL_CONTEXT_INTEROP_USER_SYNC is no boolean");
+    ensure!(
+        user_sync.is_none_or(|flag| flag <= 1),
+        CL_INVALID_PROPERTY,
+        "CL_CONTEXT_INTEROP_USER_SYNC is no boolean"
+    );
     check_user_data(&notify, data)?;
 
     let data = Opaque::new(data);
@@ -74,7 +81,10 @@ pub fn on_destruction<T: Object>(object: Handle, notify: Notify, data: *mut c_vo
     let (object, data) = (handle::get::<T>(object)?, Opaque::new(data));
     let Some(notify) = notify else { refuse!(CL_INVALID_VALUE, "the callback is null") };
     // SAFETY: the application's callback takes the handle and its own data.
-    handle::record(&object).destructors.lock().push(Box::new(move |handle| unsafe { notify(handle, data.get()) }));
+    handle::record(&object)
+        .destructors
+        .lock()
+        .push(Box::new(move |handle| unsafe { notify(handle, data.get()) }));
     Ok(())
 }
 

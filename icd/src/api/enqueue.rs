@@ -1,4 +1,5 @@
-//! What all calls that make a command share: the queue, what the command waits for, and where it goes.
+//! What all calls that make a command share: the queue, what the command waits for, and where it
+//! goes.
 
 use std::sync::Arc;
 
@@ -34,11 +35,15 @@ impl Enqueue {
         let queue = handle::get::<Queue>(queue)?;
         // SAFETY: the caller's contract.
         let Some(handles) = (unsafe { raw::optional_list(count, wait_list) }) else {
-            refuse!(CL_INVALID_EVENT_WAIT_LIST, "the wait list is {wait_list:?}, but its length is {count}");
+            refuse!(
+                CL_INVALID_EVENT_WAIT_LIST,
+                "the wait list is {wait_list:?}, but its length is {count}"
+            );
         };
         let mut wait_list = SmallVec::new();
         for &event in handles {
-            let invalid = || error!(CL_INVALID_EVENT_WAIT_LIST, "{event:?} in the wait list is not an event");
+            let invalid =
+                || error!(CL_INVALID_EVENT_WAIT_LIST, "{event:?} in the wait list is not an event");
             wait_list.push(handle::find(event).ok_or_else(invalid)?);
         }
         Ok(Self { queue, wait_list, order: Order::default(), event_ret, recorder: None })
@@ -62,13 +67,21 @@ impl Enqueue {
     pub fn memory(&self, memory: cl_mem) -> Result<Arc<Memory>> {
         let memory = handle::get::<Memory>(memory)?;
         let is_local = Arc::ptr_eq(&memory.context, &self.queue.context);
-        ensure!(is_local, CL_INVALID_CONTEXT, "the memory object and the queue are from different contexts");
+        ensure!(
+            is_local,
+            CL_INVALID_CONTEXT,
+            "the memory object and the queue are from different contexts"
+        );
         Ok(memory)
     }
 
     pub fn buffer(&self, buffer: cl_mem) -> Result<Arc<Memory>> {
         let buffer = self.memory(buffer)?;
-        ensure!(buffer.image.is_none(), CL_INVALID_MEM_OBJECT, "the memory object is an image, not a buffer");
+        ensure!(
+            buffer.image.is_none(),
+            CL_INVALID_MEM_OBJECT,
+            "the memory object is an image, not a buffer"
+        );
         Ok(buffer)
     }
 
@@ -76,9 +89,16 @@ impl Enqueue {
         self.submit_blocking(command_type, CL_FALSE, command)
     }
 
-    pub fn submit_blocking(&self, command_type: cl_command_type, blocking: cl_bool, command: Command) -> Result<()> {
+    pub fn submit_blocking(
+        &self,
+        command_type: cl_command_type,
+        blocking: cl_bool,
+        command: Command,
+    ) -> Result<()> {
         let Some(recorder) = &self.recorder else {
-            return self.submit_with(command_type, blocking, |submission| self.queue.enqueue(command, submission));
+            return self.submit_with(command_type, blocking, |submission| {
+                self.queue.enqueue(command, submission)
+            });
         };
         let sync_point = recorder.recording.record(command, &recorder.sync_points)?;
         // SAFETY: the contract of `recording`.

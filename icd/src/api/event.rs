@@ -18,7 +18,10 @@ pub fn set_user_status(event: cl_event, status: cl_int) -> Result<()> {
     handle::get::<Event>(event)?.set_user_status(status)
 }
 
-pub(super) unsafe fn list(count: cl_uint, events: *const cl_event) -> Result<SmallVec<[Arc<Event>; 4]>> {
+pub(super) unsafe fn list(
+    count: cl_uint,
+    events: *const cl_event,
+) -> Result<SmallVec<[Arc<Event>; 4]>> {
     // SAFETY: the caller's contract.
     unsafe { raw::list(count, events, "events") }?.iter().map(|event| handle::get(*event)).collect()
 }
@@ -30,7 +33,9 @@ pub unsafe fn wait(count: cl_uint, events: *const cl_event) -> Result<()> {
     let is_local = events.iter().all(|event| Arc::ptr_eq(event.context(), context));
     ensure!(is_local, CL_INVALID_CONTEXT, "the events are from different contexts");
     // Latest first, so that one sleep usually covers all.
-    let Some(cause) = events.iter().rev().filter_map(|event| event.wait().err()).reduce(|_, earlier| earlier) else {
+    let Some(cause) =
+        events.iter().rev().filter_map(|event| event.wait().err()).reduce(|_, earlier| earlier)
+    else {
         return Ok(());
     };
     let error = error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an event failed: {cause}");
@@ -48,9 +53,16 @@ pub fn on_status(
     let (event, data) = (handle::get::<Event>(event)?, Opaque::new(data));
     let Some(notify) = notify else { refuse!(CL_INVALID_VALUE, "the callback is null") };
     let is_status = matches!(trigger, CL_SUBMITTED | CL_RUNNING | CL_COMPLETE);
-    ensure!(is_status, CL_INVALID_VALUE, "{trigger} is not CL_SUBMITTED, CL_RUNNING or CL_COMPLETE");
-    // SAFETY: the application's callback takes the event, which is alive for the call, and its own data.
-    event.on_status(trigger, move |event, status| unsafe { notify(handle::of(event), status, data.get()) });
+    ensure!(
+        is_status,
+        CL_INVALID_VALUE,
+        "{trigger} is not CL_SUBMITTED, CL_RUNNING or CL_COMPLETE"
+    );
+    // SAFETY: the application's callback takes the event, which is alive for the call, and its own
+    // data.
+    event.on_status(trigger, move |event, status| unsafe {
+        notify(handle::of(event), status, data.get())
+    });
     Ok(())
 }
 

@@ -6,8 +6,10 @@ use crate::cl::*;
 use crate::raw;
 
 const KERNEL_ACCESS: cl_mem_flags = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
-const HOST_ACCESS: cl_mem_flags = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
-const HOST_POINTER: cl_mem_flags = CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+const HOST_ACCESS: cl_mem_flags =
+    CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
+const HOST_POINTER: cl_mem_flags =
+    CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
 
 pub fn check(flags: cl_mem_flags) -> Result<()> {
     ensure!(
@@ -22,18 +24,30 @@ pub fn check(flags: cl_mem_flags) -> Result<()> {
     Ok(())
 }
 
-/// The flags of a sub-buffer or derived image, which may narrow its parent's access and not widen it.
+/// The flags of a sub-buffer or derived image, which may narrow its parent's access and not widen
+/// it.
 pub fn inherit(flags: cl_mem_flags, parent: &Memory) -> Result<cl_mem_flags> {
     check(flags)?;
-    ensure!(flags & HOST_POINTER == 0, CL_INVALID_VALUE, "the host pointer flags are inherited and cannot be given");
-    let narrow =
-        |group: cl_mem_flags, full: cl_mem_flags, none: cl_mem_flags| match (flags & group, parent.flags & group) {
-            (0, inherited) => Ok(inherited),
-            (own, inherited) if inherited == 0 || inherited == full || own == inherited || own == none => Ok(own),
-            _ => {
-                Err(error!(CL_INVALID_VALUE, "the flags {flags:#x} allow more than the parent's, {:#x}", parent.flags))
-            }
-        };
+    ensure!(
+        flags & HOST_POINTER == 0,
+        CL_INVALID_VALUE,
+        "the host pointer flags are inherited and cannot be given"
+    );
+    let narrow = |group: cl_mem_flags, full: cl_mem_flags, none: cl_mem_flags| match (
+        flags & group,
+        parent.flags & group,
+    ) {
+        (0, inherited) => Ok(inherited),
+        (own, inherited)
+            if inherited == 0 || inherited == full || own == inherited || own == none =>
+        {
+            Ok(own)
+        }
+        _ => Err(error!(
+            CL_INVALID_VALUE,
+            "the flags {flags:#x} allow more than the parent's, {:#x}", parent.flags
+        )),
+    };
     let kernel_access = narrow(KERNEL_ACCESS, CL_MEM_READ_WRITE, 0)?;
     Ok(kernel_access | narrow(HOST_ACCESS, 0, CL_MEM_HOST_NO_ACCESS)? | parent.flags & HOST_POINTER)
 }
@@ -42,7 +56,11 @@ pub fn kernels_write(flags: cl_mem_flags) -> bool {
     flags & CL_MEM_READ_ONLY == 0
 }
 
-pub unsafe fn content(flags: cl_mem_flags, host: *mut c_void, size: usize) -> Result<BufferContent> {
+pub unsafe fn content(
+    flags: cl_mem_flags,
+    host: *mut c_void,
+    size: usize,
+) -> Result<BufferContent> {
     let needs_pointer = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) != 0;
     ensure!(
         needs_pointer != host.is_null(),
@@ -59,13 +77,21 @@ pub unsafe fn content(flags: cl_mem_flags, host: *mut c_void, size: usize) -> Re
 
 pub fn check_host_read(memory: &Memory) -> Result<()> {
     let is_allowed = memory.flags & (CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS) == 0;
-    ensure!(is_allowed, CL_INVALID_OPERATION, "the memory object's flags forbid the host to read it");
+    ensure!(
+        is_allowed,
+        CL_INVALID_OPERATION,
+        "the memory object's flags forbid the host to read it"
+    );
     Ok(())
 }
 
 pub fn check_host_write(memory: &Memory) -> Result<()> {
     let is_allowed = memory.flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS) == 0;
-    ensure!(is_allowed, CL_INVALID_OPERATION, "the memory object's flags forbid the host to write it");
+    ensure!(
+        is_allowed,
+        CL_INVALID_OPERATION,
+        "the memory object's flags forbid the host to write it"
+    );
     Ok(())
 }
 

@@ -11,7 +11,9 @@ use crate::raw;
 pub unsafe fn create(program: cl_program, name: *const c_char) -> Result<cl_kernel> {
     let program = handle::get::<Program>(program)?;
     // SAFETY: the caller's contract.
-    let Some(name) = (unsafe { raw::text(name) }) else { refuse!(CL_INVALID_VALUE, "the kernel's name is null") };
+    let Some(name) = (unsafe { raw::text(name) }) else {
+        refuse!(CL_INVALID_VALUE, "the kernel's name is null")
+    };
     Ok(handle::publish(Kernel::new(&program, &String::from_utf8_lossy(name))?))
 }
 
@@ -26,8 +28,14 @@ pub unsafe fn create_all(
     let handles = if kernels.is_null() {
         vec![Handle::default(); names.len()]
     } else {
-        ensure!(names.len() <= room as usize, CL_INVALID_VALUE, "there is room for {room} of {} kernels", names.len());
-        let all = names.iter().map(|name| Kernel::new(&program, name)).collect::<Result<Vec<_>>>()?;
+        ensure!(
+            names.len() <= room as usize,
+            CL_INVALID_VALUE,
+            "there is room for {room} of {} kernels",
+            names.len()
+        );
+        let all =
+            names.iter().map(|name| Kernel::new(&program, name)).collect::<Result<Vec<_>>>()?;
         all.into_iter().map(handle::publish).collect()
     };
     // SAFETY: the caller's contract.
@@ -39,15 +47,28 @@ pub fn duplicate(kernel: cl_kernel) -> Result<cl_kernel> {
     Ok(handle::publish(handle::get::<Kernel>(kernel)?.duplicate()?))
 }
 
-pub unsafe fn set_argument(kernel: cl_kernel, index: cl_uint, size: usize, value: *const c_void) -> Result<()> {
+pub unsafe fn set_argument(
+    kernel: cl_kernel,
+    index: cl_uint,
+    size: usize,
+    value: *const c_void,
+) -> Result<()> {
     let (kernel, index) = (handle::get::<Kernel>(kernel)?, index as usize);
     let (parameter, name) = (kernel.parameter(index)?, kernel.name());
     if parameter.kind == ParameterKind::Local {
-        ensure!(value.is_null(), CL_INVALID_ARG_VALUE, "local argument {index} of `{name}` takes a size and no value");
+        ensure!(
+            value.is_null(),
+            CL_INVALID_ARG_VALUE,
+            "local argument {index} of `{name}` takes a size and no value"
+        );
         return kernel.set_argument(index, Argument::Local(size));
     }
     let is_no_sampler = parameter.kind == ParameterKind::Sampler && value.is_null();
-    ensure!(!is_no_sampler, CL_INVALID_SAMPLER, "the sampler for argument {index} of `{name}` is null");
+    ensure!(
+        !is_no_sampler,
+        CL_INVALID_SAMPLER,
+        "the sampler for argument {index} of `{name}` is null"
+    );
     let may_be_null = parameter.kind == ParameterKind::Buffer;
     ensure!(
         may_be_null || !value.is_null(),
@@ -67,16 +88,26 @@ pub unsafe fn set_argument(kernel: cl_kernel, index: cl_uint, size: usize, value
     let bytes = unsafe { raw::bytes(value, size, "the value") }?;
     let object = || raw::pointer(bytemuck::pod_read_unaligned(bytes));
     match parameter.kind {
-        ParameterKind::Buffer if object().is_null() => kernel.set_argument(index, Argument::Address(0)),
+        ParameterKind::Buffer if object().is_null() => {
+            kernel.set_argument(index, Argument::Address(0))
+        }
         ParameterKind::Buffer | ParameterKind::Image(_) => {
             kernel.set_argument(index, Argument::Memory(&handle::get::<Memory>(object())?))
         }
-        ParameterKind::Sampler => kernel.set_argument(index, Argument::Sampler(&*handle::get::<Sampler>(object())?)),
-        ParameterKind::Value | ParameterKind::Local => kernel.set_argument(index, Argument::Bytes(bytes)),
+        ParameterKind::Sampler => {
+            kernel.set_argument(index, Argument::Sampler(&*handle::get::<Sampler>(object())?))
+        }
+        ParameterKind::Value | ParameterKind::Local => {
+            kernel.set_argument(index, Argument::Bytes(bytes))
+        }
     }
 }
 
-pub fn set_pointer_argument(kernel: cl_kernel, index: cl_uint, pointer: *const c_void) -> Result<()> {
+pub fn set_pointer_argument(
+    kernel: cl_kernel,
+    index: cl_uint,
+    pointer: *const c_void,
+) -> Result<()> {
     handle::get::<Kernel>(kernel)?.set_argument(index as usize, Argument::Address(pointer.addr()))
 }
 
@@ -85,20 +116,36 @@ pub fn set_svm_argument(kernel: cl_kernel, index: cl_uint, pointer: *const c_voi
     let (object, address) = (handle::get::<Kernel>(kernel)?, pointer.addr());
     object.parameter(index as usize)?;
     // A pointer just past an allocation is valid too.
-    let is_shared =
-        address == 0 || [address, address - 1].iter().any(|at| object.program.context.allocation_at(*at).is_some());
-    ensure!(is_shared, CL_INVALID_ARG_VALUE, "{pointer:?} is not in the context's shared virtual memory");
+    let is_shared = address == 0
+        || [address, address - 1]
+            .iter()
+            .any(|at| object.program.context.allocation_at(*at).is_some());
+    ensure!(
+        is_shared,
+        CL_INVALID_ARG_VALUE,
+        "{pointer:?} is not in the context's shared virtual memory"
+    );
     object.set_argument(index as usize, Argument::Address(address))
 }
 
-pub fn set_device_address_argument(kernel: cl_kernel, index: cl_uint, address: cl_ulong) -> Result<()> {
+pub fn set_device_address_argument(
+    kernel: cl_kernel,
+    index: cl_uint,
+    address: cl_ulong,
+) -> Result<()> {
     let kernel = handle::get::<Kernel>(kernel)?;
     let is_pointer = kernel.parameter(index as usize)?.kind == ParameterKind::Buffer;
-    ensure!(is_pointer, CL_INVALID_ARG_INDEX, "argument {index} of `{}` is no global pointer", kernel.name());
+    ensure!(
+        is_pointer,
+        CL_INVALID_ARG_INDEX,
+        "argument {index} of `{}` is no global pointer",
+        kernel.name()
+    );
     kernel.set_argument(index as usize, Argument::Address(address as usize))
 }
 
-/// Memory that is held by pointer is always where kernels can reach it, so only buffers need recording.
+/// Memory that is held by pointer is always where kernels can reach it, so only buffers need
+/// recording.
 pub unsafe fn set_execution_info(
     kernel: cl_kernel,
     name: cl_kernel_exec_info,
@@ -109,23 +156,32 @@ pub unsafe fn set_execution_info(
     // SAFETY: the caller's contract.
     let bytes = if size == 0 { &[] } else { unsafe { raw::bytes(value, size, "the value") }? };
     let addresses = || {
-        ensure!(size.is_multiple_of(size_of::<usize>()), CL_INVALID_VALUE, "{size} bytes are no list of pointers");
+        ensure!(
+            size.is_multiple_of(size_of::<usize>()),
+            CL_INVALID_VALUE,
+            "{size} bytes are no list of pointers"
+        );
         Ok(bytes.chunks_exact(size_of::<usize>()).map(bytemuck::pod_read_unaligned))
     };
     let flag = || {
-        ensure!(size == size_of::<cl_bool>(), CL_INVALID_VALUE, "a boolean does not have {size} bytes");
+        ensure!(
+            size == size_of::<cl_bool>(),
+            CL_INVALID_VALUE,
+            "a boolean does not have {size} bytes"
+        );
         Ok(bytes.iter().any(|byte| *byte != 0))
     };
     match name {
-        CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT => addresses().map(|addresses| kernel.set_indirect_buffers(addresses)),
+        CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT => {
+            addresses().map(|addresses| kernel.set_indirect_buffers(addresses))
+        }
         CL_KERNEL_EXEC_INFO_SVM_PTRS | CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL => addresses().map(drop),
         CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM if flag()? => {
             refuse!(CL_INVALID_OPERATION, "Ochre does not support fine-grained system SVM")
         }
         CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM
-        | CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL..=CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL => {
-            flag().map(drop)
-        }
+        | CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL
+            ..=CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL => flag().map(drop),
         _ => refuse!(CL_INVALID_VALUE, "{name:#x} is not execution information"),
     }
 }

@@ -6,7 +6,12 @@ use super::enqueue::Enqueue;
 use crate::cl::*;
 use crate::{handle, raw};
 
-unsafe fn grid(dimensions: cl_uint, offset: *const usize, global: *const usize, local: *const usize) -> Result<Grid> {
+unsafe fn grid(
+    dimensions: cl_uint,
+    offset: *const usize,
+    global: *const usize,
+    local: *const usize,
+) -> Result<Grid> {
     ensure!(
         (1..=3).contains(&dimensions),
         CL_INVALID_WORK_DIMENSION,
@@ -57,7 +62,11 @@ pub unsafe fn suggest_local_size(
     // SAFETY: the caller's contract.
     let grid = unsafe { grid(dimensions, offset, global, std::ptr::null()) }?;
     ensure!(!local_ret.is_null(), CL_INVALID_VALUE, "there is no place for the local size");
-    ensure!(!grid.global.contains(&0), CL_INVALID_GLOBAL_WORK_SIZE, "the global size is null or has a 0");
+    ensure!(
+        !grid.global.contains(&0),
+        CL_INVALID_GLOBAL_WORK_SIZE,
+        "the global size is null or has a 0"
+    );
     let local = kernel.suggest_group_size(&queue, &grid)?;
     // SAFETY: the caller's contract.
     unsafe { raw::give_list(&local, dimensions, local_ret, std::ptr::null_mut()) };

@@ -30,8 +30,10 @@ pub unsafe fn create_buffer_with_properties(
     let context = handle::get::<Context>(context)?;
     flags::check(flags)?;
     // SAFETY: the caller's contract.
-    let (properties, content) = unsafe { (Properties::read(properties), flags::content(flags, host, size)?) };
-    let [has_address] = properties.values([CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT as u32], CL_INVALID_PROPERTY)?;
+    let (properties, content) =
+        unsafe { (Properties::read(properties), flags::content(flags, host, size)?) };
+    let [has_address] =
+        properties.values([CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT as u32], CL_INVALID_PROPERTY)?;
     let buffer = Memory::new_buffer(&context, flags, size, content)?;
     if has_address.is_some_and(|flag| flag != 0) {
         buffer.fix_addresses()?;
@@ -49,7 +51,11 @@ pub unsafe fn create_sub_buffer(
     let is_whole = buffer.image.is_none() && buffer.parent.is_none();
     ensure!(is_whole, CL_INVALID_MEM_OBJECT, "an image or a sub-buffer cannot have sub-buffers");
     let flags = flags::inherit(flags, &buffer)?;
-    ensure!(kind == CL_BUFFER_CREATE_TYPE_REGION, CL_INVALID_VALUE, "{kind:#x} is no way to make a sub-buffer");
+    ensure!(
+        kind == CL_BUFFER_CREATE_TYPE_REGION,
+        CL_INVALID_VALUE,
+        "{kind:#x} is no way to make a sub-buffer"
+    );
     // SAFETY: the caller's contract.
     let Some(region) = (unsafe { region.cast::<cl_buffer_region>().as_ref() }) else {
         refuse!(CL_INVALID_VALUE, "the region is null");
@@ -61,7 +67,8 @@ pub fn release(memory: cl_mem) -> Result<()> {
     if let Some(memory) = handle::release::<Memory>(memory)? {
         // The application may now wait for a destructor callback, and for nothing else.
         let mut family = std::iter::successors(Some(&memory), |memory| memory.parent.as_ref());
-        if Arc::strong_count(&memory) > 1 && family.any(|memory| !handle::record(memory).destructors.lock().is_empty())
+        if Arc::strong_count(&memory) > 1
+            && family.any(|memory| !handle::record(memory).destructors.lock().is_empty())
         {
             memory.context.retire_in_background();
         }
@@ -70,7 +77,8 @@ pub fn release(memory: cl_mem) -> Result<()> {
 }
 
 pub fn unmap(call: Enqueue, memory: cl_mem, mapped: *mut c_void) -> Result<()> {
-    call.memory(memory)?.unmap(mapped.addr(), |command| call.submit(CL_COMMAND_UNMAP_MEM_OBJECT, command))
+    call.memory(memory)?
+        .unmap(mapped.addr(), |command| call.submit(CL_COMMAND_UNMAP_MEM_OBJECT, command))
 }
 
 pub unsafe fn migrate(

@@ -28,6 +28,10 @@ use crate::handle::Handle;
 pub type Notify = Option<unsafe extern "C" fn(Handle, *mut c_void)>;
 
 fn check_user_data<F>(callback: &Option<F>, data: *mut c_void) -> Result<()> {
-    ensure!(callback.is_some() || data.is_null(), CL_INVALID_VALUE, "there is user data but no callback");
+    ensure!(
+        callback.is_some() || data.is_null(),
+        CL_INVALID_VALUE,
+        "there is user data but no callback"
+    );
     Ok(())
 }

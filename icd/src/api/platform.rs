@@ -7,11 +7,19 @@ use crate::{handle, raw};
 
 fn check_places<T>(room: cl_uint, list: *mut T, count: *mut cl_uint) -> Result<()> {
     ensure!(room > 0 || list.is_null(), CL_INVALID_VALUE, "the list has room for 0 entries");
-    ensure!(!list.is_null() || !count.is_null(), CL_INVALID_VALUE, "both the list and the count are null");
+    ensure!(
+        !list.is_null() || !count.is_null(),
+        CL_INVALID_VALUE,
+        "both the list and the count are null"
+    );
     Ok(())
 }
 
-pub unsafe fn list(room: cl_uint, platforms: *mut cl_platform_id, count: *mut cl_uint) -> Result<()> {
+pub unsafe fn list(
+    room: cl_uint,
+    platforms: *mut cl_platform_id,
+    count: *mut cl_uint,
+) -> Result<()> {
     check_places(room, platforms, count)?;
     // SAFETY: the caller's contract.
     unsafe { raw::give_list(&[handle::platform()], room, platforms, count) };
@@ -30,11 +38,16 @@ pub(super) fn devices_of_type(kind: cl_device_type) -> Result<Vec<&'static Devic
         | CL_DEVICE_TYPE_CUSTOM;
     // Applications that pass -1 as an int mean all too.
     let is_all = kind == CL_DEVICE_TYPE_ALL || kind == cl_device_type::MAX;
-    ensure!(is_all || (kind != 0 && kind & !known == 0), CL_INVALID_DEVICE_TYPE, "{kind:#x} is no device type");
+    ensure!(
+        is_all || (kind != 0 && kind & !known == 0),
+        CL_INVALID_DEVICE_TYPE,
+        "{kind:#x} is no device type"
+    );
     let matches = |(index, device): &(usize, &Device)| {
         kind & type_of(device) != 0 || (*index == 0 && kind & CL_DEVICE_TYPE_DEFAULT != 0)
     };
-    let devices: Vec<_> = handle::devices().enumerate().filter(matches).map(|(_, device)| device).collect();
+    let devices: Vec<_> =
+        handle::devices().enumerate().filter(matches).map(|(_, device)| device).collect();
     ensure!(!devices.is_empty(), CL_DEVICE_NOT_FOUND, "there is no device of type {kind:#x}");
     Ok(devices)
 }
@@ -61,9 +74,17 @@ pub fn check_device(device: cl_device_id) -> Result<()> {
 }
 
 /// The HSA runtime gives the device's times on the host's clock, so the two are one.
-pub unsafe fn read_timers(device: cl_device_id, device_time: *mut cl_ulong, host_time: *mut cl_ulong) -> Result<()> {
+pub unsafe fn read_timers(
+    device: cl_device_id,
+    device_time: *mut cl_ulong,
+    host_time: *mut cl_ulong,
+) -> Result<()> {
     let now = handle::device(device)?.gpu()?.now();
-    ensure!(!device_time.is_null() && !host_time.is_null(), CL_INVALID_VALUE, "there is no place for the time");
+    ensure!(
+        !device_time.is_null() && !host_time.is_null(),
+        CL_INVALID_VALUE,
+        "there is no place for the time"
+    );
     // SAFETY: the caller's contract.
     unsafe {
         raw::give(device_time, now);

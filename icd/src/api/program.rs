@@ -18,7 +18,8 @@ pub unsafe fn create_with_source(
 ) -> Result<cl_program> {
     let context = handle::get::<Context>(context)?;
     // SAFETY: the caller's contract.
-    let (strings, lengths) = unsafe { (raw::list(count, strings, "strings")?, raw::optional_list(count, lengths)) };
+    let (strings, lengths) =
+        unsafe { (raw::list(count, strings, "strings")?, raw::optional_list(count, lengths)) };
     let mut source = Vec::new();
     for (index, &string) in strings.iter().enumerate() {
         ensure!(!string.is_null(), CL_INVALID_VALUE, "string {index} is null");
@@ -33,20 +34,35 @@ pub unsafe fn create_with_source(
             .try_reserve(piece.len())
             .map_err(|_| error!(CL_OUT_OF_HOST_MEMORY, "there is no room for the source"))?;
         // Lengths often count the terminator, or all of a buffer that holds a shorter string.
-        source.extend_from_slice(&piece[..piece.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)]);
+        source.extend_from_slice(
+            &piece[..piece.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1)],
+        );
     }
     Ok(handle::publish(Program::with_source(&context, source)))
 }
 
-pub unsafe fn create_with_il(context: cl_context, il: *const c_void, length: usize) -> Result<cl_program> {
+pub unsafe fn create_with_il(
+    context: cl_context,
+    il: *const c_void,
+    length: usize,
+) -> Result<cl_program> {
     let context = handle::get::<Context>(context)?;
     // SAFETY: the caller's contract.
-    Ok(handle::publish(Program::with_il(&context, unsafe { raw::bytes(il, length, "the module") }?)?))
+    Ok(handle::publish(Program::with_il(&context, unsafe {
+        raw::bytes(il, length, "the module")
+    }?)?))
 }
 
-pub unsafe fn set_constant(program: cl_program, id: cl_uint, size: usize, value: *const c_void) -> Result<()> {
+pub unsafe fn set_constant(
+    program: cl_program,
+    id: cl_uint,
+    size: usize,
+    value: *const c_void,
+) -> Result<()> {
     let program = handle::get::<Program>(program)?;
-    let Some(il) = program.il() else { refuse!(CL_INVALID_PROGRAM, "the program was not created from SPIR-V") };
+    let Some(il) = program.il() else {
+        refuse!(CL_INVALID_PROGRAM, "the program was not created from SPIR-V")
+    };
     // SAFETY: the caller's contract.
     il.set_constant(id, unsafe { raw::bytes(value, size, "the value") }?)
 }
@@ -72,17 +88,29 @@ pub unsafe fn create_with_binary(
         ensure!(*length > 0, CL_INVALID_VALUE, "a binary has a length of 0");
         let gpu = context.gpus()[index];
         // SAFETY: the caller's contract.
-        Ok((gpu, Build::from_binary(gpu, unsafe { raw::bytes(binary.cast(), *length, "a binary") }?)?))
+        Ok((
+            gpu,
+            Build::from_binary(gpu, unsafe { raw::bytes(binary.cast(), *length, "a binary") }?)?,
+        ))
     };
     let builds: Vec<Result<_>> = indices.into_iter().zip(lengths).zip(binaries).map(read).collect();
-    let codes: Vec<_> =
-        builds.iter().map(|build| build.as_ref().map_or_else(|error| error.code, |_| CL_SUCCESS)).collect();
+    let codes: Vec<_> = builds
+        .iter()
+        .map(|build| build.as_ref().map_or_else(|error| error.code, |_| CL_SUCCESS))
+        .collect();
     // SAFETY: the caller's contract.
     unsafe { raw::give_list(&codes, count, statuses, std::ptr::null_mut()) };
-    Ok(handle::publish(Program::with_binaries(&context, builds.into_iter().collect::<Result<_>>()?)))
+    Ok(handle::publish(Program::with_binaries(
+        &context,
+        builds.into_iter().collect::<Result<_>>()?,
+    )))
 }
 
-unsafe fn indices_in(context: &Context, count: cl_uint, devices: *const cl_device_id) -> Result<Vec<usize>> {
+unsafe fn indices_in(
+    context: &Context,
+    count: cl_uint,
+    devices: *const cl_device_id,
+) -> Result<Vec<usize>> {
     // SAFETY: the caller's contract.
     unsafe { raw::list(count, devices, "devices") }?
         .iter()
@@ -118,18 +146,25 @@ impl Job<'_> {
         data: *mut c_void,
     ) -> Result<Self> {
         // SAFETY: the caller's contract.
-        let (Some(list), options) = (unsafe { (raw::optional_list(count, devices), raw::text(options)) }) else {
-            refuse!(CL_INVALID_VALUE, "the list of devices is {devices:?}, but its length is {count}");
+        let (Some(list), options) =
+            (unsafe { (raw::optional_list(count, devices), raw::text(options)) })
+        else {
+            refuse!(
+                CL_INVALID_VALUE,
+                "the list of devices is {devices:?}, but its length is {count}"
+            );
         };
         check_user_data(&notify, data)?;
         let devices = list.iter().map(|device| handle::device(*device)).collect::<Result<_>>()?;
         Ok(Self { devices, options: options.unwrap_or_default(), notify, data })
     }
 
-    /// The work is done on the caller's thread, so the callback comes before the call returns, if it began at all.
+    /// The work is done on the caller's thread, so the callback comes before the call returns, if
+    /// it began at all.
     fn finish(&self, program: cl_program, outcome: Result<()>) -> Result<()> {
-        let began =
-            !outcome.as_ref().is_err_and(|error| matches!(error.code, CL_INVALID_DEVICE | CL_INVALID_OPERATION));
+        let began = !outcome
+            .as_ref()
+            .is_err_and(|error| matches!(error.code, CL_INVALID_DEVICE | CL_INVALID_OPERATION));
         if let Some(notify) = self.notify.filter(|_| began) {
             // SAFETY: the application's callback takes the program and its own data.
             unsafe { notify(program, self.data) };
@@ -166,7 +201,8 @@ pub unsafe fn compile(
     let object = handle::get::<Program>(program)?;
     // SAFETY: the caller's contract.
     let (job, lists) = unsafe {
-        let lists = raw::optional_list(header_count, headers).zip(raw::optional_list(header_count, names));
+        let lists =
+            raw::optional_list(header_count, headers).zip(raw::optional_list(header_count, names));
         (Job::new(count, devices, options, notify, data)?, lists)
     };
     let Some((headers, names)) = lists else {
@@ -176,8 +212,12 @@ pub unsafe fn compile(
     let mut headers = Vec::new();
     for (name, header) in names.iter().zip(&programs) {
         // SAFETY: the caller's contract.
-        let Some(name) = (unsafe { raw::text(*name) }) else { refuse!(CL_INVALID_VALUE, "a header's name is null") };
-        let Some(text) = header.source() else { refuse!(CL_INVALID_OPERATION, "a header program has no source") };
+        let Some(name) = (unsafe { raw::text(*name) }) else {
+            refuse!(CL_INVALID_VALUE, "a header's name is null")
+        };
+        let Some(text) = header.source() else {
+            refuse!(CL_INVALID_OPERATION, "a header program has no source")
+        };
         headers.push((name, text));
     }
     job.finish(program, object.compile(&job.devices, job.options, &headers))
@@ -199,13 +239,21 @@ pub unsafe fn link(
 ) -> Result<Created> {
     let object = handle::get::<Context>(context)?;
     // SAFETY: the caller's contract.
-    let (job, inputs) =
-        unsafe { (Job::new(count, devices, options, notify, data)?, raw::list(input_count, inputs, "programs")?) };
+    let (job, inputs) = unsafe {
+        (
+            Job::new(count, devices, options, notify, data)?,
+            raw::list(input_count, inputs, "programs")?,
+        )
+    };
     let (program, outcome) = Program::link(&object, &job.devices, job.options, &programs(inputs)?)?;
-    if let Some(error) = outcome.as_ref().err().filter(|error| error.code != CL_LINK_PROGRAM_FAILURE) {
+    if let Some(error) =
+        outcome.as_ref().err().filter(|error| error.code != CL_LINK_PROGRAM_FAILURE)
+    {
         return Err(error.clone());
     }
     let program = handle::publish(program);
-    let outcome = job.finish(program, outcome).inspect_err(|error| boundary::report("clLinkProgram", context, error));
+    let outcome = job
+        .finish(program, outcome)
+        .inspect_err(|error| boundary::report("clLinkProgram", context, error));
     Ok(Created(program, boundary::status(outcome)))
 }

@@ -29,13 +29,19 @@ pub unsafe fn create_with_properties(
 ) -> Result<cl_command_queue> {
     // SAFETY: the caller's contract.
     let properties = unsafe { Properties::read(properties) };
-    let values =
-        properties.values([CL_QUEUE_PROPERTIES, CL_QUEUE_PRIORITY_KHR as u32, CL_QUEUE_SIZE], CL_INVALID_VALUE);
+    let values = properties.values(
+        [CL_QUEUE_PROPERTIES, CL_QUEUE_PRIORITY_KHR as u32, CL_QUEUE_SIZE],
+        CL_INVALID_VALUE,
+    );
     open(context, device, properties, || {
         let [flags, priority, size] = values?;
         let flags = flags.unwrap_or(0);
         let on_device = CL_QUEUE_ON_DEVICE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
-        ensure!(flags & on_device != on_device, CL_INVALID_QUEUE_PROPERTIES, "Ochre has no device-side queues");
+        ensure!(
+            flags & on_device != on_device,
+            CL_INVALID_QUEUE_PROPERTIES,
+            "Ochre has no device-side queues"
+        );
         ensure!(size.is_none(), CL_INVALID_VALUE, "only a device-side queue has a size");
         let priority = match priority.map(u32::try_from) {
             Some(Ok(CL_QUEUE_PRIORITY_LOW_KHR)) => Priority::Low,
@@ -48,7 +54,11 @@ pub unsafe fn create_with_properties(
 }
 
 fn options(flags: cl_command_queue_properties, priority: Priority) -> Result<QueueOptions> {
-    ensure!(flags & !SUPPORTED_FLAGS == 0, CL_INVALID_VALUE, "{flags:#x} are not valid queue properties");
+    ensure!(
+        flags & !SUPPORTED_FLAGS == 0,
+        CL_INVALID_VALUE,
+        "{flags:#x} are not valid queue properties"
+    );
     let has = |flag| flags & flag != 0;
     Ok(QueueOptions {
         out_of_order: has(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE),
@@ -127,7 +137,11 @@ pub fn barrier_after_all(queue: cl_command_queue) -> Result<()> {
     barrier(without_events(queue)?)
 }
 
-pub unsafe fn barrier_after(queue: cl_command_queue, count: cl_uint, events: *const cl_event) -> Result<()> {
+pub unsafe fn barrier_after(
+    queue: cl_command_queue,
+    count: cl_uint,
+    events: *const cl_event,
+) -> Result<()> {
     let mut call = without_events(queue)?;
     // SAFETY: the caller's contract.
     call.wait_list = unsafe { event::list(count, events) }?;

@@ -19,7 +19,10 @@ struct Setting {
 }
 
 const SETTINGS: [Setting; 3] = [
-    Setting { name: CL_SAMPLER_NORMALIZED_COORDS, values: &[(CL_TRUE, NORMALIZED_COORDS), (CL_FALSE, 0)] },
+    Setting {
+        name: CL_SAMPLER_NORMALIZED_COORDS,
+        values: &[(CL_TRUE, NORMALIZED_COORDS), (CL_FALSE, 0)],
+    },
     Setting {
         name: CL_SAMPLER_ADDRESSING_MODE,
         values: &[
@@ -38,9 +41,18 @@ const SETTINGS: [Setting; 3] = [
 
 impl Setting {
     fn encode(&self, value: Option<u64>) -> Result<u64> {
-        let found = self.values.iter().find(|(known, _)| value.is_none_or(|value| value == u64::from(*known)));
-        let invalid =
-            || error!(CL_INVALID_VALUE, "sampler property {:#x} cannot be {:#x}", self.name, value.unwrap_or(0));
+        let found = self
+            .values
+            .iter()
+            .find(|(known, _)| value.is_none_or(|value| value == u64::from(*known)));
+        let invalid = || {
+            error!(
+                CL_INVALID_VALUE,
+                "sampler property {:#x} cannot be {:#x}",
+                self.name,
+                value.unwrap_or(0)
+            )
+        };
         found.map(|(_, bits)| *bits).ok_or_else(invalid)
     }
 
@@ -56,7 +68,8 @@ pub fn create(
     addressing: cl_addressing_mode,
     filter: cl_filter_mode,
 ) -> Result<cl_sampler> {
-    let values = [(normalized != CL_FALSE).into(), addressing, filter].map(|value| Some(value.into()));
+    let values =
+        [(normalized != CL_FALSE).into(), addressing, filter].map(|value| Some(value.into()));
     Ok(handle::publish(new(context, Ok(values))?))
 }
 
@@ -66,14 +79,19 @@ pub unsafe fn create_with_properties(
 ) -> Result<cl_sampler> {
     // SAFETY: the caller's contract.
     let properties = unsafe { Properties::read(properties) };
-    let sampler = new(context, properties.values(SETTINGS.map(|setting| setting.name), CL_INVALID_VALUE))?;
+    let sampler =
+        new(context, properties.values(SETTINGS.map(|setting| setting.name), CL_INVALID_VALUE))?;
     Ok(handle::publish_with(sampler, properties))
 }
 
 fn new(context: cl_context, values: Result<[Option<u64>; 3]>) -> Result<Arc<Sampler>> {
     let context = handle::get::<Context>(context)?;
     image::check_support(&context)?;
-    let bits = SETTINGS.iter().zip(values?).map(|(setting, value)| setting.encode(value)).sum::<Result<u64>>()?;
+    let bits = SETTINGS
+        .iter()
+        .zip(values?)
+        .map(|(setting, value)| setting.encode(value))
+        .sum::<Result<u64>>()?;
     Ok(Arc::new(Sampler { bits, attachment: Default::default(), context }))
 }
 

@@ -22,15 +22,26 @@ pub fn capabilities(gpu: &Gpu) -> cl_device_svm_capabilities {
     CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | CL_DEVICE_SVM_FINE_GRAIN_BUFFER | atomics
 }
 
-pub fn allocate(context: cl_context, flags: cl_svm_mem_flags, size: usize, alignment: cl_uint) -> Result<*mut c_void> {
+pub fn allocate(
+    context: cl_context,
+    flags: cl_svm_mem_flags,
+    size: usize,
+    alignment: cl_uint,
+) -> Result<*mut c_void> {
     let context = handle::get::<Context>(context)?;
-    let (is_fine, has_atomics) = (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0, flags & CL_MEM_SVM_ATOMICS != 0);
+    let (is_fine, has_atomics) =
+        (flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0, flags & CL_MEM_SVM_ATOMICS != 0);
     let access = flags & !(CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS);
-    let is_valid =
-        matches!(access, 0 | CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY) && (is_fine || !has_atomics);
+    let is_valid = matches!(access, 0 | CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY)
+        && (is_fine || !has_atomics);
     ensure!(is_valid, CL_INVALID_VALUE, "{flags:#x} are not valid SVM flags");
-    let allows_atomics = context.gpus().iter().all(|gpu| capabilities(gpu) & CL_DEVICE_SVM_ATOMICS != 0);
-    ensure!(allows_atomics || !has_atomics, CL_INVALID_VALUE, "the link to a device does not carry SVM atomics");
+    let allows_atomics =
+        context.gpus().iter().all(|gpu| capabilities(gpu) & CL_DEVICE_SVM_ATOMICS != 0);
+    ensure!(
+        allows_atomics || !has_atomics,
+        CL_INVALID_VALUE,
+        "the link to a device does not carry SVM atomics"
+    );
     check_alignment(alignment)?;
     let kind = if is_fine { PointerKind::FineSvm } else { PointerKind::CoarseSvm };
     context.allocate_pointer(kind, None, flags, size).map(raw::pointer)
@@ -38,7 +49,11 @@ pub fn allocate(context: cl_context, flags: cl_svm_mem_flags, size: usize, align
 
 pub(super) fn check_alignment(alignment: cl_uint) -> Result<()> {
     let is_valid = alignment == 0 || (alignment.is_power_of_two() && alignment <= MAX_ALIGNMENT);
-    ensure!(is_valid, CL_INVALID_VALUE, "the alignment {alignment} is not a power of two up to {MAX_ALIGNMENT}");
+    ensure!(
+        is_valid,
+        CL_INVALID_VALUE,
+        "the alignment {alignment} is not a power of two up to {MAX_ALIGNMENT}"
+    );
     Ok(())
 }
 
@@ -47,7 +62,8 @@ pub fn free(context: cl_context, pointer: *mut c_void) -> Result<()> {
     if pointer.is_null() { Ok(()) } else { context.free_pointer(pointer.addr()) }
 }
 
-type FreeCallback = Option<unsafe extern "C" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void)>;
+type FreeCallback =
+    Option<unsafe extern "C" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void)>;
 
 pub unsafe fn enqueue_free(
     call: Enqueue,
@@ -58,15 +74,24 @@ pub unsafe fn enqueue_free(
 ) -> Result<()> {
     // SAFETY: the caller's contract.
     let Some(pointers) = (unsafe { raw::optional_list(count, pointers) }) else {
-        refuse!(CL_INVALID_VALUE, "the list of pointers is {pointers:?}, but its length is {count}");
+        refuse!(
+            CL_INVALID_VALUE,
+            "the list of pointers is {pointers:?}, but its length is {count}"
+        );
     };
-    let (pointers, data, queue): (Vec<_>, _, _) =
-        (pointers.iter().copied().map(Opaque::new).collect(), Opaque::new(data), call.queue.clone());
+    let (pointers, data, queue): (Vec<_>, _, _) = (
+        pointers.iter().copied().map(Opaque::new).collect(),
+        Opaque::new(data),
+        call.queue.clone(),
+    );
     let free_all = move || {
         let mut pointers: Vec<_> = pointers.iter().copied().map(Opaque::get).collect();
         match notify {
-            // SAFETY: the application's callback takes the list, which outlives the call, and its own data.
-            Some(notify) => unsafe { notify(handle::of(&queue), count, pointers.as_mut_ptr(), data.get()) },
+            // SAFETY: the application's callback takes the list, which outlives the call, and its
+            // own data.
+            Some(notify) => unsafe {
+                notify(handle::of(&queue), count, pointers.as_mut_ptr(), data.get())
+            },
             None => pointers.iter().filter(|pointer| !pointer.is_null()).for_each(|pointer| {
                 if let Err(error) = queue.context.free_pointer(pointer.addr()) {
                     queue.context.report(&format!("clEnqueueSVMFree: {error}"));
@@ -77,7 +102,8 @@ pub unsafe fn enqueue_free(
     call.submit(CL_COMMAND_SVM_FREE, Command::Call(Arc::new(free_all)))
 }
 
-/// Refuses a range that starts in an allocation and leaves it. Other host memory is the application's affair.
+/// Refuses a range that starts in an allocation and leaves it. Other host memory is the
+/// application's affair.
 fn check_range(call: &Enqueue, pointer: *const c_void, size: usize) -> Result<()> {
     ensure!(!pointer.is_null(), CL_INVALID_VALUE, "the pointer is null");
     call.queue.context.check_host_pointer(pointer.addr())?;
@@ -102,12 +128,25 @@ pub(super) unsafe fn fill_command(
     size: usize,
 ) -> Result<Command> {
     // SAFETY: the caller's contract.
-    unsafe { call.queue.fill_pointer(raw::span(to, size)?, buffer::pattern(pattern, pattern_size, to.addr(), size)?) }
+    unsafe {
+        call.queue.fill_pointer(
+            raw::span(to, size)?,
+            buffer::pattern(pattern, pattern_size, to.addr(), size)?,
+        )
+    }
 }
 
-pub unsafe fn copy(call: Enqueue, blocking: cl_bool, to: *mut c_void, from: *const c_void, size: usize) -> Result<()> {
+pub unsafe fn copy(
+    call: Enqueue,
+    blocking: cl_bool,
+    to: *mut c_void,
+    from: *const c_void,
+    size: usize,
+) -> Result<()> {
     // SAFETY: the caller's contract.
-    call.submit_blocking(CL_COMMAND_SVM_MEMCPY, blocking, unsafe { copy_command(&call, to, from, size) }?)
+    call.submit_blocking(CL_COMMAND_SVM_MEMCPY, blocking, unsafe {
+        copy_command(&call, to, from, size)
+    }?)
 }
 
 pub unsafe fn fill(
@@ -118,10 +157,18 @@ pub unsafe fn fill(
     size: usize,
 ) -> Result<()> {
     // SAFETY: the caller's contract.
-    call.submit(CL_COMMAND_SVM_MEMFILL, unsafe { fill_command(&call, to, pattern, pattern_size, size) }?)
+    call.submit(CL_COMMAND_SVM_MEMFILL, unsafe {
+        fill_command(&call, to, pattern, pattern_size, size)
+    }?)
 }
 
-pub fn map(call: Enqueue, blocking: cl_bool, flags: cl_map_flags, pointer: *mut c_void, size: usize) -> Result<()> {
+pub fn map(
+    call: Enqueue,
+    blocking: cl_bool,
+    flags: cl_map_flags,
+    pointer: *mut c_void,
+    size: usize,
+) -> Result<()> {
     check_range(&call, pointer, size)?;
     ensure!(size > 0, CL_INVALID_VALUE, "the size to map is 0");
     flags::map_access(flags)?;
@@ -142,10 +189,14 @@ pub unsafe fn migrate(
     flags: cl_mem_migration_flags,
 ) -> Result<()> {
     // SAFETY: the caller's contract.
-    let (pointers, sizes) = unsafe { (raw::list(count, pointers, "pointers")?, raw::optional_list(count, sizes)) };
+    let (pointers, sizes) =
+        unsafe { (raw::list(count, pointers, "pointers")?, raw::optional_list(count, sizes)) };
     flags::check_migration(flags)?;
     for (index, pointer) in pointers.iter().enumerate() {
-        let allocation = call.queue.context.allocation_of(pointer.addr(), sizes.map_or(0, |sizes| sizes[index]))?;
+        let allocation = call
+            .queue
+            .context
+            .allocation_of(pointer.addr(), sizes.map_or(0, |sizes| sizes[index]))?;
         ensure!(allocation.is_some(), CL_INVALID_VALUE, "{pointer:?} is not in an SVM allocation");
     }
     call.submit(CL_COMMAND_SVM_MIGRATE_MEM, Command::Marker)

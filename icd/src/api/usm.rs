@@ -10,7 +10,8 @@ use crate::handle;
 use crate::info::Answer;
 use crate::raw::{self, Properties};
 
-const PLACEMENTS: u64 = CL_MEM_ALLOC_INITIAL_PLACEMENT_DEVICE_INTEL | CL_MEM_ALLOC_INITIAL_PLACEMENT_HOST_INTEL;
+const PLACEMENTS: u64 =
+    CL_MEM_ALLOC_INITIAL_PLACEMENT_DEVICE_INTEL | CL_MEM_ALLOC_INITIAL_PLACEMENT_HOST_INTEL;
 
 pub unsafe fn allocate_host(
     context: cl_context,
@@ -65,12 +66,20 @@ unsafe fn allocate(
     let index = device.map(|device| context.index_of(handle::device(device)?)).transpose()?;
     svm::check_alignment(alignment)?;
     // SAFETY: the caller's contract.
-    let [flags] =
-        unsafe { Properties::read(properties) }.values([CL_MEM_ALLOC_FLAGS_INTEL as u32], CL_INVALID_PROPERTY)?;
-    let (flags, placements) = (flags.unwrap_or(0), if kind == PointerKind::Shared { PLACEMENTS } else { 0 });
-    let are_valid = flags & !(CL_MEM_ALLOC_WRITE_COMBINED_INTEL | placements) == 0 && flags & PLACEMENTS != PLACEMENTS;
-    ensure!(are_valid, CL_INVALID_PROPERTY, "{flags:#x} are not valid flags for this kind of allocation");
-    context.allocate_pointer(kind, index.map(|index| context.gpus()[index]), flags, size).map(raw::pointer)
+    let [flags] = unsafe { Properties::read(properties) }
+        .values([CL_MEM_ALLOC_FLAGS_INTEL as u32], CL_INVALID_PROPERTY)?;
+    let (flags, placements) =
+        (flags.unwrap_or(0), if kind == PointerKind::Shared { PLACEMENTS } else { 0 });
+    let are_valid = flags & !(CL_MEM_ALLOC_WRITE_COMBINED_INTEL | placements) == 0
+        && flags & PLACEMENTS != PLACEMENTS;
+    ensure!(
+        are_valid,
+        CL_INVALID_PROPERTY,
+        "{flags:#x} are not valid flags for this kind of allocation"
+    );
+    context
+        .allocate_pointer(kind, index.map(|index| context.gpus()[index]), flags, size)
+        .map(raw::pointer)
 }
 
 pub fn free_when_idle(context: cl_context, pointer: *mut c_void) -> Result<()> {
@@ -81,23 +90,29 @@ pub fn free_when_idle(context: cl_context, pointer: *mut c_void) -> Result<()> {
 }
 
 pub fn query(context: cl_context, pointer: *const c_void, name: cl_uint) -> Result<Answer> {
-    let found = handle::get::<Context>(context)?.allocation_at(pointer.addr()).and_then(|allocation| {
-        let kind = match allocation.kind {
-            PointerKind::Host => CL_MEM_TYPE_HOST_INTEL,
-            PointerKind::Device => CL_MEM_TYPE_DEVICE_INTEL,
-            PointerKind::Shared => CL_MEM_TYPE_SHARED_INTEL,
-            PointerKind::CoarseSvm | PointerKind::FineSvm => return None,
-        };
-        Some((kind, allocation))
-    });
-    let (kind, allocation) = (found.as_ref().map(|(kind, _)| *kind), found.as_ref().map(|(_, allocation)| allocation));
+    let found =
+        handle::get::<Context>(context)?.allocation_at(pointer.addr()).and_then(|allocation| {
+            let kind = match allocation.kind {
+                PointerKind::Host => CL_MEM_TYPE_HOST_INTEL,
+                PointerKind::Device => CL_MEM_TYPE_DEVICE_INTEL,
+                PointerKind::Shared => CL_MEM_TYPE_SHARED_INTEL,
+                PointerKind::CoarseSvm | PointerKind::FineSvm => return None,
+            };
+            Some((kind, allocation))
+        });
+    let (kind, allocation) =
+        (found.as_ref().map(|(kind, _)| *kind), found.as_ref().map(|(_, allocation)| allocation));
     Ok(match name {
         CL_MEM_ALLOC_TYPE_INTEL => Answer::uint(kind.unwrap_or(CL_MEM_TYPE_UNKNOWN_INTEL)),
-        CL_MEM_ALLOC_BASE_PTR_INTEL => Answer::size(allocation.map_or(0, |allocation| allocation.start())),
-        CL_MEM_ALLOC_SIZE_INTEL => Answer::size(allocation.map_or(0, |allocation| allocation.size())),
-        CL_MEM_ALLOC_DEVICE_INTEL => {
-            allocation.and_then(|allocation| allocation.gpu).map_or(Answer::size(0), |gpu| Answer::devices(&[gpu]))
+        CL_MEM_ALLOC_BASE_PTR_INTEL => {
+            Answer::size(allocation.map_or(0, |allocation| allocation.start()))
         }
+        CL_MEM_ALLOC_SIZE_INTEL => {
+            Answer::size(allocation.map_or(0, |allocation| allocation.size()))
+        }
+        CL_MEM_ALLOC_DEVICE_INTEL => allocation
+            .and_then(|allocation| allocation.gpu)
+            .map_or(Answer::size(0), |gpu| Answer::devices(&[gpu])),
         _ if u64::from(name) == CL_MEM_ALLOC_FLAGS_INTEL => {
             Answer::ulong(allocation.map_or(0, |allocation| allocation.flags))
         }
@@ -105,9 +120,17 @@ pub fn query(context: cl_context, pointer: *const c_void, name: cl_uint) -> Resu
     })
 }
 
-pub unsafe fn copy(call: Enqueue, blocking: cl_bool, to: *mut c_void, from: *const c_void, size: usize) -> Result<()> {
+pub unsafe fn copy(
+    call: Enqueue,
+    blocking: cl_bool,
+    to: *mut c_void,
+    from: *const c_void,
+    size: usize,
+) -> Result<()> {
     // SAFETY: the caller's contract.
-    call.submit_blocking(CL_COMMAND_MEMCPY_INTEL, blocking, unsafe { svm::copy_command(&call, to, from, size) }?)
+    call.submit_blocking(CL_COMMAND_MEMCPY_INTEL, blocking, unsafe {
+        svm::copy_command(&call, to, from, size)
+    }?)
 }
 
 pub unsafe fn fill(
@@ -118,7 +141,9 @@ pub unsafe fn fill(
     size: usize,
 ) -> Result<()> {
     // SAFETY: the caller's contract.
-    call.submit(CL_COMMAND_MEMFILL_INTEL, unsafe { svm::fill_command(&call, to, pattern, pattern_size, size) }?)
+    call.submit(CL_COMMAND_MEMFILL_INTEL, unsafe {
+        svm::fill_command(&call, to, pattern, pattern_size, size)
+    }?)
 }
 
 pub unsafe fn set(call: Enqueue, to: *mut c_void, value: cl_int, size: usize) -> Result<()> {
@@ -127,7 +152,12 @@ pub unsafe fn set(call: Enqueue, to: *mut c_void, value: cl_int, size: usize) ->
 }
 
 /// Every allocation has one home, so this hint changes nothing.
-pub fn migrate(call: Enqueue, _: *const c_void, _: usize, flags: cl_mem_migration_flags) -> Result<()> {
+pub fn migrate(
+    call: Enqueue,
+    _: *const c_void,
+    _: usize,
+    flags: cl_mem_migration_flags,
+) -> Result<()> {
     flags::check_migration(flags)?;
     call.submit(CL_COMMAND_MIGRATEMEM_INTEL, Command::Marker)
 }

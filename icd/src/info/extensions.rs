@@ -65,14 +65,20 @@ fn amd_attributes(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
             let free = gpu.free_memory();
             Answer::list(&[free, free.min(gpu.max_allocation())].map(|bytes| bytes >> 10))
         }
-        CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD => Answer::uint(properties.memory_bus_bits / CHANNEL_BITS),
+        CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD => {
+            Answer::uint(properties.memory_bus_bits / CHANNEL_BITS)
+        }
         CL_DEVICE_GLOBAL_MEM_CHANNEL_BANKS_AMD => Answer::uint(4),
         CL_DEVICE_GLOBAL_MEM_CHANNEL_BANK_WIDTH_AMD => Answer::uint(CHANNEL_INTERLEAVE),
-        CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD => Answer::uint(gpu.local_memory_size() as u32),
+        CL_DEVICE_LOCAL_MEM_SIZE_PER_COMPUTE_UNIT_AMD => {
+            Answer::uint(gpu.local_memory_size() as u32)
+        }
         CL_DEVICE_LOCAL_MEM_BANKS_AMD => Answer::uint(LOCAL_MEMORY_BANKS),
         CL_DEVICE_THREAD_TRACE_SUPPORTED_AMD => Answer::boolean(false),
         CL_DEVICE_AVAILABLE_ASYNC_QUEUES_AMD => Answer::uint(limits::RINGS_PER_PRIORITY as u32),
-        CL_DEVICE_MAX_REAL_TIME_COMPUTE_QUEUES_AMD | CL_DEVICE_MAX_REAL_TIME_COMPUTE_UNITS_AMD => Answer::uint(0),
+        CL_DEVICE_MAX_REAL_TIME_COMPUTE_QUEUES_AMD | CL_DEVICE_MAX_REAL_TIME_COMPUTE_UNITS_AMD => {
+            Answer::uint(0)
+        }
         CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD => Answer::size(limits::DEFAULT_WORK_GROUP_SIZE),
         CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD => Answer::size(limits::MAX_WORK_GROUP_SIZE),
         // The size of the scalar cache.
@@ -87,13 +93,17 @@ fn amd_attributes(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
 
 fn uuid(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     Some(match name {
-        // The PCI address, as Mesa gives it, so that a device can be matched with its Vulkan and OpenGL selves.
+        // The PCI address, as Mesa gives it, so that a device can be matched with its Vulkan and
+        // OpenGL selves.
         CL_DEVICE_UUID_KHR => {
             let [bus, device, function] = pci_address(gpu).map(u32::from);
             Answer::list(&[gpu.properties.pci_domain, bus, device, function])
         }
         CL_DRIVER_UUID_KHR => {
-            let id = b"Ochre".iter().chain(installation::compiler_build_id().unwrap_or_default()).copied();
+            let id = b"Ochre"
+                .iter()
+                .chain(installation::compiler_build_id().unwrap_or_default())
+                .copied();
             Answer::Bytes(id.chain(std::iter::repeat(0)).take(CL_UUID_SIZE_KHR).collect())
         }
         CL_DEVICE_LUID_VALID_KHR => Answer::boolean(false),
@@ -113,9 +123,10 @@ fn command_buffer(_: &Gpu, name: cl_device_info) -> Option<Answer> {
 }
 
 fn unified_memory(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
-    let in_host_memory = CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL | CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ACCESS_INTEL;
-    let atomics =
-        CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL | CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL;
+    let in_host_memory =
+        CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL | CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ACCESS_INTEL;
+    let atomics = CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL
+        | CL_UNIFIED_SHARED_MEMORY_CONCURRENT_ATOMIC_ACCESS_INTEL;
     Some(Answer::ulong(match name {
         CL_DEVICE_DEVICE_MEM_CAPABILITIES_INTEL => {
             CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL | CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL
@@ -132,14 +143,16 @@ fn unified_memory(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
 
 fn pci_bus(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     let [bus, device, function] = pci_address(gpu).map(u32::from);
-    (name == CL_DEVICE_PCI_BUS_INFO_KHR).then(|| Answer::list(&[gpu.properties.pci_domain, bus, device, function]))
+    (name == CL_DEVICE_PCI_BUS_INFO_KHR)
+        .then(|| Answer::list(&[gpu.properties.pci_domain, bus, device, function]))
 }
 
 #[allow(non_upper_case_globals, reason = "the specification's names")]
 fn dot_product(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     Some(match name {
         CL_DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES_KHR => Answer::ulong(
-            CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT_PACKED_KHR | CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT_KHR,
+            CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT_PACKED_KHR
+                | CL_DEVICE_INTEGER_DOT_PRODUCT_INPUT_4x8BIT_KHR,
         ),
         CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT_KHR
         | CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED_KHR => {
@@ -148,7 +161,9 @@ fn dot_product(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
                 [9, 0, 6 | 8 | 10] | [9, 4 | 5, _] | [10, 1, 1 | 2] | [10, 3, _] | [(11..), _, _]
             );
             // Signed, unsigned and mixed; then the same with saturation.
-            Answer::list(&[is_native, is_native, false, is_native, is_native, false].map(cl_bool::from))
+            Answer::list(
+                &[is_native, is_native, false, is_native, is_native, false].map(cl_bool::from),
+            )
         }
         _ => return None,
     })
@@ -170,6 +185,8 @@ fn float_atomics(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         ("local_atomic_add", 1 << 17),
         ("local_atomic_min_max", 1 << 18),
     ];
-    let offered = operations.iter().filter(|(operation, _)| gpu.has(&format!("__opencl_c_ext_fp{width}_{operation}")));
+    let offered = operations
+        .iter()
+        .filter(|(operation, _)| gpu.has(&format!("__opencl_c_ext_fp{width}_{operation}")));
     Some(Answer::ulong(offered.map(|(_, capability)| capability).sum()))
 }

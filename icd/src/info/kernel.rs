@@ -14,7 +14,9 @@ pub fn query(kernel: cl_kernel, name: cl_kernel_info) -> Result<Answer> {
         CL_KERNEL_REFERENCE_COUNT => Answer::references(&kernel),
         CL_KERNEL_CONTEXT => Answer::object(Some(&kernel.program.context)),
         CL_KERNEL_PROGRAM => Answer::object(Some(&kernel.program)),
-        CL_KERNEL_ATTRIBUTES if kernel.program.source().is_some() => Answer::text(attributes(&kernel.codes()[0])),
+        CL_KERNEL_ATTRIBUTES if kernel.program.source().is_some() => {
+            Answer::text(attributes(&kernel.codes()[0]))
+        }
         CL_KERNEL_ATTRIBUTES => Answer::text(""),
         _ => return Answer::unknown(name),
     })
@@ -30,7 +32,11 @@ fn attributes(code: &KernelCode) -> String {
     attributes.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-pub fn query_argument(kernel: cl_kernel, index: cl_uint, name: cl_kernel_arg_info) -> Result<Answer> {
+pub fn query_argument(
+    kernel: cl_kernel,
+    index: cl_uint,
+    name: cl_kernel_arg_info,
+) -> Result<Answer> {
     let kernel = handle::get::<Kernel>(kernel)?;
     let kind = kernel.parameter(index as usize)?.kind;
     ensure!(
@@ -39,9 +45,14 @@ pub fn query_argument(kernel: cl_kernel, index: cl_uint, name: cl_kernel_arg_inf
         "the program was built without -cl-kernel-arg-info"
     );
     let missing = || {
-        error!(CL_KERNEL_ARG_INFO_NOT_AVAILABLE, "the binary of `{}` does not describe its arguments", kernel.name())
+        error!(
+            CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
+            "the binary of `{}` does not describe its arguments",
+            kernel.name()
+        )
     };
-    let argument = kernel.codes()[0].declared_arguments().nth(index as usize).ok_or_else(missing)?;
+    let argument =
+        kernel.codes()[0].declared_arguments().nth(index as usize).ok_or_else(missing)?;
     let flag = |is_set: bool, flag| if is_set { flag } else { CL_KERNEL_ARG_TYPE_NONE };
     Ok(match name {
         CL_KERNEL_ARG_NAME => Answer::text(argument.name.as_ref().ok_or_else(missing)?),
@@ -75,19 +86,28 @@ fn code_on(kernel: &Kernel, device: cl_device_id) -> Result<&KernelCode> {
         ([only], [_]) if device.is_null() => Some(only),
         _ => kernel.code_on(handle::device(device)?),
     };
-    code.map(|code| &**code)
-        .ok_or_else(|| error!(CL_INVALID_DEVICE, "`{}` has not been built for the device", kernel.name()))
+    code.map(|code| &**code).ok_or_else(|| {
+        error!(CL_INVALID_DEVICE, "`{}` has not been built for the device", kernel.name())
+    })
 }
 
-pub fn query_work_group(kernel: cl_kernel, device: cl_device_id, name: cl_kernel_work_group_info) -> Result<Answer> {
+pub fn query_work_group(
+    kernel: cl_kernel,
+    device: cl_device_id,
+    name: cl_kernel_work_group_info,
+) -> Result<Answer> {
     let kernel = handle::get::<Kernel>(kernel)?;
     let code = code_on(&kernel, device)?;
     Ok(match name {
         CL_KERNEL_WORK_GROUP_SIZE => Answer::size(code.max_group_size()),
-        CL_KERNEL_COMPILE_WORK_GROUP_SIZE => Answer::list(&code.required_group_size().unwrap_or_default()),
+        CL_KERNEL_COMPILE_WORK_GROUP_SIZE => {
+            Answer::list(&code.required_group_size().unwrap_or_default())
+        }
         CL_KERNEL_LOCAL_MEM_SIZE => Answer::size(kernel.local_memory_size(code)),
         CL_KERNEL_PRIVATE_MEM_SIZE => Answer::ulong(code.private_segment_size().into()),
-        CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Answer::size(code.metadata.wave_size as usize),
+        CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => {
+            Answer::size(code.metadata.wave_size as usize)
+        }
         _ => return Answer::unknown(name),
     })
 }
@@ -105,12 +125,20 @@ pub unsafe fn query_sub_group(
 ) -> Result<()> {
     let kernel = handle::get::<Kernel>(kernel)?;
     let code = code_on(&kernel, device)?;
-    ensure!(code.gpu.has("__opencl_c_subgroups"), CL_INVALID_OPERATION, "the device does not support sub-groups");
+    ensure!(
+        code.gpu.has("__opencl_c_subgroups"),
+        CL_INVALID_OPERATION,
+        "the device does not support sub-groups"
+    );
     let (wave, word) = (code.metadata.wave_size as usize, size_of::<usize>());
     // The product of up to `most` sizes.
     let input = |most: usize| {
         let is_valid = input_size.is_multiple_of(word) && (1..=most).contains(&(input_size / word));
-        ensure!(is_valid, CL_INVALID_VALUE, "the input has {input_size} bytes, which are not 1 to {most} sizes");
+        ensure!(
+            is_valid,
+            CL_INVALID_VALUE,
+            "the input has {input_size} bytes, which are not 1 to {most} sizes"
+        );
         // SAFETY: the caller's contract.
         let sizes = unsafe { raw::bytes(input, input_size, "the input") }?.chunks_exact(word);
         Ok(sizes.map(bytemuck::pod_read_unaligned).fold(1, usize::saturating_mul))
@@ -124,7 +152,8 @@ pub unsafe fn query_sub_group(
             let dimensions = if value.is_null() { 3 } else { (room / word).clamp(1, 3) };
             let local = code.required_group_size().unwrap_or([count.saturating_mul(wave), 1, 1]);
             let items = local[..dimensions].iter().copied().fold(1, usize::saturating_mul);
-            let is_possible = count > 0 && items <= code.max_group_size() && items.div_ceil(wave) == count;
+            let is_possible =
+                count > 0 && items <= code.max_group_size() && items.div_ceil(wave) == count;
             Answer::list(&if is_possible { local } else { [0; 3] }[..dimensions])
         }
         CL_KERNEL_MAX_NUM_SUB_GROUPS => Answer::size(code.max_group_size().div_ceil(wave)),

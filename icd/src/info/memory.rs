@@ -9,7 +9,9 @@ use crate::handle;
 pub fn query(memory: cl_mem, name: cl_mem_info) -> Result<Answer> {
     let memory = handle::get::<Memory>(memory)?;
     Ok(match name {
-        CL_MEM_TYPE => Answer::uint(memory.image.map_or(CL_MEM_OBJECT_BUFFER, |image| image.kind as u32)),
+        CL_MEM_TYPE => {
+            Answer::uint(memory.image.map_or(CL_MEM_OBJECT_BUFFER, |image| image.kind as u32))
+        }
         CL_MEM_FLAGS => Answer::ulong(memory.flags),
         CL_MEM_SIZE => Answer::size(memory.size()),
         CL_MEM_HOST_PTR => Answer::size(memory.host_address().unwrap_or(0)),
@@ -38,7 +40,9 @@ pub fn query_image(image: cl_mem, name: cl_image_info) -> Result<Answer> {
         CL_IMAGE_HEIGHT => size_if(image.kind.has_rows(), image.size[1]),
         CL_IMAGE_DEPTH => size_if(image.kind == ImageKind::Volume, image.size[2]),
         CL_IMAGE_ARRAY_SIZE => size_if(image.kind.is_array(), image.size[2]),
-        CL_IMAGE_BUFFER => Answer::object(memory.parent.as_ref().filter(|parent| parent.image.is_none())),
+        CL_IMAGE_BUFFER => {
+            Answer::object(memory.parent.as_ref().filter(|parent| parent.image.is_none()))
+        }
         CL_IMAGE_NUM_MIP_LEVELS | CL_IMAGE_NUM_SAMPLES => Answer::uint(0),
         _ => return Answer::unknown(name),
     })

@@ -62,7 +62,12 @@ impl Answer {
     }
 
     pub fn devices(gpus: &[&Gpu]) -> Self {
-        Self::list(&gpus.iter().map(|gpu| handle::of_device(gpu.device()).expose_provenance()).collect::<Vec<_>>())
+        Self::list(
+            &gpus
+                .iter()
+                .map(|gpu| handle::of_device(gpu.device()).expose_provenance())
+                .collect::<Vec<_>>(),
+        )
     }
 
     pub fn references<T: Object>(object: &Arc<T>) -> Self {
@@ -84,7 +89,8 @@ impl Answer {
     /// An array of `cl_name_version`.
     fn names_with_versions(features: impl IntoIterator<Item = Feature>) -> Self {
         let entry = |Feature { name, version: [major, minor, patch] }| {
-            let padded = name.bytes().chain(std::iter::repeat(0)).take(CL_NAME_VERSION_MAX_NAME_SIZE);
+            let padded =
+                name.bytes().chain(std::iter::repeat(0)).take(CL_NAME_VERSION_MAX_NAME_SIZE);
             opencl_sys::make_version(major, minor, patch).to_ne_bytes().into_iter().chain(padded)
         };
         Self::Bytes(features.into_iter().flat_map(entry).collect())
@@ -104,11 +110,14 @@ impl Answer {
             CL_INVALID_VALUE,
             "the answer has {size} bytes, and there is room for {room}"
         );
-        // SAFETY: `value` has room for the answer, and each pointer that is not null has room for its binary.
+        // SAFETY: `value` has room for the answer, and each pointer that is not null has room for
+        // its binary.
         unsafe {
             match self {
                 _ if value.is_null() => {}
-                Self::Bytes(bytes) => value.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), size),
+                Self::Bytes(bytes) => {
+                    value.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), size)
+                }
                 Self::Binaries(binaries) => {
                     for (index, binary) in binaries.iter().enumerate() {
                         let place = value.cast::<*mut u8>().add(index).read_unaligned();

@@ -7,7 +7,8 @@ use super::Answer;
 use crate::cl::*;
 use crate::handle;
 
-pub(super) const OPENCL_VERSION: [u32; 3] = [features::OPENCL_VERSION[0], features::OPENCL_VERSION[1], 0];
+pub(super) const OPENCL_VERSION: [u32; 3] =
+    [features::OPENCL_VERSION[0], features::OPENCL_VERSION[1], 0];
 pub(super) const AMD: &str = "Advanced Micro Devices, Inc.";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// ROCm 6.1's. Applications that know AMD's driver refuse low numbers.
@@ -39,8 +40,9 @@ pub(super) fn opencl_version() -> String {
 fn extensions() -> impl Iterator<Item = Feature> {
     let processors = ochre_compiler_interface::Target::processors;
     let any = processors().next().unwrap_or_default();
-    features::extensions(any)
-        .filter(move |extension| processors().all(|processor| features::has(processor, extension.name)))
+    features::extensions(any).filter(move |extension| {
+        processors().all(|processor| features::has(processor, extension.name))
+    })
 }
 
 pub fn query(platform: cl_platform_id, name: cl_platform_info) -> Result<Answer> {
@@ -55,7 +57,8 @@ pub fn query(platform: cl_platform_id, name: cl_platform_info) -> Result<Answer>
         CL_PLATFORM_ICD_SUFFIX_KHR => identity("OCHRE", "AMD"),
         CL_PLATFORM_EXTENSIONS => Answer::names(extensions()),
         CL_PLATFORM_EXTENSIONS_WITH_VERSION => Answer::names_with_versions(extensions()),
-        // The HSA runtime's system clock counts nanoseconds. Asking it would start it in a mere `clinfo -l`.
+        // The HSA runtime's system clock counts nanoseconds. Asking it would start it in a mere
+        // `clinfo -l`.
         CL_PLATFORM_HOST_TIMER_RESOLUTION => Answer::ulong(1),
         _ => return Answer::unknown(name),
     })

@@ -1,18 +1,19 @@
 // The atomics of OpenCL C 2.0 and 3.0, and of cl_ext_float_atomics.
 //
-// Each operation is written once, for a generic pointer and a variable order and scope. The optimiser recovers the
-// address space and drops the cases that a call does not use.
+// Each operation is written once, for a generic pointer and a variable order and scope. The
+// optimiser recovers the address space and drops the cases that a call does not use.
 
 #include "library.h"
 
-// These may be aimed at memory that the host or another GPU shares. LLVM then falls back on compare-and-swap for
-// whatever the bus cannot carry.
+// These may be aimed at memory that the host or another GPU shares. LLVM then falls back on
+// compare-and-swap for whatever the bus cannot carry.
 #define ANY_MEMORY [[clang::atomic(fine_grained_memory, remote_memory)]]
 
 #define FOR_SPACES(M, ...) M(global, __VA_ARGS__) M(local, __VA_ARGS__) M(generic, __VA_ARGS__)
 #define LIST(...) __VA_ARGS__
 
-// The three forms of a built-in that takes one order. `call` uses the parameters, `order` and `scope`.
+// The three forms of a built-in that takes one order. `call` uses the parameters, `order` and
+// `scope`.
 #define FORMS(Result, name, parameters, call)                                                                          \
     INLINE_BUILTIN Result name##_explicit(LIST parameters, memory_order order, memory_scope scope) { return call; }    \
     INLINE_BUILTIN Result name##_explicit(LIST parameters, memory_order order) {                                       \
@@ -75,7 +76,8 @@ MIXED(fetch_and)
 MIXED(fetch_or)
 MIXED(fetch_xor)
 
-// The order on failure is never stronger than the order on success, which therefore serves for both.
+// The order on failure is never stronger than the order on success, which therefore serves for
+// both.
 #define SWAP(order, on_failure)                                                                                        \
     case order: __opencl_atomic_compare_exchange_strong(p, &expected, value, order, on_failure, scope); break;
 #define COMPARE_AND_SWAP(Bits)                                                                                         \

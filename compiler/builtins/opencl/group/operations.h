@@ -1,4 +1,5 @@
-// The operations that reductions and scans apply. Built-ins pass a constant, so only one case survives.
+// The operations that reductions and scans apply. Built-ins pass a constant, so only one case
+// survives.
 #pragma once
 
 #include "library.h"

@@ -1,5 +1,5 @@
-; Local memory for work-group collectives: 8 bytes for each of up to 32 waves. OpenCL C can declare local memory only
-; inside a kernel.
+; Local memory for work-group collectives: 8 bytes for each of up to 32 waves. OpenCL C can declare
+; local memory only inside a kernel.
 
 target triple = "amdgcn-amd-amdhsa"
 

@@ -12,7 +12,8 @@ INLINE_BUILTIN uint get_enqueued_num_sub_groups(void) {
     return waves_for(get_enqueued_local_size(0) * get_enqueued_local_size(1) * get_enqueued_local_size(2));
 }
 
-// Hardware fills waves in the order of linear ids. Reading one lane lets the answer live in a scalar register.
+// Hardware fills waves in the order of linear ids. Reading one lane lets the answer live in a
+// scalar register.
 INLINE_BUILTIN uint get_sub_group_id(void) {
     return __builtin_amdgcn_readfirstlane((uint)get_local_linear_id()) / (uint)__ochre_wave_size;
 }

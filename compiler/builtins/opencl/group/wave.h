@@ -1,4 +1,5 @@
-// Moving values between the lanes of a wave. A sub-group is a wave, and its local id is the lane number.
+// Moving values between the lanes of a wave. A sub-group is a wave, and its local id is the lane
+// number.
 #pragma once
 
 #include "library.h"
@@ -29,7 +30,8 @@ HELPER uint last_active_lane(void) { return 63 - __builtin_clzl(active_lanes());
 HELPER uint read_word(uint word, uint source) { return __builtin_amdgcn_readlane(word, source); }
 HELPER uint read_first_word(uint word, uint unused) { return __builtin_amdgcn_readfirstlane(word); }
 
-// Each lane names its own source. gfx7 has no instruction for that, and from gfx10 on it stays within 32 lanes.
+// Each lane names its own source. gfx7 has no instruction for that, and from gfx10 on it stays
+// within 32 lanes.
 HELPER uint permute_word(uint word, uint source) {
     bool split = __ochre_isa >= GFX10 && __ochre_wave_size == 64;
     if (__ochre_isa >= GFX8 && !(split && ballot((source ^ this_lane()) & 32)))
@@ -42,7 +44,8 @@ HELPER uint permute_word(uint word, uint source) {
     return result;
 }
 
-// The word from `distance` lanes below, or `fill` where that is outside this row of 16 lanes. Not on gfx7.
+// The word from `distance` lanes below, or `fill` where that is outside this row of 16 lanes. Not
+// on gfx7.
 HELPER uint shift_row_word(uint word, uint fill, uint distance) {
     enum { ROW_SHIFT_RIGHT = 0x110, ALL = 0xf };
     switch (distance) {

@@ -1,4 +1,5 @@
-// What an image argument points to. `ImageDescriptor`, in the compiler's interface crate, is the runtime's view.
+// What an image argument points to. `ImageDescriptor`, in the compiler's interface crate, is the
+// runtime's view.
 #pragma once
 
 #include "library.h"

@@ -2,7 +2,8 @@
 
 #include "descriptor.h"
 
-// A sampler is its CLK_* bits, dressed as a pointer. Clang calls this for the samplers that a program declares.
+// A sampler is its CLK_* bits, dressed as a pointer. Clang calls this for the samplers that a
+// program declares.
 __attribute__((always_inline)) constant void *__translate_sampler_initializer(uint bits) {
     return (constant void *)(ulong)bits;
 }
@@ -16,15 +17,16 @@ HELPER int3 clamp_to_image(Image image, int3 at) {
     return __builtin_elementwise_min(__builtin_elementwise_max(at, (int3)0), last);
 }
 
-// For pixels of up to 8 bytes. The format is the same in every lane, so branches on it are scalar ones.
+// For pixels of up to 8 bytes. The format is the same in every lane, so branches on it are scalar
+// ones.
 HELPER ulong load_narrow(Image image, global void *pixel) {
     uint size = image->pixel_size;
     if (size >= 4) return size > 4 ? *(global ulong *)pixel : *(global uint *)pixel;
     return size > 1 ? *(global ushort *)pixel : *(global uchar *)pixel;
 }
 
-// Red, green, blue and alpha as they are stored. A border pixel is all zero bits, and so is opaque exactly when the
-// format has no alpha, as the specification wants.
+// Red, green, blue and alpha as they are stored. A border pixel is all zero bits, and so is opaque
+// exactly when the format has no alpha, as the specification wants.
 HELPER uint4 decode_uint4(Image image, ulong bits) {
     uint4 channels = __builtin_convertvector((ulong4)bits >> __builtin_convertvector(image->shift, ulong4), uint4);
     return (channels & image->read_mask) | (uint4)(0, 0, 0, image->opaque);

@@ -1,6 +1,6 @@
-// What the library knows of the program that it joins. The compiler defines each constant before it optimises, and
-// removes the branches that they rule out even when it does not optimise. A branch may therefore hold an instruction
-// that only some processors have.
+// What the library knows of the program that it joins. The compiler defines each constant before it
+// optimises, and removes the branches that they rule out even when it does not optimise. A branch
+// may therefore hold an instruction that only some processors have.
 #pragma once
 
 // major * 1000 + minor * 100 + stepping: 10300 is gfx1030, and 9010 is gfx90a.

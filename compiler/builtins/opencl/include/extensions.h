@@ -1,6 +1,7 @@
 // What programs need beyond opencl-c-base.h.
 
-// The extension is for every version of the language, but Clang defines its feature macros only from 3.0.
+// The extension is for every version of the language, but Clang defines its feature macros only
+// from 3.0.
 #if defined(cl_khr_integer_dot_product) && !defined(__opencl_c_integer_dot_product_input_4x8bit)
 #define __opencl_c_integer_dot_product_input_4x8bit 1
 #define __opencl_c_integer_dot_product_input_4x8bit_packed 1

@@ -13,7 +13,8 @@
                       bitfield_insert(base.hi, insert.hi, offset, count));                                             \
     }
 
-// The work is done in `Word`, a signed type of at least 32 bits. A count may be zero, or the whole width.
+// The work is done in `Word`, a signed type of at least 32 bits. A count may be zero, or the whole
+// width.
 #define EXTRACT(R, name, T, Word, Shifted)                                                                             \
     INLINE_BUILTIN R name(T base, uint offset, uint count) {                                                           \
         uint bits = 8 * sizeof(Word);                                                                                  \

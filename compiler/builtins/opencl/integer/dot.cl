@@ -6,7 +6,8 @@ uint dot_unsigned(uint, uint, uint sum, bool saturate) INTRINSIC("amdgcn.udot4")
 int dot_signed(int, int, int sum, bool saturate) INTRINSIC("amdgcn.sdot4");
 int dot_mixed(bool a_is_signed, int a, bool b_is_signed, int b, int sum, bool saturate) INTRINSIC("amdgcn.sudot4");
 
-// gfx906, the Instinct parts (but not the APUs numbered among them), gfx1011, gfx1012, and everything from gfx1030.
+// gfx906, the Instinct parts (but not the APUs numbered among them), gfx1011, gfx1012, and
+// everything from gfx1030.
 HELPER bool has_dot_instructions(void) {
     int isa = __ochre_isa;
     return isa == 9006 || isa == 9008 || isa == 9010 || (isa >= 9400 && isa < GFX10) || isa == 10101 || isa == 10102 ||

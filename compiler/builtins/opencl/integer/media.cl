@@ -1,4 +1,5 @@
-// cl_amd_media_ops and cl_amd_media_ops2. Where no intrinsic is named, LLVM finds the instruction by itself.
+// cl_amd_media_ops and cl_amd_media_ops2. Where no intrinsic is named, LLVM finds the instruction
+// by itself.
 
 #include "library.h"
 
@@ -38,7 +39,8 @@ TERNARY(int, amd_median3, int, int, int, max(min(a, b), min(max(a, b), c)))
 WORDS(amd_median3, max(min(a, b), min(max(a, b), c)))
 TERNARY(float, amd_median3, float, float, float, __builtin_amdgcn_fmed3f(a, b, c))
 
-// This one has neither an intrinsic nor a pattern. Assembly would hide a constant from the optimiser.
+// This one has neither an intrinsic nor a pattern. Assembly would hide a constant from the
+// optimiser.
 INLINE_BUILTIN uint amd_bfm(uint width, uint offset) {
     if (__builtin_constant_p(width)) return ((1u << width) - 1) << offset;
     uint mask;

@@ -1,4 +1,5 @@
-// Wide, narrow and saturating products. libclc's overflow signed integers on the way, which is undefined.
+// Wide, narrow and saturating products. libclc's overflow signed integers on the way, which is
+// undefined.
 
 #include "library.h"
 

@@ -19,11 +19,13 @@
 // An argument that becomes the result must still obey -cl-denorms-are-zero.
 #define flushed(x) __builtin_elementwise_canonicalize(x)
 
-// x = mantissa * 2^exponent, with a mantissa in [0.5, 1). Zero, infinity and NaN are their own mantissas.
+// x = mantissa * 2^exponent, with a mantissa in [0.5, 1). Zero, infinity and NaN are their own
+// mantissas.
 #define mantissa BY_PRECISION(__builtin_amdgcn_frexp_mantf, __builtin_amdgcn_frexp_mant)
 #define exponent BY_PRECISION(__builtin_amdgcn_frexp_expf, __builtin_amdgcn_frexp_exp)
 
-// In float these are good to 1 ulp and treat denormals as zero. In double they are good to only 23 bits.
+// In float these are good to 1 ulp and treat denormals as zero. In double they are good to only 23
+// bits.
 #define hardware_reciprocal BY_PRECISION(__builtin_amdgcn_rcpf, __builtin_amdgcn_rcp)
 #define hardware_rsqrt BY_PRECISION(__builtin_amdgcn_rsqf, __builtin_amdgcn_rsq)
 #define hardware_sqrt __builtin_amdgcn_sqrtf
@@ -32,7 +34,8 @@
 
 #define EPSILON BY_PRECISION(FLT_EPSILON, DBL_EPSILON)
 
-// Adding this rounds to an integer and leaves that integer in the low bits. A cast would be undefined for NaN.
+// Adding this rounds to an integer and leaves that integer in the low bits. A cast would be
+// undefined for NaN.
 #define ROUNDER BY_PRECISION(0x1.8p23f, 0x1.8p52)
 HELPER int integer_in(real shifted) { return BY_PRECISION(as_uint(shifted) - as_uint(ROUNDER), as_ulong(shifted)); }
 

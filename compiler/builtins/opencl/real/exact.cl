@@ -21,7 +21,8 @@ VECTORS_1(int, ilogb, real)
 BUILTIN real logb(real x) { return x == 0 ? -INFINITY : __builtin_isfinite(x) ? (real)ilogb(x) : x * x; }
 ALL_FORMS_1(logb)
 
-// Zeros and infinities keep their sign. The result stays below one even when the subtraction rounds up to it.
+// Zeros and infinities keep their sign. The result stays below one even when the subtraction rounds
+// up to it.
 #define FRACT(T, below_one)                                                                                            \
     BUILTIN T fract(T x, private T *whole) {                                                                           \
         *whole = __builtin_elementwise_floor(x);                                                                       \

@@ -4,7 +4,8 @@
 
 #if SINGLE
 
-// LLVM builds these three on the hardware's exp2, and scales for denormal results when they are wanted.
+// LLVM builds these three on the hardware's exp2, and scales for denormal results when they are
+// wanted.
 BUILTIN float exp2(float x) { return __builtin_exp2f(x); }
 BUILTIN float exp(float x) { return __ochre_unsafe_math ? exp2(x * M_LOG2E_F) : __builtin_expf(x); }
 BUILTIN float exp10(float x) { return __ochre_unsafe_math ? exp2(x * 0x1.a934fp1f) : __builtin_exp10f(x); }
@@ -55,8 +56,8 @@ BUILTIN double exp10(double x) { return exp_of_pair(multiply(PAIR(0x1.26bb1bbb55
 
 BUILTIN real expm1(real x) {
     Exponential e = exp_parts(PAIR(clamp_to(EXP_LIMIT, x), -0.0f));
-    // Halved, so that the scale overflows only when the result must. It stays finite even then, or a negative fraction
-    // would make infinity minus infinity.
+    // Halved, so that the scale overflows only when the result must. It stays finite even then, or
+    // a negative fraction would make infinity minus infinity.
     real scale = fmin(ldexp(1, e.power - 1), BY_PRECISION(FLT_MAX, DBL_MAX));
     return e.power == 0 ? copysign(e.fraction, x) : 2 * fma(e.fraction, scale, scale - 0.5f);
 }

@@ -60,7 +60,8 @@ HELPER Pair log_as_pair(Exponential x) {
     if (!SINGLE) s = ordered_sum(s.high, s.low);
     Pair square = exact_product(s.high, s.high);
     real z = square.high;
-    // (2 atanh(s) - 2s - 2s^3/3) / s^5 for |s| < 0.1717. The whole series is good to 2^-36 or 2^-73.
+    // (2 atanh(s) - 2s - 2s^3/3) / s^5 for |s| < 0.1717. The whole series is good to 2^-36 or
+    // 2^-73.
     real p = BY_PRECISION(HORNER_3(z, 0x1.999ap-2f, 0x1.245278p-2f, 0x1.dfa3b6p-3f),
                           HORNER_8(z, 0x1.9999999999996p-2, 0x1.2492492492f58p-2, 0x1.c71c71c595303p-3,
                                    0x1.745d182a2d8eap-3, 0x1.3b136486c8a64p-3, 0x1.11207a3d39bf2p-3,

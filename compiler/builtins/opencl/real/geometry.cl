@@ -1,4 +1,5 @@
-// Lengths and directions. Scaling by the largest component's exponent avoids overflow and underflow with no branch.
+// Lengths and directions. Scaling by the largest component's exponent avoids overflow and underflow
+// with no branch.
 
 #include "arithmetic.h"
 

@@ -43,7 +43,8 @@ HELPER real arc_tangent(Unit unit, real y, real x) {
     return copysign(signbit(x) ? 2 * unit.right_angle - angle : angle, y);
 }
 
-// asin(a) for a < 1/2, and otherwise acos(a) / 2, which is asin(sqrt((1 - a) / 2)). To 2^-27 or 2^-55.
+// asin(a) for a < 1/2, and otherwise acos(a) / 2, which is asin(sqrt((1 - a) / 2)). To 2^-27 or
+// 2^-55.
 HELPER real folded_asin(real a) {
     real z = a < 0.5f ? a * a : fma(-0.5f, a, 0.5f);
     real s = a < 0.5f ? a : BY_PRECISION(hardware_sqrt, __builtin_sqrt)(z);

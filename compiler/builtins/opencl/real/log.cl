@@ -40,7 +40,8 @@ BUILTIN double log10(double x) { return scaled_log(x, PAIR(0x1.bcb7b1526e50ep-2,
 BUILTIN real log1p(real x) {
     Pair sum = exact_sum(1, x);
     Exponential parts = log_parts(sum.high);
-    // Near zero x itself is the fraction. Elsewhere, what the sum lost comes back through the derivative.
+    // Near zero x itself is the fraction. Elsewhere, what the sum lost comes back through the
+    // derivative.
     bool near_zero = parts.power == 0;
     if (near_zero) parts.fraction = x;
     real result = log_of_parts(parts, near_zero ? 0 : sum.low * hardware_reciprocal(sum.high));

@@ -7,7 +7,8 @@ HELPER Pair any_log_as_pair(real x) {
     return PAIR(is_positive_finite(x) ? logarithm.high : log_of_special(x), logarithm.low);
 }
 
-// e^(y ln x). What arithmetic makes of zeros, infinities and negative x is just what powr specifies.
+// e^(y ln x). What arithmetic makes of zeros, infinities and negative x is just what powr
+// specifies.
 HELPER real raise(real x, Pair y) { return exp_of_pair(multiply(any_log_as_pair(x), y)); }
 
 HELPER real raise(real x, real y) {

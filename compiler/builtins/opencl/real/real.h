@@ -1,5 +1,5 @@
-// Files in this directory are compiled twice: with SINGLE set, `real` is float, and otherwise it is double. The single
-// pass also defines the half forms, which compute in float.
+// Files in this directory are compiled twice: with SINGLE set, `real` is float, and otherwise it is
+// double. The single pass also defines the half forms, which compute in float.
 //
 // Polynomials are minimax fits for the range and with the relative error that their comments give.
 #pragma once
@@ -27,8 +27,8 @@
     VECTORS_2(real, name, real, int)                                                                                   \
     IF_SINGLE(BUILTIN half name(half x, int n) { return name((float)x, n); } VECTORS_2(half, name, half, int))
 
-// A built-in with a second result, of type `Out`, is written for private scalars. These supply its other widths and
-// address spaces.
+// A built-in with a second result, of type `Out`, is written for private scalars. These supply its
+// other widths and address spaces.
 #define STORING_1(Space, N, T, name, Out)                                                                              \
     BUILTIN T##N name(T##N x, Space Out##N *out) {                                                                     \
         Out##N second;                                                                                                 \

@@ -2,7 +2,8 @@
 
 #include "arithmetic.h"
 
-// The remainder and the divisor are still to be scaled by 2^power, so that neither has been flushed to zero.
+// The remainder and the divisor are still to be scaled by 2^power, so that neither has been flushed
+// to zero.
 typedef struct {
     real remainder, divisor;
     int power;
@@ -10,7 +11,8 @@ typedef struct {
     uint quotient;
 } Division;
 
-// Long division of finite x >= 0 by y > 0. Each step takes as many bits as a reciprocal can estimate to within one.
+// Long division of finite x >= 0 by y > 0. Each step takes as many bits as a reciprocal can
+// estimate to within one.
 HELPER Division divide_whole(real x, real y) {
     if (!(x >= y)) return (Division){flushed(x), y, 0, 0};
     real divisor = mantissa(y), inverse = reciprocal(divisor);

@@ -1,4 +1,5 @@
-// Saturating conversions to integers. libclc's turn NaN into the largest value, where zero is specified.
+// Saturating conversions to integers. libclc's turn NaN into the largest value, where zero is
+// specified.
 
 #include "real.h"
 

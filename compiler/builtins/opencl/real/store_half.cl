@@ -2,7 +2,8 @@
 
 #include "real.h"
 
-// Rounds to nearest, and steps to the neighbour if that went the wrong way. The result is exactly a half.
+// Rounds to nearest, and steps to the neighbour if that went the wrong way. The result is exactly a
+// half.
 HELPER real round_to_half(real x, bool away_from_zero) {
     half nearest = x;
     real wanted = __builtin_elementwise_abs(x), got = __builtin_elementwise_abs((real)nearest);

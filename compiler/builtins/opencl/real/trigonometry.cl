@@ -2,7 +2,8 @@
 
 #include "arithmetic.h"
 
-// x = angle + quadrant * pi/2, modulo 2 pi, where |angle| is at most a little over pi/4. Float ignores the low part.
+// x = angle + quadrant * pi/2, modulo 2 pi, where |angle| is at most a little over pi/4. Float
+// ignores the low part.
 typedef struct {
     Pair angle;
     uint quadrant;
@@ -18,8 +19,8 @@ HELPER Reduced reduce_moderate(real x) {
     return (Reduced){PAIR(angle.high, fma(n, last_part, angle.low + second.low)), integer_in(shifted)};
 }
 
-// Multiplies by 2/pi, in full. The hardware supplies that 53 bits at a time, from the first bit whose product with x is
-// not a multiple of 4. It scales the bits up by 2^128 for the largest x.
+// Multiplies by 2/pi, in full. The hardware supplies that 53 bits at a time, from the first bit
+// whose product with x is not a multiple of 4. It scales the bits up by 2^128 for the largest x.
 #define TWO_OVER_PI(x, segment) __builtin_amdgcn_trig_preop(x, segment)
 
 #if SINGLE

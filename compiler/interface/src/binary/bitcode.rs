@@ -45,13 +45,19 @@ pub fn seal(bitcode: &[u8], target: &Target, is_library: bool) -> Vec<u8> {
 }
 
 pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
-    let header: Header =
-        bytemuck::pod_read_unaligned(bytes.get(..size_of::<Header>()).ok_or(damaged("it ends inside its header"))?);
+    let header: Header = bytemuck::pod_read_unaligned(
+        bytes.get(..size_of::<Header>()).ok_or(damaged("it ends inside its header"))?,
+    );
     if header.owner != OWNER && header.offset as usize != size_of::<Header>() {
-        return Ok(Binary { kind: Kind::Unfinished(Unfinished::Bitcode), target: None, sealed: false });
+        return Ok(Binary {
+            kind: Kind::Unfinished(Unfinished::Bitcode),
+            target: None,
+            sealed: false,
+        });
     }
     Seal::check(bytes, offset_of!(Header, seal))?;
-    let target = String::from_utf8_lossy(&header.target).trim_end_matches('\0').parse().map_err(damaged)?;
+    let target =
+        String::from_utf8_lossy(&header.target).trim_end_matches('\0').parse().map_err(damaged)?;
     let kind = if header.is_library == 0 { Kind::Object } else { Kind::Library };
     Ok(Binary { kind, target: Some(target), sealed: true })
 }

@@ -40,7 +40,9 @@ pub fn metadata_range(executable: &[u8]) -> Option<Range<usize>> {
 }
 
 fn find_seal(bytes: &[u8]) -> object::Result<Option<usize>> {
-    Ok(find_note(bytes, NOTE_OWNER)?.filter(|range| range.len() >= size_of::<Seal>()).map(|range| range.start))
+    Ok(find_note(bytes, NOTE_OWNER)?
+        .filter(|range| range.len() >= size_of::<Seal>())
+        .map(|range| range.start))
 }
 
 fn find_note(bytes: &[u8], owner: &[u8]) -> object::Result<Option<Range<usize>>> {
@@ -67,15 +69,23 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     check_abi(header.e_ident())?;
     let sections = header.sections(LE, bytes).map_err(damaged)?;
     let kind = match header.e_type(LE) {
-        elf::ET_DYN if !sealed && sections.section_by_name(LE, NOTE_SECTION.as_bytes()).is_some() => {
+        elf::ET_DYN
+            if !sealed && sections.section_by_name(LE, NOTE_SECTION.as_bytes()).is_some() =>
+        {
             return Err(damaged("its checksum is missing"));
         }
         elf::ET_DYN => Kind::Executable,
         elf::ET_REL => Kind::Unfinished(Unfinished::Relocatable),
-        _ => return refuse("is neither a shared nor a relocatable object; link it with ld.lld -shared"),
+        _ => {
+            return refuse(
+                "is neither a shared nor a relocatable object; link it with ld.lld -shared",
+            );
+        }
     };
     let Some(target) = Target::from_elf_flags(header.e_flags(LE).0) else {
-        return refuse("is for a generic target or an unknown processor; build it with -mcpu= this device's name");
+        return refuse(
+            "is for a generic target or an unknown processor; build it with -mcpu= this device's name",
+        );
     };
     if kind == Kind::Executable && !sealed {
         stock_libclc::check(bytes, &target)?;
@@ -85,19 +95,25 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
 
 /// Reads the field by hand, since the old formats are also 32-bit files.
 fn check_machine(bytes: &[u8]) -> Result<(), Error> {
-    let Some(&[low, high]) = bytes.get(18..20) else { return Err(damaged("it ends inside its header")) };
+    let Some(&[low, high]) = bytes.get(18..20) else {
+        return Err(damaged("it ends inside its header"));
+    };
     match u16::from_le_bytes([low, high]) {
         machine if machine == elf::EM_AMDGPU.0 => Ok(()),
-        125 | 1001..=1100 | 0xaf5a | 0xaf5b => {
-            refuse("is in the AMDOCL format of AMD's Catalyst and AMDGPU-PRO drivers; build it again from its source")
-        }
-        _ => refuse("is an ELF file, but not for an AMD GPU; build it with --target=amdgcn-amd-amdhsa"),
+        125 | 1001..=1100 | 0xaf5a | 0xaf5b => refuse(
+            "is in the AMDOCL format of AMD's Catalyst and AMDGPU-PRO drivers; build it again from its source",
+        ),
+        _ => refuse(
+            "is an ELF file, but not for an AMD GPU; build it with --target=amdgcn-amd-amdhsa",
+        ),
     }
 }
 
 fn check_abi(ident: &elf::Ident) -> Result<(), Error> {
     if ident.os_abi.0 != OS_ABI_HSA {
-        return refuse("is for Mesa, PAL or no runtime at all; build it with --target=amdgcn-amd-amdhsa");
+        return refuse(
+            "is for Mesa, PAL or no runtime at all; build it with --target=amdgcn-amd-amdhsa",
+        );
     }
     if !(ABI_V4..=ABI_V6).contains(&ident.abi_version) {
         let version = u32::from(ident.abi_version) + 2;

@@ -11,7 +11,8 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::Target;
 
-/// The version of what a kernel and the runtime agree on beyond AMD's ABI: `printf` records and image descriptors.
+/// The version of what a kernel and the runtime agree on beyond AMD's ABI: `printf` records and
+/// image descriptors.
 pub const CONVENTIONS: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +70,9 @@ impl Binary {
     pub fn check_target(&self, device: &str) -> Result<(), Error> {
         match self.target {
             Some(target) if !device.parse().is_ok_and(|device| target.runs_on(&device)) => {
-                refuse(format!("is for {target}, but the device is {device}; build the program for {device}"))
+                refuse(format!(
+                    "is for {target}, but the device is {device}; build the program for {device}"
+                ))
             }
             _ => Ok(()),
         }
@@ -78,7 +81,8 @@ impl Binary {
 
 /// Says what `bytes` are, after checking their seal if they have one.
 pub fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
-    let unfinished = |form| Ok(Binary { kind: Kind::Unfinished(form), target: None, sealed: false });
+    let unfinished =
+        |form| Ok(Binary { kind: Kind::Unfinished(form), target: None, sealed: false });
     match bytes {
         [] => refuse("is empty"),
         [0x7f, b'E', b'L', b'F', ..] => elf::inspect(bytes),
@@ -86,10 +90,14 @@ pub fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
         [b'B', b'C', 0xc0, 0xde, ..] => unfinished(Unfinished::Bitcode),
         _ if is_spirv(bytes) => refuse("is SPIR-V; give it to clCreateProgramWithIL"),
         _ if bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || bytes.starts_with(b"CCOB") => {
-            refuse("is an offload bundle; take this GPU's code object out with clang-offload-bundler --unbundle")
+            refuse(
+                "is an offload bundle; take this GPU's code object out with clang-offload-bundler --unbundle",
+            )
         }
         _ if is_assembly(bytes) => unfinished(Unfinished::Assembly),
-        _ if has_line_starting(bytes, &["define ", "target triple"]) => unfinished(Unfinished::IrText),
+        _ if has_line_starting(bytes, &["define ", "target triple"]) => {
+            unfinished(Unfinished::IrText)
+        }
         _ => refuse(
             "is not an AMDGPU code object, LLVM bitcode, LLVM IR or assembly; \
              give OpenCL C to clCreateProgramWithSource",
@@ -115,7 +123,8 @@ fn has_line_starting(text: &[u8], starts: &[&str]) -> bool {
 
 /// The bytes of an executable to give the HSA runtime.
 ///
-/// For an exact target, version 6 differs from version 5 only in its number, which ROCr before 6.3 refuses.
+/// For an exact target, version 6 differs from version 5 only in its number, which ROCr before 6.3
+/// refuses.
 pub fn for_loader(executable: &[u8]) -> Cow<'_, [u8]> {
     let mut bytes = Cow::Borrowed(executable);
     if executable.get(elf::ABI_VERSION_OFFSET) == Some(&elf::ABI_V6) {
@@ -153,7 +162,9 @@ impl Seal {
             return Err(damaged("its checksum is wrong"));
         }
         if stored.conventions > CONVENTIONS {
-            return refuse("was made by a later version of Ochre; update Ochre, or build the program again");
+            return refuse(
+                "was made by a later version of Ochre; update Ochre, or build the program again",
+            );
         }
         Ok(())
     }

@@ -1,7 +1,8 @@
 //! Recognises code that was linked with stock libclc, whose `get_global_id` is wrong under HSA.
 //!
-//! It takes the first dimension's offset from byte 4 of the hidden arguments, where Mesa puts it, and the group's size
-//! from the dispatch packet. Code for HSA that reads that byte also reads the first word or the real offsets.
+//! It takes the first dimension's offset from byte 4 of the hidden arguments, where Mesa puts it,
+//! and the group's size from the dispatch packet. Code for HSA that reads that byte also reads the
+//! first word or the real offsets.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -55,7 +56,9 @@ pub fn check(executable: &[u8], target: &Target) -> Result<(), Error> {
 
 fn recognize(executable: &[u8], target: &Target) -> Option<bool> {
     let file = object::File::parse(executable).ok()?;
-    let has_symbol = |start: &str| file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.starts_with(start)));
+    let has_symbol = |start: &str| {
+        file.symbols().any(|symbol| symbol.name().is_ok_and(|name| name.starts_with(start)))
+    };
     if has_symbol(MARKER) || has_symbol("__ockl_") {
         return Some(false);
     }
@@ -67,17 +70,30 @@ fn recognize(executable: &[u8], target: &Target) -> Option<bool> {
         file.dynamic_symbols().filter_map(|symbol| Some((symbol.name().ok()?, symbol))).collect();
     let content = |name: &str| {
         let symbol = symbols.get(name)?;
-        file.section_by_index(symbol.section_index()?).ok()?.data_range(symbol.address(), symbol.size()).ok()?
+        file.section_by_index(symbol.section_index()?)
+            .ok()?
+            .data_range(symbol.address(), symbol.size())
+            .ok()?
     };
-    let mut reader = rmp_serde::Deserializer::from_read_ref(&executable[elf::metadata_range(executable)?]);
+    let mut reader =
+        rmp_serde::Deserializer::from_read_ref(&executable[elf::metadata_range(executable)?]);
     reader.set_max_depth(32);
     Some(Metadata::deserialize(&mut reader).ok()?.kernels.iter().any(|kernel| {
         let reads_as_mesa = || {
-            let hidden = kernel.arguments.iter().find(|argument| argument.kind.starts_with("hidden_"))?.offset;
+            let hidden = kernel
+                .arguments
+                .iter()
+                .find(|argument| argument.kind.starts_with("hidden_"))?
+                .offset;
             let register = kernarg_register(content(&kernel.descriptor)?)?;
             let loads: Vec<_> = scalar_loads(content(&kernel.name)?, register, target).collect();
-            let reads = |offset| loads.iter().any(|load| load.contains(&hidden.saturating_add(offset)));
-            Some(reads(MESA_OFFSET) && !reads(0) && !(0..3).any(|dimension| reads(HSA_OFFSETS + 8 * dimension)))
+            let reads =
+                |offset| loads.iter().any(|load| load.contains(&hidden.saturating_add(offset)));
+            Some(
+                reads(MESA_OFFSET)
+                    && !reads(0)
+                    && !(0..3).any(|dimension| reads(HSA_OFFSETS + 8 * dimension)),
+            )
         };
         reads_as_mesa() == Some(true)
     }))

@@ -1,4 +1,5 @@
-//! The options of AMD's drivers that mean nothing to Ochre. Applications give them to any device that says AMD.
+//! The options of AMD's drivers that mean nothing to Ochre. Applications give them to any device
+//! that says AMD.
 //!
 //! Most steered compilers that AMD has since replaced, and its own driver ignores them too.
 
@@ -23,8 +24,10 @@ const SETTINGS: &str = "SRAE-threshold aa ap-threshold apt bfo buildlog cl-inter
 
 pub fn is_without_effect(word: &str) -> bool {
     let lists = |list: &str, name: &str| list.split_whitespace().any(|listed| listed == name);
-    let feature = |prefix| word.strip_prefix(prefix).map(|name| name.strip_prefix("no-").unwrap_or(name));
-    let setting = word.split('=').next().and_then(|name| name.strip_prefix("--").or(name.strip_prefix('-')));
+    let feature =
+        |prefix| word.strip_prefix(prefix).map(|name| name.strip_prefix("no-").unwrap_or(name));
+    let setting =
+        word.split('=').next().and_then(|name| name.strip_prefix("--").or(name.strip_prefix('-')));
     // `bin-` chose what a binary holds, and `sc-` steered the shader compiler.
     feature("-f").is_some_and(|name| lists(FEATURES, name) || name.starts_with("bin-") || name.starts_with("sc-"))
         || feature("-m").is_some_and(|name| lists(MACHINE_FEATURES, name))

@@ -26,7 +26,8 @@ const FOR_CLANG: &[&str] = &[
 ];
 
 /// These ask for what Ochre always does, or for a liberty that it does not take.
-const WITHOUT_EFFECT: &[&str] = &["-cl-kernel-arg-info", "-cl-no-subgroup-ifp", "-cl-strict-aliasing"];
+const WITHOUT_EFFECT: &[&str] =
+    &["-cl-kernel-arg-info", "-cl-no-subgroup-ifp", "-cl-strict-aliasing"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
@@ -89,7 +90,9 @@ impl Options {
         let mut options = Self::default();
         let mut words = words::split(text)?.into_iter();
         while let Some(word) = words.next() {
-            options.take(&word, &mut words).map_err(|fault| format!("{fault} '{}'", String::from_utf8_lossy(&word)))?;
+            options
+                .take(&word, &mut words)
+                .map_err(|fault| format!("{fault} '{}'", String::from_utf8_lossy(&word)))?;
         }
         if options.enable_link_options && !options.create_library {
             return Err("'-enable-link-options' needs '-create-library'".into());
@@ -97,7 +100,11 @@ impl Options {
         Ok(options)
     }
 
-    fn take(&mut self, word: &[u8], rest: &mut impl Iterator<Item = Vec<u8>>) -> Result<(), &'static str> {
+    fn take(
+        &mut self,
+        word: &[u8],
+        rest: &mut impl Iterator<Item = Vec<u8>>,
+    ) -> Result<(), &'static str> {
         const NO_VALUE: &str = "no value follows the option";
         let mut next = || rest.next().filter(|value| !value.is_empty()).ok_or(NO_VALUE);
         match word {
@@ -115,17 +122,22 @@ impl Options {
             b"-o" => drop(next()?),
             b"-save-temps" | b"-save-temps-all" => self.save_temps = Some(PathBuf::new()),
             [b'-', b'W', b'f', b',', list @ ..] => self.take_for_front_end(list),
-            _ => match word.strip_prefix(b"-save-temps=").or(word.strip_prefix(b"-save-temps-all=")) {
-                Some(prefix) => self.save_temps = Some(OsStr::from_bytes(prefix).into()),
-                None => self.take_named(&String::from_utf8_lossy(word))?,
-            },
+            _ => {
+                match word.strip_prefix(b"-save-temps=").or(word.strip_prefix(b"-save-temps-all="))
+                {
+                    Some(prefix) => self.save_temps = Some(OsStr::from_bytes(prefix).into()),
+                    None => self.take_named(&String::from_utf8_lossy(word))?,
+                }
+            }
         }
         Ok(())
     }
 
-    /// AMD's `-Wf,` hands options to its front end. Those that Ochre does not know could only tune that one.
+    /// AMD's `-Wf,` hands options to its front end. Those that Ochre does not know could only tune
+    /// that one.
     fn take_for_front_end(&mut self, list: &[u8]) {
-        let mut words = list.split(|&byte| byte == b',').map(<[u8]>::to_vec).collect::<Vec<_>>().into_iter();
+        let mut words =
+            list.split(|&byte| byte == b',').map(<[u8]>::to_vec).collect::<Vec<_>>().into_iter();
         while let Some(word) = words.next() {
             let _unknown = self.take(&word, &mut words);
         }
@@ -167,15 +179,22 @@ impl Options {
 
     fn take_setting(&mut self, word: &str) -> Result<(), &'static str> {
         let number = |text: &str, max| {
-            text.parse().ok().filter(|number| (1..=max).contains(number)).ok_or("the number is out of range in")
+            text.parse()
+                .ok()
+                .filter(|number| (1..=max).contains(number))
+                .ok_or("the number is out of range in")
         };
         match word.split_once('=') {
             Some(("-cl-std", name)) => {
                 let newest = format!("CL{}.{}", OPENCL_VERSION[0], OPENCL_VERSION[1]);
-                let known = STANDARDS.iter().find(|known| known.eq_ignore_ascii_case(name) && ***known <= *newest);
+                let known = STANDARDS
+                    .iter()
+                    .find(|known| known.eq_ignore_ascii_case(name) && ***known <= *newest);
                 self.standard = known.ok_or("the device lacks the version of OpenCL C in")?;
             }
-            Some(("-fno-guard", names)) => self.disabled_guards.extend(names.split(',').map(String::from)),
+            Some(("-fno-guard", names)) => {
+                self.disabled_guards.extend(names.split(',').map(String::from))
+            }
             Some(("-mmax-vgprs", count)) => self.max_vgprs = Some(number(count, 512)?),
             Some(("-mmax-sgprs", count)) => self.max_sgprs = Some(number(count, 128)?),
             Some(("-mwaves-per-simd", range)) => {

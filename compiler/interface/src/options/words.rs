@@ -1,8 +1,10 @@
 //! Splits an option string into words, and spells a word for one.
 
-/// Splits at white space outside double quotes. Unlike a shell, this leaves `'a'`, `#x` and `\n` to the preprocessor.
+/// Splits at white space outside double quotes. Unlike a shell, this leaves `'a'`, `#x` and `\n` to
+/// the preprocessor.
 ///
-/// Quotes group and are removed, but for a string literal with no white space in a definition: `-D NAME="text"`.
+/// Quotes group and are removed, but for a string literal with no white space in a definition: `-D
+/// NAME="text"`.
 pub fn split(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
     if text.contains(&0) {
         return Err("the options hold a zero byte".into());
@@ -14,10 +16,15 @@ pub fn split(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
         rest = after;
         match byte {
             b'"' => {
-                let (content, length) = unquote(rest).ok_or("a double quote in the options is never closed")?;
+                let (content, length) =
+                    unquote(rest).ok_or("a double quote in the options is never closed")?;
                 let word = word.get_or_insert_default();
-                let is_definition = word.starts_with(b"-D") || words.last().is_some_and(|last| last == b"-D");
-                if is_definition && word.contains(&b'=') && !content.iter().any(u8::is_ascii_whitespace) {
+                let is_definition =
+                    word.starts_with(b"-D") || words.last().is_some_and(|last| last == b"-D");
+                if is_definition
+                    && word.contains(&b'=')
+                    && !content.iter().any(u8::is_ascii_whitespace)
+                {
                     word.push(b'"');
                     word.extend(&rest[..length]);
                 } else {
@@ -37,7 +44,8 @@ pub fn split(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
     Ok(words)
 }
 
-/// Reads on from an opening quote. Returns the content, and the length up to and with the closing quote.
+/// Reads on from an opening quote. Returns the content, and the length up to and with the closing
+/// quote.
 fn unquote(text: &[u8]) -> Option<(Vec<u8>, usize)> {
     let mut content = Vec::new();
     let mut bytes = text.iter().copied().enumerate().peekable();
@@ -55,6 +63,8 @@ fn unquote(text: &[u8]) -> Option<(Vec<u8>, usize)> {
 
 /// Spells any bytes as one word of an option string.
 pub fn quote(word: &[u8]) -> Vec<u8> {
-    let escaped = word.iter().flat_map(|&byte| b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
+    let escaped = word
+        .iter()
+        .flat_map(|&byte| b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
     [b'"'].into_iter().chain(escaped).chain([b'"']).collect()
 }

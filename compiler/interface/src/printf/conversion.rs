@@ -51,7 +51,9 @@ fn split_while(bytes: &[u8], belongs: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
 
 fn split_number(bytes: &[u8]) -> Option<(u32, &[u8])> {
     let (digits, rest) = split_while(bytes, |byte| byte.is_ascii_digit());
-    let append = |value: u32, digit: &u8| Some(value * 10 + u32::from(digit - b'0')).filter(|&v| v <= MAX_WIDTH);
+    let append = |value: u32, digit: &u8| {
+        Some(value * 10 + u32::from(digit - b'0')).filter(|&v| v <= MAX_WIDTH)
+    };
     Some((digits.iter().try_fold(0, append)?, rest))
 }
 
@@ -62,7 +64,9 @@ impl<'a> Conversion<'a> {
         let (_precision, rest) = rest.strip_prefix(b".").map_or(Some((0, rest)), split_number)?;
         let layout = &text[..text.len() - rest.len()];
         let (lanes, rest) = match rest.strip_prefix(b"v") {
-            Some(rest) => split_number(rest).filter(|(lanes, _)| [2, 3, 4, 8, 16].contains(lanes))?,
+            Some(rest) => {
+                split_number(rest).filter(|(lanes, _)| [2, 3, 4, 8, 16].contains(lanes))?
+            }
             None => (1, rest),
         };
         let (length, rest) = split_while(rest, |byte| b"hlzt".contains(&byte));
@@ -73,7 +77,8 @@ impl<'a> Conversion<'a> {
             b"l" | b"ll" | b"z" | b"t" => 8,
             _ => return None,
         };
-        let (&specifier, rest) = rest.split_first().filter(|(byte, _)| b"diouxXfFeEgGaAcsp".contains(byte))?;
+        let (&specifier, rest) =
+            rest.split_first().filter(|(byte, _)| b"diouxXfFeEgGaAcsp".contains(byte))?;
         Some((Self { layout, lanes: lanes as usize, integer_size, specifier }, rest))
     }
 
@@ -87,7 +92,9 @@ impl<'a> Conversion<'a> {
             let text = CString::new(until_zero(argument)).expect("it was cut at the first zero");
             let format = self.c_format(b"s");
             // SAFETY: the format has one conversion, which takes a string.
-            return append(output, |to, room| unsafe { libc::snprintf(to, room, format.as_ptr(), text.as_ptr()) });
+            return append(output, |to, room| unsafe {
+                libc::snprintf(to, room, format.as_ptr(), text.as_ptr())
+            });
         }
         let lane_size = (argument.len() / self.lanes.next_power_of_two()).clamp(1, 8);
         for (index, lane) in argument.chunks_exact(lane_size).take(self.lanes).enumerate() {
@@ -104,9 +111,10 @@ impl<'a> Conversion<'a> {
         let unused_bits = 64 - 8 * size.min(self.integer_size);
         let (format, integer) = match self.specifier {
             b'd' | b'i' => (self.c_format(b"lld"), (bits << unused_bits) as i64 >> unused_bits),
-            b'o' | b'u' | b'x' | b'X' => {
-                (self.c_format(&[b'l', b'l', self.specifier]), (bits << unused_bits >> unused_bits) as i64)
-            }
+            b'o' | b'u' | b'x' | b'X' => (
+                self.c_format(&[b'l', b'l', self.specifier]),
+                (bits << unused_bits >> unused_bits) as i64,
+            ),
             b'c' | b'p' => (self.c_format(&[self.specifier]), bits as i64),
             _ => {
                 let value = match size {
@@ -116,10 +124,13 @@ impl<'a> Conversion<'a> {
                 };
                 let format = self.c_format(&[self.specifier]);
                 // SAFETY: the format has one conversion, which takes a double.
-                return append(output, |to, room| unsafe { libc::snprintf(to, room, format.as_ptr(), value) });
+                return append(output, |to, room| unsafe {
+                    libc::snprintf(to, room, format.as_ptr(), value)
+                });
             }
         };
-        // SAFETY: the format has one conversion, which reads one integer register and follows no pointer.
+        // SAFETY: the format has one conversion, which reads one integer register and follows no
+        // pointer.
         append(output, |to, room| unsafe { libc::snprintf(to, room, format.as_ptr(), integer) });
     }
 
@@ -139,7 +150,8 @@ fn append(output: &mut Vec<u8>, print: impl Fn(*mut c_char, usize) -> c_int) {
 
 /// Runs `work` with a point as the decimal separator, whatever locale the application chose.
 pub(super) fn in_c_locale(work: impl FnOnce()) {
-    // SAFETY: the locale is this thread's alone, and is freed only once it is out of use. "C" always exists.
+    // SAFETY: the locale is this thread's alone, and is freed only once it is out of use. "C"
+    // always exists.
     unsafe {
         let locale = libc::newlocale(libc::LC_ALL_MASK, c"C".as_ptr(), std::ptr::null_mut());
         let previous = libc::uselocale(locale);

@@ -1,8 +1,9 @@
 //! The `printf` buffer, and its rendering. Stored binaries depend on this layout.
 //!
-//! A buffer is a [`Header`], then records. A record is a format's `u32` id, then its arguments, each padded to four
-//! bytes. This is the layout of LLVM's own lowering, so that code from AMD's compiler prints too. Ours adds the
-//! argument size [`VARIABLE_SIZE`], for text that is known only when the kernel runs.
+//! A buffer is a [`Header`], then records. A record is a format's `u32` id, then its arguments,
+//! each padded to four bytes. This is the layout of LLVM's own lowering, so that code from AMD's
+//! compiler prints too. Ours adds the argument size [`VARIABLE_SIZE`], for text that is known only
+//! when the kernel runs.
 
 mod conversion;
 
@@ -20,7 +21,8 @@ pub const VARIABLE_SIZE: u32 = 0;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Header {
-    /// Bytes of records asked for. Past `capacity`, some were dropped, and an id of 0 follows the last that fitted.
+    /// Bytes of records asked for. Past `capacity`, some were dropped, and an id of 0 follows the
+    /// last that fitted.
     pub used: u32,
     /// Bytes after the header.
     pub capacity: u32,
@@ -101,16 +103,26 @@ pub struct Formats(HashMap<u32, Format>);
 impl Formats {
     /// Reads a code object's `amdhsa.printf` strings, leaving out any that is malformed.
     pub fn new(metadata: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self(metadata.into_iter().filter_map(|entry| Format::from_metadata(entry.as_ref())).collect())
+        Self(
+            metadata
+                .into_iter()
+                .filter_map(|entry| Format::from_metadata(entry.as_ref()))
+                .collect(),
+        )
     }
 
-    /// The output of a used buffer, header included. It ends at the first record that makes no sense.
+    /// The output of a used buffer, header included. It ends at the first record that makes no
+    /// sense.
     pub fn render(&self, buffer: &[u8]) -> Vec<u8> {
         let mut output = Vec::new();
-        let Some((header, records)) = buffer.split_at_checked(size_of::<Header>()) else { return output };
+        let Some((header, records)) = buffer.split_at_checked(size_of::<Header>()) else {
+            return output;
+        };
         let header: Header = bytemuck::pod_read_unaligned(header);
         let mut records = &records[..records.len().min(header.used.min(header.capacity) as usize)];
-        conversion::in_c_locale(|| while self.render_record(&mut records, &mut output).is_some() {});
+        conversion::in_c_locale(
+            || while self.render_record(&mut records, &mut output).is_some() {},
+        );
         output
     }
 
@@ -126,7 +138,9 @@ impl Formats {
         for piece in pieces(text) {
             match piece {
                 Piece::Text(text) => output.extend_from_slice(text),
-                Piece::Conversion(conversion) => conversion.render(arguments.next().unwrap_or_default(), output),
+                Piece::Conversion(conversion) => {
+                    conversion.render(arguments.next().unwrap_or_default(), output)
+                }
             }
         }
         Some(())

@@ -74,15 +74,21 @@ fn float_operation(op: Op) -> Option<(&'static str, &'static str)> {
 }
 
 impl Translator<'_> {
-    pub(super) fn arithmetic(&mut self, Instruction { op, ty, id, operands }: Instruction) -> Result<Value> {
+    pub(super) fn arithmetic(
+        &mut self,
+        Instruction { op, ty, id, operands }: Instruction,
+    ) -> Result<Value> {
         let values = self.take_rest(operands)?;
         match (op, &values[..]) {
             (_, [value]) => self.unary(op, &ty, id, value),
             (_, [left, right]) => self.binary(op, &ty, id, left, right),
-            (Select, [condition, yes, no]) => Ok(self.emit(&ty, format!("select {condition}, {yes}, {no}"))),
+            (Select, [condition, yes, no]) => {
+                Ok(self.emit(&ty, format!("select {condition}, {yes}, {no}")))
+            }
             (BitFieldInsert | BitFieldSExtract | BitFieldUExtract, [bits @ .., offset, count]) => {
                 let int = Type::int(32);
-                let mut arguments: Vec<_> = bits.iter().map(|bits| Argument::new(bits, false)).collect();
+                let mut arguments: Vec<_> =
+                    bits.iter().map(|bits| Argument::new(bits, false)).collect();
                 for number in [offset, count] {
                     arguments.push(Argument::new(&self.resize(number, &int, false)?, false));
                 }
@@ -111,7 +117,11 @@ impl Translator<'_> {
             IsFinite => is_class(0x1f8),
             IsNormal => is_class(0x108),
             SignBitSet => {
-                let bits = self.cast("bitcast", value, &Type::int(value.ty.bits()?).with_lanes(value.ty.lanes()));
+                let bits = self.cast(
+                    "bitcast",
+                    value,
+                    &Type::int(value.ty.bits()?).with_lanes(value.ty.lanes()),
+                );
                 format!("icmp slt {bits}, zeroinitializer")
             }
             BitReverse => format!("call {ty} @llvm.bitreverse({value})"),
@@ -128,7 +138,11 @@ impl Translator<'_> {
         if let Some(name) = integer_operation(op) {
             // A shift's count may be of any width.
             let right = self.resize(right, &left.ty, false)?;
-            let flags = if matches!(name, "add" | "sub" | "mul" | "shl") { self.wrap_flags(id) } else { String::new() };
+            let flags = if matches!(name, "add" | "sub" | "mul" | "shl") {
+                self.wrap_flags(id)
+            } else {
+                String::new()
+            };
             return Ok(self.emit(ty, format!("{name} {flags}{left}, {}", right.text)));
         }
         if let Some(predicate) = integer_comparison(op) {
@@ -136,9 +150,14 @@ impl Translator<'_> {
         }
         if let Some((name, predicate)) = float_operation(op) {
             let accuracy = if op == FDiv { self.accuracy(ty, 2.5) } else { String::new() };
-            return Ok(
-                self.emit(ty, format!("{name} {}{predicate} {left}, {}{accuracy}", self.math_flags(id), right.text))
-            );
+            return Ok(self.emit(
+                ty,
+                format!(
+                    "{name} {}{predicate} {left}, {}{accuracy}",
+                    self.math_flags(id),
+                    right.text
+                ),
+            ));
         }
         match op {
             VectorTimesScalar => {
@@ -146,9 +165,15 @@ impl Translator<'_> {
                 self.binary(FMul, ty, id, left, &factor)
             }
             Dot => self.dot(ty, id, left, right),
-            FRem => self.call_builtin("fmod", ty, &[left, right].map(|value| Argument::new(value, true))),
+            FRem => self.call_builtin(
+                "fmod",
+                ty,
+                &[left, right].map(|value| Argument::new(value, true)),
+            ),
             SMod | FMod => self.modulo(op, ty, left, right),
-            IAddCarry | ISubBorrow | UMulExtended | SMulExtended => self.extended(op, ty, left, right),
+            IAddCarry | ISubBorrow | UMulExtended | SMulExtended => {
+                self.extended(op, ty, left, right)
+            }
             _ => refuse!("the device has no such instruction with two operands"),
         }
     }
@@ -159,10 +184,14 @@ impl Translator<'_> {
         let (left, right) = (self.parts(left, lanes)?, self.parts(right, lanes)?);
         let mut terms = Vec::new();
         for pieces in left.chunks(4).zip(right.chunks(4)).map(<[_; 2]>::from) {
-            let vectors = pieces.map(|piece| Argument::new(&self.construct(&ty.with_lanes(lanes.min(4)), piece), true));
+            let vectors = pieces.map(|piece| {
+                Argument::new(&self.construct(&ty.with_lanes(lanes.min(4)), piece), true)
+            });
             terms.push(self.call_builtin("dot", ty, &vectors)?);
         }
-        terms[1..].iter().try_fold(terms[0].clone(), |sum, next| self.binary(FAdd, ty, id, &sum, next))
+        terms[1..]
+            .iter()
+            .try_fold(terms[0].clone(), |sum, next| self.binary(FAdd, ty, id, &sum, next))
     }
 
     /// The remainder that has the divisor's sign.
@@ -171,23 +200,33 @@ impl Translator<'_> {
             SMod => [SRem, IAdd, SLessThan, INotEqual],
             _ => [FRem, FAdd, FOrdLessThan, FOrdNotEqual],
         };
-        let (flags, zero) = (Type::new(Kind::Bool).with_lanes(ty.lanes()), ty.constant("zeroinitializer"));
+        let (flags, zero) =
+            (Type::new(Kind::Bool).with_lanes(ty.lanes()), ty.constant("zeroinitializer"));
         let rest = self.binary(remainder, ty, 0, left, right)?;
-        let signs = (self.binary(less, &flags, 0, &rest, &zero)?, self.binary(less, &flags, 0, right, &zero)?);
+        let signs = (
+            self.binary(less, &flags, 0, &rest, &zero)?,
+            self.binary(less, &flags, 0, right, &zero)?,
+        );
         let is_opposed = self.binary(LogicalNotEqual, &flags, 0, &signs.0, &signs.1)?;
         let is_not_zero = self.binary(differs, &flags, 0, &rest, &zero)?;
         let needs_turning = self.binary(LogicalAnd, &flags, 0, &is_opposed, &is_not_zero)?;
         let turned = self.binary(add, ty, 0, &rest, right)?;
         let result = self.emit(ty, format!("select {needs_turning}, {turned}, {rest}"));
-        Ok(if op == FMod { self.emit(ty, format!("call {ty} @llvm.copysign({result}, {right})")) } else { result })
+        Ok(if op == FMod {
+            self.emit(ty, format!("call {ty} @llvm.copysign({result}, {right})"))
+        } else {
+            result
+        })
     }
 
     /// The low and the high half of a result that is computed at twice the width.
     fn extended(&mut self, op: Op, ty: &Type, left: &Value, right: &Value) -> Result<Value> {
         let (narrow, bits) = (&left.ty, left.ty.bits()?);
         let wide = Type::int(2 * bits).with_lanes(narrow.lanes());
-        let (left, right) =
-            (self.resize(left, &wide, op == SMulExtended)?, self.resize(right, &wide, op == SMulExtended)?);
+        let (left, right) = (
+            self.resize(left, &wide, op == SMulExtended)?,
+            self.resize(right, &wide, op == SMulExtended)?,
+        );
         let (operation, shift) = match op {
             IAddCarry => (IAdd, bits),
             ISubBorrow => (ISub, 2 * bits - 1),
@@ -199,12 +238,19 @@ impl Translator<'_> {
         Ok(self.construct(ty, &halves))
     }
 
-    pub(super) fn integer_dot(&mut self, Instruction { op, ty, mut operands, .. }: Instruction) -> Result<Value> {
+    pub(super) fn integer_dot(
+        &mut self,
+        Instruction { op, ty, mut operands, .. }: Instruction,
+    ) -> Result<Value> {
         let signs = [!matches!(op, UDot | UDotAccSat), matches!(op, SDot | SDotAccSat)];
         let [left, right] = self.take(&mut operands)?;
         let mut widen = |vector: Value, signed| {
             let is_packed = vector.ty.lanes() == 1;
-            let vector = if is_packed { self.cast("bitcast", &vector, &Type::int(8).with_lanes(4)) } else { vector };
+            let vector = if is_packed {
+                self.cast("bitcast", &vector, &Type::int(8).with_lanes(4))
+            } else {
+                vector
+            };
             self.resize(&vector, &ty.with_lanes(vector.ty.lanes()), signed)
         };
         let (left, right) = (widen(left, signs[0])?, widen(right, signs[1])?);
@@ -214,16 +260,28 @@ impl Translator<'_> {
             return Ok(sum);
         }
         let [accumulator] = self.take(&mut operands)?;
-        Ok(self.emit(&ty, format!("call {ty} @llvm.{}add.sat({sum}, {accumulator})", if signs[0] { 's' } else { 'u' })))
+        Ok(self.emit(
+            &ty,
+            format!(
+                "call {ty} @llvm.{}add.sat({sum}, {accumulator})",
+                if signs[0] { 's' } else { 'u' }
+            ),
+        ))
     }
 
     fn wrap_flags(&self, id: Id) -> String {
         let flags = [(Decoration::NoUnsignedWrap, "nuw "), (Decoration::NoSignedWrap, "nsw ")];
-        flags.into_iter().filter(|&(kind, _)| self.decoration(id, kind).is_some()).map(|(_, flag)| flag).collect()
+        flags
+            .into_iter()
+            .filter(|&(kind, _)| self.decoration(id, kind).is_some())
+            .map(|(_, flag)| flag)
+            .collect()
     }
 
     fn math_flags(&self, id: Id) -> String {
-        let mode = self.decoration(id, Decoration::FPFastMathMode).and_then(|mut operands| operands.optional());
+        let mode = self
+            .decoration(id, Decoration::FPFastMathMode)
+            .and_then(|mut operands| operands.optional());
         let mode = FPFastMathMode::from_bits_truncate(mode.unwrap_or_default());
         let flags = [
             (mode.contains(FPFastMathMode::FAST), "fast "),
@@ -239,7 +297,8 @@ impl Translator<'_> {
 
     /// The metadata that lets a single-precision division or root be wrong by so many ulps.
     pub fn accuracy(&self, ty: &Type, ulps: f32) -> String {
-        let is_relaxed = matches!(ty.scalar().kind(), Kind::Float(32)) && !self.settings.correctly_rounded;
+        let is_relaxed =
+            matches!(ty.scalar().kind(), Kind::Float(32)) && !self.settings.correctly_rounded;
         if is_relaxed { format!(", !fpmath !{{float {ulps:.1}}}") } else { String::new() }
     }
 }

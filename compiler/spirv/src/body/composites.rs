@@ -20,7 +20,9 @@ impl Translator<'_> {
                 let [vector, index] = self.take(&mut operands)?;
                 let element = self.emit(&ty, format!("extractelement {vector}, {index}"));
                 // Khronos's translator writes `get_global_size(n)` so, with no test of `n`.
-                let Some(&beyond) = self.body.beyond_dimensions.get(&vector.text) else { return Ok(element) };
+                let Some(&beyond) = self.body.beyond_dimensions.get(&vector.text) else {
+                    return Ok(element);
+                };
                 let exists = self.emit(&Type::new(Kind::Bool), format!("icmp ult {index}, 3"));
                 Ok(self.emit(&ty, format!("select {exists}, {element}, {ty} {beyond}")))
             }
@@ -53,7 +55,10 @@ impl Translator<'_> {
                     enclosing.push((inner.clone(), index));
                     inner = self.extract(&inner, index)?;
                 }
-                Ok(enclosing.iter().rev().fold(part, |part, (whole, index)| self.insert(whole, &part, *index)))
+                Ok(enclosing
+                    .iter()
+                    .rev()
+                    .fold(part, |part, (whole, index)| self.insert(whole, &part, *index)))
             }
             _ => {
                 let [source] = self.take(&mut operands)?;
@@ -88,18 +93,18 @@ impl Translator<'_> {
     pub fn construct(&mut self, ty: &Type, parts: &[Value]) -> Value {
         match parts {
             [scalar] if ty.lanes() == 1 && ty.bits().is_ok() => scalar.clone(),
-            _ => parts
-                .iter()
-                .zip(0..)
-                .fold(ty.constant("poison"), |whole, (part, index)| self.insert(&whole, part, index)),
+            _ => parts.iter().zip(0..).fold(ty.constant("poison"), |whole, (part, index)| {
+                self.insert(&whole, part, index)
+            }),
         }
     }
 
     /// LLVM's shuffle takes two vectors of one length, and SPIR-V's takes any two.
     fn shuffle(&mut self, ty: &Type, first: &Value, second: &Value, picks: &[u32]) -> Value {
         let mask = |picks: &mut dyn Iterator<Item = Option<u32>>| {
-            let lanes: Vec<_> =
-                picks.map(|pick| pick.map_or("i32 poison".into(), |lane| format!("i32 {lane}"))).collect();
+            let lanes: Vec<_> = picks
+                .map(|pick| pick.map_or("i32 poison".into(), |lane| format!("i32 {lane}")))
+                .collect();
             format!("<{} x i32> <{}>", lanes.len(), list(&lanes))
         };
         let (split, width) = (first.ty.lanes(), first.ty.lanes().max(second.ty.lanes()));
@@ -107,13 +112,20 @@ impl Translator<'_> {
             lanes if lanes == width => vector.clone(),
             lanes => {
                 let mask = mask(&mut (0..width).map(|lane| (lane < lanes).then_some(lane)));
-                self.emit(&vector.ty.with_lanes(width), format!("shufflevector {vector}, {} poison, {mask}", vector.ty))
+                self.emit(
+                    &vector.ty.with_lanes(width),
+                    format!("shufflevector {vector}, {} poison, {mask}", vector.ty),
+                )
             }
         });
         let lane = |&pick: &u32| {
-            (pick != u32::MAX).then(|| if pick < split { pick } else { (pick - split).saturating_add(width) })
+            (pick != u32::MAX)
+                .then(|| if pick < split { pick } else { (pick - split).saturating_add(width) })
         };
-        self.emit(ty, format!("shufflevector {first}, {second}, {}", mask(&mut picks.iter().map(lane))))
+        self.emit(
+            ty,
+            format!("shufflevector {first}, {second}, {}", mask(&mut picks.iter().map(lane))),
+        )
     }
 
     fn copy_logically(&mut self, source: &Value, ty: &Type, allowance: u64) -> Result<Value> {

@@ -47,7 +47,8 @@ impl<'a> Translator<'a> {
                 (format!("br label %b{target}"), vec![target])
             }
             Op::BranchConditional => {
-                let (condition, yes, no) = (self.value(operands.word()?)?, operands.word()?, operands.word()?);
+                let (condition, yes, no) =
+                    (self.value(operands.word()?)?, operands.word()?, operands.word()?);
                 (format!("br {condition}, label %b{yes}, label %b{no}"), vec![yes, no])
             }
             Op::Switch => self.switch(operands)?,
@@ -80,7 +81,9 @@ impl<'a> Translator<'a> {
         let hint = match operands.0.last() {
             _ if control.contains(LoopControl::DONT_UNROLL) => "disable\"".into(),
             // Of the controls that OpenCL allows, its operand comes last.
-            Some(count) if control.contains(LoopControl::PARTIAL_COUNT) => format!("count\", i32 {count}"),
+            Some(count) if control.contains(LoopControl::PARTIAL_COUNT) => {
+                format!("count\", i32 {count}")
+            }
             _ if control.contains(LoopControl::UNROLL) => "enable\"".into(),
             _ => return Ok(()),
         };
@@ -102,11 +105,14 @@ impl<'a> Translator<'a> {
     pub(super) fn finish_flow(&mut self) -> Result<()> {
         while let Some(Phi { line, block, result, operands }) = self.body.flow.phis.pop() {
             let (mut entries, mut seen) = (Vec::new(), HashSet::new());
-            for &[value, parent] in operands.0.as_chunks().0.iter().filter(|&&[_, parent]| seen.insert(parent)) {
+            for &[value, parent] in
+                operands.0.as_chunks().0.iter().filter(|&&[_, parent]| seen.insert(parent))
+            {
                 let edges = self.body.flow.edges.get(&(parent, block)).copied().unwrap_or_default();
                 entries.extend(vec![format!("[ {}, %b{parent} ]", self.value(value)?.text); edges]);
             }
-            self.body.lines[line] = format!("  {} = phi {} {} ; OpPhi\n", result.text, result.ty, list(entries));
+            self.body.lines[line] =
+                format!("  {} = phi {} {} ; OpPhi\n", result.text, result.ty, list(entries));
         }
         Ok(())
     }

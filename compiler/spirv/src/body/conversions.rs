@@ -26,7 +26,10 @@ impl Translator<'_> {
         self.emit(ty, format!("{name} {value} to {ty}"))
     }
 
-    pub(super) fn conversion(&mut self, Instruction { op, ty, id, mut operands }: Instruction) -> Result<Value> {
+    pub(super) fn conversion(
+        &mut self,
+        Instruction { op, ty, id, mut operands }: Instruction,
+    ) -> Result<Value> {
         use Op::*;
         let [value] = self.take(&mut operands)?;
         let saturates = matches!(op, SatConvertSToU | SatConvertUToS)
@@ -39,7 +42,11 @@ impl Translator<'_> {
             let to_signed = matches!(op, ConvertFToS | SConvert | SatConvertUToS);
             let from_signed = matches!(op, ConvertSToF | SConvert | SatConvertSToU);
             let saturation = if saturates && !ty.is_float() { "_sat" } else { "" };
-            let name = format!("convert_{}{saturation}{}", ty.opencl_name(to_signed), rounding.unwrap_or_default());
+            let name = format!(
+                "convert_{}{saturation}{}",
+                ty.opencl_name(to_signed),
+                rounding.unwrap_or_default()
+            );
             return self.call_builtin(&name, &ty, &[Argument::new(&value, from_signed)]);
         }
         let name = match op {
@@ -52,7 +59,9 @@ impl Translator<'_> {
             ConvertUToPtr => "inttoptr",
             FConvert if value.ty.bits()? < ty.bits()? => "fpext",
             FConvert if value.ty.bits()? > ty.bits()? => "fptrunc",
-            FConvert | Bitcast | PtrCastToGeneric | GenericCastToPtr => return Ok(self.reinterpret(&value, &ty)),
+            FConvert | Bitcast | PtrCastToGeneric | GenericCastToPtr => {
+                return Ok(self.reinterpret(&value, &ty));
+            }
             GenericCastToPtrExplicit => return self.checked_cast(&value, &ty),
             _ => refuse!("the device has no such conversion"),
         };
@@ -77,12 +86,16 @@ impl Translator<'_> {
 
     /// Null unless the generic pointer is to memory of that class.
     fn checked_cast(&mut self, pointer: &Value, ty: &Type) -> Result<Value> {
-        let [local, private] = ["shared", "private"].map(|segment| self.is_in_segment(pointer, segment));
+        let [local, private] =
+            ["shared", "private"].map(|segment| self.is_in_segment(pointer, segment));
         let cast = self.reinterpret(pointer, ty);
         let choice = match ty.pointer()?.0 {
             StorageClass::Workgroup => format!("{local}, {cast}, {ty} null"),
             StorageClass::Function => format!("{private}, {cast}, {ty} null"),
-            _ => format!("{}, {ty} null, {cast}", self.emit(&local.ty, format!("or {local}, {}", private.text))),
+            _ => format!(
+                "{}, {ty} null, {cast}",
+                self.emit(&local.ty, format!("or {local}, {}", private.text))
+            ),
         };
         Ok(self.emit(ty, format!("select {choice}")))
     }

@@ -16,8 +16,11 @@ struct Access {
 
 impl Access {
     fn read(operands: &mut Operands) -> Result<Option<Self>> {
-        let Some(mask) = operands.optional().map(MemoryAccess::from_bits_truncate) else { return Ok(None) };
-        let alignment = mask.contains(MemoryAccess::ALIGNED).then(|| operands.word()).transpose()?;
+        let Some(mask) = operands.optional().map(MemoryAccess::from_bits_truncate) else {
+            return Ok(None);
+        };
+        let alignment =
+            mask.contains(MemoryAccess::ALIGNED).then(|| operands.word()).transpose()?;
         Ok(Some(Self {
             is_volatile: mask.contains(MemoryAccess::VOLATILE),
             alignment: alignment.filter(|&bytes| bytes > 0),
@@ -27,7 +30,10 @@ impl Access {
     /// A load or a store, from its keyword and its operands.
     fn spell(self, keyword: &str, operands: String) -> String {
         let alignment = self.alignment.map_or(String::new(), |bytes| format!(", align {bytes}"));
-        format!("{keyword} {}{operands}{alignment}", if self.is_volatile { "volatile " } else { "" })
+        format!(
+            "{keyword} {}{operands}{alignment}",
+            if self.is_volatile { "volatile " } else { "" }
+        )
     }
 }
 
@@ -41,7 +47,10 @@ impl Translator<'_> {
         }))
     }
 
-    pub(super) fn memory(&mut self, Instruction { op, ty, id, mut operands }: Instruction) -> Result<Value> {
+    pub(super) fn memory(
+        &mut self,
+        Instruction { op, ty, id, mut operands }: Instruction,
+    ) -> Result<Value> {
         if op == Op::Variable {
             let variable = self.allocate(&ty, &self.alignment(id)?)?;
             if let Some(&initializer) = operands.0.get(1) {
@@ -57,10 +66,13 @@ impl Translator<'_> {
                 let access = Access::read(&mut operands)?.unwrap_or_default();
                 let value = self.emit(&ty, access.spell("load", format!("{ty}, {pointer}")));
                 let beyond = &mut self.body.beyond_dimensions;
-                beyond.extend(beyond.get(&pointer.text).map(|&number| (value.text.clone(), number)));
+                beyond
+                    .extend(beyond.get(&pointer.text).map(|&number| (value.text.clone(), number)));
                 value
             }
-            Op::SizeOf => self.resize(&long.constant(self.pointee(&pointer.ty)?.size()), &ty, false)?,
+            Op::SizeOf => {
+                self.resize(&long.constant(self.pointee(&pointer.ty)?.size()), &ty, false)?
+            }
             Op::GenericPtrMemSemantics => {
                 let is_local = self.is_in_segment(&pointer, "shared");
                 self.emit(&ty, format!("select {is_local}, {ty} 256, {ty} 512"))
@@ -69,14 +81,20 @@ impl Translator<'_> {
                 let [other] = self.take(&mut operands)?;
                 self.emit(
                     &ty,
-                    format!("icmp {} {pointer}, {}", if op == Op::PtrEqual { "eq" } else { "ne" }, other.text),
+                    format!(
+                        "icmp {} {pointer}, {}",
+                        if op == Op::PtrEqual { "eq" } else { "ne" },
+                        other.text
+                    ),
                 )
             }
             Op::PtrDiff => {
                 let [other] = self.take(&mut operands)?;
-                let [to, from] = [&pointer, &other].map(|end| self.emit(&long, format!("ptrtoint {end} to i64")));
+                let [to, from] = [&pointer, &other]
+                    .map(|end| self.emit(&long, format!("ptrtoint {end} to i64")));
                 let bytes = self.emit(&long, format!("sub {to}, {}", from.text));
-                let elements = self.emit(&long, format!("sdiv {bytes}, {}", self.pointee(&pointer.ty)?.size()));
+                let elements = self
+                    .emit(&long, format!("sdiv {bytes}, {}", self.pointee(&pointer.ty)?.size()));
                 self.resize(&elements, &ty, true)?
             }
             _ => match self.take_rest(operands)? {
@@ -96,10 +114,17 @@ impl Translator<'_> {
     }
 
     /// The keywords and the operands of the `getelementptr` for an access chain.
-    pub fn element_address(&self, op: Op, base: &Value, indices: &[Value]) -> Result<(&'static str, String)> {
+    pub fn element_address(
+        &self,
+        op: Op,
+        base: &Value,
+        indices: &[Value],
+    ) -> Result<(&'static str, String)> {
         let content = self.pointee(&base.ty)?;
         let (first, inner) = match (op, indices) {
-            (Op::PtrAccessChain | Op::InBoundsPtrAccessChain, [first, inner @ ..]) => (first.clone(), inner),
+            (Op::PtrAccessChain | Op::InBoundsPtrAccessChain, [first, inner @ ..]) => {
+                (first.clone(), inner)
+            }
             _ => (Value::int32(0), indices),
         };
         let (mut steps, mut ty) = (vec![first], content.clone());
@@ -130,9 +155,13 @@ impl Translator<'_> {
         let [target, source] = [(target, writing), (source, reading)].map(|(pointer, access)| {
             format!("{} align {} {}", pointer.ty, access.alignment.unwrap_or(1), pointer.text)
         });
-        let (size, is_volatile) =
-            (self.resize(&size, &Type::int(64), false)?, writing.is_volatile || reading.is_volatile);
-        self.statement(format!("call void @llvm.memcpy({target}, {source}, {size}, i1 {is_volatile})"));
+        let (size, is_volatile) = (
+            self.resize(&size, &Type::int(64), false)?,
+            writing.is_volatile || reading.is_volatile,
+        );
+        self.statement(format!(
+            "call void @llvm.memcpy({target}, {source}, {size}, i1 {is_volatile})"
+        ));
         Ok(())
     }
 }

@@ -33,7 +33,8 @@ pub struct Body<'a> {
     /// How many deferred values are being computed, each for the last.
     deferred_depth: usize,
     flow: Flow<'a>,
-    /// For each vector of work-item sizes, and each pointer to one: what OpenCL C gives past the third dimension.
+    /// For each vector of work-item sizes, and each pointer to one: what OpenCL C gives past the
+    /// third dimension.
     pub beyond_dimensions: HashMap<Rc<str>, u32>,
     order: Order<'a>,
 }
@@ -61,8 +62,11 @@ impl<'a> Translator<'a> {
     /// Adds a line that has no result.
     pub fn statement(&mut self, text: String) {
         let body = &mut self.body;
-        let lines =
-            if body.deferred_depth > 0 || body.flow.block.is_none() { &mut body.prologue } else { &mut body.lines };
+        let lines = if body.deferred_depth > 0 || body.flow.block.is_none() {
+            &mut body.prologue
+        } else {
+            &mut body.lines
+        };
         lines.push(format!("  {text} ; Op{:?}\n", self.op));
     }
 
@@ -90,7 +94,9 @@ impl<'a> Translator<'a> {
             refuse!("specialisations are nested more than {MAX_DEFERRED_DEPTH} deep");
         }
         let value = self.in_prologue(|this| match deferred {
-            Deferred::Operation(op, ty, operands) => this.compute(Instruction { op, ty, id, operands }),
+            Deferred::Operation(op, ty, operands) => {
+                this.compute(Instruction { op, ty, id, operands })
+            }
             Deferred::BuiltIn(ty, built_in) => this.built_in_variable(&ty, built_in),
         })?;
         self.body.values.insert(id, value.clone());
@@ -111,7 +117,10 @@ impl<'a> Translator<'a> {
     pub fn pass_natively(&mut self, value: &Value) -> String {
         match value.ty.native() {
             native if native == value.ty.to_string() => value.to_string(),
-            native => format!("{native} {}", self.emit(&value.ty, format!("addrspacecast {value} to {native}")).text),
+            native => format!(
+                "{native} {}",
+                self.emit(&value.ty, format!("addrspacecast {value} to {native}")).text
+            ),
         }
     }
 
@@ -119,7 +128,8 @@ impl<'a> Translator<'a> {
     pub fn receive(&mut self, value: &Value, actual: &str) -> Value {
         match value.ty.to_string() == actual {
             true => value.clone(),
-            false => self.emit(&value.ty, format!("addrspacecast {actual} {} to {}", value.text, value.ty)),
+            false => self
+                .emit(&value.ty, format!("addrspacecast {actual} {} to {}", value.text, value.ty)),
         }
     }
 
@@ -135,9 +145,8 @@ impl<'a> Translator<'a> {
         use Op::*;
         match op {
             FunctionEnd => self.end_function(),
-            Label | Branch | BranchConditional | Switch | Return | ReturnValue | Unreachable | LoopMerge => {
-                self.control(op, operands)
-            }
+            Label | Branch | BranchConditional | Switch | Return | ReturnValue | Unreachable
+            | LoopMerge => self.control(op, operands),
             // Hints that the optimiser does without.
             SelectionMerge | LifetimeStart | LifetimeStop | AssumeTrueKHR => Ok(()),
             Store | CopyMemory | CopyMemorySized => self.write_memory(op, operands),
@@ -168,19 +177,31 @@ impl<'a> Translator<'a> {
             Phi => Ok(self.phi(ty, operands)),
             FunctionCall => self.call_function(ty, operands),
             ExtInst => self.extended_instruction(instruction),
-            Variable | Load | SizeOf | GenericPtrMemSemantics | PtrEqual | PtrNotEqual | PtrDiff => {
+            Variable
+            | Load
+            | SizeOf
+            | GenericPtrMemSemantics
+            | PtrEqual
+            | PtrNotEqual
+            | PtrDiff => self.memory(instruction),
+            AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => {
                 self.memory(instruction)
             }
-            AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => self.memory(instruction),
             CopyLogical => self.composite_operation(instruction),
-            _ if within(VectorExtractDynamic, CompositeInsert) => self.composite_operation(instruction),
+            _ if within(VectorExtractDynamic, CompositeInsert) => {
+                self.composite_operation(instruction)
+            }
             _ if within(SampledImage, ImageQuerySamples) => self.image_operation(instruction),
             _ if within(ConvertFToU, Bitcast) => self.conversion(instruction),
-            AtomicFlagTestAndSet | AtomicFAddEXT | AtomicFMinEXT | AtomicFMaxEXT => self.atomic(instruction),
+            AtomicFlagTestAndSet | AtomicFAddEXT | AtomicFMinEXT | AtomicFMaxEXT => {
+                self.atomic(instruction)
+            }
             _ if within(AtomicLoad, AtomicXor) => self.atomic(instruction),
             GroupNonUniformRotateKHR => self.group_operation(instruction),
             _ if within(GroupAsyncCopy, GroupSMax) => self.group_operation(instruction),
-            _ if within(GroupNonUniformElect, GroupNonUniformLogicalXor) => self.group_operation(instruction),
+            _ if within(GroupNonUniformElect, GroupNonUniformLogicalXor) => {
+                self.group_operation(instruction)
+            }
             _ if within(SDot, SUDotAccSat) => self.integer_dot(instruction),
             _ => self.arithmetic(instruction),
         }

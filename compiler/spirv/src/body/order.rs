@@ -1,6 +1,8 @@
-//! The order in which blocks are translated: each after one that leads to it, and so after all that dominate it.
+//! The order in which blocks are translated: each after one that leads to it, and so after all that
+//! dominate it.
 //!
-//! SPIR-V demands as much, but Khronos's translator keeps the order that LLVM's optimiser left, and other drivers take that.
+//! SPIR-V demands as much, but Khronos's translator keeps the order that LLVM's optimiser left, and
+//! other drivers take that.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -54,7 +56,9 @@ impl<'a> Translator<'a> {
     fn catch_up(&mut self, with_unreachable: bool) -> Result<()> {
         loop {
             let order = &mut self.body.order;
-            let unreachable = || with_unreachable.then(|| order.postponed.pop_first()).flatten().map(|entry| entry.1);
+            let unreachable = || {
+                with_unreachable.then(|| order.postponed.pop_first()).flatten().map(|entry| entry.1)
+            };
             let Some(block) = order.ready.pop().or_else(unreachable) else { return Ok(()) };
             for (op, operands) in block {
                 self.op = op;

@@ -1,4 +1,5 @@
-//! Atomics, fences and barriers. A scope or an order that is not a constant is taken to be the strongest.
+//! Atomics, fences and barriers. A scope or an order that is not a constant is taken to be the
+//! strongest.
 
 use spirv::{MemorySemantics as Semantics, Op, Scope};
 
@@ -65,27 +66,47 @@ fn spell_scope(scope: &Value) -> (&'static str, u32) {
 
 /// OpenCL C's `cl_mem_fence_flags`.
 fn fence_flags(semantics: &Value) -> Argument {
-    let kinds = [Semantics::WORKGROUP_MEMORY, Semantics::CROSS_WORKGROUP_MEMORY, Semantics::IMAGE_MEMORY];
+    let kinds =
+        [Semantics::WORKGROUP_MEMORY, Semantics::CROSS_WORKGROUP_MEMORY, Semantics::IMAGE_MEMORY];
     Argument::uint(
-        kinds.into_iter().zip([1, 2, 4]).filter(|&(kind, _)| flags(semantics).contains(kind)).map(|(_, bit)| bit).sum(),
+        kinds
+            .into_iter()
+            .zip([1, 2, 4])
+            .filter(|&(kind, _)| flags(semantics).contains(kind))
+            .map(|(_, bit)| bit)
+            .sum(),
     )
 }
 
 impl Translator<'_> {
-    pub fn atomic(&mut self, Instruction { op, ty, mut operands, .. }: Instruction) -> Result<Value> {
+    pub fn atomic(
+        &mut self,
+        Instruction { op, ty, mut operands, .. }: Instruction,
+    ) -> Result<Value> {
         use Op::*;
         let [pointer, scope, semantics] = self.take(&mut operands)?;
         let (scope, order) = (spell_scope(&scope).0, Order::of(&semantics));
         let name = match op {
             AtomicLoad => {
                 let (order, alignment) = (order.keyword(true, false), ty.bits()? / 8);
-                return Ok(self.emit(&ty, format!("load atomic {ty}, {pointer} {scope} {order}, align {alignment}")));
+                return Ok(self.emit(
+                    &ty,
+                    format!("load atomic {ty}, {pointer} {scope} {order}, align {alignment}"),
+                ));
             }
             AtomicCompareExchange | AtomicCompareExchangeWeak => {
                 let [on_failure, new, expected] = self.take(&mut operands)?;
-                let orders = format!("{} {}", order.keyword(true, true), Order::of(&on_failure).keyword(true, false));
-                let pair = Type::new(Kind::Struct { members: vec![ty, Type::new(Kind::Bool)], packed: false });
-                let outcome = self.emit(&pair, format!("cmpxchg {pointer}, {expected}, {new} {scope} {orders}"));
+                let orders = format!(
+                    "{} {}",
+                    order.keyword(true, true),
+                    Order::of(&on_failure).keyword(true, false)
+                );
+                let pair = Type::new(Kind::Struct {
+                    members: vec![ty, Type::new(Kind::Bool)],
+                    packed: false,
+                });
+                let outcome = self
+                    .emit(&pair, format!("cmpxchg {pointer}, {expected}, {new} {scope} {orders}"));
                 return self.extract(&outcome, 0);
             }
             AtomicExchange | AtomicFlagTestAndSet => "xchg",
@@ -108,39 +129,63 @@ impl Translator<'_> {
             AtomicIIncrement | AtomicIDecrement => ty.constant(1),
             _ => self.value(operands.word()?)?,
         };
-        let old = self
-            .emit(&operand.ty, format!("atomicrmw {name} {pointer}, {operand} {scope} {}", order.keyword(true, true)));
-        Ok(if op == AtomicFlagTestAndSet { self.emit(&ty, format!("icmp ne {old}, 0")) } else { old })
+        let old = self.emit(
+            &operand.ty,
+            format!("atomicrmw {name} {pointer}, {operand} {scope} {}", order.keyword(true, true)),
+        );
+        Ok(if op == AtomicFlagTestAndSet {
+            self.emit(&ty, format!("icmp ne {old}, 0"))
+        } else {
+            old
+        })
     }
 
     pub fn atomic_store(&mut self, op: Op, mut operands: Operands) -> Result<()> {
         let [pointer, scope, semantics] = self.take(&mut operands)?;
-        let value = if op == Op::AtomicFlagClear { Value::int32(0) } else { self.value(operands.word()?)? };
+        let value =
+            if op == Op::AtomicFlagClear { Value::int32(0) } else { self.value(operands.word()?)? };
         let (scope, order) = (spell_scope(&scope).0, Order::of(&semantics).keyword(false, true));
-        self.statement(format!("store atomic {value}, {pointer} {scope} {order}, align {}", value.ty.bits()? / 8));
+        self.statement(format!(
+            "store atomic {value}, {pointer} {scope} {order}, align {}",
+            value.ty.bits()? / 8
+        ));
         Ok(())
     }
 
     pub fn synchronize(&mut self, op: Op, mut operands: Operands) -> Result<()> {
-        let memory_scope = |scope: &Value| Argument::enumerator("memory_scope", spell_scope(scope).1);
+        let memory_scope =
+            |scope: &Value| Argument::enumerator("memory_scope", spell_scope(scope).1);
         let (name, arguments) = match op {
             Op::ControlBarrier => {
                 let [execution, scope, semantics] = self.take(&mut operands)?;
-                let name =
-                    if scope_of(&execution) == Scope::Subgroup { "sub_group_barrier" } else { "work_group_barrier" };
+                let name = if scope_of(&execution) == Scope::Subgroup {
+                    "sub_group_barrier"
+                } else {
+                    "work_group_barrier"
+                };
                 (name, vec![fence_flags(&semantics), memory_scope(&scope)])
             }
             Op::MemoryBarrier => {
                 let [scope, semantics] = self.take(&mut operands)?;
-                // Translators turn OpenCL 1's `mem_fence` into a relaxed fence, which would be none at all.
-                let order =
-                    if Order::of(&semantics) == Order::Relaxed { Order::AcquireRelease } else { Order::of(&semantics) };
+                // Translators turn OpenCL 1's `mem_fence` into a relaxed fence, which would be none
+                // at all.
+                let order = if Order::of(&semantics) == Order::Relaxed {
+                    Order::AcquireRelease
+                } else {
+                    Order::of(&semantics)
+                };
                 let order = Argument::enumerator("memory_order", order as u32);
-                ("atomic_work_item_fence", vec![fence_flags(&semantics), order, memory_scope(&scope)])
+                (
+                    "atomic_work_item_fence",
+                    vec![fence_flags(&semantics), order, memory_scope(&scope)],
+                )
             }
             _ => {
                 let [_execution, count, events] = self.take(&mut operands)?;
-                ("wait_group_events", vec![Argument::new(&count, true), Argument::new(&events, true)])
+                (
+                    "wait_group_events",
+                    vec![Argument::new(&count, true), Argument::new(&events, true)],
+                )
             }
         };
         self.call_builtin(name, &Type::new(Kind::Void), &arguments).map(drop)

@@ -34,32 +34,49 @@ fn combiner(op: Op) -> Option<(&'static str, bool)> {
 }
 
 impl Translator<'_> {
-    pub fn group_operation(&mut self, Instruction { op, ty, mut operands, .. }: Instruction) -> Result<Value> {
+    pub fn group_operation(
+        &mut self,
+        Instruction { op, ty, mut operands, .. }: Instruction,
+    ) -> Result<Value> {
         let [execution] = self.take(&mut operands)?;
         if op == GroupAsyncCopy {
             return self.copy_asynchronously(&ty, operands);
         }
-        let group = if scope_of(&execution) == Scope::Subgroup { "sub_group" } else { "work_group" };
+        let group =
+            if scope_of(&execution) == Scope::Subgroup { "sub_group" } else { "work_group" };
         let (name, signed) = match combiner(op) {
-            Some((combiner, signed)) => (format!("{}_{combiner}", pattern(op, &mut operands)?), signed),
+            Some((combiner, signed)) => {
+                (format!("{}_{combiner}", pattern(op, &mut operands)?), signed)
+            }
             None => (plain_name(op, &mut operands)?.into(), true),
         };
         let name = format!("{group}_{name}");
         let values = self.take_rest(operands)?;
-        let Some((first, rest)) = values.split_first() else { return self.call_with_flags(&name, &ty, &[]) };
+        let Some((first, rest)) = values.split_first() else {
+            return self.call_with_flags(&name, &ty, &[]);
+        };
 
         let mut others = Vec::new();
         for value in rest {
-            // A work-item is named by a `size_t` for each dimension, and everything else by a `uint`.
-            let (bits, signed) =
-                (if group == "work_group" { 64 } else { 32 }, op == GroupNonUniformRotateKHR && others.is_empty());
+            // A work-item is named by a `size_t` for each dimension, and everything else by a
+            // `uint`.
+            let (bits, signed) = (
+                if group == "work_group" { 64 } else { 32 },
+                op == GroupNonUniformRotateKHR && others.is_empty(),
+            );
             for part in self.parts(value, value.ty.lanes())? {
                 others.push(Argument::new(&self.resize(&part, &Type::int(bits), false)?, signed));
             }
         }
-        if (GroupNonUniformBallot as u32..=GroupNonUniformBallotFindMSB as u32).contains(&(op as u32)) {
+        if (GroupNonUniformBallot as u32..=GroupNonUniformBallotFindMSB as u32)
+            .contains(&(op as u32))
+        {
             let first = Argument::new(first, op == GroupNonUniformBallot);
-            let result = if op == GroupNonUniformBallot || ty.bits()? == 1 { ty.clone() } else { Type::int(32) };
+            let result = if op == GroupNonUniformBallot || ty.bits()? == 1 {
+                ty.clone()
+            } else {
+                Type::int(32)
+            };
             let answer = self.call_with_flags(&name, &result, &[&[first], &others[..]].concat())?;
             return self.resize(&answer, &ty, false);
         }
@@ -73,15 +90,20 @@ impl Translator<'_> {
             )?);
         }
         Ok(match op {
-            GroupNonUniformAllEqual => results[1..]
-                .iter()
-                .fold(results[0].clone(), |all, next| self.emit(&ty, format!("and {all}, {}", next.text))),
+            GroupNonUniformAllEqual => results[1..].iter().fold(results[0].clone(), |all, next| {
+                self.emit(&ty, format!("and {all}, {}", next.text))
+            }),
             _ => self.construct(&ty, &results),
         })
     }
 
     /// Calls a function that takes and gives truth values as `int`.
-    fn call_with_flags(&mut self, name: &str, result: &Type, arguments: &[Argument]) -> Result<Value> {
+    fn call_with_flags(
+        &mut self,
+        name: &str,
+        result: &Type,
+        arguments: &[Argument],
+    ) -> Result<Value> {
         let (int, is_flag) = (Type::int(32), |ty: &Type| matches!(ty.kind(), Kind::Bool));
         let mut arguments = arguments.to_vec();
         for argument in arguments.iter_mut().filter(|argument| is_flag(&argument.value.ty)) {
@@ -96,7 +118,10 @@ impl Translator<'_> {
 
     fn copy_asynchronously(&mut self, event: &Type, mut operands: Operands) -> Result<Value> {
         let [target, source, count, stride, earlier] = self.take(&mut operands)?;
-        if ![&target, &source].iter().any(|end| matches!(end.ty.pointer(), Ok((StorageClass::Workgroup, _)))) {
+        if ![&target, &source]
+            .iter()
+            .any(|end| matches!(end.ty.pointer(), Ok((StorageClass::Workgroup, _))))
+        {
             refuse!("one end of the copy must be in local memory");
         }
         let [count, stride] = [count, stride].map(|number| Argument::new(&number, false));

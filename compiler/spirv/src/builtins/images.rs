@@ -16,12 +16,17 @@ const CL_SNORM_INT8: u32 = 0x10d0;
 const CL_SIGNED_INT8: u32 = 0x10d7;
 
 fn image_of(value: &Value) -> Result<Image> {
-    let Kind::Image(image) = value.ty.kind() else { refuse!("an image is needed, not {}", value.ty) };
+    let Kind::Image(image) = value.ty.kind() else {
+        refuse!("an image is needed, not {}", value.ty)
+    };
     Ok(*image)
 }
 
 impl Translator<'_> {
-    pub fn image_operation(&mut self, Instruction { op, ty, mut operands, .. }: Instruction) -> Result<Value> {
+    pub fn image_operation(
+        &mut self,
+        Instruction { op, ty, mut operands, .. }: Instruction,
+    ) -> Result<Value> {
         let [first] = self.take(&mut operands)?;
         match op {
             Op::SampledImage => {
@@ -30,7 +35,8 @@ impl Translator<'_> {
             }
             Op::Image => Ok(self.unpack(&first)?[0].clone()),
             Op::ImageRead | Op::ImageSampleExplicitLod => {
-                let mut arguments = if op == Op::ImageRead { vec![first] } else { self.unpack(&first)?.into() };
+                let mut arguments =
+                    if op == Op::ImageRead { vec![first] } else { self.unpack(&first)?.into() };
                 let [coordinate] = self.take(&mut operands)?;
                 arguments.push(self.fit_coordinate(&arguments[0], &coordinate)?);
                 // Only a depth image is read as a scalar in OpenCL C.
@@ -42,15 +48,21 @@ impl Translator<'_> {
                 let red = self.parts(&color, 1)?;
                 Ok(self.construct(&ty, &red))
             }
-            Op::ImageQueryFormat => self.query_enumerant("get_image_channel_data_type", CL_SNORM_INT8, &first, &ty),
-            Op::ImageQueryOrder => self.query_enumerant("get_image_channel_order", CL_R, &first, &ty),
+            Op::ImageQueryFormat => {
+                self.query_enumerant("get_image_channel_data_type", CL_SNORM_INT8, &first, &ty)
+            }
+            Op::ImageQueryOrder => {
+                self.query_enumerant("get_image_channel_order", CL_R, &first, &ty)
+            }
             Op::ImageQuerySize | Op::ImageQuerySizeLod => {
                 let image = image_of(&first)?;
-                let extents = [("get_image_width", 32), ("get_image_height", 32), ("get_image_depth", 32)];
+                let extents =
+                    [("get_image_width", 32), ("get_image_height", 32), ("get_image_depth", 32)];
                 let layers = image.is_array.then_some(("get_image_array_size", 64));
                 let mut sizes = Vec::new();
                 for (name, bits) in extents.into_iter().take(dimensions(image)).chain(layers) {
-                    let size = self.call_builtin(name, &Type::int(bits), &[Argument::new(&first, true)])?;
+                    let size =
+                        self.call_builtin(name, &Type::int(bits), &[Argument::new(&first, true)])?;
                     sizes.push(self.resize(&size, ty.scalar(), false)?);
                 }
                 Ok(self.construct(&ty, &sizes))
@@ -61,18 +73,28 @@ impl Translator<'_> {
 
     pub fn write_image(&mut self, mut operands: Operands) -> Result<()> {
         let [image, coordinate, texel] = self.take(&mut operands)?;
-        let (coordinate, texel_type) = (self.fit_coordinate(&image, &coordinate)?, texel.ty.clone());
-        self.access_image("write_image", &texel_type, &Type::new(Kind::Void), &[image, coordinate, texel]).map(drop)
+        let (coordinate, texel_type) =
+            (self.fit_coordinate(&image, &coordinate)?, texel.ty.clone());
+        self.access_image(
+            "write_image",
+            &texel_type,
+            &Type::new(Kind::Void),
+            &[image, coordinate, texel],
+        )
+        .map(drop)
     }
 
     /// The image and the sampler of a sampled image.
     fn unpack(&mut self, pair: &Value) -> Result<[Value; 2]> {
-        let Kind::SampledImage(image) = pair.ty.kind() else { refuse!("a sampled image is needed, not {}", pair.ty) };
+        let Kind::SampledImage(image) = pair.ty.kind() else {
+            refuse!("a sampled image is needed, not {}", pair.ty)
+        };
         Ok([(image, 0), (&Type::new(Kind::Sampler), 1)]
             .map(|(ty, index)| self.emit(ty, format!("extractvalue {pair}, {index}"))))
     }
 
-    /// SPIR-V allows a coordinate of any length that is enough, and OpenCL C wants one, two or four numbers.
+    /// SPIR-V allows a coordinate of any length that is enough, and OpenCL C wants one, two or four
+    /// numbers.
     fn fit_coordinate(&mut self, image: &Value, coordinate: &Value) -> Result<Value> {
         let image = image_of(image)?;
         let needed = dimensions(image) as u32 + u32::from(image.is_array);
@@ -83,14 +105,26 @@ impl Translator<'_> {
         Ok(self.construct(&coordinate.ty.with_lanes(needed.next_power_of_two()), &parts))
     }
 
-    fn query_enumerant(&mut self, name: &str, base: u32, image: &Value, ty: &Type) -> Result<Value> {
+    fn query_enumerant(
+        &mut self,
+        name: &str,
+        base: u32,
+        image: &Value,
+        ty: &Type,
+    ) -> Result<Value> {
         let int = Type::int(32);
         let constant = self.call_builtin(name, &int, &[Argument::new(image, true)])?;
         let number = self.emit(&int, format!("sub {constant}, {base}"));
         self.resize(&number, ty, false)
     }
 
-    fn access_image(&mut self, stem: &str, texel: &Type, result: &Type, values: &[Value]) -> Result<Value> {
+    fn access_image(
+        &mut self,
+        stem: &str,
+        texel: &Type,
+        result: &Type,
+        values: &[Value],
+    ) -> Result<Value> {
         if texel.is_float() {
             let arguments: Vec<_> = values.iter().map(|value| Argument::new(value, true)).collect();
             return self.call_builtin(
@@ -99,25 +133,41 @@ impl Translator<'_> {
                 &arguments,
             );
         }
-        // SPIR-V's integers have no sign, so the image's format decides. That takes a branch, and so a function.
+        // SPIR-V's integers have no sign, so the image's format decides. That takes a branch, and
+        // so a function.
         let caller = std::mem::take(&mut self.body);
-        let parameters: Vec<_> =
-            values.iter().zip(0..).map(|(value, index)| value.ty.constant(format!("%p{index}"))).collect();
-        let format =
-            self.query_enumerant("get_image_channel_data_type", CL_SIGNED_INT8, &parameters[0], &Type::int(32))?;
+        let parameters: Vec<_> = values
+            .iter()
+            .zip(0..)
+            .map(|(value, index)| value.ty.constant(format!("%p{index}")))
+            .collect();
+        let format = self.query_enumerant(
+            "get_image_channel_data_type",
+            CL_SIGNED_INT8,
+            &parameters[0],
+            &Type::int(32),
+        )?;
         let is_signed = self.emit(&Type::new(Kind::Bool), format!("icmp ult {format}, 3"));
         self.statement(format!("br {is_signed}, label %i, label %ui"));
         for suffix in ["i", "ui"] {
             self.statement(format!("{suffix}:"));
             let is_texel = |index| result.is_void() && index == 2;
             let each = parameters.iter().enumerate();
-            let arguments: Vec<_> =
-                each.map(|(index, value)| Argument::new(value, suffix == "i" || !is_texel(index))).collect();
+            let arguments: Vec<_> = each
+                .map(|(index, value)| Argument::new(value, suffix == "i" || !is_texel(index)))
+                .collect();
             let color = self.call_builtin(&format!("{stem}{suffix}"), result, &arguments)?;
-            self.statement(if result.is_void() { "ret void".into() } else { format!("ret {color}") });
+            self.statement(if result.is_void() {
+                "ret void".into()
+            } else {
+                format!("ret {color}")
+            });
         }
         let (name, body) = (format!("@spirv.{stem}.{}", self.fresh_number()), self.finish_body()?);
-        self.declare(format!("define internal {result} {name}({}) alwaysinline {{\n{body}}}", list(parameters)));
+        self.declare(format!(
+            "define internal {result} {name}({}) alwaysinline {{\n{body}}}",
+            list(parameters)
+        ));
         self.body = caller;
         Ok(self.emit(result, format!("call {result} {name}({})", list(values))))
     }

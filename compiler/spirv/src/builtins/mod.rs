@@ -25,7 +25,13 @@ pub struct Argument {
 
 impl Argument {
     pub fn new(value: &Value, signed: bool) -> Self {
-        Self { value: value.clone(), signed, points_to_const: false, pointee: None, enumeration: None }
+        Self {
+            value: value.clone(),
+            signed,
+            points_to_const: false,
+            pointee: None,
+            enumeration: None,
+        }
     }
 
     fn uint(number: u32) -> Self {
@@ -51,18 +57,28 @@ pub fn rounding_suffix(mode: u32) -> Result<&'static str> {
 impl Translator<'_> {
     /// The text of a call, for those that add to it.
     fn spell_call(&mut self, name: &str, result: &Type, arguments: &[Argument]) -> Result<String> {
-        let mut mangled = format!("_Z{}{name}{}", name.len(), if arguments.is_empty() { "v" } else { "" });
+        let mut mangled =
+            format!("_Z{}{name}{}", name.len(), if arguments.is_empty() { "v" } else { "" });
         let mut seen = Vec::new();
         for argument in arguments {
             mangled += &substitute(&self.mangle(argument)?, &mut seen);
         }
         let types = list(arguments.iter().map(|argument| argument.value.ty.native()));
-        self.library.insert(mangled.clone(), format!("declare {result} @{mangled}({types}) convergent nounwind"));
-        let values: Vec<_> = arguments.iter().map(|argument| self.pass_natively(&argument.value)).collect();
+        self.library.insert(
+            mangled.clone(),
+            format!("declare {result} @{mangled}({types}) convergent nounwind"),
+        );
+        let values: Vec<_> =
+            arguments.iter().map(|argument| self.pass_natively(&argument.value)).collect();
         Ok(format!("call {result} @{mangled}({})", list(values)))
     }
 
-    pub fn call_builtin(&mut self, name: &str, result: &Type, arguments: &[Argument]) -> Result<Value> {
+    pub fn call_builtin(
+        &mut self,
+        name: &str,
+        result: &Type,
+        arguments: &[Argument],
+    ) -> Result<Value> {
         let call = self.spell_call(name, result, arguments)?;
         Ok(self.emit(result, call))
     }
@@ -75,8 +91,11 @@ impl Translator<'_> {
         }
         let (mut ty, mut layers) = (argument.value.ty.clone(), Vec::new());
         if let Ok((class, _)) = ty.pointer() {
-            let space =
-                if class == StorageClass::Generic { String::new() } else { format!("U3AS{}", address_space(class)) };
+            let space = if class == StorageClass::Generic {
+                String::new()
+            } else {
+                format!("U3AS{}", address_space(class))
+            };
             let qualifiers = space + if argument.points_to_const { "K" } else { "" };
             layers.extend(["P".into(), qualifiers].into_iter().filter(|layer| !layer.is_empty()));
             ty = argument.pointee.clone().map_or_else(|| self.pointee(&ty), Ok)?;
@@ -107,7 +126,8 @@ impl Translator<'_> {
     }
 }
 
-/// The Itanium ABI names a type that came before by its place among `seen`. Plain numbers are always spelled out.
+/// The Itanium ABI names a type that came before by its place among `seen`. Plain numbers are
+/// always spelled out.
 fn substitute(layers: &[String], seen: &mut Vec<String>) -> String {
     let whole = layers.concat();
     if layers.is_empty() || layers.len() == 1 && whole.len() <= 2 {

@@ -1,4 +1,5 @@
-//! The `OpenCL.std` instruction set. Nearly every instruction has the name of its function in OpenCL C.
+//! The `OpenCL.std` instruction set. Nearly every instruction has the name of its function in
+//! OpenCL C.
 
 use spirv::{OpenclStd100Op as Std, StorageClass};
 
@@ -10,14 +11,20 @@ use crate::types::{Kind, Type, Value, list, pointer_in};
 use crate::words::Operands;
 
 impl Translator<'_> {
-    pub fn extended_instruction(&mut self, Instruction { ty, mut operands, .. }: Instruction) -> Result<Value> {
+    pub fn extended_instruction(
+        &mut self,
+        Instruction { ty, mut operands, .. }: Instruction,
+    ) -> Result<Value> {
         let (_set, op) = (operands.word()?, operands.enumerant(Std::from_u32)?);
         let spelled = format!("{op:?}");
         match op {
             Std::prefetch => return Ok(ty.constant("")),
             Std::printf => {
-                let (arguments, signature) = (self.take_rest(operands)?, format!("({}, ...)", pointer_in(4)));
-                let Some((format, rest)) = arguments.split_first() else { refuse!("printf has no format") };
+                let (arguments, signature) =
+                    (self.take_rest(operands)?, format!("({}, ...)", pointer_in(4)));
+                let Some((format, rest)) = arguments.split_first() else {
+                    refuse!("printf has no format")
+                };
                 let format = self.receive(
                     &format.retyped(&Type::new(Kind::Pointer(StorageClass::UniformConstant, 0))),
                     &format.ty.to_string(),
@@ -27,7 +34,9 @@ impl Translator<'_> {
                 return Ok(self.emit(&ty, format!("call i32 {signature} @printf({arguments})")));
             }
             _ if spelled.starts_with("vload") => return self.vector_load(&spelled, &ty, operands),
-            _ if spelled.starts_with("vstore") => return self.vector_store(&spelled, &ty, operands),
+            _ if spelled.starts_with("vstore") => {
+                return self.vector_store(&spelled, &ty, operands);
+            }
             _ => {}
         }
         let name = match op {
@@ -42,8 +51,11 @@ impl Translator<'_> {
             Std::shuffle | Std::shuffle2 => index + 1 < values.len(),
             _ => op != Std::nan && !spelled.starts_with("u_"),
         };
-        let arguments: Vec<_> =
-            values.iter().enumerate().map(|(index, value)| Argument::new(value, is_signed(index))).collect();
+        let arguments: Vec<_> = values
+            .iter()
+            .enumerate()
+            .map(|(index, value)| Argument::new(value, is_signed(index)))
+            .collect();
         let call = self.spell_call(name, &ty, &arguments)?;
         let accuracy = if op == Std::sqrt { self.accuracy(&ty, 3.0) } else { String::new() };
         Ok(self.emit(&ty, call + &accuracy))
@@ -58,7 +70,12 @@ impl Translator<'_> {
         self.call_builtin(&with_lanes(spelled, ty), ty, &arguments)
     }
 
-    fn vector_store(&mut self, spelled: &str, void: &Type, mut operands: Operands) -> Result<Value> {
+    fn vector_store(
+        &mut self,
+        spelled: &str,
+        void: &Type,
+        mut operands: Operands,
+    ) -> Result<Value> {
         let [data, offset, pointer] = self.take(&mut operands)?;
         let name = match spelled.strip_suffix("_r") {
             Some(stem) => with_lanes(stem, &data.ty) + rounding_suffix(operands.word()?)?,

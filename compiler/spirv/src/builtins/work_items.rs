@@ -1,4 +1,5 @@
-//! Built-in variables. Each function has its own copy, which the optimiser reduces to the parts that are read.
+//! Built-in variables. Each function has its own copy, which the optimiser reduces to the parts
+//! that are read.
 
 use spirv::BuiltIn::{self, *};
 
@@ -45,7 +46,8 @@ impl Translator<'_> {
         let (uint, size) = (Type::int(32), Type::int(64));
         let value = match shape {
             Shape::Sizes => {
-                let sizes = (0..3).map(|dimension| self.call_builtin(name, &size, &[Argument::uint(dimension)]));
+                let sizes = (0..3)
+                    .map(|dimension| self.call_builtin(name, &size, &[Argument::uint(dimension)]));
                 let sizes = sizes.collect::<Result<Vec<_>>>()?;
                 self.construct(&size.with_lanes(3), &sizes)
             }
@@ -57,7 +59,10 @@ impl Translator<'_> {
         let variable = self.allocate(pointer, "")?;
         self.statement(format!("store {value}, {variable}"));
         if matches!(shape, Shape::Sizes) {
-            let is_count = matches!(built_in, GlobalSize | WorkgroupSize | EnqueuedWorkgroupSize | NumWorkgroups);
+            let is_count = matches!(
+                built_in,
+                GlobalSize | WorkgroupSize | EnqueuedWorkgroupSize | NumWorkgroups
+            );
             self.body.beyond_dimensions.insert(variable.text.clone(), is_count.into());
         }
         Ok(variable)

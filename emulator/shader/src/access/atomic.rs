@@ -10,10 +10,12 @@ use crate::ir::Atomic;
 #[inline(always)]
 fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64 {
     let signed = |bits: u64| if wide { bits as i64 } else { (bits as i32).into() };
-    let float = |bits: u64| if wide { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() };
+    let float =
+        |bits: u64| if wide { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() };
     let replace_if = |condition| if condition { a } else { old };
-    let replaces =
-        |ordering| !float(a).is_nan() && (float(old).is_nan() || float(a).total_cmp(&float(old)) == ordering);
+    let replaces = |ordering| {
+        !float(a).is_nan() && (float(old).is_nan() || float(a).total_cmp(&float(old)) == ordering)
+    };
     match operation {
         Atomic::Swap => a,
         Atomic::CompareSwap => replace_if(old == b),
@@ -71,27 +73,37 @@ pub fn combine_lanes<const N: usize>(
     value
 }
 
-/// Replaces the value at `host` by `change` of it, and returns the old one. Only `shared` memory needs a host atomic.
+/// Replaces the value at `host` by `change` of it, and returns the old one. Only `shared` memory
+/// needs a host atomic.
 ///
 /// # Safety
 /// `host` must be valid and aligned for the width.
 #[inline(always)]
-pub unsafe fn update(host: *mut u8, wide: bool, shared: bool, mut change: impl FnMut(u64) -> u64) -> u64 {
+pub unsafe fn update(
+    host: *mut u8,
+    wide: bool,
+    shared: bool,
+    mut change: impl FnMut(u64) -> u64,
+) -> u64 {
     // SAFETY: the caller's promise.
     unsafe {
         match (wide, shared) {
             (true, true) => {
                 let (Ok(old) | Err(old)) =
-                    AtomicU64::from_ptr(host.cast()).fetch_update(SeqCst, SeqCst, |old| Some(change(old)));
+                    AtomicU64::from_ptr(host.cast())
+                        .fetch_update(SeqCst, SeqCst, |old| Some(change(old)));
                 old
             }
             (false, true) => {
                 let change = |old: u32| Some(change(old.into()) as u32);
-                let (Ok(old) | Err(old)) = AtomicU32::from_ptr(host.cast()).fetch_update(SeqCst, SeqCst, change);
+                let (Ok(old) | Err(old)) =
+                    AtomicU32::from_ptr(host.cast()).fetch_update(SeqCst, SeqCst, change);
                 old.into()
             }
             (true, false) => host.cast::<u64>().replace(change(host.cast::<u64>().read())),
-            (false, false) => host.cast::<u32>().replace(change(host.cast::<u32>().read().into()) as u32).into(),
+            (false, false) => {
+                host.cast::<u32>().replace(change(host.cast::<u32>().read().into()) as u32).into()
+            }
         }
     }
 }

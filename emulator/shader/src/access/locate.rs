@@ -4,7 +4,8 @@ use crate::interpret::{Areas, Slot};
 use crate::ir::{Access, High, Space};
 use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
 
-/// Where the waves' private memory appears. Buffer descriptors hold 48 bits, and this is beyond any process's reach.
+/// Where the waves' private memory appears. Buffer descriptors hold 48 bits, and this is beyond any
+/// process's reach.
 pub const PRIVATE_MEMORY: u64 = 0xf000_0000_0000;
 
 /// The bits of a buffer descriptor's first half that hold its address.
@@ -53,7 +54,9 @@ impl<const N: usize> Addresses<N> {
             let mut highs = [0; N];
             match (access.high, access.buffer.and_then(|buffer| buffer.record)) {
                 (High::Varying(slot), _) | (_, Some(slot)) => highs = areas.read(slot),
-                (High::Sign, _) => (0..N).for_each(|lane| highs[lane] = (indices[lane] as i32 >> 31) as u32),
+                (High::Sign, _) => {
+                    (0..N).for_each(|lane| highs[lane] = (indices[lane] as i32 >> 31) as u32)
+                }
                 (High::Zero, _) => {}
             }
             let mut addresses = Self {
@@ -66,11 +69,12 @@ impl<const N: usize> Addresses<N> {
                 format: access.buffer.map_or(0, |buffer| areas.read(buffer.format)),
                 scalar_offset: access.buffer.map_or(0, |buffer| areas.read(buffer.scalar_offset)),
             };
-            let is_private =
-                [addresses.base & !BUFFER_ADDRESS | PRIVATE_MEMORY, addresses.format] == private_descriptor(N);
+            let is_private = [addresses.base & !BUFFER_ADDRESS | PRIVATE_MEMORY, addresses.format]
+                == private_descriptor(N);
             if is_private && access.buffer.is_some_and(|buffer| buffer.record.is_none()) {
                 addresses.space = Space::Private;
-                addresses.base = (addresses.base & BUFFER_ADDRESS) + u64::from(addresses.scalar_offset);
+                addresses.base =
+                    (addresses.base & BUFFER_ADDRESS) + u64::from(addresses.scalar_offset);
             }
             addresses
         }
@@ -87,14 +91,16 @@ impl<const N: usize> Addresses<N> {
     pub fn locate(&self, lane: usize, skip: u32) -> Location {
         let offset = self.indices[lane].wrapping_add(skip);
         let private = |base: u64, offset: u32| {
-            Location::Private(
-                base.wrapping_add(u64::from(offset & !3) * N as u64 + 4 * lane as u64 + u64::from(offset & 3)),
-            )
+            Location::Private(base.wrapping_add(
+                u64::from(offset & !3) * N as u64 + 4 * lane as u64 + u64::from(offset & 3),
+            ))
         };
         let address = self.linear(lane).wrapping_add(skip.into());
         match self.space {
             Space::Flat if address >> 32 == GROUP_APERTURE >> 32 => Location::Local(address as u32),
-            Space::Flat if address >> 32 == PRIVATE_APERTURE >> 32 => private(self.private_base, address as u32),
+            Space::Flat if address >> 32 == PRIVATE_APERTURE >> 32 => {
+                private(self.private_base, address as u32)
+            }
             Space::Flat | Space::Global => Location::Global(address),
             Space::Local => Location::Local(offset),
             Space::Private => private(self.base, offset),
@@ -104,7 +110,8 @@ impl<const N: usize> Addresses<N> {
 
     fn in_buffer(&self, lane: usize, offset: u64) -> Location {
         let (stride, records) = (self.base >> 48 & 0x3fff, self.format & u64::from(u32::MAX));
-        let record = u64::from(self.highs[lane]) + if self.format & ADDS_LANE != 0 { lane as u64 } else { 0 };
+        let record = u64::from(self.highs[lane])
+            + if self.format & ADDS_LANE != 0 { lane as u64 } else { 0 };
         let (swizzled, scalar_offset) = (self.base & SWIZZLED != 0, u64::from(self.scalar_offset));
         let in_range = match self.format >> 60 & 3 {
             0 => record < records && offset < stride,
@@ -115,7 +122,9 @@ impl<const N: usize> Addresses<N> {
         };
         let within = if swizzled {
             let interleaved = 8 << (self.format >> 53 & 3);
-            (record / interleaved * stride + (offset & !3)) * interleaved + record % interleaved * 4 + (offset & 3)
+            (record / interleaved * stride + (offset & !3)) * interleaved
+                + record % interleaved * 4
+                + (offset & 3)
         } else {
             record * stride + offset
         };

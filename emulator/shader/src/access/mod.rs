@@ -1,4 +1,5 @@
-//! Performs memory accesses: all of the interpreter's, and those that compiled code does not handle itself.
+//! Performs memory accesses: all of the interpreter's, and those that compiled code does not handle
+//! itself.
 
 mod atomic;
 mod locate;
@@ -19,7 +20,8 @@ use crate::isa::Target;
 use crate::run::Context;
 use crate::{FaultKind, MemoryFault};
 
-/// False if it faulted. The slots must hold the operands, and the context must be the running wave's.
+/// False if it faulted. The slots must hold the operands, and the context must be the running
+/// wave's.
 pub type Run = unsafe fn(&Transfer, &mut Context) -> bool;
 
 /// An access whose operands and results have slots.
@@ -43,10 +45,21 @@ for_each_host! {
 type Outcome = Result<(), (FaultKind, usize)>;
 
 impl Transfer {
-    pub fn new(access: Access<Slot>, results: Vec<Option<Slot>>, site: Arc<Site>, target: Target) -> Self {
+    pub fn new(
+        access: Access<Slot>,
+        results: Vec<Option<Slot>>,
+        site: Arc<Site>,
+        target: Target,
+    ) -> Self {
         let versions: [[Run; 2]; 3] =
             [[sse2::<32>, sse2::<64>], [avx2::<32>, avx2::<64>], [avx512::<32>, avx512::<64>]];
-        Self { run: versions[target.host as usize][target.lanes / 64], access, results, site, strict: target.strict }
+        Self {
+            run: versions[target.host as usize][target.lanes / 64],
+            access,
+            results,
+            site,
+            strict: target.strict,
+        }
     }
 
     #[inline(always)]
@@ -54,8 +67,11 @@ impl Transfer {
         let access = &self.access;
         // SAFETY: the slots hold the operands, here and in the calls.
         unsafe {
-            let mask =
-                if N == 64 { context.areas.read(access.mask) } else { context.areas.read::<u32>(access.mask).into() };
+            let mask = if N == 64 {
+                context.areas.read(access.mask)
+            } else {
+                context.areas.read::<u32>(access.mask).into()
+            };
             if mask == 0 {
                 return Ok(());
             }
@@ -96,7 +112,11 @@ impl Transfer {
                 let location = Location::Global(address.wrapping_add(offset));
                 let value = match self.resolve(location, 4, context)? {
                     Some(host) => host.cast::<u32>().read_unaligned(),
-                    None => self.move_bytes(|skip| Location::Global(address + offset + u64::from(skip)), 0, context)?,
+                    None => self.move_bytes(
+                        |skip| Location::Global(address + offset + u64::from(skip)),
+                        0,
+                        context,
+                    )?,
                 };
                 result.iter().for_each(|&slot| context.areas.write(slot, value));
             }
@@ -106,7 +126,12 @@ impl Transfer {
 
     /// Where `size` bytes lie in the host's memory, if they lie together and anywhere.
     #[inline(always)]
-    fn resolve(&self, location: Location, size: u64, context: &mut Context) -> Result<Option<*mut u8>, MemoryFault> {
+    fn resolve(
+        &self,
+        location: Location,
+        size: u64,
+        context: &mut Context,
+    ) -> Result<Option<*mut u8>, MemoryFault> {
         match location {
             Location::Global(address) => {
                 let host = context.translator.find(self.site.window, address, size)?;
@@ -116,21 +141,34 @@ impl Transfer {
                 Ok(host)
             }
             Location::Local(offset) => Ok(context.local.find(offset.into(), size)),
-            Location::Private(address) => context.private.find(address, size).map(Some).ok_or_else(|| {
-                let access = if self.access.writes() { crate::Access::Write } else { crate::Access::Read };
-                MemoryFault { address, access, read_only: false }
-            }),
+            Location::Private(address) => {
+                context.private.find(address, size).map(Some).ok_or_else(|| {
+                    let access = if self.access.writes() {
+                        crate::Access::Write
+                    } else {
+                        crate::Access::Read
+                    };
+                    MemoryFault { address, access, read_only: false }
+                })
+            }
             Location::Nowhere => Ok(None),
         }
     }
 
     /// Moves dwords for a full wave, eight lanes at a time. False if they must go one by one.
     #[inline(always)]
-    unsafe fn move_rows<const N: usize>(&self, at: &Addresses<N>, shape: Shape, context: &mut Context) -> bool {
+    unsafe fn move_rows<const N: usize>(
+        &self,
+        at: &Addresses<N>,
+        shape: Shape,
+        context: &mut Context,
+    ) -> bool {
         let (size, stride) = (self.access.size(), shape.stride as usize);
         let (stride, part_stride) = match at.space {
             _ if self.access.part_size != 4 || self.strict && stride > size => return false,
-            Space::Private if stride == 0 && shape.row == N && at.indices[0].is_multiple_of(4) => (4, 4 * N),
+            Space::Private if stride == 0 && shape.row == N && at.indices[0].is_multiple_of(4) => {
+                (4, 4 * N)
+            }
             Space::Global | Space::Flat | Space::Local => (stride, 4),
             _ => return false,
         };
@@ -145,22 +183,30 @@ impl Transfer {
                 return false;
             }
             let Ok(Some(host)) = self.resolve(first, span as u64, context) else { return false };
-            (0..shape.row / 8).for_each(|eight| eights[start / 8 + eight] = host.wrapping_add(8 * eight * stride));
+            (0..shape.row / 8).for_each(|eight| {
+                eights[start / 8 + eight] = host.wrapping_add(8 * eight * stride)
+            });
         }
         // SAFETY: each row's memory is valid for `span` bytes, and each slot is a varying dword.
         unsafe {
             for part in 0..size / 4 {
-                let Some(slot) = self.access.data.get(part).copied().or(self.results[part]) else { continue };
+                let Some(slot) = self.access.data.get(part).copied().or(self.results[part]) else {
+                    continue;
+                };
                 let values = context.areas.pointer::<[u32; 8]>(slot);
                 for (eight, host) in eights[..N / 8].iter().enumerate() {
                     let (values, first) = (&mut *values.add(eight), host.add(part * part_stride));
                     let element = |lane: usize| first.add(lane * stride).cast::<u32>();
                     match (self.access.action == Action::Store, stride) {
                         (true, 4) => first.cast::<[u32; 8]>().write_unaligned(*values),
-                        (true, _) => (0..8).for_each(|lane| element(lane).write_unaligned(values[lane])),
+                        (true, _) => {
+                            (0..8).for_each(|lane| element(lane).write_unaligned(values[lane]))
+                        }
                         (false, 0) => *values = [element(0).read_unaligned(); 8],
                         (false, 4) => *values = first.cast::<[u32; 8]>().read_unaligned(),
-                        (false, _) => (0..8).for_each(|lane| values[lane] = element(lane).read_unaligned()),
+                        (false, _) => {
+                            (0..8).for_each(|lane| values[lane] = element(lane).read_unaligned())
+                        }
                     }
                 }
             }
@@ -180,12 +226,16 @@ impl Transfer {
         let mut discarded = [0; N];
         if let Some(hosts) = self.in_one_window(at, mask, context) {
             for part in 0..usize::from(self.access.parts) {
-                let Some(slot) = self.access.data.get(part).copied().or(self.results[part]) else { continue };
+                let Some(slot) = self.access.data.get(part).copied().or(self.results[part]) else {
+                    continue;
+                };
                 let values = context.areas.pointer::<u32>(slot);
                 for lane in lanes_of(mask) {
-                    // SAFETY: `values` has a dword for each lane, and the window holds every part of each active lane.
+                    // SAFETY: `values` has a dword for each lane, and the window holds every part
+                    // of each active lane.
                     unsafe {
-                        let (host, value) = (hosts[lane % N].add(4 * part).cast::<T>(), values.add(lane));
+                        let (host, value) =
+                            (hosts[lane % N].add(4 * part).cast::<T>(), values.add(lane));
                         if stores {
                             host.write_unaligned(T::truncate(*value))
                         } else {
@@ -198,7 +248,8 @@ impl Transfer {
         }
         for part in 0..usize::from(self.access.parts) {
             let slot = if stores { Some(self.access.data[part]) } else { self.results[part] };
-            let values = slot.map_or(discarded.as_mut_ptr(), |slot| context.areas.pointer::<u32>(slot));
+            let values =
+                slot.map_or(discarded.as_mut_ptr(), |slot| context.areas.pointer::<u32>(slot));
             let skip = 4 * part as u32;
             for lane in lanes_of(mask) {
                 let fault = |fault| (FaultKind::Memory(fault), lane);
@@ -207,7 +258,9 @@ impl Transfer {
                 unsafe {
                     let value = values.add(lane);
                     match host {
-                        Some(host) if stores => host.cast::<T>().write_unaligned(T::truncate(*value)),
+                        Some(host) if stores => {
+                            host.cast::<T>().write_unaligned(T::truncate(*value))
+                        }
                         Some(host) => *value = host.cast::<T>().read_unaligned().into(),
                         None => {
                             let locate = |byte| at.locate(lane, skip + byte);
@@ -222,9 +275,16 @@ impl Transfer {
 
     /// Each lane's host address, if the window that was last used holds them all.
     #[inline(always)]
-    fn in_one_window<const N: usize>(&self, at: &Addresses<N>, mask: u64, context: &Context) -> Option<[*mut u8; N]> {
+    fn in_one_window<const N: usize>(
+        &self,
+        at: &Addresses<N>,
+        mask: u64,
+        context: &Context,
+    ) -> Option<[*mut u8; N]> {
         let window = match at.space {
-            Space::Global | Space::Flat if !self.strict => context.translator.windows[self.site.window],
+            Space::Global | Space::Flat if !self.strict => {
+                context.translator.windows[self.site.window]
+            }
             Space::Local => context.local,
             _ => return None,
         };
@@ -249,8 +309,13 @@ impl Transfer {
     ) -> Result<Option<*mut u8>, MemoryFault> {
         let (location, size) = (at.locate(lane, skip), u32::from(self.access.part_size));
         let is_swizzled = at.space == Space::Buffer || matches!(location, Location::Private(_));
-        let offset = if at.space == Space::Flat { at.linear(lane) as u32 } else { at.indices[lane] };
-        if is_swizzled && offset % 4 + size > 4 { Ok(None) } else { self.resolve(location, size.into(), context) }
+        let offset =
+            if at.space == Space::Flat { at.linear(lane) as u32 } else { at.indices[lane] };
+        if is_swizzled && offset % 4 + size > 4 {
+            Ok(None)
+        } else {
+            self.resolve(location, size.into(), context)
+        }
     }
 
     /// Stores `value`, or loads a new one, a byte at a time. Bytes that lie nowhere read as zero.
@@ -311,17 +376,25 @@ impl Transfer {
                 sharers &= mask;
             }
             mask &= !sharers;
-            let host =
-                self.resolve(location, size as u64, context).map_err(|fault| (FaultKind::Memory(fault), first))?;
+            let host = self
+                .resolve(location, size as u64, context)
+                .map_err(|fault| (FaultKind::Memory(fault), first))?;
             let Some(host) = host.filter(|host| host.addr().is_multiple_of(size)) else {
                 if host.is_some() || matches!(location, Location::Global(_)) {
-                    return Err((FaultKind::IllegalInstruction("an atomic on a misaligned address".into()), first));
+                    return Err((
+                        FaultKind::IllegalInstruction("an atomic on a misaligned address".into()),
+                        first,
+                    ));
                 }
                 continue;
             };
-            let change = |value| atomic::combine_lanes(operation, size == 8, value, sharers, &operands, &mut old);
+            let change = |value| {
+                atomic::combine_lanes(operation, size == 8, value, sharers, &operands, &mut old)
+            };
             // SAFETY: `host` is valid and aligned.
-            unsafe { atomic::update(host, size == 8, matches!(location, Location::Global(_)), change) };
+            unsafe {
+                atomic::update(host, size == 8, matches!(location, Location::Global(_)), change)
+            };
         }
         for (slot, shift) in self.results.iter().zip([0, 32]) {
             let Some(slot) = *slot else { continue };

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 
-/// The lanes fall into rows, and within a row each lane's address is `stride` bytes past the one before.
+/// The lanes fall into rows, and within a row each lane's address is `stride` bytes past the one
+/// before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     pub row: usize,
@@ -18,17 +19,23 @@ const SCATTERED: u8 = 0xff;
 
 impl Shape {
     fn encode(shape: Option<Shape>) -> u8 {
-        shape.map_or(SCATTERED, |shape| (shape.row.ilog2() as u8 - 3) << 6 | (shape.stride as u8 + 1))
+        shape.map_or(SCATTERED, |shape| {
+            (shape.row.ilog2() as u8 - 3) << 6 | (shape.stride as u8 + 1)
+        })
     }
 
     fn decode(code: u8) -> Option<Shape> {
-        (code != SCATTERED && code != 0).then(|| Shape { row: 8 << (code >> 6), stride: u64::from(code & 63) - 1 })
+        (code != SCATTERED && code != 0)
+            .then(|| Shape { row: 8 << (code >> 6), stride: u64::from(code & 63) - 1 })
     }
 
     /// How much the index grows from lane to lane.
     pub fn step(self, scale: u64) -> u32 {
-        (if scale.is_power_of_two() { self.stride >> scale.trailing_zeros() } else { self.stride / scale.max(1) })
-            as u32
+        (if scale.is_power_of_two() {
+            self.stride >> scale.trailing_zeros()
+        } else {
+            self.stride / scale.max(1)
+        }) as u32
     }
 
     #[inline(always)]
@@ -52,15 +59,20 @@ impl Shape {
         differences == 0
     }
 
-    /// The shape with the longest rows that fits. `size` is the stride to assume if the lanes do not tell.
+    /// The shape with the longest rows that fits. `size` is the stride to assume if the lanes do
+    /// not tell.
     #[inline(always)]
-    pub fn find<const N: usize>(indices: &[u32; N], mask: u64, scale: u64, size: u64) -> Option<Shape> {
+    pub fn find<const N: usize>(
+        indices: &[u32; N],
+        mask: u64,
+        scale: u64,
+        size: u64,
+    ) -> Option<Shape> {
         let first = mask.trailing_zeros() as usize;
         let second = (mask & (mask - 1)).trailing_zeros() as usize;
         let stride = match indices.get(second) {
-            Some(index) => {
-                u64::from(index.wrapping_sub(indices[first]) / (second - first) as u32).saturating_mul(scale)
-            }
+            Some(index) => u64::from(index.wrapping_sub(indices[first]) / (second - first) as u32)
+                .saturating_mul(scale),
             None if size.is_multiple_of(scale) => size,
             None => 0,
         };
@@ -113,8 +125,12 @@ impl Site {
         if longer != history {
             self.history.store(longer, Relaxed);
         }
-        let starts_inactive = |shape: Shape| (0..lanes).step_by(shape.row).any(|lane| mask >> lane & 1 == 0);
-        if mask.count_ones() as usize != lanes && !self.is_ragged() && shape.is_some_and(starts_inactive) {
+        let starts_inactive =
+            |shape: Shape| (0..lanes).step_by(shape.row).any(|lane| mask >> lane & 1 == 0);
+        if mask.count_ones() as usize != lanes
+            && !self.is_ragged()
+            && shape.is_some_and(starts_inactive)
+        {
             self.ragged.store(true, Relaxed);
         }
     }
@@ -123,16 +139,25 @@ impl Site {
     #[inline(always)]
     pub fn record_pitch(&self, indices: &[u32], row: usize) {
         let (pitch, known) = (indices[row].wrapping_sub(indices[0]), self.pitch.load(Relaxed));
-        let is_even =
-            (2 * row..indices.len()).step_by(row).all(|lane| indices[lane].wrapping_sub(indices[lane - row]) == pitch);
-        let new = if is_even && pitch < MAX_PITCH && (known == 0 || known == pitch + 1) { pitch + 1 } else { u32::MAX };
+        let is_even = (2 * row..indices.len())
+            .step_by(row)
+            .all(|lane| indices[lane].wrapping_sub(indices[lane - row]) == pitch);
+        let new = if is_even && pitch < MAX_PITCH && (known == 0 || known == pitch + 1) {
+            pitch + 1
+        } else {
+            u32::MAX
+        };
         if new != known {
             self.pitch.store(new, Relaxed);
         }
     }
 
     pub fn pitch(&self) -> Option<u64> {
-        self.pitch.load(Relaxed).checked_sub(1).filter(|&pitch| pitch < MAX_PITCH && !self.is_ragged()).map(u64::from)
+        self.pitch
+            .load(Relaxed)
+            .checked_sub(1)
+            .filter(|&pitch| pitch < MAX_PITCH && !self.is_ragged())
+            .map(u64::from)
     }
 
     pub fn is_ragged(&self) -> bool {
@@ -148,16 +173,18 @@ impl Site {
         if self.plan.lock().last() == Some(&None) { 0 } else { self.misses.load(Relaxed).into() }
     }
 
-    /// Adds the recent shape to the plan, if there is no plan or it has missed more than `tolerance` times.
+    /// Adds the recent shape to the plan, if there is no plan or it has missed more than
+    /// `tolerance` times.
     pub fn revise(&self, tolerance: u64) {
         let has_missed = self.avoidable_misses() > tolerance;
         let mut plan = self.plan.lock();
         if plan.is_empty() || has_missed {
             let codes = self.history.load(Relaxed).to_le_bytes();
-            let count = |wanted: &dyn Fn(u8) -> bool| codes.iter().filter(|&&code| wanted(code)).count();
-            let usual = codes
-                .into_iter()
-                .find(|&usual| usual != 0 && 2 * count(&|code| code == usual) > count(&|code| code != 0));
+            let count =
+                |wanted: &dyn Fn(u8) -> bool| codes.iter().filter(|&&code| wanted(code)).count();
+            let usual = codes.into_iter().find(|&usual| {
+                usual != 0 && 2 * count(&|code| code == usual) > count(&|code| code != 0)
+            });
             let shape = usual
                 .and_then(Shape::decode)
                 .filter(|&shape| !plan.contains(&Some(shape)) && plan.len() + 1 < MAX_PLANS);

@@ -20,12 +20,14 @@ impl Window {
     #[inline(always)]
     pub fn find(&self, address: u64, size: u64) -> Option<*mut u8> {
         let offset = address.wrapping_sub(self.start);
-        (offset < self.size && size <= self.size - offset).then(|| self.host.wrapping_add(offset as usize))
+        (offset < self.size && size <= self.size - offset)
+            .then(|| self.host.wrapping_add(offset as usize))
     }
 }
 
 const WINDOW_COUNT: usize = 1024;
-/// What a thread keeps from one launch for the next. Were they unmapped meanwhile, it would hold on to their memory.
+/// What a thread keeps from one launch for the next. Were they unmapped meanwhile, it would hold on
+/// to their memory.
 const KEPT_MAPPINGS: usize = 8;
 const LARGEST_KEPT_MAPPING: u64 = 2 << 20;
 
@@ -47,7 +49,13 @@ pub struct Translator {
 
 impl Default for Translator {
     fn default() -> Self {
-        Self { windows: [Window::EMPTY; WINDOW_COUNT], opened: Vec::new(), pinned: Vec::new(), memory: None, epoch: 0 }
+        Self {
+            windows: [Window::EMPTY; WINDOW_COUNT],
+            opened: Vec::new(),
+            pinned: Vec::new(),
+            memory: None,
+            epoch: 0,
+        }
     }
 }
 
@@ -55,7 +63,9 @@ impl Translator {
     /// Turns to an address space, and forgets what may no longer hold there.
     pub fn enter(&mut self, memory: &Arc<AddressSpace>) {
         let epoch = memory.epoch();
-        if self.epoch != epoch || !self.memory.as_ref().is_some_and(|last| Arc::ptr_eq(last, memory)) {
+        if self.epoch != epoch
+            || !self.memory.as_ref().is_some_and(|last| Arc::ptr_eq(last, memory))
+        {
             self.close_windows();
             self.pinned.clear();
             (self.memory, self.epoch) = (Some(memory.clone()), epoch);
@@ -65,7 +75,8 @@ impl Translator {
     /// Lets go of all but a few small mappings.
     pub fn leave(&mut self) {
         let count = self.pinned.len();
-        self.pinned.retain(|mapping| count <= KEPT_MAPPINGS && mapping.size <= LARGEST_KEPT_MAPPING);
+        self.pinned
+            .retain(|mapping| count <= KEPT_MAPPINGS && mapping.size <= LARGEST_KEPT_MAPPING);
         if self.pinned.len() < count {
             self.close_windows();
         }
@@ -75,9 +86,15 @@ impl Translator {
         self.opened.drain(..).for_each(|index| self.windows[index] = Window::EMPTY);
     }
 
-    /// Where `size` bytes lie, or `None` if they run past the end of the mapping that they start in.
+    /// Where `size` bytes lie, or `None` if they run past the end of the mapping that they start
+    /// in.
     #[inline(always)]
-    pub fn find(&mut self, window: usize, address: u64, size: u64) -> Result<Option<*mut u8>, MemoryFault> {
+    pub fn find(
+        &mut self,
+        window: usize,
+        address: u64,
+        size: u64,
+    ) -> Result<Option<*mut u8>, MemoryFault> {
         match self.windows[window].find(address, size) {
             None => self.open(window, address).map(|window| window.find(address, size)),
             found => Ok(found),
@@ -88,13 +105,22 @@ impl Translator {
     fn open(&mut self, index: usize, address: u64) -> Result<Window, MemoryFault> {
         let access = if index % 2 == 1 { Access::Write } else { Access::Read };
         let serves = |mapping: &&Arc<Mapping>| {
-            address.wrapping_sub(mapping.address) < mapping.size && (mapping.writable || access == Access::Read)
+            address.wrapping_sub(mapping.address) < mapping.size
+                && (mapping.writable || access == Access::Read)
         };
-        let window_of = |mapping: &Mapping| Window { start: mapping.address, size: mapping.size, host: mapping.host };
+        let window_of = |mapping: &Mapping| Window {
+            start: mapping.address,
+            size: mapping.size,
+            host: mapping.host,
+        };
         let window = match self.pinned.iter().rev().take(16).find(serves) {
             Some(mapping) => window_of(mapping),
             None => {
-                let memory = self.memory.as_ref().ok_or(MemoryFault { address, access, read_only: false })?;
+                let memory = self.memory.as_ref().ok_or(MemoryFault {
+                    address,
+                    access,
+                    read_only: false,
+                })?;
                 let mapping = memory.find(address, access)?;
                 let window = window_of(&mapping);
                 self.pinned.push(mapping);
@@ -118,7 +144,11 @@ pub struct Footprint {
 impl Footprint {
     pub fn add(&mut self, range: Range<u64>, written: bool) {
         let ranges = &mut self.ranges[usize::from(written)];
-        if let Some(near) = ranges.iter_mut().rev().take(8).find(|old| old.start <= range.end && range.start <= old.end)
+        if let Some(near) = ranges
+            .iter_mut()
+            .rev()
+            .take(8)
+            .find(|old| old.start <= range.end && range.start <= old.end)
         {
             *near = near.start.min(range.start)..near.end.max(range.end);
             return;
@@ -146,7 +176,9 @@ impl Footprint {
             read: !written,
             written,
         };
-        kinds.flat_map(|(ranges, written)| ranges.iter().map(move |range| touched(range, written))).collect()
+        kinds
+            .flat_map(|(ranges, written)| ranges.iter().map(move |range| touched(range, written)))
+            .collect()
     }
 }
 

@@ -17,7 +17,8 @@ pub struct CodeCache {
 
 #[derive(Default)]
 struct Entries {
-    /// By descriptor address and strictness, with the code epoch in which each was last compared with memory.
+    /// By descriptor address and strictness, with the code epoch in which each was last compared
+    /// with memory.
     kernels: FxHashMap<(u64, bool), (Arc<Kernel>, u64)>,
     /// Stale kernels are dropped when the count reaches this.
     sweep_at: usize,
@@ -28,7 +29,8 @@ impl CodeCache {
         self.decoders.lock()[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes));
     }
 
-    /// After an invalidation, a kernel is kept if its bytes are unchanged: loading other code costs it nothing.
+    /// After an invalidation, a kernel is kept if its bytes are unchanged: loading other code costs
+    /// it nothing.
     pub fn kernel(
         &self,
         dispatch: &Dispatch,
@@ -47,7 +49,8 @@ impl CodeCache {
         {
             return Ok(entry.0.clone());
         }
-        let kernel = Arc::new(Kernel::load(key.0, memory, (processor, host, key.1), self.decoders.clone())?);
+        let kernel =
+            Arc::new(Kernel::load(key.0, memory, (processor, host, key.1), self.decoders.clone())?);
         let mut entries = self.entries.lock();
         if entries.kernels.len() >= entries.sweep_at {
             entries.kernels.retain(|_, entry| is_current(entry));

@@ -13,8 +13,8 @@ pub struct Descriptor {
     pub first_accumulator: u16,
     pub mode: u32,
     pub prologue: Prologue,
-    /// The registers that get the work-group's id on each axis, its number of waves, and the wave's offset in
-    /// private memory.
+    /// The registers that get the work-group's id on each axis, its number of waves, and the wave's
+    /// offset in private memory.
     pub group_id_registers: [Option<u8>; 3],
     pub group_info_register: Option<u8>,
     pub private_offset_register: Option<u8>,
@@ -30,17 +30,21 @@ fn field(word: u32, start: u32, width: u32) -> u32 {
 
 impl Descriptor {
     pub fn new(raw: &kernel_descriptor_t, address: u64, processor: &Processor) -> Self {
-        let (resources, setup, properties) = (raw.compute_pgm_rsrc1, raw.compute_pgm_rsrc2, raw.kernel_code_properties);
-        let is_wave32 =
-            processor.generation >= Generation::Gfx10 && properties & KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32 != 0;
+        let (resources, setup, properties) =
+            (raw.compute_pgm_rsrc1, raw.compute_pgm_rsrc2, raw.kernel_code_properties);
+        let is_wave32 = processor.generation >= Generation::Gfx10
+            && properties & KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32 != 0;
         let granule = if is_wave32 || processor.unifies_accumulators() { 8 } else { 4 };
         let allocated = (field(resources, 0, 6) as u16 + 1) * granule;
         let (vector_registers, first_accumulator) = match processor.version {
-            _ if processor.unifies_accumulators() => (allocated, (field(raw.compute_pgm_rsrc3, 0, 6) as u16 + 1) * 4),
+            _ if processor.unifies_accumulators() => {
+                (allocated, (field(raw.compute_pgm_rsrc3, 0, 6) as u16 + 1) * 4)
+            }
             [9, 0, 8] => (2 * allocated, allocated),
             _ => (allocated.min(256), 256),
         };
-        // RDNA 4 has no choice of these: it clamps NaN to zero, and passes over signalling ones too.
+        // RDNA 4 has no choice of these: it clamps NaN to zero, and passes over signalling ones
+        // too.
         let (clamps_nan, is_ieee) = match processor.generation {
             Generation::Gfx12 => (1, 0),
             _ => (field(resources, 21, 1), field(resources, 23, 1)),
@@ -61,7 +65,10 @@ impl Descriptor {
             vector_registers,
             first_accumulator,
             mode: field(resources, 12, 8) | clamps_nan << 8 | is_ieee << 9,
-            prologue: Prologue { scalar_registers: next, work_item_ids: field(setup, 11, 2).min(2) as u8 + 1 },
+            prologue: Prologue {
+                scalar_registers: next,
+                work_item_ids: field(setup, 11, 2).min(2) as u8 + 1,
+            },
             group_id_registers,
             group_info_register,
             private_offset_register,
@@ -76,8 +83,11 @@ impl Descriptor {
     pub fn user_data(&self, dispatch: &Dispatch) -> [u32; 16] {
         let [buffer_start, buffer_format] = private_descriptor(self.lanes);
         let private_size = dispatch.private_segment_size.wrapping_add(3) & !3;
-        let flat_scratch =
-            if self.generation == Generation::Gfx8 { u64::from(private_size) << 32 } else { PRIVATE_MEMORY };
+        let flat_scratch = if self.generation == Generation::Gfx8 {
+            u64::from(private_size) << 32
+        } else {
+            PRIVATE_MEMORY
+        };
         // The property bit that enables each value, and its size in registers.
         let values = [
             (0, buffer_start, 2),

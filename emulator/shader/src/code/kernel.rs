@@ -62,7 +62,9 @@ impl Kernel {
     ) -> Result<Self, FaultKind> {
         static LOADED: AtomicU64 = AtomicU64::new(0);
         let mut raw = kernel_descriptor_t::default();
-        memory.copy_out(address, bytemuck::bytes_of_mut(&mut raw), Access::Execute).map_err(FaultKind::Memory)?;
+        memory
+            .copy_out(address, bytemuck::bytes_of_mut(&mut raw), Access::Execute)
+            .map_err(FaultKind::Memory)?;
         let mut descriptor_image = Image::default();
         descriptor_image.add(address, bytemuck::bytes_of(&raw));
         let descriptor = Descriptor::new(&raw, address, processor);
@@ -97,7 +99,10 @@ impl Kernel {
         let routine = Routine::new(listing, entry, prologue, self.target, routines.site_count);
         let number = routines.list.len() as u32;
         for block in routine.return_points().chain(prologue.is_none().then_some(routine.entry)) {
-            routines.entries.entry(routine.blocks[block as usize].label).or_insert(Place { routine: number, block });
+            routines
+                .entries
+                .entry(routine.blocks[block as usize].label)
+                .or_insert(Place { routine: number, block });
         }
         routines.site_count += routine.blocks.iter().map(|block| block.sites.len()).sum::<usize>();
         let place = Place { routine: number, block: routine.entry };
@@ -113,8 +118,12 @@ impl Kernel {
         let mut routines = self.routines.write();
         match routines.entries.get(&label) {
             Some(&place) => Ok(place),
-            None if routines.list.len() < MAX_ROUTINES => Ok(self.add_routine(&mut routines, label)),
-            None => Err(FaultKind::IllegalInstruction(format!("computed jumps to over {MAX_ROUTINES} places"))),
+            None if routines.list.len() < MAX_ROUTINES => {
+                Ok(self.add_routine(&mut routines, label))
+            }
+            None => Err(FaultKind::IllegalInstruction(format!(
+                "computed jumps to over {MAX_ROUTINES} places"
+            ))),
         }
     }
 

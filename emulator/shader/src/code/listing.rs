@@ -27,7 +27,9 @@ pub struct Image(Vec<(u64, Vec<u8>)>);
 impl Image {
     pub fn add(&mut self, address: u64, bytes: &[u8]) {
         match self.0.last_mut() {
-            Some((start, run)) if start.wrapping_add(run.len() as u64) == address => run.extend(bytes),
+            Some((start, run)) if start.wrapping_add(run.len() as u64) == address => {
+                run.extend(bytes)
+            }
             _ => self.0.push((address, bytes.to_vec())),
         }
     }
@@ -41,7 +43,12 @@ impl Image {
 }
 
 impl Listing {
-    pub fn read(entry: u64, memory: &AddressSpace, decoder: &mut Decoder, first_accumulator: u16) -> Self {
+    pub fn read(
+        entry: u64,
+        memory: &AddressSpace,
+        decoder: &mut Decoder,
+        first_accumulator: u16,
+    ) -> Self {
         let mut listing = Self { first_accumulator, ..Self::default() };
         let mut pending = vec![entry];
         while let Some(mut address) = pending.pop() {
@@ -49,7 +56,10 @@ impl Listing {
             let mut recent = Vec::new();
             while !listing.instructions.contains_key(&address) {
                 let decoded = listing.decode(address, memory, decoder);
-                let next = decoded.as_ref().ok().map(|instruction| (flow(instruction), instruction.next_address()));
+                let next = decoded
+                    .as_ref()
+                    .ok()
+                    .map(|instruction| (flow(instruction), instruction.next_address()));
                 listing.instructions.insert(address, decoded);
                 recent.push(address);
                 let Some((flow, next)) = next else { break };
@@ -65,11 +75,17 @@ impl Listing {
     }
 
     fn long_branch(&self, recent: &[u64]) -> Option<u64> {
-        let [a, b, c, d] = recent.last_chunk()?.map(|address| self.instructions[&address].as_ref().ok());
+        let [a, b, c, d] =
+            recent.last_chunk()?.map(|address| self.instructions[&address].as_ref().ok());
         long_branch_target([a?, b?, c?, d?])
     }
 
-    fn decode(&mut self, address: u64, memory: &AddressSpace, decoder: &mut Decoder) -> Result<Instruction, FaultKind> {
+    fn decode(
+        &mut self,
+        address: u64,
+        memory: &AddressSpace,
+        decoder: &mut Decoder,
+    ) -> Result<Instruction, FaultKind> {
         if self.instructions.len() >= MAX_INSTRUCTIONS {
             return Err(FaultKind::IllegalInstruction(format!(
                 "the code is over {MAX_INSTRUCTIONS} instructions long"
@@ -78,7 +94,9 @@ impl Listing {
         let mut bytes = [0; MAX_INSTRUCTION_SIZE];
         let bytes = match memory.copy_out(address, &mut bytes, Access::Execute) {
             Ok(()) => &bytes[..],
-            Err(fault) if fault.address.wrapping_sub(address) < 4 => return Err(FaultKind::Memory(fault)),
+            Err(fault) if fault.address.wrapping_sub(address) < 4 => {
+                return Err(FaultKind::Memory(fault));
+            }
             Err(fault) => &bytes[..fault.address.wrapping_sub(address) as usize],
         };
         let mut instruction = decoder.decode(bytes, address);
@@ -87,8 +105,13 @@ impl Listing {
                 operand.place = Place::Vgpr(number - FIRST_ACCUMULATOR + self.first_accumulator);
             }
         }
-        self.image.add(address, &bytes[..instruction.as_ref().map_or(bytes.len(), |found| found.size as usize)]);
+        self.image.add(
+            address,
+            &bytes[..instruction.as_ref().map_or(bytes.len(), |found| found.size as usize)],
+        );
         let word = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
-        instruction.ok_or_else(|| FaultKind::IllegalInstruction(format!("{word:#010x} is not an instruction")))
+        instruction.ok_or_else(|| {
+            FaultKind::IllegalInstruction(format!("{word:#010x} is not an instruction"))
+        })
     }
 }

@@ -1,7 +1,8 @@
 //! Which registers matter at the start and end of each block.
 //!
-//! A vector write changes only the active lanes, so the active and the inactive lanes have a set each. A write that
-//! no active lane will read is dropped, and one whose register no inactive lane will read need not be merged.
+//! A vector write changes only the active lanes, so the active and the inactive lanes have a set
+//! each. A write that no active lane will read is dropped, and one whose register no inactive lane
+//! will read need not be merged.
 
 use crate::ir::register::{EXEC, MODE};
 use crate::ir::{Op, Register, RegisterSet, Terminator, Write};
@@ -35,8 +36,8 @@ impl Live {
     }
 }
 
-/// Drops dead writes and needless merges, and returns the registers that are live into each block. `targets` gives
-/// each block's successors.
+/// Drops dead writes and needless merges, and returns the registers that are live into each block.
+/// `targets` gives each block's successors.
 pub fn prune(blocks: &mut [Lowered], targets: &[Vec<usize>]) -> Vec<RegisterSet> {
     let mut predecessors = vec![Vec::new(); blocks.len()];
     for (index, targets) in targets.iter().enumerate() {
@@ -44,11 +45,16 @@ pub fn prune(blocks: &mut [Lowered], targets: &[Vec<usize>]) -> Vec<RegisterSet>
     }
     let live_out = |live_in: &[Live], block: &Lowered, index: usize| {
         let start = match block.terminator {
-            Terminator::Indirect { .. } => Live { active: RegisterSet::ALL, inactive: RegisterSet::VECTORS },
+            Terminator::Indirect { .. } => {
+                Live { active: RegisterSet::ALL, inactive: RegisterSet::VECTORS }
+            }
             _ => Live::default(),
         };
         let successors = targets[index].iter().map(|&target| live_in[target]);
-        let join = |a: Live, b: Live| Live { active: a.active | b.active, inactive: a.inactive | b.inactive };
+        let join = |a: Live, b: Live| Live {
+            active: a.active | b.active,
+            inactive: a.inactive | b.inactive,
+        };
         successors.fold(start, join).before(block.exec_change)
     };
     let mut live_in = vec![Live::default(); blocks.len()];
@@ -67,7 +73,11 @@ pub fn prune(blocks: &mut [Lowered], targets: &[Vec<usize>]) -> Vec<RegisterSet>
     for (index, block) in blocks.iter_mut().enumerate() {
         let out = live_out(&live_in, block, index);
         block.body.writes.retain(|write| out.needs(write, !write.masked));
-        block.body.writes.iter_mut().for_each(|write| write.masked &= out.inactive.contains(write.register));
+        block
+            .body
+            .writes
+            .iter_mut()
+            .for_each(|write| write.masked &= out.inactive.contains(write.register));
         block.body.compact(&mut block.terminator);
     }
     live_in.into_iter().map(Live::any).collect()
@@ -82,15 +92,24 @@ struct Summary {
 impl Summary {
     fn of(block: &Lowered) -> Self {
         let body = &block.body;
-        let needed = body.needed_by(body.writes.iter().map(|write| write.value).chain(block.terminator.input()));
+        let needed = body
+            .needed_by(body.writes.iter().map(|write| write.value).chain(block.terminator.input()));
         let nodes = body.nodes.iter().zip(needed).filter(|(_, needed)| *needed);
-        let reads = nodes.filter_map(|(node, _)| if let Op::Read(register) = node.op { Some(register) } else { None });
+        let reads =
+            nodes.filter_map(
+                |(node, _)| if let Op::Read(register) = node.op { Some(register) } else { None },
+            );
         // The scheduler reads these.
         let always = [EXEC, EXEC + 1, MODE].map(Register::Scalar);
         Self {
             read: reads.chain(always).collect::<RegisterSet>() | block.read_whole,
             written: body.writes.iter().map(|write| write.register).collect(),
-            written_whole: body.writes.iter().filter(|write| !write.masked).map(|write| write.register).collect(),
+            written_whole: body
+                .writes
+                .iter()
+                .filter(|write| !write.masked)
+                .map(|write| write.register)
+                .collect(),
         }
     }
 }

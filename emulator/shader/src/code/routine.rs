@@ -63,7 +63,9 @@ impl Routine {
                 let fetch = |address| match listing.instructions.get(&address) {
                     _ if address != start.address && listing.leaders.contains(&address) => None,
                     Some(decoded) => Some(decoded.as_ref().map_err(Clone::clone)),
-                    None => Some(Err(FaultKind::IllegalInstruction("an instruction that control cannot reach".into()))),
+                    None => Some(Err(FaultKind::IllegalInstruction(
+                        "an instruction that control cannot reach".into(),
+                    ))),
                 };
                 let block = lower(target, start, prologue.filter(|_| key.is_none()), fetch);
                 pending.extend(block.terminator.targets().map(Some));
@@ -72,23 +74,28 @@ impl Routine {
         }
         let (keys, mut lowered): (Vec<_>, Vec<_>) = lowered.into_iter().unzip();
         let position = |key: Option<Label>| keys.partition_point(|other| *other < key);
-        let targets: Vec<Vec<_>> =
-            lowered.iter().map(|block| block.terminator.targets().map(Some).map(position).collect()).collect();
+        let targets: Vec<Vec<_>> = lowered
+            .iter()
+            .map(|block| block.terminator.targets().map(Some).map(position).collect())
+            .collect();
         let live_in = liveness::prune(&mut lowered, &targets);
         let mut site_numbers = first_site..;
-        let blocks = lowered.into_iter().zip(&keys).zip(live_in).map(|((block, key), live_in)| Block {
-            label: key.unwrap_or(entry),
-            sites: (block.body.accesses.iter().zip(&mut site_numbers))
-                .map(|(access, number)| Arc::new(Site::new(window_for(number, access.writes()))))
-                .collect(),
-            body: block.body,
-            terminator: block.terminator.map(|label| position(Some(label)) as u32),
-            live_in,
-            instruction_count: block.instruction_count,
-            programs: Default::default(),
-            native: AtomicPtr::default(),
-            samples: AtomicU32::default(),
-        });
+        let blocks =
+            lowered.into_iter().zip(&keys).zip(live_in).map(|((block, key), live_in)| Block {
+                label: key.unwrap_or(entry),
+                sites: (block.body.accesses.iter().zip(&mut site_numbers))
+                    .map(|(access, number)| {
+                        Arc::new(Site::new(window_for(number, access.writes())))
+                    })
+                    .collect(),
+                body: block.body,
+                terminator: block.terminator.map(|label| position(Some(label)) as u32),
+                live_in,
+                instruction_count: block.instruction_count,
+                programs: Default::default(),
+                native: AtomicPtr::default(),
+                samples: AtomicU32::default(),
+            });
         Self {
             blocks: blocks.collect(),
             entry: position(first) as u32,

@@ -1,7 +1,8 @@
 //! Strict mode's check that no register is used before the `s_waitcnt` that covers its load.
 //!
-//! It follows every path through the code, as the compiler's own insertion of waits does, so it costs nothing while
-//! the kernel runs. An instruction at fault is replaced by the report, which a wave raises if it gets there.
+//! It follows every path through the code, as the compiler's own insertion of waits does, so it
+//! costs nothing while the kernel runs. An instruction at fault is replaced by the report, which a
+//! wave raises if it gets there.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -72,10 +73,15 @@ pub fn check(listing: &mut Listing, entry: u64, generation: Generation) {
         };
         while let Some(Ok(instruction)) = listing.instructions.get(&address) {
             if let Some(((register, unit), load)) = step(instruction, &mut pending, generation) {
-                let source = listing.instructions[&load.address].as_ref().map_or("", |load| &load.text);
+                let source =
+                    listing.instructions[&load.address].as_ref().map_or("", |load| &load.text);
                 let (text, counter) = (&instruction.text, unit.counter(generation));
-                reports
-                    .insert(address, format!("`{text}` uses {register} before a wait on {counter} covers `{source}`"));
+                reports.insert(
+                    address,
+                    format!(
+                        "`{text}` uses {register} before a wait on {counter} covers `{source}`"
+                    ),
+                );
             }
             let flow = flow(instruction);
             flow.target.into_iter().for_each(|target| reach(target, &pending));
@@ -89,9 +95,9 @@ pub fn check(listing: &mut Listing, entry: u64, generation: Generation) {
             }
         }
     }
-    listing
-        .instructions
-        .extend(reports.into_iter().map(|(address, text)| (address, Err(FaultKind::MissingWait(text)))));
+    listing.instructions.extend(
+        reports.into_iter().map(|(address, text)| (address, Err(FaultKind::MissingWait(text)))),
+    );
 }
 
 fn merge(into: &mut Pending, from: &Pending) -> bool {
@@ -118,12 +124,17 @@ fn registers(operand: &Operand) -> impl Iterator<Item = Register> + use<> {
 fn classify(instruction: &Instruction, generation: Generation) -> (&'static [Unit], bool) {
     let name = instruction.name();
     let mentions = |words: &[&str]| words.iter().any(|word| name.contains(word));
-    let returns = name.contains("_load") || name.contains("_atomic") && instruction.returns_old_value();
+    let returns =
+        name.contains("_load") || name.contains("_atomic") && instruction.returns_old_value();
     // Stores have had a counter of their own since RDNA.
     let is_counted = returns || generation < Generation::Gfx10 || name == "global_inv";
     match name.split('_').next() {
-        Some("s") if returns || mentions(&["memtime", "memrealtime", "sendmsg_rtn"]) => (&[Unit::Scalar], true),
-        Some("ds") => (&[Unit::Local], mentions(&["read", "rtn", "permute", "swizzle", "append", "consume"])),
+        Some("s") if returns || mentions(&["memtime", "memrealtime", "sendmsg_rtn"]) => {
+            (&[Unit::Scalar], true)
+        }
+        Some("ds") => {
+            (&[Unit::Local], mentions(&["read", "rtn", "permute", "swizzle", "append", "consume"]))
+        }
         Some("flat") if is_counted => (&[Unit::Vector, Unit::Local], returns),
         Some("flat") => (&[Unit::Local], false),
         Some("global" | "scratch" | "buffer") if is_counted => (&[Unit::Vector], returns),
@@ -132,16 +143,24 @@ fn classify(instruction: &Instruction, generation: Generation) -> (&'static [Uni
 }
 
 /// Moves past one instruction, and returns a load that it should have waited for.
-fn step(instruction: &Instruction, pending: &mut Pending, generation: Generation) -> Option<((Register, Unit), Load)> {
+fn step(
+    instruction: &Instruction,
+    pending: &mut Pending,
+    generation: Generation,
+) -> Option<((Register, Unit), Load)> {
     let name = instruction.name();
     if name.starts_with("s_wait") {
         let before = pending.clone();
-        let allowed = [Unit::Vector, Unit::Local, Unit::Scalar].map(|unit| unit.allowed_by(instruction, generation));
-        pending.retain(|(_, unit), load| allowed[*unit as usize].is_none_or(|allowed| load.followers < allowed));
+        let allowed = [Unit::Vector, Unit::Local, Unit::Scalar]
+            .map(|unit| unit.allowed_by(instruction, generation));
+        pending.retain(|(_, unit), load| {
+            allowed[*unit as usize].is_none_or(|allowed| load.followers < allowed)
+        });
         // Which counter a flat load needs depends on its addresses, so either will do.
         for (key @ (register, _), load) in before {
             if !pending.contains_key(&key) {
-                pending.retain(|(other, _), twin| (*other, twin.address) != (register, load.address));
+                pending
+                    .retain(|(other, _), twin| (*other, twin.address) != (register, load.address));
             }
         }
         return None;
@@ -153,7 +172,9 @@ fn step(instruction: &Instruction, pending: &mut Pending, generation: Generation
         .skip(fills.into())
         .chain(instruction.partner.iter().flat_map(|partner| &partner.operands))
         .flat_map(registers);
-    let early = used.flat_map(|register| pending.range((register, Unit::Vector)..=(register, Unit::Scalar))).next();
+    let early = used
+        .flat_map(|register| pending.range((register, Unit::Vector)..=(register, Unit::Scalar)))
+        .next();
     let early = early.map(|(key, load)| (*key, *load));
     if name == "s_swappc_b64" || name == "s_call_b64" {
         // By the calling convention, the callee waits for everything.

@@ -1,4 +1,5 @@
-//! Other generations' spellings of what RDNA 2 has too. Instructions are defined under RDNA 2's names.
+//! Other generations' spellings of what RDNA 2 has too. Instructions are defined under RDNA 2's
+//! names.
 
 use crate::Generation;
 
@@ -73,8 +74,11 @@ pub fn canonical(mnemonic: &str, generation: Generation) -> Box<str> {
         Generation::Gfx11 => [GFX11_ON, &[]],
         Generation::Gfx12 => [GFX11_ON, GFX12],
     };
-    let bare = ["_dpp", "_sdwa", "_e32", "_e64"].iter().fold(mnemonic, |name, end| name.trim_end_matches(end));
-    let rename =
-        |name: String, (old, new): &(&str, &str)| if name.contains(old) { name.replacen(old, new, 1) } else { name };
+    let bare = ["_dpp", "_sdwa", "_e32", "_e64"]
+        .iter()
+        .fold(mnemonic, |name, end| name.trim_end_matches(end));
+    let rename = |name: String, (old, new): &(&str, &str)| {
+        if name.contains(old) { name.replacen(old, new, 1) } else { name }
+    };
     tables.into_iter().flatten().fold(bare.to_owned(), rename).into()
 }

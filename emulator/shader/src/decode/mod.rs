@@ -1,4 +1,5 @@
-//! Machine code to [`Instruction`]s, by way of LLVM's disassembler: a reading of the encodings that we did not write.
+//! Machine code to [`Instruction`]s, by way of LLVM's disassembler: a reading of the encodings that
+//! we did not write.
 
 mod aliases;
 mod syntax;
@@ -54,8 +55,17 @@ impl Decoder {
         };
         let (triple, no_symbols) = (c"amdgcn-amd-amdhsa".as_ptr(), std::ptr::null_mut());
         // SAFETY: the strings are NUL-terminated, and the callbacks are optional.
-        let context =
-            unsafe { LLVMCreateDisasmCPUFeatures(triple, name.as_ptr(), features.as_ptr(), no_symbols, 0, None, None) };
+        let context = unsafe {
+            LLVMCreateDisasmCPUFeatures(
+                triple,
+                name.as_ptr(),
+                features.as_ptr(),
+                no_symbols,
+                0,
+                None,
+                None,
+            )
+        };
         assert!(!context.is_null(), "LLVM has no AMDGPU disassembler");
         Self { context, generation: processor.generation }
     }
@@ -74,8 +84,9 @@ impl Decoder {
             .then(|| Instruction::parse(&text, address, size as u64, word, self.generation))
     }
 
-    /// LLVM takes the constant of `v_fmaak` and its kin for an operand's code if it lies from 128 to 255, and prints
-    /// another number or crashes. Such an instruction is decoded with a stand-in.
+    /// LLVM takes the constant of `v_fmaak` and its kin for an operand's code if it lies from 128
+    /// to 255, and prints another number or crashes. Such an instruction is decoded with a
+    /// stand-in.
     fn with_small_addend(&mut self, mut bytes: Encoding) -> Option<(String, usize)> {
         const STAND_IN: u32 = 0x7654;
         let is_dual = self.generation >= Generation::Gfx11 && bytes[3] >> 2 == 0x32;
@@ -84,7 +95,8 @@ impl Decoder {
         bytes[start..start + 4].copy_from_slice(&STAND_IN.to_le_bytes());
         let (text, size) = self.disassemble(&bytes)?;
         let has_addend = ["ak_f", "mk_f"].iter().any(|ending| text.contains(ending));
-        has_addend.then(|| (text.replace(&format!("{STAND_IN:#x}"), &format!("{constant:#x}")), size))
+        has_addend
+            .then(|| (text.replace(&format!("{STAND_IN:#x}"), &format!("{constant:#x}")), size))
     }
 
     fn disassemble(&mut self, bytes: &Encoding) -> Option<(String, usize)> {

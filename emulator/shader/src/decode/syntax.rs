@@ -61,7 +61,8 @@ pub struct Instruction {
 impl Instruction {
     pub fn parse(text: &str, address: u64, size: u64, word: u32, generation: Generation) -> Self {
         if let Some((first, second)) = text.split_once(" :: ") {
-            let [first, second] = [first, second].map(|half| Self::parse(half, address, size, word, generation));
+            let [first, second] =
+                [first, second].map(|half| Self::parse(half, address, size, word, generation));
             return Self { partner: Some(Box::new(second)), ..first };
         }
         let mnemonic_length = text.find(' ').unwrap_or(text.len());
@@ -155,13 +156,16 @@ fn operand_length(text: &str) -> usize {
 
 fn parse_integer(text: &str) -> Option<i64> {
     let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
-    let magnitude = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
+    let magnitude = digits
+        .strip_prefix("0x")
+        .map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
     Some((magnitude.ok()? as i64).wrapping_mul(sign))
 }
 
 impl Operand {
     fn parse(mut text: &str) -> Self {
-        let minus = text.strip_prefix('-').filter(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
+        let minus =
+            text.strip_prefix('-').filter(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
         text = minus.unwrap_or(text);
         let mut unwrap = |open: &str, close: &str| {
             let inner = text.strip_prefix(open).and_then(|rest| rest.strip_suffix(close));

@@ -24,23 +24,31 @@ unsafe fn run<const N: usize, const OP: u8>(&[result, a, b, c]: &Slots, areas: &
             SPLAT => areas.write(result, [areas.read::<u32>(a); N]),
             SPLAT_WIDE => areas.write(result, [areas.read::<u64>(a); N]),
             TO_MASK => {
-                use std::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_packs_epi16, _mm_packs_epi32};
+                use std::arch::x86_64::{
+                    __m128i, _mm_movemask_epi8, _mm_packs_epi16, _mm_packs_epi32,
+                };
                 let sixteens = (0..N / 16).map(|index| {
                     let [w, x, y, z]: [__m128i; 4] = areas.read(a.plus(64 * index));
-                    _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(w, x), _mm_packs_epi32(y, z))) as u64
+                    _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(w, x), _mm_packs_epi32(y, z)))
+                        as u64
                 });
-                let mask = sixteens.enumerate().fold(0, |mask, (index, bits)| mask | bits << (16 * index));
+                let mask =
+                    sixteens.enumerate().fold(0, |mask, (index, bits)| mask | bits << (16 * index));
                 if N == 64 { areas.write(result, mask) } else { areas.write(result, mask as u32) }
             }
             FROM_MASK => {
                 for half in 0..N / 32 {
                     let mask: u32 = areas.read(a.plus(4 * half));
                     let mut truths = [0; 32];
-                    truths.iter_mut().enumerate().for_each(|(lane, out)| *out = truth(mask & 1 << lane != 0));
+                    truths
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(lane, out)| *out = truth(mask & 1 << lane != 0));
                     areas.write(result.plus(128 * half), truths);
                 }
             }
-            READ_LANE => areas.write(result, areas.read::<u32>(a.plus(areas.read::<u32>(b) as usize % N * 4))),
+            READ_LANE => areas
+                .write(result, areas.read::<u32>(a.plus(areas.read::<u32>(b) as usize % N * 4))),
             PERMUTE => {
                 let values = lanes(a);
                 areas.write(result, lanes(b).map(|source| values[source as usize % N]));
@@ -66,8 +74,11 @@ for_each_host! {
 }
 
 fn pick<const OP: u8>(lanes: usize, vectors: Vectors) -> Primitive {
-    let versions: [[Primitive; 2]; 3] =
-        [[sse2::<32, OP>, sse2::<64, OP>], [avx2::<32, OP>, avx2::<64, OP>], [avx512::<32, OP>, avx512::<64, OP>]];
+    let versions: [[Primitive; 2]; 3] = [
+        [sse2::<32, OP>, sse2::<64, OP>],
+        [avx2::<32, OP>, avx2::<64, OP>],
+        [avx512::<32, OP>, avx512::<64, OP>],
+    ];
     versions[vectors as usize][lanes / 64]
 }
 

@@ -11,7 +11,8 @@ use crate::ir::{Op, Type};
 /// The lanes that one call of a lanewise primitive covers.
 pub const LANES: usize = 32;
 
-/// Applies `F`, which captures nothing, to `N` lanes. Every input is read before the result is written.
+/// Applies `F`, which captures nothing, to `N` lanes. Every input is read before the result is
+/// written.
 #[inline(always)]
 unsafe fn apply<const N: usize, A: Copy, B: Copy, C: Copy, R, F: Fn(A, B, C) -> R + Copy>(
     slots: &Slots,
@@ -21,7 +22,8 @@ unsafe fn apply<const N: usize, A: Copy, B: Copy, C: Copy, R, F: Fn(A, B, C) -> 
     // SAFETY: `F` has no bytes, and the caller vouches for the slots.
     unsafe {
         let function: F = std::mem::zeroed();
-        let (a, b, c): ([A; N], [B; N], [C; N]) = (areas.read(slots[1]), areas.read(slots[2]), areas.read(slots[3]));
+        let (a, b, c): ([A; N], [B; N], [C; N]) =
+            (areas.read(slots[1]), areas.read(slots[2]), areas.read(slots[3]));
         let mut result = [const { std::mem::MaybeUninit::<R>::uninit() }; N];
         for lane in 0..N {
             result[lane].write(function(a[lane], b[lane], c[lane]));
@@ -132,13 +134,20 @@ macro_rules! of_width {
 of_width!(narrow, u32, i32, f32);
 of_width!(wide, u64, i64, f64);
 
-/// The function for an operation that treats each lane alone, given its first input's type and its own.
+/// The function for an operation that treats each lane alone, given its first input's type and its
+/// own.
 pub fn lanewise(op: Op, input: Type, result: Type, vectors: Option<Vectors>) -> Primitive {
     let each = Loop(vectors);
     match op {
-        Op::MulHighUnsigned => each.of2(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
-        Op::MulHighSigned => each.of2(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
-        Op::Funnel => each.of3(|high: u32, low: u32, count: u32| low >> (count & 31) | high << 1 << (!count & 31)),
+        Op::MulHighUnsigned => {
+            each.of2(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32)
+        }
+        Op::MulHighSigned => {
+            each.of2(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32)
+        }
+        Op::Funnel => each.of3(|high: u32, low: u32, count: u32| {
+            low >> (count & 31) | high << 1 << (!count & 31)
+        }),
         Op::ZeroExtend => each.of1(|a: u32| u64::from(a)),
         Op::SignExtend => each.of1(|a: i32| i64::from(a)),
         Op::Low => each.of1(|a: u64| a as u32),
@@ -164,6 +173,11 @@ pub fn evaluate(op: Op, input: Type, result: Type, [a, b, c]: [u64; 3]) -> u64 {
     let mut areas = Areas::EMPTY;
     areas.set(Area::Temporaries, values.as_mut_ptr().cast());
     // SAFETY: each slot is eight bytes of `values`.
-    unsafe { lanewise(op, input, result, None)(&from_fn(|index| Slot::new(Area::Temporaries, 8 * index)), &areas) };
+    unsafe {
+        lanewise(op, input, result, None)(
+            &from_fn(|index| Slot::new(Area::Temporaries, 8 * index)),
+            &areas,
+        )
+    };
     values[0]
 }

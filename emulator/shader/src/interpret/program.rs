@@ -31,16 +31,22 @@ impl Step {
         let areas = &context.areas;
         let register = |number: u32| {
             let exists = number < target.vector_registers.into();
-            exists.then(|| Slot::new(Area::Frame, Register::Vector(number as u16).offset(target.lanes)))
+            exists.then(|| {
+                Slot::new(Area::Frame, Register::Vector(number as u16).offset(target.lanes))
+            })
         };
         // SAFETY: the caller's promise.
         unsafe {
-            let copy = |from, to| areas.pointer::<u32>(from).copy_to(areas.pointer(to), target.lanes);
+            let copy =
+                |from, to| areas.pointer::<u32>(from).copy_to(areas.pointer(to), target.lanes);
             match *self {
                 Step::Compute(primitive, ref slots) => primitive(slots, areas),
                 Step::Transfer(ref transfer) => return (transfer.run)(transfer, context),
                 Step::ReadIndexed { result, number } => {
-                    register(areas.read(number)).or(register(0)).into_iter().for_each(|from| copy(from, result));
+                    register(areas.read(number))
+                        .or(register(0))
+                        .into_iter()
+                        .for_each(|from| copy(from, result));
                 }
                 Step::WriteIndexed { number, value } => {
                     register(areas.read(number)).into_iter().for_each(|to| copy(value, to));
@@ -66,12 +72,14 @@ impl Program {
     }
 
     /// # Safety
-    /// The context must be set up for a wave of the kernel that `block`, which this was made from, belongs to.
+    /// The context must be set up for a wave of the kernel that `block`, which this was made from,
+    /// belongs to.
     #[inline]
     pub unsafe fn run(&self, block: &Block, target: &Target, context: &mut Context) -> Exit {
         context.reserve_temporaries(self.temporaries_size);
         context.areas.set(Area::Constants, self.constants.start());
-        // SAFETY: the planner gave every value a slot of its size, and lowering checked the register numbers.
+        // SAFETY: the planner gave every value a slot of its size, and lowering checked the
+        // register numbers.
         unsafe {
             if !self.steps.iter().all(|step| step.run(target, context)) {
                 return Exit::FAULT;
@@ -79,7 +87,11 @@ impl Program {
             match block.terminator {
                 Terminator::Jump(next) => Exit::NEXT.to(next),
                 Terminator::Branch { taken, otherwise, .. } => {
-                    Exit::NEXT.to(if context.areas.read::<u32>(self.outcome) != 0 { taken } else { otherwise })
+                    Exit::NEXT.to(if context.areas.read::<u32>(self.outcome) != 0 {
+                        taken
+                    } else {
+                        otherwise
+                    })
                 }
                 Terminator::Barrier(next) => Exit::BARRIER.to(next),
                 Terminator::Sleep(next) => Exit::SLEEP.to(next),
@@ -122,10 +134,14 @@ impl<'a> Planner<'a> {
         let merges = !all_active && body.writes.iter().any(|write| write.masked);
         let results = body.writes.iter().map(|write| write.value).chain(block.terminator.input());
         let mut last_use = vec![UNUSED; body.nodes.len()];
-        results.chain(merges.then_some(body.active)).for_each(|id| last_use[id.index()] = AT_THE_END);
+        results
+            .chain(merges.then_some(body.active))
+            .for_each(|id| last_use[id.index()] = AT_THE_END);
         for (position, node) in body.nodes.iter().enumerate().rev() {
             if node.op.has_effect() || last_use[position] != UNUSED {
-                body.for_each_input(node, |input| last_use[input.index()] = last_use[input.index()].max(position));
+                body.for_each_input(node, |input| {
+                    last_use[input.index()] = last_use[input.index()].max(position)
+                });
             }
         }
         Self {
@@ -149,7 +165,8 @@ impl<'a> Planner<'a> {
             if node.op.has_effect() || self.last_use[position] != UNUSED {
                 self.add(Id(position as u32), node);
                 body.for_each_input(node, |input| {
-                    let size = self.held[input.index()].take_if(|_| self.last_use[input.index()] == position);
+                    let size = self.held[input.index()]
+                        .take_if(|_| self.last_use[input.index()] == position);
                     self.free.extend(size.map(|size| (size, self.slots[input.index()])));
                 });
             }
@@ -159,7 +176,11 @@ impl<'a> Planner<'a> {
         assert!(constants.reserve(self.constants.len()), "out of memory");
         // SAFETY: there is room.
         unsafe { constants.start().copy_from(self.constants.as_ptr(), self.constants.len()) };
-        let outcome = self.block.terminator.input().map_or(Slot::default(), |input| self.slots[input.index()]);
+        let outcome = self
+            .block
+            .terminator
+            .input()
+            .map_or(Slot::default(), |input| self.slots[input.index()]);
         Program { steps: self.steps, constants, temporaries_size: self.temporaries_size, outcome }
     }
 
@@ -180,7 +201,11 @@ impl<'a> Planner<'a> {
         Slot::new(Area::Temporaries, offset)
     }
 
-    fn append_constant(constants: &mut Vec<u8>, size: usize, bytes: impl Iterator<Item = u8>) -> Slot {
+    fn append_constant(
+        constants: &mut Vec<u8>,
+        size: usize,
+        bytes: impl Iterator<Item = u8>,
+    ) -> Slot {
         let offset = constants.len().next_multiple_of(size.min(64));
         constants.resize(offset, 0);
         constants.extend(bytes.take(size));
@@ -192,19 +217,22 @@ impl<'a> Planner<'a> {
         match self.known_constants.entry((bits, size)) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(new) => {
-                let bytes = bits.to_le_bytes().into_iter().take(node.ty.bits() as usize / 8).cycle();
+                let bytes =
+                    bits.to_le_bytes().into_iter().take(node.ty.bits() as usize / 8).cycle();
                 *new.insert(Self::append_constant(&mut self.constants, size, bytes))
             }
         }
     }
 
-    /// Finds room for a value that the step at `now` computes: the register that it is bound for, if nothing later
-    /// reads what is there.
+    /// Finds room for a value that the step at `now` computes: the register that it is bound for,
+    /// if nothing later reads what is there.
     fn place(&mut self, id: Id, now: usize) -> Slot {
         let body = &self.block.body;
         let is_free = |write: &&Write| {
             let old = || body.nodes.iter().position(|node| node.op == Op::Read(write.register));
-            write.value == id && (self.all_active || !write.masked) && old().is_none_or(|old| self.last_use[old] <= now)
+            write.value == id
+                && (self.all_active || !write.masked)
+                && old().is_none_or(|old| self.last_use[old] <= now)
         };
         let writes = if self.last_use[id.index()] == AT_THE_END { &body.writes[..] } else { &[] };
         self.slots[id.index()] = match writes.iter().find(is_free) {
@@ -226,11 +254,19 @@ impl<'a> Planner<'a> {
             (Op::Constant(bits), _) | (Op::Splat, Op::Constant(bits)) => self.constant(bits, node),
             (Op::Read(register), _) => self.register(register),
             (Op::Initial(number), _) => Slot::new(Area::Initial, 4 * usize::from(number)),
-            (Op::WorkItemId(axis), _) => Slot::new(Area::WorkItemIds, 4 * lanes * usize::from(axis)),
-            (Op::LaneId, _) => Self::append_constant(&mut self.constants, 4 * lanes, (0..).flat_map(u32::to_le_bytes)),
+            (Op::WorkItemId(axis), _) => {
+                Slot::new(Area::WorkItemIds, 4 * lanes * usize::from(axis))
+            }
+            (Op::LaneId, _) => Self::append_constant(
+                &mut self.constants,
+                4 * lanes,
+                (0..).flat_map(u32::to_le_bytes),
+            ),
             (Op::Loaded(_), _) => return,
             (Op::Access(number), _) => return self.add_access(id, number as usize),
-            (Op::WriteIndexed, _) => return self.steps.push(Step::WriteIndexed { number: a, value: b }),
+            (Op::WriteIndexed, _) => {
+                return self.steps.push(Step::WriteIndexed { number: a, value: b });
+            }
             (op, _) => {
                 let result = self.place(id, id.index());
                 if op == Op::ReadIndexed {
@@ -239,17 +275,30 @@ impl<'a> Planner<'a> {
                     self.steps.push(Step::Compute(primitive, [result, a, b, c]));
                 } else {
                     let [x, y, z] = node.inputs.map(|input| body.node(input).ty);
-                    let primitive = lanewise(op, x, node.ty, node.varying.then_some(self.target.host));
-                    self.add_lanewise(primitive, node.varying, [result, a, b, c], [node.ty, x, y, z]);
+                    let primitive =
+                        lanewise(op, x, node.ty, node.varying.then_some(self.target.host));
+                    self.add_lanewise(
+                        primitive,
+                        node.varying,
+                        [result, a, b, c],
+                        [node.ty, x, y, z],
+                    );
                 }
                 result
             }
         };
     }
 
-    fn add_lanewise(&mut self, primitive: Primitive, varying: bool, slots: Slots, types: [Type; 4]) {
+    fn add_lanewise(
+        &mut self,
+        primitive: Primitive,
+        varying: bool,
+        slots: Slots,
+        types: [Type; 4],
+    ) {
         for part in 0..if varying { self.target.lanes / LANES } else { 1 } {
-            let advanced = |index: usize| slots[index].plus(part * LANES * types[index].bits() as usize / 8);
+            let advanced =
+                |index: usize| slots[index].plus(part * LANES * types[index].bits() as usize / 8);
             self.steps.push(Step::Compute(primitive, std::array::from_fn(advanced)));
         }
     }
@@ -263,7 +312,12 @@ impl<'a> Planner<'a> {
             results[usize::from(part)] = Some(self.place(Id(position), id.index()));
         }
         let site = self.block.sites[number].clone();
-        self.steps.push(Step::Transfer(Box::new(Transfer::new(access, results, site, self.target))));
+        self.steps.push(Step::Transfer(Box::new(Transfer::new(
+            access,
+            results,
+            site,
+            self.target,
+        ))));
     }
 
     fn add_copy(&mut self, to: Slot, from: Slot, varying: bool) {
@@ -271,7 +325,8 @@ impl<'a> Planner<'a> {
         self.add_lanewise(primitive, varying, [to, from, from, from], [Type::B32; 4]);
     }
 
-    /// The writes happen as if at once, so a register that feeds another is saved before it changes.
+    /// The writes happen as if at once, so a register that feeds another is saved before it
+    /// changes.
     fn write_registers(&mut self) {
         let body = &self.block.body;
         let mut pending = Vec::new();

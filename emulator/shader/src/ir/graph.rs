@@ -8,8 +8,8 @@ use super::simplify::simplify;
 use super::{Access, Action, Body, High, Id, Node, Op, Type, Value, Write};
 use crate::interpret::evaluate;
 
-/// A varying 64-bit integer as `base + scale * (high:index)`, with a uniform base. Addresses are kept in this form so
-/// that accesses need no 64-bit arithmetic on lanes.
+/// A varying 64-bit integer as `base + scale * (high:index)`, with a uniform base. Addresses are
+/// kept in this form so that accesses need no 64-bit arithmetic on lanes.
 #[derive(Clone, Copy)]
 pub struct Linear<T> {
     pub base: T,
@@ -83,10 +83,16 @@ impl Graph {
     }
 
     /// An operation that treats each lane alone. It is uniform if its inputs are.
-    pub fn lanewise<'a, const N: usize>(&'a self, op: Op, ty: Type, inputs: [Value<'a>; N]) -> Value<'a> {
+    pub fn lanewise<'a, const N: usize>(
+        &'a self,
+        op: Op,
+        ty: Type,
+        inputs: [Value<'a>; N],
+    ) -> Value<'a> {
         let constants = inputs.map(Value::constant);
         if constants.iter().all(Option::is_some) {
-            let bits = std::array::from_fn(|index| constants.get(index).copied().flatten().unwrap_or(0));
+            let bits =
+                std::array::from_fn(|index| constants.get(index).copied().flatten().unwrap_or(0));
             return self.constant(ty, evaluate(op, inputs[0].ty(), ty, bits));
         }
         let mut inputs = inputs;
@@ -94,7 +100,12 @@ impl Graph {
             return simpler;
         }
         let varying = inputs.iter().any(|input| input.is_varying());
-        self.shared(op, ty, varying, &inputs.map(|input| if varying { input.splat() } else { input }))
+        self.shared(
+            op,
+            ty,
+            varying,
+            &inputs.map(|input| if varying { input.splat() } else { input }),
+        )
     }
 
     /// Performs an access, and returns the dwords that it yields.
@@ -108,7 +119,9 @@ impl Graph {
         let effect = self.unique(Op::Access(number), Type::B32, false, &[]);
         let results = if access.action == Action::Store { 0 } else { access.parts };
         let varying = access.action != Action::ScalarLoad;
-        (0..results).map(|part| self.unique(Op::Loaded(part), Type::B32, varying, &[effect])).collect()
+        (0..results)
+            .map(|part| self.unique(Op::Loaded(part), Type::B32, varying, &[effect]))
+            .collect()
     }
 
     /// Records that a pair of halves has this form.
@@ -142,5 +155,10 @@ impl Graph {
 }
 
 fn node(op: Op, ty: Type, varying: bool, inputs: &[Value<'_>]) -> Node {
-    Node { op, ty, varying, inputs: std::array::from_fn(|index| inputs.get(index).map_or(Id(0), |input| input.id)) }
+    Node {
+        op,
+        ty,
+        varying,
+        inputs: std::array::from_fn(|index| inputs.get(index).map_or(Id(0), |input| input.id)),
+    }
 }

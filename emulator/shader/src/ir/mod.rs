@@ -1,7 +1,9 @@
-//! The small language in which instructions are defined, and which the interpreter and the JIT both execute.
+//! The small language in which instructions are defined, and which the interpreter and the JIT both
+//! execute.
 //!
-//! A block of machine code becomes a list of nodes in SSA form. A node is *uniform* (one value for the wave) or
-//! *varying* (one for each lane). Values are plain bits: an operation decides whether they are floats.
+//! A block of machine code becomes a list of nodes in SSA form. A node is *uniform* (one value for
+//! the wave) or *varying* (one for each lane). Values are plain bits: an operation decides whether
+//! they are floats.
 
 mod access;
 mod graph;
@@ -126,7 +128,8 @@ pub enum Op {
     ReadLane,
     /// `a[b]` for a varying `b`, likewise.
     Permute,
-    /// Each lane where `c` holds sends `a` to lane `b`. The highest sender wins, and no sender means zero.
+    /// Each lane where `c` holds sends `a` to lane `b`. The highest sender wins, and no sender
+    /// means zero.
     Scatter,
 
     /// Performs the block's access with this number.
@@ -147,11 +150,15 @@ impl Op {
     pub fn arity(self) -> usize {
         use Op::*;
         match self {
-            Constant(_) | Read(_) | Initial(_) | WorkItemId(_) | LaneId | Access(_) | Fence | Clock => 0,
+            Constant(_) | Read(_) | Initial(_) | WorkItemId(_) | LaneId | Access(_) | Fence
+            | Clock => 0,
             Funnel | Select | Fma | Scatter => 3,
-            Add | Sub | Mul | MulHighUnsigned | MulHighSigned | And | Or | Xor | Shl | ShrUnsigned | ShrSigned => 2,
-            MinUnsigned | MaxUnsigned | MinSigned | MaxSigned | Eq | LessUnsigned | LessSigned | Pack => 2,
-            FAdd | FSub | FMul | FDiv | FEq | FLess | FLessEq | Unordered | ReadLane | Permute | WriteIndexed => 2,
+            Add | Sub | Mul | MulHighUnsigned | MulHighSigned | And | Or | Xor | Shl
+            | ShrUnsigned | ShrSigned => 2,
+            MinUnsigned | MaxUnsigned | MinSigned | MaxSigned | Eq | LessUnsigned | LessSigned
+            | Pack => 2,
+            FAdd | FSub | FMul | FDiv | FEq | FLess | FLessEq | Unordered | ReadLane | Permute
+            | WriteIndexed => 2,
             _ => 1,
         }
     }
@@ -162,7 +169,15 @@ impl Op {
         self.arity() > 0
             && !matches!(
                 self,
-                Splat | ToMask | FromMask | ReadLane | Permute | Scatter | Loaded(_) | ReadIndexed | WriteIndexed
+                Splat
+                    | ToMask
+                    | FromMask
+                    | ReadLane
+                    | Permute
+                    | Scatter
+                    | Loaded(_)
+                    | ReadIndexed
+                    | WriteIndexed
             )
     }
 
@@ -196,7 +211,8 @@ pub struct Write {
     pub masked: bool,
 }
 
-/// A place in the code. The float mode is part of it, so that every block is lowered for one known mode.
+/// A place in the code. The float mode is part of it, so that every block is lowered for one known
+/// mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Label {
     pub address: u64,
@@ -215,7 +231,8 @@ pub enum Terminator<T> {
     Barrier(T),
     /// Lets other waves run first.
     Sleep(T),
-    /// Goes to a computed address, in the mode that the mode register holds. A call is expected back at `resume`.
+    /// Goes to a computed address, in the mode that the mode register holds. A call is expected
+    /// back at `resume`.
     Indirect {
         address: Id,
         resume: Option<T>,
@@ -241,7 +258,9 @@ impl<T: Copy> Terminator<T> {
 
     pub fn input(&self) -> Option<Id> {
         match *self {
-            Self::Branch { condition: input, .. } | Self::Indirect { address: input, .. } => Some(input),
+            Self::Branch { condition: input, .. } | Self::Indirect { address: input, .. } => {
+                Some(input)
+            }
             _ => None,
         }
     }
@@ -254,7 +273,9 @@ impl<T: Copy> Terminator<T> {
             }
             Self::Barrier(next) => Terminator::Barrier(rename(next)),
             Self::Sleep(next) => Terminator::Sleep(rename(next)),
-            Self::Indirect { address, resume } => Terminator::Indirect { address, resume: resume.map(rename) },
+            Self::Indirect { address, resume } => {
+                Terminator::Indirect { address, resume: resume.map(rename) }
+            }
             Self::End => Terminator::End,
             Self::Fault { kind, pc } => Terminator::Fault { kind, pc },
         }
@@ -297,9 +318,15 @@ impl Body {
         needed
     }
 
-    /// Drops the nodes that nothing depends on, and renumbers the rest, the terminator's input included.
+    /// Drops the nodes that nothing depends on, and renumbers the rest, the terminator's input
+    /// included.
     pub fn compact<T: Copy>(&mut self, terminator: &mut Terminator<T>) {
-        let results = self.writes.iter().map(|write| write.value).chain([self.active]).chain(terminator.input());
+        let results = self
+            .writes
+            .iter()
+            .map(|write| write.value)
+            .chain([self.active])
+            .chain(terminator.input());
         let needed = self.needed_by(results);
         let mut renamed = vec![Id::default(); needed.len()];
         let mut nodes = Vec::with_capacity(needed.iter().filter(|&&needed| needed).count());
@@ -311,7 +338,9 @@ impl Body {
         self.accesses.iter_mut().for_each(|access| *access = access.map(|id| renamed[id.index()]));
         self.writes.iter_mut().for_each(|write| write.value = renamed[write.value.index()]);
         self.active = renamed[self.active.index()];
-        if let Terminator::Branch { condition: input, .. } | Terminator::Indirect { address: input, .. } = terminator {
+        if let Terminator::Branch { condition: input, .. }
+        | Terminator::Indirect { address: input, .. } = terminator
+        {
             *input = renamed[input.index()];
         }
     }

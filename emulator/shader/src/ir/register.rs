@@ -1,5 +1,5 @@
-//! A wave's registers. Scalar ones are numbered as the encodings number them; state that has no number there takes
-//! the place of the trap handler's registers, which kernels cannot use.
+//! A wave's registers. Scalar ones are numbered as the encodings number them; state that has no
+//! number there takes the place of the trap handler's registers, which kernels cannot use.
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
@@ -38,7 +38,9 @@ impl Register {
     }
 
     fn at(index: usize) -> Self {
-        index.checked_sub(SCALAR_COUNT).map_or(Register::Scalar(index as u8), |number| Register::Vector(number as u16))
+        index
+            .checked_sub(SCALAR_COUNT)
+            .map_or(Register::Scalar(index as u8), |number| Register::Vector(number as u16))
     }
 
     /// Where it lies in a wave's frame. Vector registers are aligned to cache lines.

@@ -35,7 +35,10 @@ impl<'a> Operand<'a> for i64 {
 
 impl<'a> Operand<'a> for f64 {
     fn to_value(self, graph: &'a Graph, ty: Type) -> Value<'a> {
-        graph.constant(ty, if ty == Type::B64 { self.to_bits() } else { (self as f32).to_bits().into() })
+        graph.constant(
+            ty,
+            if ty == Type::B64 { self.to_bits() } else { (self as f32).to_bits().into() },
+        )
     }
 }
 
@@ -116,7 +119,11 @@ impl<'a> Value<'a> {
     }
 
     pub fn splat(self) -> Self {
-        if self.is_varying() { self } else { self.graph.shared(Op::Splat, self.ty(), true, &[self]) }
+        if self.is_varying() {
+            self
+        } else {
+            self.graph.shared(Op::Splat, self.ty(), true, &[self])
+        }
     }
 
     unary! {
@@ -224,7 +231,11 @@ impl<'a> Value<'a> {
     /// Chooses by this truth. Two numbers give 32 bits.
     pub fn select(self, yes: impl Operand<'a>, no: impl Operand<'a>) -> Self {
         let ty = yes.known_type().or(no.known_type()).unwrap_or(Type::B32);
-        self.graph.lanewise(Op::Select, ty, [self, yes.to_value(self.graph, ty), no.to_value(self.graph, ty)])
+        self.graph.lanewise(
+            Op::Select,
+            ty,
+            [self, yes.to_value(self.graph, ty), no.to_value(self.graph, ty)],
+        )
     }
 
     /// This truth as zero or one.
@@ -241,7 +252,11 @@ impl<'a> Value<'a> {
     }
 
     pub fn integer_to_float(self, ty: Type, signed: bool) -> Self {
-        self.graph.lanewise(if signed { Op::SignedToFloat } else { Op::UnsignedToFloat }, ty, [self])
+        self.graph.lanewise(
+            if signed { Op::SignedToFloat } else { Op::UnsignedToFloat },
+            ty,
+            [self],
+        )
     }
 
     pub fn float_to_float(self, ty: Type) -> Self {
@@ -249,7 +264,11 @@ impl<'a> Value<'a> {
     }
 
     pub fn read_lane(self, lane: Self) -> Self {
-        if self.is_varying() { self.graph.shared(Op::ReadLane, Type::B32, false, &[self, lane]) } else { self }
+        if self.is_varying() {
+            self.graph.shared(Op::ReadLane, Type::B32, false, &[self, lane])
+        } else {
+            self
+        }
     }
 
     /// For each lane, the value in the lane that `source` names.

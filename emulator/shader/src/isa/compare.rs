@@ -15,11 +15,14 @@ pub fn lanes<'a>(operands: &Operands<'a, '_>, relation: &str, kind: Kind) -> Opt
 }
 
 pub fn integers<'a>(relation: &str, a: Value<'a>, b: Value<'a>, signed: bool) -> Option<Value<'a>> {
-    // The halves of a varying value are in separate registers, and are cheaper to compare than to join.
+    // The halves of a varying value are in separate registers, and are cheaper to compare than to
+    // join.
     let by_halves = a.ty() == Type::B64 && (a.is_varying() || b.is_varying());
     let equal = || if by_halves { a.low().eq(b.low()) & a.high().eq(b.high()) } else { a.eq(b) };
     let less = |a: Value<'a>, b: Value<'a>| match by_halves {
-        true => a.high().less(b.high(), signed) | a.high().eq(b.high()) & a.low().less_unsigned(b.low()),
+        true => {
+            a.high().less(b.high(), signed) | a.high().eq(b.high()) & a.low().less_unsigned(b.low())
+        }
         false => a.less(b, signed),
     };
     Some(match relation {
@@ -47,7 +50,8 @@ fn floats<'a>(relation: &str, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
     })
 }
 
-/// Whether a float is in one of the classes that a mask names: signalling and quiet NaN, then from -∞ up to +∞.
+/// Whether a float is in one of the classes that a mask names: signalling and quiet NaN, then from
+/// -∞ up to +∞.
 fn in_classes<'a>(bits: Value<'a>, classes: Value<'a>, kind: Kind) -> Value<'a> {
     let mantissa_bits = if kind.bits == 16 { 10 } else { bits.mantissa_bits() };
     let all = i64::MAX >> (64 - kind.bits);
@@ -59,7 +63,11 @@ fn in_classes<'a>(bits: Value<'a>, classes: Value<'a>, kind: Kind) -> Value<'a> 
         span => (magnitude - least).less_unsigned(span + 1),
     };
     let signed = |rank: i64| negative.select(classes.bit(5 - rank), classes.bit(6 + rank));
-    let nan = within(infinity + 1, all) & magnitude.bit(mantissa_bits - 1).select(classes.bit(1), classes.bit(0));
+    let nan = within(infinity + 1, all)
+        & magnitude.bit(mantissa_bits - 1).select(classes.bit(1), classes.bit(0));
     let ranges = [(0, 0), (1, 2 * quiet - 1), (normal, infinity - 1), (infinity, infinity)];
-    ranges.into_iter().zip(0..).fold(nan, |found, ((least, most), rank)| found | within(least, most) & signed(rank))
+    ranges
+        .into_iter()
+        .zip(0..)
+        .fold(nan, |found, ((least, most), rank)| found | within(least, most) & signed(rank))
 }

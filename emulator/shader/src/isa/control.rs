@@ -10,7 +10,8 @@ use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
 /// The trap that `llvm.debugtrap` raises. With no debugger attached, the handler returns.
 const DEBUG_TRAP: u8 = 3;
 
-/// How the names start of instructions that change timing or caches, never values. Strict mode checks the waits.
+/// How the names start of instructions that change timing or caches, never values. Strict mode
+/// checks the waits.
 const HINTS: &[&str] = &[
     "nop",
     "wait",
@@ -62,12 +63,17 @@ pub fn long_branch_target([get, low, high, set]: [&Instruction; 4]) -> Option<u6
         _ => None,
     };
     let offset = u64::from(addend(low, pair)?) | u64::from(addend(high, pair + 1)?) << 32;
-    (names == ["s_getpc_b64", "s_add_u32", "s_addc_u32", "s_setpc_b64"] && get.place(0) == set.place(0))
-        .then(|| get.next_address().wrapping_add(offset))
+    (names == ["s_getpc_b64", "s_add_u32", "s_addc_u32", "s_setpc_b64"]
+        && get.place(0) == set.place(0))
+    .then(|| get.next_address().wrapping_add(offset))
 }
 
 /// `None` if the instruction is not one of these; otherwise how it ends the block, if it does.
-pub fn execute(wave: &Wave, instruction: &Instruction, name: &str) -> Option<Option<Terminator<Label>>> {
+pub fn execute(
+    wave: &Wave,
+    instruction: &Instruction,
+    name: &str,
+) -> Option<Option<Terminator<Label>>> {
     let label = |address| Label { address, mode: wave.mode.get().0 };
     let next = label(instruction.next_address());
     let immediate = u32::from(instruction.immediate());
@@ -93,7 +99,9 @@ pub fn execute(wave: &Wave, instruction: &Instruction, name: &str) -> Option<Opt
             Terminator::Fault { kind: FaultKind::Trap(immediate as u8), pc: instruction.address }
         }
         "code_end" => Terminator::Fault {
-            kind: FaultKind::IllegalInstruction("s_code_end: execution ran off the end of the code".into()),
+            kind: FaultKind::IllegalInstruction(
+                "s_code_end: execution ran off the end of the code".into(),
+            ),
             pc: instruction.address,
         },
         "setpc_b64" => {
@@ -117,7 +125,10 @@ pub fn execute(wave: &Wave, instruction: &Instruction, name: &str) -> Option<Opt
                 "getpc_b64" => link(),
                 "getreg_b32" => {
                     let (register, start, width) = hardware_field(immediate);
-                    wave.write(instruction.place(0), hardware_register(wave, register)?.field(start, width, false));
+                    wave.write(
+                        instruction.place(0),
+                        hardware_register(wave, register)?.field(start, width, false),
+                    );
                 }
                 "round_mode" => wave.set_mode(next.mode & !0xf | immediate & 0xf),
                 "denorm_mode" => wave.set_mode(next.mode & !0xf0 | (immediate & 0xf) << 4),
@@ -125,11 +136,18 @@ pub fn execute(wave: &Wave, instruction: &Instruction, name: &str) -> Option<Opt
                 "trap" | "cbranch_cdbgsys" | "cbranch_cdbguser" => {}
                 "cbranch_cdbgsys_or_user" | "cbranch_cdbgsys_and_user" => {}
                 "barrier_signal" if instruction.place(0) == Place::Integer(-1) => {}
-                "set_gpr_idx_on" | "set_gpr_idx_idx" | "set_gpr_idx_off" => set_indexing(wave, instruction, name),
+                "set_gpr_idx_on" | "set_gpr_idx_idx" | "set_gpr_idx_off" => {
+                    set_indexing(wave, instruction, name)
+                }
                 "sendmsg" if instruction.text.ends_with("(MSG_DEALLOC_VGPRS)") => {}
-                "sendmsg_rtn_b32" | "sendmsg_rtn_b64" if instruction.text.ends_with("(MSG_RTN_GET_REALTIME)") => {
+                "sendmsg_rtn_b32" | "sendmsg_rtn_b64"
+                    if instruction.text.ends_with("(MSG_RTN_GET_REALTIME)") =>
+                {
                     let time = super::memory::real_time(wave);
-                    wave.write(instruction.place(0), if name.ends_with("64") { time } else { time.low() });
+                    wave.write(
+                        instruction.place(0),
+                        if name.ends_with("64") { time } else { time.low() },
+                    );
                 }
                 _ if HINTS.iter().any(|hint| name.starts_with(hint)) => {}
                 _ => return None,
@@ -172,7 +190,9 @@ fn hardware_register<'a>(wave: &Wave<'a>, register: u32) -> Option<Value<'a>> {
         HW_MEMORY_BASES => wave.constant((GROUP_APERTURE >> 32 | PRIVATE_APERTURE >> 48) as i64),
         HW_FLAT_SCRATCH_LOW => wave.sgpr(FLAT_SCRATCH),
         HW_FLAT_SCRATCH_HIGH => wave.sgpr(FLAT_SCRATCH + 1),
-        HW_SHADER_CYCLES if wave.generation() == Generation::Gfx12 => super::memory::shader_clock(wave).low(),
+        HW_SHADER_CYCLES if wave.generation() == Generation::Gfx12 => {
+            super::memory::shader_clock(wave).low()
+        }
         HW_SHADER_CYCLES_HIGH => super::memory::shader_clock(wave).high(),
         HW_SHADER_CYCLES => super::memory::shader_clock(wave).low() & 0xf_ffff,
         _ => return None,
@@ -192,7 +212,10 @@ fn set_hardware_register<'a>(
         (HW_MODE, Some(mode)) => wave.set_mode(mode as u32 & Mode::FLOAT_CONTROLS),
         (HW_MODE, None) => {
             wave.set_sgpr(MODE, new & i64::from(Mode::FLOAT_CONTROLS));
-            return Some(Some(Terminator::Indirect { address: wave.constant64(next).id, resume: None }));
+            return Some(Some(Terminator::Indirect {
+                address: wave.constant64(next).id,
+                resume: None,
+            }));
         }
         (HW_FLAT_SCRATCH_LOW, _) => wave.set_sgpr(FLAT_SCRATCH, new),
         (HW_FLAT_SCRATCH_HIGH, _) => wave.set_sgpr(FLAT_SCRATCH + 1, new),

@@ -26,7 +26,8 @@ pub fn execute(operands: &Operands, Name { stem, result, source: kind }: Name) -
             return Some(());
         }
         "sat_pk" => {
-            let [low, high] = [0, 16].map(|start| operands.get(0, Kind::B32).field(start, 16, true).clamp(0, 255));
+            let [low, high] = [0, 16]
+                .map(|start| operands.get(0, Kind::B32).field(start, 16, true).clamp(0, 255));
             operands.set(low | high << 8, Kind { bits: 16, ..result });
             return Some(());
         }
@@ -39,7 +40,12 @@ pub fn execute(operands: &Operands, Name { stem, result, source: kind }: Name) -
     Some(())
 }
 
-fn pack<'a>(operands: &Operands<'a, '_>, stem: &str, result: Kind, kind: Kind) -> Option<Value<'a>> {
+fn pack<'a>(
+    operands: &Operands<'a, '_>,
+    stem: &str,
+    result: Kind,
+    kind: Kind,
+) -> Option<Value<'a>> {
     let pair = |convert: &dyn Fn(Value<'a>) -> Value<'a>| {
         convert(operands.get(0, kind)) & 0xffff | convert(operands.get(1, kind)) << 16
     };
@@ -54,7 +60,11 @@ fn pack<'a>(operands: &Operands<'a, '_>, stem: &str, result: Kind, kind: Kind) -
         "cvt_pk" | "cvt_pkaccum" if result.bits == 8 => {
             let byte = to_integer(operands.get(0, kind).round_even(), result);
             let position = (operands.get(1, Kind::B32) & 3) << 3;
-            let others = if stem == "cvt_pk" { operands.get(2, Kind::B32) } else { operands.accumulator(Kind::B32) };
+            let others = if stem == "cvt_pk" {
+                operands.get(2, Kind::B32)
+            } else {
+                operands.accumulator(Kind::B32)
+            };
             others & !(byte.like(0xff) << position) | byte << position
         }
         "cvt_pk" if kind.class == Class::Signed => pair(&|value| value.clamp(least, most)),
@@ -76,6 +86,8 @@ fn to_integer(value: Value, result: Kind) -> Value {
 
 /// Spreads [0, 1] or [-1, 1] over an integer's range.
 fn normalised(value: Value, result: Kind) -> Value {
-    let limited = value.is_nan().select(0.0, value.saturate(if result.is_signed() { -1.0 } else { 0.0 }, 1.0));
+    let limited = value
+        .is_nan()
+        .select(0.0, value.saturate(if result.is_signed() { -1.0 } else { 0.0 }, 1.0));
     limited.fmul(result.range().1 as f64).round_even().float_to_signed()
 }

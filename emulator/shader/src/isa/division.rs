@@ -12,7 +12,8 @@ fn step(value: Value) -> i32 {
     if value.ty() == Type::B64 { 128 } else { 64 }
 }
 
-/// Scales the numerator or the denominator away from subnormals, and says if the quotient must be scaled back.
+/// Scales the numerator or the denominator away from subnormals, and says if the quotient must be
+/// scaled back.
 pub fn scale<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Option<()> {
     let [value, denominator, numerator] = [0, 1, 2].map(|source| operands.get(source, kind));
     let (value, must_undo) = scaled(value, denominator, numerator);
@@ -21,13 +22,18 @@ pub fn scale<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Option<()> {
     Some(())
 }
 
-fn scaled<'a>(value: Value<'a>, denominator: Value<'a>, numerator: Value<'a>) -> (Value<'a>, Value<'a>) {
+fn scaled<'a>(
+    value: Value<'a>,
+    denominator: Value<'a>,
+    numerator: Value<'a>,
+) -> (Value<'a>, Value<'a>) {
     let far = if value.ty() == Type::B64 { 768 } else { 96 };
     let (up, down) = (value.like(2_f64.powi(step(value))), value.like(0.5_f64.powi(step(value))));
     let gap = numerator.exponent() - denominator.exponent();
     let (huge_quotient, tiny_quotient) = (!gap.less_signed(far), gap.less_signed(1 - far));
     let huge_denominator = denominator.abs().fgreater(2_f64.powi(value.bias() as i32 - 1));
-    let tiny_operand = denominator.is_tiny() | numerator.exponent().less_signed(value.mantissa_bits() + 2);
+    let tiny_operand =
+        denominator.is_tiny() | numerator.exponent().less_signed(value.mantissa_bits() + 2);
     let only = |chosen: Value<'a>, factor| value.eq(chosen).select(factor, 1.0);
     let factor = huge_quotient.select(
         only(denominator, up),
@@ -43,14 +49,18 @@ fn scaled<'a>(value: Value<'a>, denominator: Value<'a>, numerator: Value<'a>) ->
 /// `a * b + c`, scaled back where VCC says so, and rounded once.
 pub fn scaled_fma<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Value<'a> {
     let wave = operands.wave;
-    unscaled([0, 1, 2].map(|source| operands.bits(source, kind)), wave.truth_of(wave.mask(Place::Sgpr(VCC))))
+    unscaled(
+        [0, 1, 2].map(|source| operands.bits(source, kind)),
+        wave.truth_of(wave.mask(Place::Sgpr(VCC))),
+    )
 }
 
 fn unscaled<'a>([a, b, c]: [Value<'a>; 3], must_undo: Value<'a>) -> Value<'a> {
     let (up, down) = (2_f64.powi(step(a)), 0.5_f64.powi(step(a)));
     let sum = a.fma(b, c);
 
-    // Scaling down may round again. That errs only from halfway, where the first rounding's error breaks the tie.
+    // Scaling down may round again. That errs only from halfway, where the first rounding's error
+    // breaks the tie.
     let small = sum.fmul(down);
     let (lost, error) = (small.fma(-up, sum), a.fma(b, c.fsub(sum)));
     let halfway = lost.abs().feq(a.like(1).fmul(up / 2.0));
@@ -61,8 +71,8 @@ fn unscaled<'a>([a, b, c]: [Value<'a>; 3], must_undo: Value<'a>) -> Value<'a> {
     must_undo.select(scaled, sum)
 }
 
-/// Whether `quotient` is what the usual sequence of instructions makes of these. Equal expressions are one node, so
-/// it is enough to write the sequence out.
+/// Whether `quotient` is what the usual sequence of instructions makes of these. Equal expressions
+/// are one node, so it is enough to write the sequence out.
 pub fn is_whole_sequence<'a>(
     quotient: Value<'a>,
     denominator: Value<'a>,
@@ -76,7 +86,8 @@ pub fn is_whole_sequence<'a>(
     let inverse = refine(transcendental::compute("rcp", divisor, kind)?);
     let inverse = if kind.bits == 64 { refine(inverse) } else { inverse };
     let estimate = dividend.fmul(inverse);
-    let estimate = if kind.bits == 64 { estimate } else { remainder(estimate).fma(inverse, estimate) };
+    let estimate =
+        if kind.bits == 64 { estimate } else { remainder(estimate).fma(inverse, estimate) };
     (unscaled([remainder(estimate), inverse, estimate], must_undo).id == quotient.id).then_some(())
 }
 
@@ -84,12 +95,17 @@ pub fn is_whole_sequence<'a>(
 pub fn fix_up<'a>(quotient: Value<'a>, denominator: Value<'a>, numerator: Value<'a>) -> Value<'a> {
     let gap = numerator.exponent() - denominator.exponent();
     let infinite = denominator.feq(0.0) | numerator.is_infinite();
-    let zero =
-        numerator.feq(0.0) | denominator.is_infinite() | gap.less_signed(-(quotient.bias() + quotient.mantissa_bits()));
+    let zero = numerator.feq(0.0)
+        | denominator.is_infinite()
+        | gap.less_signed(-(quotient.bias() + quotient.mantissa_bits()));
     let finite = quotient.is_nan().select(f64::INFINITY, quotient.abs());
     let magnitude = infinite.select(f64::INFINITY, zero.select(0.0, finite));
     let invalid = numerator.abs().feq(denominator.abs()) & infinite;
-    let result =
-        invalid.select(quotient.like(f64::NEG_INFINITY).quieted(), magnitude | (numerator ^ denominator).sign());
-    numerator.is_nan().select(numerator.quieted(), denominator.is_nan().select(denominator.quieted(), result))
+    let result = invalid.select(
+        quotient.like(f64::NEG_INFINITY).quieted(),
+        magnitude | (numerator ^ denominator).sign(),
+    );
+    numerator
+        .is_nan()
+        .select(numerator.quieted(), denominator.is_nan().select(denominator.quieted(), result))
 }

@@ -1,4 +1,5 @@
-//! Vector float arithmetic. Halves are computed as `f32`, which is wide enough that rounding twice is harmless.
+//! Vector float arithmetic. Halves are computed as `f32`, which is wide enough that rounding twice
+//! is harmless.
 
 use super::kind::{Kind, Name};
 use super::operands::Operands;
@@ -6,9 +7,14 @@ use super::{division, transcendental};
 use crate::Generation;
 use crate::ir::{Type, Value};
 
-pub fn compute<'a>(operands: &Operands<'a, '_>, Name { stem, source: kind, .. }: Name) -> Option<Value<'a>> {
+pub fn compute<'a>(
+    operands: &Operands<'a, '_>,
+    Name { stem, source: kind, .. }: Name,
+) -> Option<Value<'a>> {
     let [a, b, c] = [0, 1, 2].map(|source| move || operands.get(source, kind));
-    let fma = |a: Value<'a>, b, c| if kind.bits == 16 { fma_rounded_to_odd(a, b, c) } else { a.fma(b, c) };
+    let fma = |a: Value<'a>, b, c| {
+        if kind.bits == 16 { fma_rounded_to_odd(a, b, c) } else { a.fma(b, c) }
+    };
     let ieee = operands.wave.mode.get().is_ieee();
     let always_quiets = operands.wave.generation() == Generation::Gfx12;
     let pick = |a: Value<'a>, b: Value<'a>, greatest| match extreme(a, b, greatest, ieee) {
@@ -32,7 +38,8 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, Name { stem, source: kind, .. }:
         "mac" => mad(a(), b(), operands.accumulator(kind)),
         "mad_legacy" | "mac_legacy" => {
             let addend = if stem == "mad_legacy" { c() } else { operands.accumulator(kind) };
-            either_is_zero(a().flush(), b().flush()).select(addend.flush().fadd(0.0), mad(a(), b(), addend))
+            either_is_zero(a().flush(), b().flush())
+                .select(addend.flush().fadd(0.0), mad(a(), b(), addend))
         }
         "mul_legacy" => either_is_zero(a(), b()).select(0.0, a().fmul(b())),
         "fma_legacy" | "fmac_legacy" => {
@@ -59,7 +66,8 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, Name { stem, source: kind, .. }:
         "trunc" => a().trunc(),
         "rndne" => a().round_even(),
         "fract" => {
-            let below_one = if kind.bits == 16 { a().like(1.0 - 0.5_f64.powi(11)) } else { a().like(1.0) - 1 };
+            let below_one =
+                if kind.bits == 16 { a().like(1.0 - 0.5_f64.powi(11)) } else { a().like(1.0) - 1 };
             let fraction = a().fsub(a().floor());
             fraction.fgreater(below_one).select(below_one, fraction)
         }
@@ -67,12 +75,18 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, Name { stem, source: kind, .. }:
         "frexp_mant" => a().frexp().0,
         "frexp_exp" => a().frexp().1,
         "div_fmas" => division::scaled_fma(operands, kind),
-        // The sequence is correctly rounded, so the host's division gives the same. Strict mode runs every step.
-        "div_fixup" if !operands.wave.target.strict && division::is_whole_sequence(a(), b(), c(), kind).is_some() => {
+        // The sequence is correctly rounded, so the host's division gives the same. Strict mode
+        // runs every step.
+        "div_fixup"
+            if !operands.wave.target.strict
+                && division::is_whole_sequence(a(), b(), c(), kind).is_some() =>
+        {
             c().fdiv(b())
         }
         "div_fixup" => division::fix_up(a(), b(), c()),
-        "trig_preop" if kind.ty() == Type::B64 => transcendental::two_over_pi(a(), operands.get(1, Kind::B32)),
+        "trig_preop" if kind.ty() == Type::B64 => {
+            transcendental::two_over_pi(a(), operands.get(1, Kind::B32))
+        }
         "cubeid" | "cubesc" | "cubetc" | "cubema" => cube_map(stem, a(), b(), c()),
         _ => transcendental::compute(stem, a(), kind)?,
     })
@@ -87,7 +101,8 @@ fn either_is_zero<'a>(a: Value<'a>, b: Value<'a>) -> Value<'a> {
     a.feq(0.0) | b.feq(0.0)
 }
 
-/// `a * b + c` for halves. An inexact sum has its last bit set, so that rounding it to a half is right.
+/// `a * b + c` for halves. An inexact sum has its last bit set, so that rounding it to a half is
+/// right.
 fn fma_rounded_to_odd<'a>(a: Value<'a>, b: Value<'a>, c: Value<'a>) -> Value<'a> {
     let product = a.fmul(b);
     let sum = product.fadd(c);
@@ -96,7 +111,8 @@ fn fma_rounded_to_odd<'a>(a: Value<'a>, b: Value<'a>, c: Value<'a>) -> Value<'a>
     error.abs().fgreater(0.0).select((sum + (sum ^ error).shr_signed(31)) | 1, sum)
 }
 
-/// The minimum or maximum. -0 is below +0 and a NaN is passed over, except a signalling one in IEEE mode.
+/// The minimum or maximum. -0 is below +0 and a NaN is passed over, except a signalling one in IEEE
+/// mode.
 fn extreme<'a>(a: Value<'a>, b: Value<'a>, greatest: bool, ieee: bool) -> Value<'a> {
     if a.id == b.id {
         return if ieee { a.is_signalling().select(a.quieted(), a) } else { a };
@@ -107,11 +123,16 @@ fn extreme<'a>(a: Value<'a>, b: Value<'a>, greatest: bool, ieee: bool) -> Value<
     if b.abs().constant().is_none_or(|magnitude| magnitude == 0) {
         chosen = a.feq(b).select(if greatest { a & b } else { a | b }, chosen);
     }
-    if ieee { a.is_signalling().select(a.quieted(), b.is_signalling().select(b.quieted(), chosen)) } else { chosen }
+    if ieee {
+        a.is_signalling().select(a.quieted(), b.is_signalling().select(b.quieted(), chosen))
+    } else {
+        chosen
+    }
 }
 
 fn cube_map<'a>(stem: &str, x: Value<'a>, y: Value<'a>, z: Value<'a>) -> Value<'a> {
-    let flipped_by = |value: Value<'a>, axis: Value<'a>| axis.fless(0.0).select(value.negate(), value);
+    let flipped_by =
+        |value: Value<'a>, axis: Value<'a>| axis.fless(0.0).select(value.negate(), value);
     let face = |axis: Value<'a>, first: f64| axis.fless(0.0).select(first + 1.0, first);
     let [for_x, for_y, for_z] = match stem {
         "cubeid" => [face(x, 0.0), face(y, 2.0), face(z, 4.0)],

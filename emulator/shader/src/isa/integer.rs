@@ -17,14 +17,20 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
         "cndmask" => {
             let wave = operands.wave;
             // In a dual-issue pair the mask goes without saying.
-            let mask = if operands.instruction.operands.len() > 3 { operands.place(2) } else { Place::Sgpr(VCC) };
+            let mask = if operands.instruction.operands.len() > 3 {
+                operands.place(2)
+            } else {
+                Place::Sgpr(VCC)
+            };
             wave.truth_of(wave.mask(mask)).select(b(), a())
         }
         "add" | "add_nc" => saturating(operands, result, |widen| widen(a()) + widen(b())),
         "sub" | "sub_nc" => saturating(operands, result, |widen| widen(a()) - widen(b())),
         "subrev" | "subrev_nc" => saturating(operands, result, |widen| widen(b()) - widen(a())),
         "mul" => saturating(operands, result, |widen| widen(a()) * widen(b())),
-        "mad" => saturating(operands, result, |widen| widen(a()) * widen(b()) + widen(operands.get(2, result))),
+        "mad" => saturating(operands, result, |widen| {
+            widen(a()) * widen(b()) + widen(operands.get(2, result))
+        }),
         "mul_lo" => a() * b(),
         "mul_hi" => a().mul_high(b(), signed),
         "add3" => a() + b() + c(),
@@ -68,19 +74,27 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
             let lane = operands.wave.lane_id();
             let below = (lane.like(1) << lane) - 1;
             let first_half = lane.less_unsigned(32);
-            let below = if stem == "mbcnt_lo" { first_half.select(below, -1) } else { first_half.select(0, below) };
+            let below = if stem == "mbcnt_lo" {
+                first_half.select(below, -1)
+            } else {
+                first_half.select(0, below)
+            };
             (a() & below).count_ones() + b()
         }
         "perm" => join_bytes(|byte| permuted_byte(a(), b(), c().field(8 * byte, 8, false))),
         "lerp" => {
             let [a, b, c] = [0, 1, 2].map(dword);
-            let average = |at| (a.field(at, 8, false) + b.field(at, 8, false) + c.field(at, 1, false)) >> 1;
+            let average =
+                |at| (a.field(at, 8, false) + b.field(at, 8, false) + c.field(at, 1, false)) >> 1;
             return Some((join_bytes(|byte| average(8 * byte)), Kind::B32));
         }
         "sad" | "sad_hi" | "msad" => {
             let sum = sum_of_differences(dword(0), dword(1), kind.bits, stem == "msad");
             let sum = if stem == "sad_hi" { sum << 16 } else { sum };
-            return Some((saturating(operands, Kind::B32, |widen| widen(sum) + widen(dword(2))), Kind::B32));
+            return Some((
+                saturating(operands, Kind::B32, |widen| widen(sum) + widen(dword(2))),
+                Kind::B32,
+            ));
         }
         "qsad_pk" | "mqsad_pk" | "mqsad" => return Some(sliding_differences(operands, name)),
         _ => return None,
@@ -88,8 +102,9 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
     Some((value, result))
 }
 
-/// Evaluates an expression whose terms pass through the function that it is given. If the instruction clamps, that
-/// function widens them, and the outcome is limited to the range of `result`.
+/// Evaluates an expression whose terms pass through the function that it is given. If the
+/// instruction clamps, that function widens them, and the outcome is limited to the range of
+/// `result`.
 pub fn saturating<'a>(
     operands: &Operands<'a, '_>,
     result: Kind,
@@ -121,7 +136,8 @@ pub fn first_difference_from_sign(value: Value) -> Value {
 }
 
 fn shift<'a>(value: Value<'a>, count: Value<'a>, left: bool, signed: bool) -> Value<'a> {
-    let Some(count) = count.constant().filter(|_| value.ty() == Type::B64 && value.is_varying()) else {
+    let Some(count) = count.constant().filter(|_| value.ty() == Type::B64 && value.is_varying())
+    else {
         return if left { value << count } else { value.shift_right(count, signed) };
     };
     let (graph, count) = (value.graph, count as i64);
@@ -131,7 +147,10 @@ fn shift<'a>(value: Value<'a>, count: Value<'a>, left: bool, signed: bool) -> Va
         (true, ..32) => (low << count, high.funnel(low, 32 - count)),
         (true, _) => (low.like(0), low << (count - 32)),
         (false, ..32) => (high.funnel(low, count), high.shift_right(count, signed)),
-        (false, _) => (high.shift_right(count - 32, signed), if signed { high.shr_signed(31) } else { low.like(0) }),
+        (false, _) => (
+            high.shift_right(count - 32, signed),
+            if signed { high.shr_signed(31) } else { low.like(0) },
+        ),
     };
     if left {
         graph.note_linear(new_low, new_high, graph.linear(low, high).times(1 << count));
@@ -158,7 +177,11 @@ pub fn with_carry(operands: &Operands, stem: &str) -> Option<()> {
     let wave = operands.wave;
     let (a, b) = (operands.get(0, Kind::B32), operands.get(1, Kind::B32));
     let (a, b) = if stem.starts_with("subrev") { (b, a) } else { (a, b) };
-    let carry_in = if stem.ends_with("ci") { wave.truth_of(wave.mask(operands.place(2))) } else { wave.truth(false) };
+    let carry_in = if stem.ends_with("ci") {
+        wave.truth_of(wave.mask(operands.place(2)))
+    } else {
+        wave.truth(false)
+    };
     let adds = stem.starts_with("add");
     let (value, carry_out) = if adds {
         let (partial, sum) = (a + b, a + b + carry_in.as_number());
@@ -167,12 +190,17 @@ pub fn with_carry(operands: &Operands, stem: &str) -> Option<()> {
     } else {
         (a - b - carry_in.as_number(), a.less_unsigned(b) | carry_in & a.eq(b))
     };
-    operands.set_bits(if operands.clamps() { carry_out.select(if adds { -1 } else { 0 }, value) } else { value });
+    operands.set_bits(if operands.clamps() {
+        carry_out.select(if adds { -1 } else { 0 }, value)
+    } else {
+        value
+    });
     operands.set_mask(operands.instruction.place(1), carry_out);
     Some(())
 }
 
-/// If `carry` came out of adding a uniform to something, this completes a 64-bit sum, probably an address.
+/// If `carry` came out of adding a uniform to something, this completes a 64-bit sum, probably an
+/// address.
 fn note_wide_sum<'a>(carry: Value<'a>, mut highs: [Value<'a>; 2], high_sum: Value<'a>) {
     let [low_sum, term, _] = carry.inputs();
     if carry.op() != Op::LessUnsigned || low_sum.op() != Op::Add {
@@ -180,9 +208,16 @@ fn note_wide_sum<'a>(carry: Value<'a>, mut highs: [Value<'a>; 2], high_sum: Valu
     }
     let [varying, uniform, _] = low_sum.inputs();
     highs.sort_by_key(|high| (high.is_varying(), high.constant().is_some()));
-    if (term.id == varying.id || term.id == uniform.id) && !uniform.is_varying() && !highs[0].is_varying() {
+    if (term.id == varying.id || term.id == uniform.id)
+        && !uniform.is_varying()
+        && !highs[0].is_varying()
+    {
         let graph = carry.graph;
-        graph.note_linear(low_sum, high_sum, graph.linear(varying, highs[1]).plus(uniform.pack(highs[0])));
+        graph.note_linear(
+            low_sum,
+            high_sum,
+            graph.linear(varying, highs[1]).plus(uniform.pack(highs[0])),
+        );
     }
 }
 
@@ -198,7 +233,11 @@ pub fn multiply_add_wide(operands: &Operands, kind: Kind) -> Option<()> {
     let carry = low.less_unsigned(addend.low());
     let high = product_high + addend.high() + carry.as_number();
     if !a.is_varying() {
-        graph.note_linear(low, high, graph.linear(addend.low(), addend.high()).plus(product_low.pack(product_high)));
+        graph.note_linear(
+            low,
+            high,
+            graph.linear(addend.low(), addend.high()).plus(product_low.pack(product_high)),
+        );
     } else if let Some(factor) = b.extend(signed).constant().filter(|_| !addend.is_varying()) {
         graph.note_linear(low, high, extended(a, signed).times(factor).plus(addend));
     }
@@ -206,12 +245,17 @@ pub fn multiply_add_wide(operands: &Operands, kind: Kind) -> Option<()> {
     let overflow = ((high ^ product_high) & (high ^ addend.high())).less_signed(0);
     let (out_of_range, limit, top_bit) = match kind.class {
         Class::Signed => {
-            let limit = high.less_signed(0).select(graph.constant(Type::B64, i64::MAX as u64), i64::MIN);
+            let limit =
+                high.less_signed(0).select(graph.constant(Type::B64, i64::MAX as u64), i64::MIN);
             (overflow, limit, overflow ^ high.less_signed(0))
         }
         _ => (carry_out, graph.constant(Type::B64, u64::MAX), carry_out),
     };
-    operands.set_bits(if operands.clamps() { out_of_range.select(limit, low.pack(high)) } else { low.pack(high) });
+    operands.set_bits(if operands.clamps() {
+        out_of_range.select(limit, low.pack(high))
+    } else {
+        low.pack(high)
+    });
     operands.set_mask(operands.instruction.place(1), top_bit);
     Some(())
 }
@@ -227,7 +271,12 @@ fn permuted_byte<'a>(high: Value<'a>, low: Value<'a>, selector: Value<'a>) -> Va
     selector.less_unsigned(8).select(byte, filler) & 0xff
 }
 
-fn sum_of_differences<'a>(a: Value<'a>, reference: Value<'a>, width: u32, skip_zeros: bool) -> Value<'a> {
+fn sum_of_differences<'a>(
+    a: Value<'a>,
+    reference: Value<'a>,
+    width: u32,
+    skip_zeros: bool,
+) -> Value<'a> {
     (0..32).step_by(width as usize).fold(a.like(0), |sum, start| {
         let (a, reference) = (a.field(start, width, false), reference.field(start, width, false));
         let difference = a.max_unsigned(reference) - a.min_unsigned(reference);
@@ -236,7 +285,10 @@ fn sum_of_differences<'a>(a: Value<'a>, reference: Value<'a>, width: u32, skip_z
 }
 
 /// Four sums of differences, each a byte further along the first source.
-fn sliding_differences<'a>(operands: &Operands<'a, '_>, Name { stem, result, .. }: Name) -> (Value<'a>, Kind) {
+fn sliding_differences<'a>(
+    operands: &Operands<'a, '_>,
+    Name { stem, result, .. }: Name,
+) -> (Value<'a>, Kind) {
     let (bytes, reference) = (operands.get(0, Kind::B64), operands.get(1, Kind::B32));
     let sums = [0, 1, 2, 3].map(|index: u32| {
         let window = bytes.high().funnel(bytes.low(), i64::from(8 * index));
@@ -248,7 +300,10 @@ fn sliding_differences<'a>(operands: &Operands<'a, '_>, Name { stem, result, .. 
         saturating(operands, result, |widen| widen(sum) + widen(addend))
     });
     if result.bits == 16 {
-        return ((sums[0] & 0xffff | sums[1] << 16).pack(sums[2] & 0xffff | sums[3] << 16), Kind::B64);
+        return (
+            (sums[0] & 0xffff | sums[1] << 16).pack(sums[2] & 0xffff | sums[3] << 16),
+            Kind::B64,
+        );
     }
     for index in [2, 3] {
         operands.wave.set_dword(operands.instruction.place(0), index, sums[usize::from(index)]);

@@ -31,7 +31,10 @@ impl Kind {
             b'f' => Class::Float,
             _ => return None,
         };
-        let bits = text[1..].parse().ok().filter(|bits| matches!(bits, 4 | 8 | 16 | 24 | 32 | 64 | 96 | 128))?;
+        let bits = text[1..]
+            .parse()
+            .ok()
+            .filter(|bits| matches!(bits, 4 | 8 | 16 | 24 | 32 | 64 | 96 | 128))?;
         Some(Kind { class, bits })
     }
 
@@ -43,7 +46,8 @@ impl Kind {
         self.class == Class::Float
     }
 
-    /// The type that it is computed in. Short integers are extended, and halves are converted to `f32`.
+    /// The type that it is computed in. Short integers are extended, and halves are converted to
+    /// `f32`.
     pub fn ty(self) -> Type {
         if self.bits == 64 { Type::B64 } else { Type::B32 }
     }
@@ -55,7 +59,8 @@ impl Kind {
     }
 }
 
-/// A mnemonic without its prefix, taken apart: `mul_hi_u32_u24` has the stem `mul_hi`, a result and a source kind.
+/// A mnemonic without its prefix, taken apart: `mul_hi_u32_u24` has the stem `mul_hi`, a result and
+/// a source kind.
 #[derive(Clone, Copy)]
 pub struct Name<'a> {
     pub stem: &'a str,
@@ -65,7 +70,9 @@ pub struct Name<'a> {
 
 impl<'a> Name<'a> {
     pub fn parse(name: &'a str) -> Self {
-        let split = |name: &'a str| name.rsplit_once('_').and_then(|(stem, last)| Some((stem, Kind::parse(last)?)));
+        let split = |name: &'a str| {
+            name.rsplit_once('_').and_then(|(stem, last)| Some((stem, Kind::parse(last)?)))
+        };
         let (stem, source) = split(name).unwrap_or((name, Kind::B32));
         let (stem, result) = split(stem).unwrap_or((stem, source));
         Self { stem, result, source }

@@ -18,14 +18,27 @@ pub struct Shuffle<'a> {
 }
 
 impl<'a> Shuffle<'a> {
-    /// A lane whose source is out of range or inactive reads zero if `zero_fills`, and is otherwise disabled.
-    fn new(wave: &Wave<'a>, source: Value<'a>, in_range: Value<'a>, fetches_inactive: bool, zero_fills: bool) -> Self {
+    /// A lane whose source is out of range or inactive reads zero if `zero_fills`, and is otherwise
+    /// disabled.
+    fn new(
+        wave: &Wave<'a>,
+        source: Value<'a>,
+        in_range: Value<'a>,
+        fetches_inactive: bool,
+        zero_fills: bool,
+    ) -> Self {
         let valid = if fetches_inactive { in_range } else { in_range & wave.exec.bit(source) };
-        Self { source, valid, enabled: if zero_fills { wave.truth(true) } else { valid }, fetches_inactive }
+        Self {
+            source,
+            valid,
+            enabled: if zero_fills { wave.truth(true) } else { valid },
+            fetches_inactive,
+        }
     }
 
     pub fn apply(&self, wave: &Wave<'a>, register: u16) -> Value<'a> {
-        let value = if self.fetches_inactive { wave.whole_vgpr(register) } else { wave.vgpr(register) };
+        let value =
+            if self.fetches_inactive { wave.whole_vgpr(register) } else { wave.vgpr(register) };
         self.valid.select(value.permute(self.source), 0)
     }
 }
@@ -41,8 +54,10 @@ pub fn data_parallel<'a>(wave: &Wave<'a>, instruction: &Instruction) -> Shuffle<
     let fetches_inactive = instruction.has("fi");
     let permutation = |key, count: i64| {
         let width = i64::from(count.ilog2());
-        let element = |index| instruction.element(key, index as usize).unwrap_or(0) << (index * width);
-        lane & -count | look_up(wave.constant((0..count).map(element).sum()), lane & (count - 1), width)
+        let element =
+            |index| instruction.element(key, index as usize).unwrap_or(0) << (index * width);
+        lane & -count
+            | look_up(wave.constant((0..count).map(element).sum()), lane & (count - 1), width)
     };
     if instruction.has("dpp8") {
         return Shuffle::new(wave, permutation("dpp8", 8), always, fetches_inactive, true);
@@ -83,7 +98,8 @@ pub fn data_parallel<'a>(wave: &Wave<'a>, instruction: &Instruction) -> Shuffle<
         "row_xmask" => (lane ^ amount, always),
         _ => (wave.fail(FaultKind::IllegalInstruction), always),
     };
-    let mut shuffle = Shuffle::new(wave, source, in_range, fetches_inactive, instruction.has("bound_ctrl"));
+    let mut shuffle =
+        Shuffle::new(wave, source, in_range, fetches_inactive, instruction.has("bound_ctrl"));
     for (key, position) in [("row_mask", lane >> 4), ("bank_mask", column >> 2)] {
         if let Some(mask) = instruction.number(key).filter(|&mask| mask != 15) {
             shuffle.enabled = shuffle.enabled & wave.constant(mask).bit(position);
@@ -108,11 +124,14 @@ pub fn execute(wave: &Wave, instruction: &Instruction, stem: &str) -> Option<()>
     let destination = instruction.place(0);
     let register = |index| vector_register(instruction, index);
     let uniform = |index| wave.uniform(instruction.place(index), Type::B32);
-    let whole = |index| register(index).map_or_else(|| uniform(index), |number| wave.whole_vgpr(number));
+    let whole =
+        |index| register(index).map_or_else(|| uniform(index), |number| wave.whole_vgpr(number));
     let last_lane = wave.target.lanes as i64 - 1;
     match stem {
         "readlane" => wave.write(destination, whole(1).read_lane(uniform(2))),
-        "readfirstlane" => wave.write(destination, whole(1).read_lane(wave.exec.trailing_zeros().low())),
+        "readfirstlane" => {
+            wave.write(destination, whole(1).read_lane(wave.exec.trailing_zeros().low()))
+        }
         "writelane" => {
             let chosen = wave.lane_id().eq(uniform(2) & last_lane);
             wave.set_whole_vgpr(register(0)?, chosen.select(uniform(1), whole(0)));
@@ -125,7 +144,9 @@ pub fn execute(wave: &Wave, instruction: &Instruction, stem: &str) -> Option<()>
                 wave.write(instruction.place(index), kept | (half & 0xffff) << start(index));
             }
         }
-        "permlane64" if wave.target.lanes == 64 => wave.write(destination, whole(1).permute(wave.lane_id() ^ 32)),
+        "permlane64" if wave.target.lanes == 64 => {
+            wave.write(destination, whole(1).permute(wave.lane_id() ^ 32))
+        }
         "permlane64" => {}
         "swap" => {
             let (a, b) = (wave.vgpr(register(0)?), wave.vgpr(register(1)?));
@@ -142,9 +163,14 @@ pub fn execute(wave: &Wave, instruction: &Instruction, stem: &str) -> Option<()>
                 };
             let flag = |index| instruction.element("op_sel", index) == Some(1);
             let shuffle = Shuffle::new(wave, source, wave.truth(true), flag(0), flag(1));
-            wave.write(destination, shuffle.enabled.select(shuffle.apply(wave, register(1)?), wave.vgpr(register(0)?)));
+            wave.write(
+                destination,
+                shuffle.enabled.select(shuffle.apply(wave, register(1)?), wave.vgpr(register(0)?)),
+            );
         }
-        "movrels" | "movreld" | "movrelsd" | "movrelsd_2" | "swaprel" => move_relative(wave, instruction, stem)?,
+        "movrels" | "movreld" | "movrelsd" | "movrelsd_2" | "swaprel" => {
+            move_relative(wave, instruction, stem)?
+        }
         _ => return None,
     }
     Some(())
@@ -159,7 +185,9 @@ pub fn move_relative<'a>(wave: &Wave<'a>, instruction: &Instruction, stem: &str)
     let m0 = wave.sgpr(M0);
     let (source_offset, destination_offset) = match stem {
         "mov" => {
-            let offset = |bit: u32| m0 & if wave.mode.get().indexed_operands() >> bit & 1 == 1 { 0xff } else { 0 };
+            let offset = |bit: u32| {
+                m0 & if wave.mode.get().indexed_operands() >> bit & 1 == 1 { 0xff } else { 0 }
+            };
             (offset(0), offset(3))
         }
         "movrels" => (m0, m0.like(0)),
@@ -169,7 +197,12 @@ pub fn move_relative<'a>(wave: &Wave<'a>, instruction: &Instruction, stem: &str)
     };
     let read = |number| wave.graph.unique(Op::ReadIndexed, Type::B32, true, &[number]);
     let write = |number, new: Value<'a>, old| {
-        wave.graph.unique(Op::WriteIndexed, Type::B32, false, &[number, wave.active.select(new, old)]);
+        wave.graph.unique(
+            Op::WriteIndexed,
+            Type::B32,
+            false,
+            &[number, wave.active.select(new, old)],
+        );
     };
     let to = destination_offset + i64::from(vector_register(instruction, 0)?);
     let from = vector_register(instruction, 1).map(|first| source_offset + i64::from(first));

@@ -1,5 +1,5 @@
-//! The matrix instructions: RDNA's WMMA and Instinct's MFMA. Each computes `A × B + C`, with the matrices spread over
-//! the lanes. They read every lane, active or not.
+//! The matrix instructions: RDNA's WMMA and Instinct's MFMA. Each computes `A × B + C`, with the
+//! matrices spread over the lanes. They read every lane, active or not.
 
 use super::Wave;
 use super::kind::{Class, Kind};
@@ -20,12 +20,15 @@ struct Product {
 impl Product {
     fn parse(name: &str) -> Option<Self> {
         let mut words = name.splitn(4, '_').skip(2);
-        let (result, rest) =
-            (Kind::parse(words.next()?.trim_start_matches('b'))?, words.next()?.trim_end_matches("_1k"));
+        let (result, rest) = (
+            Kind::parse(words.next()?.trim_start_matches('b'))?,
+            words.next()?.trim_end_matches("_1k"),
+        );
         let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
         let (size, depth) = (numbers.next()?.parse().ok()?, numbers.nth(1)?.parse().ok()?);
         let is_brain = rest.ends_with("bf16");
-        let endings = ["f16", "f32", "f64", "i8", "i4"].into_iter().filter(|_| !rest.ends_with("xf32"));
+        let endings =
+            ["f16", "f32", "f64", "i8", "i4"].into_iter().filter(|_| !rest.ends_with("xf32"));
         let source = Kind::parse(endings.into_iter().find(|ending| rest.ends_with(ending))?)?;
         (result.bits >= 32 || !is_brain).then_some(Self { size, depth, result, source, is_brain })
     }
@@ -51,7 +54,8 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
     let spacing = if generation == Generation::Gfx11 { 32 } else { result.bits };
     let items = i64::from(instruction.operand(0).count) * 32 / i64::from(spacing);
     let blocks = items * lanes / (size * size);
-    // How many elements of a row of A lie together in one lane, and how many lanes further on the next lot is.
+    // How many elements of a row of A lie together in one lane, and how many lanes further on the
+    // next lot is.
     let (together, distance) = match generation {
         Generation::Gfx11 => (depth, 0),
         Generation::Gfx12 if lanes == 64 => return None,
@@ -61,13 +65,15 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
     let layout = |item: i64| match generation {
         Generation::Gfx11 => Layout { row: group + item * (lanes / 16), column },
         Generation::Gfx12 => Layout { row: group * 8 + item, column },
-        // With one result for each lane, the rows are the quarters of the wave and the blocks lie within them.
+        // With one result for each lane, the rows are the quarters of the wave and the blocks lie
+        // within them.
         _ if items == 1 => Layout { row: lane & 12 | lane >> 4, column: lane & 15 },
         _ if size == 4 => Layout { row: lane & !3 | item, column: lane },
         _ => {
             let (height, per_block) = (if result.bits == 64 { 1 } else { 4 }, items / blocks);
             let (first, within) = (item / per_block * size, item % per_block);
-            let row = group * height + (first + within % height + within / height * height * (lanes / size));
+            let row = group * height
+                + (first + within % height + within / height * height * (lanes / size));
             Layout { row, column: column + first }
         }
     };
@@ -75,23 +81,28 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
     let sums: Vec<_> = (0..items)
         .map(|item| {
             let Layout { row, column } = layout(item);
-            let addend = element(wave, instruction.place(3), item as u32 * spacing + skip, result, None);
+            let addend =
+                element(wave, instruction.place(3), item as u32 * spacing + skip, result, None);
             let start = widen(addend, result, false, true);
-            let sum = (0..depth).fold(if result.is_float() { start } else { start.sign_extend() }, |sum, k| {
-                let [a, b] = [(0, row), (1, column)].map(|(index, holder)| {
-                    let position = (k % together) as u32 * source.bits;
-                    let bits = element(
-                        wave,
-                        instruction.place(index + 1),
-                        position,
-                        source,
-                        Some(holder + k / together * distance),
-                    );
-                    let is_signed = generation == Generation::Gfx9 || instruction.element("neg_lo", index) == Some(1);
-                    widen(bits, source, product.is_brain, is_signed)
-                });
-                if result.is_float() { a.fma(b, sum) } else { sum + (a * b).sign_extend() }
-            });
+            let sum = (0..depth).fold(
+                if result.is_float() { start } else { start.sign_extend() },
+                |sum, k| {
+                    let [a, b] = [(0, row), (1, column)].map(|(index, holder)| {
+                        let position = (k % together) as u32 * source.bits;
+                        let bits = element(
+                            wave,
+                            instruction.place(index + 1),
+                            position,
+                            source,
+                            Some(holder + k / together * distance),
+                        );
+                        let is_signed = generation == Generation::Gfx9
+                            || instruction.element("neg_lo", index) == Some(1);
+                        widen(bits, source, product.is_brain, is_signed)
+                    });
+                    if result.is_float() { a.fma(b, sum) } else { sum + (a * b).sign_extend() }
+                },
+            );
             match result.class {
                 Class::Float if result.bits == 16 => sum.float_to_half(),
                 Class::Float => sum,
@@ -103,23 +114,37 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
     let Place::Vgpr(first) = instruction.place(0) else { return None };
     for (sum, item) in sums.into_iter().zip(0..) {
         let position = item * spacing + skip;
-        let (register, shift) = (Place::Vgpr(first + (position / 32) as u16), i64::from(position % 32));
+        let (register, shift) =
+            (Place::Vgpr(first + (position / 32) as u16), i64::from(position % 32));
         wave.write(
             register,
-            if result.bits == 16 { wave.dword(register, 0) & !(0xffff << shift) | sum << shift } else { sum },
+            if result.bits == 16 {
+                wave.dword(register, 0) & !(0xffff << shift) | sum << shift
+            } else {
+                sum
+            },
         );
     }
     Some(())
 }
 
-/// The bits from `position` on in an operand, taken from the lane `holder`. A constant stands for every element.
-fn element<'a>(wave: &Wave<'a>, place: Place, position: u32, kind: Kind, holder: Option<Value<'a>>) -> Value<'a> {
+/// The bits from `position` on in an operand, taken from the lane `holder`. A constant stands for
+/// every element.
+fn element<'a>(
+    wave: &Wave<'a>,
+    place: Place,
+    position: u32,
+    kind: Kind,
+    holder: Option<Value<'a>>,
+) -> Value<'a> {
     let dword = |index: u32| match (place, holder) {
         (Place::Vgpr(first), Some(holder)) => wave.whole_vgpr(first + index as u16).permute(holder),
         _ => wave.dword(place, index as u16),
     };
     match place {
-        Place::Vgpr(_) if kind.ty() == Type::B64 => dword(position / 32).pack(dword(position / 32 + 1)),
+        Place::Vgpr(_) if kind.ty() == Type::B64 => {
+            dword(position / 32).pack(dword(position / 32 + 1))
+        }
         Place::Vgpr(_) => dword(position / 32) >> i64::from(position % 32),
         Place::Float(_) if kind == Kind::F16 => dword(0).float_to_half(),
         _ => wave.read(place, kind.ty()),

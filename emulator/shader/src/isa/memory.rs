@@ -22,8 +22,10 @@ struct Format {
 impl Format {
     fn parse(text: &str) -> Option<Self> {
         let half = text.contains("d16").then(|| if text.contains("d16_hi") { 16 } else { 0 });
-        let element =
-            text.split('_').find(|word| !matches!(*word, "d16" | "hi")).filter(|_| !text.contains("format"))?;
+        let element = text
+            .split('_')
+            .find(|word| !matches!(*word, "d16" | "hi"))
+            .filter(|_| !text.contains("format"))?;
         let bytes = match element {
             "byte" | "ubyte" | "sbyte" | "b8" | "u8" | "i8" => 1,
             "short" | "ushort" | "sshort" | "b16" | "u16" | "i16" => 2,
@@ -45,7 +47,12 @@ impl Format {
 }
 
 /// A load of one dword by the active lanes, for the functions below to adjust.
-fn located<'a>(wave: &Wave<'a>, instruction: &Instruction, space: Space, index: Value<'a>) -> Access<Value<'a>> {
+fn located<'a>(
+    wave: &Wave<'a>,
+    instruction: &Instruction,
+    space: Space,
+    index: Value<'a>,
+) -> Access<Value<'a>> {
     Access {
         action: Action::Load,
         space,
@@ -71,8 +78,14 @@ fn set_dwords<'a>(wave: &Wave<'a>, place: Place, values: impl IntoIterator<Item 
     values.into_iter().zip(0..).for_each(|(value, index)| wave.set_dword(place, index, value));
 }
 
-fn load<'a>(wave: &Wave<'a>, at: Access<Value<'a>>, format: Format, destination: Place) -> Vec<Value<'a>> {
-    let mut values = wave.graph.access(&Access { part_size: format.bytes.min(4), parts: format.parts(), ..at });
+fn load<'a>(
+    wave: &Wave<'a>,
+    at: Access<Value<'a>>,
+    format: Format,
+    destination: Place,
+) -> Vec<Value<'a>> {
+    let mut values =
+        wave.graph.access(&Access { part_size: format.bytes.min(4), parts: format.parts(), ..at });
     if format.signed {
         values[0] = values[0].field(0, 8 * u32::from(format.bytes), true);
     }
@@ -112,7 +125,10 @@ pub fn shader_clock<'a>(wave: &Wave<'a>) -> Value<'a> {
 pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Option<()> {
     let destination = instruction.place(0);
     if let "memtime" | "memrealtime" = name {
-        wave.write(destination, if name == "memtime" { shader_clock(wave) } else { real_time(wave) });
+        wave.write(
+            destination,
+            if name == "memtime" { shader_clock(wave) } else { real_time(wave) },
+        );
         return Some(());
     }
     let (family, format) = name.split_once("load_")?;
@@ -124,7 +140,13 @@ pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opt
     } + instruction.number("offset").unwrap_or(0);
     let fetch = |address: Value<'a>, parts, mask| {
         let at = located(wave, instruction, Space::Global, wave.constant(0));
-        wave.graph.access(&Access { action: Action::ScalarLoad, parts, mask, base: address & !3, ..at })
+        wave.graph.access(&Access {
+            action: Action::ScalarLoad,
+            parts,
+            mask,
+            base: address & !3,
+            ..at
+        })
     };
     let base = wave.uniform(instruction.place(1), Type::B64);
     let values: Vec<_> = match family {
@@ -168,13 +190,25 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
     let by_lane = || at((wave.lane_id() << 2) + ((wave.sgpr(M0) & 0xffff) + offset));
     match (stem, format) {
         ("nop", _) => {}
-        ("read", "addtid_b32") => set_dwords(wave, first, load(wave, by_lane(), Format::parse("b32")?, first)),
+        ("read", "addtid_b32") => {
+            set_dwords(wave, first, load(wave, by_lane(), Format::parse("b32")?, first))
+        }
         ("write", "addtid_b32") => store(wave, by_lane(), Format::parse("b32")?, first),
-        ("read", _) => set_dwords(wave, first, load(wave, at(address(1) + offset), Format::parse(format)?, first)),
-        ("write", _) => store(wave, at(address(0) + offset), Format::parse(format)?, instruction.place(1)),
+        ("read", _) => set_dwords(
+            wave,
+            first,
+            load(wave, at(address(1) + offset), Format::parse(format)?, first),
+        ),
+        ("write", _) => {
+            store(wave, at(address(0) + offset), Format::parse(format)?, instruction.place(1))
+        }
         ("read2" | "read2st64", _) => {
             let format = Format::parse(format)?;
-            set_dwords(wave, first, pair(1, format).map(|at| load(wave, at, format, first)).concat());
+            set_dwords(
+                wave,
+                first,
+                pair(1, format).map(|at| load(wave, at, format, first)).concat(),
+            );
         }
         ("write2" | "write2st64", _) => {
             let format = Format::parse(format)?;
@@ -186,14 +220,26 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
         ("wrxchg2" | "wrxchg2st64", _) => {
             let format = Format::parse(format.strip_prefix("rtn_")?)?;
             let swap = |(at, data)| {
-                atomic(wave, at, Atomic::Swap, format.parts(), &dwords(wave, instruction.place(data), format.parts()))
+                atomic(
+                    wave,
+                    at,
+                    Atomic::Swap,
+                    format.parts(),
+                    &dwords(wave, instruction.place(data), format.parts()),
+                )
             };
-            set_dwords(wave, first, pair(1, format).into_iter().zip(2..).flat_map(swap).collect::<Vec<_>>());
+            set_dwords(
+                wave,
+                first,
+                pair(1, format).into_iter().zip(2..).flat_map(swap).collect::<Vec<_>>(),
+            );
         }
         ("append" | "consume", "") => {
             // The first active lane counts for all of them.
-            let counter =
-                Access { mask: wave.exec & (wave.exec.like(0) - wave.exec), ..at((wave.sgpr(M0) & 0xffff) + offset) };
+            let counter = Access {
+                mask: wave.exec & (wave.exec.like(0) - wave.exec),
+                ..at((wave.sgpr(M0) & 0xffff) + offset)
+            };
             let operation = if stem == "append" { Atomic::Add } else { Atomic::Sub };
             let old = atomic(wave, counter, operation, 1, &[wave.exec.count_ones().low()])[0];
             wave.write(first, old.read_lane(wave.exec.trailing_zeros().low()));
@@ -202,11 +248,13 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
             let kind = Name::parse(name).source;
             let (operation, returns) = (atomic_named(stem, kind)?, format.starts_with("rtn"));
             let (parts, operand) = ((kind.bits / 32) as u8, usize::from(returns));
-            let mut sources: Vec<_> = instruction.operands.get(operand + 1..)?.iter().map(|data| data.place).collect();
+            let mut sources: Vec<_> =
+                instruction.operands.get(operand + 1..)?.iter().map(|data| data.place).collect();
             if stem == "cmpst" {
                 sources.reverse();
             }
-            let data: Vec<_> = sources.into_iter().flat_map(|place| dwords(wave, place, parts)).collect();
+            let data: Vec<_> =
+                sources.into_iter().flat_map(|place| dwords(wave, place, parts)).collect();
             let old = atomic(wave, at(address(operand) + offset), operation, parts, &data);
             set_dwords(wave, if returns { first } else { Place::Null }, old);
         }
@@ -245,22 +293,29 @@ fn atomic_named(stem: &str, kind: Kind) -> Option<Atomic> {
 /// The flat, global, scratch and buffer instructions.
 pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) -> Option<()> {
     // The host's caches are coherent.
-    if let "gl0_inv" | "gl1_inv" | "inv" | "invl2" | "wb" | "wbinv" | "wbl2" | "wbinvl1" | "wbinvl1_vol" = name {
+    if let "gl0_inv" | "gl1_inv" | "inv" | "invl2" | "wb" | "wbinv" | "wbl2" | "wbinvl1"
+    | "wbinvl1_vol" = name
+    {
         return Some(());
     }
-    let (verb, rest) = name.split_once('_').filter(|_| !instruction.has("lds") && !instruction.has("tfe"))?;
-    let (rest, by_lane) =
-        rest.strip_suffix("_addtid").or(rest.strip_prefix("addtid_")).map_or((rest, false), |rest| (rest, true));
+    let (verb, rest) =
+        name.split_once('_').filter(|_| !instruction.has("lds") && !instruction.has("tfe"))?;
+    let (rest, by_lane) = rest
+        .strip_suffix("_addtid")
+        .or(rest.strip_prefix("addtid_"))
+        .map_or((rest, false), |rest| (rest, true));
     let returns = verb == "load" || verb == "atomic" && instruction.returns_old_value();
     let (first, data_is_first) = (instruction.place(0), unit == "buffer" || by_lane);
     let address = usize::from(returns || data_is_first);
     let data = if data_is_first { first } else { instruction.place(address + 1) };
-    let scalar_address = instruction.place(address + usize::from(!by_lane) + usize::from(verb != "load" && !by_lane));
+    let scalar_address = instruction
+        .place(address + usize::from(!by_lane) + usize::from(verb != "load" && !by_lane));
     let offset = instruction.number("offset").unwrap_or(0);
     let at = match unit {
         "buffer" => in_buffer(wave, instruction, offset),
         "scratch" => {
-            let index = wave.dword(instruction.place(address), 0) + (wave.uniform(scalar_address, Type::B32) + offset);
+            let index = wave.dword(instruction.place(address), 0)
+                + (wave.uniform(scalar_address, Type::B32) + offset);
             Access { base: private_base(wave), ..located(wave, instruction, Space::Private, index) }
         }
         _ => {
@@ -269,7 +324,9 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
                 wave.graph.linear(wave.dword(lanes, 0), wave.dword(lanes, 1))
             } else {
                 let index = if by_lane { wave.lane_id() << 2 } else { wave.dword(lanes, 0) };
-                wave.graph.linear(index, index.like(0)).plus(wave.uniform(scalar_address, Type::B64))
+                wave.graph
+                    .linear(index, index.like(0))
+                    .plus(wave.uniform(scalar_address, Type::B64))
             };
             let space = if unit == "flat" { Space::Flat } else { Space::Global };
             Access {
@@ -283,8 +340,11 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
     };
     match verb {
         "load" => {
-            // Atomic loads are marked so. The wait before a sequentially consistent one orders earlier stores.
-            if ["glc", "sc1", "scope"].iter().any(|mark| instruction.has(mark)) && unit != "scratch" && unit != "buffer"
+            // Atomic loads are marked so. The wait before a sequentially consistent one orders
+            // earlier stores.
+            if ["glc", "sc1", "scope"].iter().any(|mark| instruction.has(mark))
+                && unit != "scratch"
+                && unit != "buffer"
             {
                 wave.graph.unique(Op::Fence, Type::B32, false, &[]);
             }
@@ -293,10 +353,16 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
         "store" => store(wave, at, Format::parse(rest)?, data),
         "atomic" => {
             let Name { stem, source, .. } = Name::parse(rest);
-            let (stem, kind) = stem.strip_suffix("_x2").map_or((stem, source), |stem| (stem, Kind::B64));
+            let (stem, kind) =
+                stem.strip_suffix("_x2").map_or((stem, source), |stem| (stem, Kind::B64));
             let (operation, parts) = (atomic_named(stem, kind)?, (kind.bits / 32) as u8);
-            let data = dwords(wave, data, if stem.ends_with("cmpswap") { 2 * parts } else { parts });
-            set_dwords(wave, if returns { first } else { Place::Null }, atomic(wave, at, operation, parts, &data));
+            let data =
+                dwords(wave, data, if stem.ends_with("cmpswap") { 2 * parts } else { parts });
+            set_dwords(
+                wave,
+                if returns { first } else { Place::Null },
+                atomic(wave, at, operation, parts, &data),
+            );
         }
         _ => return None,
     }
@@ -305,7 +371,9 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
 
 fn private_base<'a>(wave: &Wave<'a>) -> Value<'a> {
     match wave.generation() {
-        Generation::Gfx8 => (wave.sgpr(FLAT_SCRATCH + 1).zero_extend() << 8) + PRIVATE_MEMORY as i64,
+        Generation::Gfx8 => {
+            (wave.sgpr(FLAT_SCRATCH + 1).zero_extend() << 8) + PRIVATE_MEMORY as i64
+        }
         _ => wave.read(Place::Sgpr(FLAT_SCRATCH), Type::B64),
     }
 }
@@ -313,15 +381,25 @@ fn private_base<'a>(wave: &Wave<'a>) -> Value<'a> {
 fn in_buffer<'a>(wave: &Wave<'a>, instruction: &Instruction, offset: i64) -> Access<Value<'a>> {
     let (lanes, descriptor) = (instruction.place(1), instruction.place(2));
     let record = instruction.has("idxen").then(|| wave.dword(lanes, 0));
-    let index = if instruction.has("offen") { wave.dword(lanes, record.is_some().into()) } else { wave.constant(0) };
+    let index = if instruction.has("offen") {
+        wave.dword(lanes, record.is_some().into())
+    } else {
+        wave.constant(0)
+    };
     let base = wave.uniform(descriptor, Type::B64);
     let mut flags = wave.dword(descriptor, 3);
     if wave.generation() < Generation::Gfx10 {
-        // The kind of range check, which RDNA has a field for, follows from the swizzle and the stride.
+        // The kind of range check, which RDNA has a field for, follows from the swizzle and the
+        // stride.
         flags = flags & !(3 << 28)
-            | base.high().bit(31).select(2, base.high().field(16, 14, false).eq(0).select(3, 1)) << 28;
+            | base.high().bit(31).select(2, base.high().field(16, 14, false).eq(0).select(3, 1))
+                << 28;
     }
     let format = wave.dword(descriptor, 2).pack(flags);
-    let buffer = Some(Buffer { format, scalar_offset: wave.uniform(instruction.place(3), Type::B32), record });
+    let buffer = Some(Buffer {
+        format,
+        scalar_offset: wave.uniform(instruction.place(3), Type::B32),
+        record,
+    });
     Access { base, buffer, ..located(wave, instruction, Space::Buffer, index + offset) }
 }

@@ -1,4 +1,5 @@
-//! What each instruction does. This is the only definition: it is lowered to [`crate::ir`], which both tiers run.
+//! What each instruction does. This is the only definition: it is lowered to [`crate::ir`], which
+//! both tiers run.
 
 mod compare;
 mod control;
@@ -27,7 +28,8 @@ use crate::ir::register::{EXEC, FLAT_SCRATCH, GROUP_ID_X, GROUP_ID_YZ, M0, MODE,
 use crate::ir::{Body, Graph, Label, Op, Register, RegisterSet, Terminator, Type, Value};
 use crate::{FaultKind, Generation, Processor};
 
-/// LLVM's time grows faster than a block's length, and the interpreter's temporaries should stay in the cache.
+/// LLVM's time grows faster than a block's length, and the interpreter's temporaries should stay in
+/// the cache.
 const MAX_BLOCK_NODES: usize = 1200;
 
 /// What translating a kernel needs to know besides its code.
@@ -65,8 +67,8 @@ pub struct Lowered {
     pub instruction_count: u32,
 }
 
-/// Lowers one block. `fetch` yields the instruction at an address, the fault that reaching it causes, or nothing if
-/// another block starts there.
+/// Lowers one block. `fetch` yields the instruction at an address, the fault that reaching it
+/// causes, or nothing if another block starts there.
 pub fn lower<'c>(
     target: Target,
     start: Label,
@@ -74,7 +76,9 @@ pub fn lower<'c>(
     fetch: impl Fn(u64) -> Option<Result<&'c Instruction, FaultKind>>,
 ) -> Lowered {
     let graph = Graph::default();
-    let source = |number| if prologue.is_some() { Op::Initial(number) } else { Op::Read(Register::Scalar(number)) };
+    let source = |number| {
+        if prologue.is_some() { Op::Initial(number) } else { Op::Read(Register::Scalar(number)) }
+    };
     let wave = Wave::new(&graph, target, Mode(start.mode), source);
     if let Some(prologue) = prologue {
         start_wave(&wave, prologue);
@@ -111,8 +115,11 @@ pub fn lower<'c>(
             return fault(kind);
         }
         match terminator {
-            Some(Terminator::Indirect { address, .. }) if instruction.mnemonic() == "s_setpc_b64" => {
-                let known = graph.value(address).constant().filter(|&target| fetch(target).is_none());
+            Some(Terminator::Indirect { address, .. })
+                if instruction.mnemonic() == "s_setpc_b64" =>
+            {
+                let known =
+                    graph.value(address).constant().filter(|&target| fetch(target).is_none());
                 let jump = known.map(|address| Terminator::Jump(Label { address, ..here }));
                 break jump.unwrap_or(Terminator::Indirect { address, resume: None });
             }
@@ -121,7 +128,8 @@ pub fn lower<'c>(
         }
         (address, follows_indexing) = (instruction.next_address(), indexes);
     };
-    let exec_change = wave.changed_exec().map_or(ExecChange::None, |new| exec_change(wave.exec, new));
+    let exec_change =
+        wave.changed_exec().map_or(ExecChange::None, |new| exec_change(wave.exec, new));
     let mut writes = wave.writes();
     if prologue.is_some() {
         // There is nothing yet to preserve.
@@ -133,7 +141,13 @@ pub fn lower<'c>(
 
 fn start_wave(wave: &Wave, prologue: Prologue) {
     let exec = (EXEC..).take(wave.target.lanes / 32);
-    for number in (0..prologue.scalar_registers).chain(exec).chain([FLAT_SCRATCH, FLAT_SCRATCH + 1, M0, MODE, SCC]) {
+    for number in (0..prologue.scalar_registers).chain(exec).chain([
+        FLAT_SCRATCH,
+        FLAT_SCRATCH + 1,
+        M0,
+        MODE,
+        SCC,
+    ]) {
         wave.set_sgpr(number, wave.graph.shared(Op::Initial(number), Type::B32, false, &[]));
     }
     let ids = |axis| wave.graph.shared(Op::WorkItemId(axis), Type::B32, true, &[]);
@@ -170,7 +184,8 @@ fn execute(wave: &Wave, instruction: &Instruction) -> Option<Terminator<Label>> 
         }
         "s" => match control::execute(wave, instruction, name) {
             Some(terminator) => return terminator,
-            None => memory::scalar(wave, instruction, name).or_else(|| scalar::execute(wave, instruction, name)),
+            None => memory::scalar(wave, instruction, name)
+                .or_else(|| scalar::execute(wave, instruction, name)),
         },
         "v" => match &instruction.partner {
             Some(partner) => wave.at_once(
@@ -179,7 +194,8 @@ fn execute(wave: &Wave, instruction: &Instruction) -> Option<Terminator<Label>> 
             ),
             None => vector::execute(wave, instruction, name),
         },
-        "ds" => lanes::exchange(wave, instruction, name).or_else(|| memory::local(wave, instruction, name)),
+        "ds" => lanes::exchange(wave, instruction, name)
+            .or_else(|| memory::local(wave, instruction, name)),
         "flat" | "global" | "scratch" | "buffer" => memory::vector(wave, instruction, unit, name),
         _ => None,
     };

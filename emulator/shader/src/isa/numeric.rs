@@ -83,8 +83,9 @@ impl<'a> Value<'a> {
     /// Multiplies by 2 to any 32-bit power, rounding once.
     pub fn ldexp(self, power: Self) -> Self {
         let (least, most) = (1 - self.bias(), self.bias());
-        let in_range =
-            |power: Self| power.constant().is_some_and(|bits| (least..=most).contains(&(bits as i32).into()));
+        let in_range = |power: Self| {
+            power.constant().is_some_and(|bits| (least..=most).contains(&(bits as i32).into()))
+        };
         let [condition, yes, no] = power.inputs();
         if in_range(power) {
             return self.fmul(self.power_of_two(power));
@@ -96,7 +97,9 @@ impl<'a> Value<'a> {
         let last = power.clamp(least, most);
         let middle = (power - last).clamp(least, most);
         let first = (power - last - middle).clamp(least, most);
-        [first, middle, last].into_iter().fold(self, |value, step| value.fmul(self.power_of_two(step)))
+        [first, middle, last]
+            .into_iter()
+            .fold(self, |value, step| value.fmul(self.power_of_two(step)))
     }
 
     /// A mantissa in [0.5, 1) and a 32-bit exponent. Zero, infinity and NaN give themselves and 0.

@@ -49,7 +49,9 @@ impl<'a, 'w> Operands<'a, 'w> {
                 64 => shuffle.apply(wave, number).pack(shuffle.apply(wave, number + 1)),
                 _ => shuffle.apply(wave, number),
             },
-            (Place::Float(value), _) if kind == Kind::F16 => wave.constant(0).like(value).float_to_half(),
+            (Place::Float(value), _) if kind == Kind::F16 => {
+                wave.constant(0).like(value).float_to_half()
+            }
             (Place::Literal(bits), _) if kind.bits == 64 && bits >> 32 == 0 => match kind.class {
                 Class::Float => wave.constant64(bits << 32),
                 _ => wave.constant(bits as i64).extend(kind.is_signed()),
@@ -58,22 +60,29 @@ impl<'a, 'w> Operands<'a, 'w> {
         }
     }
 
-    /// A source's bits, moved down from the part that was selected, with its sign modifiers applied. Whatever lies
-    /// above `kind.bits` is unspecified.
+    /// A source's bits, moved down from the part that was selected, with its sign modifiers
+    /// applied. Whatever lies above `kind.bits` is unspecified.
     pub fn bits(&self, source: usize, kind: Kind) -> Value<'a> {
         let operand = self.instruction.operand(self.first + source);
         let mut value = self.fetch(source, kind);
         let (upper, negate) = match self.half {
-            None => (operand.upper || kind.bits == 16 && self.flag("op_sel", source) == Some(true), None),
+            None => (
+                operand.upper || kind.bits == 16 && self.flag("op_sel", source) == Some(true),
+                None,
+            ),
             Some(0) => (self.flag("op_sel", source) == Some(true), self.flag("neg_lo", source)),
             Some(_) => (self.flag("op_sel_hi", source) != Some(false), self.flag("neg_hi", source)),
         };
         if upper {
-            value =
-                if self.half.is_some() && kind.bits == 32 { self.wave.dword(operand.place, 1) } else { value >> 16 };
+            value = if self.half.is_some() && kind.bits == 32 {
+                self.wave.dword(operand.place, 1)
+            } else {
+                value >> 16
+            };
         }
         if self.is_sdwa && source < 2 && kind.bits < 64 {
-            let (start, width) = selection(self.instruction.modifier(["src0_sel", "src1_sel"][source]));
+            let (start, width) =
+                selection(self.instruction.modifier(["src0_sel", "src1_sel"][source]));
             value = value.field(start, width, operand.sign_extend);
         }
         let sign = 1 << (kind.bits.min(64) - 1);
@@ -112,19 +121,26 @@ impl<'a, 'w> Operands<'a, 'w> {
         }
         let mode = self.wave.mode.get();
         if !mode.rounds_to_nearest(kind.bits) {
-            self.wave.fail(|text| FaultKind::Unmodelled(format!("{text}, in a directed rounding mode")));
+            self.wave
+                .fail(|text| FaultKind::Unmodelled(format!("{text}, in a directed rounding mode")));
         }
         let flush = mode.flushes_outputs(kind.bits);
         // The hardware ignores the output modifier in other modes.
         if flush && !mode.is_ieee() {
             let divided = self.instruction.number("div").map(|divisor| 1.0 / divisor as f64);
-            if let Some(factor) = divided.or(self.instruction.number("mul").map(|factor| factor as f64)) {
+            if let Some(factor) =
+                divided.or(self.instruction.number("mul").map(|factor| factor as f64))
+            {
                 value = value.fma(factor, 0.0);
             }
         }
         if self.clamps() {
             let clamped = value.saturate(0.0, 1.0);
-            value = if mode.clamps_nan_to_zero() { clamped } else { value.is_nan().select(value, clamped) };
+            value = if mode.clamps_nan_to_zero() {
+                clamped
+            } else {
+                value.is_nan().select(value, clamped)
+            };
         }
         match (kind.bits, flush) {
             (16, true) => flush_half(value.float_to_half()),
@@ -156,8 +172,12 @@ impl<'a, 'w> Operands<'a, 'w> {
             Generation::Gfx8 => false,
             // Only the instructions that can choose their half keep the other.
             Generation::Gfx9 => {
-                let kinds = ["v_mad_", "v_fma_", "v_div_", "v_min3", "v_max3", "v_med3", "v_add_i", "v_sub_i"];
-                kinds.iter().any(|start| mnemonic.starts_with(start)) && !mnemonic.contains("legacy")
+                let kinds = [
+                    "v_mad_", "v_fma_", "v_div_", "v_min3", "v_max3", "v_med3", "v_add_i",
+                    "v_sub_i",
+                ];
+                kinds.iter().any(|start| mnemonic.starts_with(start))
+                    && !mnemonic.contains("legacy")
             }
             _ => matches!(self.instruction.place(0), Place::Vgpr(_)),
         }
@@ -166,7 +186,11 @@ impl<'a, 'w> Operands<'a, 'w> {
     /// Writes one half of the result register and keeps the other.
     pub fn set_half(&self, bits: Value<'a>, upper: bool) {
         let old = self.wave.dword(self.instruction.place(0), 0);
-        self.set_bits(if upper { old & 0xffff | bits << 16 } else { old & !0xffff | bits & 0xffff });
+        self.set_bits(if upper {
+            old & 0xffff | bits << 16
+        } else {
+            old & !0xffff | bits & 0xffff
+        });
     }
 
     pub fn set_bits(&self, mut bits: Value<'a>) {
@@ -177,8 +201,14 @@ impl<'a, 'w> Operands<'a, 'w> {
             let unused = self.instruction.modifier("dst_unused");
             let placed = bits.field(0, width, unused == Some("UNUSED_SEXT")) << i64::from(start);
             let keep = !(((1 << width) - 1) << start);
-            bits = if unused == Some("UNUSED_PRESERVE") && width < 32 { old() & keep | placed } else { placed };
-        } else if let Some(shuffle) = self.shuffle.filter(|shuffle| shuffle.enabled.constant().is_none_or(|k| k == 0)) {
+            bits = if unused == Some("UNUSED_PRESERVE") && width < 32 {
+                old() & keep | placed
+            } else {
+                placed
+            };
+        } else if let Some(shuffle) =
+            self.shuffle.filter(|shuffle| shuffle.enabled.constant().is_none_or(|k| k == 0))
+        {
             bits = shuffle.enabled.select(bits, old());
         }
         self.wave.write(destination, bits);

@@ -16,7 +16,9 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
     let signed = kind.is_signed();
     let destination = instruction.place(0);
     let read = |index, kind: Kind| match instruction.place(index) {
-        Place::Literal(bits) if kind.bits == 64 && kind.is_signed() => wave.constant(bits as i64).sign_extend(),
+        Place::Literal(bits) if kind.bits == 64 && kind.is_signed() => {
+            wave.constant(bits as i64).sign_extend()
+        }
         place => wave.uniform(place, kind.ty()),
     };
     let (a, b) = (|| read(1, kind), || read(2, kind));
@@ -29,7 +31,9 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
     };
     let tested = |value: Value<'a>| with_scc(value, value.ne(0));
 
-    if let Some((family, relation)) = stem.split_once('_').filter(|(family, _)| matches!(*family, "cmp" | "cmpk")) {
+    if let Some((family, relation)) =
+        stem.split_once('_').filter(|(family, _)| matches!(*family, "cmp" | "cmpk"))
+    {
         let right = if family == "cmp" { a() } else { immediate() };
         wave.set_scc(super::compare::integers(relation, old(), right, signed)?);
         return Some(());
@@ -50,11 +54,17 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
         "add" | "addk" => {
             let (a, b) = if stem == "add" { (a(), b()) } else { (old(), immediate()) };
             let sum = a + b;
-            with_scc(sum, if signed { ((sum ^ a) & (sum ^ b)).less_signed(0) } else { sum.less_unsigned(a) })
+            with_scc(
+                sum,
+                if signed { ((sum ^ a) & (sum ^ b)).less_signed(0) } else { sum.less_unsigned(a) },
+            )
         }
         "sub" => {
             let (a, b) = (a(), b());
-            with_scc(a - b, if signed { ((a ^ b) & ((a - b) ^ a)).less_signed(0) } else { a.less_unsigned(b) })
+            with_scc(
+                a - b,
+                if signed { ((a ^ b) & ((a - b) ^ a)).less_signed(0) } else { a.less_unsigned(b) },
+            )
         }
         "addc" | "subb" => {
             let (a, change) = (a().zero_extend(), b().zero_extend() + wave.scc().as_number());
@@ -102,20 +112,29 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
             return Some(());
         }
         "pack_ll" | "pack_lh" | "pack_hl" | "pack_hh" => {
-            let half = |value: Value<'a>, at| value.field(if stem.as_bytes()[at] == b'h' { 16 } else { 0 }, 16, false);
+            let half = |value: Value<'a>, at| {
+                value.field(if stem.as_bytes()[at] == b'h' { 16 } else { 0 }, 16, false)
+            };
             half(a(), 5) | half(b(), 6) << 16
         }
         "wqm" => tested(any_in_quad(a()) * 15),
         "quadmask" => {
             let quads = any_in_quad(a());
-            let bits = (0..i64::from(kind.bits / 4)).map(|quad| (quads >> (3 * quad)) & (1 << quad));
+            let bits =
+                (0..i64::from(kind.bits / 4)).map(|quad| (quads >> (3 * quad)) & (1 << quad));
             tested(bits.reduce(|mask, bit| mask | bit)?)
         }
         "bitreplicate" => {
-            let steps = [16, 8, 4, 2, 1].map(|shift| (shift, (u64::MAX / ((1 << shift) + 1)) as i64));
-            steps.iter().fold(a().zero_extend(), |value, &(shift, keep)| (value | value << shift) & keep) * 3
+            let steps =
+                [16, 8, 4, 2, 1].map(|shift| (shift, (u64::MAX / ((1 << shift) + 1)) as i64));
+            steps
+                .iter()
+                .fold(a().zero_extend(), |value, &(shift, keep)| (value | value << shift) & keep)
+                * 3
         }
-        "movrels" | "movreld" | "movrelsd_2" => return move_relative(wave, instruction, stem, kind),
+        "movrels" | "movreld" | "movrelsd_2" => {
+            return move_relative(wave, instruction, stem, kind);
+        }
         _ => tested(logic(stem, a(), b())?),
     };
     wave.write(destination, value);

@@ -1,11 +1,12 @@
-//! The approximate instructions. Like the hardware's, these stay within the documented error but are not correctly
-//! rounded, so code that needs more than the documents promise fails here too.
+//! The approximate instructions. Like the hardware's, these stay within the documented error but
+//! are not correctly rounded, so code that needs more than the documents promise fails here too.
 
 use super::kind::Kind;
 use crate::ir::{Type, Value};
 
 /// `(2^x - 1) / x` on [-½, ½].
-const EXP2: [f64; 6] = [std::f64::consts::LN_2, 0.24022648, 0.055503324, 0.009618437, 0.0013398875, 0.00015353359];
+const EXP2: [f64; 6] =
+    [std::f64::consts::LN_2, 0.24022648, 0.055503324, 0.009618437, 0.0013398875, 0.00015353359];
 /// `log2(1 + x) / x` on [√½ - 1, √2 - 1], less the nearest `f32` to log2(e).
 const LOG2: [f64; 11] = [
     1.925963e-8,
@@ -38,7 +39,8 @@ pub fn compute<'a>(stem: &str, x: Value<'a>, kind: Kind) -> Option<Value<'a>> {
     // In single precision these flush subnormals whatever the mode.
     let flush = |value: Value<'a>| if kind.bits == 32 { value.flush() } else { value };
     // The error of the sine is absolute: tiny results carry no more digits than others.
-    let coarsen = |y: Value<'a>| if kind.bits == 32 { y.abs().fadd(0.5).fsub(0.5) | y.sign() } else { y };
+    let coarsen =
+        |y: Value<'a>| if kind.bits == 32 { y.abs().fadd(0.5).fsub(0.5) | y.sign() } else { y };
     let turn = || x.fsub(x.round_even());
     Some(match stem {
         "rcp" | "rcp_iflag" => flush(reciprocal(flush(x))),
@@ -46,7 +48,9 @@ pub fn compute<'a>(stem: &str, x: Value<'a>, kind: Kind) -> Option<Value<'a>> {
         "rsq" => reciprocal_square_root(flush(x)),
         "exp" => exp2(x),
         "log" => log2(x),
-        "sin" => coarsen(sine(turn().abs().folded_to_quarter_turn() ^ x.feq(0.0).select(x, turn()).sign())),
+        "sin" => coarsen(sine(
+            turn().abs().folded_to_quarter_turn() ^ x.feq(0.0).select(x, turn()).sign(),
+        )),
         "cos" => coarsen(sine(x.like(0.25).fsub(turn().abs()))),
         _ => return None,
     })
@@ -64,21 +68,27 @@ fn has_full_mantissa(x: Value) -> Value {
     (x & fraction).eq(fraction)
 }
 
-/// Keeps 25 bits of a double. Newton's iteration cannot recover the reciprocal of a full mantissa, so that is spared.
+/// Keeps 25 bits of a double. Newton's iteration cannot recover the reciprocal of a full mantissa,
+/// so that is spared.
 fn roughly<'a>(exact: Value<'a>, x: Value<'a>) -> Value<'a> {
     has_full_mantissa(x).select(exact, exact & (-1 << 28))
 }
 
-/// Results that were rounded away from zero by much are truncated instead. A full mantissa is spared, as above.
+/// Results that were rounded away from zero by much are truncated instead. A full mantissa is
+/// spared, as above.
 fn reciprocal(x: Value) -> Value {
     let nearest = x.like(1.0).fdiv(x);
     let excess = x.fma(nearest, -1.0);
-    (excess.fgreater(0.375 * F32_EPSILON) & nearest.is_finite() & !has_full_mantissa(x)).select(nearest - 1, nearest)
+    (excess.fgreater(0.375 * F32_EPSILON) & nearest.is_finite() & !has_full_mantissa(x))
+        .select(nearest - 1, nearest)
 }
 
 fn square_root(x: Value) -> Value {
     let nearest = x.sqrt();
-    nearest.fma(nearest, x.negate()).fgreater(x.fmul(0.625 * F32_EPSILON)).select(nearest - 1, nearest)
+    nearest
+        .fma(nearest, x.negate())
+        .fgreater(x.fmul(0.625 * F32_EPSILON))
+        .select(nearest - 1, nearest)
 }
 
 fn reciprocal_square_root(x: Value) -> Value {
@@ -98,7 +108,9 @@ fn exp2(x: Value) -> Value {
     let half_scale = (shifted + 126) << 23;
     let power = fraction.polynomial(&EXP2).fma(fraction, 1.0);
     // The scale is applied in two steps at the top of the range, where it is not a float itself.
-    let result = x.fgreater(0.0).select(power.fadd(power).fmul(half_scale), power.fmul(half_scale + (1 << 23)));
+    let result = x
+        .fgreater(0.0)
+        .select(power.fadd(power).fmul(half_scale), power.fmul(half_scale + (1 << 23)));
     x.fless(-126.0).select(0.0, result)
 }
 
@@ -108,7 +120,8 @@ fn log2(x: Value) -> Value {
     let of_mantissa = excess.fma(std::f64::consts::LOG2_E, excess.fmul(excess.polynomial(&LOG2)));
     let ordinary = exponent.integer_to_float(Type::B32, true).fadd(of_mantissa);
     let special = x.fless(0.0).select(x.like(f64::NEG_INFINITY).quieted(), x.fadd(x));
-    x.is_tiny().select(f64::NEG_INFINITY, (x.fgreater(0.0) & x.is_finite()).select(ordinary, special))
+    x.is_tiny()
+        .select(f64::NEG_INFINITY, (x.fgreater(0.0) & x.is_finite()).select(ordinary, special))
 }
 
 /// The sine of up to a quarter turn either way.
@@ -133,7 +146,9 @@ pub fn two_over_pi<'a>(x: Value<'a>, segment: Value<'a>) -> Value<'a> {
     let start = (segment & 31) * 53 + (exponent - 1077).max_signed(0);
     let word = |skip: usize| {
         let words = TWO_OVER_PI[skip..].iter().zip(0_i64..);
-        words.fold(x.like(0), |found, (&word, index)| (start >> 6).eq(index).select(word as i64, found))
+        words.fold(x.like(0), |found, (&word, index)| {
+            (start >> 6).eq(index).select(word as i64, found)
+        })
     };
     let bits = (word(0) << start | (word(1) >> 1) >> !start) >> 11;
     let [low, high] = [bits.low(), bits.high()].map(|half| half.integer_to_float(Type::B64, false));

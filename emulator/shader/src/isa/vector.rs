@@ -1,4 +1,5 @@
-//! Sorts vector ALU instructions into their families, and defines the packed and mixed-precision ones.
+//! Sorts vector ALU instructions into their families, and defines the packed and mixed-precision
+//! ones.
 
 use super::kind::{Kind, Name};
 use super::operands::Operands;
@@ -34,8 +35,12 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
         }
         "mad" if name.result.bits == 64 => integer::multiply_add_wide(&operands(2), name.source),
         "div_scale" => division::scale(&operands(2), name.source),
-        "fma_mix" | "fma_mixlo" | "fma_mixhi" | "mad_mix" | "mad_mixlo" | "mad_mixhi" => mixed(&operands(1), stem),
-        _ if stem.starts_with("cvt") || stem == "pack" || stem == "sat_pk" => convert::execute(&operands(1), name),
+        "fma_mix" | "fma_mixlo" | "fma_mixhi" | "mad_mix" | "mad_mixlo" | "mad_mixhi" => {
+            mixed(&operands(1), stem)
+        }
+        _ if stem.starts_with("cvt") || stem == "pack" || stem == "sat_pk" => {
+            convert::execute(&operands(1), name)
+        }
         "dot2" | "dot2c" | "dot4" | "dot4c" | "dot8" | "dot8c" => dot(&operands(1), name),
         "pk_mov" => {
             let operands = operands(1);
@@ -43,7 +48,9 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
             operands.set_bits(low.pack(high));
             Some(())
         }
-        _ if stem.starts_with("wmma") || stem.starts_with("mfma") => matrix::execute(wave, instruction),
+        _ if stem.starts_with("wmma") || stem.starts_with("mfma") => {
+            matrix::execute(wave, instruction)
+        }
         _ if stem.starts_with("pk_") && (name.source.bits == 16 || name.source.is_float()) => {
             packed(&operands(1), Name { stem: &stem[3..], ..name })
         }
@@ -70,14 +77,21 @@ fn packed(operands: &Operands, name: Name) -> Option<()> {
         compute(&operands, name).map(|(value, kind)| operands.narrow(value, kind))
     };
     let (low, high) = (half(0)?, half(1)?);
-    operands.set_bits(if name.source.bits == 32 { low.pack(high) } else { low & 0xffff | high << 16 });
+    operands.set_bits(if name.source.bits == 32 {
+        low.pack(high)
+    } else {
+        low & 0xffff | high << 16
+    });
     Some(())
 }
 
 /// A multiply-add in `f32`, any of whose sources and result may be halves.
 fn mixed(operands: &Operands, stem: &str) -> Option<()> {
     let [a, b, c] = [0, 1, 2].map(|source| {
-        operands.get(source, if operands.flag("op_sel_hi", source) == Some(true) { Kind::F16 } else { Kind::F32 })
+        operands.get(
+            source,
+            if operands.flag("op_sel_hi", source) == Some(true) { Kind::F16 } else { Kind::F32 },
+        )
     });
     let sum = if stem.starts_with("mad") { float::unfused(a, b, c) } else { a.fma(b, c) };
     if stem.ends_with("mix") {
@@ -91,19 +105,25 @@ fn mixed(operands: &Operands, stem: &str) -> Option<()> {
 fn dot(operands: &Operands, Name { stem, result, source: kind }: Name) -> Option<()> {
     // From RDNA 3 on, the signed forms say for each source whether it is.
     let chooses_sign = operands.wave.generation() >= Generation::Gfx11;
-    let is_signed = |source| kind.is_signed() && (!chooses_sign || operands.flag("neg_lo", source) == Some(true));
+    let is_signed = |source| {
+        kind.is_signed() && (!chooses_sign || operands.flag("neg_lo", source) == Some(true))
+    };
     let element = |source, index: u32| match kind.bits {
         16 => operands.for_half(index as usize).get(source, kind),
         bits => operands.bits(source, Kind::B32).field(index * bits, bits, is_signed(source)),
     };
     let pairs = (0..32 / kind.bits).map(|index| (element(0, index), element(1, index)));
-    let addend = if stem.ends_with('c') { operands.accumulator(result) } else { operands.get(2, result) };
+    let addend =
+        if stem.ends_with('c') { operands.accumulator(result) } else { operands.get(2, result) };
     let sum = if kind.is_float() {
-        let addend = if operands.flag("neg_lo", 2) == Some(true) { addend.negate() } else { addend };
+        let addend =
+            if operands.flag("neg_lo", 2) == Some(true) { addend.negate() } else { addend };
         // Subnormal sums are flushed in every mode.
         pairs.fold(addend.flush(), |sum, (a, b)| a.fma(b, sum)).flush()
     } else {
-        integer::saturating(operands, result, |widen| pairs.fold(widen(addend), |sum, (a, b)| sum + widen(a * b)))
+        integer::saturating(operands, result, |widen| {
+            pairs.fold(widen(addend), |sum, (a, b)| sum + widen(a * b))
+        })
     };
     operands.set(sum, result);
     Some(())

@@ -99,13 +99,18 @@ impl<'a> Wave<'a> {
     }
 
     /// Runs two operations on vector registers, neither of which sees what the other writes.
-    pub fn at_once(&self, first: impl FnOnce() -> Option<()>, second: impl FnOnce() -> Option<()>) -> Option<()> {
+    pub fn at_once(
+        &self,
+        first: impl FnOnce() -> Option<()>,
+        second: impl FnOnce() -> Option<()>,
+    ) -> Option<()> {
         let before = self.vectors.borrow().clone();
         first()?;
         let mut changes = self.vectors.replace(before.clone());
         second()?;
         let id = |written: &Written| written.active.map(|value| value.id);
-        changes.retain(|number, written| before.get(number).is_none_or(|old| id(old) != id(written)));
+        changes
+            .retain(|number, written| before.get(number).is_none_or(|old| id(old) != id(written)));
         self.vectors.borrow_mut().extend(changes);
         Some(())
     }
@@ -126,7 +131,8 @@ impl<'a> Wave<'a> {
         self.graph.shared(Op::LaneId, Type::B32, true, &[])
     }
 
-    /// Marks the current instruction as one that faults, and returns a stand-in for whatever was wanted.
+    /// Marks the current instruction as one that faults, and returns a stand-in for whatever was
+    /// wanted.
     pub fn fail(&self, kind: Failure) -> Value<'a> {
         self.failure.borrow_mut().get_or_insert(kind);
         self.constant(0)
@@ -139,7 +145,9 @@ impl<'a> Wave<'a> {
     pub fn sgpr(&self, number: u8) -> Value<'a> {
         match self.scalars.get(usize::from(number)).map(Cell::get) {
             Some(Some(value)) => value,
-            Some(None) => self.graph.shared(Op::Read(Register::Scalar(number)), Type::B32, false, &[]),
+            Some(None) => {
+                self.graph.shared(Op::Read(Register::Scalar(number)), Type::B32, false, &[])
+            }
             None => self.fail(FaultKind::IllegalInstruction),
         }
     }
@@ -166,7 +174,11 @@ impl<'a> Wave<'a> {
 
     fn written(&self, number: u16) -> Written<'a> {
         if number >= self.target.vector_registers {
-            self.fail(|text| FaultKind::IllegalInstruction(format!("`{text}` names a register beyond the wave's")));
+            self.fail(|text| {
+                FaultKind::IllegalInstruction(format!(
+                    "`{text}` names a register beyond the wave's"
+                ))
+            });
             return Written { whole: Some(self.constant(0)), active: None };
         }
         self.vectors.borrow().get(&number).copied().unwrap_or_default()
@@ -186,7 +198,8 @@ impl<'a> Wave<'a> {
     pub fn whole_vgpr(&self, number: u16) -> Value<'a> {
         let written = self.written(number);
         let beneath = written.whole.unwrap_or_else(|| {
-            self.read_whole.set(self.read_whole.get() | [Register::Vector(number)].into_iter().collect());
+            self.read_whole
+                .set(self.read_whole.get() | [Register::Vector(number)].into_iter().collect());
             self.original(number)
         });
         written.active.map_or(beneath, |value| self.active.select(value, beneath))
@@ -239,7 +252,9 @@ impl<'a> Wave<'a> {
 
     pub fn set_dword(&self, place: Place, index: u16, value: Value<'a>) {
         match place {
-            Place::Sgpr(first) if first != SCC => self.set_sgpr(first.saturating_add(index as u8), value),
+            Place::Sgpr(first) if first != SCC => {
+                self.set_sgpr(first.saturating_add(index as u8), value)
+            }
             Place::Vgpr(first) => self.set_vgpr(first + index, value),
             Place::Null => {}
             _ => drop(self.fail(FaultKind::IllegalInstruction)),
@@ -258,9 +273,11 @@ impl<'a> Wave<'a> {
         self.uniform(place, Type::mask(self.target.lanes))
     }
 
-    /// Each active lane's bit of a mask. Where the block computed the mask from truths, these are used directly.
+    /// Each active lane's bit of a mask. Where the block computed the mask from truths, these are
+    /// used directly.
     pub fn truth_of(&self, mask: Value<'a>) -> Value<'a> {
-        self.recover_truth(mask, 4).unwrap_or_else(|| self.graph.shared(Op::FromMask, Type::Bool, true, &[mask]))
+        self.recover_truth(mask, 4)
+            .unwrap_or_else(|| self.graph.shared(Op::FromMask, Type::Bool, true, &[mask]))
     }
 
     fn recover_truth(&self, mask: Value<'a>, depth: u32) -> Option<Value<'a>> {
@@ -268,11 +285,15 @@ impl<'a> Wave<'a> {
         let inner = |mask| self.recover_truth(mask, depth - 1);
         match mask.op() {
             _ if mask.id == self.exec.id => Some(self.truth(true)),
-            Op::Constant(bits) if bits == 0 || bits == mask.ty().ones() => Some(self.truth(bits != 0)),
+            Op::Constant(bits) if bits == 0 || bits == mask.ty().ones() => {
+                Some(self.truth(bits != 0))
+            }
             Op::ToMask => Some(a),
             _ if depth == 0 => None,
             Op::Select => Some(a.select(inner(b)?, inner(c)?)),
-            op @ (Op::And | Op::Or | Op::Xor) => Some(self.graph.lanewise(op, Type::Bool, [inner(a)?, inner(b)?])),
+            op @ (Op::And | Op::Or | Op::Xor) => {
+                Some(self.graph.lanewise(op, Type::Bool, [inner(a)?, inner(b)?]))
+            }
             _ => None,
         }
     }
@@ -289,13 +310,18 @@ impl<'a> Wave<'a> {
     /// EXEC as it is now, if the block has changed it.
     pub fn changed_exec(&self) -> Option<Value<'a>> {
         let halves = &self.scalars[usize::from(EXEC)..][..self.target.lanes / 32];
-        let current = halves.iter().any(|half| half.get().is_some()).then(|| self.mask(Place::Sgpr(EXEC)));
+        let current =
+            halves.iter().any(|half| half.get().is_some()).then(|| self.mask(Place::Sgpr(EXEC)));
         current.filter(|current| current.id != self.exec.id)
     }
 
     pub fn writes(&self) -> Vec<Write> {
         let scalars = self.scalars.iter().enumerate().filter_map(|(number, value)| {
-            Some(Write { register: Register::Scalar(number as u8), value: value.get()?.id, masked: false })
+            Some(Write {
+                register: Register::Scalar(number as u8),
+                value: value.get()?.id,
+                masked: false,
+            })
         });
         let vectors = self.vectors.borrow().clone().into_iter().map(|(number, written)| {
             let masked = written.whole.is_none();
@@ -308,8 +334,14 @@ impl<'a> Wave<'a> {
 
 impl Instruction {
     pub fn operand(&self, index: usize) -> Operand {
-        let missing =
-            Operand { place: Place::Other, count: 1, negate: false, absolute: false, sign_extend: false, upper: false };
+        let missing = Operand {
+            place: Place::Other,
+            count: 1,
+            negate: false,
+            absolute: false,
+            sign_extend: false,
+            upper: false,
+        };
         self.operands.get(index).copied().unwrap_or(missing)
     }
 

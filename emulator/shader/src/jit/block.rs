@@ -38,21 +38,27 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
             w,
             block,
             scope,
-            known: Known { values: vec![None; block.body.nodes.len()], origins: Vec::new(), streams: Vec::new() },
+            known: Known {
+                values: vec![None; block.body.nodes.len()],
+                origins: Vec::new(),
+                streams: Vec::new(),
+            },
         }
     }
 
     /// Returns the terminator's input.
     pub fn write(mut self) -> Option<Val> {
         let body = &self.block.body;
-        // Nodes run in the order that the GPU's compiler chose. Those that only make addresses wait until they are
-        // wanted, which is seldom.
+        // Nodes run in the order that the GPU's compiler chose. Those that only make addresses wait
+        // until they are wanted, which is seldom.
         let mut eager = vec![false; body.nodes.len()];
         let data = body.accesses.iter().flat_map(|access| access.data.iter().copied());
-        let results = body.writes.iter().map(|write| write.value).chain(self.block.terminator.input());
+        let results =
+            body.writes.iter().map(|write| write.value).chain(self.block.terminator.input());
         results.chain(data).for_each(|id| eager[id.index()] = true);
         for (position, node) in body.nodes.iter().enumerate().rev() {
-            eager[position] |= node.op.has_effect() || matches!(node.op, Op::Clock | Op::ReadIndexed);
+            eager[position] |=
+                node.op.has_effect() || matches!(node.op, Op::Clock | Op::ReadIndexed);
             if eager[position] {
                 node.inputs().iter().for_each(|input| eager[input.index()] = true);
             }
@@ -64,16 +70,24 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         }
         let input = self.block.terminator.input().map(|input| self.scalar(input));
         let writes: Vec<_> = body.writes.iter().filter_map(|write| self.new_value(write)).collect();
-        writes.into_iter().for_each(|(register, value)| self.w.assign(self.scope, register, &value));
+        writes
+            .into_iter()
+            .for_each(|(register, value)| self.w.assign(self.scope, register, &value));
         input
     }
 
     /// If both registers of a pair get the halves of one value, the low one's write and that value.
     fn pair_write(&self, write: &Write) -> Option<(Register, Id)> {
         let body = &self.block.body;
-        let (low @ Register::Vector(number), _) = self.w.pair_of(self.scope, write.register)? else { return None };
+        let (low @ Register::Vector(number), _) = self.w.pair_of(self.scope, write.register)?
+        else {
+            return None;
+        };
         let whole = |register, op| {
-            let half = body.writes.iter().find(|other| other.register == register && other.masked == write.masked)?;
+            let half = body
+                .writes
+                .iter()
+                .find(|other| other.register == register && other.masked == write.masked)?;
             Some(body.node(half.value)).filter(|node| node.op == op).map(|node| node.inputs[0])
         };
         whole(low, Op::Low)
@@ -103,7 +117,8 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         (0..new.len()).map(|index| self.blend(active[index], new[index], old[index])).collect()
     }
 
-    /// A select that LLVM cannot turn into AVX2's masked store, which is very slow on AMD's processors.
+    /// A select that LLVM cannot turn into AVX2's masked store, which is very slow on AMD's
+    /// processors.
     fn blend(&mut self, truths: Val, yes: Val, no: Val) -> Val {
         let (f, ty) = (&mut self.w.f, I32.times(8));
         if yes.ty != ty {
@@ -131,22 +146,30 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     /// The type and the number of a node's chunks.
     fn shape_of(&self, node: &Node) -> (Ty, usize) {
         let element = if node.ty == Type::Bool { I1 } else { Ty::int(node.ty.bits()) };
-        if node.varying { (element.times(self.w.chunk), self.w.chunk_count()) } else { (element, 1) }
+        if node.varying {
+            (element.times(self.w.chunk), self.w.chunk_count())
+        } else {
+            (element, 1)
+        }
     }
 
     fn compute(&mut self, id: Id, node: &Node) -> Chunks {
         let ((ty, count), [a, b, _]) = (self.shape_of(node), node.inputs);
         let (chunk, lanes) = (self.w.chunk, self.w.target.lanes);
         let pair = read_pair(&self.block.body, id).map(Register::Vector);
-        if let Some(low) = pair.filter(|&low| self.w.pair_of(self.scope, low) == Some((low, false))) {
+        if let Some(low) = pair.filter(|&low| self.w.pair_of(self.scope, low) == Some((low, false)))
+        {
             return self.w.read_pair(self.scope, low);
         }
         match node.op {
             Op::Constant(bits) => Chunks::from_elem(ty.constant(bits), 1),
             Op::Read(register) => self.w.read(self.scope, register),
-            Op::Initial(number) => {
-                self.w.load_chunks(I32, 1, self.w.context, offset_of!(Context, initial) + 4 * usize::from(number))
-            }
+            Op::Initial(number) => self.w.load_chunks(
+                I32,
+                1,
+                self.w.context,
+                offset_of!(Context, initial) + 4 * usize::from(number),
+            ),
             Op::WorkItemId(axis) => {
                 let ids = self.w.area(Area::WorkItemIds);
                 self.w.load_chunks(ty, count, ids, 4 * lanes * usize::from(axis))
@@ -194,11 +217,16 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
             }
             op => {
                 let inputs: Vec<_> = node.inputs().iter().map(|&input| self.get(input)).collect();
-                let of_chunk = |index: usize| inputs.iter().map(|input| input[index]).collect::<Chunks>();
-                let results: Chunks =
-                    (0..count).map(|index| self.w.f.lanewise(op, node.ty, &of_chunk(index))).collect();
+                let of_chunk =
+                    |index: usize| inputs.iter().map(|input| input[index]).collect::<Chunks>();
+                let results: Chunks = (0..count)
+                    .map(|index| self.w.f.lanewise(op, node.ty, &of_chunk(index)))
+                    .collect();
                 if op == Op::Fma && ty == I64.times(8) {
-                    return results.chunks(2).flat_map(|pair| self.w.f.keep_in_step([pair[0], pair[1]])).collect();
+                    return results
+                        .chunks(2)
+                        .flat_map(|pair| self.w.f.keep_in_step([pair[0], pair[1]]))
+                        .collect();
                 }
                 results
             }
@@ -231,7 +259,8 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
             let bits = f.resize(bits, count as u32);
             return f.cast("bitcast", bits, I1.times(count));
         }
-        // Without mask registers LLVM would move the bits one by one, so each is shifted into its lane's sign.
+        // Without mask registers LLVM would move the bits one by one, so each is shifted into its
+        // lane's sign.
         let half = f.with("lshr", mask, (start & 32) as u64);
         let half = f.resize(half, 32);
         let shifts = f.vector(I32, (start..start + count).map(|lane| 31 - lane as u64 % 32));
@@ -248,10 +277,13 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     pub fn none_active(&mut self, failures: &[Val]) -> Val {
         let failed = if self.w.target.host == Vectors::Avx512 {
             let (active, f) = (self.get(self.block.body.active), &mut self.w.f);
-            let any = failures.iter().zip(active).fold(failures[0].ty.constant(0), |any, (&failed, active)| {
-                let matters = f.binary("and", failed, active);
-                f.binary("or", any, matters)
-            });
+            let any = failures.iter().zip(active).fold(
+                failures[0].ty.constant(0),
+                |any, (&failed, active)| {
+                    let matters = f.binary("and", failed, active);
+                    f.binary("or", any, matters)
+                },
+            );
             f.cast("bitcast", any, Ty::int(any.ty.count as u32))
         } else {
             let (failed, exec) = (self.mask_of(failures), self.exec());
@@ -264,7 +296,9 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     pub fn read_lane(&mut self, values: &[Val], lane: Result<usize, Val>) -> Val {
         let (chunk, lanes) = (self.w.chunk, self.w.target.lanes);
         match lane {
-            Ok(lane) => self.w.f.extract(values[lane % lanes / chunk], I32.constant((lane % chunk) as u64)),
+            Ok(lane) => {
+                self.w.f.extract(values[lane % lanes / chunk], I32.constant((lane % chunk) as u64))
+            }
             Err(lane) => {
                 self.w.store_chunks(values, self.w.spare, 0);
                 let lane = self.w.f.with("and", lane, lanes as u64 - 1);
@@ -278,28 +312,36 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     /// A node's value in one lane, if it depends on nothing but the lane's number.
     fn fixed_value(&self, id: Id, lane: usize, depth: u32) -> Option<u64> {
         let node = self.block.body.node(id);
-        let input =
-            |index: usize| node.inputs().get(index).map_or(Some(0), |&input| self.fixed_value(input, lane, depth - 1));
+        let input = |index: usize| {
+            node.inputs()
+                .get(index)
+                .map_or(Some(0), |&input| self.fixed_value(input, lane, depth - 1))
+        };
         match node.op {
             Op::Constant(bits) => Some(bits),
             Op::LaneId => Some(lane as u64),
             _ if depth == 0 => None,
             Op::Splat => input(0),
-            op if op.is_lanewise() => {
-                Some(evaluate(op, self.block.body.node(node.inputs[0]).ty, node.ty, [input(0)?, input(1)?, input(2)?]))
-            }
+            op if op.is_lanewise() => Some(evaluate(
+                op,
+                self.block.body.node(node.inputs[0]).ty,
+                node.ty,
+                [input(0)?, input(1)?, input(2)?],
+            )),
             _ => None,
         }
     }
 
     fn permute(&mut self, node: &Node) -> Chunks {
         let (chunk, lanes, values) = (self.w.chunk, self.w.target.lanes, self.get(node.inputs[0]));
-        if let Some(sources) =
-            (0..lanes).map(|lane| self.fixed_value(node.inputs[1], lane, 8)).collect::<Option<Vec<_>>>()
+        if let Some(sources) = (0..lanes)
+            .map(|lane| self.fixed_value(node.inputs[1], lane, 8))
+            .collect::<Option<Vec<_>>>()
         {
             let all = self.w.f.concatenate(&values);
-            let pick =
-                |sources: &[u64]| self.w.f.shuffle(all, all, sources.iter().map(|&source| source as usize % lanes));
+            let pick = |sources: &[u64]| {
+                self.w.f.shuffle(all, all, sources.iter().map(|&source| source as usize % lanes))
+            };
             return sources.chunks(chunk).map(pick).collect();
         }
         let sources = self.get(node.inputs[1]);
@@ -307,16 +349,20 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         let permutation = if chunk == 16 { "x86.avx512.permvar.si.512" } else { "x86.avx2.permd" };
         let pick = |source: Val| {
             let origin = f.with("and", source, (lanes - chunk) as u64);
-            values.iter().zip((0..).step_by(chunk)).fold(ty.constant(0), |picked, (&values, start)| {
-                let is_here = f.compare("icmp eq", origin, ty.constant(start));
-                let candidate = f.intrinsic(permutation, ty, &[values, source]);
-                f.select(is_here, candidate, picked)
-            })
+            values.iter().zip((0..).step_by(chunk)).fold(
+                ty.constant(0),
+                |picked, (&values, start)| {
+                    let is_here = f.compare("icmp eq", origin, ty.constant(start));
+                    let candidate = f.intrinsic(permutation, ty, &[values, source]);
+                    f.select(is_here, candidate, picked)
+                },
+            )
         };
         sources.into_iter().map(pick).collect()
     }
 
-    /// The address of the vector register with a computed number, or `otherwise` if there is none such.
+    /// The address of the vector register with a computed number, or `otherwise` if there is none
+    /// such.
     fn indexed(&mut self, number: Id, otherwise: Val) -> Val {
         let (number, target, f) = (self.scalar(number), self.w.target, &mut self.w.f);
         let exists = f.compare("icmp ult", number, I32.constant(target.vector_registers.into()));
@@ -345,7 +391,10 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     fn interpret(&mut self, node: &Node) -> Chunks {
         node.inputs().iter().zip(1..).for_each(|(&input, number)| _ = self.pass(input, number));
         let primitive = across_lanes(node.op, node.ty, self.w.target.lanes, self.w.target.host);
-        self.w.call(Step::Compute(primitive.expect("it works across lanes"), std::array::from_fn(service_slot)));
+        self.w.call(Step::Compute(
+            primitive.expect("it works across lanes"),
+            std::array::from_fn(service_slot),
+        ));
         self.receive(node, service_slot(0))
     }
 }

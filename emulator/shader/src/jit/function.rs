@@ -47,7 +47,19 @@ pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<Service>>>
     let labels = region.blocks.keys().map(|&block| (block, f.label())).collect();
     let chunk = if target.host == Vectors::Avx512 { 16 } else { 8 };
     let (variables, services) = Default::default();
-    let mut writer = Writer { f, region, target, chunk, context, frame, spare, fault, variables, labels, services };
+    let mut writer = Writer {
+        f,
+        region,
+        target,
+        chunk,
+        context,
+        frame,
+        spare,
+        fault,
+        variables,
+        labels,
+        services,
+    };
     writer.declare_variables();
     writer.dispatch(entry);
     region.blocks.keys().for_each(|&block| writer.block(block));
@@ -67,15 +79,21 @@ impl Writer<'_> {
                     Some(_) => (I64.times(self.chunk), self.chunk_count()),
                     None => self.shape_of(register),
                 };
-                let variables = (0..count).map(|_| self.f.value(POINTER, format_args!("alloca {ty}"))).collect();
+                let variables = (0..count)
+                    .map(|_| self.f.value(POINTER, format_args!("alloca {ty}")))
+                    .collect();
                 self.variables.insert((number, register), variables);
             }
         }
     }
 
     fn dispatch(&mut self, entry: Val) {
-        let doors: Vec<_> = self.region.entries.iter().map(|&block| (block, self.f.label())).collect();
-        let cases = doors[1..].iter().map(|(block, door)| format!("i32 {block}, {door} ")).collect::<String>();
+        let doors: Vec<_> =
+            self.region.entries.iter().map(|&block| (block, self.f.label())).collect();
+        let cases = doors[1..]
+            .iter()
+            .map(|(block, door)| format!("i32 {block}, {door} "))
+            .collect::<String>();
         self.f.statement(format_args!("switch {entry}, {} [{cases}]", doors[0].1));
         for (block, door) in doors {
             self.f.start(door);
@@ -100,7 +118,9 @@ impl Writer<'_> {
                     self.edge(number, next);
                 }
             }
-            (&Terminator::Barrier(next), _) => self.leave(scope, live_at(next), Exit::BARRIER.to(next)),
+            (&Terminator::Barrier(next), _) => {
+                self.leave(scope, live_at(next), Exit::BARRIER.to(next))
+            }
             (&Terminator::Sleep(next), _) => self.leave(scope, live_at(next), Exit::SLEEP.to(next)),
             (Terminator::Indirect { .. }, Some(address)) => {
                 self.f.store(address, self.context, offset_of!(Context, jump_address));
@@ -116,8 +136,10 @@ impl Writer<'_> {
         let routine = self.region.routine;
         if routine.has_prologue && self.region.blocks.contains_key(&routine.entry) {
             let left = self.f.load(I32, self.context, offset_of!(Context, like_waves));
-            let (has_next, [next, last]) =
-                (self.f.compare("icmp ne", left, I32.constant(0)), [(); 2].map(|()| self.f.label()));
+            let (has_next, [next, last]) = (
+                self.f.compare("icmp ne", left, I32.constant(0)),
+                [(); 2].map(|()| self.f.label()),
+            );
             self.f.branch(has_next, next, last);
             self.f.start(next);
             let (left, ids) = (self.f.with("sub", left, 1), self.area(Area::WorkItemIds));
@@ -191,7 +213,10 @@ impl Writer<'_> {
 
     pub fn store_chunks(&mut self, chunks: &[Val], pointer: Val, offset: usize) {
         let size = chunks[0].ty.count.max(1) * chunks[0].ty.bits() as usize / 8;
-        chunks.iter().enumerate().for_each(|(index, &chunk)| self.f.store(chunk, pointer, offset + index * size));
+        chunks
+            .iter()
+            .enumerate()
+            .for_each(|(index, &chunk)| self.f.store(chunk, pointer, offset + index * size));
     }
 
     pub fn read_pair(&mut self, scope: usize, low: Register) -> Chunks {
@@ -201,18 +226,26 @@ impl Writer<'_> {
 
     pub fn read(&mut self, scope: usize, register: Register) -> Chunks {
         if let Some((low, is_high)) = self.pair_of(scope, register) {
-            return self.read_pair(scope, low).into_iter().map(|pair| self.f.half(pair, is_high)).collect();
+            return self
+                .read_pair(scope, low)
+                .into_iter()
+                .map(|pair| self.f.half(pair, is_high))
+                .collect();
         }
         let (ty, count) = self.shape_of(register);
         match self.variables.get(&(scope, register)) {
-            Some(variables) => variables.iter().map(|&variable| self.f.load(ty, variable, 0)).collect(),
+            Some(variables) => {
+                variables.iter().map(|&variable| self.f.load(ty, variable, 0)).collect()
+            }
             None => self.load_chunks(ty, count, self.frame, register.offset(self.target.lanes)),
         }
     }
 
     /// Gives a register, or with 64-bit chunks its pair, a new value.
     pub fn assign(&mut self, scope: usize, register: Register, value: &[Val]) {
-        if let Some((low, is_high)) = self.pair_of(scope, register).filter(|_| value[0].ty.bits() == 32) {
+        if let Some((low, is_high)) =
+            self.pair_of(scope, register).filter(|_| value[0].ty.bits() == 32)
+        {
             let old = self.read_pair(scope, low);
             let join = |(old, &new): (Val, &Val)| {
                 let other = self.f.half(old, !is_high);
@@ -222,9 +255,10 @@ impl Writer<'_> {
             return self.assign(scope, low, &joined);
         }
         match self.variables.get(&(scope, register)) {
-            Some(variables) => {
-                variables.iter().zip(value).for_each(|(&variable, &chunk)| self.f.store(chunk, variable, 0))
-            }
+            Some(variables) => variables
+                .iter()
+                .zip(value)
+                .for_each(|(&variable, &chunk)| self.f.store(chunk, variable, 0)),
             None => self.store_chunks(value, self.frame, register.offset(self.target.lanes)),
         }
     }
@@ -236,10 +270,14 @@ impl Writer<'_> {
     /// Has the interpreter run a step.
     pub fn call(&mut self, step: Step) {
         let service = Box::pin(Service { step, target: self.target });
-        let [thunk, argument] = [thunk(self.target.host), std::ptr::from_ref(&*service).expose_provenance()]
-            .map(|address| self.f.cast("inttoptr", I64.constant(address as u64), POINTER));
+        let [thunk, argument] =
+            [thunk(self.target.host), std::ptr::from_ref(&*service).expose_provenance()]
+                .map(|address| self.f.cast("inttoptr", I64.constant(address as u64), POINTER));
         let arguments = list([self.context, argument]);
-        let outcome = self.f.value(I32, format_args!("call i32 {thunk:#}({arguments}) \"no_caller_saved_registers\""));
+        let outcome = self.f.value(
+            I32,
+            format_args!("call i32 {thunk:#}({arguments}) \"no_caller_saved_registers\""),
+        );
         let succeeded = self.f.compare("icmp ne", outcome, I32.constant(0));
         self.f.require(succeeded, self.fault);
         self.services.push(service);

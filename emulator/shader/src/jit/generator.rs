@@ -18,22 +18,28 @@ const PATIENCE: Duration = Duration::from_millis(200);
 static ENTRY_POINT: OnceLock<Option<EntryPoint>> = OnceLock::new();
 
 type Reply = unsafe extern "C" fn(context: *mut c_void, object: *const u8, length: usize);
-type EntryPoint = unsafe extern "C" fn(*const u8, length: usize, has_avx512: bool, Reply, context: *mut c_void);
+type EntryPoint =
+    unsafe extern "C" fn(*const u8, length: usize, has_avx512: bool, Reply, context: *mut c_void);
 
 fn load() -> Result<EntryPoint, Error> {
     let this = process_path::get_dylib_path().ok_or("the emulator has no path")?.canonicalize()?;
-    // SAFETY: the library is built with this one, so its function has this type. It is never unloaded.
+    // SAFETY: the library is built with this one, so its function has this type. It is never
+    // unloaded.
     unsafe {
-        Ok(*Box::leak(Box::new(libloading::Library::new(this.with_file_name(LIBRARY))?)).get(c"ochre_jit_compile")?)
+        Ok(*Box::leak(Box::new(libloading::Library::new(this.with_file_name(LIBRARY))?))
+            .get(c"ochre_jit_compile")?)
     }
 }
 
-/// Whether loading is over. A library's constructor may be waiting for this kernel with the loader's lock held, so
-/// another thread loads, and kernels are interpreted until it has.
+/// Whether loading is over. A library's constructor may be waiting for this kernel with the
+/// loader's lock held, so another thread loads, and kernels are interpreted until it has.
 pub fn is_ready() -> bool {
     fn settle() {
         let complain = |cause: &Error| {
-            _ = writeln!(std::io::stderr(), "ochre emulator: kernels will be slow without {LIBRARY}: {cause}");
+            _ = writeln!(
+                std::io::stderr(),
+                "ochre emulator: kernels will be slow without {LIBRARY}: {cause}"
+            );
         };
         ENTRY_POINT.get_or_init(|| load().inspect_err(complain).ok());
     }
@@ -62,6 +68,14 @@ pub fn generate(module: &str, host: Vectors) -> Result<Vec<u8>, Error> {
     let compile = ENTRY_POINT.get().copied().flatten().ok_or("there is no code generator")?;
     let mut object = None::<Vec<u8>>;
     // SAFETY: the module and the option outlive the call.
-    unsafe { compile(module.as_ptr(), module.len(), host == Vectors::Avx512, keep, (&raw mut object).cast()) };
+    unsafe {
+        compile(
+            module.as_ptr(),
+            module.len(),
+            host == Vectors::Avx512,
+            keep,
+            (&raw mut object).cast(),
+        )
+    };
     Ok(object.ok_or("the code generator failed")?)
 }

@@ -1,5 +1,6 @@
-//! Memory accesses. Each is compiled for the shapes that it has been seen to have, behind checks of its lanes and its
-//! bounds. Whatever fails those checks goes to the interpreter, which also reports the faults.
+//! Memory accesses. Each is compiled for the shapes that it has been seen to have, behind checks of
+//! its lanes and its bounds. Whatever fails those checks goes to the interpreter, which also
+//! reports the faults.
 
 use std::mem::offset_of;
 
@@ -7,7 +8,9 @@ use super::block::{BlockWriter, service_slot};
 use super::function::Chunks;
 use super::rows::Steps;
 use super::text::{I1, I32, I64, Label, POINTER, Val};
-use crate::access::{BUFFER_ADDRESS, Shape, Site, Transfer, Translator, Window, private_descriptor};
+use crate::access::{
+    BUFFER_ADDRESS, Shape, Site, Transfer, Translator, Window, private_descriptor,
+};
 use crate::host::Vectors;
 use crate::interpret::{Area, Step};
 use crate::ir::{Access, Action, High, Id, Op, Space};
@@ -62,11 +65,14 @@ impl BlockWriter<'_, '_> {
         let (stores, size) = (access.action == Action::Store, access.size() as u64);
         let has_scatter = target.host == Vectors::Avx512 && access.part_size == 4;
         let path = |shape: Option<Shape>| match (access.space, shape) {
-            (Space::Private | Space::Buffer, Some(Shape { row, stride: 0 })) if row == target.lanes => {
+            (Space::Private | Space::Buffer, Some(Shape { row, stride: 0 }))
+                if row == target.lanes =>
+            {
                 Some(Path::Private)
             }
             (Space::Global | Space::Flat | Space::Local, Some(shape))
-                if shape.stride.is_multiple_of(access.part_size.into()) && (!stores || shape.stride >= size) =>
+                if shape.stride.is_multiple_of(access.part_size.into())
+                    && (!stores || shape.stride >= size) =>
             {
                 Some(Path::Rows(shape, site.pitch().filter(|_| shape.row < target.lanes)))
             }
@@ -87,9 +93,13 @@ impl BlockWriter<'_, '_> {
         let access = &body.accesses[number];
         let following = body.nodes[id.index() + 1..].iter().zip(id.0 + 1..);
         let results: Vec<_> = following
-            .map_while(
-                |(node, id)| if let Op::Loaded(part) = node.op { Some((usize::from(part), Id(id))) } else { None },
-            )
+            .map_while(|(node, id)| {
+                if let Op::Loaded(part) = node.op {
+                    Some((usize::from(part), Id(id)))
+                } else {
+                    None
+                }
+            })
             .collect();
         let done = self.w.f.label();
         let mut outcomes: Vec<(Vec<Chunks>, Label)> = Vec::new();
@@ -100,7 +110,10 @@ impl BlockWriter<'_, '_> {
             let places = self.check(path, attempt);
             let known = common.get_or_insert_with(|| self.known.clone()).clone();
             let parts = self.transfer(path, attempt, places);
-            outcomes.push((results.iter().map(|&(part, _)| parts[part].clone()).collect(), self.w.f.jump(done)));
+            outcomes.push((
+                results.iter().map(|&(part, _)| parts[part].clone()).collect(),
+                self.w.f.jump(done),
+            ));
             self.known = known;
             self.w.f.start(attempt.otherwise);
         }
@@ -112,16 +125,29 @@ impl BlockWriter<'_, '_> {
         });
         let mut slots = vec![None; access.parts.into()];
         results.iter().for_each(|&(part, _)| slots[part] = Some(service_slot(count + 1 + part)));
-        self.w.call(Step::Transfer(Box::new(Transfer::new(passed, slots, site.clone(), self.w.target))));
-        let received = results.iter().map(|&(part, id)| self.receive(body.node(id), service_slot(count + 1 + part)));
+        self.w.call(Step::Transfer(Box::new(Transfer::new(
+            passed,
+            slots,
+            site.clone(),
+            self.w.target,
+        ))));
+        let received = results
+            .iter()
+            .map(|&(part, id)| self.receive(body.node(id), service_slot(count + 1 + part)));
         outcomes.push((received.collect(), self.w.f.jump(done)));
         self.known = known;
         self.w.f.start(done);
         for (position, (_, id)) in results.into_iter().enumerate() {
             let join = |chunk: usize| {
-                self.w.f.phi(&outcomes.iter().map(|(parts, from)| (parts[position][chunk], *from)).collect::<Vec<_>>())
+                self.w.f.phi(
+                    &outcomes
+                        .iter()
+                        .map(|(parts, from)| (parts[position][chunk], *from))
+                        .collect::<Vec<_>>(),
+                )
             };
-            self.known.values[id.index()] = Some((0..outcomes[0].0[position].len()).map(join).collect());
+            self.known.values[id.index()] =
+                Some((0..outcomes[0].0[position].len()).map(join).collect());
         }
     }
 
@@ -130,16 +156,21 @@ impl BlockWriter<'_, '_> {
         let mut conditions = Vec::new();
         let places = match path {
             Path::Scalar => {
-                let (address, mask) = (self.scalar(attempt.access.base), self.scalar(attempt.access.mask));
+                let (address, mask) =
+                    (self.scalar(attempt.access.base), self.scalar(attempt.access.mask));
                 conditions.push(self.w.f.compare("icmp ne", mask, mask.ty.constant(0)));
-                Chunks::from_elem(self.translate(attempt, address, attempt.access.size(), &mut conditions), 1)
+                Chunks::from_elem(
+                    self.translate(attempt, address, attempt.access.size(), &mut conditions),
+                    1,
+                )
             }
             Path::Rows(shape, pitch) => self.check_rows(attempt, shape, pitch, &mut conditions),
             Path::Private => self.check_private(attempt, &mut conditions),
             Path::Gather => self.check_gather(attempt, &mut conditions),
         };
-        let holds =
-            conditions.into_iter().fold(I1.constant(1), |all, condition| self.w.f.binary("and", all, condition));
+        let holds = conditions
+            .into_iter()
+            .fold(I1.constant(1), |all, condition| self.w.f.binary("and", all, condition));
         self.w.f.require(holds, attempt.otherwise);
         places
     }
@@ -148,18 +179,23 @@ impl BlockWriter<'_, '_> {
     fn transfer(&mut self, path: Path, attempt: Attempt, places: Chunks) -> Vec<Chunks> {
         let parts = 0..usize::from(attempt.access.parts);
         match path {
-            Path::Scalar => parts.map(|part| self.w.load_chunks(I32, 1, places[0], 4 * part)).collect(),
+            Path::Scalar => {
+                parts.map(|part| self.w.load_chunks(I32, 1, places[0], 4 * part)).collect()
+            }
             Path::Rows(shape, pitch) => {
                 self.prefetch_stream(attempt, shape, places[0]);
                 if attempt.access.writes() {
                     self.store_rows(attempt, shape, &places);
                     return Vec::new();
                 }
-                let close =
-                    pitch.and_then(|pitch| self.load_close_rows(attempt.access, shape, pitch as usize, &places));
+                let close = pitch.and_then(|pitch| {
+                    self.load_close_rows(attempt.access, shape, pitch as usize, &places)
+                });
                 close.unwrap_or_else(|| self.load_rows(attempt.access, shape, &places))
             }
-            Path::Private => parts.map(|part| self.move_private(attempt.access, part, places[0], places[1])).collect(),
+            Path::Private => parts
+                .map(|part| self.move_private(attempt.access, part, places[0], places[1]))
+                .collect(),
             Path::Gather => {
                 self.prefetch_gather(attempt);
                 parts.map(|part| self.gather(attempt, part, &places)).collect()
@@ -167,8 +203,15 @@ impl BlockWriter<'_, '_> {
         }
     }
 
-    /// The host address of `span` bytes, or of a vector of such, and the condition that the window holds them.
-    pub fn translate(&mut self, attempt: Attempt, address: Val, span: usize, conditions: &mut Vec<Val>) -> Val {
+    /// The host address of `span` bytes, or of a vector of such, and the condition that the window
+    /// holds them.
+    pub fn translate(
+        &mut self,
+        attempt: Attempt,
+        address: Val,
+        span: usize,
+        conditions: &mut Vec<Val>,
+    ) -> Val {
         let window = attempt.window();
         let (f, context) = (&mut self.w.f, self.w.context);
         let start = match attempt.access.space {
@@ -178,8 +221,9 @@ impl BlockWriter<'_, '_> {
         let size = f.load(I64, context, window + offset_of!(Window, size));
         let host = f.load(POINTER, context, window + offset_of!(Window, host));
         let limit = f.intrinsic("usub.sat", I64, &[size, I64.constant(span as u64 - 1)]);
-        let [start, limit] =
-            [start, limit].map(|value| if address.ty.count > 0 { f.splat(value, address.ty.count) } else { value });
+        let [start, limit] = [start, limit].map(|value| {
+            if address.ty.count > 0 { f.splat(value, address.ty.count) } else { value }
+        });
         let offset = f.binary("sub", address, start);
         conditions.push(f.compare("icmp ult", offset, limit));
         f.offset(host, offset)
@@ -203,7 +247,8 @@ impl BlockWriter<'_, '_> {
         let base = self.scalar(access.base);
         let Some(buffer) = access.buffer else { return base };
         let (format, offset) = (self.scalar(buffer.format), self.scalar(buffer.scalar_offset));
-        let (f, [expected_base, expected_format]) = (&mut self.w.f, private_descriptor(self.w.target.lanes));
+        let (f, [expected_base, expected_format]) =
+            (&mut self.w.f, private_descriptor(self.w.target.lanes));
         conditions.push(f.compare("icmp eq", format, I64.constant(expected_format)));
         // Any other flags leave an address far outside the window.
         let address = f.with("xor", base, expected_base & !BUFFER_ADDRESS);
@@ -211,11 +256,22 @@ impl BlockWriter<'_, '_> {
         f.binary("add", address, offset)
     }
 
-    /// The address of lane 0's dword at an offset in private memory, and the offset within that dword.
-    pub fn swizzle(&mut self, access: &Access<Id>, base: Val, offset: Val, conditions: &mut Vec<Val>) -> (Val, Val) {
+    /// The address of lane 0's dword at an offset in private memory, and the offset within that
+    /// dword.
+    pub fn swizzle(
+        &mut self,
+        access: &Access<Id>,
+        base: Val,
+        offset: Val,
+        conditions: &mut Vec<Val>,
+    ) -> (Val, Val) {
         let f = &mut self.w.f;
         let byte = f.with("and", offset, 3);
-        conditions.push(f.compare("icmp ule", byte, byte.ty.constant(4 - u64::from(access.part_size))));
+        conditions.push(f.compare(
+            "icmp ule",
+            byte,
+            byte.ty.constant(4 - u64::from(access.part_size)),
+        ));
         let dword = f.binary("xor", offset, byte);
         let dword = f.resize(dword, 64);
         let distance = f.with("mul", dword, self.w.target.lanes as u64);
@@ -228,14 +284,22 @@ impl BlockWriter<'_, '_> {
         let offset = self.origins(attempt, access.index, Steps::none(lanes), conditions)[0];
         let base = self.private_base(access, conditions);
         let (address, byte) = self.swizzle(access, base, offset, conditions);
-        let host = self.translate(attempt, address, 4 * lanes * usize::from(access.parts), conditions);
+        let host =
+            self.translate(attempt, address, 4 * lanes * usize::from(access.parts), conditions);
         Chunks::from_slice(&[host, self.w.f.with("shl", byte, 3)])
     }
 
-    fn move_private(&mut self, access: &Access<Id>, part: usize, host: Val, position: Val) -> Chunks {
+    fn move_private(
+        &mut self,
+        access: &Access<Id>,
+        part: usize,
+        host: Val,
+        position: Val,
+    ) -> Chunks {
         let (chunk, offset) = (self.w.chunk, 4 * self.w.target.lanes * part);
         let old = self.w.load_chunks(I32.times(chunk), self.w.chunk_count(), host, offset);
-        let position = self.w.f.splat(if access.part_size == 4 { I32.constant(0) } else { position }, chunk);
+        let position =
+            self.w.f.splat(if access.part_size == 4 { I32.constant(0) } else { position }, chunk);
         let field = position.ty.constant(u64::MAX >> (64 - 8 * access.part_size));
         let Some(&data) = access.data.get(part) else {
             let extract = |old| {

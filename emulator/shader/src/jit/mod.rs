@@ -48,11 +48,15 @@ pub fn compile(routine: &Routine, blocks: &[u32], target: Target) -> Result<(), 
     #[cfg(not(test))]
     let object = generator::generate(&module, target.host)?;
     #[cfg(test)]
-    let object = ochre_jit::compile(module.as_bytes(), target.host == crate::host::Vectors::Avx512, true)?;
+    let object =
+        ochre_jit::compile(module.as_bytes(), target.host == crate::host::Vectors::Avx512, true)?;
     let code = NativeCode::load(&object)?;
     let entry = code.entry();
     // Older code may still be running, so it lives as long as the routine.
     routine.compiled.lock().push(Compiled { _code: code, _services: services });
-    region.entries.iter().for_each(|&block| region.block(block).native.store(entry, Ordering::Release));
+    region
+        .entries
+        .iter()
+        .for_each(|&block| region.block(block).native.store(entry, Ordering::Release));
     Ok(())
 }

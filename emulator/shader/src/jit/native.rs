@@ -19,8 +19,9 @@ unsafe impl Send for NativeCode {}
 impl NativeCode {
     pub fn load(object: &[u8]) -> Result<Self, Error> {
         let file = object::File::parse(object)?;
-        let is_loaded =
-            |section: &object::Section| matches!(section.kind(), SectionKind::Text | SectionKind::ReadOnlyData);
+        let is_loaded = |section: &object::Section| {
+            matches!(section.kind(), SectionKind::Text | SectionKind::ReadOnlyData)
+        };
         let mut image = Vec::new();
         let mut starts = vec![None; file.sections().count() + 1];
         for section in file.sections().filter(is_loaded) {
@@ -30,10 +31,12 @@ impl NativeCode {
         }
         let locate = |symbol: object::Symbol| -> Result<usize, Error> {
             let start = symbol.section_index().and_then(|section| starts[section.0]);
-            Ok(start.ok_or_else(|| format!("the code needs {:?}", symbol.name()))? + symbol.address() as usize)
+            Ok(start.ok_or_else(|| format!("the code needs {:?}", symbol.name()))?
+                + symbol.address() as usize)
         };
-        for (section, start) in
-            file.sections().filter_map(|section| starts[section.index().0].map(|start| (section, start)))
+        for (section, start) in file
+            .sections()
+            .filter_map(|section| starts[section.index().0].map(|start| (section, start)))
         {
             for (offset, relocation) in section.relocations() {
                 let (RelocationTarget::Symbol(symbol), RelocationKind::Relative, 32) =
@@ -42,11 +45,13 @@ impl NativeCode {
                     return Err(format!("unexpected {relocation:?}").into());
                 };
                 let place = start + offset as usize;
-                let distance = locate(file.symbol_by_index(symbol)?)? as i64 + relocation.addend() - place as i64;
+                let distance = locate(file.symbol_by_index(symbol)?)? as i64 + relocation.addend()
+                    - place as i64;
                 image[place..][..4].copy_from_slice(&(distance as i32).to_le_bytes());
             }
         }
-        let entry = locate(file.symbols().find(ObjectSymbol::is_global).ok_or("there is no function")?)?;
+        let entry =
+            locate(file.symbols().find(ObjectSymbol::is_global).ok_or("there is no function")?)?;
         Ok(Self::map(&image, entry)?)
     }
 
@@ -54,11 +59,26 @@ impl NativeCode {
         let (size, flags) = (image.len(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: the mapping is new and has room for the image.
         unsafe {
-            let memory = libc::mmap(std::ptr::null_mut(), size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+            let memory = libc::mmap(
+                std::ptr::null_mut(),
+                size,
+                libc::PROT_READ | libc::PROT_WRITE,
+                flags,
+                -1,
+                0,
+            );
             let memory = NonNull::new(memory).filter(|_| memory != libc::MAP_FAILED);
-            let code = Self { memory: memory.ok_or_else(std::io::Error::last_os_error)?.cast(), size, entry };
+            let code = Self {
+                memory: memory.ok_or_else(std::io::Error::last_os_error)?.cast(),
+                size,
+                entry,
+            };
             code.memory.as_ptr().copy_from(image.as_ptr(), size);
-            match libc::mprotect(code.memory.as_ptr().cast(), size, libc::PROT_READ | libc::PROT_EXEC) {
+            match libc::mprotect(
+                code.memory.as_ptr().cast(),
+                size,
+                libc::PROT_READ | libc::PROT_EXEC,
+            ) {
                 0 => Ok(code),
                 _ => Err(std::io::Error::last_os_error()),
             }

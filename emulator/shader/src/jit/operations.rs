@@ -1,4 +1,5 @@
-//! The lanewise operations, on scalars and vectors alike. Between operations every value is an integer.
+//! The lanewise operations, on scalars and vectors alike. Between operations every value is an
+//! integer.
 
 use super::text::{Function, I1, I32, Val, list};
 use crate::ir::{Op, Type};
@@ -22,21 +23,28 @@ impl Function {
             let high = self.with("shl", high, 32);
             return self.binary("or", low, high);
         }
-        let halves = self.shuffle(low, high, (0..2 * count).map(|index| index / 2 + index % 2 * count));
+        let halves =
+            self.shuffle(low, high, (0..2 * count).map(|index| index / 2 + index % 2 * count));
         self.cast("bitcast", halves, low.ty.ints(64))
     }
 
-    /// Has two chunks of eight doubles be ready at one point. Short of registers, as with AVX2, LLVM would evaluate
-    /// a polynomial for one chunk at a time, and each step would wait for the last.
+    /// Has two chunks of eight doubles be ready at one point. Short of registers, as with AVX2,
+    /// LLVM would evaluate a polynomial for one chunk at a time, and each step would wait for the
+    /// last.
     pub fn keep_in_step(&mut self, chunks: [Val; 2]) -> [Val; 2] {
         let chunks = chunks.map(|chunk| self.float(chunk));
-        let registers = [0, 4, 8, 12].map(|first| self.shuffle(chunks[0], chunks[1], first..first + 4));
-        let (ty, all) = (registers[0].ty, format!("{{{}}}", list(registers.map(|register| register.ty))));
+        let registers =
+            [0, 4, 8, 12].map(|first| self.shuffle(chunks[0], chunks[1], first..first + 4));
+        let (ty, all) =
+            (registers[0].ty, format!("{{{}}}", list(registers.map(|register| register.ty))));
         let arguments = list(registers);
-        let tied =
-            self.value(ty, format_args!("call {all} asm \"\", \"=x,=x,=x,=x,0,1,2,3\"({arguments}) memory(none)"));
+        let tied = self.value(
+            ty,
+            format_args!("call {all} asm \"\", \"=x,=x,=x,=x,0,1,2,3\"({arguments}) memory(none)"),
+        );
         [[0, 1], [2, 3]].map(|halves| {
-            let halves = halves.map(|half| self.value(ty, format_args!("extractvalue {all} {tied:#}, {half}")));
+            let halves = halves
+                .map(|half| self.value(ty, format_args!("extractvalue {all} {tied:#}, {half}")));
             let chunk = self.concatenate(&halves);
             self.bits(chunk)
         })
@@ -119,7 +127,9 @@ impl Function {
             Op::Unordered => self.compare("fcmp uno", a, b),
             Op::SignedToFloat => self.cast("sitofp", inputs[0], ty.floats(result.bits())),
             Op::UnsignedToFloat => self.cast("uitofp", inputs[0], ty.floats(result.bits())),
-            Op::FloatToSigned => self.saturating_conversion(a, "fptosi", i32::MIN.into(), i32::MAX.into()),
+            Op::FloatToSigned => {
+                self.saturating_conversion(a, "fptosi", i32::MIN.into(), i32::MAX.into())
+            }
             Op::FloatToUnsigned => self.saturating_conversion(a, "fptoui", 0, u32::MAX.into()),
             Op::FloatToFloat if result == Type::B64 => self.cast("fpext", a, ty.floats(64)),
             Op::FloatToFloat => self.cast("fptrunc", a, ty.floats(32)),
@@ -138,10 +148,17 @@ impl Function {
     }
 
     /// LLVM's own saturating conversions are not vectorised on x86.
-    fn saturating_conversion(&mut self, value: Val, conversion: &str, least: i64, most: i64) -> Val {
+    fn saturating_conversion(
+        &mut self,
+        value: Val,
+        conversion: &str,
+        least: i64,
+        most: i64,
+    ) -> Val {
         let (wide, integers) = (value.ty.bits() == 64, value.ty.ints(32));
         let [below, above] = [least, most + 1].map(|limit| {
-            let bits = if wide { (limit as f64).to_bits() } else { (limit as f32).to_bits().into() };
+            let bits =
+                if wide { (limit as f64).to_bits() } else { (limit as f32).to_bits().into() };
             self.float(value.ty.ints(value.ty.bits()).constant(bits))
         });
         let mut result = self.cast(conversion, value, integers);

@@ -1,4 +1,5 @@
-//! What to compile, and when: once the time that compiling would have saved exceeds the time that it takes.
+//! What to compile, and when: once the time that compiling would have saved exceeds the time that
+//! it takes.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -60,7 +61,8 @@ impl Profile {
         }
     }
 
-    /// Whether it is worth looking for something to compile, given the samples that a launch has still to bring.
+    /// Whether it is worth looking for something to compile, given the samples that a launch has
+    /// still to bring.
     pub fn is_due(&self, expected: u64) -> bool {
         let (samples, reviewed) = (self.samples.load(Relaxed), self.reviewed.load(Relaxed));
         let fresh = samples.saturating_sub(reviewed);
@@ -94,7 +96,8 @@ impl Profile {
             .min(1e9) as u64;
         let mut routines = Vec::new();
         kernel.update_routines(&mut routines);
-        let choices = routines.iter().filter_map(|routine| Some((routine, choose(routine, sample_value)?)));
+        let choices =
+            routines.iter().filter_map(|routine| Some((routine, choose(routine, sample_value)?)));
         if let Some((routine, choice)) = choices.max_by_key(|(_, choice)| choice.value) {
             #[cfg(not(test))]
             if !super::generator::is_ready() {
@@ -133,8 +136,11 @@ fn choose(routine: &Routine, sample_value: u64) -> Option<Choice> {
     let is_trivial = |block: &Block| block.sites.is_empty() && cost(block) <= SMALL_BLOCK_COST;
     let has_run = |block: &Block| block.programs.iter().any(|program| program.get().is_some());
     let gather = |wanted: &dyn Fn(usize) -> bool, may_stop_short: bool| {
-        let (mut choice, mut total_cost) = (Choice { blocks: Vec::new(), value: 0 }, COST_PER_REGION);
-        for (number, block) in routine.blocks.iter().enumerate().filter(|(number, _)| wanted(*number)) {
+        let (mut choice, mut total_cost) =
+            (Choice { blocks: Vec::new(), value: 0 }, COST_PER_REGION);
+        for (number, block) in
+            routine.blocks.iter().enumerate().filter(|(number, _)| wanted(*number))
+        {
             if total_cost > MAX_REGION_COST {
                 return (may_stop_short && choice.value >= total_cost).then_some(choice);
             }
@@ -147,9 +153,15 @@ fn choose(routine: &Routine, sample_value: u64) -> Option<Choice> {
         (choice.value >= total_cost).then_some(choice)
     };
     let blocks = &routine.blocks;
-    let is_hot = |number: usize| blocks.get(number).is_some_and(|block| value(block) >= cost(block) / 2);
+    let is_hot =
+        |number: usize| blocks.get(number).is_some_and(|block| value(block) >= cost(block) / 2);
     let is_near_hot = |number: usize| (number.saturating_sub(2)..number + 3).any(is_hot);
     gather(&|number| has_run(&blocks[number]) || is_trivial(&blocks[number]), false).or_else(|| {
-        gather(&|number| is_hot(number) || cost(&blocks[number]) <= SMALL_BLOCK_COST && is_near_hot(number), true)
+        gather(
+            &|number| {
+                is_hot(number) || cost(&blocks[number]) <= SMALL_BLOCK_COST && is_near_hot(number)
+            },
+            true,
+        )
     })
 }

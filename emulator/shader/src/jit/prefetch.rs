@@ -1,5 +1,5 @@
-//! Fetching memory for later waves. A GPU hides a load's latency behind other waves, and a wave's code is too long for
-//! the host to reach the next wave's loads by itself.
+//! Fetching memory for later waves. A GPU hides a load's latency behind other waves, and a wave's
+//! code is too long for the host to reach the next wave's loads by itself.
 
 use std::mem::offset_of;
 
@@ -17,7 +17,9 @@ const LARGE_TABLE: u64 = 1 << 21;
 
 impl BlockWriter<'_, '_> {
     fn prefetch(&mut self, pointer: Val) {
-        self.w.f.statement(format_args!("call void @llvm.prefetch({pointer}, i32 0, i32 3, i32 1)"));
+        self.w
+            .f
+            .statement(format_args!("call void @llvm.prefetch({pointer}, i32 0, i32 3, i32 1)"));
     }
 
     /// Follows an access whose lanes form one row.
@@ -31,12 +33,19 @@ impl BlockWriter<'_, '_> {
         }
     }
 
-    /// Notes where a later wave's dwords probably are, in case they turn out to be indices. If not, LLVM drops this.
+    /// Notes where a later wave's dwords probably are, in case they turn out to be indices. If not,
+    /// LLVM drops this.
     pub fn note_stream(&mut self, attempt: Attempt, shape: Shape, address: Val) {
         let (lanes, mut conditions) = (self.w.target.lanes, Vec::new());
-        if attempt.is_shared() && attempt.access.size() == 4 && shape == (Shape { row: lanes, stride: 4 }) {
+        if attempt.is_shared()
+            && attempt.access.size() == 4
+            && shape == (Shape { row: lanes, stride: 4 })
+        {
             let ahead = self.w.f.with("add", address, (INDEX_DISTANCE * 4 * lanes) as u64);
-            let (host, harmless) = (self.translate(attempt, ahead, 4 * lanes, &mut conditions), self.harmless_memory());
+            let (host, harmless) = (
+                self.translate(attempt, ahead, 4 * lanes, &mut conditions),
+                self.harmless_memory(),
+            );
             let host = self.w.f.select(conditions[0], host, harmless);
             self.known.streams.push((attempt.id, host));
         }
@@ -63,14 +72,19 @@ impl BlockWriter<'_, '_> {
     pub fn prefetch_gather(&mut self, attempt: Attempt) {
         let (access, body) = (attempt.access, &self.block.body);
         let is_simple = attempt.is_shared() && !matches!(access.high, High::Varying(_));
-        let Some((loaded, ahead)) = self.stream_behind(access.index, 6).filter(|_| is_simple) else { return };
+        let Some((loaded, ahead)) = self.stream_behind(access.index, 6).filter(|_| is_simple)
+        else {
+            return;
+        };
         let known = self.known.clone();
         let size = self.w.f.load(I64, self.w.context, attempt.window() + offset_of!(Window, size));
         let is_large = self.w.f.compare("icmp ugt", size, I64.constant(LARGE_TABLE));
         let [fetch, done] = [(); 2].map(|()| self.w.f.label());
         self.w.f.branch(is_large, fetch, done);
         self.w.f.start(fetch);
-        for position in (loaded.index()..=access.index.index()).filter(|&position| body.nodes[position].varying) {
+        for position in
+            (loaded.index()..=access.index.index()).filter(|&position| body.nodes[position].varying)
+        {
             self.known.values[position] = None;
         }
         let (ty, count) = (I32.times(self.w.chunk), self.w.chunk_count());
@@ -80,7 +94,8 @@ impl BlockWriter<'_, '_> {
         self.w.store_chunks(&indices, self.w.spare, 0);
         for lane in 0..self.w.target.lanes {
             let f = &mut self.w.f;
-            // Read from memory, each index takes one instruction. Taken from the vector, it takes more.
+            // Read from memory, each index takes one instruction. Taken from the vector, it takes
+            // more.
             let place = f.field(self.w.spare, 4 * lane);
             let index = f.value(I32, format_args!("load volatile i32, {place}"));
             let index = f.cast(if access.high == High::Sign { "sext" } else { "zext" }, index, I64);

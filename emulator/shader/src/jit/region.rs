@@ -1,7 +1,8 @@
 //! The blocks that are compiled together, and where their registers live.
 //!
-//! A register lives in the wave's frame unless its block belongs to a *scope*: a loop, or the whole of a small
-//! region. A scope keeps its registers in variables, loading them on the way in and storing them on the way out.
+//! A register lives in the wave's frame unless its block belongs to a *scope*: a loop, or the whole
+//! of a small region. A scope keeps its registers in variables, loading them on the way in and
+//! storing them on the way out.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,7 +35,8 @@ impl<'a> Region<'a> {
         let mut entries = BTreeSet::from([routine.entry]);
         let mut spans = vec![(0, u32::MAX)];
         for (block, number) in routine.blocks.iter().zip(0..) {
-            let is_direct = matches!(block.terminator, Terminator::Jump(_) | Terminator::Branch { .. });
+            let is_direct =
+                matches!(block.terminator, Terminator::Jump(_) | Terminator::Branch { .. });
             for target in block.terminator.targets() {
                 // A wave leaves at a backward edge when its fuel is spent.
                 if !is_direct || target <= number || !blocks.contains_key(&number) {
@@ -56,14 +58,24 @@ impl<'a> Region<'a> {
 
     /// The nodes in the region's blocks from `first` to `last`.
     pub fn weight(&self, first: u32, last: u32) -> usize {
-        self.blocks.range(first..=last).map(|(&number, _)| self.block(number).body.nodes.len()).sum()
+        self.blocks
+            .range(first..=last)
+            .map(|(&number, _)| self.block(number).body.nodes.len())
+            .sum()
     }
 
     fn try_scope(&mut self, first: u32, last: u32) {
-        let members = || self.blocks.range(first..=last).map(|(&number, &scope)| (self.block(number), scope));
+        let members =
+            || self.blocks.range(first..=last).map(|(&number, &scope)| (self.block(number), scope));
         let needs_frame = |block: &Block| {
-            matches!(block.terminator, Terminator::Barrier(_) | Terminator::Indirect { resume: Some(_), .. })
-                || block.body.nodes.iter().any(|node| matches!(node.op, Op::ReadIndexed | Op::WriteIndexed))
+            matches!(
+                block.terminator,
+                Terminator::Barrier(_) | Terminator::Indirect { resume: Some(_), .. }
+            ) || block
+                .body
+                .nodes
+                .iter()
+                .any(|node| matches!(node.op, Op::ReadIndexed | Op::WriteIndexed))
         };
         if self.weight(first, last) > MAX_SCOPE_NODES
             || members().any(|(block, scope)| scope != 0 || needs_frame(block))
@@ -78,7 +90,9 @@ impl<'a> Region<'a> {
                     scope.registers.insert(register);
                 }
                 let overlaps = |low: u16| {
-                    [low.saturating_sub(1), low + 1].iter().any(|&other| scope.pairs.contains(Register::Vector(other)))
+                    [low.saturating_sub(1), low + 1]
+                        .iter()
+                        .any(|&other| scope.pairs.contains(Register::Vector(other)))
                 };
                 if let Some(low) = read_pair(body, Id(id)).filter(|&low| !overlaps(low)) {
                     scope.pairs.insert(Register::Vector(low));
@@ -95,7 +109,11 @@ impl<'a> Region<'a> {
 pub fn read_pair(body: &Body, id: Id) -> Option<u16> {
     let node = body.node(id);
     match (node.op, body.node(node.inputs[0]).op, body.node(node.inputs[1]).op) {
-        (Op::Pack, Op::Read(Register::Vector(low)), Op::Read(Register::Vector(high))) if high == low + 1 => Some(low),
+        (Op::Pack, Op::Read(Register::Vector(low)), Op::Read(Register::Vector(high)))
+            if high == low + 1 =>
+        {
+            Some(low)
+        }
         _ => None,
     }
 }

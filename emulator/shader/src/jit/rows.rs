@@ -1,4 +1,5 @@
-//! Accesses whose lanes form rows of evenly spaced addresses: one address for each row, and whole vectors moved.
+//! Accesses whose lanes form rows of evenly spaced addresses: one address for each row, and whole
+//! vectors moved.
 
 use super::block::BlockWriter;
 use super::function::Chunks;
@@ -28,7 +29,8 @@ impl Steps {
     }
 
     fn divided(self, divisor: u64) -> Option<Self> {
-        let divides = self.per_lane.is_multiple_of(divisor) && self.per_row.unwrap_or(0).is_multiple_of(divisor);
+        let divides = self.per_lane.is_multiple_of(divisor)
+            && self.per_row.unwrap_or(0).is_multiple_of(divisor);
         divides.then(|| Self {
             per_lane: self.per_lane / divisor,
             per_row: self.per_row.map(|step| step / divisor),
@@ -38,27 +40,44 @@ impl Steps {
 }
 
 impl BlockWriter<'_, '_> {
-    /// A varying dword's value at the start of each row, on the condition that in the active lanes it grows by these
-    /// steps. Sums and shifts are done on those scalars, so that accesses that differ by a uniform share one check.
-    pub fn origins(&mut self, attempt: Attempt, id: Id, steps: Steps, conditions: &mut Vec<Val>) -> Chunks {
+    /// A varying dword's value at the start of each row, on the condition that in the active lanes
+    /// it grows by these steps. Sums and shifts are done on those scalars, so that accesses that
+    /// differ by a uniform share one check.
+    pub fn origins(
+        &mut self,
+        attempt: Attempt,
+        id: Id,
+        steps: Steps,
+        conditions: &mut Vec<Val>,
+    ) -> Chunks {
         let (body, lanes) = (&self.block.body, self.w.target.lanes);
-        let uniform = |id| Some(body.node(id)).filter(|node| node.op == Op::Splat).map(|node| node.inputs[0]);
+        let uniform =
+            |id| Some(body.node(id)).filter(|node| node.op == Op::Splat).map(|node| node.inputs[0]);
         let node = body.node(id);
-        let inner_steps = match (node.op, uniform(node.inputs[1]).map(|operand| body.node(operand).op)) {
-            (Op::Splat, _) if steps == Steps::none(steps.row) => {
-                return Chunks::from_elem(self.scalar(node.inputs[0]), lanes / steps.row);
-            }
-            (Op::Add | Op::Sub, Some(_)) => Some(steps),
-            (Op::Shl, Some(Op::Constant(count @ ..8))) => steps.divided(1 << count),
-            _ => None,
-        };
+        let inner_steps =
+            match (node.op, uniform(node.inputs[1]).map(|operand| body.node(operand).op)) {
+                (Op::Splat, _) if steps == Steps::none(steps.row) => {
+                    return Chunks::from_elem(self.scalar(node.inputs[0]), lanes / steps.row);
+                }
+                (Op::Add | Op::Sub, Some(_)) => Some(steps),
+                (Op::Shl, Some(Op::Constant(count @ ..8))) => steps.divided(1 << count),
+                _ => None,
+            };
         if let (Some(steps), Some(operand)) = (inner_steps, uniform(node.inputs[1])) {
             let inner = self.origins(attempt, node.inputs[0], steps, conditions);
             let operand = self.scalar(operand);
-            return inner.into_iter().map(|origin| self.w.f.lanewise(node.op, node.ty, &[origin, operand])).collect();
+            return inner
+                .into_iter()
+                .map(|origin| self.w.f.lanewise(node.op, node.ty, &[origin, operand]))
+                .collect();
         }
         let key = (id, attempt.site.is_ragged(), steps);
-        let known = self.known.origins.iter().find(|(known, _)| *known == key).map(|(_, found)| found.clone());
+        let known = self
+            .known
+            .origins
+            .iter()
+            .find(|(known, _)| *known == key)
+            .map(|(_, found)| found.clone());
         let (origins, fits) = known.unwrap_or_else(|| {
             let found = self.test_steps(id, steps, key.1);
             self.known.origins.push((key, found.clone()));
@@ -71,10 +90,14 @@ impl BlockWriter<'_, '_> {
     fn test_steps(&mut self, id: Id, steps: Steps, is_ragged: bool) -> (Chunks, Val) {
         let (values, chunk, row) = (self.get(id), self.w.chunk, steps.reach(self.w.target.lanes));
         let ramp = self.table(|lane| {
-            (lane % steps.row) as u64 * steps.per_lane + (lane / steps.row) as u64 * steps.per_row.unwrap_or(0)
+            (lane % steps.row) as u64 * steps.per_lane
+                + (lane / steps.row) as u64 * steps.per_row.unwrap_or(0)
         });
-        let level: Chunks =
-            values.iter().zip(&ramp).map(|(&value, &ramp)| self.w.f.binary("sub", value, ramp)).collect();
+        let level: Chunks = values
+            .iter()
+            .zip(&ramp)
+            .map(|(&value, &ramp)| self.w.f.binary("sub", value, ramp))
+            .collect();
         let origin = |start: usize| {
             if !is_ragged {
                 return self.read_lane(&values, Ok(start));
@@ -88,8 +111,12 @@ impl BlockWriter<'_, '_> {
         let origins: Chunks = (0..chunk * values.len()).step_by(row).map(origin).collect();
         let mut differs = Chunks::new();
         for (index, &level) in level.iter().enumerate() {
-            let pieces = self.pieces(index, row).map(|(row, _, count)| (origins[row], count)).collect::<Vec<_>>();
-            let pieces: Chunks = pieces.into_iter().map(|(origin, count)| self.w.f.splat(origin, count)).collect();
+            let pieces = self
+                .pieces(index, row)
+                .map(|(row, _, count)| (origins[row], count))
+                .collect::<Vec<_>>();
+            let pieces: Chunks =
+                pieces.into_iter().map(|(origin, count)| self.w.f.splat(origin, count)).collect();
             let f = &mut self.w.f;
             let expected = f.concatenate(&pieces);
             differs.push(f.compare("icmp ne", level, expected));
@@ -97,10 +124,17 @@ impl BlockWriter<'_, '_> {
         (origins, self.none_active(&differs))
     }
 
-    /// The parts of rows that make up a chunk, as the row, the first lane within it, and the number of lanes.
-    fn pieces(&self, index: usize, row: usize) -> impl Iterator<Item = (usize, usize, usize)> + use<> {
+    /// The parts of rows that make up a chunk, as the row, the first lane within it, and the number
+    /// of lanes.
+    fn pieces(
+        &self,
+        index: usize,
+        row: usize,
+    ) -> impl Iterator<Item = (usize, usize, usize)> + use<> {
         let (chunk, count) = (self.w.chunk, self.w.chunk.min(row));
-        (index * chunk..(index + 1) * chunk).step_by(count).map(move |lane| (lane / row, lane % row, count))
+        (index * chunk..(index + 1) * chunk)
+            .step_by(count)
+            .map(move |lane| (lane / row, lane % row, count))
     }
 
     /// EXEC's bits for some lanes, as an integer of that width.
@@ -112,7 +146,9 @@ impl BlockWriter<'_, '_> {
 
     /// Whether a store of these parts can leave out lanes or gaps.
     fn can_mask(&self, attempt: Attempt) -> bool {
-        !attempt.is_shared() || self.w.target.host == Vectors::Avx512 || attempt.access.part_size == 4
+        !attempt.is_shared()
+            || self.w.target.host == Vectors::Avx512
+            || attempt.access.part_size == 4
     }
 
     /// Returns a host address for each row.
@@ -125,7 +161,12 @@ impl BlockWriter<'_, '_> {
     ) -> Chunks {
         let (access, row) = (attempt.access, shape.row);
         let step = u64::from(shape.step(access.scale));
-        let origins = self.origins(attempt, access.index, Steps { row, per_lane: step, per_row: pitch }, conditions);
+        let origins = self.origins(
+            attempt,
+            access.index,
+            Steps { row, per_lane: step, per_row: pitch },
+            conditions,
+        );
         let highs = match access.high {
             High::Varying(high) => Some(self.origins(attempt, high, Steps::none(row), conditions)),
             _ => None,
@@ -148,7 +189,11 @@ impl BlockWriter<'_, '_> {
                 } else {
                     ("icmp ule", u32::MAX.into())
                 };
-                of_row.push(self.w.f.compare(relation, origin, I32.constant(most - step * (row as u64 - 1))));
+                of_row.push(self.w.f.compare(
+                    relation,
+                    origin,
+                    I32.constant(most - step * (row as u64 - 1)),
+                ));
             }
             let address = self.linear(access, origin, highs.as_ref().map(|highs| highs[number]));
             let host = self.translate(attempt, address, span, &mut of_row);
@@ -165,12 +210,15 @@ impl BlockWriter<'_, '_> {
         };
         let places: Chunks = origins.into_iter().enumerate().map(place).collect();
         match pitch {
-            Some(pitch) => (0..rows).map(|number| self.w.f.field(places[0], number * pitch as usize)).collect(),
+            Some(pitch) => {
+                (0..rows).map(|number| self.w.f.field(places[0], number * pitch as usize)).collect()
+            }
             None => places,
         }
     }
 
-    /// Loads each chunk whose rows lie close together as one vector, and picks the lanes' parts from that.
+    /// Loads each chunk whose rows lie close together as one vector, and picks the lanes' parts
+    /// from that.
     pub fn load_close_rows(
         &mut self,
         access: &Access<Id>,
@@ -178,19 +226,30 @@ impl BlockWriter<'_, '_> {
         pitch: usize,
         rows: &[Val],
     ) -> Option<Vec<Chunks>> {
-        let (chunk, part_size, stride) = (self.w.chunk, usize::from(access.part_size), shape.stride as usize);
+        let (chunk, part_size, stride) =
+            (self.w.chunk, usize::from(access.part_size), shape.stride as usize);
         let offset = |lane: usize| lane / shape.row * pitch + lane % shape.row * stride;
         let span = offset(chunk - 1) + access.size();
-        if shape.row >= chunk || !span.is_power_of_two() || span > 8 * chunk || !pitch.is_multiple_of(part_size) {
+        if shape.row >= chunk
+            || !span.is_power_of_two()
+            || span > 8 * chunk
+            || !pitch.is_multiple_of(part_size)
+        {
             return None;
         }
         let (f, ty) = (&mut self.w.f, Ty::int(8 * part_size as u32).times(span / part_size));
-        let loaded: Chunks = rows.iter().step_by(chunk / shape.row).map(|&row| f.load(ty, row, 0)).collect();
+        let loaded: Chunks =
+            rows.iter().step_by(chunk / shape.row).map(|&row| f.load(ty, row, 0)).collect();
         let mut pick = |all: Val, part: usize| {
-            let picked = f.shuffle(all, all, (0..chunk).map(|lane| offset(lane) / part_size + part));
+            let picked =
+                f.shuffle(all, all, (0..chunk).map(|lane| offset(lane) / part_size + part));
             f.resize(picked, 32)
         };
-        Some((0..access.parts.into()).map(|part| loaded.iter().map(|&all| pick(all, part)).collect()).collect())
+        Some(
+            (0..access.parts.into())
+                .map(|part| loaded.iter().map(|&all| pick(all, part)).collect())
+                .collect(),
+        )
     }
 
     fn is_transposed(&self, access: &Access<Id>, shape: Shape) -> bool {
@@ -198,7 +257,8 @@ impl BlockWriter<'_, '_> {
     }
 
     pub fn load_rows(&mut self, access: &Access<Id>, shape: Shape, rows: &[Val]) -> Vec<Chunks> {
-        let (part_size, stride, chunk) = (usize::from(access.part_size), shape.stride as usize, self.w.chunk);
+        let (part_size, stride, chunk) =
+            (usize::from(access.part_size), shape.stride as usize, self.w.chunk);
         let (element, spacing) = (Ty::int(8 * part_size as u32), stride / part_size);
         let chunks = rows.len() * shape.row / chunk;
         if self.is_transposed(access, shape) {
@@ -211,20 +271,27 @@ impl BlockWriter<'_, '_> {
         }
         let mut load = |part: usize, index: usize| {
             // Parts within one stride come from the same loads, which LLVM merges.
-            let (skip, column) = if stride >= access.size() { (0, part) } else { (part * part_size, 0) };
+            let (skip, column) =
+                if stride >= access.size() { (0, part) } else { (part * part_size, 0) };
             let pieces = self.pieces(index, shape.row);
             let f = &mut self.w.f;
             let piece = |(row, lane, count): (usize, usize, usize)| {
-                let loaded = f.load(element.times(count * spacing), rows[row], lane * stride + skip);
+                let loaded =
+                    f.load(element.times(count * spacing), rows[row], lane * stride + skip);
                 if spacing == 0 { f.splat(loaded, count) } else { loaded }
             };
             let pieces: Chunks = pieces.map(piece).collect();
             let all = f.concatenate(&pieces);
-            let picked =
-                if spacing > 1 { f.shuffle(all, all, (0..chunk).map(|lane| lane * spacing + column)) } else { all };
+            let picked = if spacing > 1 {
+                f.shuffle(all, all, (0..chunk).map(|lane| lane * spacing + column))
+            } else {
+                all
+            };
             f.resize(picked, 32)
         };
-        (0..access.parts.into()).map(|part| (0..chunks).map(|index| load(part, index)).collect()).collect()
+        (0..access.parts.into())
+            .map(|part| (0..chunks).map(|index| load(part, index)).collect())
+            .collect()
     }
 
     pub fn store_rows(&mut self, attempt: Attempt, shape: Shape, rows: &[Val]) {
@@ -248,21 +315,37 @@ impl BlockWriter<'_, '_> {
         self.w.f.start(done);
     }
 
-    fn store_pieces(&mut self, attempt: Attempt, shape: Shape, rows: &[Val], data: &[Chunks], masked: bool) {
-        let (part_size, stride, chunk) = (usize::from(attempt.access.part_size), shape.stride as usize, self.w.chunk);
+    fn store_pieces(
+        &mut self,
+        attempt: Attempt,
+        shape: Shape,
+        rows: &[Val],
+        data: &[Chunks],
+        masked: bool,
+    ) {
+        let (part_size, stride, chunk) =
+            (usize::from(attempt.access.part_size), shape.stride as usize, self.w.chunk);
         let (spacing, parts) = (stride / part_size, data.len());
         let exec = self.row_mask(0, self.w.target.lanes);
         for index in 0..self.w.chunk_count() {
             let padded = data.iter().cycle().take(parts.next_power_of_two());
-            let all: Chunks = padded.map(|part| self.w.f.resize(part[index], 8 * part_size as u32)).collect();
+            let all: Chunks =
+                padded.map(|part| self.w.f.resize(part[index], 8 * part_size as u32)).collect();
             let interleaved = self
                 .is_transposed(attempt.access, shape)
                 .then(|| self.w.f.interleave([0, 1, 2, 3].map(|part| all[part])));
             let all = self.w.f.concatenate(&all);
-            for ((row, lane, count), first) in self.pieces(index, shape.row).zip((0..).step_by(chunk.min(shape.row))) {
-                let elements = || (0..count * spacing).map(|element| (element / spacing, element % spacing));
+            for ((row, lane, count), first) in
+                self.pieces(index, shape.row).zip((0..).step_by(chunk.min(shape.row)))
+            {
+                let elements =
+                    || (0..count * spacing).map(|element| (element / spacing, element % spacing));
                 let values = interleaved.unwrap_or_else(|| {
-                    self.w.f.shuffle(all, all, elements().map(|(lane, part)| part % parts * chunk + first + lane))
+                    self.w.f.shuffle(
+                        all,
+                        all,
+                        elements().map(|(lane, part)| part % parts * chunk + first + lane),
+                    )
                 });
                 let place = self.w.f.field(rows[row], lane * stride);
                 if !masked {
@@ -273,11 +356,17 @@ impl BlockWriter<'_, '_> {
                 let picks = elements().map(|(lane, part)| if part < parts { lane } else { count });
                 let mask = f.shuffle(active, active.ty.constant(0), picks);
                 if attempt.is_shared() {
-                    f.statement(format_args!("call void @llvm.masked.store({values}, {place}, {mask})"));
+                    f.statement(format_args!(
+                        "call void @llvm.masked.store({values}, {place}, {mask})"
+                    ));
                 } else {
-                    // No other thread sees this memory. A volatile load keeps LLVM from AVX2's slow masked store.
+                    // No other thread sees this memory. A volatile load keeps LLVM from AVX2's slow
+                    // masked store.
                     let kind = if self.w.target.host == Vectors::Avx512 { "" } else { "volatile" };
-                    let old = f.value(values.ty, format_args!("load {kind} {}, {place}, align 1", values.ty));
+                    let old = f.value(
+                        values.ty,
+                        format_args!("load {kind} {}, {place}, align 1", values.ty),
+                    );
                     let merged = f.select(mask, values, old);
                     f.store(merged, place, 0);
                 }

@@ -1,7 +1,7 @@
 //! How compiled code hands a rare or awkward step to the interpreter.
 //!
-//! Operands and results pass through the temporaries. The call keeps every register, so that it costs the code
-//! around it nothing.
+//! Operands and results pass through the temporaries. The call keeps every register, so that it
+//! costs the code around it nothing.
 
 use std::arch::naked_asm;
 use std::sync::atomic::Ordering::Relaxed;
@@ -70,6 +70,7 @@ thunk!(
 
 /// The address to call, with a context and a [`Service`].
 pub fn thunk(host: Vectors) -> usize {
-    let thunk: unsafe extern "C" fn() = if host == Vectors::Avx512 { with_avx512 } else { with_avx2 };
+    let thunk: unsafe extern "C" fn() =
+        if host == Vectors::Avx512 { with_avx512 } else { with_avx2 };
     thunk as usize
 }

@@ -1,4 +1,5 @@
-//! Writes one function of LLVM IR, as text. Parsing it takes a small fraction of the time that compiling it does.
+//! Writes one function of LLVM IR, as text. Parsing it takes a small fraction of the time that
+//! compiling it does.
 
 use std::fmt::{self, Display, Write};
 
@@ -162,7 +163,8 @@ impl Function {
 
     pub fn phi(&mut self, sources: &[(Val, Label)]) -> Val {
         let ty = sources[0].0.ty;
-        let sources = list(sources.iter().map(|(value, from)| format!("[{value:#}, %b{}]", from.0)));
+        let sources =
+            list(sources.iter().map(|(value, from)| format!("[{value:#}, %b{}]", from.0)));
         self.value(ty, format_args!("phi {ty} {sources}"))
     }
 
@@ -184,7 +186,11 @@ impl Function {
     }
 
     pub fn cast(&mut self, operation: &str, value: Val, ty: Ty) -> Val {
-        if value.ty == ty { value } else { self.value(ty, format_args!("{operation} {value} to {ty}")) }
+        if value.ty == ty {
+            value
+        } else {
+            self.value(ty, format_args!("{operation} {value} to {ty}"))
+        }
     }
 
     /// Truncates or zero-extends each element.
@@ -198,7 +204,10 @@ impl Function {
 
     /// A pointer, or a vector of them, some bytes further on.
     pub fn offset(&mut self, pointer: Val, bytes: Val) -> Val {
-        self.value(POINTER.times(bytes.ty.count), format_args!("getelementptr i8, {pointer}, {bytes}"))
+        self.value(
+            POINTER.times(bytes.ty.count),
+            format_args!("getelementptr i8, {pointer}, {bytes}"),
+        )
     }
 
     pub fn field(&mut self, pointer: Val, bytes: usize) -> Val {
@@ -223,7 +232,10 @@ impl Function {
     pub fn shuffle(&mut self, a: Val, b: Val, picks: impl ExactSizeIterator<Item = usize>) -> Val {
         let count = picks.len();
         let picks = list(picks.map(|pick| I32.constant(pick as u64)));
-        self.value(a.ty.times(count), format_args!("shufflevector {a}, {b}, <{count} x i32> <{picks}>"))
+        self.value(
+            a.ty.times(count),
+            format_args!("shufflevector {a}, {b}, <{count} x i32> <{picks}>"),
+        )
     }
 
     pub fn splat(&mut self, scalar: Val, count: usize) -> Val {
@@ -232,12 +244,21 @@ impl Function {
             return ty.constant(bits);
         }
         let first = self.value(ty, format_args!("insertelement {ty} poison, {scalar}, i32 0"));
-        self.value(ty, format_args!("shufflevector {first}, {ty} poison, <{count} x i32> zeroinitializer"))
+        self.value(
+            ty,
+            format_args!("shufflevector {first}, {ty} poison, <{count} x i32> zeroinitializer"),
+        )
     }
 
     pub fn vector(&mut self, element: Ty, values: impl ExactSizeIterator<Item = u64>) -> Val {
         let ty = element.times(values.len());
-        self.value(ty, format_args!("bitcast {ty} <{}> to {ty}", list(values.map(|bits| element.constant(bits)))))
+        self.value(
+            ty,
+            format_args!(
+                "bitcast {ty} <{}> to {ty}",
+                list(values.map(|bits| element.constant(bits)))
+            ),
+        )
     }
 
     /// Joins vectors of one type, whose number is a power of two.

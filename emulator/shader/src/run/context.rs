@@ -48,8 +48,8 @@ pub struct Context {
     /// Roughly the nanoseconds left before the scheduler wants the thread back.
     pub fuel: i64,
     pub jump_address: u64,
-    /// How many of the work-group's next waves differ from this one only in their work-item ids. When a wave ends,
-    /// compiled code may go straight on to one of them.
+    /// How many of the work-group's next waves differ from this one only in their work-item ids.
+    /// When a wave ends, compiled code may go straight on to one of them.
     pub like_waves: u32,
     pub local: Window,
     pub private: Window,

@@ -39,17 +39,27 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(kernel: Arc<Kernel>, dispatch: &Dispatch) -> Result<Self, FaultKind> {
-        let (target, size, group_size) = (kernel.target, dispatch.grid_size, dispatch.workgroup_size.map(u32::from));
+        let (target, size, group_size) =
+            (kernel.target, dispatch.grid_size, dispatch.workgroup_size.map(u32::from));
         let items: u64 = group_size.iter().map(|&length| u64::from(length)).product();
+        let private_size = if kernel.descriptor.has_private_memory {
+            dispatch.private_segment_size as usize
+        } else {
+            0
+        };
         let private_size =
-            if kernel.descriptor.has_private_memory { dispatch.private_segment_size as usize } else { 0 };
-        let private_size = (private_size.next_multiple_of(4) * target.lanes).next_multiple_of(PRIVATE_GRANULE);
+            (private_size.next_multiple_of(4) * target.lanes).next_multiple_of(PRIVATE_GRANULE);
         let invalid = |reason| Err(FaultKind::InvalidDispatch(reason));
         if !(1..=MAX_GROUP_SIZE).contains(&items) {
-            return invalid(format!("a work-group of {group_size:?} is empty or has over {MAX_GROUP_SIZE} work-items"));
+            return invalid(format!(
+                "a work-group of {group_size:?} is empty or has over {MAX_GROUP_SIZE} work-items"
+            ));
         }
         if dispatch.group_segment_size > target.processor.group_segment_size {
-            return invalid(format!("{} bytes of local memory is more than there is", dispatch.group_segment_size));
+            return invalid(format!(
+                "{} bytes of local memory is more than there is",
+                dispatch.group_segment_size
+            ));
         }
         if private_size > MAX_PRIVATE_BYTES_PER_WAVE {
             return invalid(format!(
@@ -113,11 +123,20 @@ impl Wave {
     /// # Safety
     /// As for [`Group::run`], of the group that has the seats.
     #[inline(always)]
-    unsafe fn take_turn(&mut self, seats: Seats, grid: &Grid, runner: &mut Runner, context: &mut Context) -> Exit {
+    unsafe fn take_turn(
+        &mut self,
+        seats: Seats,
+        grid: &Grid,
+        runner: &mut Runner,
+        context: &mut Context,
+    ) -> Exit {
         let offset = usize::from(self.seat) * grid.private_size;
         let host = seats.private.wrapping_add(offset);
-        context.private = Window { start: PRIVATE_MEMORY + offset as u64, size: grid.private_size as u64, host };
-        context.areas.set(Area::Frame, seats.frames.wrapping_add(usize::from(self.seat) * grid.frame_size));
+        context.private =
+            Window { start: PRIVATE_MEMORY + offset as u64, size: grid.private_size as u64, host };
+        context
+            .areas
+            .set(Area::Frame, seats.frames.wrapping_add(usize::from(self.seat) * grid.frame_size));
         // SAFETY: the context now describes this wave.
         let exit = unsafe { runner.run(&grid.kernel, &mut self.place, context) };
         self.is_at_barrier = exit == Exit::BARRIER;
@@ -128,7 +147,8 @@ impl Wave {
 #[derive(Default)]
 pub struct Group {
     id: [u32; 3],
-    /// Its extent, its wave size and whether ids are packed, and the ids that follow, wave by wave and axis by axis.
+    /// Its extent, its wave size and whether ids are packed, and the ids that follow, wave by wave
+    /// and axis by axis.
     shape: ([u32; 3], usize, bool),
     work_item_ids: Vec<u32>,
     items: usize,
@@ -149,7 +169,9 @@ impl Group {
         let reserved = self.frames.reserve(grid.frame_size * grid.waves_per_group)
             && self.local.reserve(grid.local_size)
             && self.private.reserve(grid.private_size * grid.waves_per_group);
-        reserved.then_some(()).ok_or(FaultKind::InvalidDispatch("the host has no memory for a work-group".into()))
+        reserved
+            .then_some(())
+            .ok_or(FaultKind::InvalidDispatch("the host has no memory for a work-group".into()))
     }
 
     /// Becomes the work-group with this number. `follows` says that it was just the one before.
@@ -160,9 +182,11 @@ impl Group {
             let [x, y, _] = grid.counts.map(u64::from);
             self.id = [number % x, number / x % y, number / x / y].map(|id| id as u32);
         }
-        let extent =
-            [0, 1, 2].map(|axis| grid.group_size[axis].min(grid.size[axis] - self.id[axis] * grid.group_size[axis]));
-        let shape = (extent, grid.kernel.target.lanes, grid.kernel.target.processor.packs_work_item_ids());
+        let extent = [0, 1, 2].map(|axis| {
+            grid.group_size[axis].min(grid.size[axis] - self.id[axis] * grid.group_size[axis])
+        });
+        let shape =
+            (extent, grid.kernel.target.lanes, grid.kernel.target.processor.packs_work_item_ids());
         if self.shape != shape {
             self.lay_out(shape);
         }
@@ -184,7 +208,8 @@ impl Group {
         for item in 0..lanes * usize::from(self.wave_count) {
             let ids @ [x, y, z] = work_item_id(extent, item);
             // Packed ids leave room for the wave's number.
-            let ids = if is_packed { [x | y << 10 | z << 20, (item / lanes) as u32, 0] } else { ids };
+            let ids =
+                if is_packed { [x | y << 10 | z << 20, (item / lanes) as u32, 0] } else { ids };
             for (axis, id) in ids.into_iter().enumerate() {
                 self.work_item_ids[(item / lanes * 3 + axis) * lanes + item % lanes] = id;
             }
@@ -194,8 +219,14 @@ impl Group {
     /// Gives the waves turns until the context's fuel is spent. True if they have all ended.
     ///
     /// # Safety
-    /// The group must have been reserved and started for the grid, and the context must have entered it.
-    pub unsafe fn run(&mut self, grid: &Grid, runner: &mut Runner, context: &mut Context) -> Result<bool, Fault> {
+    /// The group must have been reserved and started for the grid, and the context must have
+    /// entered it.
+    pub unsafe fn run(
+        &mut self,
+        grid: &Grid,
+        runner: &mut Runner,
+        context: &mut Context,
+    ) -> Result<bool, Fault> {
         context.local = Window { start: 0, size: grid.local_size as u64, host: self.local.start() };
         for (register, id) in grid.kernel.descriptor.group_id_registers.into_iter().zip(self.id) {
             register.into_iter().for_each(|register| context.initial[usize::from(register)] = id);
@@ -231,7 +262,9 @@ impl Group {
                     return Ok(false);
                 }
                 // SAFETY: the caller's promise.
-                match (!wave.is_at_barrier).then(|| unsafe { wave.take_turn(seats, grid, runner, context) }) {
+                match (!wave.is_at_barrier)
+                    .then(|| unsafe { wave.take_turn(seats, grid, runner, context) })
+                {
                     None | Some(Exit::BARRIER | Exit::SLEEP) => turn += 1,
                     Some(Exit::END) => _ = self.unfinished.swap_remove(turn),
                     Some(_) => return Err(self.describe_fault(self.unfinished[turn], context)),
@@ -249,9 +282,11 @@ impl Group {
         // If the wave before has ended this is its seat, which is still in the host's cache.
         let seat = self.unfinished.len() as u16;
         let exec = u64::MAX >> (64 - lanes.min(self.items - usize::from(number) * lanes));
-        context.initial[usize::from(EXEC)..][..2].copy_from_slice(&[exec as u32, (exec >> 32) as u32]);
+        context.initial[usize::from(EXEC)..][..2]
+            .copy_from_slice(&[exec as u32, (exec >> 32) as u32]);
         if let Some(register) = descriptor.group_info_register {
-            context.initial[usize::from(register)] = u32::from(number == 0) << 31 | u32::from(self.wave_count);
+            context.initial[usize::from(register)] =
+                u32::from(number == 0) << 31 | u32::from(self.wave_count);
         }
         let private_offset = u32::from(seat) * grid.private_size as u32;
         match descriptor.private_offset_register {
@@ -263,8 +298,14 @@ impl Group {
         if grid.kernel.target.strict {
             // SAFETY: `reserve` made room for a seat for every wave.
             unsafe {
-                fill_with_junk(self.frames.start().add(usize::from(seat) * grid.frame_size), grid.frame_size);
-                fill_with_junk(self.private.start().add(usize::from(seat) * grid.private_size), grid.private_size);
+                fill_with_junk(
+                    self.frames.start().add(usize::from(seat) * grid.frame_size),
+                    grid.frame_size,
+                );
+                fill_with_junk(
+                    self.private.start().add(usize::from(seat) * grid.private_size),
+                    grid.private_size,
+                );
             }
         } else if descriptor.group_info_register.is_none() {
             context.like_waves = self.full_waves.saturating_sub(self.started).into();
@@ -274,7 +315,8 @@ impl Group {
 
     #[cold]
     fn describe_fault(&self, wave: Wave, context: &mut Context) -> Fault {
-        let WaveFault { kind, pc, lane } = context.fault.take().expect("a wave that faults says why");
+        let WaveFault { kind, pc, lane } =
+            context.fault.take().expect("a wave that faults says why");
         let work_item = work_item_id(self.shape.0, usize::from(wave.number) * self.shape.1 + lane);
         Fault { kind, location: Some(Location { pc, workgroup: self.id, work_item }) }
     }

@@ -15,7 +15,8 @@ use crate::{AddressSpace, BriefLock, Dispatch, Fault, Processor, Touched};
 
 /// A wave's turn. The clock is read this often.
 const QUANTUM: i64 = 20_000;
-/// As many waves as the largest GPU holds may be unfinished at once, so they can wait for one another as they do there.
+/// As many waves as the largest GPU holds may be unfinished at once, so they can wait for one
+/// another as they do there.
 const RESIDENT_WAVES: usize = 5120;
 /// How long the work-groups that a thread claims at once should take, in ticks of 10 ns.
 const SHORTEST_CLAIM: u64 = 4_000;
@@ -33,10 +34,16 @@ pub struct ShaderCore {
 
 impl ShaderCore {
     pub fn new(processor: &'static Processor) -> Self {
-        Self { processor, memory: Arc::default(), code: CodeCache::default(), host: Vectors::detect() }
+        Self {
+            processor,
+            memory: Arc::default(),
+            code: CodeCache::default(),
+            host: Vectors::detect(),
+        }
     }
 
-    /// Sets up the decoder for a wave size, which the first dispatch would otherwise be charged for.
+    /// Sets up the decoder for a wave size, which the first dispatch would otherwise be charged
+    /// for.
     pub fn warm_up(&self, wave_size: u32) {
         self.code.warm_up(self.processor, wave_size as usize);
     }
@@ -49,12 +56,14 @@ impl ShaderCore {
         &self.memory
     }
 
-    /// Invalidates the instruction cache: code that was written since it last ran takes effect. Cheap.
+    /// Invalidates the instruction cache: code that was written since it last ran takes effect.
+    /// Cheap.
     pub fn invalidate_code(&self) {
         self.memory.invalidate_code();
     }
 
-    /// Reads the kernel descriptor and checks the dispatch. The first time, it also decodes the kernel.
+    /// Reads the kernel descriptor and checks the dispatch. The first time, it also decodes the
+    /// kernel.
     pub fn prepare(&self, dispatch: &Dispatch) -> Result<Launch, Fault> {
         let _mode = DefaultFloatMode::enter();
         let kernel = self.code.kernel(dispatch, &self.memory, self.processor, self.host)?;
@@ -107,7 +116,8 @@ pub struct Worker {
     group: Box<Group>,
 }
 
-/// A dispatch in progress. Threads share it, and it hands out the work-groups. Dropping it abandons the rest.
+/// A dispatch in progress. Threads share it, and it hands out the work-groups. Dropping it abandons
+/// the rest.
 pub struct Launch {
     pub(crate) grid: Grid,
     state: BriefLock<State>,
@@ -123,7 +133,8 @@ struct State {
     returned: BTreeMap<u64, u64>,
     /// Work-groups that were running when a budget ended.
     parked: VecDeque<Box<Group>>,
-    /// Whether one of them took a whole budget. It may be waiting for a work-group that has not started.
+    /// Whether one of them took a whole budget. It may be waiting for a work-group that has not
+    /// started.
     stalled: bool,
     /// Whether a brief call has passed the launch on so that it can be compiled.
     deferred: bool,
@@ -147,8 +158,8 @@ impl State {
         if self.fault.is_some() { 0 } else { count }
     }
 
-    /// Hands out a parked work-group, or new ones, the earliest first. Their number shrinks within `wanted` as the
-    /// launch nears its end, so that the threads finish together.
+    /// Hands out a parked work-group, or new ones, the earliest first. Their number shrinks within
+    /// `wanted` as the launch nears its end, so that the threads finish together.
     fn claim(&mut self, wanted: RangeInclusive<u64>, waves_per_group: usize) -> Option<Claim> {
         if self.fault.is_some() {
             return None;
@@ -163,7 +174,8 @@ impl State {
             if has_room && !self.unclaimed.is_empty() {
                 let Range { start, end } = self.unclaimed;
                 let share = (end - start) / (2 * self.most_threads as u64);
-                self.unclaimed.start += share.clamp(*wanted.start(), *wanted.end()).min(end - start);
+                self.unclaimed.start +=
+                    share.clamp(*wanted.start(), *wanted.end()).min(end - start);
                 return Some(Claim::Start(start..self.unclaimed.start));
             }
         }
@@ -184,7 +196,8 @@ struct Shift<'a> {
 }
 
 impl Launch {
-    /// Runs work-groups. One that is unfinished when the budget ends is put aside for any thread to resume.
+    /// Runs work-groups. One that is unfinished when the budget ends is put aside for any thread to
+    /// resume.
     pub fn work(&self, worker: &mut Worker, budget: Budget) -> Progress {
         if !self.counted && !self.tend_code(budget) {
             return Progress::Paused;
@@ -201,8 +214,14 @@ impl Launch {
             self.grid.enter(&mut worker.context);
             worker.context.fuel = QUANTUM;
             worker.runner.turn_to(&self.grid.kernel);
-            let mut shift =
-                Shift { launch: self, worker, budget, deadline: None, first_claim_done: None, groups_finished: 0 };
+            let mut shift = Shift {
+                launch: self,
+                worker,
+                budget,
+                deadline: None,
+                first_claim_done: None,
+                groups_finished: 0,
+            };
             let outcome = shift.run(claim);
             groups_finished = shift.groups_finished;
             worker.context.translator.leave();
@@ -211,7 +230,9 @@ impl Launch {
         let samples = std::mem::take(&mut worker.context.sampler.samples);
         self.grid.kernel.profile.add(samples);
         let mut state = self.state.lock();
-        if let Some(expected) = samples.saturating_mul(state.available()).checked_div(groups_finished) {
+        if let Some(expected) =
+            samples.saturating_mul(state.available()).checked_div(groups_finished)
+        {
             self.expected_samples.store(expected, Ordering::Relaxed);
         }
         state.threads -= 1;
@@ -231,8 +252,8 @@ impl Launch {
         }
     }
 
-    /// Compiles if it is time to. This thread holds no work-group meanwhile, so others can finish the launch. False if
-    /// the launch should go to a thread that has the time.
+    /// Compiles if it is time to. This thread holds no work-group meanwhile, so others can finish
+    /// the launch. False if the launch should go to a thread that has the time.
     fn tend_code(&self, budget: Budget) -> bool {
         let (kernel, expected) = (&self.grid.kernel, self.expected_samples.load(Ordering::Relaxed));
         if kernel.profile.is_due(expected) {
@@ -261,7 +282,8 @@ impl Launch {
         self.state.lock().instructions
     }
 
-    /// The bytes that a strict launch has read, then those that it has written, in order and coalesced.
+    /// The bytes that a strict launch has read, then those that it has written, in order and
+    /// coalesced.
     pub fn touched(&self) -> Vec<Touched> {
         self.state.lock().footprint.touched()
     }
@@ -295,7 +317,9 @@ impl Shift<'_> {
             if !finished {
                 state.parked.push_back(std::mem::take(&mut self.worker.group));
                 state.stalled |= self.groups_finished == 0 && self.budget == Budget::Slice;
-                state.returned.extend((!unstarted.is_empty()).then_some((unstarted.start, unstarted.end)));
+                state
+                    .returned
+                    .extend((!unstarted.is_empty()).then_some((unstarted.start, unstarted.end)));
                 return Ok(());
             }
             match state.claim(wanted, grid.waves_per_group) {
@@ -305,17 +329,20 @@ impl Shift<'_> {
         }
     }
 
-    /// How many work-groups to claim next: enough to be worth taking the lock for, by the pace so far.
+    /// How many work-groups to claim next: enough to be worth taking the lock for, by the pace so
+    /// far.
     fn appetite(&mut self) -> RangeInclusive<u64> {
         if self.launch.grid.group_count() <= FEW_GROUPS {
             return 1..=1;
         }
         let now = real_time();
-        let (since, finished_then) = *self.first_claim_done.get_or_insert((now, self.groups_finished));
+        let (since, finished_then) =
+            *self.first_claim_done.get_or_insert((now, self.groups_finished));
         // A few quick work-groups say little about the rest.
         let most = 8 * self.groups_finished + 1;
-        let groups_in =
-            |ticks: u64| ((self.groups_finished - finished_then) * ticks / (now - since).max(1)).clamp(1, most);
+        let groups_in = |ticks: u64| {
+            ((self.groups_finished - finished_then) * ticks / (now - since).max(1)).clamp(1, most)
+        };
         groups_in(SHORTEST_CLAIM)..=groups_in(LONGEST_CLAIM)
     }
 

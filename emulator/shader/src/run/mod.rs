@@ -1,4 +1,5 @@
-//! Scheduling: launches hand out work-groups, work-groups take turns among their waves, and waves run blocks.
+//! Scheduling: launches hand out work-groups, work-groups take turns among their waves, and waves
+//! run blocks.
 
 mod context;
 mod group;

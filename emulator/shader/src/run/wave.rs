@@ -35,21 +35,30 @@ impl Runner {
         }
     }
 
-    /// Runs the wave until it ends, faults, meets a barrier, sleeps or has no fuel, which counts as sleeping.
+    /// Runs the wave until it ends, faults, meets a barrier, sleeps or has no fuel, which counts as
+    /// sleeping.
     ///
     /// # Safety
     /// The context must be set up for a wave of this kernel, which is at `place`.
     #[inline(always)]
-    pub unsafe fn run(&mut self, kernel: &Kernel, place: &mut Place, context: &mut Context) -> Exit {
+    pub unsafe fn run(
+        &mut self,
+        kernel: &Kernel,
+        place: &mut Place,
+        context: &mut Context,
+    ) -> Exit {
         loop {
             let Some(routine) = self.routines.get(place.routine as usize) else {
                 kernel.update_routines(&mut self.routines);
                 continue;
             };
             let block = &routine.blocks[place.block as usize];
-            // SAFETY: the caller's promise. `native` is null or the entry of code that the routine keeps.
+            // SAFETY: the caller's promise. `native` is null or the entry of code that the routine
+            // keeps.
             let exit = unsafe {
-                match std::mem::transmute::<*mut u8, Option<Entry>>(block.native.load(Ordering::Acquire)) {
+                match std::mem::transmute::<*mut u8, Option<Entry>>(
+                    block.native.load(Ordering::Acquire),
+                ) {
                     Some(entry) => {
                         context.fuel -= block.body.nodes.len() as i64 / 4 + 8;
                         let frame = context.areas.pointer(scalar(0));
@@ -65,7 +74,9 @@ impl Runner {
                     // SAFETY: the frame has the scalar registers.
                     let mode = unsafe { context.areas.read::<u32>(scalar(MODE)) } & Mode::MODELLED;
                     let label = Label { address: context.jump_address & !3, mode };
-                    let Some(target) = self.follow(label, kernel, context) else { return Exit::FAULT };
+                    let Some(target) = self.follow(label, kernel, context) else {
+                        return Exit::FAULT;
+                    };
                     *place = target;
                 }
                 reason => return reason,
@@ -78,9 +89,11 @@ impl Runner {
 
     fn follow(&mut self, label: Label, kernel: &Kernel, context: &mut Context) -> Option<Place> {
         self.jumps.resize(JUMP_CACHE_SIZE, None);
-        let cached = &mut self.jumps[(label.address >> 2 ^ label.address >> 10) as usize % JUMP_CACHE_SIZE];
+        let cached =
+            &mut self.jumps[(label.address >> 2 ^ label.address >> 10) as usize % JUMP_CACHE_SIZE];
         if cached.is_none_or(|(known, _)| known != label) {
-            let place = kernel.resolve(label).map_err(|kind| context.fail(kind, label.address, 0)).ok()?;
+            let place =
+                kernel.resolve(label).map_err(|kind| context.fail(kind, label.address, 0)).ok()?;
             *cached = Some((label, place));
         }
         cached.map(|(_, place)| place)
@@ -97,8 +110,10 @@ unsafe fn interpret(block: &Block, target: &Target, context: &mut Context) -> Ex
     }
     // SAFETY: the context is a wave's, and the program is the block's.
     unsafe {
-        let all_active = (!context.areas.read::<u64>(scalar(EXEC))).trailing_zeros() as usize >= target.lanes;
-        let program = block.programs[usize::from(all_active)].get_or_init(|| Program::new(block, *target, all_active));
+        let all_active =
+            (!context.areas.read::<u64>(scalar(EXEC))).trailing_zeros() as usize >= target.lanes;
+        let program = block.programs[usize::from(all_active)]
+            .get_or_init(|| Program::new(block, *target, all_active));
         program.run(block, target, context)
     }
 }

@@ -11,7 +11,8 @@ use ochre_hsa_abi::kernel_descriptor_t;
 use crate::host::Storage;
 use crate::ir::Terminator;
 use crate::{
-    Budget, Dispatch, Fault, GROUP_APERTURE, Launch, Mapping, PRIVATE_APERTURE, Processor, Progress, ShaderCore, Worker,
+    Budget, Dispatch, Fault, GROUP_APERTURE, Launch, Mapping, PRIVATE_APERTURE, Processor,
+    Progress, ShaderCore, Worker,
 };
 
 /// One processor of each kind, and a wave size.
@@ -57,23 +58,39 @@ impl CodeObject {
             .expect("the tests need clang-22");
         clang.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
         assert!(clang.wait().unwrap().success(), "this does not build:\n{source}");
-        Self { bytes: std::fs::read(output.path()).unwrap(), processor: Processor::named(processor).unwrap() }
+        Self {
+            bytes: std::fs::read(output.path()).unwrap(),
+            processor: Processor::named(processor).unwrap(),
+        }
     }
 
     pub fn compile(processor: &str, lanes: usize, options: &[&str], source: &str) -> Self {
-        let options =
-            [&["-x", "cl", "-cl-std=CL2.0", "-cl-no-stdinc", "-O2", "-Xclang", "-fdenormal-fp-math-f32=ieee"], options]
-                .concat();
+        let options = [
+            &[
+                "-x",
+                "cl",
+                "-cl-std=CL2.0",
+                "-cl-no-stdinc",
+                "-O2",
+                "-Xclang",
+                "-fdenormal-fp-math-f32=ieee",
+            ],
+            options,
+        ]
+        .concat();
         Self::build(processor, lanes, &options, &format!("{PRELUDE}{source}"))
     }
 
-    /// Makes a kernel `k0`, `k1`... of each body. It starts with its arguments' address in s[0:1], its work-group's
-    /// id in s2 and its work-item's in v0.
+    /// Makes a kernel `k0`, `k1`... of each body. It starts with its arguments' address in s[0:1],
+    /// its work-group's id in s2 and its work-item's in v0.
     pub fn assemble(processor: &str, lanes: usize, bodies: &[String]) -> Self {
         let true16 = if processor.starts_with("gfx11") { "+real-true16" } else { "-real-true16" };
-        let accumulators =
-            Processor::named(processor).unwrap().unifies_accumulators().then_some(".amdhsa_accum_offset 256");
-        let (accumulators, registers) = accumulators.map_or(("", 256), |directive| (directive, 512));
+        let accumulators = Processor::named(processor)
+            .unwrap()
+            .unifies_accumulators()
+            .then_some(".amdhsa_accum_offset 256");
+        let (accumulators, registers) =
+            accumulators.map_or(("", 256), |directive| (directive, 512));
         let kernel = |(number, body): (usize, &String)| {
             let body = body.replace(';', "\n");
             format!(
@@ -104,11 +121,22 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     pub fn new(code: &'a CodeObject) -> Self {
-        let (core, file) = (ShaderCore::new(code.processor), object::File::parse(&*code.bytes).unwrap());
+        let (core, file) =
+            (ShaderCore::new(code.processor), object::File::parse(&*code.bytes).unwrap());
         // Buffers straddle a 4 GiB boundary early on.
-        let mut bench =
-            Self { core, strict: false, compiles: false, code: file, code_address: 0, next_address: 0x12_ffff_ff00 };
-        let mut image = vec![0_u8; bench.code.segments().map(|s| s.address() + s.size()).max().unwrap() as usize];
+        let mut bench = Self {
+            core,
+            strict: false,
+            compiles: false,
+            code: file,
+            code_address: 0,
+            next_address: 0x12_ffff_ff00,
+        };
+        let mut image = vec![
+            0_u8;
+            bench.code.segments().map(|s| s.address() + s.size()).max().unwrap()
+                as usize
+        ];
         for segment in bench.code.segments() {
             let data = segment.data().unwrap();
             image[segment.address() as usize..][..data.len()].copy_from_slice(data);
@@ -125,7 +153,13 @@ impl<'a> Bench<'a> {
         // SAFETY: the storage has room, and the mapping owns it.
         unsafe {
             host.copy_from(bytes.as_ptr(), bytes.len());
-            let mapping = Mapping { address, size: bytes.len() as u64, host, writable, owner: Some(Arc::new(storage)) };
+            let mapping = Mapping {
+                address,
+                size: bytes.len() as u64,
+                host,
+                writable,
+                owner: Some(Arc::new(storage)),
+            };
             self.core.memory().map(mapping).unwrap();
         }
     }
@@ -146,7 +180,8 @@ impl<'a> Bench<'a> {
 
     /// A dispatch in work-groups of 64.
     pub fn dispatch(&mut self, kernel: &str, items: usize, arguments: &[u64]) -> Dispatch {
-        let kernel_object = self.code_address + self.code.symbol_by_name(&format!("{kernel}.kd")).unwrap().address();
+        let kernel_object = self.code_address
+            + self.code.symbol_by_name(&format!("{kernel}.kd")).unwrap().address();
         let descriptor: kernel_descriptor_t = self.read(kernel_object, 1)[0];
         // The oldest processors find their apertures among the hidden arguments.
         let mut hidden = [0; 32];
@@ -178,19 +213,27 @@ impl<'a> Bench<'a> {
         let (kernel, mut routines) = (&launch.grid.kernel, Vec::new());
         kernel.update_routines(&mut routines);
         kernel.profile.close();
-        for routine in routines.iter().filter(|routine| self.compiles && routine.compiled.lock().is_empty()) {
+        for routine in
+            routines.iter().filter(|routine| self.compiles && routine.compiled.lock().is_empty())
+        {
             let sound = routine
                 .blocks
                 .iter()
                 .zip(0..)
                 .filter(|(block, _)| !matches!(block.terminator, Terminator::Fault { .. }));
             routine.blocks.iter().flat_map(|block| &block.sites).for_each(|site| site.revise(0));
-            crate::jit::compile(routine, &sound.map(|(_, number)| number).collect::<Vec<_>>(), kernel.target).unwrap();
+            crate::jit::compile(
+                routine,
+                &sound.map(|(_, number)| number).collect::<Vec<_>>(),
+                kernel.target,
+            )
+            .unwrap();
         }
         Ok(launch)
     }
 
-    /// Runs a kernel whose arguments are an input and an output, with a work-item for each element of the output.
+    /// Runs a kernel whose arguments are an input and an output, with a work-item for each element
+    /// of the output.
     pub fn map<T: Pod, U: Pod>(&mut self, kernel: &str, input: &[T], count: usize) -> Vec<U> {
         let arguments = [self.buffer(input), self.buffer(&vec![U::zeroed(); count])];
         self.run(kernel, count, &arguments).unwrap_or_else(|fault| panic!("{kernel}: {fault}"));

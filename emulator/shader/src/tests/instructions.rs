@@ -2,8 +2,8 @@
 
 use super::bench::{Bench, CodeObject};
 
-/// The code, and what it leaves in each lane's v2. It starts with the lane's number in v0, 100 more in v1, 0xdeadbeef
-/// in v2, and four times the lane's number in v3.
+/// The code, and what it leaves in each lane's v2. It starts with the lane's number in v0, 100 more
+/// in v1, 0xdeadbeef in v2, and four times the lane's number in v3.
 type Case = (&'static str, fn(u32) -> u32);
 
 const OLD: u32 = 0xdead_beef;
@@ -27,7 +27,8 @@ fn check(processor: &str, lanes: usize, cases: &[Case]) {
     for compiles in [false, true] {
         bench.compiles = compiles;
         for (number, (code, expected)) in cases.iter().enumerate() {
-            let found: Vec<u32> = bench.map(&format!("k{number}"), &(1000..1064).collect::<Vec<u32>>(), lanes);
+            let found: Vec<u32> =
+                bench.map(&format!("k{number}"), &(1000..1064).collect::<Vec<u32>>(), lanes);
             assert_eq!(found, (0..lanes as u32).map(expected).collect::<Vec<_>>(), "{code}");
         }
     }

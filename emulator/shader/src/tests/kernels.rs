@@ -25,7 +25,8 @@ fn awkward_pairs(count: usize) -> Vec<[u64; 2]> {
     (0..count).map(|_| [random.awkward(), random.awkward()]).collect()
 }
 
-/// Checks `expression` of `a` and `b`, which have the C type `ty`, on bits that `expected` sees too.
+/// Checks `expression` of `a` and `b`, which have the C type `ty`, on bits that `expected` sees
+/// too.
 type Case = (&'static str, &'static str, fn(u64, u64) -> u64);
 
 fn check_expressions(options: &[&str], count: usize, cases: &[Case]) {
@@ -67,8 +68,12 @@ fn integer_arithmetic_is_exact() {
         4001,
         &[
             ("uint", "b ? a / b : 0", |a, b| (a as u32).checked_div(b as u32).unwrap_or(0).into()),
-            ("int", "b > 0 ? a % b : 0", |a, b| if b as i32 > 0 { ((a as i32 % b as i32) as u32).into() } else { 0 }),
-            ("ushort", "b ? a / b : 0", |a, b| (a as u16).checked_div(b as u16).unwrap_or(0).into()),
+            ("int", "b > 0 ? a % b : 0", |a, b| {
+                if b as i32 > 0 { ((a as i32 % b as i32) as u32).into() } else { 0 }
+            }),
+            ("ushort", "b ? a / b : 0", |a, b| {
+                (a as u16).checked_div(b as u16).unwrap_or(0).into()
+            }),
             ("char", "a * b + (a >> (b & 7))", |a, b| {
                 (a as u8).wrapping_mul(b as u8).wrapping_add((a as i8 >> (b & 7)) as u8).into()
             }),
@@ -77,14 +82,18 @@ fn integer_arithmetic_is_exact() {
                 let (x, y) = (a as i64, b as i64);
                 x.wrapping_mul(y).wrapping_sub(x >> (b & 63)).wrapping_add((x < y).into()) as u64
             }),
-            ("ulong", "(a << 13 | a >> 51) ^ __builtin_bswap64(b)", |a, b| a.rotate_left(13) ^ b.swap_bytes()),
+            ("ulong", "(a << 13 | a >> 51) ^ __builtin_bswap64(b)", |a, b| {
+                a.rotate_left(13) ^ b.swap_bytes()
+            }),
             ("ulong", "__builtin_clzl(a | 1) + __builtin_popcountl(b)", |a, b| {
                 ((a | 1).leading_zeros() + b.count_ones()).into()
             }),
             ("short", "__builtin_elementwise_add_sat(a, b)", |a, b| {
                 ((a as i16).saturating_add(b as i16) as u16).into()
             }),
-            ("uint", "__builtin_elementwise_sub_sat(a, b)", |a, b| (a as u32).saturating_sub(b as u32).into()),
+            ("uint", "__builtin_elementwise_sub_sat(a, b)", |a, b| {
+                (a as u32).saturating_sub(b as u32).into()
+            }),
         ],
     );
 }
@@ -97,7 +106,8 @@ fn float_arithmetic_is_correctly_rounded() {
         // Rounding to odd on the way keeps the second rounding right.
         let near = exact as f32;
         let inexact = f64::from(near) != exact && near.is_finite();
-        let odd = (near.to_bits() - u32::from(f64::from(near).abs() > exact.abs())) | u32::from(inexact);
+        let odd =
+            (near.to_bits() - u32::from(f64::from(near).abs() > exact.abs())) | u32::from(inexact);
         f16::from_f32(f32::from_bits(odd)).to_bits().into()
     }
     fn single(a: u64, b: u64, operation: fn(f32, f32) -> f32) -> u64 {
@@ -113,7 +123,9 @@ fn float_arithmetic_is_correctly_rounded() {
             ("float", "a / b", |a, b| single(a, b, |a, b| a / b)),
             ("float", "__builtin_sqrtf(a)", |a, b| single(a, b, |a, _| a.sqrt())),
             ("float", "__builtin_ldexpf(a, (char)__builtin_astype(b, int) * 2)", |a, b| {
-                ((f64::from(f32::from_bits(a as u32)) * 2_f64.powi(i32::from(b as i8) * 2)) as f32).to_bits().into()
+                ((f64::from(f32::from_bits(a as u32)) * 2_f64.powi(i32::from(b as i8) * 2)) as f32)
+                    .to_bits()
+                    .into()
             }),
             ("float", "(float)__builtin_astype(a, int) + __builtin_floorf(b)", |a, b| {
                 single(a, b, |a, b| a.to_bits() as i32 as f32 + b.floor())
@@ -146,20 +158,27 @@ fn approximate_instructions_stay_within_an_ulp_and_are_not_exact() {
             "kernel void {name}_(global float *in, global float *out) {{ out[GID] = __builtin_amdgcn_{name}(in[GID]); }}"
         )
     };
-    let source: String = cases.iter().map(|(name, _)| *name).chain(["sinf", "cosf"]).map(kernel).collect();
+    let source: String =
+        cases.iter().map(|(name, _)| *name).chain(["sinf", "cosf"]).map(kernel).collect();
     let code = CodeObject::compile("gfx1030", 32, &[], &source);
     let mut bench = Bench::new(&code);
     let near_one = (0x3e00_0000..0x4340_0000).step_by(199).flat_map(|bits| [bits, bits | 1 << 31]);
-    let input: Vec<f32> = (0..u32::MAX).step_by(1 << 15).chain(near_one).map(f32::from_bits).collect();
+    let input: Vec<f32> =
+        (0..u32::MAX).step_by(1 << 15).chain(near_one).map(f32::from_bits).collect();
     let flush = |x: f64| if x.abs() < f32::MIN_POSITIVE.into() { 0.0_f64.copysign(x) } else { x };
     for (name, reference) in cases {
         let mut worst = 0.0_f64;
-        for (&x, found) in input.iter().zip(bench.map::<f32, f32>(&format!("{name}_"), &input, input.len())) {
+        for (&x, found) in
+            input.iter().zip(bench.map::<f32, f32>(&format!("{name}_"), &input, input.len()))
+        {
             let exact = flush(reference(flush(x.into())));
             if found.to_bits() != (exact as f32).to_bits() && !(found.is_nan() && exact.is_nan()) {
                 let ulp = f64::from_bits(exact.to_bits() & 0x7ff << 52) * f64::from(f32::EPSILON);
                 let error = (f64::from(found) - exact).abs() / ulp;
-                assert!(error <= 1.0 && f64::from(exact as f32) != exact, "{name}({x:e}) is {found:e}, not {exact:e}");
+                assert!(
+                    error <= 1.0 && f64::from(exact as f32) != exact,
+                    "{name}({x:e}) is {found:e}, not {exact:e}"
+                );
                 worst = worst.max(error);
             }
         }
@@ -179,8 +198,12 @@ fn approximate_instructions_stay_within_an_ulp_and_are_not_exact() {
 #[test]
 fn subnormals_follow_the_descriptor() {
     let source = "kernel void k(global float *in, global float *out) { out[GID] = in[0] * in[1]; }";
-    for (options, expected) in [(&[][..], 1e-40_f32), (&["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"][..], 0.0)] {
-        on_every_gpu(options, source, |bench| assert_eq!(bench.map::<f32, f32>("k", &[1e-40, 1.0], 1), [expected]));
+    for (options, expected) in
+        [(&[][..], 1e-40_f32), (&["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"][..], 0.0)]
+    {
+        on_every_gpu(options, source, |bench| {
+            assert_eq!(bench.map::<f32, f32>("k", &[1e-40, 1.0], 1), [expected])
+        });
     }
 }
 
@@ -202,7 +225,10 @@ kernel void k(global uint *in, global uint *out) {
 fn calls_private_arrays_generic_pointers_and_barriers() {
     let input: Vec<u32> = (0..1024).map(|index| index * 7 % 501).collect();
     let steps = |n: u32| {
-        std::iter::successors(Some(n), |&n| (n > 1).then(|| if n & 1 == 1 { 3 * n + 1 } else { n / 2 })).count() as u32
+        std::iter::successors(Some(n), |&n| {
+            (n > 1).then(|| if n & 1 == 1 { 3 * n + 1 } else { n / 2 })
+        })
+        .count() as u32
             - 1
     };
     let expected = |item: usize| {
@@ -213,12 +239,16 @@ fn calls_private_arrays_generic_pointers_and_barriers() {
             _ => input[index],
         };
         let picked = input[group + 1] as usize % 16;
-        let table = if picked == input[group] as usize % 16 { 5 } else { input[16 * lane + picked] };
+        let table =
+            if picked == input[group] as usize % 16 { 5 } else { input[16 * lane + picked] };
         (0..lane % 11).map(element).sum::<u32>() + steps(input[group * 64 + 63 - lane]) + 2 + table
     };
     let expected: Vec<u32> = (0..1024).map(expected).collect();
-    on_every_gpu(&[], CONTROL, |bench| assert_eq!(bench.map::<u32, u32>("k", &input, 1024), expected));
-    // For gfx8, LLVM has a function that makes a generic pointer look for the apertures at address 0xc0.
+    on_every_gpu(&[], CONTROL, |bench| {
+        assert_eq!(bench.map::<u32, u32>("k", &input, 1024), expected)
+    });
+    // For gfx8, LLVM has a function that makes a generic pointer look for the apertures at address
+    // 0xc0.
     on_every_gpu(&["-O0"], CONTROL, |bench| {
         if bench.core.processor().name != "gfx803" {
             assert_eq!(bench.map::<u32, u32>("k", &input, 1024), expected);
@@ -231,8 +261,11 @@ fn indices_are_read_ahead_only_within_their_buffer() {
     let source = "kernel void k(global uint *in, global uint *out) { out[GID] = in[in[GID + 599000] >> 13]; }";
     let mut random = Random(5);
     let input: Vec<u32> = (0..600_000).map(|_| random.next() as u32).collect();
-    let expected: Vec<u32> = input[599_000..].iter().map(|&index| input[index as usize >> 13]).collect();
-    on_every_gpu(&[], source, |bench| assert_eq!(bench.map::<u32, u32>("k", &input, 1000), expected));
+    let expected: Vec<u32> =
+        input[599_000..].iter().map(|&index| input[index as usize >> 13]).collect();
+    on_every_gpu(&[], source, |bench| {
+        assert_eq!(bench.map::<u32, u32>("k", &input, 1000), expected)
+    });
 }
 
 #[test]
@@ -244,7 +277,8 @@ fn atomics_are_atomic_across_threads() {
         __atomic_fetch_xor((global ulong *)&out[4], (ulong)GID * GID * GID, __ATOMIC_RELAXED);
     }";
     let items = 64 * 900_u64;
-    let most = |item: u64| (item / 64 * 64..).take(64).map(|item| item * 77 % 1000).max().unwrap() as u32;
+    let most =
+        |item: u64| (item / 64 * 64..).take(64).map(|item| item * 77 % 1000).max().unwrap() as u32;
     let sums = [0, 1, 2].map(|first| (first..items).step_by(3).map(most).sum::<u32>());
     on_every_gpu(&[], source, |bench| {
         let out = bench.buffer(&[0_u32; 6]);
@@ -255,11 +289,21 @@ fn atomics_are_atomic_across_threads() {
             std::iter::repeat_with(|| launch.work(&mut worker, crate::Budget::Brief))
                 .find(|progress| *progress != crate::Progress::Paused)
         };
-        let endings =
-            std::thread::scope(|scope| [(); 3].map(|()| scope.spawn(work)).map(|thread| thread.join().unwrap()));
-        assert_eq!(endings.iter().filter(|ending| **ending == Some(crate::Progress::Complete(Ok(())))).count(), 1);
+        let endings = std::thread::scope(|scope| {
+            [(); 3].map(|()| scope.spawn(work)).map(|thread| thread.join().unwrap())
+        });
+        assert_eq!(
+            endings
+                .iter()
+                .filter(|ending| **ending == Some(crate::Progress::Complete(Ok(()))))
+                .count(),
+            1
+        );
         assert_eq!(bench.read::<u32>(out, 3), sums);
-        assert_eq!(bench.read::<u64>(out + 16, 1), [(0..items).fold(0, |bits, item| bits ^ item.pow(3))]);
+        assert_eq!(
+            bench.read::<u64>(out + 16, 1),
+            [(0..items).fold(0, |bits, item| bits ^ item.pow(3))]
+        );
     });
 }
 
@@ -307,8 +351,9 @@ fn a_long_kernel_is_compiled_while_it_runs_and_a_short_one_never() {
         let dispatch = bench.dispatch("k", 40, &[out, rounds.into()]);
         let launch = bench.core.prepare(&dispatch).unwrap();
         finish(&launch).unwrap();
-        let expected =
-            (0..rounds).fold(39_u32, |state, round| state.wrapping_mul(5).wrapping_add(state >> 7).wrapping_add(round));
+        let expected = (0..rounds).fold(39_u32, |state, round| {
+            state.wrapping_mul(5).wrapping_add(state >> 7).wrapping_add(round)
+        });
         assert_eq!(bench.read::<u32>(out, 40)[39], expected);
         let mut routines = Vec::new();
         launch.grid.kernel.update_routines(&mut routines);

@@ -1,4 +1,5 @@
-//! Seeded random instructions, addresses and programs. The tiers must agree with each other and with the host.
+//! Seeded random instructions, addresses and programs. The tiers must agree with each other and
+//! with the host.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -85,14 +86,23 @@ fn is_arithmetic(instruction: &Instruction) -> bool {
 
 const RESULTS_PER_INSTRUCTION: usize = 6;
 
-/// Runs an instruction on random registers and EXEC, and stores its results in the `number`th part of the output.
-fn harness(instruction: &Instruction, words: &[u32], number: usize, lanes: usize, random: &mut Random) -> String {
+/// Runs an instruction on random registers and EXEC, and stores its results in the `number`th part
+/// of the output.
+fn harness(
+    instruction: &Instruction,
+    words: &[u32],
+    number: usize,
+    lanes: usize,
+    random: &mut Random,
+) -> String {
     let (exec, width) = if lanes == 64 { ("exec", 64) } else { ("exec_lo", 32) };
     let mut code = String::new();
     let inputs = (0..instruction.operands.len()).flat_map(|index| registers(instruction, index));
     for register in inputs.chain(["vcc_lo", "vcc_hi", "exec_lo", "exec_hi"].map(String::from)) {
         match register.as_bytes() {
-            [b'v', b'0'..=b'9', ..] => write!(code, "v_mov_b32 {register}, v{};", 2 + random.below(5)),
+            [b'v', b'0'..=b'9', ..] => {
+                write!(code, "v_mov_b32 {register}, v{};", 2 + random.below(5))
+            }
             _ => write!(code, "s_xor_b32 {register}, s2, {:#x};", random.awkward() as u32),
         }
         .unwrap();
@@ -101,7 +111,9 @@ fn harness(instruction: &Instruction, words: &[u32], number: usize, lanes: usize
     write!(code, "s_mov_b32 s3, exec_lo; s_mov_b{width} {exec}, -1; v_mov_b32 v1, src_scc; v_xor_b32 v1, s3, v1;")
         .unwrap();
     let outputs = registers(instruction, 0).chain(registers(instruction, 1).take(1));
-    for (register, slot) in ["v1".to_owned()].into_iter().chain(outputs).zip(number * RESULTS_PER_INSTRUCTION..) {
+    for (register, slot) in
+        ["v1".to_owned()].into_iter().chain(outputs).zip(number * RESULTS_PER_INSTRUCTION..)
+    {
         write!(
             code,
             "v_mov_b32 v1, {register}; v_add_nc_u32 v7, {}, v0; global_store_dword v7, v1, s[6:7];",
@@ -125,7 +137,9 @@ fn agree(mnemonic: &str, a: u32, b: u32) -> bool {
 
 #[test]
 fn every_arithmetic_instruction_is_modelled_and_compiles_to_the_same_results() {
-    for (lanes, host, share) in [(32, Vectors::detect(), 1), (64, Vectors::detect().min(Vectors::Avx2), 5)] {
+    for (lanes, host, share) in
+        [(32, Vectors::detect(), 1), (64, Vectors::detect().min(Vectors::Avx2), 5)]
+    {
         let processor = Processor::named("gfx1030").unwrap();
         let sample = sample_instructions(processor, lanes, 150_000, is_arithmetic);
         assert!(sample.len() > 700, "only {} mnemonics", sample.len());
@@ -140,7 +154,11 @@ fn every_arithmetic_instruction_is_modelled_and_compiles_to_the_same_results() {
                 .map(|(number, (found, words))| harness(found, words, number, lanes, &mut random));
             start.to_owned() + &each.collect::<String>()
         };
-        let code = CodeObject::assemble(processor.name, lanes, &sample.chunks(32).map(body).collect::<Vec<_>>());
+        let code = CodeObject::assemble(
+            processor.name,
+            lanes,
+            &sample.chunks(32).map(body).collect::<Vec<_>>(),
+        );
         let input: Vec<u64> = (0..256).map(|_| random.awkward()).collect();
         let mut bench = Bench::new(&code);
         bench.core.host = host;
@@ -149,15 +167,21 @@ fn every_arithmetic_instruction_is_modelled_and_compiles_to_the_same_results() {
             let [interpreted, compiled] = [false, true].map(|compiles| {
                 let arguments = [bench.buffer(&input), bench.buffer(&vec![0_u32; count])];
                 bench.compiles = compiles;
-                bench.run(&format!("k{number}"), 64, &arguments).unwrap_or_else(|fault| panic!("{fault}"));
+                bench
+                    .run(&format!("k{number}"), 64, &arguments)
+                    .unwrap_or_else(|fault| panic!("{fault}"));
                 bench.read::<u32>(arguments[1], count)
             });
             for (index, (&a, &b)) in interpreted.iter().zip(&compiled).enumerate() {
                 let instruction = &batch[index / 64 / RESULTS_PER_INSTRUCTION].0;
                 let is_nan = |results: &[u32]| {
-                    results.get(index + 64 * (index / 64 % 2)).is_some_and(|high| high << 1 >= 0xffe0_0000)
+                    results
+                        .get(index + 64 * (index / 64 % 2))
+                        .is_some_and(|high| high << 1 >= 0xffe0_0000)
                 };
-                let wide_nans = instruction.mnemonic().contains("f64") && is_nan(&interpreted) && is_nan(&compiled);
+                let wide_nans = instruction.mnemonic().contains("f64")
+                    && is_nan(&interpreted)
+                    && is_nan(&compiled);
                 assert!(
                     wide_nans || agree(instruction.mnemonic(), a, b),
                     "{}: {a:#x} or {b:#x} at {index}",
@@ -170,18 +194,23 @@ fn every_arithmetic_instruction_is_modelled_and_compiles_to_the_same_results() {
 
 #[test]
 fn junk_is_refused_or_run_but_never_crashes() {
-    let is_straight = |found: &Instruction| !["branch", "pc_", "call"].iter().any(|jump| found.text.contains(jump));
+    let is_straight = |found: &Instruction| {
+        !["branch", "pc_", "call"].iter().any(|jump| found.text.contains(jump))
+    };
     for (processor, lanes) in FAMILIES {
-        let sample = sample_instructions(Processor::named(processor).unwrap(), lanes, 40_000, is_straight);
+        let sample =
+            sample_instructions(Processor::named(processor).unwrap(), lanes, 40_000, is_straight);
         let body = |(_, words): &(Instruction, Vec<u32>)| {
             words.iter().map(|word| format!(".long {word};")).collect::<String>()
         };
         // Each is run from its own entry, so that a fault hides no other.
-        let bodies: Vec<_> = sample.values().map(|found| format!(".p2align 8; {} s_endpgm;", body(found))).collect();
+        let bodies: Vec<_> =
+            sample.values().map(|found| format!(".p2align 8; {} s_endpgm;", body(found))).collect();
         let code = CodeObject::assemble(processor, lanes, &[bodies.concat()]);
         let mut bench = Bench::new(&code);
         let mut dispatch = bench.dispatch("k0", 40, &[]);
-        let (address, mut descriptor) = (dispatch.kernel_object, bench.read::<u64>(dispatch.kernel_object, 8));
+        let (address, mut descriptor) =
+            (dispatch.kernel_object, bench.read::<u64>(dispatch.kernel_object, 8));
         let entry = address.wrapping_add(descriptor[2]);
         for (mnemonic, number) in sample.keys().zip(0..) {
             dispatch.kernel_object = 0x1000 + 64 * number;
@@ -198,8 +227,10 @@ fn junk_is_refused_or_run_but_never_crashes() {
 fn places(random: &mut Random) -> Vec<u32> {
     let (row, step, spacing) =
         ([8, 16, 32, 64][random.below(4)], [0, 1, 1, 1, 2, 3][random.below(6)], random.below(100));
-    let (start, skips) =
-        ([0, 2047 - (127 / row * spacing + (row - 1) * step)][random.below(2)], [0, random.awkward()][random.below(2)]);
+    let (start, skips) = (
+        [0, 2047 - (127 / row * spacing + (row - 1) * step)][random.below(2)],
+        [0, random.awkward()][random.below(2)],
+    );
     let scatters = random.below(4) == 0;
     let place = |item: usize| match (skips >> (item % 64) & 1, scatters) {
         (1, _) => u32::MAX,
@@ -228,8 +259,11 @@ fn accesses_of_any_shape_are_right_whatever_shape_they_were_compiled_for() {
     };
     let mut random = Random(3);
     let table: Vec<u8> = (0..2048 * 16).map(|_| random.next() as u8).collect();
-    for (lanes, host) in [(32, Vectors::detect()), (64, Vectors::detect()), (32, Vectors::detect().min(Vectors::Avx2))]
-    {
+    for (lanes, host) in [
+        (32, Vectors::detect()),
+        (64, Vectors::detect()),
+        (32, Vectors::detect().min(Vectors::Avx2)),
+    ] {
         let code = CodeObject::compile("gfx1030", lanes, &[], &types.map(kernel).concat());
         for (ty, size) in types.repeat(3) {
             let mut bench = Bench::new(&code);
@@ -239,15 +273,21 @@ fn accesses_of_any_shape_are_right_whatever_shape_they_were_compiled_for() {
             let first = places(&mut random);
             for round in 0..12 {
                 let places = if round < 3 { first.clone() } else { places(&mut random) };
-                let [out, scattered] = [128, 2048].map(|count| bench.buffer(&vec![0_u8; count * size]));
+                let [out, scattered] =
+                    [128, 2048].map(|count| bench.buffer(&vec![0_u8; count * size]));
                 let arguments = [bench.buffer(&places), table_address, out, scattered];
                 bench.compiles = round >= 2;
                 bench.run(&format!("{ty}_"), 128, &arguments).unwrap();
-                let (mut expected_out, mut expected_scattered) = (vec![0; 128 * size], vec![0; 2048 * size]);
-                for (item, place) in
-                    places.iter().map(|&place| place as usize).enumerate().filter(|(_, place)| *place < 2048)
+                let (mut expected_out, mut expected_scattered) =
+                    (vec![0; 128 * size], vec![0; 2048 * size]);
+                for (item, place) in places
+                    .iter()
+                    .map(|&place| place as usize)
+                    .enumerate()
+                    .filter(|(_, place)| *place < 2048)
                 {
-                    expected_scattered[place * size..][..size].copy_from_slice(&table[place * size..][..size]);
+                    expected_scattered[place * size..][..size]
+                        .copy_from_slice(&table[place * size..][..size]);
                     let unit = if size == 16 { 4 } else { size };
                     for start in (0..size).step_by(unit) {
                         let [own, far] = [place % 16, place].map(|place| {
@@ -272,7 +312,8 @@ fn accesses_of_any_shape_are_right_whatever_shape_they_were_compiled_for() {
 fn statements(random: &mut Random, depth: u32) -> String {
     let statement = |_| {
         let [a, b, c] = [(); 3].map(|()| format!("v[{}]", random.below(6)));
-        let (operator, bit) = (["+", "-", "*", "^", "|", "&"][random.below(6)], 1 << random.below(5));
+        let (operator, bit) =
+            (["+", "-", "*", "^", "|", "&"][random.below(6)], 1 << random.below(5));
         let mut inner = || statements(&mut Random(random.next()), depth.saturating_sub(1));
         let (first, second) = if depth > 0 { (inner(), inner()) } else { Default::default() };
         match random.below(if depth > 0 { 9 } else { 5 }) {
@@ -282,7 +323,9 @@ fn statements(random: &mut Random, depth: u32) -> String {
             4 => format!("d = d * 0.5 + {b} % 1024, {a} += (uint)d;"),
             5 => format!("if ({a} & {bit}) {{ {first} }} else {{ {second} }}"),
             6 => format!("if ((GROUP + {bit}) % 3 && {a} > {b}) {{ {first} }}"),
-            _ => format!("for (uint i = {a} % 5; i > 0; i--) {{ {first} if ({b} & {bit}) break; {second} }}"),
+            _ => format!(
+                "for (uint i = {a} % 5; i > 0; i--) {{ {first} if ({b} & {bit}) break; {second} }}"
+            ),
         }
     };
     (0..3).map(statement).collect()
@@ -305,16 +348,28 @@ fn divergent_programs_give_one_result_however_they_are_built_and_run() {
     let results = |processor, lanes, level, compiles| {
         let code = CodeObject::compile(processor, lanes, &[level], &source);
         let mut bench = Bench::new(&code);
-        let mut all = || (0..4).map(|number| bench.map(&format!("k{number}"), &input, 250)).collect::<Vec<Vec<u32>>>();
+        let mut all = || {
+            (0..4)
+                .map(|number| bench.map(&format!("k{number}"), &input, 250))
+                .collect::<Vec<Vec<u32>>>()
+        };
         let interpreted = all();
         bench.compiles = compiles;
         for (number, expected) in interpreted.iter().enumerate() {
-            assert_eq!(&bench.map::<u32, u32>(&format!("k{number}"), &input, 250), expected, "compiled k{number}");
+            assert_eq!(
+                &bench.map::<u32, u32>(&format!("k{number}"), &input, 250),
+                expected,
+                "compiled k{number}"
+            );
         }
         interpreted
     };
     let plain = results("gfx1030", 32, "-O0", false);
     for (processor, lanes) in FAMILIES {
-        assert_eq!(results(processor, lanes, "-O2", matches!(processor, "gfx1030" | "gfx1201")), plain, "{processor}");
+        assert_eq!(
+            results(processor, lanes, "-O2", matches!(processor, "gfx1030" | "gfx1201")),
+            plain,
+            "{processor}"
+        );
     }
 }

@@ -19,13 +19,16 @@ use super::{Failure, Gpu, Packet, QueueError, Window, now};
 use crate::strict::{self, Operation};
 use running::Running;
 
-/// A launch of up to this many work-groups may well be over before a worker could wake, so its finder tries it.
+/// A launch of up to this many work-groups may well be over before a worker could wake, so its
+/// finder tries it.
 const SMALL_LAUNCH: u64 = 256;
-/// How many small launches a thread with other duties runs before it leaves the rest to the workers.
+/// How many small launches a thread with other duties runs before it leaves the rest to the
+/// workers.
 const VISITOR_LAUNCHES: usize = 4;
 /// ROCr's vendor packet that runs PM4 commands. It sends those only to invalidate caches.
 const VENDOR_FORMAT_PM4: u32 = 1;
-/// Before gfx9 the PM4 commands are in the ring itself, and the low byte of their first header is 0.
+/// Before gfx9 the PM4 commands are in the ring itself, and the low byte of their first header is
+/// 0.
 const PM4_TYPE_3: u64 = 3 << 30;
 
 /// The software that made a queue. The calls come with the queue's lock held, and must not block.
@@ -33,8 +36,15 @@ pub trait QueueOwner: Send + Sync {
     /// The queue has stopped for good.
     fn failed(&self, queue: &Queue, error: QueueError);
 
-    /// Says whether a dispatch has its scratch memory. If not, the owner has the queue run again when it may have.
-    fn provide_scratch(&self, queue: &Arc<Queue>, bytes: u32, wave_size: u32, is_idle: bool) -> Result<bool, Failure>;
+    /// Says whether a dispatch has its scratch memory. If not, the owner has the queue run again
+    /// when it may have.
+    fn provide_scratch(
+        &self,
+        queue: &Arc<Queue>,
+        bytes: u32,
+        wave_size: u32,
+        is_idle: bool,
+    ) -> Result<bool, Failure>;
 }
 
 pub struct Queue {
@@ -72,7 +82,11 @@ impl State {
 
 impl Queue {
     /// Starts to serve the `amd_queue_t` at `address`.
-    pub fn new(gpu: &'static Gpu, address: u64, owner: Arc<dyn QueueOwner>) -> Result<Arc<Self>, MemoryFault> {
+    pub fn new(
+        gpu: &'static Gpu,
+        address: u64,
+        owner: Arc<dyn QueueOwner>,
+    ) -> Result<Arc<Self>, MemoryFault> {
         let ring = Ring::open(gpu, address)?;
         let (announced, stopped, running, start_is_due, state) = Default::default();
         Ok(Arc::new(Self { gpu, ring, owner, announced, stopped, running, start_is_due, state }))
@@ -108,7 +122,8 @@ impl Queue {
     }
 
     fn enter(&self) -> Option<[RwLockReadGuard<'_, ()>; 2]> {
-        Some([self.gpu.enter()?, self.running.read_recursive()]).filter(|_| !self.stopped.load(SeqCst))
+        Some([self.gpu.enter()?, self.running.read_recursive()])
+            .filter(|_| !self.stopped.load(SeqCst))
     }
 
     fn fail(&self, failure: Failure) {
@@ -168,7 +183,8 @@ impl Queue {
                 _ => running.share(self, launch),
             }
             launches += 1;
-            let limit = if budget == Budget::Brief { VISITOR_LAUNCHES } else { self.ring.size as usize };
+            let limit =
+                if budget == Budget::Brief { VISITOR_LAUNCHES } else { self.ring.size as usize };
             if launches == limit {
                 scheduler::submit(self.clone(), 1);
                 break;
@@ -210,7 +226,8 @@ impl Queue {
             if let Some(inspector) = self.gpu.inspector {
                 inspector.packet_starting(self.operation(index), &packet)?;
             }
-            let started = (packet.completion_signal().is_some() && self.ring.is_profiled()).then(now);
+            let started =
+                (packet.completion_signal().is_some() && self.ring.is_profiled()).then(now);
             if packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH {
                 state.unfinished.push(index);
                 self.ring.release(state.oldest(), state.next, false);
@@ -231,7 +248,11 @@ impl Queue {
 
     fn next_packet(&self, state: &mut State) -> Result<Option<Packet>, Failure> {
         self.inspect_new_packets(state)?;
-        let end = if self.gpu.inspector.is_some() { state.inspected } else { self.announced.load(SeqCst) };
+        let end = if self.gpu.inspector.is_some() {
+            state.inspected
+        } else {
+            self.announced.load(SeqCst)
+        };
         let is_live = !self.stopped.load(Relaxed) && !self.gpu.is_halted();
         Ok(if is_live && state.next < end { self.ring.packet(state.next) } else { None })
     }
@@ -246,45 +267,73 @@ impl Queue {
                 packet.check_dispatch(&self.gpu.board)?;
                 self.has_scratch(&packet.dispatch(), is_idle)
             }
-            (HSA_PACKET_TYPE_BARRIER_AND | HSA_PACKET_TYPE_BARRIER_OR, _) => self.barrier_is_open(state, packet),
-            (HSA_PACKET_TYPE_VENDOR_SPECIFIC, _) if packet.0[0] & PM4_TYPE_3 == PM4_TYPE_3 => Ok(true),
+            (HSA_PACKET_TYPE_BARRIER_AND | HSA_PACKET_TYPE_BARRIER_OR, _) => {
+                self.barrier_is_open(state, packet)
+            }
+            (HSA_PACKET_TYPE_VENDOR_SPECIFIC, _) if packet.0[0] & PM4_TYPE_3 == PM4_TYPE_3 => {
+                Ok(true)
+            }
             (HSA_PACKET_TYPE_VENDOR_SPECIFIC, VENDOR_FORMAT_PM4) => Ok(true),
             (HSA_PACKET_TYPE_VENDOR_SPECIFIC, HSA_AMD_PACKET_TYPE_BARRIER_VALUE) => {
                 let barrier: hsa_amd_barrier_value_packet_t = packet.view();
-                let test = |value| signal::satisfies(value & barrier.mask, barrier.cond, barrier.value);
+                let test =
+                    |value| signal::satisfies(value & barrier.mask, barrier.cond, barrier.value);
                 let address = barrier.signal.handle;
                 Ok(address == 0 || Signal::open(self.gpu, address)?.passes_or_park(test, self))
             }
-            _ => Err(Failure::Queue(QueueError::PacketFormat, format!("unknown packet {:#010x}", packet.0[0] as u32))),
+            _ => Err(Failure::Queue(
+                QueueError::PacketFormat,
+                format!("unknown packet {:#010x}", packet.0[0] as u32),
+            )),
         }
     }
 
-    fn has_scratch(self: &Arc<Self>, packet: &hsa_kernel_dispatch_packet_t, is_idle: bool) -> Result<bool, Failure> {
+    fn has_scratch(
+        self: &Arc<Self>,
+        packet: &hsa_kernel_dispatch_packet_t,
+        is_idle: bool,
+    ) -> Result<bool, Failure> {
         if packet.private_segment_size == 0 {
             return Ok(true);
         }
         let mut descriptor = kernel_descriptor_t::default();
         self.gpu.memory().read(packet.kernel_object, bytemuck::bytes_of_mut(&mut descriptor))?;
-        let is_wave32 = descriptor.kernel_code_properties & KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32 != 0;
-        self.owner.provide_scratch(self, packet.private_segment_size, if is_wave32 { 32 } else { 64 }, is_idle)
+        let is_wave32 =
+            descriptor.kernel_code_properties & KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32 != 0;
+        self.owner.provide_scratch(
+            self,
+            packet.private_segment_size,
+            if is_wave32 { 32 } else { 64 },
+            is_idle,
+        )
     }
 
-    fn barrier_is_open(self: &Arc<Self>, state: &mut State, packet: &Packet) -> Result<bool, Failure> {
+    fn barrier_is_open(
+        self: &Arc<Self>,
+        state: &mut State,
+        packet: &Packet,
+    ) -> Result<bool, Failure> {
         let mut all = 0;
         for (slot, address) in packet.dependencies().enumerate() {
             let bit = 1 << slot;
             all |= bit;
-            if state.satisfied & bit == 0 && Signal::open(self.gpu, address)?.passes_or_park(|value| value == 0, self) {
+            if state.satisfied & bit == 0
+                && Signal::open(self.gpu, address)?.passes_or_park(|value| value == 0, self)
+            {
                 state.satisfied |= bit;
                 if let Some(inspector) = self.gpu.inspector {
                     inspector.dependency_seen(self.operation(state.next), address);
                 }
             }
         }
-        Ok(state.satisfied == all || (packet.kind() == HSA_PACKET_TYPE_BARRIER_OR && state.satisfied != 0))
+        Ok(state.satisfied == all
+            || (packet.kind() == HSA_PACKET_TYPE_BARRIER_OR && state.satisfied != 0))
     }
 
-    fn prepare(&self, &Running { index, ref packet, packet_address, .. }: &Running) -> Result<Launch, Failure> {
+    fn prepare(
+        &self,
+        &Running { index, ref packet, packet_address, .. }: &Running,
+    ) -> Result<Launch, Failure> {
         let fields = packet.dispatch();
         let dispatch = Dispatch {
             kernel_object: fields.kernel_object,
@@ -299,7 +348,10 @@ impl Queue {
             strict: self.gpu.strict,
             counted: self.gpu.counts_instructions,
         };
-        self.gpu.core.prepare(&dispatch).map_err(|fault| self.gpu.explain(fault, fields.kernel_object))
+        self.gpu
+            .core
+            .prepare(&dispatch)
+            .map_err(|fault| self.gpu.explain(fault, fields.kernel_object))
     }
 
     /// The lock on `state` keeps a later barrier from completing before this packet has.
@@ -336,6 +388,9 @@ impl Task for Queue {
     }
 
     fn abandon(&self) {
-        self.fail(Failure::Queue(QueueError::Exception, "internal error while running a packet".into()));
+        self.fail(Failure::Queue(
+            QueueError::Exception,
+            "internal error while running a packet".into(),
+        ));
     }
 }

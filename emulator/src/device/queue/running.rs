@@ -29,11 +29,17 @@ struct Shared {
 
 impl Running {
     pub fn share(self, queue: &Arc<Queue>, launch: Launch) {
-        Arc::new(Shared { queue: queue.clone(), running: self, launch, tickets: 0.into() }).spread();
+        Arc::new(Shared { queue: queue.clone(), running: self, launch, tickets: 0.into() })
+            .spread();
     }
 
     /// Says whether the queue has more packets to look at.
-    pub fn retire(&self, queue: &Queue, launch: &Launch, result: Result<(), Fault>) -> Result<bool, Failure> {
+    pub fn retire(
+        &self,
+        queue: &Queue,
+        launch: &Launch,
+        result: Result<(), Fault>,
+    ) -> Result<bool, Failure> {
         let kernel_object = self.packet.dispatch().kernel_object;
         result.map_err(|fault| queue.gpu.explain(fault, kernel_object))?;
         if queue.gpu.counts_instructions {
@@ -49,7 +55,8 @@ impl Running {
 }
 
 impl Shared {
-    /// Takes one ticket for work that is left, and more while there are threads and work-groups for them.
+    /// Takes one ticket for work that is left, and more while there are threads and work-groups for
+    /// them.
     fn spread(self: Arc<Self>) {
         let idle_threads = scheduler::threads().saturating_sub(self.tickets.load(Relaxed));
         let count = self.launch.available_work().min(idle_threads as u64).max(1) as usize;
@@ -68,8 +75,10 @@ impl Task for Shared {
             Progress::Paused => self.clone().spread(),
             Progress::Drained => {}
             Progress::Complete(result) => {
-                if let Err(failure) =
-                    self.running.retire(queue, &self.launch, result).and_then(|_| queue.advance(worker, budget))
+                if let Err(failure) = self
+                    .running
+                    .retire(queue, &self.launch, result)
+                    .and_then(|_| queue.advance(worker, budget))
                 {
                     queue.fail(failure);
                 }

@@ -17,8 +17,9 @@ unsafe fn pixels(
     let memory = call.memory(image)?;
     let image = *memory.as_image()?;
     // SAFETY: the caller's contract.
-    let (place, extent) =
-        unsafe { memory.locate(raw::triple(origin, "the origin")?, raw::triple(region, "the region")?) }?;
+    let (place, extent) = unsafe {
+        memory.locate(raw::triple(origin, "the origin")?, raw::triple(region, "the region")?)
+    }?;
     Ok((place, extent, image))
 }
 
@@ -36,7 +37,9 @@ unsafe fn host_pixels(
         ImageKind::Line | ImageKind::LineBuffer | ImageKind::Plane => 0,
     };
     // SAFETY: the caller's contract.
-    unsafe { host_place(call, host, Layout::pitched([0; 3], row_pitch, slice_pitch, extent)?, extent) }
+    unsafe {
+        host_place(call, host, Layout::pitched([0; 3], row_pitch, slice_pitch, extent)?, extent)
+    }
 }
 
 pub unsafe fn read(
@@ -52,7 +55,11 @@ pub unsafe fn read(
     // SAFETY: the caller's contract.
     let command = unsafe {
         let (from, extent, image) = pixels(&call, image, origin, region)?;
-        read_command(from, host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?, extent)?
+        read_command(
+            from,
+            host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?,
+            extent,
+        )?
     };
     call.submit_blocking(CL_COMMAND_READ_IMAGE, blocking, command)
 }
@@ -70,7 +77,11 @@ pub unsafe fn write(
     // SAFETY: the caller's contract.
     let command = unsafe {
         let (to, extent, image) = pixels(&call, image, origin, region)?;
-        write_command(host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?, to, extent)?
+        write_command(
+            host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?,
+            to,
+            extent,
+        )?
     };
     call.submit_blocking(CL_COMMAND_WRITE_IMAGE, blocking, command)
 }
@@ -84,10 +95,15 @@ pub unsafe fn copy(
     region: *const usize,
 ) -> Result<()> {
     let formats = [call.memory(from)?.as_image()?.format, call.memory(to)?.as_image()?.format];
-    ensure!(formats[0] == formats[1], CL_IMAGE_FORMAT_MISMATCH, "the images have different formats");
+    ensure!(
+        formats[0] == formats[1],
+        CL_IMAGE_FORMAT_MISMATCH,
+        "the images have different formats"
+    );
     // SAFETY: the caller's contract.
-    let ((from, extent, _), (to, to_extent, _)) =
-        unsafe { (pixels(&call, from, from_origin, region)?, pixels(&call, to, to_origin, region)?) };
+    let ((from, extent, _), (to, to_extent, _)) = unsafe {
+        (pixels(&call, from, from_origin, region)?, pixels(&call, to, to_origin, region)?)
+    };
     // The layers of a 1D array pair with the rows of any other image.
     let (from, to, extent) = match extent == to_extent {
         true => (from, to, extent),
@@ -111,7 +127,10 @@ pub unsafe fn copy_to_buffer(
 ) -> Result<()> {
     // SAFETY: the caller's contract.
     let (from, extent, _) = unsafe { pixels(&call, image, origin, region) }?;
-    call.submit(CL_COMMAND_COPY_IMAGE_TO_BUFFER, copy_command(from, packed_in(&call, buffer, offset, extent)?, extent)?)
+    call.submit(
+        CL_COMMAND_COPY_IMAGE_TO_BUFFER,
+        copy_command(from, packed_in(&call, buffer, offset, extent)?, extent)?,
+    )
 }
 
 pub unsafe fn copy_from_buffer(
@@ -124,7 +143,10 @@ pub unsafe fn copy_from_buffer(
 ) -> Result<()> {
     // SAFETY: the caller's contract.
     let (to, extent, _) = unsafe { pixels(&call, image, origin, region) }?;
-    call.submit(CL_COMMAND_COPY_BUFFER_TO_IMAGE, copy_command(packed_in(&call, buffer, offset, extent)?, to, extent)?)
+    call.submit(
+        CL_COMMAND_COPY_BUFFER_TO_IMAGE,
+        copy_command(packed_in(&call, buffer, offset, extent)?, to, extent)?,
+    )
 }
 
 pub unsafe fn fill(
@@ -139,7 +161,10 @@ pub unsafe fn fill(
     // SAFETY: the caller's contract.
     let color = unsafe { raw::bytes(color, 4 * format.color_components(), "the colour") }?;
     let components: Vec<u32> = color.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
-    call.submit(CL_COMMAND_FILL_IMAGE, Command::Fill { to, extent, pattern: format.encode(&components)? })
+    call.submit(
+        CL_COMMAND_FILL_IMAGE,
+        Command::Fill { to, extent, pattern: format.encode(&components)? },
+    )
 }
 
 pub unsafe fn map(
@@ -154,10 +179,13 @@ pub unsafe fn map(
 ) -> Result<*mut c_void> {
     // SAFETY: the caller's contract.
     let (place, extent, image) = unsafe { pixels(&call, image, origin, region) }?;
-    let has_places = !row_pitch_ret.is_null() && (!slice_pitch_ret.is_null() || !image.kind.has_slices());
+    let has_places =
+        !row_pitch_ret.is_null() && (!slice_pitch_ret.is_null() || !image.kind.has_slices());
     ensure!(has_places, CL_INVALID_VALUE, "there is no place for the pitches of the map");
     let access = flags::check_map(flags, place.memory())?;
-    let address = place.map(extent, access, |command| call.submit_blocking(CL_COMMAND_MAP_IMAGE, blocking, command))?;
+    let address = place.map(extent, access, |command| {
+        call.submit_blocking(CL_COMMAND_MAP_IMAGE, blocking, command)
+    })?;
     // SAFETY: the caller's contract.
     unsafe {
         raw::give(row_pitch_ret, image.row_pitch);

@@ -41,26 +41,45 @@ pub unsafe fn create_with_properties(
     let (properties, format, description) =
         unsafe { (Properties::read(properties), format.as_ref(), description.as_ref()) };
     properties.values([], CL_INVALID_PROPERTY)?;
-    let Some(format) = format else { refuse!(CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "the format is null") };
-    let Some(description) = description else { refuse!(CL_INVALID_IMAGE_DESCRIPTOR, "the description is null") };
+    let Some(format) = format else {
+        refuse!(CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "the format is null")
+    };
+    let Some(description) = description else {
+        refuse!(CL_INVALID_IMAGE_DESCRIPTOR, "the description is null")
+    };
     let mut image = describe(format, description)?;
 
     let memory = if description.buffer.is_null() {
-        ensure!(image.kind != ImageKind::LineBuffer, CL_INVALID_IMAGE_DESCRIPTOR, "a 1D buffer image needs a buffer");
+        ensure!(
+            image.kind != ImageKind::LineBuffer,
+            CL_INVALID_IMAGE_DESCRIPTOR,
+            "a 1D buffer image needs a buffer"
+        );
         let has_pitch = image.row_pitch != 0 || image.slice_pitch != 0;
         // SAFETY: the caller's contract, and no byte is used.
         unsafe { flags::content(flags, host, 0) }?;
-        ensure!(!host.is_null() || !has_pitch, CL_INVALID_IMAGE_DESCRIPTOR, "there is a pitch but no host pointer");
+        ensure!(
+            !host.is_null() || !has_pitch,
+            CL_INVALID_IMAGE_DESCRIPTOR,
+            "there is a pitch but no host pointer"
+        );
         let image = image.checked(flags::kernels_write(flags))?;
         // SAFETY: the caller's contract.
-        Memory::new_image(&context, flags, image, unsafe { flags::content(flags, host, image.span()) }?)?
+        Memory::new_image(&context, flags, image, unsafe {
+            flags::content(flags, host, image.span())
+        }?)?
     } else {
-        let parent = handle::find::<Memory>(description.buffer).filter(|parent| ptr::eq(&*parent.context, &*context));
+        let parent = handle::find::<Memory>(description.buffer)
+            .filter(|parent| ptr::eq(&*parent.context, &*context));
         let Some(parent) = parent else {
             refuse!(CL_INVALID_IMAGE_DESCRIPTOR, "mem_object is no memory object of the context")
         };
         let flags = flags::inherit(flags, &parent)?;
-        ensure!(host.is_null(), CL_INVALID_HOST_PTR, "an image that shows another memory object takes no host pointer");
+        ensure!(
+            host.is_null(),
+            CL_INVALID_HOST_PTR,
+            "an image that shows another memory object takes no host pointer"
+        );
         if let Some(shown) = parent.image.filter(|_| image.row_pitch == 0) {
             image.row_pitch = shown.row_pitch;
         }
@@ -82,8 +101,15 @@ fn describe(format: &cl_image_format, description: &cl_image_desc) -> Result<Ima
     };
     Ok(Image {
         kind,
-        format: Format { order: format.image_channel_order, data_type: format.image_channel_data_type },
-        size: [description.image_width, if kind.has_rows() { description.image_height } else { 1 }, depth],
+        format: Format {
+            order: format.image_channel_order,
+            data_type: format.image_channel_data_type,
+        },
+        size: [
+            description.image_width,
+            if kind.has_rows() { description.image_height } else { 1 },
+            depth,
+        ],
         row_pitch: description.image_row_pitch,
         slice_pitch: if kind.has_slices() { description.image_slice_pitch } else { 0 },
     })
@@ -99,7 +125,17 @@ pub unsafe fn create_2d(
     host: *mut c_void,
 ) -> Result<cl_mem> {
     // SAFETY: the caller's contract.
-    unsafe { create_sized(context, flags, format, CL_MEM_OBJECT_IMAGE2D, [width, height, 1], [row_pitch, 0], host) }
+    unsafe {
+        create_sized(
+            context,
+            flags,
+            format,
+            CL_MEM_OBJECT_IMAGE2D,
+            [width, height, 1],
+            [row_pitch, 0],
+            host,
+        )
+    }
 }
 
 pub unsafe fn create_3d(
@@ -116,7 +152,17 @@ pub unsafe fn create_3d(
     // This call, unlike clCreateImage, refuses a depth of 1.
     let size = [width, height, if depth > 1 { depth } else { 0 }];
     // SAFETY: the caller's contract.
-    unsafe { create_sized(context, flags, format, CL_MEM_OBJECT_IMAGE3D, size, [row_pitch, slice_pitch], host) }
+    unsafe {
+        create_sized(
+            context,
+            flags,
+            format,
+            CL_MEM_OBJECT_IMAGE3D,
+            size,
+            [row_pitch, slice_pitch],
+            host,
+        )
+    }
 }
 
 /// The calls of OpenCL 1.0 have no description, so its faults are faults of the size.
@@ -142,9 +188,11 @@ unsafe fn create_sized(
         buffer: ptr::null_mut(),
     };
     // SAFETY: the caller's contract.
-    unsafe { create(context, flags, format, &description, host) }.map_err(|error| match error.code {
-        CL_INVALID_IMAGE_DESCRIPTOR => error!(CL_INVALID_IMAGE_SIZE, "{error}"),
-        _ => error,
+    unsafe { create(context, flags, format, &description, host) }.map_err(|error| {
+        match error.code {
+            CL_INVALID_IMAGE_DESCRIPTOR => error!(CL_INVALID_IMAGE_SIZE, "{error}"),
+            _ => error,
+        }
     })
 }
 
@@ -158,11 +206,18 @@ pub unsafe fn list_formats(
 ) -> Result<()> {
     let context = handle::get::<Context>(context)?;
     flags::check(flags & !CL_MEM_KERNEL_READ_AND_WRITE)?;
-    ensure!(ImageKind::from_type(image_type).is_some(), CL_INVALID_VALUE, "{image_type:#x} is no type of image");
+    ensure!(
+        ImageKind::from_type(image_type).is_some(),
+        CL_INVALID_VALUE,
+        "{image_type:#x} is no type of image"
+    );
     ensure!(room > 0 || formats.is_null(), CL_INVALID_VALUE, "the list has room for 0 entries");
     let found: Vec<_> = supported_formats(image_type, flags::kernels_write(flags))
         .filter(|_| check_support(&context).is_ok())
-        .map(|format| cl_image_format { image_channel_order: format.order, image_channel_data_type: format.data_type })
+        .map(|format| cl_image_format {
+            image_channel_order: format.order,
+            image_channel_data_type: format.data_type,
+        })
         .collect();
     // SAFETY: the caller's contract.
     unsafe { raw::give_list(&found, room, formats, count) };
