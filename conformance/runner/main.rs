@@ -72,7 +72,7 @@ struct Options {
     #[arg(long, value_name = "FILE", default_value = "target/release/api-tests")]
     api_tests: PathBuf,
     /// The folder of scripts that check applications
-    #[arg(long, value_name = "DIR", default_value = "conformance/applications")]
+    #[arg(long, value_name = "DIR", default_value = "conformance/runner/applications")]
     applications: PathBuf,
 
     /// How many tests run at once. The default is the number of cores

@@ -6,7 +6,7 @@ use ochre_conformance::table::markdown;
 use crate::job::{Outcome, suite_of};
 use crate::journal::Journal;
 
-const EXPECTED_FAILURES: &str = include_str!("../expected-failures.txt");
+const EXPECTED_FAILURES: &str = include_str!("expected-failures.txt");
 
 const COLUMNS: [&str; 7] =
     ["Suite", "Passed", "Failed", "Expected to fail", "Skipped", "Not run", "Seconds"];

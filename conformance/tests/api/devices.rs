@@ -173,11 +173,8 @@ fn absent_features_give_the_specifications_errors() {
         }
     });
     refused(native, CL_INVALID_OPERATION);
+    let platform = Platform::first().raw();
     // SAFETY: the name is a C string.
-    assert!(
-        unsafe {
-            clGetExtensionFunctionAddressForPlatform(Platform::first().raw(), c"clNone".as_ptr())
-        }
-        .is_null()
-    );
+    let unknown = unsafe { clGetExtensionFunctionAddressForPlatform(platform, c"clNone".as_ptr()) };
+    assert!(unknown.is_null());
 }

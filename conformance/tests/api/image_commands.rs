@@ -249,10 +249,8 @@ fn a_map_shows_its_box_at_the_pitches_that_it_reports() {
             mapped.offsets([4 * width, height, depth]).step_by(4).zip(subject.boxed())
         {
             // SAFETY: the pixel is inside the map.
-            assert_eq!(
-                unsafe { start.byte_add(offset).cast::<u32>().replace(expected * 3) },
-                expected
-            );
+            let old = unsafe { start.byte_add(offset).cast::<u32>().replace(expected * 3) };
+            assert_eq!(old, expected);
         }
         call!(clEnqueueUnmapMemObject(queue, image, start, 0, null(), null_mut())).unwrap();
         subject.expect_box(&rig, subject.boxed().into_iter().map(|pixel| pixel * 3));

@@ -8,6 +8,8 @@ pub mod spirv;
 pub mod stage;
 pub mod sys;
 pub mod table;
+// The workloads belong to the benchmark. They are built here so that the self-test has them too.
+#[path = "../bench/workloads/mod.rs"]
 pub mod workloads;
 
 pub use cl::*;

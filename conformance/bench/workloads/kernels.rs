@@ -11,7 +11,7 @@ use super::{Benchmark, Session};
 macro_rules! kernels {
     ($($name:ident),*) => {
         &[$(Benchmark::new(stringify!($name), |session| {
-            $name(Job { session, source: include_str!(concat!("../../kernels/", stringify!($name), ".cl")) })
+            $name(Job { session, source: include_str!(concat!("../kernels/", stringify!($name), ".cl")) })
         })),*]
     };
 }
