@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const RGBA8: cl_image_format =
+pub const RGBA8: cl_image_format =
     cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: CL_UNORM_INT8 };
 
 /// Each type of image with a size as commands count it, where a 1D array's layers come second.
@@ -15,7 +15,10 @@ const SHAPES: [(cl_mem_object_type, [usize; 3]); 6] = [
     (CL_MEM_OBJECT_IMAGE3D, [37, 5, 3]),
 ];
 
-fn describe(image_type: cl_mem_object_type, [width, height, depth]: [usize; 3]) -> cl_image_desc {
+pub fn describe(
+    image_type: cl_mem_object_type,
+    [width, height, depth]: [usize; 3],
+) -> cl_image_desc {
     cl_image_desc {
         image_type,
         image_width: width,
@@ -30,7 +33,7 @@ fn describe(image_type: cl_mem_object_type, [width, height, depth]: [usize; 3]) 
     }
 }
 
-fn new_image(
+pub fn new_image(
     rig: &Rig,
     flags: cl_mem_flags,
     format: &cl_image_format,
@@ -53,7 +56,7 @@ fn new_image(
     Ok(unsafe { Buffer::from_raw(handle) })
 }
 
-fn read(rig: &Rig, image: &Buffer, origin: [usize; 3], region: [usize; 3]) -> Result<Vec<u32>> {
+pub fn read(rig: &Rig, image: &Buffer, origin: [usize; 3], region: [usize; 3]) -> Result<Vec<u32>> {
     let mut pixels = vec![0u32; region.iter().product::<usize>().max(1)];
     let (queue, origin, region, host) =
         (rig.queue.raw(), origin.as_ptr(), region.as_ptr(), pixels.as_mut_ptr().cast());

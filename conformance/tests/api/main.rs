@@ -31,6 +31,7 @@ mod queues;
 mod rectangles;
 mod settings;
 mod spirv;
+mod stored;
 mod svm;
 mod threads;
 mod transfers;
