@@ -30,17 +30,22 @@ fn open_files() -> usize {
 fn crashed_and_abandoned_builds_leave_nothing_behind() {
     let output = isolated(&[NO_CACHE], || {
         let rig = Rig::default();
+        // Each round has one crash and one abandoned build. Builds that succeed take longer, so
+        // only some rounds have one.
         let rounds = |count| {
             for round in 0..count {
                 crash(&rig);
                 let log = failed_build(&rig, "constant int a[] = {[1000000000] = 1};", "");
                 assert!(log.contains("more memory"), "{log}");
-                builds_and_runs(&rig, round);
+                if round % 5 == 0 {
+                    builds_and_runs(&rig, round);
+                }
             }
             crash(&rig);
             (memory_status("VmRSS"), open_files())
         };
-        let ((early_memory, early_files), (memory, files)) = (rounds(5), rounds(40));
+        let (early_memory, early_files) = rounds(10);
+        let (memory, files) = rounds(100);
         assert!(memory < early_memory + (2 << 20), "{early_memory} bytes grew to {memory}");
         assert_eq!(files, early_files);
     });
