@@ -12,8 +12,8 @@ from pathlib import Path
 
 WIDTH, HEIGHT = 400, 300
 
-# Each module's name, the version of its parameters, and the parameters. Not "sharpen", whose two
-# implementations treat the border differently.
+# Each module's name, the version of its parameters, and the parameters. "sharpen" is left out,
+# because its two implementations treat the border differently.
 HISTORY = [
     ("exposure", 6, struct.pack("i4fi", 0, 0, 0.4, 50, -4, 0)),
     ("lowpass", 4, struct.pack("i4f2i", 0, 1.5, 1, 0, 1, 0, 1)),
@@ -26,7 +26,9 @@ HISTORY = [
 
 def picture() -> bytes:
     levels = (
-        120 + 70 * math.sin(x / (9 + 7 * channel)) * math.cos(y / 23) + 30 * ((x // 40 + y // 40) % 2)
+        120
+        + 70 * math.sin(x / (9 + 7 * channel)) * math.cos(y / 23)
+        + 30 * ((x // 40 + y // 40) % 2)
         for y in range(HEIGHT)
         for x in range(WIDTH)
         for channel in range(3)
@@ -36,20 +38,33 @@ def picture() -> bytes:
 
 def sidecar() -> str:
     items = "".join(
-        f'<rdf:li darktable:num="{number}" darktable:operation="{name}" darktable:enabled="1" darktable:multi_name=""'
-        f' darktable:multi_priority="0" darktable:modversion="{version}" darktable:params="{parameters.hex()}"/>'
+        f'<rdf:li darktable:num="{number}" darktable:operation="{name}" darktable:enabled="1"'
+        f' darktable:multi_name="" darktable:multi_priority="0" darktable:modversion="{version}"'
+        f' darktable:params="{parameters.hex()}"/>'
         for number, (name, version, parameters) in enumerate(HISTORY)
     )
     return f"""<?xml version="1.0"?><x:xmpmeta xmlns:x="adobe:ns:meta/">
         <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
         <rdf:Description xmlns:darktable="http://darktable.sf.net/" darktable:xmp_version="4"
-          darktable:history_end="{len(HISTORY)}" darktable:iop_order_version="2" darktable:auto_presets_applied="1">
-        <darktable:history><rdf:Seq>{items}</rdf:Seq></darktable:history></rdf:Description></rdf:RDF></x:xmpmeta>"""
+          darktable:history_end="{len(HISTORY)}" darktable:iop_order_version="2"
+          darktable:auto_presets_applied="1">
+        <darktable:history><rdf:Seq>{items}</rdf:Seq></darktable:history>
+        </rdf:Description></rdf:RDF></x:xmpmeta>"""
 
 
 def export(folder: Path, name: str, *options: str) -> tuple[str, "array.array[float]"]:
     places = ["--configdir", str(folder / name), "--cachedir", str(folder / name)]
-    command = ["darktable-cli", "in.ppm", "in.xmp", f"{name}.pfm", "--core", *places, "-d", "perf", *options]
+    command = [
+        "darktable-cli",
+        "in.ppm",
+        "in.xmp",
+        f"{name}.pfm",
+        "--core",
+        *places,
+        "-d",
+        "perf",
+        *options,
+    ]
     log = subprocess.check_output(command, cwd=folder, text=True)
     return log, array.array("f", (folder / f"{name}.pfm").read_bytes()[-WIDTH * HEIGHT * 12 :])
 

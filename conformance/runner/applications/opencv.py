@@ -37,13 +37,23 @@ OPERATIONS: dict[str, Callable[[Any], Any]] = {
     "gemm": lambda image: cv2.gemm(floats(image), floats(image), 1, None, 0, flags=cv2.GEMM_2_T),
     "integral": lambda image: cv2.integral(grey(image)),
     "median": lambda image: cv2.medianBlur(image, 5),
-    "morphology": lambda image: cv2.morphologyEx(image, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)),
+    "morphology": lambda image: cv2.morphologyEx(
+        image, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)
+    ),
     "pyramid": lambda image: cv2.pyrUp(cv2.pyrDown(image)),
     "resize": lambda image: cv2.resize(image, (411, 333)),
     "sobel": lambda image: cv2.Sobel(grey(image), cv2.CV_16S, 1, 1),
-    "statistics": lambda image: [*cv2.sumElems(image), *cv2.minMaxLoc(grey(image))[:2], cv2.norm(image)],
-    "template": lambda image: cv2.matchTemplate(floats(image), cv2.resize(floats(image), (9, 9)), cv2.TM_SQDIFF),
-    "warp": lambda image: cv2.warpAffine(floats(image), TURN, (640, 480), borderMode=cv2.BORDER_REFLECT),
+    "statistics": lambda image: [
+        *cv2.sumElems(image),
+        *cv2.minMaxLoc(grey(image))[:2],
+        cv2.norm(image),
+    ],
+    "template": lambda image: cv2.matchTemplate(
+        floats(image), cv2.resize(floats(image), (9, 9)), cv2.TM_SQDIFF
+    ),
+    "warp": lambda image: cv2.warpAffine(
+        floats(image), TURN, (640, 480), borderMode=cv2.BORDER_REFLECT
+    ),
 }
 
 

@@ -23,7 +23,9 @@ def arithmetic(queue: Any) -> None:
         x, y = RANDOM.random((2, COUNT)).astype(kind)
         a, b = array.to_device(queue, x), array.to_device(queue, y)
         got = clmath.exp(a) * 2 + clmath.sin(b) / (1 + a) + clmath.sqrt(b) ** 3
-        np.testing.assert_allclose(got.get(), np.exp(x) * 2 + np.sin(y) / (1 + x) + np.sqrt(y) ** 3, rtol=tolerance)
+        np.testing.assert_allclose(
+            got.get(), np.exp(x) * 2 + np.sin(y) / (1 + x) + np.sqrt(y) ** 3, rtol=tolerance
+        )
 
 
 def reduction(queue: Any) -> None:
@@ -42,7 +44,9 @@ def prefix_sum(queue: Any) -> None:
 
 def radix_sort(queue: Any) -> None:
     x = RANDOM.integers(0, 1 << 16, COUNT // 10).astype(np.int32)
-    sort = algorithm.RadixSort(queue.context, "int *keys", key_expr="keys[i]", sort_arg_names=["keys"])
+    sort = algorithm.RadixSort(
+        queue.context, "int *keys", key_expr="keys[i]", sort_arg_names=["keys"]
+    )
     (got,), _ = sort(array.to_device(queue, x), key_bits=16)
     np.testing.assert_array_equal(got.get(), np.sort(x))
 
