@@ -4,13 +4,16 @@ PREFIX ?= /usr/local
 ICD_DIR ?= /etc/OpenCL/vendors
 DESTDIR ?=
 
-BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev liblld-22-dev lld-22 libpolly-22-dev clang-22 libclc-22 \
-	libffi-dev libxml2-dev libz3-dev libzstd-dev zlib1g-dev ocl-icd-opencl-dev
+BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev liblld-22-dev lld-22 libpolly-22-dev clang-22 \
+	libclc-22 libffi-dev libxml2-dev libz3-dev libzstd-dev zlib1g-dev ocl-icd-opencl-dev
 SPIRV_PACKAGES := clang-15 llvm-spirv-15 spirv-tools
-TEST_PACKAGES := clinfo libhsa-runtime-dev piglit pocl-opencl-icd python3-venv rocminfo $(SPIRV_PACKAGES)
-APPLICATION_PACKAGES := clblast-tests clpeak darktable ffmpeg hashcat python3-opencv python3-pyopencl
+TEST_PACKAGES := clinfo libhsa-runtime-dev piglit pocl-opencl-icd python3-venv rocminfo \
+	$(SPIRV_PACKAGES)
+APPLICATION_PACKAGES := clblast-tests clpeak darktable ffmpeg hashcat \
+	python3-opencv python3-pyopencl
 
-# Every cargo command names the same packages, so that cargo picks the same features and builds each crate once.
+# Every cargo command names the same packages, so that cargo picks the same features and builds each
+# crate once.
 WORKSPACE := --release --workspace
 override export CARGO_TARGET_DIR := $(CURDIR)/target
 export PATH := $(PATH):$(HOME)/.cargo/bin
@@ -24,7 +27,7 @@ LINTERS := target/linters/bin
 TIDY_SOURCES := $(filter-out $(patsubst %,compiler/shim/%.cpp,assembler frontend ir lines linker), \
 	$(wildcard compiler/shim/*.cpp compiler/guards/*.cpp))
 
-# A test that hangs must fail, and the tests' kernels stay out of the user's cache.
+# The timeout makes a test that hangs fail. The tests' kernels stay out of the user's cache.
 TEST := OCHRE_CACHE_DIR="$$PWD/target/test-cache" timeout 1800 $(STAGE)/bin/ochre run
 MEMORY_TESTS := buffers:: maps:: rectangles:: transfers:: model::random_graphs_on_one
 
@@ -33,7 +36,8 @@ MEMORY_TESTS := buffers:: maps:: rectangles:: transfers:: model::random_graphs_o
 
 all:
 	@vendors/need-packages $(BUILD_PACKAGES)
-	@command -v cargo >/dev/null || { echo "Ochre needs Rust, and cargo is not on the PATH." >&2; exit 1; }
+	@command -v cargo >/dev/null || \
+		{ echo "Ochre needs Rust, and cargo is not on the PATH." >&2; exit 1; }
 	cargo build $(WORKSPACE)
 	@install -C -D -t $(STAGE)/lib/ochre $(addprefix $(BUILT)/,$(LIBRARIES) ochre-selftest)
 	@install -C -D -t $(STAGE)/bin $(BUILT)/ochre
@@ -52,13 +56,16 @@ test: api-tests lint
 	$(TEST) --gpu gfx1030:large-bar --strict -- $(API_TESTS) --quiet $(MEMORY_TESTS)
 	$(TEST) --gpu gfx1030:apu --strict -- $(API_TESTS) --quiet $(MEMORY_TESTS)
 	$(TEST) --gpu gfx1030 --rocr -- $(API_TESTS) --quiet
-	$(BUILT)/ochre-conformance piglit --every 20 --gpu gfx1030 --fresh --timeout 300 --out target/test-results
+	$(BUILT)/ochre-conformance piglit --every 20 --gpu gfx1030 --fresh --timeout 300 \
+		--out target/test-results
 
-# Cargo puts a hash in the name of a test program, and says what it is only in a message.
+# Cargo puts a hash in the name of a test program, and reports that name only in its messages.
 api-tests: all
 	@vendors/need-packages $(TEST_PACKAGES)
-	cargo test $(WORKSPACE) --no-run --message-format=json-render-diagnostics >$(BUILT)/test-programs.json
-	@ln -sf "$$(grep -o 'deps/api-[0-9a-f]*"' $(BUILT)/test-programs.json | tr -d '"' | tail -n 1)" $(API_TESTS)
+	cargo test $(WORKSPACE) --no-run --message-format=json-render-diagnostics \
+		>$(BUILT)/test-programs.json
+	@ln -sf "$$(grep -o 'deps/api-[0-9a-f]*"' $(BUILT)/test-programs.json | \
+		tr -d '"' | tail -n 1)" $(API_TESTS)
 
 lint: $(LINTERS)/mypy
 	@vendors/need-packages $(BUILD_PACKAGES) clang-tidy-22
@@ -68,9 +75,10 @@ lint: $(LINTERS)/mypy
 	cargo clippy $(WORKSPACE) --all-targets -- -D warnings
 	$(LINTERS)/ruff check .
 	$(LINTERS)/ruff format --check .
-	$(LINTERS)/python -m mypy --strict --ignore-missing-imports --cache-dir target/mypy-cache --exclude '^target/' .
+	$(LINTERS)/python -m mypy --strict --ignore-missing-imports \
+		--cache-dir target/mypy-cache --exclude '^target/' .
 
-# Debian 12 has no ruff.
+# The linters come from PyPI, because Debian 12 has no ruff.
 $(LINTERS)/mypy:
 	@vendors/need-packages python3-venv
 	/usr/bin/python3 -m venv target/linters
@@ -84,8 +92,10 @@ bench: all
 	@vendors/need-packages pocl-opencl-icd libhsa-runtime64-1 $(SPIRV_PACKAGES)
 	$(BUILT)/ochre-bench $(if $(PEERS),--peers "$(PEERS)") $(ARGS)
 
-# Under sudo, what the user built is installed as it is: root may have no Rust, and must not own files in target/.
-BUILT_BY_USER := $(and $(SUDO_USER),$(filter 0,$(shell id -u)),$(shell find $(STAGE) -prune ! -user 0 2>/dev/null))
+# Under sudo, what the user built is installed as it is: root may have no Rust, and must not own
+# files in target/.
+BUILT_BY_USER := $(and $(SUDO_USER),$(filter 0,$(shell id -u)), \
+	$(shell find $(STAGE) -prune ! -user 0 2>/dev/null))
 
 install: $(if $(BUILT_BY_USER),,all)
 	@vendors/install add "$(DESTDIR)" "$(PREFIX)" "$(ICD_DIR)"

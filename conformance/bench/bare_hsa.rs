@@ -73,8 +73,8 @@ fn per_launch(
 
 fn in_one_queue(session: &Session, launches: u32) -> Duration {
     let gpu = first_gpu();
-    let (mut queue, done) =
-        (new_queue(gpu), Signal::new(gpu.runtime()).expect("creating a signal"));
+    let mut queue = new_queue(gpu);
+    let done = Signal::new(gpu.runtime()).expect("creating a signal");
     per_launch(session, gpu, launches, |dispatch| {
         done.reset(1);
         for _ in 1..launches {

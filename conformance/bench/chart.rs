@@ -2,22 +2,25 @@
 
 const ROW: usize = 20;
 const WIDTH: usize = 720;
-/// Where a ratio of 1 lies, and how far each doubling moves from there.
+/// The x coordinate of a ratio of 1.
 const PARITY: f64 = 270.0;
+/// How far each doubling of the ratio moves a bar's end.
 const DOUBLING: f64 = 44.0;
 const DOUBLINGS: std::ops::RangeInclusive<i32> = -3..=9;
 
 /// Each bar is a benchmark's name and its ratio.
 pub fn svg(bars: &[(&str, f64)]) -> String {
     let (top, bottom) = (2 * ROW, (bars.len() + 2) * ROW);
+    let title = "Ochre's speed relative to PoCL's. Right of 1× is faster.";
     let mut shapes = format!(
         r#"<rect width="100%" height="100%" fill="white"/>
-<text x="12" y="{ROW}" font-weight="bold">Ochre's speed relative to PoCL's. Right of 1× is faster.</text>
+<text x="12" y="{ROW}" font-weight="bold">{title}</text>
 "#
     );
     for doublings in DOUBLINGS {
         let x = PARITY + f64::from(doublings) * DOUBLING;
-        let (colour, y) = (if doublings == 0 { "#444" } else { "#ddd" }, bottom + ROW);
+        let colour = if doublings == 0 { "#444" } else { "#ddd" };
+        let y = bottom + ROW;
         let ratio = format!("{}{}", if doublings < 0 { "1/" } else { "" }, 1 << doublings.abs());
         shapes += &format!(r#"<path d="M{x} {top}V{bottom}" stroke="{colour}"/>"#);
         shapes += &format!("<text x=\"{x}\" y=\"{y}\" text-anchor=\"middle\">{ratio}×</text>\n");
@@ -25,7 +28,8 @@ pub fn svg(bars: &[(&str, f64)]) -> String {
     for (index, (name, ratio)) in bars.iter().enumerate() {
         let length = ratio.log2().clamp(f64::from(*DOUBLINGS.start()), f64::from(*DOUBLINGS.end()))
             * DOUBLING;
-        let (y, label) = (top + index * ROW + ROW / 2, PARITY + length.max(0.0) + 5.0);
+        let y = top + index * ROW + ROW / 2;
+        let label = PARITY + length.max(0.0) + 5.0;
         let colour = if *ratio < 1.0 { "#777" } else { "#c72" };
         shapes += &format!(
             r#"<path d="M{PARITY} {y}h{length:.0}" stroke="{colour}" stroke-width="13"/>"#
@@ -34,7 +38,6 @@ pub fn svg(bars: &[(&str, f64)]) -> String {
         shapes += &format!("<text x=\"{label:.0}\" y=\"{y}\" dy=\"4\">{ratio:.1}×</text>\n");
     }
     let size = format!(r#"width="{WIDTH}" height="{}""#, bottom + 2 * ROW);
-    format!(
-        "<svg xmlns=\"http://www.w3.org/2000/svg\" {size} font-family=\"sans-serif\" font-size=\"12\">\n{shapes}</svg>\n"
-    )
+    let font = r#"font-family="sans-serif" font-size="12""#;
+    format!("<svg xmlns=\"http://www.w3.org/2000/svg\" {size} {font}>\n{shapes}</svg>\n")
 }

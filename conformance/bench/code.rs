@@ -1,5 +1,5 @@
-//! What a real GPU would be given: Ochre's machine code for the benchmark's kernels, beside that of
-//! AMD's compiler and that which Ochre makes from SPIR-V.
+//! Measures the machine code that a real GPU would be given for the benchmark's kernels. It
+//! compares Ochre's code with that of AMD's compiler, and with what Ochre makes from SPIR-V.
 
 use clap::ValueEnum;
 use ochre_conformance::spirv::{Producer, built_only_spirv};
@@ -13,7 +13,8 @@ use crate::contender::Contender;
 
 pub const NAME: &str = "code";
 pub const SPIRV: &str = "spirv";
-/// On stderr, it sets the kernel's launch apart from the driver's own fills and copies.
+/// The emulator reports every dispatch on stderr. This mark sets the kernel's launch apart from the
+/// driver's own fills and copies.
 const MARK: &str = "[launch]";
 
 struct Figures {
@@ -22,8 +23,8 @@ struct Figures {
     spills: u32,
 }
 
-/// In a contender's process: prints the kernel's registers and spills, and launches it once between
-/// marks.
+/// Runs in a contender's process. Prints the kernel's registers and spills, and launches it once
+/// between two marks.
 pub fn examine(rig: &Rig, source: &str, launch: &dyn Fn() -> Result<()>) {
     let binaries = rig.program(source, "").binaries().expect("getting the program's binary");
     let kernel = &code_object::read(&binaries[0]).expect("reading the code object").kernels[0];
@@ -55,7 +56,7 @@ fn figures(
         contender.command(options, &std::env::current_exe().map_err(|error| error.to_string())?)?;
     command.args(["--measure", kernel, NAME]).env("OCHRE_COUNT", "1");
     if let Some(producer) = producer {
-        producer.impose_on(&mut command);
+        producer.preload_into(&mut command);
     }
     let output = command
         .output()
@@ -82,13 +83,12 @@ pub fn table(options: &Options) -> std::result::Result<String, String> {
         "Spills",
         "AMD's",
     ];
-    let (mut lines, mut logarithms) = (vec![titles.map(String::from).to_vec()], [0.0; 2]);
+    let mut lines = vec![titles.map(String::from).to_vec()];
+    let mut logarithms = [0.0; 2];
     let times = |ratio: f64| format!("{ratio:.2}×");
     for name in KERNELS.iter().map(|kernel| kernel.name) {
-        let (ours, theirs) = (
-            figures(options, Contender::OchreRocr, None, name)?,
-            figures(options, Contender::Amd, None, name)?,
-        );
+        let ours = figures(options, Contender::OchreRocr, None, name)?;
+        let theirs = figures(options, Contender::Amd, None, name)?;
         let mut line = vec![name.to_owned()];
         let pairs =
             [[ours.instructions, theirs.instructions], [ours.vgprs, theirs.vgprs].map(u64::from)];

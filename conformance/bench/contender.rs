@@ -61,7 +61,7 @@ impl Contender {
         lists.iter().copied().flatten().find(|benchmark| benchmark.name == name)
     }
 
-    /// The command that starts `program` on this contender, or what is lacking.
+    /// The command that starts `program` on this contender. The error says why it is not available.
     pub fn command(self, options: &Options, program: &Path) -> Result<Command, &'static str> {
         let stage = Stage::new(&options.stage);
         let peers = || options.peers.as_deref().map(Peers::new).ok_or("needs PEERS=DIR");

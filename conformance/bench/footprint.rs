@@ -1,4 +1,4 @@
-//! What waiting costs.
+//! The CPU time that waiting for the device costs.
 
 use std::time::{Duration, Instant};
 
@@ -11,13 +11,16 @@ pub const FOOTPRINT: &[Benchmark] = &[Benchmark::new("wait", wait)];
 /// The CPU time of a thread that waits for a long kernel, for each second that it waits.
 fn wait(session: &Session) -> Duration {
     let rig = session.rig();
-    let (busy, counter, mut turns) = (rig.kernel(BUSY), rig.zeros::<u32>(1), 1000u32);
+    let busy = rig.kernel(BUSY);
+    let counter = rig.zeros::<u32>(1);
+    let mut turns = 1000u32;
     loop {
-        let (started, before) = (Instant::now(), read_clock(libc::CLOCK_THREAD_CPUTIME_ID));
+        let started = Instant::now();
+        let before = read_clock(libc::CLOCK_THREAD_CPUTIME_ID);
         rig.launch(&busy, &[&counter, &turns], 1);
         rig.queue.finish().expect("waiting for the kernel");
-        let (waited, used) =
-            (started.elapsed(), read_clock(libc::CLOCK_THREAD_CPUTIME_ID) - before);
+        let waited = started.elapsed();
+        let used = read_clock(libc::CLOCK_THREAD_CPUTIME_ID) - before;
         // The first launch may be long only because the driver compiles.
         if waited.as_millis() > 300 && turns > 1000 {
             return used.div_f64(waited.as_secs_f64());

@@ -16,9 +16,15 @@ const ITEMS: u32 = 4096;
 const ROUNDS: u32 = 25_000;
 const FACTOR: u32 = 0x2c1b_3c6d;
 
-/// Assembly, so that the count is exact and the build is quick.
+/// The kernel is in assembly, so that its length is exact and its build is quick.
 fn source() -> String {
-    let round = r"v_alignbit_b32 %0, %0, %0, 7\n v_xor_b32 %0, %0, %1\n v_mul_lo_u32 %1, %1, %2\n v_xor_b32 %1, %0, %1";
+    let round = [
+        "v_alignbit_b32 %0, %0, %0, 7",
+        "v_xor_b32 %0, %0, %1",
+        "v_mul_lo_u32 %1, %1, %2",
+        "v_xor_b32 %1, %0, %1",
+    ]
+    .join(r"\n ");
     format!(
         r#"kernel void mix(global uint *out) {{
                uint x = get_global_id(0), y = 1;
@@ -38,10 +44,12 @@ fn expected(item: u32) -> u32 {
 
 fn time(session: &Session, clock: impl FnOnce(&dyn Fn() -> Result<()>) -> Duration) -> Duration {
     let rig = session.rig();
-    let (kernel, out) = (rig.kernel(source()), rig.zeros::<u32>(ITEMS as usize));
+    let kernel = rig.kernel(source());
+    let out = rig.zeros::<u32>(ITEMS as usize);
     kernel.set(0, &out).expect("setting the argument");
     let time = clock(&|| {
-        rig.queue.enqueue().launch(&kernel, ITEMS as usize).and_then(|()| rig.queue.finish())
+        rig.queue.enqueue().launch(&kernel, ITEMS as usize)?;
+        rig.queue.finish()
     });
     assert!(
         rig.download::<u32>(&out).into_iter().eq((0..ITEMS).map(expected)),

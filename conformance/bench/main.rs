@@ -101,14 +101,18 @@ fn sample(
 ) -> Result<f64, String> {
     let mut command =
         contender.command(options, &std::env::current_exe().map_err(|error| error.to_string())?)?;
-    let flags = [(options.quick, "--quick"), (options.cpu_time, "--cpu-time")];
     command.args([
         "--measure",
         name,
         "--only",
         contender.to_possible_value().unwrap_or_default().get_name(),
     ]);
-    command.args(flags.iter().filter(|(set, _)| *set).map(|(_, flag)| flag));
+    if options.quick {
+        command.arg("--quick");
+    }
+    if options.cpu_time {
+        command.arg("--cpu-time");
+    }
     command
         .env("XDG_CACHE_HOME", cache.join(contender.title()))
         .env_remove("OCHRE_CACHE_DIR")
@@ -126,6 +130,7 @@ fn sample(
     })
 }
 
+/// Samples one benchmark on each contender that has it. One that fails drops out of later rounds.
 fn measure_row(
     options: &Options,
     contenders: &[Contender],
@@ -144,7 +149,8 @@ fn measure_row(
             let samples = row.samples.entry(contender).or_default();
             let sampled = sample(options, contender, name, cache);
             match &sampled {
-                Ok(seconds) => samples.extend((round >= warming_rounds).then_some(seconds)),
+                Ok(_) if round < warming_rounds => {}
+                Ok(seconds) => samples.push(*seconds),
                 Err(reason) => {
                     eprintln!("{name} failed on {}: {reason}", contender.title());
                     samples.clear();
@@ -152,7 +158,7 @@ fn measure_row(
             }
             sampled.is_ok()
         });
-        // Nobody always goes first.
+        // The order alternates, so that no contender always goes first.
         running.reverse();
     }
     row
@@ -170,9 +176,12 @@ fn compare(options: &Options) -> Result<(), String> {
     }
     let mut contenders =
         if options.only.is_empty() { Contender::value_variants() } else { &options.only }.to_vec();
-    contenders.retain(|contender| {
-        let command = contender.command(options, Path::new(""));
-        command.inspect_err(|lack| println!("Skipped: {} {lack}.", contender.title())).is_ok()
+    contenders.retain(|contender| match contender.command(options, Path::new("")) {
+        Ok(_) => true,
+        Err(reason) => {
+            println!("Skipped: {} {reason}.", contender.title());
+            false
+        }
     });
     let cache = tempfile::tempdir()
         .map_err(|error| format!("cannot create a folder for caches: {error}"))?;
@@ -218,7 +227,11 @@ fn main() -> ExitCode {
         Some(name) => measure_here(&options, name),
         None => compare(&options),
     };
-    outcome
-        .inspect_err(|reason| eprintln!("ochre-bench: {reason}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(reason) => {
+            eprintln!("ochre-bench: {reason}");
+            ExitCode::FAILURE
+        }
+    }
 }

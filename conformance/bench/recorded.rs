@@ -6,7 +6,7 @@ use std::time::Duration;
 use ochre_conformance::sys::CL_COMPLETE;
 use ochre_conformance::workloads::host::COUNT;
 use ochre_conformance::workloads::{Benchmark, Session};
-use ochre_conformance::{Recording, Result};
+use ochre_conformance::{CommandBuffer, Result};
 
 pub const RECORDED: &[Benchmark] = &[
     Benchmark::new("enqueue", |session| host_time(session, false)),
@@ -17,21 +17,27 @@ const LAUNCHES: u32 = 100;
 pub const BUSY: &str =
     "kernel void busy(global volatile uint *p, uint turns) { while (turns--) *p += 1; }";
 
-/// The launches queue up behind a long kernel, so none of the device's work is counted.
+/// The launches queue up behind a long kernel, so none of the device's work is counted. That kernel
+/// is lengthened until it outlasts their submission.
 fn host_time(session: &Session, replayed: bool) -> Duration {
     let rig = session.rig();
-    let (kernel, busy, [counter, spare]) =
-        (rig.kernel(COUNT), rig.kernel(BUSY), [(); 2].map(|()| rig.zeros::<u32>(1)));
+    let kernel = rig.kernel(COUNT);
+    let busy = rig.kernel(BUSY);
+    let [counter, spare] = [(); 2].map(|()| rig.zeros::<u32>(1));
     kernel.set(0, &counter).expect("setting the argument");
-    let record = || {
-        let recording = Recording::new(&rig.queue)?;
-        (0..LAUNCHES).try_for_each(|_| recording.launch(&[], &kernel, 1).map(drop))?;
-        recording.finalize().map(|()| recording)
-    };
-    let recording = record().expect("recording");
-    let submit = || match replayed {
-        true => recording.replay(rig.queue.enqueue()),
-        false => (0..LAUNCHES).try_for_each(|_| rig.queue.enqueue().launch(&kernel, 1)),
+    let commands = CommandBuffer::new(&rig.queue).expect("creating a command buffer");
+    for _ in 0..LAUNCHES {
+        commands.launch(&[], &kernel, 1).expect("recording a launch");
+    }
+    commands.finalize().expect("finalising the command buffer");
+    let submit = || {
+        if replayed {
+            return commands.replay(rig.queue.enqueue());
+        }
+        for _ in 0..LAUNCHES {
+            rig.queue.enqueue().launch(&kernel, 1)?;
+        }
+        Ok(())
     };
     let (mut turns, mut expected) = (1000u32, 0);
     let time = session.median(|| -> Result<_> {

@@ -29,7 +29,8 @@ impl Row {
         let Some(samples) = self.sorted(contender) else {
             return if self.samples.contains_key(&contender) { "failed" } else { "" }.into();
         };
-        let (quarter, median) = (samples.len() / 4, samples[samples.len() / 2]);
+        let quarter = samples.len() / 4;
+        let median = samples[samples.len() / 2];
         let spread = (samples[samples.len() - 1 - quarter] - samples[quarter]) / 2.0 / median;
         if samples.len() == 1 {
             duration(median)
@@ -86,8 +87,8 @@ pub fn table(title: &str, rows: &[Row], ratios: &[Ratio], with_mean: bool) -> St
                 cell: &dyn Fn(Contender) -> String,
                 ratio: &dyn Fn(&Ratio) -> String|
      -> Vec<String> {
-        let (cells, ratios) =
-            (contenders.iter().map(|it| cell(*it)), ratios.iter().map(|it| ratio(it)));
+        let cells = contenders.iter().map(|it| cell(*it));
+        let ratios = ratios.iter().map(|it| ratio(it));
         [name.to_owned()].into_iter().chain(cells).chain(ratios).collect()
     };
     let mut lines =

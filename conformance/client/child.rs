@@ -1,5 +1,8 @@
-//! Runs part of a test in a process of its own: for other settings, for faults, and to see its
-//! output.
+//! Runs part of a test in a process of its own. A test needs that to change the driver's settings,
+//! to lose a device, or to see what is printed.
+//!
+//! The child is the same test program, started again with the name of the current test. The test
+//! begins with [`in_child`], which tells the two processes apart.
 
 use std::ffi::OsStr;
 use std::io::{Read, Seek};
@@ -9,11 +12,13 @@ use std::time::Duration;
 
 use wait_timeout::ChildExt;
 
-const ROLE: &str = "OCHRE_TEST_CHILD";
+const CHILD_VARIABLE: &str = "OCHRE_TEST_CHILD";
 const TIME_LIMIT: Duration = Duration::from_secs(300);
+/// Separates the test harness's own output from the child's.
 const START: &str = "\n[the child's part starts]\n";
 
-/// The command that starts this program again, through the same dynamic linker if one was named.
+/// The command that starts this program again. If it was started as `ld.so OPTIONS PROGRAM`, as it
+/// is under the peers' ROCr, the command keeps that prefix.
 pub fn this_program() -> Command {
     let line = std::fs::read("/proc/self/cmdline").expect("reading this process's command line");
     let words: Vec<_> = line.split(|byte| *byte == 0).map(OsStr::from_bytes).collect();
@@ -31,18 +36,18 @@ pub struct Output {
     pub stderr: String,
 }
 
-/// Runs a command, and stops it at the time limit. It then has no status.
+/// Runs a command and collects its output. The status is `None` if it was killed at the time limit.
 pub fn output_within(command: &mut Command, limit: Duration) -> (Option<ExitStatus>, Output) {
     let files = [(); 2].map(|()| tempfile::tempfile().expect("creating a temporary file"));
     let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().expect("sharing a file"));
     let mut child = command.stdout(stdout).stderr(stderr).spawn().expect("starting a process");
     let status = child.wait_timeout(limit).expect("waiting for a process");
-    child.kill().and_then(|()| child.wait()).expect("stopping a process");
+    child.kill().expect("stopping a process");
+    child.wait().expect("waiting for a stopped process");
     let [stdout, stderr] = files.map(|mut file| {
         let mut bytes = Vec::new();
-        file.rewind()
-            .and_then(|()| file.read_to_end(&mut bytes))
-            .expect("reading a process's output");
+        file.rewind().expect("rewinding a file");
+        file.read_to_end(&mut bytes).expect("reading a process's output");
         String::from_utf8_lossy(&bytes).into_owned()
     });
     (status, Output { stdout, stderr })
@@ -50,7 +55,7 @@ pub fn output_within(command: &mut Command, limit: Duration) -> (Option<ExitStat
 
 /// Call this first in a test that starts a [`Child`]. In the child, it runs `body` and exits.
 pub fn in_child(body: impl FnOnce()) {
-    if std::env::var_os(ROLE).is_some() {
+    if std::env::var_os(CHILD_VARIABLE).is_some() {
         print!("{START}");
         body();
         std::process::exit(0);
@@ -61,7 +66,11 @@ pub fn in_child(body: impl FnOnce()) {
 #[track_caller]
 pub fn isolated(environment: &[(&str, &str)], body: impl FnOnce()) -> Output {
     in_child(body);
-    environment.iter().fold(Child::default(), |child, (name, value)| child.env(name, value)).run()
+    let mut child = Child::default();
+    for (name, value) in environment {
+        child = child.env(name, value);
+    }
+    child.run()
 }
 
 impl Default for Child {
@@ -70,7 +79,7 @@ impl Default for Child {
         let mut command = this_program();
         command
             .args(["--exact", "--nocapture", thread.name().expect("a test's thread has its name")])
-            .env(ROLE, "1");
+            .env(CHILD_VARIABLE, "1");
         Self(command)
     }
 }
@@ -81,7 +90,7 @@ impl Child {
         self
     }
 
-    /// Gives the child these emulated GPUs, under the front that this process uses.
+    /// Gives the child these emulated GPUs. If this process runs under ROCr, so does the child.
     pub fn gpus(self, list: &str) -> Self {
         self.env(if under_rocr() { "OCHRE_KFD_GPUS" } else { "OCHRE_EMULATE" }, list)
     }

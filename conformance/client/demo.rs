@@ -42,7 +42,8 @@ fn main() -> ExitCode {
     }
     let right =
         steps.iter().enumerate().filter(|&(point, &step)| step == steps_on_host(point)).count();
-    let (platform, device) = (Platform::first().name(), rig.device.name());
+    let platform = Platform::first().name();
+    let device = rig.device.name();
     println!(
         "{platform} ran the kernel on {device}: {right} of {} points equal the host's.",
         steps.len()

@@ -1,5 +1,7 @@
 //! A small safe layer over the system's ICD loader, for tests and benchmarks that act as an
 //! application would.
+//!
+//! Start with [`Rig`]. The objects that it returns are in [`cl`], and the raw API is in [`sys`].
 
 pub mod child;
 pub mod cl;

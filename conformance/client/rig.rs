@@ -8,8 +8,8 @@ use crate::{
     Argument, Buffer, Context, Device, Kernel, Platform, Program, Queue, Range, UserEvent,
 };
 
-/// A context and an in-order queue, with shortcuts that panic where a step that is not under test
-/// fails.
+/// A context and an in-order queue, with shortcuts for the steps that a test needs but does not
+/// test. The shortcuts panic on failure.
 pub struct Rig {
     pub device: Device,
     pub context: Context,
@@ -20,9 +20,8 @@ pub struct Rig {
 impl Default for Rig {
     /// Uses the first device of the first platform.
     fn default() -> Self {
-        Self::on(
-            &Platform::first().devices(CL_DEVICE_TYPE_ALL).expect("the platform has a device")[..1],
-        )
+        let devices = Platform::first().devices(CL_DEVICE_TYPE_ALL);
+        Self::on(&devices.expect("the platform has a device")[..1])
     }
 }
 
@@ -40,7 +39,7 @@ impl Rig {
         Queue::new(&self.context, self.device, properties).expect("creating a queue")
     }
 
-    /// A user event, to hold commands back with.
+    /// A user event. Tests call it a gate, because commands wait behind it until it is completed.
     #[track_caller]
     pub fn gate(&self) -> UserEvent {
         UserEvent::new(&self.context).expect("creating a user event")
@@ -99,9 +98,10 @@ impl Rig {
         arguments: &[&dyn Argument],
         range: impl Into<Range<N>>,
     ) {
-        if let Err(error) =
-            kernel.set_all(arguments).and_then(|()| self.queue.enqueue().launch(kernel, range))
-        {
+        if let Err(error) = kernel.set_all(arguments) {
+            panic!("setting a kernel's arguments: {error} {:?}", self.messages());
+        }
+        if let Err(error) = self.queue.enqueue().launch(kernel, range) {
             panic!("launching a kernel: {error} {:?}", self.messages());
         }
     }
@@ -125,8 +125,8 @@ impl Rig {
         self.log.lock().unwrap().clone()
     }
 
-    /// Waits for the error callback, which may run on another thread, to be given a message that
-    /// holds `text`.
+    /// Returns the first message that contains `text`. The error callback may run on another
+    /// thread, so this waits for it.
     #[track_caller]
     pub fn message_with(&self, text: &str) -> String {
         let deadline = Instant::now() + Duration::from_secs(20);

@@ -6,15 +6,17 @@ use std::process::Command;
 
 use clap::ValueEnum;
 
-/// Names the producer for the preloaded library.
+/// The environment variable that tells the preloaded library which producer to use.
 pub const PRODUCER_VARIABLE: &str = "OCHRE_TEST_SPIRV";
-/// What that library prints for each program.
+/// The library prints this for each program that it sent through SPIR-V.
 pub const THROUGH_SPIRV: &str = "[built from SPIR-V]";
+/// It prints this for each program that the producer failed on.
 pub const LEFT_AS_SOURCE: &str = "[no valid SPIR-V]";
 
 const LIBRARY: &str = "libochre_via_spirv.so";
-const EXTENSIONS: &str = "+SPV_KHR_no_integer_wrap_decoration,+SPV_KHR_integer_dot_product,+SPV_KHR_bit_instructions,\
-                          +SPV_KHR_subgroup_rotate,+SPV_EXT_shader_atomic_float_add,+SPV_EXT_shader_atomic_float_min_max";
+const EXTENSIONS: &str = "+SPV_KHR_no_integer_wrap_decoration,+SPV_KHR_integer_dot_product,\
+    +SPV_KHR_bit_instructions,+SPV_KHR_subgroup_rotate,+SPV_EXT_shader_atomic_float_add,\
+    +SPV_EXT_shader_atomic_float_min_max";
 
 /// These producers often put blocks out of order, or leave variables out of a kernel's interface.
 /// Users meet such modules, so they are tested too.
@@ -28,13 +30,13 @@ pub enum Producer {
     Translator,
     /// The same, without optimisation
     #[value(name = "llvm-spirv-15-O0")]
-    PlainTranslator,
+    UnoptimisedTranslator,
     /// Clang 22's own back end
     #[value(name = "clang-22")]
     Clang,
     /// The same, without optimisation
     #[value(name = "clang-22-O0")]
-    PlainClang,
+    UnoptimisedClang,
 }
 
 impl Producer {
@@ -42,7 +44,8 @@ impl Producer {
         self.to_possible_value().unwrap_or_default().get_name().into()
     }
 
-    /// A module in which `spirv-val` finds no serious fault, or why there is none.
+    /// Compiles OpenCL C to SPIR-V. Fails if the producer does, or if `spirv-val` finds a fault
+    /// that is not tolerated.
     pub fn compile(self, source: &str, options: &str) -> Result<Vec<u8>, String> {
         let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
         let [text, bitcode, module] =
@@ -70,7 +73,7 @@ impl Producer {
                 .arg(output))
         };
         match self {
-            Self::Translator | Self::PlainTranslator => {
+            Self::Translator | Self::UnoptimisedTranslator => {
                 clang(
                     "clang-15",
                     &["--target=spir64", "-emit-llvm", "-Xclang", "-no-opaque-pointers"],
@@ -83,7 +86,7 @@ impl Producer {
                     .arg("-o")
                     .arg(&module))?;
             }
-            Self::Clang | Self::PlainClang => {
+            Self::Clang | Self::UnoptimisedClang => {
                 clang(
                     "clang-22",
                     &["--target=spirv64", "-mllvm", &format!("-spirv-ext={EXTENSIONS}")],
@@ -92,16 +95,19 @@ impl Producer {
             }
         }
         let is_tolerated = |fault: &str| TOLERATED_FAULTS.iter().any(|words| fault.contains(words));
-        run(Command::new("spirv-val").arg(&module))
-            .or_else(|fault| is_tolerated(&fault).then_some(()).ok_or(fault))?;
+        if let Err(fault) = run(Command::new("spirv-val").arg(&module))
+            && !is_tolerated(&fault)
+        {
+            return Err(fault);
+        }
         fs::read(module).map_err(|error| error.to_string())
     }
 
-    /// Has the command build its programs through this producer. The library lies beside the
-    /// calling program.
-    pub fn impose_on(self, command: &mut Command) {
+    /// Makes the command build its programs through this producer, by preloading the library that
+    /// lies beside the calling program.
+    pub fn preload_into(self, command: &mut Command) {
         let this = std::env::current_exe().expect("the program has a path");
-        // LD_PRELOAD is split at spaces, so the folder is given apart.
+        // LD_PRELOAD is split at spaces, so the folder goes into LD_LIBRARY_PATH.
         command.env("LD_LIBRARY_PATH", this.with_file_name("")).env("LD_PRELOAD", LIBRARY);
         command.env(PRODUCER_VARIABLE, self.name());
     }
@@ -112,14 +118,14 @@ pub fn built_only_spirv(output: &str) -> bool {
     output.contains(THROUGH_SPIRV) && !output.contains(LEFT_AS_SOURCE)
 }
 
+/// Runs a tool. The error is the first line of its complaint.
 fn run(command: &mut Command) -> Result<(), String> {
     let program = command.get_program().to_string_lossy().into_owned();
     let output =
         command.env_remove("LD_PRELOAD").output().map_err(|error| format!("{program}: {error}"))?;
+    if output.status.success() {
+        return Ok(());
+    }
     let complaint = String::from_utf8_lossy(&output.stderr);
-    output
-        .status
-        .success()
-        .then_some(())
-        .ok_or_else(|| format!("{program}: {}", complaint.lines().next().unwrap_or("")))
+    Err(format!("{program}: {}", complaint.lines().next().unwrap_or("")))
 }

@@ -1,7 +1,8 @@
 //! The raw OpenCL API, as the system's ICD loader exports it: `cl-sys`'s functions, and
 //! `opencl-sys`'s newer types.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CString, c_char, c_void};
+use std::sync::LazyLock;
 
 pub use cl_sys::{cl_image_desc, cl_image_format};
 pub use cl_sys::{
@@ -33,7 +34,7 @@ pub use cl_sys::{
 };
 pub use opencl_sys::*;
 
-// Newer than `cl-sys`, or declared wrongly there.
+// These are newer than `cl-sys`, or are declared wrongly there.
 unsafe extern "C" {
     pub fn clCreateBufferWithProperties(
         context: cl_context,
@@ -76,4 +77,106 @@ unsafe extern "C" {
         value: *const c_void,
     ) -> cl_int;
     pub fn clUnloadPlatformCompiler(platform: cl_platform_id) -> cl_int;
+}
+
+/// Looks up an extension function of the first platform. Panics if the platform lacks it.
+fn extension_function(name: &str) -> *mut c_void {
+    let platform = crate::Platform::first().raw();
+    let c_name = CString::new(name).expect("the name holds no NUL");
+    // SAFETY: the name is a C string.
+    let function = unsafe { clGetExtensionFunctionAddressForPlatform(platform, c_name.as_ptr()) };
+    assert!(!function.is_null(), "the platform has no {name}");
+    function
+}
+
+/// Defines functions that the loader does not export. Each is looked up at its first call.
+macro_rules! extension_functions {
+    ($(fn $name:ident($($argument:ident: $type:ty),* $(,)?) -> $result:ty;)*) => {$(
+        /// # Safety
+        /// The arguments are valid as the extension's specification defines it.
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        pub unsafe fn $name($($argument: $type),*) -> $result {
+            type Function = unsafe extern "C" fn($($type),*) -> $result;
+            static FUNCTION: LazyLock<Function> = LazyLock::new(|| {
+                let address = extension_function(stringify!($name));
+                // SAFETY: the declaration below is the specification's.
+                unsafe { std::mem::transmute::<*mut c_void, Function>(address) }
+            });
+            // SAFETY: the caller passes valid arguments.
+            unsafe { FUNCTION($($argument),*) }
+        }
+    )*};
+}
+
+extension_functions! {
+    // cl_ext_buffer_device_address
+    fn clSetKernelArgDevicePointerEXT(kernel: cl_kernel, index: cl_uint, address: u64) -> cl_int;
+
+    // cl_intel_unified_shared_memory
+    fn clHostMemAllocINTEL(
+        context: cl_context, properties: *const u64, size: usize, alignment: cl_uint,
+        status: *mut cl_int,
+    ) -> *mut c_void;
+    fn clDeviceMemAllocINTEL(
+        context: cl_context, device: cl_device_id, properties: *const u64, size: usize,
+        alignment: cl_uint, status: *mut cl_int,
+    ) -> *mut c_void;
+    fn clSharedMemAllocINTEL(
+        context: cl_context, device: cl_device_id, properties: *const u64, size: usize,
+        alignment: cl_uint, status: *mut cl_int,
+    ) -> *mut c_void;
+    fn clMemBlockingFreeINTEL(context: cl_context, pointer: *mut c_void) -> cl_int;
+    fn clGetMemAllocInfoINTEL(
+        context: cl_context, pointer: *const c_void, name: cl_uint, room: usize,
+        value: *mut c_void, size: *mut usize,
+    ) -> cl_int;
+    fn clSetKernelArgMemPointerINTEL(
+        kernel: cl_kernel, index: cl_uint, pointer: *const c_void,
+    ) -> cl_int;
+    fn clEnqueueMemcpyINTEL(
+        queue: cl_command_queue, blocking: cl_bool, to: *mut c_void, from: *const c_void,
+        size: usize, wait_count: cl_uint, wait_list: *const cl_event, event: *mut cl_event,
+    ) -> cl_int;
+    fn clEnqueueMemFillINTEL(
+        queue: cl_command_queue, to: *mut c_void, pattern: *const c_void, pattern_size: usize,
+        size: usize, wait_count: cl_uint, wait_list: *const cl_event, event: *mut cl_event,
+    ) -> cl_int;
+
+    // cl_khr_command_buffer
+    fn clCreateCommandBufferKHR(
+        queue_count: cl_uint, queues: *const cl_command_queue, properties: *const u64,
+        status: *mut cl_int,
+    ) -> *mut c_void;
+    fn clFinalizeCommandBufferKHR(commands: *mut c_void) -> cl_int;
+    fn clReleaseCommandBufferKHR(commands: *mut c_void) -> cl_int;
+    fn clEnqueueCommandBufferKHR(
+        queue_count: cl_uint, queues: *const cl_command_queue, commands: *mut c_void,
+        wait_count: cl_uint, wait_list: *const cl_event, event: *mut cl_event,
+    ) -> cl_int;
+    fn clCommandNDRangeKernelKHR(
+        commands: *mut c_void, queue: cl_command_queue, properties: *const u64,
+        kernel: cl_kernel, dimensions: cl_uint, offset: *const usize, global: *const usize,
+        local: *const usize,
+        wait_count: cl_uint, wait_list: *const u32, point: *mut u32, mutable: *mut *mut c_void,
+    ) -> cl_int;
+    fn clCommandFillBufferKHR(
+        commands: *mut c_void, queue: cl_command_queue, properties: *const u64,
+        buffer: cl_mem, pattern: *const c_void, pattern_size: usize, offset: usize, size: usize,
+        wait_count: cl_uint, wait_list: *const u32, point: *mut u32, mutable: *mut *mut c_void,
+    ) -> cl_int;
+    fn clCommandCopyBufferKHR(
+        commands: *mut c_void, queue: cl_command_queue, properties: *const u64,
+        from: cl_mem, to: cl_mem, from_offset: usize, to_offset: usize, size: usize,
+        wait_count: cl_uint, wait_list: *const u32, point: *mut u32, mutable: *mut *mut c_void,
+    ) -> cl_int;
+    fn clCommandSVMMemcpyKHR(
+        commands: *mut c_void, queue: cl_command_queue, properties: *const u64,
+        to: *mut c_void, from: *const c_void, size: usize,
+        wait_count: cl_uint, wait_list: *const u32, point: *mut u32, mutable: *mut *mut c_void,
+    ) -> cl_int;
+    fn clCommandSVMMemFillKHR(
+        commands: *mut c_void, queue: cl_command_queue, properties: *const u64,
+        to: *mut c_void, pattern: *const c_void, pattern_size: usize, size: usize,
+        wait_count: cl_uint, wait_list: *const u32, point: *mut u32, mutable: *mut *mut c_void,
+    ) -> cl_int;
 }

@@ -23,7 +23,7 @@ pub fn markdown(lines: &[Vec<String>]) -> String {
     table
 }
 
-/// A time to three figures.
+/// Formats a time with three significant figures.
 pub fn duration(seconds: f64) -> String {
     let (value, unit) = if seconds < 1e-3 { (seconds * 1e6, "µs") } else { (seconds * 1e3, "ms") };
     format!("{value:.*} {unit}", if value < 10.0 { 2 } else { usize::from(value < 100.0) })

@@ -20,7 +20,7 @@ pub enum Outcome {
     Skipped,
 }
 
-/// What a test left behind.
+/// What a test left behind, from which its suite decides the outcome.
 pub struct Evidence {
     pub status: ExitStatus,
     /// Standard output and standard error.
@@ -38,6 +38,7 @@ pub struct Job {
     pub judge: fn(&Evidence) -> Outcome,
 }
 
+/// The `group/suite` part of a test's name.
 pub fn suite_of(name: &str) -> &str {
     name.match_indices('/').take(2).last().map_or(name, |(end, _)| &name[..end])
 }

@@ -16,7 +16,7 @@ pub struct Entry {
     pub name: String,
     pub outcome: Outcome,
     pub seconds: f32,
-    /// Tells builds of Ochre apart.
+    /// The fingerprint of the build of Ochre that was tested.
     build: u64,
 }
 
@@ -27,10 +27,12 @@ pub struct Journal {
     latest: HashMap<String, Entry>,
 }
 
+/// A hash of the sizes and times of Ochre's libraries, which changes when they are rebuilt.
 fn fingerprint(stage: &Path) -> io::Result<u64> {
     let mut fingerprint = 0;
     for library in fs::read_dir(stage.join("lib/ochre"))? {
-        let (file, mut hasher) = (library?.metadata()?, DefaultHasher::new());
+        let file = library?.metadata()?;
+        let mut hasher = DefaultHasher::new();
         (file.len(), file.modified()?).hash(&mut hasher);
         fingerprint ^= hasher.finish();
     }
@@ -58,6 +60,7 @@ impl Journal {
         self.latest.get(name)
     }
 
+    /// Whether the test has a result from the build that is under test now.
     pub fn has_current(&self, name: &str) -> bool {
         self.latest(name).is_some_and(|entry| entry.build == self.build)
     }

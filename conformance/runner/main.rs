@@ -26,8 +26,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// Results are kept, so a run that was interrupted goes on where it stopped until Ochre is rebuilt.
 #[derive(Parser)]
 struct Options {
-    /// Tests to run: a group (piglit, cts, api, soak, applications), a suite (cts/api), a name or a
-    /// glob
+    /// Tests to run: a group (piglit, cts, api, soak, random, applications), a suite (cts/api), a
+    /// name or a glob
     filter: Vec<Pattern>,
     /// Tests to leave out, named in the same way
     #[arg(long, value_name = "FILTER")]
@@ -96,7 +96,7 @@ struct Options {
 }
 
 /// Whether `pattern` names the test, or a group or suite that holds it.
-fn names(pattern: &Pattern, test: &str) -> bool {
+fn selects(pattern: &Pattern, test: &str) -> bool {
     test.match_indices('/')
         .map(|(end, _)| &test[..end])
         .chain([test])
@@ -105,11 +105,11 @@ fn names(pattern: &Pattern, test: &str) -> bool {
 
 impl Options {
     fn wants(&self, test: &str) -> bool {
-        let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| names(pattern, test));
+        let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| selects(pattern, test));
         (self.filter.is_empty() || any(&self.filter)) && !any(&self.except)
     }
 
-    /// Whether a test of this group could be wanted. Listing a group takes time.
+    /// Whether a test of this group could be wanted. If not, the slow listing of it is skipped.
     fn wants_some_of(&self, group: &str) -> bool {
         let may_match = |pattern: &Pattern| {
             let head = pattern.as_str().split('/').next().unwrap_or_default();
@@ -125,7 +125,7 @@ impl Options {
         let flags: Vec<_> = modes.chain(flags.iter().copied()).collect();
         let mut command = Stage::new(&self.stage).run(self.gpu.as_deref(), &flags, program);
         if let Some(producer) = self.spirv {
-            producer.impose_on(&mut command);
+            producer.preload_into(&mut command);
         }
         command
     }
@@ -162,12 +162,15 @@ fn select(options: &Options) -> Result<Vec<Job>> {
     }
 }
 
+/// Returns whether every test ran with the expected result.
 fn run(options: &Options) -> Result<bool> {
     let mut jobs = select(options)?;
     let mut names: Vec<_> = jobs.iter().map(|job| job.name.clone()).collect();
     names.sort_unstable();
     if options.list {
-        names.iter().for_each(|name| println!("{name}"));
+        for name in names.iter() {
+            println!("{name}");
+        }
         return Ok(true);
     }
     let mut journal = Journal::open(&options.results_folder(), &options.stage)?;
@@ -182,7 +185,9 @@ fn run(options: &Options) -> Result<bool> {
     jobs.sort_by_key(|job| {
         Reverse(journal.latest(&job.name).map_or(0, |entry| entry.seconds as u32 / 10))
     });
-    jobs.iter().for_each(|job| journal.forget(&job.name));
+    for job in jobs.iter() {
+        journal.forget(&job.name);
+    }
     println!("Running {} tests; {} have a result already.", jobs.len(), names.len() - jobs.len());
     pool::run(options, jobs, &mut journal)?;
     let (report, as_expected) = summary::report(&names, &journal, options.spirv);
@@ -192,8 +197,12 @@ fn run(options: &Options) -> Result<bool> {
 }
 
 fn main() -> ExitCode {
-    match run(&Options::parse()).inspect_err(|error| eprintln!("ochre-conformance: {error}")) {
+    match run(&Options::parse()) {
         Ok(true) => ExitCode::SUCCESS,
-        Ok(false) | Err(_) => ExitCode::FAILURE,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("ochre-conformance: {error}");
+            ExitCode::FAILURE
+        }
     }
 }

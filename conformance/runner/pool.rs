@@ -8,8 +8,8 @@ use crate::Options;
 use crate::job::{Job, Outcome};
 use crate::journal::Journal;
 
-/// How often a log, as opposed to a terminal, is told that all is well.
-const QUIET_SPELL: Duration = Duration::from_secs(30);
+/// When stderr is not a terminal, a test that passes is reported at most this often.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(30);
 
 struct Progress<'a> {
     waiting: std::vec::IntoIter<Job>,
@@ -30,9 +30,9 @@ impl Progress<'_> {
         );
         let failed = matches!(outcome, Outcome::Failed | Outcome::TimedOut);
         if io::stderr().is_terminal() {
-            let lasts = failed || self.done == self.total;
-            eprint!("\r\x1b[K{line}{}", if lasts { "\n" } else { "" });
-        } else if failed || self.last_line.elapsed() > QUIET_SPELL {
+            let stays_on_screen = failed || self.done == self.total;
+            eprint!("\r\x1b[K{line}{}", if stays_on_screen { "\n" } else { "" });
+        } else if failed || self.last_line.elapsed() > PROGRESS_INTERVAL {
             eprintln!("{line}");
             self.last_line = Instant::now();
         }
@@ -44,10 +44,11 @@ impl Progress<'_> {
 }
 
 pub fn run(options: &Options, jobs: Vec<Job>, journal: &mut Journal) -> io::Result<()> {
-    let (started, timeout) = (Instant::now(), Duration::from_secs(options.timeout));
+    let started = Instant::now();
+    let timeout = Duration::from_secs(options.timeout);
     let budget = options.budget.map_or(Duration::MAX, Duration::from_secs);
-    // A cache of the run's own: no result may rest on an earlier build, and the user's cache stays
-    // as it is.
+    // The run has a kernel cache of its own, so that no result rests on an earlier build and the
+    // user's cache stays as it is.
     let cache = tempfile::tempdir()?;
     let progress = Mutex::new(Progress {
         total: jobs.len(),
@@ -61,12 +62,13 @@ pub fn run(options: &Options, jobs: Vec<Job>, journal: &mut Journal) -> io::Resu
         let job = progress.waiting.next().filter(|_| started.elapsed() < budget)?;
         Some((progress.journal.log(&job.name), job))
     };
-    let work = || {
+    let work = || -> io::Result<()> {
         while let Some((log, mut job)) = next() {
             let (name, start) = (job.name.clone(), Instant::now());
             let limit = timeout.min(budget.saturating_sub(started.elapsed()));
             job.command.env("XDG_CACHE_HOME", cache.path()).env_remove("OCHRE_CACHE_DIR");
             let outcome = job.run(limit, &log)?;
+            // A test that the budget cut short has no result, and runs again next time.
             if outcome != Outcome::TimedOut || limit == timeout {
                 progress.lock().unwrap().finish(name, outcome, start.elapsed())?;
             }
@@ -76,6 +78,9 @@ pub fn run(options: &Options, jobs: Vec<Job>, journal: &mut Journal) -> io::Resu
     let threads = options.jobs.map_or_else(std::thread::available_parallelism, Ok)?;
     std::thread::scope(|scope| {
         let workers: Vec<_> = (0..threads.get()).map(|_| scope.spawn(work)).collect();
-        workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic"))
+        for worker in workers {
+            worker.join().expect("a worker does not panic")?;
+        }
+        Ok(())
     })
 }

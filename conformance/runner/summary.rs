@@ -11,12 +11,14 @@ const EXPECTED_FAILURES: &str = include_str!("expected-failures.txt");
 const COLUMNS: [&str; 7] =
     ["Suite", "Passed", "Failed", "Expected to fail", "Skipped", "Not run", "Seconds"];
 
+/// A line of the list is a name, or `NAME with PRODUCER` for a failure that needs that producer.
 fn is_expected_to_fail(name: &str, producer: Option<Producer>) -> bool {
     let applies = |named: &str| producer.is_some_and(|producer| producer.name().starts_with(named));
     let mut conditions = EXPECTED_FAILURES.lines().filter_map(|line| line.strip_prefix(name));
     conditions.any(|rest| rest.is_empty() || rest.strip_prefix(" with ").is_some_and(applies))
 }
 
+/// One row of the table, which counts the tests in `names`.
 fn line(
     title: &str,
     names: &[String],

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use ochre_conformance::sys::*;
 use ochre_conformance::workloads::{Benchmark, Session};
-use ochre_conformance::{Buffer, Range, Rig};
+use ochre_conformance::{Buffer, Range, Result, Rig};
 
 pub const CHECKS: &[Benchmark] = &[
     Benchmark::new("coherence", |session| timed(session, coherence)),
@@ -31,6 +31,21 @@ fn each_kind_of_buffer(rig: &Rig, count: usize) -> [Buffer; 3] {
         .map(|buffer| buffer.expect("creating a buffer"))
 }
 
+/// Sets every word to `round`. The rounds take turns at doing so by a write, a copy and a map.
+fn overwrite(rig: &Rig, buffer: &Buffer, round: u32) -> Result<()> {
+    let size = buffer.size();
+    let values = vec![round; size / 4];
+    match round % 3 {
+        0 => rig.queue.enqueue().write(buffer, 0, &values),
+        1 => rig.queue.enqueue().copy((&rig.upload(&values), 0), (buffer, 0), size),
+        _ => {
+            let mut mapping = rig.queue.after(&[]).map(buffer, CL_MAP_WRITE, 0, size)?;
+            bytemuck::cast_slice_mut(mapping.bytes()).fill(round);
+            rig.queue.enqueue().unmap(mapping)
+        }
+    }
+}
+
 /// The host, copies and distant work-groups take turns at the same addresses, so a stale cache line
 /// shows.
 fn coherence(rig: &Rig) {
@@ -43,21 +58,7 @@ fn coherence(rig: &Rig) {
         for first in each_kind_of_buffer(rig, count) {
             let second = rig.zeros::<u32>(count);
             for round in 1..=12u32 {
-                let written = match round % 3 {
-                    0 => rig.queue.enqueue().write(&first, 0, &vec![round; count]),
-                    1 => rig.queue.enqueue().copy(
-                        (&rig.upload(&vec![round; count]), 0),
-                        (&first, 0),
-                        count * 4,
-                    ),
-                    _ => rig.queue.after(&[]).map(&first, CL_MAP_WRITE, 0, count * 4).and_then(
-                        |mut mapping| {
-                            bytemuck::cast_slice_mut(mapping.bytes()).fill(round);
-                            rig.queue.enqueue().unmap(mapping)
-                        },
-                    ),
-                };
-                written.expect("writing a buffer");
+                overwrite(rig, &first, round).expect("writing a buffer");
                 rig.launch(&reverse, &[&second, &first], count);
                 rig.launch(&reverse, &[&first, &second], count);
                 let stale =
@@ -68,12 +69,13 @@ fn coherence(rig: &Rig) {
     }
 }
 
-/// Some atomics do not cross PCI Express.
+/// Runs atomics on each kind of buffer, because some atomics do not cross PCI Express.
 fn atomics(rig: &Rig) {
     let kernel = rig.kernel(
         "kernel void contend(global uint *p) {
             uint me = get_global_id(0);
-            atomic_inc(p), atomic_max(p + 1, me), atomic_or(p + 2, 1u << me % 32), atomic_xor(p + 3, me + 1);
+            atomic_inc(p), atomic_max(p + 1, me),
+            atomic_or(p + 2, 1u << me % 32), atomic_xor(p + 3, me + 1);
         }",
     );
     for buffer in each_kind_of_buffer(rig, 4) {
@@ -119,14 +121,13 @@ fn wave64(rig: &Rig) {
 
 /// The device's time stamps must advance at the host's rate.
 fn clock(rig: &Rig) {
-    let (queue, buffer) = (rig.new_queue(CL_QUEUE_PROFILING_ENABLE), rig.zeros::<u8>(4096));
+    let queue = rig.new_queue(CL_QUEUE_PROFILING_ENABLE);
+    let buffer = rig.zeros::<u8>(4096);
     let stamp = || {
         let before = Instant::now();
         let fill = queue.after(&[]).fill(&buffer, &[1u8], 0, 4096).expect("enqueuing a fill");
-        let end = fill
-            .wait()
-            .and_then(|()| fill.profiling_info(CL_PROFILING_COMMAND_END))
-            .expect("a time stamp");
+        fill.wait().expect("waiting for the fill");
+        let end = fill.profiling_info(CL_PROFILING_COMMAND_END).expect("a time stamp");
         (before, Duration::from_nanos(end.value()), Instant::now())
     };
     stamp();
@@ -142,7 +143,9 @@ fn clock(rig: &Rig) {
 }
 
 fn printf(rig: &Rig) {
-    let source = r#"kernel void speak(int n) { printf("%d %.2v2hlf %s\n", n, (float2)(1.5f, -2), "text"); }"#;
+    let source = r#"kernel void speak(int n) {
+        printf("%d %.2v2hlf %s\n", n, (float2)(1.5f, -2), "text");
+    }"#;
     rig.launch(&rig.kernel(source), &[&7], 1);
     rig.queue.finish().expect("finishing the kernel");
 }

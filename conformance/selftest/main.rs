@@ -15,7 +15,7 @@ use ochre_conformance::workloads::{Benchmark, Session, host, kernels, transfers}
 use ochre_conformance::{Device, Platform};
 
 const CHECK_LIMIT: Duration = Duration::from_secs(20);
-/// No check starts later than this, on each device.
+/// Once a device has had this long, its remaining checks are not started.
 const DEVICE_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Parser)]
@@ -27,13 +27,14 @@ struct Options {
     device: usize,
 }
 
-/// The simplest come first.
+/// All the checks, with the simplest first.
 fn checks() -> impl Iterator<Item = &'static Benchmark> {
     [host::HOST_COSTS, hardware::CHECKS, transfers::TRANSFERS, kernels::KERNELS]
         .into_iter()
         .flatten()
 }
 
+/// Runs one check in a new process. Returns its seconds, or the start of what it printed.
 fn run_check(name: &str, device: usize) -> Result<f64, String> {
     let mut command = this_program();
     command.args(["--check", name, "--device", &device.to_string()]).env("RUST_BACKTRACE", "0");
@@ -82,27 +83,29 @@ fn describe(device: Device) -> ochre_conformance::Result<String> {
     ))
 }
 
-/// The number of checks that did not pass.
+/// Runs and reports every check on one device. Returns the number that did not pass.
 fn test_device(index: usize, device: Device) -> usize {
     println!(
         "\nDevice {index}: {}",
         describe(device).unwrap_or_else(|error| format!("cannot be queried: {error}"))
     );
     let started = Instant::now();
-    let passes = |check: &&Benchmark| {
-        let in_time = started.elapsed() < DEVICE_LIMIT;
-        let outcome = if in_time {
+    let mut failures = 0;
+    for check in checks() {
+        let outcome = if started.elapsed() < DEVICE_LIMIT {
             run_check(check.name, index)
         } else {
             Err("not run, for lack of time".into())
         };
-        match &outcome {
-            Ok(seconds) => println!("  ok    {:<13} {:>9}", check.name, duration(*seconds)),
-            Err(report) => println!("  FAIL  {:<13} {report}", check.name),
+        match outcome {
+            Ok(seconds) => println!("  ok    {:<13} {:>9}", check.name, duration(seconds)),
+            Err(report) => {
+                println!("  FAIL  {:<13} {report}", check.name);
+                failures += 1;
+            }
         }
-        outcome.is_ok()
-    };
-    checks().count() - checks().filter(passes).count()
+    }
+    failures
 }
 
 fn main() -> ExitCode {

@@ -3,7 +3,8 @@
 #define DEPTH 16
 
 kernel __attribute__((reqd_work_group_size(8, 8, 1)))
-void gemm(global float4 *restrict out, global const float4 *restrict a, global const float4 *restrict b) {
+void gemm(global float4 *restrict out, global const float4 *restrict a,
+          global const float4 *restrict b) {
     local float4 a_panel[DEPTH][8], b_panel[DEPTH][8];
     int pitch = get_global_size(0), x = get_local_id(0), y = get_local_id(1);
     float4 block[4] = {0, 0, 0, 0};
@@ -23,5 +24,6 @@ void gemm(global float4 *restrict out, global const float4 *restrict a, global c
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
-    for (int row = 0; row < 4; row++) out[(get_global_id(1) * 4 + row) * pitch + get_global_id(0)] = block[row];
+    for (int row = 0; row < 4; row++)
+        out[(get_global_id(1) * 4 + row) * pitch + get_global_id(0)] = block[row];
 }

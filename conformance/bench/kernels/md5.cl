@@ -7,7 +7,8 @@ kernel void md5(global uint *out, constant uint *sines) {
     uint a = 0x67452301, b = 0xefcdab89, c = 0x98badcfe, d = 0x10325476;
 #pragma unroll
     for (int i = 0; i < 64; i++) {
-        uint mixed = i < 16 ? bitselect(d, c, b) : i < 32 ? bitselect(c, b, d) : i < 48 ? b ^ c ^ d : c ^ (b | ~d);
+        uint mixed = i < 16 ? bitselect(d, c, b) : i < 32 ? bitselect(c, b, d) :
+            i < 48 ? b ^ c ^ d : c ^ (b | ~d);
         uint word = words[(i < 16 ? i : i < 32 ? 5 * i + 1 : i < 48 ? 3 * i + 5 : 7 * i) % 16];
         uint next = b + rotate(a + mixed + sines[i] + word, shifts[i / 16][i % 4]);
         a = d, d = c, c = b, b = next;

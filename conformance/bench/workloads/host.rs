@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::{Event, Kernel, Queue, Result};
+use crate::{Kernel, Queue, Result};
 
 use super::{Benchmark, Session};
 
@@ -16,7 +16,7 @@ pub const HOST_COSTS: &[Benchmark] = &[
     Benchmark::new("chain", chain),
 ];
 
-/// Needs an earlier process to have filled the cache.
+/// This benchmark needs an earlier process to have filled the cache.
 pub const CACHED_BUILD: &str = "cached-build";
 
 /// A process can measure these only once.
@@ -26,14 +26,14 @@ pub const BURST_LENGTH: u32 = 2000;
 pub const CHAIN_LENGTH: u32 = 200;
 pub const COUNT: &str = "kernel void count(global uint *p) { *p += 1; }";
 
-/// From the first OpenCL call, which loads the driver, to the first queue.
+/// Times the start, from the first OpenCL call, which loads the driver, to the first queue.
 fn start(session: &Session) -> Duration {
     let time = session.once(|| session.rig().queue.finish().expect("finishing an empty queue"));
     source_to_result(session, 7);
     time
 }
 
-/// The first build in the process, of a source that no cache has seen.
+/// Times the first build in the process, of a source that no cache has seen.
 fn build(session: &Session) -> Duration {
     source_to_result(
         session,
@@ -57,7 +57,9 @@ fn per_launch(
     work: impl Fn(&Queue, &Kernel) -> Result<()>,
 ) -> Duration {
     let rig = session.rig();
-    let (kernel, counter, mut expected) = (rig.kernel(COUNT), rig.zeros::<u32>(1), 0);
+    let kernel = rig.kernel(COUNT);
+    let counter = rig.zeros::<u32>(1);
+    let mut expected = 0;
     kernel.set(0, &counter).expect("setting the argument");
     let time = session.typical(|| {
         expected += launches;
@@ -69,7 +71,8 @@ fn per_launch(
 
 fn round_trip(session: &Session) -> Duration {
     per_launch(session, 1, |queue, kernel| {
-        queue.enqueue().launch(kernel, 1).and_then(|()| queue.finish())
+        queue.enqueue().launch(kernel, 1)?;
+        queue.finish()
     })
 }
 
@@ -77,22 +80,24 @@ fn round_trip(session: &Session) -> Duration {
 /// pending on each.
 fn crowded(session: &Session) -> Duration {
     let rig = session.rig();
-    let (gate, queues) = (rig.gate(), [(); 100].map(|()| rig.new_queue(0)));
+    let gate = rig.gate();
+    let queues = [(); 100].map(|()| rig.new_queue(0));
     let pending = |queue: &Queue| queue.after(&[&gate]).fill(&rig.zeros::<u32>(1), &[1u32], 0, 4);
     let fills: Result<Vec<_>> = queues.iter().cycle().take(10_000).map(pending).collect();
     let time = round_trip(session);
     gate.complete();
-    fills
-        .and_then(|fills| fills.iter().try_for_each(Event::wait))
-        .expect("the pending commands complete");
+    for fill in fills.expect("enqueuing the pending commands") {
+        fill.wait().expect("the pending commands complete");
+    }
     time
 }
 
 fn burst(session: &Session) -> Duration {
     per_launch(session, BURST_LENGTH, |queue, kernel| {
-        (0..BURST_LENGTH)
-            .try_for_each(|_| queue.enqueue().launch(kernel, 1))
-            .and_then(|()| queue.finish())
+        for _ in 0..BURST_LENGTH {
+            queue.enqueue().launch(kernel, 1)?;
+        }
+        queue.finish()
     })
 }
 
@@ -104,6 +109,8 @@ fn chain(session: &Session) -> Duration {
         for queue in [&second, first].into_iter().cycle().take(CHAIN_LENGTH as usize - 1) {
             last = queue.after(&[&last]).launch(kernel, 1)?;
         }
-        first.flush().and_then(|()| second.flush()).and_then(|()| last.wait())
+        first.flush()?;
+        second.flush()?;
+        last.wait()
     })
 }

@@ -8,10 +8,12 @@ use fastrand::Rng;
 
 use super::{Benchmark, Session};
 
+/// Pairs each function below with the source file of the same name.
 macro_rules! kernels {
     ($($name:ident),*) => {
         &[$(Benchmark::new(stringify!($name), |session| {
-            $name(Job { session, source: include_str!(concat!("../kernels/", stringify!($name), ".cl")) })
+            let source = include_str!(concat!("../kernels/", stringify!($name), ".cl"));
+            $name(Job { session, source })
         })),*]
     };
 }
@@ -61,24 +63,25 @@ impl Job<'_> {
         // AMD's compiler, unpacked and not installed, cannot find the header that defines this
         // flag.
         let source = self.source.replace("CLK_LOCAL_MEM_FENCE", "1");
-        let (kernel, output) = (rig.kernel(&source), rig.zeros::<T>(expected.len()));
+        let kernel = rig.kernel(&source);
+        let output = rig.zeros::<T>(expected.len());
         let inputs: Vec<Buffer> = inputs.iter().map(|words| rig.upload(words)).collect();
         let arguments: Vec<_> =
             [&output].into_iter().chain(&inputs).map(|buffer| buffer as &dyn Argument).collect();
         kernel.set_all(&arguments).expect("setting the arguments");
-        let launch =
-            || rig.queue.enqueue().launch(&kernel, range).and_then(|()| rig.queue.finish());
+        let launch = || {
+            rig.queue.enqueue().launch(&kernel, range)?;
+            rig.queue.finish()
+        };
         let time = match self.session.examine_kernel {
             Some(examine) => self.session.once(|| examine(rig, &source, &launch)),
             None => self.session.typical(launch),
         };
 
-        // An interpreted first launch must not vouch for a compiled later one.
-        rig.queue
-            .enqueue()
-            .fill(&output, &[0u8], 0, output.size())
-            .and_then(|()| launch())
-            .expect("launching again");
+        // The emulator interprets early launches and compiles later ones. Clearing the output makes
+        // sure that the results below are those of a late launch.
+        rig.queue.enqueue().fill(&output, &[0u8], 0, output.size()).expect("clearing the output");
+        launch().expect("launching again");
         for (index, (got, expected)) in
             rig.download::<T>(&output).into_iter().zip(expected).enumerate()
         {
@@ -91,18 +94,18 @@ impl Job<'_> {
     }
 }
 
-fn table<T>(count: usize, entry: impl FnMut(usize) -> T) -> Vec<T> {
+fn tabulate<T>(count: usize, entry: impl FnMut(usize) -> T) -> Vec<T> {
     (0..count).map(entry).collect()
 }
 
 fn floats(count: usize, seed: u64) -> Vec<f32> {
     let mut random = Rng::with_seed(seed);
-    table(count, |_| random.f32())
+    tabulate(count, |_| random.f32())
 }
 
 fn integers(count: usize) -> Vec<u32> {
     let mut random = Rng::with_seed(0);
-    table(count, |_| random.u32(..))
+    tabulate(count, |_| random.u32(..))
 }
 
 fn words(values: &[f32]) -> &[u32] {
@@ -112,14 +115,14 @@ fn words(values: &[f32]) -> &[u32] {
 fn stream(job: Job) -> Duration {
     let count = 1 << 23;
     let (x, y) = (floats(count, 1), floats(count, 2));
-    job.time(&[words(&x), words(&y)], count.into(), &table(count, |i| 2.5 * x[i] + y[i]))
+    job.time(&[words(&x), words(&y)], count.into(), &tabulate(count, |i| 2.5 * x[i] + y[i]))
 }
 
 fn stencil(job: Job) -> Duration {
     let side = 2048;
     let heat = floats(side * side, 1);
     let at = |x: usize, y: usize| heat[y.min(side - 1) * side + x.min(side - 1)];
-    let expected = table(side * side, |i| {
+    let expected = tabulate(side * side, |i| {
         let (x, y) = (i % side, i / side);
         0.5 * at(x, y)
             + 0.125 * (at(x.max(1) - 1, y) + at(x + 1, y) + at(x, y.max(1) - 1) + at(x, y + 1))
@@ -139,7 +142,9 @@ fn product(a: impl Fn(usize, usize) -> f32, b: &[f32]) -> Vec<f32> {
     for (row, sums) in product.chunks_mut(MATRIX_SIZE).enumerate() {
         for (k, terms) in b.chunks(MATRIX_SIZE).enumerate() {
             let factor = a(row, k);
-            sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
+            for (sum, term) in sums.iter_mut().zip(terms) {
+                *sum += factor * term;
+            }
         }
     }
     product
@@ -159,7 +164,7 @@ fn gemm(job: Job) -> Duration {
 
 fn divergent(job: Job) -> Duration {
     let (width, height) = (768, 512);
-    let expected = table(width * height, |i| {
+    let expected = tabulate(width * height, |i| {
         let c = ((i % width) as f32 / 256.0 - 2.0, (i / width) as f32 / 256.0 - 1.0);
         let orbit = std::iter::successors(Some((0f32, 0f32)), |(x, y)| {
             Some((x * x - y * y + c.0, 2.0 * x * y + c.1))
@@ -174,12 +179,12 @@ fn hash(job: Job) -> Duration {
         let h = (h ^ h >> 15).wrapping_mul(0x2c1b_3c6d).wrapping_add(round);
         h.rotate_left(7) ^ h << 3
     };
-    job.time(&[], (1 << 21).into(), &table(1 << 21, |i| (0..32).fold(i as u32, round)))
+    job.time(&[], (1 << 21).into(), &tabulate(1 << 21, |i| (0..32).fold(i as u32, round)))
 }
 
 fn math(job: Job) -> Duration {
     let inputs = floats(1 << 19, 1);
-    let expected = table(inputs.len(), |i| {
+    let expected = tabulate(inputs.len(), |i| {
         let x = inputs[i];
         (-x).exp()
             + (x + 1.0).ln()
@@ -192,7 +197,7 @@ fn math(job: Job) -> Duration {
 
 fn fp64(job: Job) -> Duration {
     let inputs = floats(1 << 20, 1);
-    let expected = table(inputs.len(), |i| {
+    let expected = tabulate(inputs.len(), |i| {
         let x = f64::from(inputs[i]);
         (1..=64).fold(0.0, |sum, term| sum * x + f64::from(term)).sqrt() / (1.0 + x)
     });
@@ -204,17 +209,17 @@ fn gather(job: Job) -> Duration {
     job.time(
         &[words(&values), &places],
         places.len().into(),
-        &table(places.len(), |i| values[places[i] as usize >> 12]),
+        &tabulate(places.len(), |i| values[places[i] as usize >> 12]),
     )
 }
 
 fn photo(job: Job) -> Duration {
     const MATRIX: [[f32; 3]; 3] = [[0.8, 0.2, 0.1], [0.1, 0.9, 0.1], [0.05, 0.15, 0.9]];
     let (width, height) = (1280, 800);
-    let (noise, curve) =
-        (floats(width * height * 4, 1), table(1025, |i| (i as f32 / 1023.0).powf(0.45)));
+    let noise = floats(width * height * 4, 1);
+    let curve = tabulate(1025, |i| (i as f32 / 1023.0).powf(0.45));
     // As in a photograph, the highlights lie together.
-    let pixels = table(noise.len(), |i| {
+    let pixels = tabulate(noise.len(), |i| {
         (i / 4 % width) as f32 / width as f32 * 0.9 + 0.05 + noise[i] * 0.05
     });
     let tone = |x: f32| {
@@ -222,7 +227,7 @@ fn photo(job: Job) -> Duration {
         let between = |i: usize| curve[i] + (curve[i + 1] - curve[i]) * place.fract();
         if x >= 1.0 { x.powf(0.45) } else { between(place as usize) }
     };
-    let expected = table(pixels.len(), |i| match MATRIX.get(i % 4) {
+    let expected = tabulate(pixels.len(), |i| match MATRIX.get(i % 4) {
         Some(row) => {
             tone(row.iter().zip(&pixels[i & !3..]).map(|(weight, channel)| weight * channel).sum())
         }
@@ -234,8 +239,8 @@ fn photo(job: Job) -> Duration {
 fn md5(job: Job) -> Duration {
     const SHIFTS: [[u32; 4]; 4] =
         [[7, 12, 17, 22], [5, 9, 14, 20], [4, 11, 16, 23], [6, 10, 15, 21]];
-    let sines = table(64, |i| ((i as f64 + 1.0).sin().abs() * 2f64.powi(32)) as u32);
-    let expected = table(1 << 20, |candidate| {
+    let sines = tabulate(64, |i| ((i as f64 + 1.0).sin().abs() * 2f64.powi(32)) as u32);
+    let expected = tabulate(1 << 20, |candidate| {
         let words = [candidate as u32, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 32, 0];
         let [mut a, mut b, mut c, mut d] = [0x6745_2301u32, 0xefcd_ab89, 0x98ba_dcfe, 0x1032_5476];
         for i in 0..64 {

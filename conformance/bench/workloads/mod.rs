@@ -23,36 +23,37 @@ impl Benchmark {
     }
 }
 
+/// Is given a kernel's source, and a function that launches the kernel and waits for it.
 pub type KernelExaminer = fn(&Rig, &str, &dyn Fn() -> crate::Result<()>);
 
+/// The device and the clock that one process measures with.
 pub struct Session {
     device: usize,
     rig: OnceCell<Rig>,
     clock: libc::clockid_t,
     /// How long to warm up for, and then how long to take samples for.
-    patience: Duration,
-    /// Takes the place of timing a kernel. It is given the source, and a way to launch it and wait.
+    sampling_time: Duration,
+    /// If set, a kernel is handed to this function and is not timed.
     pub examine_kernel: Option<KernelExaminer>,
 }
 
 impl Session {
-    /// `device` counts the devices of the first platform.
+    /// `device` is an index into the devices of the first platform.
     pub fn new(device: usize, quick: bool, cpu_time: bool) -> Self {
         let clock = if cpu_time { libc::CLOCK_PROCESS_CPUTIME_ID } else { libc::CLOCK_MONOTONIC };
-        let patience = Duration::from_millis(if quick { 100 } else { 300 });
-        Self { device, rig: OnceCell::new(), clock, patience, examine_kernel: None }
+        let sampling_time = Duration::from_millis(if quick { 100 } else { 300 });
+        Self { device, rig: OnceCell::new(), clock, sampling_time, examine_kernel: None }
     }
 
-    /// The driver is loaded at the first call.
+    /// The first call loads the driver, so a benchmark can time that.
     pub fn rig(&self) -> &Rig {
         self.rig.get_or_init(|| {
-            Rig::on(
-                &Platform::first().devices(CL_DEVICE_TYPE_ALL).expect("listing devices")
-                    [self.device..][..1],
-            )
+            let devices = Platform::first().devices(CL_DEVICE_TYPE_ALL).expect("listing devices");
+            Rig::on(&[devices[self.device]])
         })
     }
 
+    /// The time of a single run of `work`.
     pub fn once(&self, work: impl FnOnce()) -> Duration {
         let start = read_clock(self.clock);
         work();
@@ -68,11 +69,12 @@ impl Session {
     pub fn median(&self, mut timed: impl FnMut() -> crate::Result<Duration>) -> Duration {
         let mut sample = || {
             let (start, mut times) = (Instant::now(), Vec::new());
-            while times.len() < 3 || start.elapsed() < self.patience {
+            while times.len() < 3 || start.elapsed() < self.sampling_time {
                 times.push(timed().expect("the work succeeds"));
             }
             times
         };
+        // The first set of samples only warms up.
         sample();
         let mut times = sample();
         times.sort_unstable();

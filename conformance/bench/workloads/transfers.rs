@@ -15,7 +15,7 @@ pub const TRANSFERS: &[Benchmark] = &[
     Benchmark::new("map-host", |session| map(session, CL_MEM_ALLOC_HOST_PTR)),
 ];
 
-/// The same amount, moved by the host alone.
+/// For comparison, the host alone moves the same amount.
 pub const MEMCPY: &[Benchmark] = &[
     Benchmark::new("write", memcpy),
     Benchmark::new("read", memcpy),
@@ -40,7 +40,8 @@ fn write(session: &Session) -> Duration {
     let (rig, values) = (session.rig(), payload());
     let buffer = rig.zeros::<u8>(SIZE);
     let time = session.typical(|| {
-        rig.queue.enqueue().write(&buffer, 0, &values).and_then(|()| rig.queue.finish())
+        rig.queue.enqueue().write(&buffer, 0, &values)?;
+        rig.queue.finish()
     });
     assert!(rig.download::<u32>(&buffer) == values, "wrong contents");
     time
@@ -48,7 +49,8 @@ fn write(session: &Session) -> Duration {
 
 fn read(session: &Session) -> Duration {
     let (rig, values) = (session.rig(), payload());
-    let (buffer, mut read) = (rig.zeros::<u8>(SIZE), vec![0u32; SIZE / 4]);
+    let buffer = rig.zeros::<u8>(SIZE);
+    let mut read = vec![0u32; SIZE / 4];
     rig.queue
         .enqueue()
         .copy((&rig.upload(&values), 0), (&buffer, 0), SIZE)
@@ -62,7 +64,8 @@ fn copy(session: &Session) -> Duration {
     let (rig, values) = (session.rig(), payload());
     let (from, to) = (rig.upload(&values), rig.zeros::<u8>(SIZE));
     let time = session.typical(|| {
-        rig.queue.enqueue().copy((&from, 0), (&to, 0), SIZE).and_then(|()| rig.queue.finish())
+        rig.queue.enqueue().copy((&from, 0), (&to, 0), SIZE)?;
+        rig.queue.finish()
     });
     assert!(rig.download::<u32>(&to) == values, "wrong contents");
     time
@@ -71,13 +74,14 @@ fn copy(session: &Session) -> Duration {
 /// Maps the whole buffer for reading and writing, changes one byte, and unmaps it.
 fn map(session: &Session, flags: cl_mem_flags) -> Duration {
     let rig = session.rig();
-    let (buffer, mut rounds) =
-        (Buffer::copy_of(&rig.context, flags, &vec![0u8; SIZE]).expect("creating a buffer"), 0u8);
+    let buffer = Buffer::copy_of(&rig.context, flags, &vec![0u8; SIZE]).expect("creating a buffer");
+    let mut rounds = 0u8;
     let time = session.typical(|| {
         let mut mapping = rig.queue.after(&[]).map(&buffer, CL_MAP_READ | CL_MAP_WRITE, 0, SIZE)?;
         let byte = &mut mapping.bytes()[SIZE / 2];
         (*byte, rounds) = (byte.wrapping_add(1), rounds.wrapping_add(1));
-        rig.queue.enqueue().unmap(mapping).and_then(|()| rig.queue.finish())
+        rig.queue.enqueue().unmap(mapping)?;
+        rig.queue.finish()
     });
     assert_eq!(rig.download::<u8>(&buffer)[SIZE / 2], rounds);
     time

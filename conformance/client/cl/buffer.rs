@@ -18,7 +18,8 @@ impl Buffer {
 
     /// A buffer that starts as a copy of `values`.
     pub fn copy_of<T: Pod>(context: &Context, flags: cl_mem_flags, values: &[T]) -> Result<Self> {
-        let (flags, host) = (flags | CL_MEM_COPY_HOST_PTR, values.as_ptr().cast_mut().cast());
+        let flags = flags | CL_MEM_COPY_HOST_PTR;
+        let host = values.as_ptr().cast_mut().cast();
         // SAFETY: the values are only read, during the call.
         create(|status| unsafe {
             clCreateBuffer(context.raw(), flags, size_of_val(values), host, status)
@@ -32,9 +33,11 @@ impl Buffer {
         flags: cl_mem_flags,
         host: &'static mut [T],
     ) -> Result<Self> {
-        let (flags, size, host) =
-            (flags | CL_MEM_USE_HOST_PTR, size_of_val(host), host.as_mut_ptr().cast());
-        // SAFETY: the memory is given up for good.
+        let flags = flags | CL_MEM_USE_HOST_PTR;
+        let size = size_of_val(host);
+        let host = host.as_mut_ptr().cast();
+        // SAFETY: the memory is borrowed for ever, so it outlives the buffer and nothing else uses
+        // it.
         create(|status| unsafe { clCreateBuffer(context.raw(), flags, size, host, status) })
             .map(Self)
     }
@@ -42,7 +45,7 @@ impl Buffer {
     pub fn sub_buffer(&self, flags: cl_mem_flags, origin: usize, size: usize) -> Result<Self> {
         let region = cl_buffer_region { origin, size };
         let kind = CL_BUFFER_CREATE_TYPE_REGION;
-        // SAFETY: the region is what this kind of sub-buffer takes.
+        // SAFETY: this kind of sub-buffer takes a pointer to a `cl_buffer_region`.
         create(|status| unsafe {
             clCreateSubBuffer(self.0, flags, kind, (&raw const region).cast(), status)
         })

@@ -6,7 +6,8 @@ use bytemuck::Pod;
 use super::{Buffer, Event, Kernel, Queue, Result, check, list};
 use crate::sys::*;
 
-/// What an enqueue hands back: an [`Event`], or nothing. Drivers treat the two differently.
+/// What an enqueue returns: an [`Event`], or `()` if it asks for none. Tests need both, because a
+/// driver takes shortcuts for a command whose event nobody holds.
 pub trait Receipt {
     const WANTS_EVENT: bool;
 
@@ -25,7 +26,7 @@ impl Receipt for Event {
     const WANTS_EVENT: bool = true;
 
     unsafe fn from_event(event: cl_event) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller gives up one reference to the event.
         unsafe { Event::from_raw(event) }
     }
 }
@@ -95,7 +96,7 @@ impl<T> Transfer<T> {
 impl<T> Drop for Transfer<T> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            // The command may be held by a user event that nobody will now set.
+            // Waiting could hang on a user event that nobody will now set, so leak the memory.
             std::mem::forget(std::mem::take(&mut self.values));
         } else {
             let _ = self.event.wait();
@@ -135,15 +136,19 @@ pub struct Command<'a, R> {
 /// given arguments.
 macro_rules! enqueue {
     ($command:ident, $function:ident($($argument:expr),*)) => {
-        // SAFETY: the handles are alive, and each method sees to it that host memory is large
-        // enough and outlives its use.
-        $command.submit(|queue, count, events, event| unsafe { $function(queue, $($argument,)* count, events, event) })
+        // SAFETY: the handles are alive, and each method passes host memory that is large enough
+        // and outlives the command.
+        $command.submit(|queue, count, events, event| unsafe {
+            $function(queue, $($argument,)* count, events, event)
+        })
     };
 }
 
 /// As `enqueue`, spreading two rectangles and a region over the seven arguments that describe them.
 macro_rules! enqueue_rectangle {
-    ($command:ident, $function:ident($($before:expr),*; $first:expr, $second:expr, $region:expr $(; $host:expr)?)) => {
+    ($command:ident, $function:ident(
+        $($before:expr),*; $first:expr, $second:expr, $region:expr $(; $host:expr)?
+    )) => {
         enqueue!($command, $function(
             $($before,)* $first.origin.as_ptr(), $second.origin.as_ptr(), $region.as_ptr(),
             $first.row_pitch, $first.slice_pitch, $second.row_pitch, $second.slice_pitch $(, $host)?
@@ -168,12 +173,8 @@ impl<'a, R: Receipt> Command<'a, R> {
     ) -> Result<R> {
         let (count, events) = list(&self.wait_list);
         let mut event = null_mut();
-        check(call(
-            self.queue.raw(),
-            count,
-            events,
-            if R::WANTS_EVENT { &raw mut event } else { null_mut() },
-        ))?;
+        let event_out = if R::WANTS_EVENT { &raw mut event } else { null_mut() };
+        check(call(self.queue.raw(), count, events, event_out))?;
         // SAFETY: the call succeeded, so any event that was asked for is ours.
         Ok(unsafe { R::from_event(event) })
     }
@@ -191,22 +192,15 @@ impl<'a, R: Receipt> Command<'a, R> {
 
     /// A blocking read.
     pub fn read<T: Pod>(self, buffer: &Buffer, offset: usize, values: &mut [T]) -> Result<R> {
-        let (size, host) = (size_of_val(values), values.as_mut_ptr().cast());
+        let size = size_of_val(values);
+        let host = values.as_mut_ptr().cast();
         enqueue!(self, clEnqueueReadBuffer(buffer.raw(), CL_TRUE, offset, size, host))
     }
 
     /// A blocking write.
     pub fn write<T: Pod>(self, buffer: &Buffer, offset: usize, values: &[T]) -> Result<R> {
-        enqueue!(
-            self,
-            clEnqueueWriteBuffer(
-                buffer.raw(),
-                CL_TRUE,
-                offset,
-                size_of_val(values),
-                values.as_ptr().cast()
-            )
-        )
+        let (size, host) = (size_of_val(values), values.as_ptr().cast());
+        enqueue!(self, clEnqueueWriteBuffer(buffer.raw(), CL_TRUE, offset, size, host))
     }
 
     pub fn copy(self, from: (&Buffer, usize), to: (&Buffer, usize), size: usize) -> Result<R> {
@@ -220,16 +214,9 @@ impl<'a, R: Receipt> Command<'a, R> {
         offset: usize,
         size: usize,
     ) -> Result<R> {
-        enqueue!(
-            self,
-            clEnqueueFillBuffer(
-                buffer.raw(),
-                pattern.as_ptr().cast(),
-                size_of_val(pattern),
-                offset,
-                size
-            )
-        )
+        let pattern_size = size_of_val(pattern);
+        let pattern = pattern.as_ptr().cast();
+        enqueue!(self, clEnqueueFillBuffer(buffer.raw(), pattern, pattern_size, offset, size))
     }
 
     /// A blocking rectangular read.
@@ -241,7 +228,9 @@ impl<'a, R: Receipt> Command<'a, R> {
     ) -> Result<R> {
         assert!(to.1.offsets(region).all(|offset| offset < to.0.len()));
         let host = to.0.as_mut_ptr().cast();
-        enqueue_rectangle!(self, clEnqueueReadBufferRect(from.0.raw(), CL_TRUE; from.1, to.1, region; host))
+        enqueue_rectangle!(self, clEnqueueReadBufferRect(
+            from.0.raw(), CL_TRUE; from.1, to.1, region; host
+        ))
     }
 
     /// A blocking rectangular write.
@@ -253,7 +242,9 @@ impl<'a, R: Receipt> Command<'a, R> {
     ) -> Result<R> {
         assert!(from.1.offsets(region).all(|offset| offset < from.0.len()));
         let host = from.0.as_ptr().cast();
-        enqueue_rectangle!(self, clEnqueueWriteBufferRect(to.0.raw(), CL_TRUE; to.1, from.1, region; host))
+        enqueue_rectangle!(self, clEnqueueWriteBufferRect(
+            to.0.raw(), CL_TRUE; to.1, from.1, region; host
+        ))
     }
 
     pub fn copy_rectangle(
@@ -262,7 +253,9 @@ impl<'a, R: Receipt> Command<'a, R> {
         to: (&Buffer, Rectangle),
         region: [usize; 3],
     ) -> Result<R> {
-        enqueue_rectangle!(self, clEnqueueCopyBufferRect(from.0.raw(), to.0.raw(); from.1, to.1, region))
+        enqueue_rectangle!(self, clEnqueueCopyBufferRect(
+            from.0.raw(), to.0.raw(); from.1, to.1, region
+        ))
     }
 
     pub fn unmap(self, mapping: Mapping) -> Result<R> {
@@ -290,7 +283,8 @@ impl Command<'_, Event> {
         count: usize,
     ) -> Result<Transfer<T>> {
         let mut values = vec![T::zeroed(); count];
-        let (size, host) = (size_of_val(&*values), values.as_mut_ptr().cast());
+        let size = size_of_val(&*values);
+        let host = values.as_mut_ptr().cast();
         let event =
             enqueue!(self, clEnqueueReadBuffer(buffer.raw(), CL_FALSE, offset, size, host))?;
         Ok(Transfer { event, values })
@@ -302,7 +296,8 @@ impl Command<'_, Event> {
         offset: usize,
         values: Vec<T>,
     ) -> Result<Transfer<T>> {
-        let (size, host) = (size_of_val(&*values), values.as_ptr().cast());
+        let size = size_of_val(&*values);
+        let host = values.as_ptr().cast();
         let event =
             enqueue!(self, clEnqueueWriteBuffer(buffer.raw(), CL_FALSE, offset, size, host))?;
         Ok(Transfer { event, values })

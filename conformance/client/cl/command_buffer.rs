@@ -3,85 +3,97 @@ use std::ptr::{null, null_mut};
 
 use bytemuck::Pod;
 
-use super::{
-    Buffer, Command, Kernel, Queue, Receipt, Result, check, create, extension_function, list,
-};
-use crate::extension;
+use super::{Buffer, Command, Kernel, Queue, Receipt, Result, check, create, list};
 use crate::sys::*;
 
-type Handle = *mut c_void;
-
-/// Records a command with the parameters that all have around the given ones, and gives its sync
-/// point.
+/// Calls a `clCommand...KHR` function, adding the parameters that all of them have before and after
+/// the given ones. Gives the command's sync point.
 macro_rules! record {
-    ($recording:ident, $after:ident, $name:literal($($argument:expr => $type:ty),*)) => {{
-        let ((count, after), mut point) = (list($after), 0);
-        check(extension!($name(
-            $recording.handle => Handle, null_mut() => Handle, null() => *const u64, $($argument => $type,)*
-            count => u32, after => *const u32, &mut point => *mut u32, null_mut() => *mut Handle
-        ) -> cl_int))
-        .map(|()| point)
+    ($commands:ident, $after:ident, $function:ident($($argument:expr),*)) => {{
+        let (count, after) = list($after);
+        let mut point = 0;
+        // SAFETY: the handles are alive and the list has that length. Any other pointer is to a
+        // value that is read during the call, or the method's caller vouches for it.
+        check(unsafe {
+            $function(
+                $commands.0, null_mut(), null(), $($argument,)* count, after, &mut point, null_mut()
+            )
+        })?;
+        Ok(point)
     }};
 }
 
-type Replay =
-    unsafe extern "C" fn(u32, *const Handle, Handle, u32, *const cl_event, *mut cl_event) -> cl_int;
+/// A command buffer of the first platform. Each method that records takes the sync points that its
+/// command waits for, and returns the command's own.
+pub struct CommandBuffer(*mut c_void);
 
-/// A command buffer of the first platform.
-pub struct Recording {
-    handle: Handle,
-    /// Looked up once, since benchmarks time it.
-    replay: Replay,
-}
-
-impl Recording {
+impl CommandBuffer {
     pub fn new(queue: &Queue) -> Result<Self> {
-        let handle = create(|status| {
-            extension!(c"clCreateCommandBufferKHR"(
-                1 => u32, &queue.raw() => *const Handle, null() => *const u64, status => *mut cl_int
-            ) -> Handle)
-        })?;
-        // SAFETY: that is the function's type.
-        let replay = unsafe {
-            std::mem::transmute::<Handle, Replay>(extension_function(c"clEnqueueCommandBufferKHR"))
-        };
-        Ok(Self { handle, replay })
+        // SAFETY: the list holds one live queue.
+        create(|status| unsafe { clCreateCommandBufferKHR(1, &queue.raw(), null(), status) })
+            .map(Self)
     }
 
-    pub fn launch(&self, after: &[u32], kernel: &Kernel, size: usize) -> Result<u32> {
-        record!(self, after, c"clCommandNDRangeKernelKHR"(
-            kernel.raw() => Handle, 1 => u32, null() => *const usize, &size => *const usize, null() => *const usize
-        ))
+    pub fn launch(&self, after: &[u32], kernel: &Kernel, items: usize) -> Result<u32> {
+        record!(self, after, clCommandNDRangeKernelKHR(kernel.raw(), 1, null(), &items, null()))
     }
 
+    /// Fills the whole buffer.
     pub fn fill<T: Pod>(&self, after: &[u32], buffer: &Buffer, value: T) -> Result<u32> {
-        record!(self, after, c"clCommandFillBufferKHR"(
-            buffer.raw() => Handle, &value => *const T, size_of::<T>() => usize, 0 => usize, buffer.size() => usize
-        ))
+        let (pattern, size) = ((&raw const value).cast(), buffer.size());
+        record!(self, after, clCommandFillBufferKHR(buffer.raw(), pattern, size_of::<T>(), 0, size))
     }
 
+    /// Copies the whole of `from`.
     pub fn copy(&self, after: &[u32], from: &Buffer, to: &Buffer) -> Result<u32> {
-        record!(self, after, c"clCommandCopyBufferKHR"(
-            from.raw() => Handle, to.raw() => Handle, 0 => usize, 0 => usize, from.size() => usize
-        ))
+        record!(self, after, clCommandCopyBufferKHR(from.raw(), to.raw(), 0, 0, from.size()))
+    }
+
+    /// Copies between any two of host memory, SVM and USM.
+    ///
+    /// # Safety
+    /// Both ranges stay valid until the last replay has ended.
+    pub unsafe fn copy_memory(
+        &self,
+        after: &[u32],
+        from: *const c_void,
+        to: *mut c_void,
+        size: usize,
+    ) -> Result<u32> {
+        record!(self, after, clCommandSVMMemcpyKHR(to, from, size))
+    }
+
+    /// Fills SVM or USM.
+    ///
+    /// # Safety
+    /// The range stays valid until the last replay has ended.
+    pub unsafe fn fill_memory(
+        &self,
+        after: &[u32],
+        to: *mut c_void,
+        value: u32,
+        size: usize,
+    ) -> Result<u32> {
+        record!(self, after, clCommandSVMMemFillKHR(to, (&raw const value).cast(), 4, size))
     }
 
     pub fn finalize(&self) -> Result<()> {
-        check(extension!(c"clFinalizeCommandBufferKHR"(self.handle => Handle) -> cl_int))
+        // SAFETY: the command buffer is alive.
+        check(unsafe { clFinalizeCommandBufferKHR(self.0) })
     }
 
     pub fn replay<R: Receipt>(&self, command: Command<'_, R>) -> Result<R> {
         // SAFETY: the handles are alive, and `submit` gives a valid wait list and event.
         command.submit(|queue, count, wait_list, event| unsafe {
-            (self.replay)(1, &queue, self.handle, count, wait_list, event)
+            clEnqueueCommandBufferKHR(1, &queue, self.0, count, wait_list, event)
         })
     }
 }
 
-impl Drop for Recording {
+impl Drop for CommandBuffer {
     fn drop(&mut self) {
-        let released =
-            check(extension!(c"clReleaseCommandBufferKHR"(self.handle => Handle) -> cl_int));
+        // SAFETY: `self` owns this reference.
+        let released = check(unsafe { clReleaseCommandBufferKHR(self.0) });
         assert!(
             released.is_ok() || std::thread::panicking(),
             "clReleaseCommandBufferKHR: {released:?}"

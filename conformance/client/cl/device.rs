@@ -13,9 +13,10 @@ pub struct Device(cl_device_id);
 
 // SAFETY: a root device is immutable and lives as long as the process.
 unsafe impl Send for Device {}
-// SAFETY: as above.
+// SAFETY: a root device is immutable, so threads may share it.
 unsafe impl Sync for Device {}
 
+/// Calls a `clGet...IDs` function twice: for the count, and then for the handles.
 fn handles<T>(list: impl Fn(cl_uint, *mut *mut T, *mut cl_uint) -> cl_int) -> Result<Vec<*mut T>> {
     let mut count = 0;
     check(list(0, null_mut(), &mut count))?;
@@ -75,9 +76,8 @@ impl Device {
 
     /// The alignment, in bytes, of a sub-buffer's origin.
     pub fn alignment(&self) -> usize {
-        self.info(CL_DEVICE_MEM_BASE_ADDR_ALIGN).expect("a device has an alignment").value::<u32>()
-            as usize
-            / 8
+        let bits = self.info(CL_DEVICE_MEM_BASE_ADDR_ALIGN).expect("a device has an alignment");
+        bits.value::<u32>() as usize / 8
     }
 
     info_method!(info, clGetDeviceInfo);

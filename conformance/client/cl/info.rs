@@ -50,7 +50,9 @@ macro_rules! info_method {
     ($method:ident, $function:ident $(, $argument:ident: $type:ty => $raw:expr)?) => {
         pub fn $method(&self, $($argument: $type,)? name: u32) -> super::Result<super::Info> {
             // SAFETY: the object is alive, and `Info::query` passes room for `size` bytes.
-            super::Info::query(|size, value, needed| unsafe { $function(self.0, $($raw,)? name, size, value, needed) })
+            super::Info::query(|size, value, needed| unsafe {
+                $function(self.0, $($raw,)? name, size, value, needed)
+            })
         }
     };
 }

@@ -31,7 +31,7 @@ unsafe impl Argument for Local {
 
 macro_rules! by_value {
     ($($(@$generic:ident)? $type:ty),*) => {$(
-        // SAFETY: the pointer is to `self`.
+        // SAFETY: the pointer and the size are those of `self`.
         unsafe impl$(<$generic: Pod>)? Argument for $type {
             fn size_and_value(&self) -> (usize, *const c_void) {
                 (size_of::<Self>(), std::ptr::from_ref(self).cast())
@@ -44,12 +44,15 @@ by_value!(Buffer, @T Value<T>, u8, i8, u16, i16, u32, i32, u64, i64, f32, f64);
 impl Kernel {
     pub fn set(&self, index: u32, argument: &dyn Argument) -> Result<()> {
         let (size, value) = argument.size_and_value();
-        // SAFETY: `Argument` vouches for the pointer.
+        // SAFETY: an `Argument` gives a pointer that is null or has `size` readable bytes.
         check(unsafe { clSetKernelArg(self.0, index, size, value) })
     }
 
     pub fn set_all(&self, arguments: &[&dyn Argument]) -> Result<()> {
-        (0..).zip(arguments).try_for_each(|(index, argument)| self.set(index, *argument))
+        for (index, argument) in (0..).zip(arguments) {
+            self.set(index, *argument)?;
+        }
+        Ok(())
     }
 
     /// A separate kernel with the same arguments (`clCloneKernel`).

@@ -2,31 +2,30 @@
 
 mod buffer;
 mod command;
+mod command_buffer;
 mod context;
 mod device;
 mod error;
 mod event;
-mod extension;
 mod info;
 mod kernel;
 mod program;
 mod queue;
-mod recording;
 
 pub use buffer::Buffer;
 pub use command::{Command, Mapping, Range, Receipt, Rectangle, Transfer};
+pub use command_buffer::CommandBuffer;
 pub use context::Context;
 pub use device::{Device, Platform};
 pub use error::{Error, Result, check, create};
 pub use event::{Event, UserEvent};
-pub use extension::extension_function;
 pub use info::Info;
 pub use kernel::{Argument, Kernel, Local, Value};
 pub use program::Program;
 pub use queue::Queue;
-pub use recording::Recording;
 
-/// Declares the owner of one reference to an OpenCL object.
+/// Declares a type that owns one reference to an OpenCL object. With `shared`, several threads may
+/// use it at once.
 macro_rules! object {
     ($name:ident, $handle:ty, $retain:ident, $release:ident) => {
         #[derive(Debug, PartialEq, Eq)]
@@ -77,7 +76,8 @@ macro_rules! object {
 }
 use object;
 
-/// A list as OpenCL takes it: the pointer of an empty one must be null.
+/// Gives the length and the pointer of a list. OpenCL requires the pointer of an empty list to be
+/// null.
 fn list<T>(items: &[T]) -> (u32, *const T) {
     (items.len() as u32, if items.is_empty() { std::ptr::null() } else { items.as_ptr() })
 }

@@ -10,7 +10,8 @@ impl Program {
     pub fn from_source(context: &Context, source: impl AsRef<[u8]>) -> Result<Self> {
         // A length of zero would mean that the string ends in NUL.
         let source = [source.as_ref(), &[0]].concat();
-        let (text, length) = (source.as_ptr().cast(), source.len() - 1);
+        let text = source.as_ptr().cast();
+        let length = source.len() - 1;
         // SAFETY: there is one string, of that length.
         create(|status| unsafe {
             clCreateProgramWithSource(context.raw(), 1, &text, &length, status)
@@ -26,9 +27,11 @@ impl Program {
         .map(Self)
     }
 
-    /// Also checks that the status given for the binary is the call's.
+    /// Panics if the status that the driver gives for the binary differs from that of the call.
     pub fn from_binary(context: &Context, device: Device, binary: &[u8]) -> Result<Self> {
-        let (device, length, bytes) = (device.raw(), binary.len(), binary.as_ptr());
+        let device = device.raw();
+        let length = binary.len();
+        let bytes = binary.as_ptr();
         let mut loaded = cl_int::MIN;
         // SAFETY: there is one binary, of that length.
         let program = create(|status| unsafe {
@@ -74,7 +77,8 @@ impl Program {
         let names: Vec<_> = headers.iter().map(|(name, _)| c_string(name)).collect();
         let names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
         let programs: Vec<_> = headers.iter().map(|(_, program)| program.0).collect();
-        let ((count, programs), (_, names)) = (list(&programs), list(&names));
+        let (count, programs) = list(&programs);
+        let (_, names) = list(&names);
         // SAFETY: both lists hold `count` entries, which outlive the call.
         check(unsafe {
             clCompileProgram(
@@ -110,9 +114,10 @@ impl Program {
                 &mut status,
             )
         };
-        // A failed link may still return a program, which holds the log.
+        // A failed link may still return a program, which must be released.
         let program = (!handle.is_null()).then(|| Self(handle));
-        check(status).map(|()| program.expect("a link that succeeds returns a program"))
+        check(status)?;
+        Ok(program.expect("a link that succeeds returns a program"))
     }
 
     pub fn log(&self, device: Device) -> String {
@@ -124,7 +129,8 @@ impl Program {
         let sizes = self.info(CL_PROGRAM_BINARY_SIZES)?.values::<usize>();
         let mut binaries: Vec<_> = sizes.into_iter().map(|size| vec![0u8; size]).collect();
         let mut places: Vec<_> = binaries.iter_mut().map(Vec::as_mut_ptr).collect();
-        let (size, places) = (size_of_val(&*places), places.as_mut_ptr().cast());
+        let size = size_of_val(&*places);
+        let places = places.as_mut_ptr().cast();
         // SAFETY: each pointer has room for its binary.
         check(unsafe { clGetProgramInfo(self.0, CL_PROGRAM_BINARIES, size, places, null_mut()) })?;
         Ok(binaries)

@@ -18,8 +18,9 @@ impl Queue {
     /// `properties` are names and values, without the closing zero.
     pub fn with_properties(context: &Context, device: Device, properties: &[u64]) -> Result<Self> {
         let properties = [properties, &[0, 0]].concat();
-        let (context, device, properties) =
-            (context.raw(), device.raw(), properties.as_ptr().cast());
+        let context = context.raw();
+        let device = device.raw();
+        let properties = properties.as_ptr().cast();
         // SAFETY: the list is terminated.
         create(|status| unsafe {
             clCreateCommandQueueWithProperties(context, device, properties, status)

@@ -12,4 +12,5 @@ test=$1
 shift
 output=$(clpeak "--$test" "$@")
 echo "$output"
-echo "$output" | grep -qE ': +[0-9]+\.[0-9]+' && ! echo "$output" | grep -qiE 'error|skipped|\(-[0-9]+\)'
+echo "$output" | grep -qE ': +[0-9]+\.[0-9]+' &&
+    ! echo "$output" | grep -qiE 'error|skipped|\(-[0-9]+\)'

@@ -1,6 +1,6 @@
 #!/bin/sh
-# PyOpenCL's own tests, a file at a time. PYOPENCL names its unpacked source package, and the python3 on the PATH
-# must have that version of PyOpenCL, with mako and pytest.
+# PyOpenCL's own tests, a file at a time. PYOPENCL names its unpacked source package, and the
+# python3 on the PATH must have that version of PyOpenCL, with mako and pytest.
 set -eu
 [ -d "${PYOPENCL:-}/test" ] || { echo "PYOPENCL=DIR" >&2 && exit 77; }
 cd "$PYOPENCL/test"

@@ -9,7 +9,7 @@ use super::{left_out, listing};
 use crate::job::{Evidence, Job, Outcome};
 use crate::{Options, Result};
 
-/// Shortened with `-w`. The first three also take a reduction factor.
+/// These suites are shortened with `-w`. The first three also take a reduction factor.
 const LONG_SUITES: [&str; 4] = ["bruteforce", "conversions", "half", "integer_ops"];
 
 const IMAGE_SUITES: [&str; 5] = [
@@ -27,7 +27,7 @@ fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
             vec![("", format!("-w -[{factor}]"))]
         }
         _ if LONG_SUITES.contains(&suite) => vec![("", "-w".into())],
-        // It has no option for pitches.
+        // This suite has no option for pitches.
         ("kernel_image_methods", _) => vec![("", "small_images".into())],
         _ if IMAGE_SUITES.contains(&suite) => {
             vec![("", "small_images".into()), ("-pitched", "small_images use_pitches".into())]
@@ -37,8 +37,8 @@ fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
     }
 }
 
-/// What `--brief` puts after the name of a test.
-fn cuts(suite: &str, test: &str) -> &'static [&'static str] {
+/// The arguments that `--brief` puts after the name of a test.
+fn brief_arguments(suite: &str, test: &str) -> &'static [&'static str] {
     match suite {
         "c11_atomics" => {
             &["-internalIterations", "100", "-noGlobalVariables", "-noGenericAddressSpace"]
@@ -48,7 +48,8 @@ fn cuts(suite: &str, test: &str) -> &'static [&'static str] {
     }
 }
 
-/// The suite is one test, which takes the names of conversions. Each pair of types makes a job.
+/// The conversions suite lists a single test, which takes the names of conversions as arguments.
+/// This splits it into one job for each pair of types.
 fn conversions() -> Vec<(String, Vec<String>)> {
     const TYPES: [&str; 11] = [
         "uchar", "char", "ushort", "short", "uint", "int", "ulong", "long", "half", "float",
@@ -127,7 +128,7 @@ pub fn jobs(options: &Options) -> Result<Vec<Job>> {
                     .args(flags.split_whitespace())
                     .args(choice)
                     .current_dir(program.with_file_name("."));
-                command.args(if options.brief { cuts(suite, test) } else { &[] });
+                command.args(if options.brief { brief_arguments(suite, test) } else { &[] });
                 let report_variable = Some("CL_CONFORMANCE_RESULTS_FILENAME");
                 Job { name: format!("cts/{suite}{suffix}/{test}"), command, report_variable, judge }
             }));

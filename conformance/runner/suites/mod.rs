@@ -27,7 +27,7 @@ pub fn all(options: &Options) -> Result<Vec<Job>> {
     Ok(groups?.into_iter().flatten().collect())
 }
 
-/// What a command that lists tests prints.
+/// Runs a command that lists tests, and returns what it prints.
 fn listing(command: &mut Command) -> Result<String> {
     let output = command.output().map_err(|error| format!("cannot start {command:?}: {error}"))?;
     if !output.status.success() {
@@ -38,6 +38,7 @@ fn listing(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
+/// Tells the user that a group cannot run, and gives no jobs.
 fn left_out(what: &str, needs: &str) -> Result<Vec<Job>> {
     eprintln!("Left out: {what}, for want of {needs}.");
     Ok(Vec::new())

@@ -43,8 +43,8 @@ pub fn soak_jobs(options: &Options) -> Result<Vec<Job>> {
     }])
 }
 
-/// The same random kernels on each family, in launches small enough to be interpreted and large
-/// enough to be compiled, and the same small functions.
+/// Each family gets three jobs: random kernels in launches so small that the emulator interprets
+/// them, the same in launches so large that it compiles them, and small random functions.
 pub fn random_jobs(options: &Options) -> Result<Vec<Job>> {
     let program = std::env::current_exe()?.with_file_name("ochre-random");
     let mut jobs = Vec::new();

@@ -3,7 +3,7 @@
 use crate::support::*;
 
 const SQUARES: &str = include_str!("../../../examples/squares.cl");
-/// Needs no built-in library, so stock Clang can link it.
+/// This kernel needs no built-in library, so stock Clang can link it.
 const FREESTANDING: &str =
     "kernel void k(global uint *out) { out[__builtin_amdgcn_workitem_id_x()] = 7; }";
 const STOCK_LIBCLC: &str =
@@ -11,11 +11,13 @@ const STOCK_LIBCLC: &str =
 
 fn load(rig: &Rig, binary: &[u8]) -> Result<Program> {
     let program = Program::from_binary(&rig.context, rig.device, binary)?;
-    program.build("").map(|()| program)
+    program.build("")?;
+    Ok(program)
 }
 
+/// Runs 32 work-items of kernel `k`, and checks the word that each writes.
 #[track_caller]
-fn writes(rig: &Rig, program: &Program, expected: impl Fn(u32) -> u32) {
+fn assert_writes(rig: &Rig, program: &Program, expected: impl Fn(u32) -> u32) {
     let got: Vec<u32> = rig.output(&program.kernel("k").unwrap(), 32, Range::new([32]).local([32]));
     same(&got, &(0..32).map(expected).collect::<Vec<_>>());
 }
@@ -30,7 +32,7 @@ fn on_gfx1030(body: fn(Rig)) {
 fn inline_assembly_and_builtins_run_with_either_selector() {
     on_gfx1030(|rig| {
         for options in ["", "-fglobal-isel", "-mwavefrontsize64 -g"] {
-            writes(
+            assert_writes(
                 &rig,
                 &rig.program(include_str!("../../../examples/inline_assembly.cl"), options),
                 |i| i + (i ^ 1),
@@ -43,8 +45,8 @@ fn inline_assembly_and_builtins_run_with_either_selector() {
 fn kernel_in_assembly_builds_as_editors_save_it() {
     on_gfx1030(|rig| {
         let text = include_str!("../../../examples/triples.s");
-        writes(&rig, &rig.program(text, ""), |i| 3 * i);
-        writes(
+        assert_writes(&rig, &rig.program(text, ""), |i| 3 * i);
+        assert_writes(
             &rig,
             &rig.program(format!("\u{feff}{}", text.trim_end().replace('\n', "\r\n")), "-g"),
             |i| 3 * i,
@@ -56,18 +58,22 @@ fn kernel_in_assembly_builds_as_editors_save_it() {
 fn ir_gets_builtins_and_math_intrinsics() {
     let rig = Rig::default();
     let program = load(&rig, include_bytes!("../../../examples/powers.ll")).unwrap();
-    writes(&rig, &program, |i| 2f64.powf(f64::from(i) / 2.0).round() as u32);
+    assert_writes(&rig, &program, |i| 2f64.powf(f64::from(i) / 2.0).round() as u32);
     for flags in ["-O0 -emit-llvm -c", "-O3 -emit-llvm -S"] {
         let program = load(&rig, &stock_clang(&processor(&rig), SQUARES, flags)).unwrap();
-        writes(&rig, &program, |i| (31 - i).pow(2));
+        assert_writes(&rig, &program, |i| (31 - i).pow(2));
     }
 }
 
 #[test]
 fn ir_with_an_inlined_restrict_builds() {
     let rig = Rig::default();
-    let source = "void fill(global uint *restrict to, global uint *restrict from) { *to = *from + 7; to[64] = *from; }
-        kernel void k(global uint *out) { fill(out + get_local_id(0), out + 32 + get_local_id(0)); }";
+    let source = "void fill(global uint *restrict to, global uint *restrict from) {
+            *to = *from + 7; to[64] = *from;
+        }
+        kernel void k(global uint *out) {
+            fill(out + get_local_id(0), out + 32 + get_local_id(0));
+        }";
     let ir = stock_clang(&processor(&rig), source, "-O2 -emit-llvm -S");
     assert!(String::from_utf8_lossy(&ir).contains("llvm.experimental.noalias.scope.decl"));
     let kernel = load(&rig, &ir).unwrap().kernel("k").unwrap();
@@ -83,21 +89,21 @@ fn code_objects_of_each_version_load_linked_or_not() {
             FREESTANDING,
             &format!("-mcode-object-version={version} {linking}"),
         );
-        writes(&rig, &load(&rig, &binary).unwrap(), |_| 7);
+        assert_writes(&rig, &load(&rig, &binary).unwrap(), |_| 7);
     }
 }
 
 #[test]
 fn code_for_another_gpu_or_with_stock_libclc_is_refused() {
     let rig = Rig::default();
-    let refusal = |binary: &[u8], reason: &str| {
+    let assert_refused = |binary: &[u8], reason: &str| {
         let rig = Rig::default();
         refused(load(&rig, binary), CL_INVALID_BINARY);
         rig.message_with(reason);
     };
     for form in ["-O2", "-O2 -c", "-O2 -emit-llvm -c", "-O0"] {
-        refusal(&stock_clang("gfx701", FREESTANDING, form), "is for gfx701");
-        refusal(
+        assert_refused(&stock_clang("gfx701", FREESTANDING, form), "is for gfx701");
+        assert_refused(
             &stock_clang(&processor(&rig), SQUARES, &format!("{STOCK_LIBCLC} {form}")),
             "stock libclc",
         );
@@ -128,10 +134,13 @@ fn values_survive_where_three_paths_meet() {
                 size_t in_grid, in_group;
                 switch (get_work_dim()) {
                     case 1: in_grid = get_global_id(0), in_group = get_local_id(0); break;
-                    case 2: in_grid = ROW(global, get_global_id(1)), in_group = ROW(local, get_local_id(1)); break;
-                    default: in_grid = ROW(global, PLANE(global)), in_group = ROW(local, PLANE(local));
+                    case 2: in_grid = ROW(global, get_global_id(1)),
+                        in_group = ROW(local, get_local_id(1)); break;
+                    default: in_grid = ROW(global, PLANE(global)),
+                        in_group = ROW(local, PLANE(local));
                 }
-                agrees[get_global_linear_id()] = in_grid == get_global_linear_id() && in_group == get_local_linear_id();
+                agrees[get_global_linear_id()] =
+                    in_grid == get_global_linear_id() && in_group == get_local_linear_id();
             }";
         let rig = Rig::default();
         let kernel = rig.kernel_with(source, "-cl-std=CL2.0");

@@ -131,7 +131,9 @@ fn sub_buffer_is_a_window_on_its_parent() {
         assert_eq!(part.info(CL_MEM_ASSOCIATED_MEMOBJECT).unwrap().handle(), parent.raw());
         rig.launch(&kernel, &[&part], size / 4);
         let window = &mut expected[origin / 4..][..size / 4];
-        window.iter_mut().for_each(|value| *value += 1);
+        for value in window.iter_mut() {
+            *value += 1;
+        }
         same(&rig.download(&part), window);
     }
     same(&rig.download(&parent), &expected);

@@ -13,13 +13,14 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
-/// Builds and runs a kernel, and prints whether that took the compiler.
+/// Builds and runs a kernel, and prints whether the compiler was loaded for that.
 fn build_in_child() {
     let rig = Rig::default();
     assert_eq!(answer(&rig, &rig.program("kernel void k(global int *p) { *p = 77; }", "")), 77);
     print!("{}", fs::read_to_string("/proc/self/maps").unwrap().contains("libochre_compiler"));
 }
 
+/// Runs `build_in_child` with this cache, and returns whether it needed the compiler.
 fn compiles(cache: impl AsRef<std::ffi::OsStr>) -> bool {
     Child::default().env("OCHRE_CACHE_DIR", cache).run().stdout.parse().unwrap()
 }
@@ -44,7 +45,11 @@ fn damaged_entries_are_replaced() {
     assert!(compiles(cache.path()));
     let damages: [fn(&mut Vec<u8>); 3] = [
         |bytes| bytes.truncate(bytes.len() / 2),
-        |bytes| bytes.iter_mut().rev().step_by(1000).for_each(|byte| *byte ^= 4),
+        |bytes| {
+            for byte in bytes.iter_mut().rev().step_by(1000) {
+                *byte ^= 4;
+            }
+        },
         Vec::clear,
     ];
     for damage in damages {
@@ -79,7 +84,8 @@ fn many_processes_share_one_cache() {
 
 #[test]
 fn header_changed_with_the_same_size_and_time_is_seen() {
-    let (rig, folder) = (Rig::default(), tempfile::tempdir().unwrap());
+    let rig = Rig::default();
+    let folder = tempfile::tempdir().unwrap();
     let header = folder.path().join("value.h");
     let options = format!("-I \"{}\"", folder.path().display());
     for value in [1, 2, 1] {

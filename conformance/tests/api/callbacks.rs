@@ -8,7 +8,9 @@ use crate::support::*;
 #[test]
 fn each_callback_runs_once_with_the_status_that_it_asked_for() {
     let rig = Rig::default();
-    let (buffer, gate, (sender, calls)) = (rig.zeros::<u8>(64), rig.gate(), channel());
+    let buffer = rig.zeros::<u8>(64);
+    let gate = rig.gate();
+    let (sender, calls) = channel();
     let fill = rig.queue.after(&[&gate]).fill(&buffer, &[1u8], 0, 64).unwrap();
     let register = || {
         for status in [CL_SUBMITTED, CL_RUNNING, CL_COMPLETE] {
@@ -31,8 +33,9 @@ fn each_callback_runs_once_with_the_status_that_it_asked_for() {
 #[test]
 fn callback_runs_though_nobody_waits_or_holds_the_event() {
     let rig = Rig::default();
-    let (kernel, buffer, (sender, calls)) =
-        (rig.kernel(INCREMENT), rig.zeros::<u32>(1 << 16), channel());
+    let kernel = rig.kernel(INCREMENT);
+    let buffer = rig.zeros::<u32>(1 << 16);
+    let (sender, calls) = channel();
     kernel.set(0, &buffer).unwrap();
     let launch = rig.queue.after(&[]).launch(&kernel, 1 << 16).unwrap();
     launch.on(CL_COMPLETE, move |status| sender.send(status).unwrap()).unwrap();
@@ -63,11 +66,9 @@ fn callback_may_release_the_last_reference_to_its_event() {
         if set_first {
             event.complete();
         }
-        let borrowed = std::mem::ManuallyDrop::new(
-            // SAFETY: never dropped, and last used to register the callback that releases the
-            // event.
-            unsafe { Event::from_raw(handle) },
-        );
+        // SAFETY: this second owner is never dropped, and is last used to register the callback
+        // that releases the event.
+        let borrowed = std::mem::ManuallyDrop::new(unsafe { Event::from_raw(handle) });
         let release = move |_| {
             drop(event);
             sender.send(()).unwrap();
@@ -77,7 +78,9 @@ fn callback_may_release_the_last_reference_to_its_event() {
             call!(clSetUserEventStatus(handle, CL_COMPLETE)).unwrap();
         }
     }
-    (0..1000).for_each(|_| received(&calls));
+    for _ in 0..1000 {
+        received(&calls);
+    }
 }
 
 #[test]
@@ -90,7 +93,8 @@ fn callbacks_may_enqueue_the_next_command() {
         rig.queue.flush().unwrap();
         fill.on(CL_COMPLETE, move |_| step(rig, buffer, count + 1, done)).unwrap();
     }
-    let (rig, (sender, done)) = (Arc::new(Rig::default()), channel());
+    let rig = Arc::new(Rig::default());
+    let (sender, done) = channel();
     let buffer = rig.zeros::<u32>(200);
     step(rig.clone(), buffer.clone(), 0, sender);
     received(&done);
@@ -100,11 +104,13 @@ fn callbacks_may_enqueue_the_next_command() {
 #[test]
 fn callback_may_block_on_the_device_and_release_other_commands() {
     let rig = Rig::default();
-    let (buffer, gates, (sender, reads)) =
-        (rig.zeros::<u32>(1), [rig.gate(), rig.gate()], channel());
+    let buffer = rig.zeros::<u32>(1);
+    let gates = [rig.gate(), rig.gate()];
+    let (sender, reads) = channel();
     let fill = rig.queue.after(&[&gates[0]]).fill(&buffer, &[9u32], 0, 4).unwrap();
     let held = rig.queue.after(&[&gates[1]]).marker().unwrap();
-    let (other_queue, second_gate) = (rig.new_queue(0), gates[1].clone());
+    let other_queue = rig.new_queue(0);
+    let second_gate = gates[1].clone();
     let callback = move |_| {
         sender.send(other_queue.download::<u32>(&buffer)).unwrap();
         second_gate.complete();

@@ -37,7 +37,8 @@ fn duplicate_devices_are_ignored() {
 
 #[test]
 fn bad_contexts_are_refused() {
-    let (device, platform) = (Rig::default().device.raw(), Platform::first().raw() as isize);
+    let device = Rig::default().device.raw();
+    let platform = Platform::first().raw() as isize;
     refused(with_properties(&[CL_CONTEXT_PLATFORM, platform, 0x7777, 1, 0]), CL_INVALID_PROPERTY);
     refused(
         with_properties(&[CL_CONTEXT_PLATFORM, platform, CL_CONTEXT_PLATFORM, platform, 0]),
@@ -85,7 +86,9 @@ fn refusal_reaches_the_error_callback_with_its_cause() {
 #[test]
 fn objects_of_another_context_are_refused() {
     let (rig, other) = (Rig::default(), Rig::default());
-    let (ours, theirs, gate) = (rig.zeros::<u32>(4), other.zeros::<u32>(4), other.gate());
+    let ours = rig.zeros::<u32>(4);
+    let theirs = other.zeros::<u32>(4);
+    let gate = other.gate();
     gate.complete();
     refused(rig.queue.download::<u32>(&theirs), CL_INVALID_CONTEXT);
     refused(rig.queue.enqueue().copy((&ours, 0), (&theirs, 0), 4), CL_INVALID_CONTEXT);

@@ -6,7 +6,8 @@ use crate::support::*;
 
 const NO_CACHE: (&str, &str) = ("OCHRE_CACHE_DIR", "off");
 
-/// Clang follows a null pointer on this, once its guard is off.
+/// Crashes the compiler. With the guard against it turned off, Clang follows a null pointer on this
+/// source.
 fn crash(rig: &Rig) {
     let source =
         "kernel void k(global int *p) { int (^one)(void) = ^{ return 1; }; *p = (one)(); }";
@@ -57,10 +58,16 @@ fn a_crash_spares_the_builds_beside_it() {
     isolated(&[NO_CACHE], || {
         let rig = Rig::default();
         std::thread::scope(|scope| {
-            scope.spawn(|| (0..10).for_each(|_| crash(&rig)));
+            scope.spawn(|| {
+                for _ in 0..10 {
+                    crash(&rig);
+                }
+            });
             for thread in 0..3 {
                 scope.spawn(move || {
-                    (0..10).for_each(|round| builds_and_runs(&Rig::default(), thread * 10 + round))
+                    for round in 0..10 {
+                        builds_and_runs(&Rig::default(), thread * 10 + round);
+                    }
                 });
             }
         });
@@ -82,8 +89,8 @@ fn a_build_stops_at_its_limit_of_processor_time() {
 
 static FAULTS: AtomicUsize = AtomicUsize::new(0);
 
-/// Opens the page, as a garbage collector's handler does.
-extern "C" fn open_page(_: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+/// Makes the page that faulted writable, as a garbage collector's handler does.
+extern "C" fn unprotect_page(_: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     FAULTS.fetch_add(1, Ordering::Relaxed);
     // SAFETY: the kernel gives a handler valid information, and the test faults only at the start
     // of its own page.
@@ -97,7 +104,7 @@ fn the_applications_handler_gets_its_own_faults_during_builds() {
         // promises.
         let page = unsafe {
             let action = libc::sigaction {
-                sa_sigaction: open_page as *const () as usize,
+                sa_sigaction: unprotect_page as *const () as usize,
                 sa_flags: libc::SA_SIGINFO,
                 ..std::mem::zeroed()
             };
@@ -134,25 +141,34 @@ fn the_applications_handler_gets_its_own_faults_during_builds() {
     });
 }
 
-/// `DAMAGED_FILES` sets how many of each kind, for a longer run.
+/// For a longer run, `DAMAGED_FILES` sets the number of files of each kind.
 #[test]
 fn damaged_bitcode_and_objects_never_end_the_process() {
     let output = isolated(&[NO_CACHE], || {
-        let (rig, rng) = (Rig::default(), &mut fastrand::Rng::with_seed(1));
+        let rig = Rig::default();
+        let rng = &mut fastrand::Rng::with_seed(1);
         let count = std::env::var("DAMAGED_FILES").map_or(150, |count| count.parse().unwrap());
-        let source = "constant int table[] = {3, 5, 8}; constant int *constant tables[] = {table, table + 1};
-            kernel void k(global int *p) { for (int i = 0; i < p[1]; i++) p[i] += tables[i & 1][p[i] % 2]; }";
+        let source = "constant int table[] = {3, 5, 8};
+            constant int *constant tables[] = {table, table + 1};
+            kernel void k(global int *p) {
+                for (int i = 0; i < p[1]; i++) p[i] += tables[i & 1][p[i] % 2];
+            }";
         for flags in ["-O2 -c -emit-llvm", "-O2 -c", "-O2"] {
-            let (whole, mut refused) = (stock_clang(&processor(&rig), source, flags), 0);
+            let whole = stock_clang(&processor(&rig), source, flags);
+            let mut refused = 0;
             for _ in 0..count {
                 let mut damaged = whole.clone();
-                (0..rng.u8(1..4))
-                    .for_each(|_| damaged[rng.usize(..whole.len())] ^= 1 << rng.u8(..8));
-                let built =
-                    Program::from_binary(&rig.context, rig.device, &damaged).and_then(|program| {
-                        program.build("").inspect_err(|_| assert_ne!(program.log(rig.device), ""))
-                    });
-                refused += usize::from(built.is_err());
+                for _ in 0..rng.u8(1..4) {
+                    damaged[rng.usize(..whole.len())] ^= 1 << rng.u8(..8);
+                }
+                match Program::from_binary(&rig.context, rig.device, &damaged) {
+                    Ok(program) if program.build("").is_ok() => {}
+                    Ok(program) => {
+                        assert_ne!(program.log(rig.device), "");
+                        refused += 1;
+                    }
+                    Err(_) => refused += 1,
+                }
             }
             assert!(refused > 0, "{flags}");
             builds_and_runs(&rig, 7);
@@ -163,7 +179,7 @@ fn damaged_bitcode_and_objects_never_end_the_process() {
 
 fn set_limit(resource: u32, value: u64) {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the limit is writable, and then readable.
+    // SAFETY: both calls get a pointer to a live `rlimit`.
     unsafe {
         libc::getrlimit(resource, &mut limit);
         assert_eq!(libc::setrlimit(resource, &libc::rlimit { rlim_cur: value, ..limit }), 0);

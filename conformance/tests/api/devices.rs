@@ -50,7 +50,7 @@ fn devices_are_listed_by_type() {
 #[test]
 fn every_core_device_query_is_answered() {
     let device = Rig::default().device;
-    // Two numbers in the run belong to `cl_khr_fp16` and to nothing.
+    // Within this range, 0x1033 belongs to `cl_khr_fp16`, and 0x105f is not a core query.
     let core =
         (CL_DEVICE_TYPE..=CL_DEVICE_PIPE_SUPPORT).filter(|name| ![0x1033, 0x105f].contains(name));
     let unassigned = 0x106a..=0x106e;
@@ -134,7 +134,8 @@ fn root_device_is_neither_counted_nor_divided() {
     }
     call!(clRetainDevice(device.raw())).unwrap();
     assert_eq!(device.info(CL_DEVICE_REFERENCE_COUNT).unwrap().value::<u32>(), 1);
-    let (equally, mut count) = ([CL_DEVICE_PARTITION_EQUALLY, 1, 0], 0);
+    let equally = [CL_DEVICE_PARTITION_EQUALLY, 1, 0];
+    let mut count = 0;
     refused(
         call!(clCreateSubDevices(device.raw(), equally.as_ptr(), 0, null_mut(), &mut count)),
         CL_INVALID_VALUE,

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// What `expression` comes to, after `declarations`.
+/// Evaluates `expression` in a kernel that has `declarations` above it.
 #[track_caller]
 fn value_of(rig: &Rig, declarations: &str, expression: &str, options: &str) -> i32 {
     answer(
@@ -42,7 +42,8 @@ fn quotes_in_a_definition_make_a_string_unless_they_hold_a_space() {
 #[test]
 fn a_program_may_reuse_the_names_of_built_ins() {
     let rig = Rig::default();
-    let overload = "typedef struct { int n; } Box; __attribute__((overloadable)) int max(Box a, Box b) { return 100; }";
+    let overload = "typedef struct { int n; } Box;
+        __attribute__((overloadable)) int max(Box a, Box b) { return 100; }";
     assert_eq!(value_of(&rig, overload, "max((Box){}, (Box){}) + max(*p, 5)", ""), 105);
     assert_eq!(
         value_of(&rig, "constant int bit_reverse[] = {0, 2, 1, 3};", "bit_reverse[*p + 1]", ""),
@@ -89,6 +90,7 @@ fn the_largest_global_variable_is_a_macro() {
 #[test]
 fn a_budget_of_registers_that_is_too_small_is_ignored() {
     let rig = Rig::default();
-    let source = "__attribute__((amdgpu_num_vgpr(1))) kernel void k(global double4 *p) { p[get_global_id(0)] += 1; }";
+    let source = "__attribute__((amdgpu_num_vgpr(1)))
+        kernel void k(global double4 *p) { p[get_global_id(0)] += 1; }";
     assert_eq!(rig.output::<f64, 1>(&rig.kernel(source), 4, 1), [1.0; 4]);
 }

@@ -12,9 +12,12 @@ const STAMPS: [u32; 5] = [
 
 /// One command of every kind, in order, each with the type that its event must report.
 fn every_command(rig: &Rig, queue: &Queue) -> Vec<(Event, cl_command_type)> {
-    let (kernel, [a, b]) = (rig.kernel(INCREMENT), [(); 2].map(|()| rig.zeros::<u32>(1 << 16)));
+    let kernel = rig.kernel(INCREMENT);
+    let [a, b] = [(); 2].map(|()| rig.zeros::<u32>(1 << 16));
     kernel.set(0, &a).unwrap();
-    let (next, whole, region) = (|| queue.after(&[]), Rectangle::default(), [4, 2, 1]);
+    let next = || queue.after(&[]);
+    let whole = Rectangle::default();
+    let region = [4, 2, 1];
     let mapping = next().map(&a, CL_MAP_WRITE, 0, 64).unwrap();
     let commands = [
         (Ok(mapping.event.clone()), CL_COMMAND_MAP_BUFFER),
@@ -93,7 +96,8 @@ fn time_stamps_exist_only_for_complete_commands() {
 #[test]
 fn polling_alone_sees_a_flushed_command_complete() {
     let rig = Rig::default();
-    let (kernel, buffer) = (rig.kernel(INCREMENT), rig.zeros::<u32>(64));
+    let kernel = rig.kernel(INCREMENT);
+    let buffer = rig.zeros::<u32>(64);
     rig.launch(&kernel, &[&buffer], 64);
     let read = rig.queue.after(&[]).start_read::<u32>(&buffer, 0, 64).unwrap();
     rig.queue.flush().unwrap();
@@ -169,7 +173,8 @@ fn failure_wakes_a_blocked_thread() {
 fn chain_a_million_deep_completes_or_fails_on_a_small_stack() {
     let chain = |status| {
         let rig = Rig::default();
-        let (queue, gate) = (rig.new_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE), rig.gate());
+        let queue = rig.new_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+        let gate = rig.gate();
         let last =
             (0..1_000_000).fold((*gate).clone(), |last, _| queue.after(&[&last]).marker().unwrap());
         gate.set(status).unwrap();

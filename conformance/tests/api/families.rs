@@ -12,8 +12,8 @@ const WIDTH: usize = 16;
 const HEIGHT: usize = 12;
 const GROUP: usize = 4 * WIDTH;
 
-/// It uses what families differ in: work-item ids, scratch, barriers, flat addresses, calls, waves
-/// and atomics.
+/// This kernel uses the things that differ between families: work-item ids, scratch, barriers, flat
+/// addresses, calls, waves and atomics.
 const SOURCE: &str = "
 __attribute__((noinline)) uint load(const uint *anywhere, uint index) { return anywhere[index]; }
 
@@ -45,12 +45,13 @@ fn buffer_passes_through_a_kernel_on_every_family() {
         assert_eq!(devices.len(), processors.len());
         let rig = Rig::on(&devices);
         let mut expected = Vec::from_iter((0..WIDTH * HEIGHT).map(|id| 7 * id as u32));
-        let (kernel, data) = (rig.kernel_with(SOURCE, "-cl-std=CL3.0"), rig.upload(&expected));
+        let kernel = rig.kernel_with(SOURCE, "-cl-std=CL3.0");
+        let data = rig.upload(&expected);
         for (device, processor) in devices.into_iter().zip(processors) {
             println!("on {processor}");
             assert!(device.name().starts_with(processor));
-            let (queue, waves) =
-                (Queue::new(&rig.context, device, 0).unwrap(), rig.upload(&[0u32]));
+            let queue = Queue::new(&rig.context, device, 0).unwrap();
+            let waves = rig.upload(&[0u32]);
             kernel.set_all(&[&data, &waves]).unwrap();
             queue
                 .enqueue()

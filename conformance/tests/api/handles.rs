@@ -29,7 +29,9 @@ fn retain_and_release_move_the_count() {
 #[test]
 fn handle_of_another_kind_is_refused() {
     let rig = Rig::default();
-    let (buffer, program, gate) = (rig.zeros::<u8>(1), rig.program(INCREMENT, ""), rig.gate());
+    let buffer = rig.zeros::<u8>(1);
+    let program = rig.program(INCREMENT, "");
+    let gate = rig.gate();
     let kernel = program.kernel("increment").unwrap();
     type Count = unsafe extern "system" fn(*mut std::ffi::c_void) -> cl_int;
     let kinds: [(_, [Count; 2], _); 7] = [
@@ -74,12 +76,14 @@ fn bad_handle_in_a_later_argument_is_refused() {
 fn release_too_many_leaves_an_object_in_use_alive() {
     let rig = Rig::default();
     let parent = rig.upload(&[7u32; 4]);
-    let (part, handle) = (parent.sub_buffer(0, 0, 8).unwrap(), parent.raw());
+    let part = parent.sub_buffer(0, 0, 8).unwrap();
+    let handle = parent.raw();
     drop(parent);
     refused(call!(clReleaseMemObject(handle)), CL_INVALID_MEM_OBJECT);
 
     let program = rig.program(INCREMENT, "");
-    let (kernel, handle) = (program.kernel("increment").unwrap(), program.raw());
+    let kernel = program.kernel("increment").unwrap();
+    let handle = program.raw();
     drop(program);
     refused(call!(clReleaseProgram(handle)), CL_INVALID_PROGRAM);
 
@@ -110,8 +114,9 @@ fn objects_released_while_a_command_needs_them_stay_alive() {
     let rig = Rig::default();
     let (gate, result) = (rig.gate(), rig.zeros::<u32>(256));
     let done = {
-        let (queue, kernel, buffer) =
-            (rig.new_queue(0), rig.kernel(INCREMENT), rig.upload(&[4u32; 256]));
+        let queue = rig.new_queue(0);
+        let kernel = rig.kernel(INCREMENT);
+        let buffer = rig.upload(&[4u32; 256]);
         kernel.set(0, &buffer).unwrap();
         queue.after(&[&gate]).launch(&kernel, 256).unwrap();
         queue.after(&[]).copy((&buffer, 0), (&result, 0), 1024).unwrap()

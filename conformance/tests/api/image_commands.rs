@@ -5,7 +5,8 @@ use crate::support::*;
 pub const RGBA8: cl_image_format =
     cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: CL_UNORM_INT8 };
 
-/// Each type of image with a size as commands count it, where a 1D array's layers come second.
+/// Each type of image, with a size in the form of a command's region. In that form, the layers of a
+/// 1D array are the second dimension.
 const SHAPES: [(cl_mem_object_type, [usize; 3]); 6] = [
     (CL_MEM_OBJECT_IMAGE1D, [37, 1, 1]),
     (CL_MEM_OBJECT_IMAGE1D_ARRAY, [37, 5, 1]),
@@ -58,27 +59,16 @@ pub fn new_image(
 
 pub fn read(rig: &Rig, image: &Buffer, origin: [usize; 3], region: [usize; 3]) -> Result<Vec<u32>> {
     let mut pixels = vec![0u32; region.iter().product::<usize>().max(1)];
-    let (queue, origin, region, host) =
-        (rig.queue.raw(), origin.as_ptr(), region.as_ptr(), pixels.as_mut_ptr().cast());
-    call!(clEnqueueReadImage(
-        queue,
-        image.raw(),
-        CL_TRUE,
-        origin,
-        region,
-        0,
-        0,
-        host,
-        0,
-        null(),
-        null_mut()
-    ))?;
+    let origin = origin.as_ptr();
+    let region = region.as_ptr();
+    let host = pixels.as_mut_ptr().cast();
+    enqueue!(rig.queue, clEnqueueReadImage(image.raw(), CL_TRUE, origin, region, 0, 0, host))?;
     Ok(pixels)
 }
 
-/// An image of numbered pixels, a model of it, and a box inside it that touches no edge that it
-/// need not.
-struct Subject {
+/// An image of numbered pixels, the host's model of it, and a box for commands to work on. The box
+/// keeps one pixel away from each edge, where the image is large enough for that.
+struct TestImage {
     image: Buffer,
     model: Vec<u32>,
     size: [usize; 3],
@@ -86,34 +76,38 @@ struct Subject {
     region: [usize; 3],
 }
 
-impl Subject {
+impl TestImage {
     fn all(rig: &Rig) -> impl Iterator<Item = Self> {
         SHAPES.into_iter().flat_map(move |(kind, size)| {
             [0, CL_MEM_ALLOC_HOST_PTR].map(|flags| {
                 let model: Vec<u32> = (1..).take(size.iter().product()).collect();
                 let image = new_image(rig, flags, &RGBA8, &describe(kind, size), &model).unwrap();
-                let (origin, region) =
-                    (size.map(|length| length.min(2) - 1), size.map(|length| length.max(3) - 2));
+                let origin = size.map(|length| length.min(2) - 1);
+                let region = size.map(|length| length.max(3) - 2);
                 Self { image, model, size, origin, region }
             })
         })
     }
 
     /// The model's index for each pixel of the box.
-    fn inside(&self) -> Vec<usize> {
-        let ([x, y, z], [width, height, depth]) = (self.origin, self.region);
+    fn indices_in_box(&self) -> Vec<usize> {
+        let [x, y, z] = self.origin;
+        let [width, height, depth] = self.region;
         let rows = (z..z + depth)
             .flat_map(|z| (y..y + height).map(move |y| (z * self.size[1] + y) * self.size[0]));
         rows.flat_map(|row| row + x..row + x + width).collect()
     }
 
-    fn boxed(&self) -> Vec<u32> {
-        self.inside().into_iter().map(|index| self.model[index]).collect()
+    fn pixels_in_box(&self) -> Vec<u32> {
+        self.indices_in_box().into_iter().map(|index| self.model[index]).collect()
     }
 
+    /// Checks that the box now holds `pixels`, and that the rest of the image has not changed.
     #[track_caller]
     fn expect_box(&mut self, rig: &Rig, pixels: impl IntoIterator<Item = u32>) {
-        self.inside().into_iter().zip(pixels).for_each(|(index, pixel)| self.model[index] = pixel);
+        for (index, pixel) in self.indices_in_box().into_iter().zip(pixels) {
+            self.model[index] = pixel;
+        }
         same(&read(rig, &self.image, [0; 3], self.size).unwrap(), &self.model);
     }
 }
@@ -121,82 +115,44 @@ impl Subject {
 #[test]
 fn reads_writes_and_fills_touch_only_their_box() {
     let rig = Rig::default();
-    for mut subject in Subject::all(&rig) {
-        let (queue, image, origin, region) =
-            (rig.queue.raw(), subject.image.raw(), subject.origin, subject.region);
-        same(&read(&rig, &subject.image, origin, region).unwrap(), &subject.boxed());
+    for mut tested in TestImage::all(&rig) {
+        let image = tested.image.raw();
+        let origin = tested.origin;
+        let region = tested.region;
+        same(&read(&rig, &tested.image, origin, region).unwrap(), &tested.pixels_in_box());
 
-        let pixels: Vec<u32> = subject.boxed().iter().map(|pixel| !pixel).collect();
-        let (origin, region, host) = (origin.as_ptr(), region.as_ptr(), pixels.as_ptr().cast());
-        call!(clEnqueueWriteImage(
-            queue,
-            image,
-            CL_TRUE,
-            origin,
-            region,
-            0,
-            0,
-            host,
-            0,
-            null(),
-            null_mut()
-        ))
-        .unwrap();
-        subject.expect_box(&rig, pixels);
+        let pixels: Vec<u32> = tested.pixels_in_box().iter().map(|pixel| !pixel).collect();
+        let origin = origin.as_ptr();
+        let region = region.as_ptr();
+        let host = pixels.as_ptr().cast();
+        enqueue!(rig.queue, clEnqueueWriteImage(image, CL_TRUE, origin, region, 0, 0, host))
+            .unwrap();
+        tested.expect_box(&rig, pixels);
 
         let color = [0.5f32, 2.0, -1.0, f32::NAN];
-        call!(clEnqueueFillImage(
-            queue,
-            image,
-            color.as_ptr().cast(),
-            origin,
-            region,
-            0,
-            null(),
-            null_mut()
-        ))
-        .unwrap();
-        subject.expect_box(&rig, std::iter::repeat(u32::from_le_bytes([128, 255, 0, 0])));
+        enqueue!(rig.queue, clEnqueueFillImage(image, color.as_ptr().cast(), origin, region))
+            .unwrap();
+        tested.expect_box(&rig, std::iter::repeat(u32::from_le_bytes([128, 255, 0, 0])));
     }
 }
 
 #[test]
 fn boxes_are_copied_through_buffers_and_between_images() {
     let rig = Rig::default();
-    for (source, mut target) in Subject::all(&rig).zip(Subject::all(&rig)) {
-        let (queue, origin, region) =
-            (rig.queue.raw(), source.origin.as_ptr(), source.region.as_ptr());
-        let (from, to, buffer) =
-            (source.image.raw(), target.image.raw(), rig.zeros::<u32>(source.boxed().len() + 1));
-        call!(clEnqueueCopyImageToBuffer(
-            queue,
-            from,
-            buffer.raw(),
-            origin,
-            region,
-            4,
-            0,
-            null(),
-            null_mut()
-        ))
-        .unwrap();
-        same(&rig.download::<u32>(&buffer)[1..], &source.boxed());
-        call!(clEnqueueCopyBufferToImage(
-            queue,
-            buffer.raw(),
-            to,
-            0,
-            origin,
-            region,
-            0,
-            null(),
-            null_mut()
-        ))
-        .unwrap();
-        target.expect_box(&rig, [0].into_iter().chain(source.boxed()));
-        call!(clEnqueueCopyImage(queue, from, to, origin, origin, region, 0, null(), null_mut()))
+    for (source, mut target) in TestImage::all(&rig).zip(TestImage::all(&rig)) {
+        let origin = source.origin.as_ptr();
+        let region = source.region.as_ptr();
+        let from = source.image.raw();
+        let to = target.image.raw();
+        let buffer = rig.zeros::<u32>(source.pixels_in_box().len() + 1);
+        enqueue!(rig.queue, clEnqueueCopyImageToBuffer(from, buffer.raw(), origin, region, 4))
             .unwrap();
-        target.expect_box(&rig, source.boxed());
+        same(&rig.download::<u32>(&buffer)[1..], &source.pixels_in_box());
+        enqueue!(rig.queue, clEnqueueCopyBufferToImage(buffer.raw(), to, 0, origin, region))
+            .unwrap();
+        target.expect_box(&rig, [0].into_iter().chain(source.pixels_in_box()));
+        enqueue!(rig.queue, clEnqueueCopyImage(from, to, origin, origin, region)).unwrap();
+        target.expect_box(&rig, source.pixels_in_box());
     }
 }
 
@@ -208,29 +164,23 @@ fn the_layers_of_a_1d_array_pair_with_rows() {
         new_image(&rig, 0, &RGBA8, &describe(CL_MEM_OBJECT_IMAGE1D_ARRAY, size), &pixels).unwrap();
     let plane =
         new_image(&rig, 0, &RGBA8, &describe(CL_MEM_OBJECT_IMAGE2D, [5, 3, 1]), &[0; 15]).unwrap();
-    let (from, to, origin) = (array.raw(), plane.raw(), start.as_ptr());
-    call!(clEnqueueCopyImage(
-        rig.queue.raw(),
-        from,
-        to,
-        origin,
-        origin,
-        size.as_ptr(),
-        0,
-        null(),
-        null_mut()
-    ))
-    .unwrap();
+    let from = array.raw();
+    let to = plane.raw();
+    let origin = start.as_ptr();
+    enqueue!(rig.queue, clEnqueueCopyImage(from, to, origin, origin, size.as_ptr())).unwrap();
     assert_eq!(read(&rig, &plane, start, size).unwrap(), pixels);
 }
 
 #[test]
 fn a_map_shows_its_box_at_the_pitches_that_it_reports() {
     let rig = Rig::default();
-    for mut subject in Subject::all(&rig) {
-        let (queue, image, mut pitches) = (rig.queue.raw(), subject.image.raw(), [0usize; 2]);
-        let (origin, region, [row, slice]) =
-            (subject.origin.as_ptr(), subject.region.as_ptr(), pitches.each_mut());
+    for mut tested in TestImage::all(&rig) {
+        let queue = rig.queue.raw();
+        let image = tested.image.raw();
+        let mut pitches = [0usize; 2];
+        let origin = tested.origin.as_ptr();
+        let region = tested.region.as_ptr();
+        let [row, slice] = pitches.each_mut();
         let flags = CL_MAP_READ | CL_MAP_WRITE;
         let start = create!(clEnqueueMapImage(
             queue,
@@ -247,16 +197,16 @@ fn a_map_shows_its_box_at_the_pitches_that_it_reports() {
         ))
         .unwrap();
         let mapped = Rectangle { origin: [0; 3], row_pitch: pitches[0], slice_pitch: pitches[1] };
-        let [width, height, depth] = subject.region;
+        let [width, height, depth] = tested.region;
         for (offset, expected) in
-            mapped.offsets([4 * width, height, depth]).step_by(4).zip(subject.boxed())
+            mapped.offsets([4 * width, height, depth]).step_by(4).zip(tested.pixels_in_box())
         {
             // SAFETY: the pixel is inside the map.
             let old = unsafe { start.byte_add(offset).cast::<u32>().replace(expected * 3) };
             assert_eq!(old, expected);
         }
-        call!(clEnqueueUnmapMemObject(queue, image, start, 0, null(), null_mut())).unwrap();
-        subject.expect_box(&rig, subject.boxed().into_iter().map(|pixel| pixel * 3));
+        enqueue!(rig.queue, clEnqueueUnmapMemObject(image, start)).unwrap();
+        tested.expect_box(&rig, tested.pixels_in_box().into_iter().map(|pixel| pixel * 3));
     }
 }
 

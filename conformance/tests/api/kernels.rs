@@ -3,7 +3,8 @@
 use crate::support::*;
 
 const MIXED: &str = "kernel __attribute__((reqd_work_group_size(8, 2, 1)))
-    void mixed(global volatile int *out, constant float4 *restrict table, local uchar *scratch, const uint count) {
+    void mixed(global volatile int *out, constant float4 *restrict table,
+        local uchar *scratch, const uint count) {
         local int own[100];
         own[get_local_id(0)] = scratch[get_local_id(1)] = table[0].x;
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -60,7 +61,8 @@ fn kernel_describes_its_arguments() {
 #[test]
 fn bad_arguments_are_refused() {
     let rig = Rig::default();
-    let (kernel, buffer) = (rig.kernel(MIXED), rig.zeros::<u32>(4));
+    let kernel = rig.kernel(MIXED);
+    let buffer = rig.zeros::<u32>(4);
     refused(kernel.set(4, &1u32), CL_INVALID_ARG_INDEX);
     refused(kernel.set(0, &1u32), CL_INVALID_ARG_SIZE);
     refused(kernel.set(2, &buffer), CL_INVALID_ARG_VALUE);
@@ -79,14 +81,16 @@ fn values_of_every_size_arrive_intact() {
     let rig = Rig::default();
     let kernel = rig.kernel(
         "typedef struct { char tag; long wide; short tail[3]; } Record;
-        kernel void k(char a, global long *out, short b, Record c, uchar3 d, double e, int16 f, float g, uchar h) {
+        kernel void k(char a, global long *out, short b, Record c, uchar3 d, double e,
+            int16 f, float g, uchar h) {
             long all[] = {a, b, c.tag, c.wide, c.tail[2], d.z, e, f.s0, f.sf, g, h};
             for (int i = 0; i < 11; i++) out[i] = all[i];
         }",
     );
-    let (out, record) = (rig.zeros::<i64>(11), Value([3i64, -1 << 40, 5 << 32]));
-    let (triple, wide) =
-        (Value([0u8, 0, 6, 0]), Value(std::array::from_fn::<_, 16, _>(|lane| lane as i32 + 8)));
+    let out = rig.zeros::<i64>(11);
+    let record = Value([3i64, -1 << 40, 5 << 32]);
+    let triple = Value([0u8, 0, 6, 0]);
+    let wide = Value(std::array::from_fn::<_, 16, _>(|lane| lane as i32 + 8));
     rig.launch(&kernel, &[&-1i8, &out, &-2i16, &record, &triple, &7f64, &wide, &9f32, &250u8], 1);
     assert_eq!(rig.download::<i64>(&out), [-1, -2, 3, -1 << 40, 5, 6, 7, 8, 23, 9, 250]);
 }
@@ -99,7 +103,9 @@ fn arguments_may_fill_the_advertised_size() {
     let stores: String = (0..count).map(|index| format!("out[{index}] = a{index};")).collect();
     let kernel = rig.kernel(format!("kernel void k(global ulong *out{parameters}) {{ {stores} }}"));
     let values: Vec<_> = (0..count).map(|index| !index).collect();
-    (1..).zip(&values).for_each(|(index, value)| kernel.set(index, value).unwrap());
+    for (index, value) in (1..).zip(&values) {
+        kernel.set(index, value).unwrap();
+    }
     same(&rig.output(&kernel, values.len(), 1), &values);
 }
 
@@ -117,9 +123,13 @@ fn null_buffer_arrives_as_a_null_pointer() {
 #[test]
 fn launch_keeps_the_arguments_that_it_was_enqueued_with() {
     let rig = Rig::default();
-    let (kernel, buffer, gate) = (rig.kernel(APPEND), rig.zeros::<u32>(1), rig.gate());
+    let kernel = rig.kernel(APPEND);
+    let buffer = rig.zeros::<u32>(1);
+    let gate = rig.gate();
     rig.queue.after(&[&gate]).marker().unwrap();
-    (1..=5u32).for_each(|digit| rig.launch(&kernel, &[&buffer, &digit], 1));
+    for digit in 1..=5u32 {
+        rig.launch(&kernel, &[&buffer, &digit], 1);
+    }
     kernel.set_all(&[&rig.zeros::<u32>(1), &0u32]).unwrap();
     gate.complete();
     assert_eq!(rig.download::<u32>(&buffer), [appended(1..=5)]);
@@ -128,7 +138,8 @@ fn launch_keeps_the_arguments_that_it_was_enqueued_with() {
 #[test]
 fn duplicate_starts_with_the_same_arguments_and_goes_its_own_way() {
     let rig = Rig::default();
-    let (kernel, buffer) = (rig.kernel(APPEND), rig.zeros::<u32>(1));
+    let kernel = rig.kernel(APPEND);
+    let buffer = rig.zeros::<u32>(1);
     kernel.set_all(&[&buffer, &1u32]).unwrap();
     let duplicate = kernel.duplicate().unwrap();
     kernel.set(1, &2u32).unwrap();
@@ -142,10 +153,12 @@ fn duplicate_starts_with_the_same_arguments_and_goes_its_own_way() {
 fn local_arguments_are_aligned_and_apart() {
     let rig = Rig::default();
     let kernel = rig.kernel(
-        "kernel void k(global int *out, local volatile char *a, local volatile long16 *b, local volatile short *c) {
+        "kernel void k(global int *out, local volatile char *a,
+             local volatile long16 *b, local volatile short *c) {
             local volatile char own[3];
             own[2] = 1, a[0] = 2, a[4] = 3, b[0] = (long16)4, c[0] = 5;
-            out[0] = own[2], out[1] = a[0], out[2] = a[4], out[3] = b[0].s0 + b[0].sf, out[4] = c[0];
+            out[0] = own[2], out[1] = a[0], out[2] = a[4],
+            out[3] = b[0].s0 + b[0].sf, out[4] = c[0];
             out[5] = (size_t)b % sizeof *b;
         }",
     );
@@ -165,13 +178,17 @@ fn all_local_memory_is_usable_and_more_is_refused() {
             out[get_local_id(0)] = all[count - 1 - get_local_id(0)];
         }",
     );
-    let (out, count, range) = (rig.zeros::<u32>(64), size as u32 / 4, Range::new([64]).local([64]));
+    let out = rig.zeros::<u32>(64);
+    let count = size as u32 / 4;
+    let range = Range::new([64]).local([64]);
     rig.launch(&kernel, &[&out, &Local(size), &count], range);
     same(&rig.download::<u32>(&out), &(count - 64..count).rev().collect::<Vec<_>>());
     for too_much in [size + 1, 1 << 32, usize::MAX] {
-        let launched = kernel
-            .set(1, &Local(too_much))
-            .and_then(|()| rig.queue.enqueue().launch(&kernel, range));
-        refused(launched, CL_OUT_OF_RESOURCES);
+        // Either call may be the one that refuses.
+        let launch = || {
+            kernel.set(1, &Local(too_much))?;
+            rig.queue.enqueue().launch(&kernel, range)
+        };
+        refused(launch(), CL_OUT_OF_RESOURCES);
     }
 }

@@ -3,7 +3,7 @@
 
 use crate::support::*;
 
-/// Builds the source for both wave sizes, and without optimisation.
+/// Runs `test` on the kernel as built for each wave size, and as built without optimisation.
 fn each_build(source: &str, test: impl Fn(&Rig, &Kernel)) {
     let rig = Rig::default();
     for options in ["", "-mwavefrontsize64", "-cl-opt-disable"] {
@@ -43,7 +43,8 @@ fn atomics_lose_no_update() {
         atom_add(wide, 1UL << 31);
         atomic_max(narrow, me);
         atomic_xor(narrow + 1, me * me);
-        for (uint seen = 0, was; (was = atomic_cmpxchg(narrow + 2, seen, seen + 3)) != seen;) seen = was;
+        for (uint seen = 0, was; (was = atomic_cmpxchg(narrow + 2, seen, seen + 3)) != seen;)
+            seen = was;
         barrier(CLK_LOCAL_MEM_FENCE);
         if (get_local_id(0) == 0) atomic_add(narrow + 3, in_group);
     }";
@@ -116,14 +117,15 @@ fn asynchronous_copies_move_whole_blocks() {
     });
 }
 
-/// The compiler flattens such a chain, to build it in time.
+/// The compiler flattens a long chain of `else if`, to keep the build short.
 #[test]
 fn long_chain_of_conditions_takes_each_item_to_its_own_arm() {
     let arms: String = (0..300)
         .map(|arm| format!("if (i * i <= {}) sum += out[{}] + {arm}; else ", arm * arm, 512 + arm))
         .collect();
     let source = format!(
-        "kernel void k(global uint *out) {{ uint i = get_global_id(0), sum = i; {arms} sum = 7; out[i] = sum; }}"
+        "kernel void k(global uint *out) {{ uint i = get_global_id(0), sum = i;
+             {arms} sum = 7; out[i] = sum; }}"
     );
     let expected: Vec<_> = (0..320).map(|item| if item < 300 { 2 * item } else { 7 }).collect();
     each_build(&source, |rig, kernel| {
@@ -131,7 +133,7 @@ fn long_chain_of_conditions_takes_each_item_to_its_own_arm() {
     });
 }
 
-/// And it cuts such a run into blocks.
+/// The compiler cuts a long run of stores into blocks, to keep the build short.
 #[test]
 fn long_run_of_stores_keeps_its_order() {
     let places = || (0..300).map(|line| (line * 7 % 50, line * 11 % 50, line as u32));
@@ -141,8 +143,8 @@ fn long_run_of_stores_keeps_its_order() {
     let source =
         format!("kernel void k(global uint *p) {{ uint zero = get_global_id(0); {lines} }}");
     let mut expected = [0u32; 50];
-    places().for_each(|(to, from, add)| {
-        expected[to] = expected[from].wrapping_mul(3).wrapping_add(add)
-    });
+    for (to, from, add) in places() {
+        expected[to] = expected[from].wrapping_mul(3).wrapping_add(add);
+    }
     each_build(&source, |rig, kernel| same(&rig.output(kernel, 50, 1), &expected));
 }

@@ -2,15 +2,17 @@
 
 use crate::support::*;
 
-/// Each work-item writes seven numbers for each of four dimensions (the last is out of range), and
-/// their count.
+/// Each work-item writes 29 numbers: the results of seven functions for each of four dimensions,
+/// of which the last is out of range, and then `get_work_dim()`.
 const IDENTITIES: &str = "kernel void k(global ulong *out) {
     size_t item = 0;
-    for (int d = 2; d >= 0; d--) item = item * get_global_size(d) + get_global_id(d) - get_global_offset(d);
+    for (int d = 2; d >= 0; d--)
+        item = item * get_global_size(d) + get_global_id(d) - get_global_offset(d);
     out += item * 29;
     for (uint d = 0; d < 4; d++) {
         *out++ = get_global_id(d), *out++ = get_global_size(d), *out++ = get_global_offset(d);
-        *out++ = get_local_id(d), *out++ = get_local_size(d), *out++ = get_group_id(d), *out++ = get_num_groups(d);
+        *out++ = get_local_id(d), *out++ = get_local_size(d),
+        *out++ = get_group_id(d), *out++ = get_num_groups(d);
     }
     *out = get_work_dim();
 }";
@@ -82,20 +84,23 @@ fn every_item_of_a_large_range_runs_once() {
 #[test]
 fn empty_range_runs_nothing_and_keeps_its_place() {
     let rig = Rig::default();
-    let (kernel, buffer, gate) = (rig.kernel(INCREMENT), rig.zeros::<u32>(4), rig.gate());
+    let kernel = rig.kernel(INCREMENT);
+    let buffer = rig.zeros::<u32>(4);
+    let gate = rig.gate();
     kernel.set(0, &buffer).unwrap();
     let launch = rig.queue.after(&[&gate]).launch(&kernel, Range::new([4, 0])).unwrap();
     assert!(launch.status() > CL_COMPLETE);
     gate.complete();
     launch.wait().unwrap();
-    call!(clEnqueueTask(rig.queue.raw(), kernel.raw(), 0, null(), null_mut())).unwrap();
+    enqueue!(rig.queue, clEnqueueTask(kernel.raw())).unwrap();
     assert_eq!(rig.download::<u32>(&buffer), [1, 0, 0, 0]);
 }
 
 #[test]
 fn bad_ranges_are_refused() {
     let rig = Rig::default();
-    let (kernel, buffer) = (rig.kernel(INCREMENT), rig.zeros::<u32>(4));
+    let kernel = rig.kernel(INCREMENT);
+    let buffer = rig.zeros::<u32>(4);
     kernel.set(0, &buffer).unwrap();
     let largest =
         kernel.group_info(rig.device, CL_KERNEL_WORK_GROUP_SIZE).unwrap().value::<usize>();
@@ -131,7 +136,8 @@ fn required_group_size_is_enforced_and_may_be_the_devices_largest() {
             out[get_local_id(0)] = ids[{largest} - 1 - get_local_id(0)];
         }}"
     ));
-    let (buffer, range) = (rig.zeros::<u32>(largest), Range::new([largest]));
+    let buffer = rig.zeros::<u32>(largest);
+    let range = Range::new([largest]);
     rig.launch(&kernel, &[&buffer], range.local([largest]));
     same(&rig.download::<u32>(&buffer), &(0..largest as u32).rev().collect::<Vec<_>>());
     refused(

@@ -5,7 +5,8 @@ use crate::support::*;
 const CALLER: &str =
     "int twice(int); extern constant int base; kernel void k(global int *p) { *p = twice(base); }";
 const TWICE: &str = "static int own(int x) { return x + x; } int twice(int x) { return own(x); }";
-const BASE: &str = "static int own(int x) { return x; } constant int base = 21; int same(int x) { return own(x); }";
+const BASE: &str = "static int own(int x) { return x; }
+    constant int base = 21; int same(int x) { return own(x); }";
 
 fn object(rig: &Rig, source: &str) -> Program {
     let program = rig.source(source);
@@ -49,8 +50,8 @@ fn embedded_headers_are_found_by_name_and_the_first_wins() {
     let rig = Rig::default();
     let outer = rig.source("#include \"deep/inner.h\"\n#define OUTER (INNER + 1)");
     for value in [10, 20] {
-        let (inner, shadowed) =
-            (rig.source(format!("#define INNER {value}")), rig.source("#error shadowed"));
+        let inner = rig.source(format!("#define INNER {value}"));
+        let shadowed = rig.source("#error shadowed");
         let program =
             rig.source("#include <outer.h>\nkernel void k(global int *p) { *p = OUTER; }");
         program

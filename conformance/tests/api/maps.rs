@@ -24,7 +24,9 @@ fn host_and_kernels_see_each_others_writes() {
             (CL_MAP_WRITE_INVALIDATE_REGION, 3..77),
         ] {
             rig.launch(&kernel, &[&buffer], expected.len());
-            expected.iter_mut().for_each(|byte| *byte += 1);
+            for byte in expected.iter_mut() {
+                *byte += 1;
+            }
             let mut mapping =
                 rig.queue.after(&[]).map(&buffer, flags, window.start, window.len()).unwrap();
             let expected = &mut expected[window];
@@ -68,11 +70,15 @@ fn several_mappings_are_counted_and_kept_apart() {
             mapping
         });
         assert_eq!(count(), 3);
-        mappings.into_iter().rev().for_each(|mapping| rig.queue.enqueue().unmap(mapping).unwrap());
+        for mapping in mappings.into_iter().rev() {
+            rig.queue.enqueue().unmap(mapping).unwrap();
+        }
         same(&rig.download::<u8>(&buffer), [[1; 100], [2; 100], [3; 100]].as_flattened());
         let twice =
             [(); 2].map(|()| rig.queue.after(&[]).map(&buffer, CL_MAP_READ, 0, 300).unwrap());
-        twice.into_iter().for_each(|mapping| rig.queue.enqueue().unmap(mapping).unwrap());
+        for mapping in twice {
+            rig.queue.enqueue().unmap(mapping).unwrap();
+        }
         rig.queue.finish().unwrap();
         assert_eq!(count(), 0);
     }
@@ -99,16 +105,7 @@ fn bad_maps_are_refused() {
     {
         refused(rig.queue.after(&[]).map(&buffer, flags, 0, size), CL_INVALID_VALUE);
     }
-    let unmap = |address| {
-        call!(clEnqueueUnmapMemObject(
-            rig.queue.raw(),
-            buffer.raw(),
-            address as _,
-            0,
-            null(),
-            null_mut()
-        ))
-    };
+    let unmap = |address| enqueue!(rig.queue, clEnqueueUnmapMemObject(buffer.raw(), address as _));
     let address = rig.queue.after(&[]).map(&buffer, CL_MAP_READ, 0, 8).unwrap().address();
     refused(unmap(address + 16), CL_INVALID_VALUE);
     unmap(address).unwrap();
@@ -121,12 +118,13 @@ fn a_buffer_over_read_only_memory_can_be_mapped() {
     static TABLE: [u32; 10_000] = [7; 10_000];
     isolated(&[], || {
         let rig = Rig::default();
-        let (flags, host) =
-            (CL_MEM_READ_ONLY | CL_MEM_USE_HOST_PTR, TABLE.as_ptr().cast_mut().cast());
+        let flags = CL_MEM_READ_ONLY | CL_MEM_USE_HOST_PTR;
+        let host = TABLE.as_ptr().cast_mut().cast();
         let handle =
             create!(clCreateBuffer(rig.context.raw(), flags, size_of_val(&TABLE), host)).unwrap();
         // SAFETY: the reference is ours.
-        let (table, copy) = (unsafe { Buffer::from_raw(handle) }, rig.zeros::<u32>(1));
+        let table = unsafe { Buffer::from_raw(handle) };
+        let copy = rig.zeros::<u32>(1);
         rig.launch(
             &rig.kernel("kernel void k(global uint *to, global uint *from) { *to = from[9999]; }"),
             &[&copy, &table],

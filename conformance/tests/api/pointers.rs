@@ -4,74 +4,53 @@ use std::ffi::c_void;
 
 use crate::support::*;
 
-type Pointer = *mut c_void;
+pub type Pointer = *mut c_void;
 
-fn on_host(rig: &Rig, size: usize) -> Result<Pointer> {
-    create(|status| {
-        extension!(c"clHostMemAllocINTEL"(
-            rig.context.raw() => Pointer, null() => *const u64, size => usize, 0 => u32, status => *mut cl_int
-        ) -> Pointer)
-    })
+pub fn allocate_on_host(rig: &Rig, size: usize) -> Result<Pointer> {
+    create!(clHostMemAllocINTEL(rig.context.raw(), null(), size, 0))
 }
 
-macro_rules! allocator {
-    ($function:ident, $name:literal) => {
-        fn $function(rig: &Rig, device: Device, size: usize) -> Result<Pointer> {
-            create(|status| {
-                extension!($name(
-                    rig.context.raw() => Pointer, device.raw() => Pointer, null() => *const u64, size => usize, 0 => u32,
-                    status => *mut cl_int
-                ) -> Pointer)
-            })
-        }
-    };
-}
-allocator!(on_device, c"clDeviceMemAllocINTEL");
-allocator!(shared, c"clSharedMemAllocINTEL");
-
-fn free(rig: &Rig, pointer: Pointer) -> Result<()> {
-    check(
-        extension!(c"clMemBlockingFreeINTEL"(rig.context.raw() => Pointer, pointer => Pointer) -> cl_int),
-    )
+pub fn allocate_on_device(rig: &Rig, device: Device, size: usize) -> Result<Pointer> {
+    create!(clDeviceMemAllocINTEL(rig.context.raw(), device.raw(), null(), size, 0))
 }
 
-fn copy(queue: &Queue, to: Pointer, from: Pointer, size: usize) -> Result<()> {
-    check(extension!(c"clEnqueueMemcpyINTEL"(
-        queue.raw() => Pointer, CL_TRUE => u32, to => Pointer, from => Pointer, size => usize,
-        0 => u32, null() => *const cl_event, null_mut() => *mut cl_event
-    ) -> cl_int))
+pub fn allocate_shared(rig: &Rig, device: Device, size: usize) -> Result<Pointer> {
+    create!(clSharedMemAllocINTEL(rig.context.raw(), device.raw(), null(), size, 0))
 }
 
-fn fill(queue: &Queue, to: Pointer, value: u32, size: usize) -> Result<()> {
-    check(extension!(c"clEnqueueMemFillINTEL"(
-        queue.raw() => Pointer, to => Pointer, &value => *const u32, 4 => usize, size => usize,
-        0 => u32, null() => *const cl_event, null_mut() => *mut cl_event
-    ) -> cl_int))
+pub fn free(rig: &Rig, pointer: Pointer) -> Result<()> {
+    call!(clMemBlockingFreeINTEL(rig.context.raw(), pointer))
+}
+
+/// A blocking copy.
+pub fn copy(queue: &Queue, to: Pointer, from: Pointer, size: usize) -> Result<()> {
+    enqueue!(queue, clEnqueueMemcpyINTEL(CL_TRUE, to, from, size))
+}
+
+pub fn fill(queue: &Queue, to: Pointer, value: u32, size: usize) -> Result<()> {
+    enqueue!(queue, clEnqueueMemFillINTEL(to, (&raw const value).cast(), 4, size))
 }
 
 fn increment(queue: &Queue, kernel: &Kernel, pointer: Pointer, count: usize) {
-    check(
-        extension!(c"clSetKernelArgMemPointerINTEL"(kernel.raw() => Pointer, 0 => u32, pointer => Pointer) -> cl_int),
-    )
-    .unwrap();
+    call!(clSetKernelArgMemPointerINTEL(kernel.raw(), 0, pointer)).unwrap();
     queue.enqueue().launch(kernel, count).unwrap();
 }
 
-fn words(queue: &Queue, from: Pointer, count: usize) -> Vec<u32> {
+pub fn read_words(queue: &Queue, from: Pointer, count: usize) -> Vec<u32> {
     let mut words = vec![0u32; count];
     copy(queue, words.as_mut_ptr().cast(), from, 4 * count).unwrap();
     words
 }
 
 fn allocation_info(rig: &Rig, pointer: Pointer, name: u32) -> Info {
-    let query = |room, value, size| {
-        extension!(c"clGetMemAllocInfoINTEL"(
-            rig.context.raw() => Pointer, pointer => Pointer, name => u32, room => usize, value => Pointer, size => *mut usize
-        ) -> cl_int)
+    // SAFETY: `Info::query` passes room for `room` bytes, and the pointer is only looked up.
+    let query = |room, value, size| unsafe {
+        clGetMemAllocInfoINTEL(rig.context.raw(), pointer, name, room, value, size)
     };
     Info::query(query).unwrap()
 }
 
+/// Runs `body` with a rig on two GPUs, the second of them, and a queue on that.
 fn two_gpus(body: impl FnOnce(&Rig, Device, &Queue)) {
     in_child(|| {
         let devices = Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap();
@@ -88,8 +67,12 @@ fn bytes_pass_between_every_two_kinds_of_pointer() {
     for count in [24, 300_000] {
         let size = 4 * count;
         let each_kind = || {
-            [on_host(&rig, size), on_device(&rig, rig.device, size), shared(&rig, rig.device, size)]
-                .map(Result::unwrap)
+            [
+                allocate_on_host(&rig, size),
+                allocate_on_device(&rig, rig.device, size),
+                allocate_shared(&rig, rig.device, size),
+            ]
+            .map(Result::unwrap)
         };
         let (sources, targets) = (each_kind(), each_kind());
         for (round, (from, to)) in
@@ -101,25 +84,27 @@ fn bytes_pass_between_every_two_kinds_of_pointer() {
             copy(&rig.queue, to, from, size).unwrap();
             increment(&rig.queue, &kernel, to, 1);
             same(
-                &words(&rig.queue, to, count),
+                &read_words(&rig.queue, to, count),
                 &[vec![value + 1; 9], vec![value; count - 9]].concat(),
             );
         }
-        sources.into_iter().chain(targets).for_each(|pointer| free(&rig, pointer).unwrap());
+        for pointer in sources.into_iter().chain(targets) {
+            free(&rig, pointer).unwrap();
+        }
     }
 }
 
 #[test]
 fn a_queue_copies_from_and_to_another_devices_allocation() {
     two_gpus(|rig, second, second_queue| {
-        let (near, far) =
-            (on_device(rig, rig.device, 400).unwrap(), on_device(rig, second, 400).unwrap());
+        let near = allocate_on_device(rig, rig.device, 400).unwrap();
+        let far = allocate_on_device(rig, second, 400).unwrap();
         let kernel = rig.kernel(INCREMENT);
         fill(&rig.queue, near, 5, 400).unwrap();
         copy(&rig.queue, far, near, 400).unwrap();
         increment(second_queue, &kernel, far, 100);
         second_queue.finish().unwrap();
-        assert_eq!(words(&rig.queue, far, 100), [6; 100]);
+        assert_eq!(read_words(&rig.queue, far, 100), [6; 100]);
         refused(fill(&rig.queue, far, 0, 400), CL_INVALID_VALUE);
     });
 }
@@ -127,7 +112,7 @@ fn a_queue_copies_from_and_to_another_devices_allocation() {
 #[test]
 fn a_pointer_tells_its_allocation_until_it_is_freed() {
     let rig = Rig::default();
-    let pointer = on_device(&rig, rig.device, 1000).unwrap();
+    let pointer = allocate_on_device(&rig, rig.device, 1000).unwrap();
     let info = |name| allocation_info(&rig, pointer.wrapping_byte_add(999), name);
     assert_eq!(info(CL_MEM_ALLOC_TYPE_INTEL).value::<u32>(), CL_MEM_TYPE_DEVICE_INTEL);
     assert_eq!(info(CL_MEM_ALLOC_BASE_PTR_INTEL).handle(), pointer);
@@ -137,24 +122,15 @@ fn a_pointer_tells_its_allocation_until_it_is_freed() {
     free(&rig, pointer).unwrap();
     assert_eq!(info(CL_MEM_ALLOC_TYPE_INTEL).value::<u32>(), CL_MEM_TYPE_UNKNOWN_INTEL);
     refused(free(&rig, pointer), CL_INVALID_VALUE);
-    refused(on_host(&rig, 0), CL_INVALID_BUFFER_SIZE);
+    refused(allocate_on_host(&rig, 0), CL_INVALID_BUFFER_SIZE);
 }
 
 #[test]
 fn the_host_is_never_made_to_touch_vram() {
     two_gpus(|rig, _, _| {
-        let (pointer, buffer) = (on_device(rig, rig.device, 64).unwrap(), rig.zeros::<u32>(16));
-        let read = call!(clEnqueueReadBuffer(
-            rig.queue.raw(),
-            buffer.raw(),
-            CL_TRUE,
-            0,
-            64,
-            pointer,
-            0,
-            null(),
-            null_mut()
-        ));
+        let pointer = allocate_on_device(rig, rig.device, 64).unwrap();
+        let buffer = rig.zeros::<u32>(16);
+        let read = enqueue!(rig.queue, clEnqueueReadBuffer(buffer.raw(), CL_TRUE, 0, 64, pointer));
         refused(read, CL_INVALID_VALUE);
         refused(
             create!(clCreateBuffer(rig.context.raw(), CL_MEM_COPY_HOST_PTR, 64, pointer)),
@@ -182,8 +158,9 @@ fn a_buffer_that_is_used_by_address_moves_between_devices() {
         rig.queue.enqueue().write(&buffer, 0, &[10u32, 20, 30, 40]).unwrap();
 
         let direct = rig.kernel(INCREMENT);
-        check(extension!(c"clSetKernelArgDevicePointerEXT"(direct.raw() => Pointer, 0 => u32, addresses[1] + 8 => u64) -> cl_int)).unwrap();
-        second_queue.enqueue().launch(&direct, 2).and_then(|()| second_queue.finish()).unwrap();
+        call!(clSetKernelArgDevicePointerEXT(direct.raw(), 0, addresses[1] + 8)).unwrap();
+        second_queue.enqueue().launch(&direct, 2).unwrap();
+        second_queue.finish().unwrap();
 
         let indirect = rig.kernel(
             "kernel void k(ulong address) { ((global uint *)address)[get_global_id(0)] *= 2; }",

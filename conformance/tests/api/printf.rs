@@ -75,8 +75,11 @@ fn every_work_item_prints_a_whole_line() {
 fn calls_that_overflow_the_buffer_fail_and_print_nothing() {
     let output = isolated(&[], || {
         let rig = Rig::default();
-        let kernel =
-            rig.kernel(r#"kernel void k(global uint *p) { if (!printf("%v16ld\n", (long16)7)) atomic_inc(p); }"#);
+        let kernel = rig.kernel(
+            r#"kernel void k(global uint *p) {
+                if (!printf("%v16ld\n", (long16)7)) atomic_inc(p);
+            }"#,
+        );
         let items = rig.device.info(CL_DEVICE_PRINTF_BUFFER_SIZE).unwrap().value::<usize>() / 100;
         let printed = rig.output::<u32, 1>(&kernel, 1, items)[0];
         assert!((1..items as u32).contains(&printed));

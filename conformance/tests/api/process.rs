@@ -15,9 +15,9 @@ fn cpu_time() -> Duration {
     workloads::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
-/// Runs `body` in a forked copy of the process, which must then exit normally, exit handlers and
-/// all.
-fn forked(body: impl FnOnce() -> bool) {
+/// Runs `body` in a forked copy of the process. It must return true, and the copy must then get
+/// through its exit handlers.
+fn in_forked_process(body: impl FnOnce() -> bool) {
     let mut status = -1;
     // SAFETY: the child runs only `body` and `exit`, which is the situation under test.
     unsafe {
@@ -35,11 +35,14 @@ fn forked(body: impl FnOnce() -> bool) {
 fn forked_child_exits_and_the_parents_work_goes_on() {
     isolated(&[], || {
         let rig = Rig::default();
-        let (kernel, buffer) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1 << 16));
+        let kernel = rig.kernel(INCREMENT);
+        let buffer = rig.zeros::<u32>(1 << 16);
         for round in 1..=4 {
-            (0..10).for_each(|_| rig.launch(&kernel, &[&buffer], 1 << 16));
+            for _ in 0..10 {
+                rig.launch(&kernel, &[&buffer], 1 << 16);
+            }
             rig.queue.flush().unwrap();
-            forked(|| true);
+            in_forked_process(|| true);
             same(&rig.download::<u32>(&buffer), &vec![round * 10; 1 << 16]);
         }
     });
@@ -49,9 +52,10 @@ fn forked_child_exits_and_the_parents_work_goes_on() {
 fn forked_child_gets_an_error_from_its_parents_queue() {
     isolated(&[], || {
         let rig = Rig::default();
-        let (kernel, buffer) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1));
+        let kernel = rig.kernel(INCREMENT);
+        let buffer = rig.zeros::<u32>(1);
         rig.launch(&kernel, &[&buffer], 1);
-        forked(|| {
+        in_forked_process(|| {
             rig.queue.after(&[]).launch(&kernel, 1).and_then(|launch| launch.wait()).is_err()
         });
         assert_eq!(rig.download::<u32>(&buffer), [1]);
@@ -62,7 +66,7 @@ fn forked_child_gets_an_error_from_its_parents_queue() {
 fn child_forked_after_listing_devices_may_use_them() {
     isolated(&[], || {
         let devices = Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap();
-        forked(|| {
+        in_forked_process(|| {
             let rig = Rig::on(&devices[..1]);
             rig.output::<u32, 1>(&rig.kernel(INCREMENT), 1, 1) == [1]
         });
@@ -73,13 +77,18 @@ fn child_forked_after_listing_devices_may_use_them() {
 fn process_exits_with_work_in_flight() {
     let output = isolated(&[], || {
         let rig = Rig::default();
-        let (kernel, buffer, gate) = (rig.kernel(ENDLESS), rig.zeros::<u32>(1), rig.gate());
-        (0..3).for_each(|_| rig.launch(&kernel, &[&buffer], 4096));
+        let kernel = rig.kernel(ENDLESS);
+        let buffer = rig.zeros::<u32>(1);
+        let gate = rig.gate();
+        for _ in 0..3 {
+            rig.launch(&kernel, &[&buffer], 4096);
+        }
         rig.queue.after(&[&gate]).marker().unwrap().on(CL_COMPLETE, drop).unwrap();
         rig.queue.flush().unwrap();
         std::thread::spawn(|| {
-            (0..1000)
-                .for_each(|round| drop(Rig::default().kernel(format!("{INCREMENT} // {round}"))))
+            for round in 0..1000 {
+                drop(Rig::default().kernel(format!("{INCREMENT} // {round}")));
+            }
         });
         pause();
         std::process::exit(0);
@@ -113,7 +122,8 @@ fn exit_handler_registered_before_the_driver_loads_may_use_it() {
 /// Runs `body` in the constructor of a library, and so with the dynamic loader's lock held.
 fn in_a_constructor(body: extern "C" fn()) {
     let folder = tempfile::tempdir().unwrap();
-    let (source, library) = (folder.path().join("plugin.c"), folder.path().join("plugin.so"));
+    let source = folder.path().join("plugin.c");
+    let library = folder.path().join("plugin.so");
     let call = format!(
         "__attribute__((constructor)) static void start(void) {{ ((void (*)(void)){body:p})(); }}"
     );
@@ -137,22 +147,24 @@ fn in_a_constructor(body: extern "C" fn()) {
 fn library_constructor_may_build_transfer_and_launch() {
     static RUNS: AtomicU32 = AtomicU32::new(0);
     extern "C" fn work() {
-        // Long enough that the emulator wants to compile it.
+        // The kernel runs long enough for the emulator to compile it.
         let source = "kernel void k(global uint *p) { uint x = p[get_global_id(0)];
-                      for (int i = 0; i < 999; i++) x = x * 3 + (x >> 7); p[get_global_id(0)] = x; }";
+                      for (int i = 0; i < 999; i++) x = x * 3 + (x >> 7);
+                      p[get_global_id(0)] = x; }";
         let seed = RUNS.fetch_add(1, Ordering::Relaxed) + 1;
         let expected = (0..999).fold(seed, |x, _| x.wrapping_mul(3).wrapping_add(x >> 7));
         let rig = Rig::default();
         let kernel =
             rig.kernel_with(source, &format!("-DUNCACHED={}", std::process::id() * 4 + seed));
-        let (buffer, gate) = (rig.upload(&vec![seed; 1 << 16]), rig.gate());
+        let buffer = rig.upload(&vec![seed; 1 << 16]);
+        let gate = rig.gate();
         kernel.set(0, &buffer).unwrap();
         rig.queue.after(&[&gate]).launch(&kernel, 1 << 16).unwrap();
         gate.complete();
         same(&rig.download::<u32>(&buffer), &vec![expected; 1 << 16]);
     }
     isolated(&[], || {
-        // Once before the driver is loaded, and again when all its libraries and threads are there.
+        // The first constructor loads the driver. By the second, its libraries and threads exist.
         in_a_constructor(work);
         work();
         in_a_constructor(work);
@@ -198,10 +210,11 @@ fn listing_devices_loads_no_compiler_and_starts_no_thread() {
     });
 }
 
-fn leave_memory(bytes: u64) {
+/// Lets the address space of this process grow by only this much from now on.
+fn limit_memory_growth(bytes: u64) {
     let limit =
         libc::rlimit { rlim_cur: memory_status("VmSize") + bytes, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: the limit is readable.
+    // SAFETY: the call gets a pointer to a live `rlimit`.
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
 }
 
@@ -209,11 +222,13 @@ fn leave_memory(bytes: u64) {
 fn small_objects_run_out_of_host_memory_with_an_error() {
     isolated(&[("MALLOC_ARENA_MAX", "1")], || {
         let rig = Rig::default();
-        let (kernel, counter, gate) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1), rig.gate());
+        let kernel = rig.kernel(INCREMENT);
+        let counter = rig.zeros::<u32>(1);
+        let gate = rig.gate();
         rig.launch(&kernel, &[&counter], 1);
         assert_eq!(rig.download::<u32>(&counter), [1]);
         let mut launches = Vec::with_capacity(1 << 20);
-        leave_memory(1 << 20);
+        limit_memory_growth(1 << 20);
         let error = loop {
             match rig.queue.after(&[&gate]).launch(&kernel, 1) {
                 Ok(event) => launches.push(event),
@@ -235,7 +250,7 @@ fn context_stays_usable_after_running_out_of_host_memory() {
         let rig = Rig::default();
         let (kernel, size) = (rig.kernel(INCREMENT), 256 << 20);
         assert_eq!(rig.output::<u32, 1>(&kernel, 1, 1), [1]);
-        leave_memory(200 << 20);
+        limit_memory_growth(200 << 20);
         for flags in [0, CL_MEM_ALLOC_HOST_PTR] {
             let buffer = Buffer::new(&rig.context, flags, size);
             let mapped =

@@ -55,8 +55,8 @@ fn source_is_joined_from_pieces_of_the_given_lengths() {
 #[test]
 fn source_as_editors_save_it_builds() {
     let rig = Rig::default();
-    let source =
-        b"\xef\xbb\xbf#define HERE \\\r\n __LINE__\r\n/* na\xefve */\r\nkernel void k(global int *p) { *p = HERE; } //";
+    let source = b"\xef\xbb\xbf#define HERE \\\r\n __LINE__\r\n/* na\xefve */\r\n\
+        kernel void k(global int *p) { *p = HERE; } //";
     assert_eq!(answer(&rig, &rig.program(source, "")), 4);
     assert_eq!(answer(&rig, &rig.program(format!("{VALUE}\0"), "-DVALUE=5")), 5);
     assert_eq!(rig.program("", "").kernels().unwrap(), []);
@@ -95,8 +95,9 @@ fn warnings_are_logged_hidden_or_fatal() {
 #[test]
 fn standard_options_are_accepted_and_others_refused() {
     let rig = Rig::default();
-    let standard = "-cl-single-precision-constant -cl-denorms-are-zero -cl-mad-enable -cl-no-signed-zeros \
-        -cl-unsafe-math-optimizations -cl-finite-math-only -cl-fast-relaxed-math -cl-strict-aliasing \
+    let standard = "-cl-single-precision-constant -cl-denorms-are-zero -cl-mad-enable \
+        -cl-no-signed-zeros -cl-unsafe-math-optimizations -cl-finite-math-only \
+        -cl-fast-relaxed-math -cl-strict-aliasing \
         -cl-kernel-arg-info -cl-uniform-work-group-size -g\t-cl-std=CL1.1\n";
     assert_eq!(
         answer(&rig, &rig.program(VALUE, &format!("{standard} -DVALUE=__FAST_RELAXED_MATH__"))),
@@ -113,7 +114,8 @@ fn standard_options_are_accepted_and_others_refused() {
 
 #[test]
 fn quoted_include_paths_keep_their_spaces() {
-    let (rig, root) = (Rig::default(), tempfile::tempdir().unwrap());
+    let rig = Rig::default();
+    let root = tempfile::tempdir().unwrap();
     for (value, name) in (1..).zip(["one", "one two", "x -w -D y", "three   spaces", "naïve $HOME"])
     {
         let folder = root.path().join(name);
@@ -153,7 +155,8 @@ fn build_callback_runs_after_success_and_after_failure() {
     }
     let rig = Rig::default();
     for (source, builds) in [(INCREMENT, true), ("?", false)] {
-        let (program, (sender, built)) = (rig.source(source), channel::<bool>());
+        let program = rig.source(source);
+        let (sender, built) = channel::<bool>();
         let sender = Box::into_raw(Box::new(sender)).cast();
         let result = call!(clBuildProgram(program.raw(), 0, null(), null(), Some(notify), sender));
         assert!(result.is_ok() || !builds);
@@ -212,7 +215,8 @@ fn damaged_binaries_are_refused() {
             refused(load(&binary[..length]), CL_INVALID_BINARY);
         }
         for _ in 0..300 {
-            let (mut damaged, place) = (binary.clone(), random.usize(..binary.len()));
+            let mut damaged = binary.clone();
+            let place = random.usize(..binary.len());
             damaged[place] ^= 1 << random.u8(..8);
             assert_eq!(
                 load(&damaged).err(),

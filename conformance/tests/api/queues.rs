@@ -37,15 +37,20 @@ fn bad_queues_are_refused() {
 #[test]
 fn more_launches_than_a_ring_holds_run_in_order() {
     let rig = Rig::default();
-    let (kernel, buffer) = (rig.kernel(APPEND), rig.zeros::<u32>(1));
-    (0..20_000u32).for_each(|digit| rig.launch(&kernel, &[&buffer, &digit], 1));
+    let kernel = rig.kernel(APPEND);
+    let buffer = rig.zeros::<u32>(1);
+    for digit in 0..20_000u32 {
+        rig.launch(&kernel, &[&buffer, &digit], 1);
+    }
     assert_eq!(rig.download::<u32>(&buffer), [appended(0..20_000)]);
 }
 
 #[test]
 fn more_live_events_than_the_hardware_has_signals_all_complete() {
     let rig = Rig::default();
-    let (kernel, buffer, gate) = (rig.kernel(INCREMENT), rig.zeros::<u32>(1), rig.gate());
+    let kernel = rig.kernel(INCREMENT);
+    let buffer = rig.zeros::<u32>(1);
+    let gate = rig.gate();
     let queue = rig.new_queue(CL_QUEUE_PROFILING_ENABLE);
     kernel.set(0, &buffer).unwrap();
     let events: Vec<_> =
@@ -60,7 +65,8 @@ fn more_live_events_than_the_hardware_has_signals_all_complete() {
 fn chain_across_many_queues_runs_in_order() {
     let rig = Rig::default();
     let queues: Vec<_> = (0..40).map(|index| rig.new_queue([0, OUT_OF_ORDER][index % 2])).collect();
-    let (kernel, buffer) = (rig.kernel(APPEND), rig.zeros::<u32>(1));
+    let kernel = rig.kernel(APPEND);
+    let buffer = rig.zeros::<u32>(1);
     let mut last = rig.queue.after(&[]).marker().unwrap();
     for digit in 0..1000u32 {
         kernel.set_all(&[&buffer, &digit]).unwrap();
@@ -106,7 +112,9 @@ fn held_queues_do_not_hold_up_others() {
 #[test]
 fn out_of_order_command_overtakes_a_held_one_but_not_a_barrier() {
     let rig = Rig::default();
-    let (queue, buffer, gate) = (rig.new_queue(OUT_OF_ORDER), rig.zeros::<u32>(2), rig.gate());
+    let queue = rig.new_queue(OUT_OF_ORDER);
+    let buffer = rig.zeros::<u32>(2);
+    let gate = rig.gate();
     let held = queue.after(&[&gate]).fill(&buffer, &[1u32], 0, 4).unwrap();
     let marker = queue.after(&[]).marker().unwrap();
     queue.after(&[]).fill(&buffer, &[2u32], 4, 4).unwrap().wait().unwrap();
@@ -122,8 +130,9 @@ fn out_of_order_command_overtakes_a_held_one_but_not_a_barrier() {
 #[test]
 fn barrier_with_a_wait_list_waits_only_for_it() {
     let rig = Rig::default();
-    let (queue, buffer, gates) =
-        (rig.new_queue(OUT_OF_ORDER), rig.zeros::<u32>(2), [rig.gate(), rig.gate()]);
+    let queue = rig.new_queue(OUT_OF_ORDER);
+    let buffer = rig.zeros::<u32>(2);
+    let gates = [rig.gate(), rig.gate()];
     queue.after(&[&gates[0]]).fill(&buffer, &[1u32], 0, 4).unwrap();
     queue.after(&[&gates[1]]).barrier().unwrap();
     let later = queue.after(&[]).fill(&buffer, &[2u32], 4, 4).unwrap();
@@ -140,7 +149,8 @@ fn barrier_with_a_wait_list_waits_only_for_it() {
 #[test]
 fn finish_waits_for_every_out_of_order_command() {
     let rig = Rig::default();
-    let (queue, kernel) = (rig.new_queue(OUT_OF_ORDER), rig.kernel(INCREMENT));
+    let queue = rig.new_queue(OUT_OF_ORDER);
+    let kernel = rig.kernel(INCREMENT);
     let buffers = [100_000, 1, 5000, 64].map(|count| rig.zeros::<u32>(count));
     for buffer in &buffers {
         kernel.set(0, buffer).unwrap();
@@ -155,7 +165,9 @@ fn finish_waits_for_every_out_of_order_command() {
 #[test]
 fn markers_and_barriers_of_opencl_1_1_order_commands() {
     let rig = Rig::default();
-    let (queue, buffer, gate) = (rig.new_queue(OUT_OF_ORDER), rig.zeros::<u32>(1), rig.gate());
+    let queue = rig.new_queue(OUT_OF_ORDER);
+    let buffer = rig.zeros::<u32>(1);
+    let gate = rig.gate();
     call!(clEnqueueWaitForEvents(queue.raw(), 1, &mut gate.raw())).unwrap();
     let first = queue.after(&[]).fill(&buffer, &[1u32], 0, 4).unwrap();
     call!(clEnqueueBarrier(queue.raw())).unwrap();

@@ -20,10 +20,9 @@ fn random_side(random: &mut Rng, region: [usize; 3]) -> Rectangle {
 }
 
 fn copy_on_host(from: (&[u8], Rectangle), to: (&mut [u8], Rectangle), region: [usize; 3]) {
-    from.1
-        .offsets(region)
-        .zip(to.1.offsets(region))
-        .for_each(|(source, target)| to.0[target] = from.0[source]);
+    for (source, target) in from.1.offsets(region).zip(to.1.offsets(region)) {
+        to.0[target] = from.0[source];
+    }
 }
 
 #[test]
@@ -87,7 +86,8 @@ fn copy_within_a_buffer_is_refused_exactly_when_bytes_overlap() {
 #[test]
 fn bad_rectangles_are_refused() {
     let rig = Rig::default();
-    let (small, large) = (rig.zeros::<u8>(256), rig.zeros::<u8>(SIZE));
+    let small = rig.zeros::<u8>(256);
+    let large = rig.zeros::<u8>(SIZE);
     let at = |origin| Rectangle { origin, ..Default::default() };
     let pitched = |row_pitch, slice_pitch| Rectangle { origin: [0; 3], row_pitch, slice_pitch };
     for (side, region) in [

@@ -84,18 +84,16 @@ fn a_device_that_nobody_asked_for_is_a_cpu() {
 fn an_unusable_gpu_gives_the_cause_and_the_cure_and_no_device() {
     in_child(|| refused(Platform::first().devices(CL_DEVICE_TYPE_ALL), CL_DEVICE_NOT_FOUND));
     let child = Child::default().env("OCHRE_LOG", "warn");
-    let (child, cause, cure) = match ochre_conformance::child::under_rocr() {
-        // The GPU looks real there, and even with emulation allowed nothing may take its place.
-        true => (
-            child.env("OCHRE_EMULATE", "").env("OCHRE_HSA_RUNTIME", "/no/such/library.so"),
-            "an AMD GPU is present",
-            "unset it",
-        ),
-        false => (
+    let (child, cause, cure) = if ochre_conformance::child::under_rocr() {
+        // The GPU looks real there, so no emulated one may take its place.
+        let child = child.env("OCHRE_EMULATE", "").env("OCHRE_HSA_RUNTIME", "/no/such/library.so");
+        (child, "an AMD GPU is present", "unset it")
+    } else {
+        (
             child.env("OCHRE_EMULATE", "gfx1030,voodoo"),
             "`voodoo`, which is no AMD GPU",
             "try gfx1030",
-        ),
+        )
     };
     let stderr = child.run().stderr;
     assert!(stderr.lines().any(|line| line.contains(cause) && line.contains(cure)), "{stderr}");

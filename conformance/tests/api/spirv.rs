@@ -6,12 +6,12 @@ use ochre_conformance::spirv::Producer;
 
 use crate::support::*;
 
-const START: &str =
+const PREAMBLE: &str =
     "OpCapability Addresses\nOpCapability Kernel\nOpCapability Linkage\nOpCapability Int64
     OpMemoryModel Physical64 OpenCL\nOpEntryPoint Kernel %k \"k\"\n";
 
-/// What a program writes to its standard output, given a file with this text.
-fn made_by(program: &str, arguments: &[&str], text: &str) -> Vec<u8> {
+/// Runs a program on a file with this text, and returns its standard output.
+fn run_tool(program: &str, arguments: &[&str], text: &str) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     let output =
@@ -38,20 +38,29 @@ fn built(rig: &Rig, program: Program) -> Program {
 fn kernels_give_the_same_results_as_from_source() {
     let rig = Rig::default();
     for body in [
-        "local int l[32]; l[i] = i * i; barrier(CLK_LOCAL_MEM_FENCE); r = l[31 - i] + get_local_size(0);",
-        "for (int n = i + 1; n != 1; r++) switch (n % 4) { case 0: case 2: n /= 2; break; default: n = 3 * n + 1; }",
+        "local int l[32]; l[i] = i * i; barrier(CLK_LOCAL_MEM_FENCE);
+         r = l[31 - i] + get_local_size(0);",
+        "for (int n = i + 1; n != 1; r++)
+             switch (n % 4) { case 0: case 2: n /= 2; break; default: n = 3 * n + 1; }",
         "Pair pair = {i, (float4)(1, 2, 3, i)}; r = weigh(pair, table + i % 3) + pair.c;",
-        "float whole, part = fract(i / 3.0f, &whole); r = convert_int_sat_rte(1e3f * pow(whole, 9) + 10 * part);",
-        "uchar4 v = add_sat((uchar4)(i * 9), (uchar4)(0, 1, 100, 255)); r = as_int(v.wzyx) ^ rotate(i, 30) ^ clz(i);",
-        "int own[8] = {1, 2, 3}; vstore4((int4)i, 1, own); r = own[i % 8] + vload3(0, own).z + (long)(i * 1e10) % 1001;",
-        "local int n; n = 0; barrier(CLK_LOCAL_MEM_FENCE); atomic_max(&n, i % 7); barrier(CLK_LOCAL_MEM_FENCE); r = n;",
-        "r = work_group_scan_inclusive_add(i) + sub_group_reduce_min(5 - i) + work_group_any(i == 3);",
+        "float whole, part = fract(i / 3.0f, &whole);
+         r = convert_int_sat_rte(1e3f * pow(whole, 9) + 10 * part);",
+        "uchar4 v = add_sat((uchar4)(i * 9), (uchar4)(0, 1, 100, 255));
+         r = as_int(v.wzyx) ^ rotate(i, 30) ^ clz(i);",
+        "int own[8] = {1, 2, 3}; vstore4((int4)i, 1, own);
+         r = own[i % 8] + vload3(0, own).z + (long)(i * 1e10) % 1001;",
+        "local int n; n = 0; barrier(CLK_LOCAL_MEM_FENCE);
+         atomic_max(&n, i % 7); barrier(CLK_LOCAL_MEM_FENCE); r = n;",
+        "r = work_group_scan_inclusive_add(i) + sub_group_reduce_min(5 - i)
+             + work_group_any(i == 3);",
     ] {
         let source = format!(
             "typedef struct {{ char c; float4 v; }} Pair;
             constant int table[] = {{10, -20, 30}};
             float weigh(Pair pair, constant int *weight) {{ return pair.c++ + pair.v.w * *weight; }}
-            kernel void k(global int *out) {{ int i = get_global_id(0), r = 0; {body} out[i] = r; }}"
+            kernel void k(global int *out) {{
+                int i = get_global_id(0), r = 0; {body} out[i] = r;
+            }}"
         );
         let results = |program: Program| {
             rig.output::<i32, 1>(&program.kernel("k").unwrap(), 32, Range::new([32]).local([32]))
@@ -76,7 +85,9 @@ fn the_translators_habits_give_the_same_results() {
         "r = dot((float3)(i, 2, 3), (float3)(4, i, 6)) + dot((double4)i, (double4)(1, 2, 3, 4));",
     ] {
         let source = format!(
-            "kernel void k(global int *out) {{ int i = get_global_id(0); uint r = 0; {body} out[i] = r; }}"
+            "kernel void k(global int *out) {{
+                int i = get_global_id(0); uint r = 0; {body} out[i] = r;
+            }}"
         );
         let results = |program: Program| {
             rig.output::<i32, 1>(&program.kernel("k").unwrap(), 32, Range::new([32]).local([16]))
@@ -92,7 +103,8 @@ fn the_translators_habits_give_the_same_results() {
 
 #[test]
 fn dot_products_follow_their_signs() {
-    let (left, right) = ([200u8, 3, 255, 128], [7u8, 250, 255, 127]);
+    let left = [200u8, 3, 255, 128];
+    let right = [7u8, 250, 255, 127];
     let dot = |signs: [bool; 2]| {
         let widen = |byte: u8, signed| if signed { i32::from(byte as i8) } else { byte.into() };
         left.iter().zip(right).map(|(&a, b)| widen(a, signs[0]) * widen(b, signs[1])).sum::<i32>()
@@ -110,16 +122,18 @@ fn dot_products_follow_their_signs() {
         let [a, b] = [left, right].map(u32::from_le_bytes);
         let text = format!(
             "OpCapability Int8\nOpCapability DotProduct\nOpCapability DotProductInput4x8Bit
-            OpCapability DotProductInput4x8BitPacked\n{START}
-            %void = OpTypeVoid\n%int = OpTypeInt 32 0\n%char = OpTypeInt 8 0\n%char4 = OpTypeVector %char 4
+            OpCapability DotProductInput4x8BitPacked\n{PREAMBLE}
+            %void = OpTypeVoid\n%int = OpTypeInt 32 0\n%char = OpTypeInt 8 0
+            %char4 = OpTypeVector %char 4
             %pointer = OpTypePointer CrossWorkgroup %int\n%signature = OpTypeFunction %void %pointer
             %a = OpConstant %int {a}\n%b = OpConstant %int {b}
             %minus_nine = OpConstant %int 4294967287\n%least = OpConstant %int 2147483648
-            %k = OpFunction %void None %signature\n%out = OpFunctionParameter %pointer\n%entry = OpLabel
+            %k = OpFunction %void None %signature\n%out = OpFunctionParameter %pointer
+            %entry = OpLabel
             %va = OpBitcast %char4 %a\n%vb = OpBitcast %char4 %b\n%result = {instruction}
             OpStore %out %result\nOpReturn\nOpFunctionEnd"
         );
-        let program = built(&rig, from_il(&rig, &made_by("spirv-as", &[], &text)).unwrap());
+        let program = built(&rig, from_il(&rig, &run_tool("spirv-as", &[], &text)).unwrap());
         assert_eq!(answer(&rig, &program), expected, "{instruction}");
     }
 }
@@ -134,7 +148,9 @@ fn a_structure_that_the_languages_pass_differently_is_refused() {
     let callee = format!("{pair} int add(Pair pair) {{ return pair.a + pair.b; }}");
     for (in_spirv, in_c) in [(&caller, &callee), (&callee, &caller)] {
         let objects = [from_il(&rig, &compiled(in_spirv)).unwrap(), rig.source(in_c)];
-        objects.iter().for_each(|object| object.compile("", &[]).unwrap());
+        for object in objects.iter() {
+            object.compile("", &[]).unwrap();
+        }
         refused(Program::link(&rig.context, "", &objects.each_ref()), CL_LINK_PROGRAM_FAILURE);
     }
 }
@@ -148,11 +164,13 @@ fn specialisation_reaches_array_lengths_and_operations() {
         %modulus = OpSpecConstantOp %int SMod %minus_five %length
         %array = OpTypeArray %int %length\n%pointer = OpTypePointer Function %array
         %signature = OpTypeFunction %void %out_type
-        %k = OpFunction %void None %signature\n%out = OpFunctionParameter %out_type\n%entry = OpLabel
+        %k = OpFunction %void None %signature\n%out = OpFunctionParameter %out_type
+        %entry = OpLabel
         %variable = OpVariable %pointer Function
         %bytes = OpSizeOf %int %variable\n%sum = OpIAdd %int %bytes %modulus
         OpStore %out %sum\nOpReturn\nOpFunctionEnd";
-    let (rig, il) = (Rig::default(), made_by("spirv-as", &[], &format!("{START}{text}")));
+    let rig = Rig::default();
+    let il = run_tool("spirv-as", &[], &format!("{PREAMBLE}{text}"));
     assert_eq!(answer(&rig, &built(&rig, from_il(&rig, &il).unwrap())), 16 + 3);
 
     let program = from_il(&rig, &il).unwrap();
@@ -174,11 +192,15 @@ fn specialisation_reaches_array_lengths_and_operations() {
 fn objects_link_with_opencl_c_both_ways() {
     let rig = Rig::default();
     let caller = "int add(private int *, local int *, char);
-        kernel void k(global int *out) { int own = 40; local int l; l = 5; *out = add(&own, &l, -3); }";
+        kernel void k(global int *out) {
+            int own = 40; local int l; l = 5; *out = add(&own, &l, -3);
+        }";
     let callee = "int add(private int *own, local int *l, char c) { return *own + *l + c; }";
     for (in_spirv, in_c) in [(caller, callee), (callee, caller)] {
         let objects = [from_il(&rig, &compiled(in_spirv)).unwrap(), rig.source(in_c)];
-        objects.iter().for_each(|object| object.compile("", &[]).unwrap());
+        for object in objects.iter() {
+            object.compile("", &[]).unwrap();
+        }
         assert_eq!(
             answer(&rig, &Program::link(&rig.context, "", &objects.each_ref()).unwrap()),
             42
@@ -194,7 +216,7 @@ fn junk_and_missing_capabilities_are_refused() {
         refused(from_il(&rig, bad), CL_INVALID_VALUE);
     }
     refused(
-        from_il(&rig, &made_by("spirv-as", &[], &format!("OpCapability Pipes\n{START}"))),
+        from_il(&rig, &run_tool("spirv-as", &[], &format!("OpCapability Pipes\n{PREAMBLE}"))),
         CL_INVALID_VALUE,
     );
     rig.message_with("Pipes");
@@ -205,9 +227,10 @@ fn contraction_stays_off_in_an_imported_function() {
     let rig = Rig::default();
     let compile = |il: Vec<u8>| {
         let program = from_il(&rig, &il).unwrap();
-        program.compile("", &[]).map(|()| program).unwrap()
+        program.compile("", &[]).unwrap();
+        program
     };
-    let assemble = |text: &str| compile(made_by("spirv-as", &["--target-env", "spv1.0"], text));
+    let assemble = |text: &str| compile(run_tool("spirv-as", &["--target-env", "spv1.0"], text));
     let types = "%float = OpTypeFloat 32  %unary = OpTypeFunction %float %float";
     let library = assemble(&format!(
         "{} OpDecorate %error LinkageAttributes \"error\" Export
@@ -215,22 +238,21 @@ fn contraction_stays_off_in_an_imported_function() {
         %error = OpFunction %float None %unary  %x = OpFunctionParameter %float  %start = OpLabel
         %square = OpFMul %float %x %x  %rest = OpFSub %float %square %rounded
         OpReturnValue %rest  OpFunctionEnd",
-        START.split("OpEntryPoint").next().unwrap()
+        PREAMBLE.split("OpEntryPoint").next().unwrap()
     ));
     let error_with = |mode: &str| {
         let caller = assemble(&format!(
-            "{START} {mode} OpDecorate %error LinkageAttributes \"error\" Import
+            "{PREAMBLE} {mode} OpDecorate %error LinkageAttributes \"error\" Import
             {types}  %void = OpTypeVoid  %pointer = OpTypePointer CrossWorkgroup %float
             %signature = OpTypeFunction %void %pointer
             %error = OpFunction %float None %unary  %x = OpFunctionParameter %float  OpFunctionEnd
-            %k = OpFunction %void None %signature  %p = OpFunctionParameter %pointer  %start = OpLabel
+            %k = OpFunction %void None %signature  %p = OpFunctionParameter %pointer
+            %start = OpLabel
             %value = OpLoad %float %p  %result = OpFunctionCall %float %error %value
             OpStore %p %result  OpReturn  OpFunctionEnd"
         ));
-        let (program, buffer) = (
-            Program::link(&rig.context, "", &[&caller, &library]).unwrap(),
-            rig.upload(&[1.0 + 2f32.powi(-12)]),
-        );
+        let program = Program::link(&rig.context, "", &[&caller, &library]).unwrap();
+        let buffer = rig.upload(&[1.0 + 2f32.powi(-12)]);
         rig.launch(&program.kernel("k").unwrap(), &[&buffer], 1);
         rig.download::<f32>(&buffer)[0]
     };

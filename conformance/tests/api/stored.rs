@@ -87,7 +87,8 @@ fn check_images(rig: &Rig, program: &Program) {
     let linear =
         create!(clCreateSampler(rig.context.raw(), CL_TRUE, CL_ADDRESS_REPEAT, CL_FILTER_LINEAR))
             .unwrap();
-    let (out, layers) = (rig.zeros::<[f32; 4]>(4), layers.unwrap());
+    let out = rig.zeros::<[f32; 4]>(4);
+    let layers = layers.unwrap();
     let kernel = program.kernel("images").unwrap();
     rig.launch(&kernel, &[&out, &plane, &Value(linear.addr()), &layers, &target], 1);
     assert_eq!(

@@ -10,10 +10,12 @@ pub use ochre_conformance::*;
 
 /// Calls the raw API, for what the safe layer does not allow or cover. Gives the status as a
 /// `Result`.
+///
+/// The test must pass only valid pointers, or arguments that the specification requires to be
+/// refused. Host memory must outlive the commands that use it.
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: a test passes only valid pointers, or arguments that the specification requires
-        // to be refused.
+        // SAFETY: the test's pointers are valid, or are ones that the driver must refuse.
         check(unsafe { $function($($argument),*) })
     };
 }
@@ -21,11 +23,20 @@ macro_rules! call {
 /// As `call`, for a function whose last argument, left out here, receives the status.
 macro_rules! create {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: as in `call`.
+        // SAFETY: the test's pointers are valid, or are ones that the driver must refuse.
         create(|status| unsafe { $function($($argument,)* status) })
     };
 }
 
+/// As `call`, for a `clEnqueue...` function with no wait list and no event. The queue and those
+/// last three arguments are left out of the list.
+macro_rules! enqueue {
+    ($queue:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        call!($function($queue.raw(), $($argument,)* 0, null(), null_mut()))
+    };
+}
+
+/// Asserts that a call failed with this error code.
 #[track_caller]
 pub fn refused<T>(result: Result<T>, code: cl_int) {
     assert_eq!(result.map(drop), Err(Error(code)));
@@ -36,6 +47,7 @@ pub const INCREMENT: &str = "kernel void increment(global uint *p) { p[get_globa
 /// Sets `*p = *p * 31 + digit`, so that the result tells the order in which launches ran.
 pub const APPEND: &str = "kernel void append(global uint *p, uint digit) { *p = *p * 31 + digit; }";
 
+/// What `APPEND` leaves in a word that was zero, after one launch for each digit.
 pub fn appended(digits: impl IntoIterator<Item = u32>) -> u32 {
     digits.into_iter().fold(0, |sum, digit| sum.wrapping_mul(31).wrapping_add(digit))
 }
@@ -55,7 +67,7 @@ pub fn same<T: PartialEq + std::fmt::Debug>(got: &[T], expected: &[T]) {
     }
 }
 
-/// What a callback sends, which must come.
+/// Waits for what a callback sends. Panics if nothing comes within a minute.
 #[track_caller]
 pub fn received<T>(receiver: &Receiver<T>) -> T {
     receiver.recv_timeout(Duration::from_secs(60)).expect("the callback runs")
@@ -78,24 +90,25 @@ pub fn failed_build(rig: &Rig, source: impl AsRef<[u8]>, options: &str) -> Strin
     program.log(rig.device)
 }
 
-/// What kernel `k` of a built program writes to its one `int`.
+/// Runs one work-item of the program's kernel `k`, and returns the `int` that it writes.
 #[track_caller]
 pub fn answer(rig: &Rig, program: &Program) -> i32 {
     rig.output(&program.kernel("k").unwrap(), 1, 1)[0]
 }
 
-/// A size, in bytes, from the kernel's account of this process.
+/// A size from `/proc/self/status`, in bytes.
 pub fn memory_status(field: &str) -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
     line.trim_matches(|letter: char| !letter.is_ascii_digit()).parse::<u64>().unwrap() << 10
 }
 
+/// The device's name as Clang's `-mcpu` takes it.
 pub fn processor(rig: &Rig) -> String {
     rig.device.name().split([' ', ':']).next().unwrap().into()
 }
 
-/// What Clang itself makes of a source.
+/// Compiles a source with the system's Clang, without Ochre, and returns the output file.
 pub fn stock_clang(processor: &str, source: &str, flags: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("k.cl"), source).unwrap();

@@ -7,8 +7,8 @@ use crate::support::*;
 
 const FINE: cl_svm_mem_flags = CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER;
 
-/// Shared 32-bit words.
-struct Shared<'a> {
+/// An SVM allocation of 32-bit words.
+struct Svm<'a> {
     rig: &'a Rig,
     words: &'a [AtomicU32],
 }
@@ -18,7 +18,7 @@ fn allocate(rig: &Rig, flags: cl_svm_mem_flags, size: usize, alignment: u32) -> 
     unsafe { clSVMAlloc(rig.context.raw(), flags, size, alignment) }
 }
 
-impl<'a> Shared<'a> {
+impl<'a> Svm<'a> {
     fn new(rig: &'a Rig, flags: cl_svm_mem_flags, count: usize) -> Self {
         let start = allocate(rig, flags, 4 * count, 0);
         assert!(!start.is_null(), "{:?}", rig.messages());
@@ -32,12 +32,11 @@ impl<'a> Shared<'a> {
 
     /// Runs `work` while the memory is mapped.
     fn mapped<T>(&self, work: impl FnOnce(&[AtomicU32]) -> T) -> T {
-        let (queue, size, flags) =
-            (self.rig.queue.raw(), size_of_val(self.words), CL_MAP_READ | CL_MAP_WRITE);
-        call!(clEnqueueSVMMap(queue, CL_TRUE, flags, self.at(0), size, 0, null(), null_mut()))
-            .unwrap();
+        let size = size_of_val(self.words);
+        let flags = CL_MAP_READ | CL_MAP_WRITE;
+        enqueue!(self.rig.queue, clEnqueueSVMMap(CL_TRUE, flags, self.at(0), size)).unwrap();
         let result = work(self.words);
-        call!(clEnqueueSVMUnmap(queue, self.at(0), 0, null(), null_mut())).unwrap();
+        enqueue!(self.rig.queue, clEnqueueSVMUnmap(self.at(0))).unwrap();
         result
     }
 
@@ -46,17 +45,11 @@ impl<'a> Shared<'a> {
     }
 
     fn fill(&self, value: u32) {
-        let (queue, size) = (self.rig.queue.raw(), size_of_val(self.words));
-        call!(clEnqueueSVMMemFill(
-            queue,
-            self.at(0),
-            (&raw const value).cast(),
-            4,
-            size,
-            0,
-            null(),
-            null_mut()
-        ))
+        let size = size_of_val(self.words);
+        enqueue!(
+            self.rig.queue,
+            clEnqueueSVMMemFill(self.at(0), (&raw const value).cast(), 4, size)
+        )
         .unwrap();
     }
 
@@ -66,7 +59,7 @@ impl<'a> Shared<'a> {
     }
 }
 
-impl Drop for Shared<'_> {
+impl Drop for Svm<'_> {
     fn drop(&mut self) {
         let _ = self.rig.queue.finish();
         // SAFETY: the allocation is ours, and no command uses it any more.
@@ -79,22 +72,13 @@ fn kernels_and_the_host_take_turns() {
     let rig = Rig::default();
     let kernel = rig.kernel(INCREMENT);
     for flags in [CL_MEM_READ_WRITE, FINE] {
-        let (shared, copy) = (Shared::new(&rig, flags, 100), Shared::new(&rig, flags, 100));
+        let shared = Svm::new(&rig, flags, 100);
+        let copy = Svm::new(&rig, flags, 100);
         shared.fill(10);
         shared.launch(&kernel, 0, 100);
         shared.mapped(|words| words[99].fetch_add(100, Ordering::Relaxed));
         shared.launch(&kernel, 50, 50);
-        call!(clEnqueueSVMMemcpy(
-            rig.queue.raw(),
-            CL_FALSE,
-            copy.at(0),
-            shared.at(0),
-            400,
-            0,
-            null(),
-            null_mut()
-        ))
-        .unwrap();
+        enqueue!(rig.queue, clEnqueueSVMMemcpy(CL_FALSE, copy.at(0), shared.at(0), 400)).unwrap();
         same(&copy.values(), &[&[11; 50][..], &[12; 49], &[112]].concat());
     }
 }
@@ -102,7 +86,8 @@ fn kernels_and_the_host_take_turns() {
 #[test]
 fn a_kernel_follows_a_pointer_that_the_host_stored() {
     let rig = Rig::default();
-    let (link, target) = (Shared::new(&rig, FINE, 2), Shared::new(&rig, FINE, 1));
+    let link = Svm::new(&rig, FINE, 2);
+    let target = Svm::new(&rig, FINE, 1);
     let address = target.at(0).addr();
     link.words[0].store(address as u32, Ordering::Relaxed);
     link.words[1].store((address >> 32) as u32, Ordering::Relaxed);
@@ -118,22 +103,13 @@ fn a_kernel_follows_a_pointer_that_the_host_stored() {
 #[test]
 fn a_write_from_shared_memory_sees_the_kernel_before_it() {
     let rig = Rig::default();
-    let (shared, buffer, gate) = (Shared::new(&rig, FINE, 16), rig.zeros::<u32>(16), rig.gate());
+    let shared = Svm::new(&rig, FINE, 16);
+    let buffer = rig.zeros::<u32>(16);
+    let gate = rig.gate();
     shared.fill(1);
     rig.queue.after(&[&gate]).marker().unwrap();
     shared.launch(&rig.kernel(INCREMENT), 0, 16);
-    call!(clEnqueueWriteBuffer(
-        rig.queue.raw(),
-        buffer.raw(),
-        CL_FALSE,
-        0,
-        64,
-        shared.at(0),
-        0,
-        null(),
-        null_mut()
-    ))
-    .unwrap();
+    enqueue!(rig.queue, clEnqueueWriteBuffer(buffer.raw(), CL_FALSE, 0, 64, shared.at(0))).unwrap();
     gate.complete();
     assert_eq!(rig.download::<u32>(&buffer), [2; 16]);
 }
@@ -142,40 +118,20 @@ fn a_write_from_shared_memory_sees_the_kernel_before_it() {
 fn large_transfers_leave_shared_memory_usable() {
     const COUNT: usize = 1 << 19;
     let rig = Rig::default();
-    let (shared, buffer, queue) =
-        (Shared::new(&rig, FINE, COUNT), rig.upload(&vec![5u32; COUNT]), rig.queue.raw());
-    call!(clEnqueueReadBuffer(
-        queue,
-        buffer.raw(),
-        CL_TRUE,
-        0,
-        4 * COUNT,
-        shared.at(0),
-        0,
-        null(),
-        null_mut()
-    ))
-    .unwrap();
+    let shared = Svm::new(&rig, FINE, COUNT);
+    let buffer = rig.upload(&vec![5u32; COUNT]);
+    enqueue!(rig.queue, clEnqueueReadBuffer(buffer.raw(), CL_TRUE, 0, 4 * COUNT, shared.at(0)))
+        .unwrap();
     shared.launch(&rig.kernel(INCREMENT), 0, 64);
-    call!(clEnqueueWriteBuffer(
-        queue,
-        buffer.raw(),
-        CL_TRUE,
-        0,
-        4 * COUNT,
-        shared.at(0),
-        0,
-        null(),
-        null_mut()
-    ))
-    .unwrap();
+    enqueue!(rig.queue, clEnqueueWriteBuffer(buffer.raw(), CL_TRUE, 0, 4 * COUNT, shared.at(0)))
+        .unwrap();
     same(&rig.download::<u32>(&buffer), &[vec![6; 64], vec![5; COUNT - 64]].concat());
 }
 
 #[test]
 fn a_buffer_over_shared_memory_is_that_memory() {
     let rig = Rig::default();
-    let shared = Shared::new(&rig, CL_MEM_READ_WRITE, 64);
+    let shared = Svm::new(&rig, CL_MEM_READ_WRITE, 64);
     shared.fill(3);
     let handle =
         create!(clCreateBuffer(rig.context.raw(), CL_MEM_USE_HOST_PTR, 128, shared.at(32)))
@@ -199,14 +155,13 @@ fn bad_requests_are_refused() {
     ] {
         assert!(allocate(&rig, flags, size, alignment).is_null(), "{flags:#x} {size} {alignment}");
     }
-    let (shared, queue, ordinary) = (Shared::new(&rig, 0, 16), rig.queue.raw(), [0u32; 32]);
+    let shared = Svm::new(&rig, 0, 16);
+    let ordinary = [0u32; 32];
     refused(
         call!(clSetKernelArgSVMPointer(rig.kernel(INCREMENT).raw(), 0, ordinary.as_ptr().cast())),
         CL_INVALID_ARG_VALUE,
     );
-    let copy = |to, from, size| {
-        call!(clEnqueueSVMMemcpy(queue, CL_TRUE, to, from, size, 0, null(), null_mut()))
-    };
+    let copy = |to, from, size| enqueue!(rig.queue, clEnqueueSVMMemcpy(CL_TRUE, to, from, size));
     refused(copy(shared.at(0), shared.at(4), 32), CL_MEM_COPY_OVERLAP);
     refused(copy(shared.at(0), ordinary.as_ptr().cast(), 128), CL_INVALID_VALUE);
 }

@@ -5,7 +5,8 @@ use crate::support::*;
 const THREADS: u32 = 8;
 
 fn on_every_thread(work: impl Fn(u32) + Sync) {
-    let (work, start) = (&work, &std::sync::Barrier::new(THREADS as usize));
+    let work = &work;
+    let start = &std::sync::Barrier::new(THREADS as usize);
     std::thread::scope(|scope| {
         for thread in 0..THREADS {
             scope.spawn(move || {
@@ -19,9 +20,11 @@ fn on_every_thread(work: impl Fn(u32) + Sync) {
 #[test]
 fn one_queue_takes_launches_from_many_threads() {
     let rig = Rig::default();
-    let (program, shared) = (rig.program(INCREMENT, ""), rig.zeros::<u32>(40));
+    let program = rig.program(INCREMENT, "");
+    let shared = rig.zeros::<u32>(40);
     on_every_thread(|_| {
-        let (kernel, own) = (program.kernel("increment").unwrap(), rig.zeros::<u32>(1));
+        let kernel = program.kernel("increment").unwrap();
+        let own = rig.zeros::<u32>(1);
         for round in 1..=300 {
             rig.launch(&kernel, &[&shared], 40);
             rig.launch(&kernel, &[&own], 1);
@@ -39,8 +42,9 @@ fn threads_create_and_release_objects_at_once() {
     let program = rig.program(APPEND, "");
     on_every_thread(|thread| {
         for round in 0..60 {
-            let (queue, kernel, gate) =
-                (rig.new_queue(0), program.kernel("append").unwrap(), rig.gate());
+            let queue = rig.new_queue(0);
+            let kernel = program.kernel("append").unwrap();
+            let gate = rig.gate();
             let buffer = rig.upload(&[thread]);
             kernel.set_all(&[&buffer, &round]).unwrap();
             queue.after(&[&gate]).launch(&kernel, 1).unwrap();
@@ -73,7 +77,11 @@ fn every_waiter_of_one_event_wakes() {
             pause();
             gate.complete();
         }
-        if thread % 2 == 0 { fill.wait() } else { rig.queue.finish() }.unwrap();
+        if thread % 2 == 0 {
+            fill.wait().unwrap();
+        } else {
+            rig.queue.finish().unwrap();
+        }
         assert_eq!(fill.status(), CL_COMPLETE);
     });
 }

@@ -46,7 +46,9 @@ fn non_blocking_transfers_keep_queue_order() {
 #[test]
 fn write_reads_host_memory_only_once_its_turn_comes() {
     let rig = Rig::default();
-    let (from, to, gate) = (rig.upload(&[3u32; 16]), rig.zeros::<u32>(16), rig.gate());
+    let from = rig.upload(&[3u32; 16]);
+    let to = rig.zeros::<u32>(16);
+    let gate = rig.gate();
     let (queue, mut host) = (rig.queue.raw(), [0u32; 16]);
     let host = host.as_mut_ptr().cast();
     call!(clEnqueueReadBuffer(
@@ -61,8 +63,7 @@ fn write_reads_host_memory_only_once_its_turn_comes() {
         null_mut()
     ))
     .unwrap();
-    call!(clEnqueueWriteBuffer(queue, to.raw(), CL_FALSE, 0, 64, host, 0, null(), null_mut()))
-        .unwrap();
+    enqueue!(rig.queue, clEnqueueWriteBuffer(to.raw(), CL_FALSE, 0, 64, host)).unwrap();
     gate.complete();
     assert_eq!(rig.download::<u32>(&to), [3; 16]);
 }
@@ -70,7 +71,8 @@ fn write_reads_host_memory_only_once_its_turn_comes() {
 #[test]
 fn copies_of_any_alignment_touch_only_their_bytes() {
     let rig = Rig::default();
-    let (source, mut expected) = (random_bytes(3 << 20, 2), random_bytes(3 << 20, 3));
+    let source = random_bytes(3 << 20, 2);
+    let mut expected = random_bytes(3 << 20, 3);
     let (from, to) = (rig.upload(&source), rig.upload(&expected));
     let mut random = fastrand::Rng::with_seed(4);
     for size in [2 << 20, 70_001, 4096, 255, 64, 17, 16, 4, 3, 1] {
@@ -115,7 +117,9 @@ fn fills_repeat_patterns_of_every_size() {
 #[test]
 fn fill_keeps_the_pattern_that_it_was_given() {
     let rig = Rig::default();
-    let (buffer, gate, mut pattern) = (rig.zeros::<u32>(4), rig.gate(), [1u32]);
+    let buffer = rig.zeros::<u32>(4);
+    let gate = rig.gate();
+    let mut pattern = [1u32];
     rig.queue.after(&[&gate]).fill(&buffer, &pattern, 0, 16).unwrap();
     std::hint::black_box(&mut pattern).fill(2);
     gate.complete();
@@ -125,7 +129,8 @@ fn fill_keeps_the_pattern_that_it_was_given() {
 #[test]
 fn transfers_out_of_bounds_are_refused() {
     let rig = Rig::default();
-    let (buffer, other) = (rig.upload(&[9u8; 512]), rig.zeros::<u8>(1024));
+    let buffer = rig.upload(&[9u8; 512]);
+    let other = rig.zeros::<u8>(1024);
     for offset in [505, 512, usize::MAX - 7, usize::MAX] {
         refused(rig.queue.enqueue().read(&buffer, offset, &mut [0u8; 8]), CL_INVALID_VALUE);
         refused(rig.queue.enqueue().write(&buffer, offset, &[0u8; 8]), CL_INVALID_VALUE);
@@ -140,18 +145,8 @@ fn transfers_out_of_bounds_are_refused() {
             CL_INVALID_VALUE,
         );
     }
-    let queue = rig.queue.raw();
-    let into_null = call!(clEnqueueReadBuffer(
-        queue,
-        buffer.raw(),
-        CL_TRUE,
-        0,
-        4,
-        null_mut(),
-        0,
-        null(),
-        null_mut()
-    ));
+    let into_null =
+        enqueue!(rig.queue, clEnqueueReadBuffer(buffer.raw(), CL_TRUE, 0, 4, null_mut()));
     refused(into_null, CL_INVALID_VALUE);
     same(&rig.download::<u8>(&buffer), &[9; 512]);
 }
@@ -159,7 +154,8 @@ fn transfers_out_of_bounds_are_refused() {
 #[test]
 fn migration_keeps_the_contents() {
     let rig = Rig::default();
-    let (buffer, kernel) = (rig.zeros::<u32>(64), rig.kernel(INCREMENT));
+    let buffer = rig.zeros::<u32>(64);
+    let kernel = rig.kernel(INCREMENT);
     for flags in [0, CL_MIGRATE_MEM_OBJECT_HOST, 0] {
         rig.launch(&kernel, &[&buffer], 64);
         rig.queue.enqueue().migrate(&buffer, flags).unwrap();

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-/// Runs `test` with a queue on each of two emulated GPUs.
+/// Runs `test` with a queue on each of two emulated GPUs, in a child process for each pairing.
 pub fn on_two_gpus(test: impl FnOnce(&Rig, [Queue; 2])) {
     in_child(|| {
         let devices = Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap();
@@ -47,7 +47,8 @@ fn buffer_follows_its_commands_from_gpu_to_gpu() {
 #[test]
 fn gpus_write_disjoint_sub_buffers_at_once() {
     on_two_gpus(|rig, queues| {
-        let (kernel, step) = (rig.kernel(INCREMENT), rig.device.alignment());
+        let kernel = rig.kernel(INCREMENT);
+        let step = rig.device.alignment();
         let whole = rig.zeros::<u8>(8 * step);
         let parts: Vec<_> =
             (0..8).map(|part| whole.sub_buffer(0, part * step, step).unwrap()).collect();
@@ -56,7 +57,9 @@ fn gpus_write_disjoint_sub_buffers_at_once() {
                 kernel.set(0, part).unwrap();
                 queues[(index + round) % 2].enqueue().launch(&kernel, step / 4).unwrap();
             }
-            queues.iter().for_each(|queue| queue.finish().unwrap());
+            for queue in queues.iter() {
+                queue.finish().unwrap();
+            }
         }
         for queue in queues {
             same(&queue.download::<u32>(&whole).unwrap(), &vec![3; 2 * step]);
@@ -67,8 +70,8 @@ fn gpus_write_disjoint_sub_buffers_at_once() {
 #[test]
 fn program_is_built_for_each_gpu_separately() {
     on_two_gpus(|rig, queues| {
-        let (program, buffer) =
-            (rig.source("kernel void k(global int *p) { *p = VALUE; }"), rig.zeros::<i32>(1));
+        let program = rig.source("kernel void k(global int *p) { *p = VALUE; }");
+        let buffer = rig.zeros::<i32>(1);
         let run = |queue: &Queue| {
             let kernel = program.kernel("k")?;
             kernel.set(0, &buffer)?;

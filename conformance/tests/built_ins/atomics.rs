@@ -13,19 +13,21 @@ fn run(source: &str, outputs: usize, items: usize) -> Vec<f64> {
 #[test]
 fn float_atomics_lose_no_update() {
     let source = "
-        #define MIX(p, T) atomic_fetch_add(p, (T)3); atomic_fetch_sub_explicit(p, (T)1, memory_order_relaxed);
-        #define TEST(T, out)                                                                               \
-            local atomic_##T T##_near[2];                                                                  \
-            if (i == 0) atomic_store(T##_near, (T)0), atomic_store(T##_near + 1, (T)0);                    \
-            barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
-            MIX(T##_near, T) atomic_fetch_max(T##_near + 1, (T)i);                                         \
-            MIX(T##_far, T) atomic_fetch_min(T##_far + 1, -(T)i);                                          \
-            barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);                                           \
-            if (i == 0) *(out) = (double4)(atomic_load(T##_near), atomic_exchange(T##_near + 1, (T)0),     \
-                                           atomic_load(T##_far), atomic_load(T##_far + 1));
-        global atomic_half half_far[2];
-        global atomic_float float_far[2];
-        global atomic_double double_far[2];
+        #define MIX(p, T) atomic_fetch_add(p, (T)3); \
+            atomic_fetch_sub_explicit(p, (T)1, memory_order_relaxed);
+        #define TEST(T, out) \
+            local atomic_##T T##_local[2]; \
+            if (i == 0) atomic_store(T##_local, (T)0), atomic_store(T##_local + 1, (T)0); \
+            barrier(CLK_LOCAL_MEM_FENCE); \
+            MIX(T##_local, T) atomic_fetch_max(T##_local + 1, (T)i); \
+            MIX(T##_global, T) atomic_fetch_min(T##_global + 1, -(T)i); \
+            barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE); \
+            if (i == 0) *(out) = (double4)( \
+                atomic_load(T##_local), atomic_exchange(T##_local + 1, (T)0), \
+                atomic_load(T##_global), atomic_load(T##_global + 1));
+        global atomic_half half_global[2];
+        global atomic_float float_global[2];
+        global atomic_double double_global[2];
         kernel void k(global double4 *out) {
             int i = get_local_id(0);
             TEST(half, out) TEST(float, out + 1) TEST(double, out + 2)

@@ -7,14 +7,14 @@ use ochre_conformance::{Range, Rig};
 const GROUP: usize = 168;
 const ITEMS: usize = GROUP + 37;
 
-/// Where a work-item stands. Spans are of global ids.
+/// A work-item, with the global ids that its wave and its group cover.
 struct Item {
     id: usize,
     wave: Span<usize>,
     group: Span<usize>,
 }
 
-/// What each item contributes as `x`. It needs both halves of a long.
+/// The `x` of each work-item. It uses both halves of a long.
 fn value(id: usize) -> i64 {
     ((id * 37 % 101) as i64 - 50) * 0x1_0000_0003
 }
@@ -32,6 +32,7 @@ fn cluster(item: &Item) -> Span<usize> {
     item.id / 8 * 8..(item.id / 8 * 8 + 8).min(item.wave.end)
 }
 
+/// An expression, and its value in a given work-item.
 type Case = (&'static str, fn(&Item) -> i64);
 
 const UNIFORM: &[Case] = &[
@@ -98,8 +99,8 @@ fn check(wave_size: usize, options: &str) {
     );
     let rig = Rig::default();
     let kernel = rig.kernel_with(source, &format!("-cl-std=CL3.0 {options}"));
-    let (out, input) =
-        (rig.zeros::<i64>(ITEMS * count), rig.upload(&values(0..ITEMS).collect::<Vec<_>>()));
+    let out = rig.zeros::<i64>(ITEMS * count);
+    let input = rig.upload(&values(0..ITEMS).collect::<Vec<_>>());
     rig.launch(&kernel, &[&out, &input], Range::new([ITEMS]).local([GROUP]));
 
     for (id, results) in rig.download::<i64>(&out).chunks(count).enumerate() {

@@ -5,7 +5,12 @@ use ochre_conformance::sys::*;
 use ochre_conformance::{Buffer, Rig, create};
 
 /// A 2D image of one row, which starts as `pixels`.
-fn row<T: Pod>(rig: &Rig, (order, data_type): (u32, u32), width: usize, pixels: &[T]) -> Buffer {
+fn row_image<T: Pod>(
+    rig: &Rig,
+    (order, data_type): (u32, u32),
+    width: usize,
+    pixels: &[T],
+) -> Buffer {
     let format = cl_image_format { image_channel_order: order, image_channel_data_type: data_type };
     // SAFETY: zero is valid for every field.
     let blank: cl_image_desc = unsafe { std::mem::zeroed() };
@@ -16,7 +21,8 @@ fn row<T: Pod>(rig: &Rig, (order, data_type): (u32, u32), width: usize, pixels: 
         ..blank
     };
     let access = if order == CL_sRGBA { CL_MEM_READ_ONLY } else { CL_MEM_READ_WRITE };
-    let (flags, host) = (access | CL_MEM_COPY_HOST_PTR, pixels.as_ptr().cast_mut().cast());
+    let flags = access | CL_MEM_COPY_HOST_PTR;
+    let host = pixels.as_ptr().cast_mut().cast();
     // SAFETY: the pixels fill the image and are only read, and the new image has no other owner.
     unsafe {
         Buffer::from_raw(
@@ -26,10 +32,14 @@ fn row<T: Pod>(rig: &Rig, (order, data_type): (u32, u32), width: usize, pixels: 
     }
 }
 
-/// The bytes of an image of one row.
-fn bytes(rig: &Rig, image: &Buffer, width: usize, size: usize) -> Vec<u8> {
-    let (mut bytes, origin, region) = (vec![0u8; size], [0; 3], [width, 1, 1]);
-    let (origin, region, host) = (origin.as_ptr(), region.as_ptr(), bytes.as_mut_ptr().cast());
+/// Reads the bytes of an image of one row.
+fn read_row(rig: &Rig, image: &Buffer, width: usize, size: usize) -> Vec<u8> {
+    let mut bytes = vec![0u8; size];
+    let origin = [0; 3];
+    let region = [width, 1, 1];
+    let origin = origin.as_ptr();
+    let region = region.as_ptr();
+    let host = bytes.as_mut_ptr().cast();
     // SAFETY: the read blocks, and `size` is that of the row.
     let read = |queue, count, events, event| unsafe {
         clEnqueueReadImage(
@@ -90,11 +100,13 @@ fn formats_decode_and_encode() {
          }",
     );
     let write = rig.kernel(
-        "kernel void k(write_only image2d_t image, global float4 *in) { write_imagef(image, (int2)(1, 0), *in); }",
+        "kernel void k(write_only image2d_t image, global float4 *in) {
+             write_imagef(image, (int2)(1, 0), *in);
+         }",
     );
     for &(format, pixel, color, border_alpha) in FORMATS {
         let colors = rig.zeros::<f32>(8);
-        rig.launch(&read, &[&row(&rig, format, 1, pixel), &colors], 1);
+        rig.launch(&read, &[&row_image(&rig, format, 1, pixel), &colors], 1);
         assert_near(
             &rig.download(&colors),
             &[color, [0.0, 0.0, 0.0, border_alpha]].concat(),
@@ -103,10 +115,10 @@ fn formats_decode_and_encode() {
 
         if format.0 != CL_sRGBA {
             let untouched = vec![0x11u8; pixel.len()];
-            let image = row(&rig, format, 3, &untouched.repeat(3));
+            let image = row_image(&rig, format, 3, &untouched.repeat(3));
             rig.launch(&write, &[&image, &colors], 1);
             assert_eq!(
-                bytes(&rig, &image, 3, 3 * pixel.len()),
+                read_row(&rig, &image, 3, 3 * pixel.len()),
                 [&untouched, pixel, &untouched].concat(),
                 "{format:x?}"
             );
@@ -123,8 +135,8 @@ fn normalized_channels_are_correctly_rounded() {
          }",
     );
     let levels: Vec<u16> = (0..16384).collect();
-    let (image, out) =
-        (row(&rig, (CL_RGBA, CL_UNORM_INT16), 4096, &levels), rig.zeros::<f32>(levels.len()));
+    let image = row_image(&rig, (CL_RGBA, CL_UNORM_INT16), 4096, &levels);
+    let out = rig.zeros::<f32>(levels.len());
     rig.launch(&kernel, &[&image, &out], 4096);
     for (level, got) in levels.into_iter().zip(rig.download::<f32>(&out)) {
         assert_eq!(got, f32::from(level) / 65535.0);
@@ -138,12 +150,14 @@ fn integers_saturate_when_written() {
         kernel void k(read_write image2d_t narrow, read_write image2d_t wide, global int4 *out) {
             write_imagei(narrow, (int2)0, (int4)(-300, 300, -5, 5));
             write_imageui(wide, (int2)0, (uint4)(70000, 40000, 7, 7));
-            atomic_work_item_fence(CLK_IMAGE_MEM_FENCE, memory_order_acq_rel, memory_scope_work_item);
+            atomic_work_item_fence(CLK_IMAGE_MEM_FENCE, memory_order_acq_rel,
+                memory_scope_work_item);
             out[0] = read_imagei(narrow, (int2)0);
             out[1] = as_int4(read_imageui(wide, (int2)0));
         }";
-    let narrow = row(&rig, (CL_RGBA, CL_SIGNED_INT8), 1, &[0u32]);
-    let (wide, out) = (row(&rig, (CL_RG, CL_UNSIGNED_INT16), 1, &[0u32]), rig.zeros::<i32>(8));
+    let narrow = row_image(&rig, (CL_RGBA, CL_SIGNED_INT8), 1, &[0u32]);
+    let wide = row_image(&rig, (CL_RG, CL_UNSIGNED_INT16), 1, &[0u32]);
+    let out = rig.zeros::<i32>(8);
     rig.launch(&rig.kernel_with(source, "-cl-std=CL3.0"), &[&narrow, &wide, &out], 1);
     assert_eq!(rig.download::<i32>(&out), [-128, 127, -5, 5, 65535, 40000, 0, 1]);
 }
@@ -163,7 +177,7 @@ fn samplers_address_and_filter() {
         ("CLK_ADDRESS_MIRRORED_REPEAT | CLK_FILTER_LINEAR", [2.0, 1.0, 1.75, 8.0]),
     ];
     let rig = Rig::default();
-    let image = row(&rig, (CL_R, CL_FLOAT), 4, &[1f32, 2.0, 4.0, 8.0]);
+    let image = row_image(&rig, (CL_R, CL_FLOAT), 4, &[1f32, 2.0, 4.0, 8.0]);
     for (sampler, want) in samplers {
         let kernel = rig.kernel(format!(
             "constant sampler_t sampler = CLK_NORMALIZED_COORDS_TRUE | {sampler};
@@ -186,13 +200,13 @@ fn wild_coordinates_stay_inside_the_image() {
              float2 at = values[get_global_id(0)];
              int2 whole = convert_int2_sat(at) | 2;
              values[get_global_id(0)] = read_imagef(from, whole).x
-                                      + read_imagef(from, CLK_ADDRESS_NONE | CLK_FILTER_NEAREST, at).x;
+                 + read_imagef(from, CLK_ADDRESS_NONE | CLK_FILTER_NEAREST, at).x;
              write_imagef(to, whole, 0);
          }",
     );
-    let [from, to] = [(); 2].map(|()| row(&rig, (CL_R, CL_UNORM_INT8), 2, &[255u8; 2]));
+    let [from, to] = [(); 2].map(|()| row_image(&rig, (CL_R, CL_UNORM_INT8), 2, &[255u8; 2]));
     let values = rig.upload(&[-1.0, 2.0, 1e6, -3e9, 3e9, f32::INFINITY, f32::NAN]);
     rig.launch(&kernel, &[&from, &to, &values], 7);
     assert_eq!(rig.download::<f32>(&values), [2.0; 7]);
-    assert_eq!(bytes(&rig, &to, 2, 2), [255; 2]);
+    assert_eq!(read_row(&rig, &to, 2, 2), [255; 2]);
 }

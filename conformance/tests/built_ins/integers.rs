@@ -14,6 +14,7 @@ fn byte_pairs(a: u32, b: u32) -> impl Iterator<Item = (u8, u8)> {
     a.to_le_bytes().into_iter().zip(b.to_le_bytes())
 }
 
+/// The sum of the absolute differences of the bytes.
 fn sad(a: u32, b: u32) -> u32 {
     byte_pairs(a, b).map(|(a, b)| u32::from(a.abs_diff(b))).sum()
 }
@@ -22,6 +23,7 @@ fn masked_sad(a: u32, b: u32) -> u32 {
     byte_pairs(a, b).filter(|&(_, b)| b != 0).map(|(a, b)| u32::from(a.abs_diff(b))).sum()
 }
 
+/// What `amd_qsad` and `amd_mqsad` compute: four sums, over four windows of `x`.
 fn quad(x: u64, y: u64, sad: fn(u32, u32) -> u32) -> u64 {
     let sum = |n: u32| {
         u64::from(

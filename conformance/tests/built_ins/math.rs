@@ -13,7 +13,7 @@ unsafe extern "C" {
     safe fn remainder(x: f64, y: f64) -> f64;
 }
 
-/// An expression, the specification's bound, and the true value.
+/// An expression, the error in ulps that the specification allows it, and its true value.
 type Case = (&'static str, f64, fn(f64, f64) -> f64);
 
 const CASES: &[Case] = &[
@@ -55,8 +55,8 @@ trait Real: Pod + Into<f64> {
     const DIGITS: i32;
     const SMALLEST: f64;
     const LARGEST: f64;
-    /// The error of the host's own answer, in this type's units.
-    const SLACK: f64;
+    /// The error of the host's own answer, in ulps of this type.
+    const HOST_ERROR: f64;
     fn nearest(value: f64) -> Self;
 }
 
@@ -65,7 +65,7 @@ impl Real for f32 {
     const DIGITS: i32 = 24;
     const SMALLEST: f64 = f32::from_bits(1) as f64;
     const LARGEST: f64 = f32::MAX as f64;
-    const SLACK: f64 = 1e-6;
+    const HOST_ERROR: f64 = 1e-6;
     fn nearest(value: f64) -> Self {
         value as f32
     }
@@ -76,7 +76,7 @@ impl Real for f64 {
     const DIGITS: i32 = 53;
     const SMALLEST: f64 = f64::from_bits(1);
     const LARGEST: f64 = f64::MAX;
-    const SLACK: f64 = 1.0;
+    const HOST_ERROR: f64 = 1.0;
     fn nearest(value: f64) -> Self {
         value
     }
@@ -116,9 +116,11 @@ fn check_accuracy<T: Real>() {
     for (number, &(expression, bound, reference)) in CASES.iter().enumerate() {
         for (&[x, y], got) in arguments.iter().zip(expressions.evaluate::<T, T>(number, &arguments))
         {
-            let (x, y, got) = (x.into(), y.into(), got.into());
+            let x = x.into();
+            let y = y.into();
+            let got = got.into();
             let want = reference(x, y);
-            let allowed = if bound < 1.0 { 0.0 } else { bound + T::SLACK };
+            let allowed = if bound < 1.0 { 0.0 } else { bound + T::HOST_ERROR };
             assert!(
                 error_in_ulps::<T>(got, want) <= allowed,
                 "{expression} at {x:e}, {y:e} is {got:e}, not {want:e}"
@@ -139,7 +141,7 @@ fn doubles_are_within_the_bounds() {
 
 #[test]
 fn particular_values_are_exact() {
-    // x is 1 and y is NaN, so that nothing folds.
+    // x is 1 and y is NaN. They come from memory, so that the compiler cannot fold the call.
     let cases = [
         ("pow(3 * x, 4 * x)", 81.0),
         ("pow(-10 * x, 3 * x)", -1000.0),
@@ -172,7 +174,8 @@ fn particular_values_are_exact() {
         ("fabs(cos(6381956970095103 * 0x1p797 * x) / -4.6871659242546276e-19 - 1) < 0x1p-51", 1.0),
         ("(vstore_half_rtp(0x1p-63f * x, 0, (private half *)&y), as_ushort2(y).x)", 1.0),
         (
-            "(vstorea_half2_rtn((double2)(1e9, -0x1p-200) * x, 0, (private half *)&y), as_uint(y) == 0x80017bff)",
+            "(vstorea_half2_rtn((double2)(1e9, -0x1p-200) * x, 0, (private half *)&y), \
+                 as_uint(y) == 0x80017bff)",
             1.0,
         ),
         ("convert_half_rtp(0x1p-63f * x)", 2f32.powi(-24)),

@@ -7,7 +7,7 @@ use ochre_conformance::spirv::{Producer, built_only_spirv};
 #[track_caller]
 fn pass_through(producer: Producer) {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    producer.impose_on(command.args(["--nocapture", "groups::", "images::"]));
+    producer.preload_into(command.args(["--nocapture", "groups::", "images::"]));
     let output = command.output().unwrap();
     let text = [output.stdout, output.stderr]
         .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
@@ -17,7 +17,7 @@ fn pass_through(producer: Producer) {
 
 #[test]
 fn from_the_translator() {
-    pass_through(Producer::PlainTranslator);
+    pass_through(Producer::UnoptimisedTranslator);
 }
 
 #[test]

@@ -34,7 +34,8 @@ impl Expressions {
     }
 
     pub fn evaluate<I: Pod, O: Pod>(&self, number: usize, pairs: &[[I; 2]]) -> Vec<O> {
-        let (out, input) = (self.rig.zeros::<O>(pairs.len()), self.rig.upload(pairs));
+        let out = self.rig.zeros::<O>(pairs.len());
+        let input = self.rig.upload(pairs);
         self.rig.launch(
             &self.program.kernel(&format!("k{number}")).unwrap(),
             &[&out, &input],

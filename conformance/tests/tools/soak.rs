@@ -1,5 +1,5 @@
-//! Ten million launches from eight threads that keep creating and releasing objects. Nothing may
-//! grow.
+//! Makes ten million launches from eight threads that keep creating and releasing objects. It fails
+//! if the process's memory, descriptors or threads keep growing.
 
 use std::process::ExitCode;
 
@@ -39,19 +39,23 @@ impl Footprint {
     }
 }
 
+/// Makes `BATCH_LAUNCHES` launches on new queues, behind a new user event, and checks their sum.
 fn batch(rig: &Rig, shared: &Program, number: usize) -> Result<()> {
     let program = if number.is_multiple_of(25) { rig.program(SOURCE, "") } else { shared.clone() };
     drop(Context::new(&[rig.device])?);
     let queues = [0, CL_QUEUE_PROFILING_ENABLE].map(|properties| rig.new_queue(properties));
-    let (kernel, gate, whole) =
-        (program.kernel("add")?, rig.gate(), rig.zeros::<u32>(1 << (number % 14)));
+    let kernel = program.kernel("add")?;
+    let gate = rig.gate();
+    let whole = rig.zeros::<u32>(1 << (number % 14));
     let counter = whole.sub_buffer(0, 0, 4)?;
     let mut last = queues[0].after(&[&gate]).fill(&counter, &[7u32], 0, 4)?;
     last.on(CL_COMPLETE, drop)?;
     for (part, queue) in queues.iter().cycle().take(10).enumerate() {
         kernel.set_all(&[&counter, &3u32])?;
         queue.after(&[&last]).launch(&kernel, 1)?;
-        (2..BATCH_LAUNCHES / 10).try_for_each(|_| queue.enqueue().launch(&kernel, 1))?;
+        for _ in 2..BATCH_LAUNCHES / 10 {
+            queue.enqueue().launch(&kernel, 1)?;
+        }
         last = queue.after(&[]).launch(&kernel, 1)?;
         if part == number % 3 {
             gate.complete();
@@ -70,12 +74,13 @@ fn main() -> ExitCode {
         std::thread::scope(|scope| {
             for _ in 0..THREADS {
                 scope.spawn(|| {
-                    (0..BATCHES)
-                        .for_each(|number| batch(&rig, &program, number).expect("a batch succeeds"))
+                    for number in 0..BATCHES {
+                        batch(&rig, &program, number).expect("a batch succeeds");
+                    }
                 });
             }
         });
-        // Lets the threads above, and idle helpers of the driver, leave the process.
+        // The threads above, and idle threads of the driver, need a moment to leave the process.
         std::thread::sleep(std::time::Duration::from_millis(200));
         let now = Footprint::now();
         println!("after {} launches: {now:?}", phase * THREADS * BATCHES * BATCH_LAUNCHES as usize);

@@ -1,15 +1,18 @@
-//! Random kernels. Each piece is made as OpenCL C together with a closure that does the same on the
-//! host.
+//! Large random kernels of integer arithmetic, control flow and local memory. Each piece is made as
+//! OpenCL C together with a closure that does the same on the host.
+//!
+//! A kernel runs in phases. Before each, the work-items exchange a word through local memory.
 
 use fastrand::Rng;
 
-/// Three dimensions, and a partial wave in either wave size.
+/// The work-group has three dimensions, and ends in a partial wave in either wave size.
 pub const GROUP: [usize; 3] = [7, 5, 2];
 pub const ITEMS: usize = GROUP[0] * GROUP[1] * GROUP[2];
 pub const VARIABLES: usize = 4;
 const PRIVATE_WORDS: usize = 20;
 const PHASES: usize = 2;
 
+/// The state of one work-item on the host.
 struct Item {
     id: [u32; 3],
     variables: [u32; VARIABLES],
@@ -27,6 +30,7 @@ enum Flow {
     Continue,
 }
 
+/// A piece of a kernel: its text, and what it does to a work-item on the host.
 struct Code<T> {
     text: String,
     run: Box<dyn Fn(&mut Item) -> T>,
@@ -103,8 +107,8 @@ fn expression(rng: &mut Rng, depth: u32) -> Code<u32> {
             item.id.get(dimension).copied().unwrap_or(0)
         }),
         _ => {
-            let (b, (pattern, operate)) =
-                (expression(rng, depth - 1), OPERATORS[rng.usize(..OPERATORS.len())]);
+            let b = expression(rng, depth - 1);
+            let (pattern, operate) = OPERATORS[rng.usize(..OPERATORS.len())];
             code(pattern.replace('$', &text).replace('@', &b.text), move |item| {
                 operate(a(item), (b.run)(item))
             })
@@ -119,7 +123,8 @@ fn choice(rng: &mut Rng, limit: u32) -> Code<u32> {
 }
 
 fn assignment(rng: &mut Rng) -> Code<Flow> {
-    let (depth, variable) = (rng.u32(0..4), rng.usize(0..VARIABLES));
+    let depth = rng.u32(0..4);
+    let variable = rng.usize(0..VARIABLES);
     let value = expression(rng, depth);
     if rng.u8(0..6) == 0 {
         let index = choice(rng, PRIVATE_WORDS as u32);
@@ -137,11 +142,13 @@ fn assignment(rng: &mut Rng) -> Code<Flow> {
 }
 
 fn sequence(statements: &[Code<Flow>], item: &mut Item) -> Flow {
-    statements
-        .iter()
-        .map(|statement| (statement.run)(item))
-        .find(|&flow| flow != Flow::Next)
-        .unwrap_or(Flow::Next)
+    for statement in statements {
+        let flow = (statement.run)(item);
+        if flow != Flow::Next {
+            return flow;
+        }
+    }
+    Flow::Next
 }
 
 fn jump(text: &str, flow: Flow) -> Code<Flow> {
@@ -159,7 +166,8 @@ fn block(rng: &mut Rng, depth: u32, in_loop: bool) -> Code<Flow> {
 }
 
 fn branch(rng: &mut Rng, depth: u32, in_loop: bool) -> Code<Flow> {
-    let (condition, taken) = (choice(rng, 3), block(rng, depth, in_loop));
+    let condition = choice(rng, 3);
+    let taken = block(rng, depth, in_loop);
     let other = match rng.u8(0..4) {
         0 if in_loop => jump("break;\n", Flow::Break),
         1 if in_loop => jump("continue;\n", Flow::Continue),
@@ -233,8 +241,8 @@ fn statement(rng: &mut Rng, depth: u32, in_loop: bool) -> Code<Flow> {
     }
 }
 
-/// A kernel whose every group turns the same input into the same output, `VARIABLES` words for each
-/// item.
+/// A kernel, with the input and the expected output of one work-group. Every group gets the same
+/// input, so a launch may have any number of them.
 pub struct RandomKernel {
     pub source: String,
     pub input: Vec<[u32; VARIABLES]>,
@@ -261,7 +269,8 @@ fn source(phases: &[Code<Flow>]) -> String {
     format!(
         "kernel void k(global uint4 *out, global const uint4 *in) {{
 local uint shared[{ITEMS}];
-uint place = (get_local_id(2) * {height} + get_local_id(1)) * {width} + get_local_id(0), own[{PRIVATE_WORDS}] = {{0}};
+uint place = (get_local_id(2) * {height} + get_local_id(1)) * {width} + get_local_id(0), \
+    own[{PRIVATE_WORDS}] = {{0}};
 uint v0 = in[0].x, v1 = in[place].y, v2 = in[place].z, v3 = in[place].w;
 uint4 lanes = in[{ITEMS} - 1 - place];
 {body}out[get_group_id(0) * {ITEMS} + place] = (uint4)(v0, v1, v2, v3);

@@ -43,8 +43,8 @@ struct Options {
 /// Describes the first work-item whose results are wrong.
 fn difference(rig: &Rig, random: &RandomKernel, options: &Options) -> Option<String> {
     let kernel = rig.kernel_with(&random.source, &format!("-w {}", options.options));
-    let (out, input) =
-        (rig.zeros::<[u32; VARIABLES]>(options.groups * ITEMS), rig.upload(&random.input));
+    let out = rig.zeros::<[u32; VARIABLES]>(options.groups * ITEMS);
+    let input = rig.upload(&random.input);
     rig.launch(
         &kernel,
         &[&out, &input],

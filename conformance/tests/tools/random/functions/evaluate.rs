@@ -48,7 +48,7 @@ enum Next {
     Block(usize),
 }
 
-/// The bits of a NaN are not specified.
+/// Gives `None` if a component is a NaN, because its bits are not specified.
 fn reinterpret(value: Value, from: Type, to: Type) -> Option<Value> {
     let mut bytes = Vec::new();
     for component in &value[..from.components] {
@@ -71,7 +71,7 @@ impl WorkItem<'_> {
         let from = expression.operands.first().map_or(ty, |operand| operand.ty);
         let [a, b, c, d] = operands;
         let each = |compute: &dyn Fn(usize) -> Component| {
-            from_fn(|at| (at < ty.components).then(|| compute(at))?)
+            from_fn(|at| if at < ty.components { compute(at) } else { None })
         };
         match expression.kind {
             Kind::Constant(components) => components.map(Some),
@@ -119,8 +119,8 @@ impl WorkItem<'_> {
         match *action {
             Action::Assign(number) => self.variables[number] = self.value(&operands[0]),
             Action::Store(indexing) => {
-                let (index, value) =
-                    (self.index(self.value(&operands[0])[0]?, indexing), self.value(&operands[1]));
+                let index = self.index(self.value(&operands[0])[0]?, indexing);
+                let value = self.value(&operands[1]);
                 if let Some(element) = self.array.get_mut(index) {
                     *element = value[0];
                 }

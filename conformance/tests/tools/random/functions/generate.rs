@@ -71,8 +71,8 @@ pub fn function(seed: u64) -> Function {
     let mut rng = Rng::with_seed(seed);
     // Most of a function keeps to one family of types and one kind of input, so that its operations
     // can combine.
-    let (real_percent, group_percent) =
-        (pick(&mut rng, &[0, 0, 0, 30, 90]), pick(&mut rng, &[0, 25, 25, 60, 100]));
+    let real_percent = pick(&mut rng, &[0, 0, 0, 30, 90]);
+    let group_percent = pick(&mut rng, &[0, 25, 25, 60, 100]);
     let placeholder = Array { element: Type::UINT, length: 1, of_group: false };
     let vector_percent = pick(&mut rng, &[0, 0, 10, 70]);
     let mut generator = Generator {
@@ -140,7 +140,7 @@ impl Generator {
     }
 
     /// A type with as many components, to convert from.
-    fn peer(&mut self, ty: Type) -> Type {
+    fn conversion_source(&mut self, ty: Type) -> Type {
         let peer = self.scalar_type().with_components(ty.components);
         if peer.size() > RESULT_SIZE { ty } else { peer }
     }
@@ -169,7 +169,7 @@ impl Generator {
 
     fn input(&mut self, ty: Type) -> Expression {
         let of_group = self.chance(self.group_percent);
-        // Few inputs, so that one often appears twice.
+        // Only a few inputs are used, so that the same one often appears twice.
         let index = self.rng.usize(..(RECORD_SIZE / ty.size()).min(4));
         Expression::new(ty, Kind::Input { of_group, index }, [])
     }
@@ -203,7 +203,7 @@ impl Generator {
         })
     }
 
-    /// The same integer with some of its bits known.
+    /// Masks, shifts or narrows an integer, so that the compiler knows some of its bits.
     fn constrain(&mut self, value: Expression) -> Expression {
         let ty = value.ty;
         let class = self.pick(&[Class::Signed, Class::Unsigned]);
@@ -240,12 +240,13 @@ impl Generator {
         let depth = depth - 1;
         match self.rng.u8(..24) {
             0..3 => {
-                let (from, saturates) = (self.peer(ty), !ty.is_real() && self.chance(20));
+                let from = self.conversion_source(ty);
+                let saturates = !ty.is_real() && self.chance(20);
                 Expression::new(ty, Kind::Convert { saturates }, [self.operand(from, depth + 1)])
             }
             3..5 => self.choice(ty, depth),
-            5 => self.repacking(ty, depth),
-            6 if self.chance(self.vector_percent + 10) => self.regrouping(ty, depth),
+            5 => self.reinterpretation(ty, depth),
+            6 if self.chance(self.vector_percent + 10) => self.vector_operation(ty, depth),
             7..10 if self.uses_array && ty.components == 1 => {
                 let kind = Kind::Load(self.pick(&[Indexing::Wrapped, Indexing::Guarded]));
                 Expression::new(self.array.element, kind, [self.operand(Type::UINT, depth)])
@@ -283,7 +284,8 @@ impl Generator {
         Expression::new(ty, Kind::Choose(self.one_of(RELATIONS)), [left, right, yes, no])
     }
 
-    fn repacking(&mut self, ty: Type, depth: u32) -> Expression {
+    /// An `as_type` of another type of the same size.
+    fn reinterpretation(&mut self, ty: Type, depth: u32) -> Expression {
         let scalar = self.scalar_type();
         let from = scalar.with_components(ty.size() / scalar.size());
         if !matches!(from.components, 1 | 2 | 4) {
@@ -292,7 +294,8 @@ impl Generator {
         Expression::new(ty, Kind::Reinterpret, [self.operand(from, depth)])
     }
 
-    fn regrouping(&mut self, ty: Type, depth: u32) -> Expression {
+    /// Builds a vector from scalars, or takes a scalar out of a vector.
+    fn vector_operation(&mut self, ty: Type, depth: u32) -> Expression {
         if ty.components > 1 {
             let parts: Vec<_> = (0..ty.components)
                 .map(|_| self.operand_or_constant(ty.with_components(1), depth))
@@ -323,6 +326,7 @@ impl Generator {
         self.constrain(leaf)
     }
 
+    /// A pattern that GPU compilers recognise and turn into one instruction.
     fn idiom(&mut self, ty: Type, depth: u32) -> Expression {
         match self.rng.u8(..5) {
             0 => self.byte_packing(ty),
@@ -439,7 +443,7 @@ impl Generator {
                     vec![],
                 )
             }
-            // Inside a block, changing an earlier variable is what makes the paths meet.
+            // A block assigns to an earlier variable, so that its value depends on the path taken.
             _ if depth > 0 && !self.variables.is_empty() => {
                 let number = self.rng.usize(..self.variables.len());
                 let height = self.rng.u32(..3);
@@ -471,7 +475,8 @@ impl Generator {
     }
 
     fn function(&mut self) -> Function {
-        let (element, length) = (self.scalar_type(), self.pick(&[2, 2, 3, 4, 5, 8, 9, 15, 16]));
+        let element = self.scalar_type();
+        let length = self.pick(&[2, 2, 3, 4, 5, 8, 9, 15, 16]);
         self.array = Array { element, length, of_group: self.chance(self.group_percent) };
         self.uses_array = self.chance(20);
         let mut statements: Vec<_> =

@@ -29,7 +29,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 type Record = [u8; RECORD_SIZE];
 
-/// Half of the numbers are at the edge of some type's range.
+/// Makes a record of input. Half of its numbers are at the edge of some type's range.
 fn record(rng: &mut Rng) -> Record {
     let mut bytes = Vec::new();
     while bytes.len() < RECORD_SIZE {
@@ -53,7 +53,7 @@ pub struct Hunter<'a> {
     options: String,
     items: Vec<Record>,
     groups: Vec<Record>,
-    /// The results, and then the two kinds of record.
+    /// The kernels' arguments: the results, the items' records and the groups' records.
     buffers: [Buffer; 3],
 }
 
@@ -70,7 +70,8 @@ impl<'a> Hunter<'a> {
         Self { rig, options: format!("-w {options}"), items, groups, buffers }
     }
 
-    /// For each function, what is wrong with it. They are built as one program, if that builds.
+    /// Says for each function what is wrong with it, if anything. The functions are built as one
+    /// program, which is split up if it does not build.
     pub fn faults(&self, functions: &[Function]) -> Vec<Option<String>> {
         let program = self.rig.source(program(functions));
         match (program.build(&self.options), functions) {
@@ -89,15 +90,15 @@ impl<'a> Hunter<'a> {
         }
     }
 
-    /// The smallest form of a failing function that can be found, with what is wrong with that.
+    /// Shrinks a failing function. Returns the source that is left, and what is wrong with that.
     pub fn reduce(&self, function: Function) -> (String, Option<String>) {
         let reduced =
             [reduce::reduce(function, |some| self.faults(some).iter().position(Option::is_some))];
         (program(&reduced), self.faults(&reduced).remove(0))
     }
 
-    /// OpenCL cannot stop a kernel, and a fault loses the device, so such a function is the last
-    /// that this process runs.
+    /// Waits for a function's kernel, and ends the process if it hangs or faults. OpenCL cannot
+    /// stop a kernel, and a fault loses the device.
     fn finish(&self, function: &Function) {
         let (done, is_done) = mpsc::channel();
         let marker = self.rig.queue.after(&[]).marker().expect("the queue takes a marker");
@@ -121,25 +122,42 @@ impl<'a> Hunter<'a> {
         self.rig.launch(&kernel, &[out, items, groups], Range::new([ITEMS]).local([GROUP_SIZE]));
         self.finish(function);
         let outputs = self.rig.download::<[[u8; RESULT_SIZE]; MAX_RESULTS]>(out);
-        outputs.iter().enumerate().find_map(|(item, slots)| {
-            let (group, local_id) = (&self.groups[item / GROUP_SIZE], (item % GROUP_SIZE) as u64);
-            let expected = evaluate::results(function, &Inputs { item: &self.items[item], group, local_id })?;
-            function.results.iter().zip(expected).zip(slots).enumerate().find_map(|(slot, ((result, want), bytes))| {
-                let (ty, component) = (result.ty, first_difference(result.ty, want, bytes)?);
-                let got = Type { class: Class::Unsigned, ..ty }.read(bytes)[component]?;
-                let words = |record| bytemuck::cast::<Record, [u32; RECORD_SIZE / 4]>(record);
-                Some(format!(
-                    "result {slot}.s{component} of item {item} is {got:#x}, not {:#x}, with item = {:x?} and group = {:x?}",
-                    want[component]?,
-                    words(self.items[item]),
-                    words(*group)
-                ))
-            })
-        })
+        outputs
+            .iter()
+            .enumerate()
+            .find_map(|(item, slots)| self.wrong_result(function, item, slots))
+    }
+
+    /// Describes the first result of one work-item that differs from the host's.
+    fn wrong_result(
+        &self,
+        function: &Function,
+        item: usize,
+        slots: &[[u8; RESULT_SIZE]],
+    ) -> Option<String> {
+        let inputs = Inputs {
+            item: &self.items[item],
+            group: &self.groups[item / GROUP_SIZE],
+            local_id: (item % GROUP_SIZE) as u64,
+        };
+        let expected = evaluate::results(function, &inputs)?;
+        for (slot, (result, want)) in function.results.iter().zip(expected).enumerate() {
+            let Some(component) = first_difference(result.ty, want, &slots[slot]) else { continue };
+            let got = Type { class: Class::Unsigned, ..result.ty }.read(&slots[slot])[component]?;
+            let words = |record: &Record| bytemuck::cast::<_, [u32; RECORD_SIZE / 4]>(*record);
+            return Some(format!(
+                "result {slot}.s{component} of item {item} is {got:#x}, not {:#x}, \
+                 with item = {:x?} and group = {:x?}",
+                want[component]?,
+                words(inputs.item),
+                words(inputs.group)
+            ));
+        }
+        None
     }
 }
 
-/// Any NaN is as good as another.
+/// The first component that differs. Unspecified components are skipped, and all NaNs are equal.
 fn first_difference(ty: Type, want: types::Value, bytes: &[u8]) -> Option<usize> {
     let got = Type { class: Class::Unsigned, ..ty }.read(bytes);
     let differ = |(got, want)| got != want && !(ty.is_nan(got) && ty.is_nan(want));

@@ -43,7 +43,7 @@ const fn real(pattern: &'static str, operate: fn(Type, [f64; 3]) -> Option<f64>)
     Operator { pattern, arithmetic: Arithmetic::Real(operate) }
 }
 
-fn count(ty: Type, number: i128) -> u32 {
+fn shift_count(ty: Type, number: i128) -> u32 {
     number as u32 % ty.bits
 }
 
@@ -57,7 +57,7 @@ fn quotient(ty: Type, a: i128, b: i128) -> Option<i128> {
 
 fn rotate(ty: Type, a: i128, b: i128) -> i128 {
     let bits = i128::from(ty.wrap(a));
-    bits << count(ty, b) | bits >> (ty.bits - count(ty, b))
+    bits << shift_count(ty, b) | bits >> (ty.bits - shift_count(ty, b))
 }
 
 pub const ADD: Operator = integer("#T(#U($0) + #U($1))", |_, [a, b, _]| Some(a + b));
@@ -68,8 +68,9 @@ pub const AND: Operator = integer("#T($0 & $1)", |_, [a, b, _]| Some(a & b));
 pub const OR: Operator = integer("#T($0 | $1)", |_, [a, b, _]| Some(a | b));
 pub const XOR: Operator = integer("#T($0 ^ $1)", |_, [a, b, _]| Some(a ^ b));
 pub const LEFT: Operator =
-    integer("#T(#U($0) << #U($1 & #M))", |ty, [a, b, _]| Some(a << count(ty, b)));
-pub const RIGHT: Operator = integer("#T($0 >> ($1 & #M))", |ty, [a, b, _]| Some(a >> count(ty, b)));
+    integer("#T(#U($0) << #U($1 & #M))", |ty, [a, b, _]| Some(a << shift_count(ty, b)));
+pub const RIGHT: Operator =
+    integer("#T($0 >> ($1 & #M))", |ty, [a, b, _]| Some(a >> shift_count(ty, b)));
 pub const DIVIDE: Operator = integer("#T($0 / $1)", |ty, [a, b, _]| quotient(ty, a, b));
 pub const REMAINDER: Operator =
     integer("#T($0 % $1)", |ty, [a, b, _]| Some(a - quotient(ty, a, b)? * b));
@@ -102,7 +103,7 @@ pub const INTEGER: &[Operator] = &[
     integer("clz($0)", |ty, [a, ..]| Some((ty.wrap(a).leading_zeros() + ty.bits - 64).into())),
 ];
 
-/// Which of two zeros is the lesser is not specified.
+/// Gives `None` for two zeros of different sign, because their order is not specified.
 fn extreme(a: f64, b: f64, pick: fn(f64, f64) -> f64) -> Option<f64> {
     (a != b || a.to_bits() == b.to_bits()).then(|| pick(a, b))
 }

@@ -22,8 +22,8 @@ pub fn reduce(
     }
 }
 
-/// Each list that has one item replaced by one of its alternatives, which may be any number of
-/// items.
+/// Makes every list in which one item is replaced by one of its alternatives. An alternative may be
+/// any number of items, including none.
 fn vary<T: Clone>(items: &[T], alternatives: impl Fn(&T) -> Vec<Vec<T>>) -> Vec<Vec<T>> {
     let at = |position: usize| {
         let splice =

@@ -51,8 +51,8 @@ fn kernel(function: &Function, position: usize) -> String {
     let size = format!("__attribute__((reqd_work_group_size({GROUP_SIZE}, 1, 1))) ");
     let size = if function.has_required_size { &size } else { "" };
     let mut text = format!(
-        "kernel {size}void k{position}(global uint4 *restrict out, global const uint8 *restrict items, \
-         global const uint8 *restrict groups) {{
+        "kernel {size}void k{position}(global uint4 *restrict out, \
+         global const uint8 *restrict items, global const uint8 *restrict groups) {{
     global const void *item = items + get_global_id(0), *group = groups + get_group_id(0);\n"
     );
     for (number, ty) in function
@@ -66,10 +66,8 @@ fn kernel(function: &Function, position: usize) -> String {
     if body.contains("array[") {
         let Array { element, length, of_group } = function.array;
         let first = format!("{}[i % {}]", record(element, of_group), RECORD_SIZE / element.size());
-        _ = writeln!(
-            text,
-            "    {element} array[{length}];\n    for (int i = 0; i < {length}; i++) array[i] = {first};"
-        );
+        _ = writeln!(text, "    {element} array[{length}];");
+        _ = writeln!(text, "    for (int i = 0; i < {length}; i++) array[i] = {first};");
     }
     text + &body + "}\n"
 }
@@ -78,6 +76,7 @@ fn record(ty: Type, of_group: bool) -> String {
     format!("((global const {ty} *){})", if of_group { "group" } else { "item" })
 }
 
+/// Puts the operands in the place of `$0`, `$1` and so on.
 fn fill(pattern: &str, operands: &[String]) -> String {
     let each = operands.iter().enumerate();
     each.fold(pattern.into(), |text, (position, operand)| {
@@ -95,7 +94,8 @@ fn constant(ty: Type, components: &[u64]) -> String {
     }
 }
 
-/// Scalars are promoted to `int` and need a cast back, and vectors allow no cast.
+/// Expands `#T`, `#U` and `#M` in an operator's pattern. Scalars are promoted to `int` and need a
+/// cast back. Vectors allow no cast, so they use `as_type`.
 fn with_casts(pattern: &str, ty: Type) -> String {
     let cast = |to: Type| if ty.components == 1 { format!("({to})") } else { format!("as_{to}") };
     let bits = if ty.components == 1 { ty.bits.max(32) } else { ty.bits };
@@ -115,7 +115,8 @@ impl Writer {
     }
 
     fn expression(&self, expression: &Expression) -> String {
-        let (ty, operands) = (expression.ty, self.expressions(&expression.operands));
+        let ty = expression.ty;
+        let operands = self.expressions(&expression.operands);
         let pattern = match expression.kind {
             Kind::Constant(components) => constant(ty, &components),
             Kind::Input { of_group, index } => format!("{}[{index}]", record(ty, of_group)),
@@ -161,14 +162,16 @@ impl Writer {
                 format!("array[{}] = $1;", self.index(Indexing::Wrapped))
             }
             Action::Store(Indexing::Guarded) => {
-                let (index, length) = (self.index(Indexing::Guarded), self.array.length);
+                let index = self.index(Indexing::Guarded);
+                let length = self.array.length;
                 format!("{{ uint at = {index}; if (at < {length}) array[at] = $1; }}")
             }
             Action::If(relation) => {
                 format!("if ({}) {} else {}", relation.pattern, block(0), block(1))
             }
             Action::Loop(number) => format!(
-                "for (uint count = $0 % {LOOP_MODULUS}, i = 0; i < count && (v{number}_ = i, true); i++) {}",
+                "for (uint count = $0 % {LOOP_MODULUS}, i = 0; i < count && \
+                     (v{number}_ = i, true); i++) {}",
                 block(0)
             ),
             Action::Maze => {

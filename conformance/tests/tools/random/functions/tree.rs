@@ -14,7 +14,7 @@ pub const LOOP_MODULUS: u64 = 6;
 /// How often a work-item may jump in a maze.
 pub const MAX_JUMPS: u32 = 12;
 
-/// What shares a union with four words, which then go through a call.
+/// The types that share a union with four words. The union is passed to a function and returned.
 pub const UNION_MEMBERS: &[&str] = &[
     "float3",
     "struct { char c; long l; }",
@@ -52,7 +52,7 @@ pub enum Kind {
     Vector,
     /// An element of the function's array.
     Load(Indexing),
-    /// The operand, a `uint4`, after a journey in a union with this one of `UNION_MEMBERS`.
+    /// The operand, a `uint4`, after it has been passed in a union with `UNION_MEMBERS[index]`.
     ThroughUnion(usize),
 }
 
@@ -78,10 +78,10 @@ pub enum Action {
     Store(Indexing),
     /// Compares the operands, and runs the first block or else the second.
     If(&'static Relation),
-    /// Counts in this variable.
+    /// A counted loop, which keeps its counter in this variable.
     Loop(usize),
     BreakIf(&'static Relation),
-    /// Blocks that follow one another, each with a label. A function has at most one maze.
+    /// A maze is a row of labelled blocks with `goto`s between them. A function has at most one.
     Maze,
     /// Jumps to a block of the maze, or past the last one, while the work-item has jumps left.
     JumpIf(&'static Relation, usize),
@@ -91,7 +91,7 @@ pub enum Action {
 pub struct Array {
     pub element: Type,
     pub length: u64,
-    /// Which record gives it its first contents.
+    /// Whether the array starts as a copy of the group's record, and not of the work-item's.
     pub of_group: bool,
 }
 
@@ -103,7 +103,7 @@ impl Array {
 
 #[derive(Clone)]
 pub struct Function {
-    /// Each starts as zero.
+    /// Each variable starts as zero.
     pub variables: Vec<Type>,
     pub array: Array,
     pub statements: Vec<Statement>,

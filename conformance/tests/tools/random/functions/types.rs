@@ -14,7 +14,7 @@ pub enum Class {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Type {
     pub class: Class,
-    /// Of one component.
+    /// The width of one component.
     pub bits: u32,
     pub components: usize,
 }
@@ -55,7 +55,7 @@ impl Type {
         if number > self.range().1 { number - (1 << self.bits) } else { number }
     }
 
-    /// Keeps the low bits.
+    /// Wraps an integer to the width of the type.
     pub fn wrap(self, number: i128) -> u64 {
         number as u64 & u64::MAX >> (64 - self.bits)
     }
@@ -87,7 +87,8 @@ impl Type {
         self.is_real() && self.real(bits).is_nan()
     }
 
-    /// Reads a value from memory. OpenCL need not support signalling NaNs.
+    /// Reads a value from memory. A signalling NaN counts as unspecified, because OpenCL need not
+    /// support it.
     pub fn read(self, bytes: &[u8]) -> Value {
         let mut value = [None; MAX_COMPONENTS];
         for (component, bytes) in
