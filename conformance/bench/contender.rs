@@ -6,7 +6,7 @@ use std::process::Command;
 use ochre_conformance::stage::{Peers, Stage};
 use ochre_conformance::workloads::{Benchmark, host, kernels, transfers};
 
-use crate::{Options, bare_hsa, footprint, long_kernel, recorded};
+use crate::{Options, bare_hsa, footprint, long_kernel, out_of_order, recorded};
 
 const SYSTEM_POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 
@@ -51,6 +51,7 @@ impl Contender {
                 host::HOST_COSTS,
                 footprint::FOOTPRINT,
                 long_kernel::LONG_KERNEL,
+                out_of_order::OUT_OF_ORDER,
                 recorded::RECORDED,
                 transfers::TRANSFERS,
             ],

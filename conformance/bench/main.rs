@@ -6,6 +6,7 @@ mod code;
 mod contender;
 mod footprint;
 mod long_kernel;
+mod out_of_order;
 mod recorded;
 mod report;
 
@@ -22,7 +23,7 @@ use report::{Ratio, Row};
 #[derive(Parser)]
 struct Options {
     /// Benchmarks to run, by name or by group (kernels, long-kernel, host, footprint, recorded,
-    /// transfers, code, spirv). The default is all
+    /// out-of-order, transfers, code, spirv). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -74,6 +75,7 @@ const GROUPS: &[Group] = &[
     Group { name: "long-kernel", benchmarks: long_kernel::LONG_KERNEL, ratios: &[] },
     Group { name: "footprint", benchmarks: footprint::FOOTPRINT, ratios: &[] },
     Group { name: "recorded", benchmarks: recorded::RECORDED, ratios: &[] },
+    Group { name: "out-of-order", benchmarks: out_of_order::OUT_OF_ORDER, ratios: &[] },
     Group {
         name: "transfers",
         benchmarks: transfers::TRANSFERS,
