@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-const SOURCE: &str = "src/scheduler/blit.cl";
+const SOURCE: &str = "src/memory/blit.cl";
 
 fn clang() -> Command {
     let mut clang = Command::new("clang-22");

@@ -10,7 +10,9 @@ use std::path::Path;
 use ochre_compiler_interface::Target;
 use ochre_hsa::{GpuProperties, Runtime};
 
-use crate::{installation, limits, settings};
+use crate::installation;
+use crate::limits;
+use crate::settings;
 
 const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
 const HSA_LIBRARIES: [&str; 2] = ["libhsa-runtime64.so.1", "/opt/rocm/lib/libhsa-runtime64.so.1"];
@@ -126,12 +128,21 @@ fn check_access(path: &str) -> Result<(), String> {
 fn find_hsa_runtime() -> Result<OsString, String> {
     if let Some(chosen) = &settings::get().hsa_runtime {
         return Runtime::probe(chosen).map(|()| chosen.clone()).map_err(|error| {
-            format!("an AMD GPU is present, but OCHRE_HSA_RUNTIME is no HSA runtime ({error}); correct or unset it")
+            format!(
+                "an AMD GPU is present, but OCHRE_HSA_RUNTIME is no HSA runtime ({error}); \
+                 correct or unset it"
+            )
         });
     }
-    HSA_LIBRARIES.into_iter().map(OsString::from).find(|library| Runtime::probe(library).is_ok()).ok_or_else(|| {
-        "an AMD GPU is present, but no HSA runtime is; install libhsa-runtime64-1 or set OCHRE_HSA_RUNTIME".into()
-    })
+    HSA_LIBRARIES
+        .into_iter()
+        .map(OsString::from)
+        .find(|library| Runtime::probe(library).is_ok())
+        .ok_or_else(|| {
+            "an AMD GPU is present, but no HSA runtime is; \
+         install libhsa-runtime64-1 or set OCHRE_HSA_RUNTIME"
+                .into()
+        })
 }
 
 /// The devices to show, and the HSA library that drives them.
@@ -215,7 +226,8 @@ fn list_emulated(gpus: &[String], was_asked_for: bool) -> Result<Listing, String
         let processor = gpu.split(':').next().unwrap_or_default();
         if !Target::processors().any(|known| known == processor) {
             return Err(format!(
-                "OCHRE_EMULATE names `{gpu}`, which is no AMD GPU; try {DEFAULT_EMULATED_GPU} or off"
+                "OCHRE_EMULATE names `{gpu}`, which is no AMD GPU; \
+                 try {DEFAULT_EMULATED_GPU} or off"
             ));
         }
         Ok(Entry {

@@ -22,7 +22,7 @@ impl std::error::Error for Error {}
 #[macro_export]
 macro_rules! error {
     ($code:ident, $($message:tt)+) => {
-        $crate::Error { code: $crate::codes::$code, message: format!($($message)+) }
+        $crate::error::Error { code: $crate::codes::$code, message: format!($($message)+) }
     };
 }
 

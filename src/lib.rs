@@ -1,50 +1,55 @@
-//! Ochre's runtime: devices, memory, programs, kernels, events and the queue scheduler.
+//! Ochre's runtime: devices, memory, programs, kernels, commands and the queue scheduler.
 //!
-//! # Lock order
-//!
-//! A thread takes these from left to right, and none is held while an application's callback runs:
-//! a ring's retirement, a device's rings, a ring's state, an event's state. All other locks are
-//! leaves.
+//! The modules are layers, listed here from the bottom up. Each uses only those before it, and
+//! names them by their own path; `tests/layers.rs` checks that. Where a lower layer must call a
+//! higher one, it declares a trait for the purpose. `docs/architecture.md` follows one command
+//! through all of them.
 
+// What any layer may use.
 #[macro_use]
-mod error;
+pub mod error;
 
-mod attachment;
-mod brief;
-mod context;
-mod device;
-pub mod discovery;
-pub mod installation;
-mod kernel;
 pub mod limits;
-mod memory;
-pub mod process;
-mod program;
-pub mod reserve;
-mod scheduler;
+
 pub mod settings;
+
+pub mod installation;
+
+pub mod process;
+
 pub mod trace;
+
+pub mod reserve;
+
+pub mod lock;
+
+pub mod attachment;
+
 mod weak_list;
+
 mod workers;
 
-pub use attachment::Attachment;
-pub use brief::BriefLock;
-pub use context::Context;
-pub use device::{Device, Gpu};
-pub use error::{Error, Result};
-pub use kernel::{
-    Access, Argument, Grid, Kernel, KernelCode, Launch, Parameter, ParameterKind, Sampler,
-};
-pub use memory::{
-    BufferContent, Extent, Format, Image, ImageKind, Layout, MapAccess, Memory, Place,
-    PointerAllocation, PointerKind, supported_formats,
-};
-pub use ochre_hsa::{HostSpan, Priority, prefetch};
-pub use program::{BinaryKind, Build, BuildStatus, Program};
-pub use scheduler::{
-    Command, Event, HostPlace, Order, Pattern, Queue, QueueOptions, Recording, Submission, Times,
-};
-pub use workers::call_back;
+pub mod callbacks;
+
+// Which GPUs there are, their memory pools, and what happens when one is lost.
+pub mod discovery;
+
+pub mod device;
+
+// Contexts, memory objects, their backing, and which copy is current.
+pub mod memory;
+
+// Builds and the cache.
+pub mod program;
+
+// Arguments and launch geometry.
+pub mod kernel;
+
+// What a command uses, and the packets or host work that it becomes.
+pub mod command;
+
+// Queues, events and rings: when things run, and when they are done.
+pub mod scheduler;
 
 #[doc(hidden)]
 pub use opencl_sys as codes;

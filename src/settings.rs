@@ -22,6 +22,8 @@ pub struct Settings {
     pub trace_file: Option<PathBuf>,
     /// `OCHRE_IDENTITY=rocm`.
     pub rocm_identity: bool,
+    /// `OCHRE_CHECK_LOCKS`, which the tests set.
+    pub checks_locks: bool,
 }
 
 /// The settings as they were at the first call.
@@ -42,6 +44,7 @@ pub fn get() -> &'static Settings {
         trace_file: value("OCHRE_TRACE").map(PathBuf::from),
         rocm_identity: value("OCHRE_IDENTITY")
             .is_some_and(|name| name.eq_ignore_ascii_case("rocm")),
+        checks_locks: value("OCHRE_CHECK_LOCKS").is_some(),
     });
     &SETTINGS
 }

@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 
 use serde_json::json;
 
-use crate::{process, settings};
+use crate::process;
+use crate::settings;
 
 static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
     let path = settings::get().trace_file.as_ref()?;
@@ -19,11 +20,11 @@ static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
         }
         std::io::Result::Ok(file)
     };
-    open()
-        .inspect_err(|error| {
-            tracing::error!("the trace cannot be written to {}: {error}", path.display())
-        })
-        .ok()
+    let file = open();
+    if let Err(error) = &file {
+        tracing::error!("the trace cannot be written to {}: {error}", path.display());
+    }
+    file.ok()
 });
 
 pub fn is_on() -> bool {
@@ -53,9 +54,10 @@ impl Track {
     pub fn new(number: u32, name: &str) -> Self {
         const PAST_THREAD_IDS: u32 = 1 << 23;
         let id = PAST_THREAD_IDS + number;
-        write(
-            &json!({"ph": "M", "name": "thread_name", "pid": std::process::id(), "tid": id, "args": {"name": name}}),
-        );
+        write(&json!({
+            "ph": "M", "name": "thread_name", "pid": std::process::id(), "tid": id,
+            "args": {"name": name},
+        }));
         Self(id)
     }
 

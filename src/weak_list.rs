@@ -2,34 +2,38 @@
 
 use std::sync::{Arc, Weak};
 
-/// It forgets dead items whenever it is full, so its size follows the number of live ones.
-pub(crate) struct WeakList<T>(Vec<Weak<T>>);
+/// It forgets dead items as it goes, so its size follows the number of live ones.
+pub(crate) struct WeakList<T: ?Sized>(Vec<Weak<T>>);
 
-impl<T> Default for WeakList<T> {
-    fn default() -> Self {
+impl<T: ?Sized> WeakList<T> {
+    pub const fn new() -> Self {
         Self(Vec::new())
     }
-}
 
-impl<T> WeakList<T> {
     pub fn push(&mut self, item: &Arc<T>) {
-        self.push_pruning(item, |item| item.strong_count() > 0);
-    }
-
-    /// When it is full, it also forgets the items that `is_wanted` turns down.
-    pub fn push_pruning(&mut self, item: &Arc<T>, is_wanted: impl FnMut(&Weak<T>) -> bool) {
         if self.0.len() == self.0.capacity() {
-            self.0.retain(is_wanted);
+            self.forget_dead();
             self.0.reserve(self.0.len());
         }
         self.0.push(Arc::downgrade(item));
     }
 
-    pub fn live(&self) -> impl Iterator<Item = Arc<T>> {
+    /// Returns the live items, oldest first.
+    pub fn live(&mut self) -> impl Iterator<Item = Arc<T>> {
+        self.forget_dead();
         self.0.iter().filter_map(Weak::upgrade)
+    }
+
+    /// Forgets the items that `is_wanted` turns down, and the dead ones.
+    pub fn retain(&mut self, is_wanted: impl Fn(&T) -> bool) {
+        self.0.retain(|item| item.upgrade().is_some_and(|item| is_wanted(&item)));
     }
 
     pub fn clear(&mut self) {
         self.0.clear();
+    }
+
+    fn forget_dead(&mut self) {
+        self.0.retain(|item| item.strong_count() > 0);
     }
 }

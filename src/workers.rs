@@ -1,79 +1,104 @@
-//! Ochre's own threads. They start on first need, sleep when idle and are never joined.
+//! Ochre's own threads. They sleep when idle, and are never joined.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
-use crossbeam::channel::{self, Receiver, Sender};
+use crate::error::Result;
+use crate::lock::{Condvar, Mutex};
 
-use crate::Result;
+pub(crate) type Job = Box<dyn FnOnce() + Send>;
 
-type Job = Box<dyn FnOnce() + Send>;
-
-/// As much as a main thread gets, since applications' callbacks run here.
+/// As much as a main thread gets, since applications' callbacks run on these threads.
 const STACK_SIZE: usize = 8 << 20;
+/// How long a pool keeps an idle thread, other than its last.
+const IDLE_LIFETIME: Duration = Duration::from_secs(1);
 
-/// Starts a thread that takes none of the application's signals.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_SIZE);
-    // SAFETY: the sets are plain data. The new thread inherits the mask, and this one gets its own
-    // back.
-    let started = unsafe {
-        let (mut blocked, mut own) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut blocked);
-        for raised_by_the_thread_itself in
-            [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP]
-        {
-            libc::sigdelset(&mut blocked, raised_by_the_thread_itself);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut own);
-        let started = thread.spawn(work);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &own, std::ptr::null_mut());
-        started
-    };
-    started
-        .map(drop)
+    ochre_guest::thread::spawn(name, STACK_SIZE, work)
         .map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "a thread could not be started: {cause}"))
 }
 
-/// Threads that take jobs in order, and grow in number up to a limit while all are busy.
+/// Runs a job, and keeps a bug in it from ending the thread.
+pub(crate) fn run_contained(job: Job) {
+    let _ = catch_unwind(AssertUnwindSafe(job));
+}
+
+/// A pool of threads that take jobs in order. It grows while all of them are busy.
+///
+/// Jobs arrive at moments when no error can be returned, and must never run on the thread that
+/// brings them. So the first thread is started beforehand, and stays. If the host refuses more
+/// threads, jobs wait for those that exist.
 pub(crate) struct Workers {
     name: &'static str,
     limit: usize,
-    jobs: (Sender<Job>, Receiver<Job>),
-    threads: AtomicUsize,
-    unfinished: AtomicUsize,
+    state: Mutex<State>,
+    job_added: Condvar,
+}
+
+struct State {
+    jobs: VecDeque<Job>,
+    threads: usize,
+    busy_threads: usize,
 }
 
 impl Workers {
-    pub fn new(name: &'static str, limit: usize) -> Self {
-        Self { name, limit, jobs: channel::unbounded(), threads: 0.into(), unfinished: 0.into() }
+    pub const fn new(name: &'static str, limit: usize) -> Self {
+        let state = State { jobs: VecDeque::new(), threads: 0, busy_threads: 0 };
+        Self { name, limit, state: Mutex::leaf(state), job_added: Condvar::new() }
     }
 
+    /// Makes sure that the pool has its first thread.
+    pub fn start(&'static self) -> Result<()> {
+        let mut state = self.state.lock();
+        if state.threads == 0 { self.add_thread(&mut state) } else { Ok(()) }
+    }
+
+    /// The pool must have been started.
     pub fn run(&'static self, job: impl FnOnce() + Send + 'static) {
-        let wanted = (self.unfinished.fetch_add(1, Ordering::Relaxed) + 1).min(self.limit);
-        let _ = self.jobs.0.send(Box::new(job));
-        let grow = |threads| (threads < wanted).then_some(threads + 1);
-        if self.threads.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).is_ok()
-            && let Err(error) =
-                spawn(self.name, || self.jobs.1.iter().for_each(|job| self.work(job)))
+        let mut state = self.state.lock();
+        state.jobs.push_back(Box::new(job));
+        self.grow_if_all_are_busy(&mut state);
+        drop(state);
+        self.job_added.notify_one();
+    }
+
+    fn grow_if_all_are_busy(&'static self, state: &mut State) {
+        let needs_thread = !state.jobs.is_empty() && state.busy_threads == state.threads;
+        if needs_thread
+            && state.threads < self.limit
+            && let Err(error) = self.add_thread(state)
         {
             tracing::warn!("{error}");
-            // With no thread at all, late is better than never.
-            if self.threads.fetch_sub(1, Ordering::Relaxed) == 1 {
-                self.jobs.1.try_iter().for_each(|job| self.work(job));
-            }
         }
     }
 
-    fn work(&self, job: Job) {
-        let _ = catch_unwind(AssertUnwindSafe(job));
-        self.unfinished.fetch_sub(1, Ordering::Relaxed);
+    fn add_thread(&'static self, state: &mut State) -> Result<()> {
+        spawn(self.name, || self.work())?;
+        state.threads += 1;
+        Ok(())
     }
-}
 
-/// Runs an application's callback soon, after all earlier ones, with no lock held.
-pub fn call_back(callback: impl FnOnce() + Send + 'static) {
-    static CALLBACKS: LazyLock<Workers> = LazyLock::new(|| Workers::new("ochre-callbacks", 1));
-    CALLBACKS.run(callback);
+    fn work(&'static self) {
+        let mut state = self.state.lock();
+        loop {
+            let has_no_jobs = |state: &mut State| state.jobs.is_empty();
+            if state.threads == 1 {
+                self.job_added.wait_while(&mut state, has_no_jobs);
+            } else {
+                self.job_added.wait_while_for(&mut state, IDLE_LIFETIME, has_no_jobs);
+            }
+            if let Some(job) = state.jobs.pop_front() {
+                state.busy_threads += 1;
+                self.grow_if_all_are_busy(&mut state);
+                drop(state);
+                run_contained(job);
+                state = self.state.lock();
+                state.busy_threads -= 1;
+            } else if state.threads > 1 {
+                state.threads -= 1;
+                return;
+            }
+        }
+    }
 }

@@ -78,10 +78,12 @@ fn in_one_queue(session: &Session, launches: u32) -> Duration {
     per_launch(session, gpu, launches, |dispatch| {
         done.reset(1);
         for _ in 1..launches {
-            queue.push_dispatch(dispatch, IN_ORDER, None);
+            // SAFETY: the kernel and its arguments outlive the wait below.
+            unsafe { queue.push_dispatch(dispatch, IN_ORDER, None) };
             queue.ring_doorbell();
         }
-        queue.push_dispatch(dispatch, LAST, Some(&done));
+        // SAFETY: the kernel, its arguments and the signal outlive the wait below.
+        unsafe { queue.push_dispatch(dispatch, LAST, Some(&done)) };
         queue.ring_doorbell();
         while done.wait(Duration::from_secs(1)) > 0 {}
     })

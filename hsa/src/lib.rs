@@ -1,14 +1,12 @@
-//! A safe wrapper over a loaded HSA runtime, and the code object reader.
+//! A wrapper over a loaded HSA runtime, and the code object reader.
 //!
-//! GPU addresses are plain integers here. A GPU reaches only memory that was allocated or locked
-//! for it, and Rust touches that memory only through [`HostSpan`], so a wrong address costs the
-//! device and not the process.
+//! Everything here is safe, except for telling a GPU to do something: a packet or a DMA copy names
+//! memory by its address, and uses it after the call has returned.
 
 mod agent;
 pub mod code_object;
 mod executable;
 mod memory;
-mod prefetch;
 mod queue;
 mod runtime;
 mod signal;
@@ -16,8 +14,7 @@ mod span;
 
 pub use agent::{Agent, GpuProperties, Pool, PoolKind};
 pub use executable::Executable;
-pub use memory::{Allocation, LockedMemory, Registration};
-pub use prefetch::prefetch;
+pub use memory::{Allocation, CopyEnd, LockedMemory, Registration};
 pub use queue::{Apertures, Dispatch, Ordering, Priority, Queue, Scope};
 pub use runtime::{Error, Fault, Result, Runtime};
 pub use signal::Signal;

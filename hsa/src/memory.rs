@@ -173,24 +173,34 @@ impl Agent {
     }
 }
 
+/// One end of a DMA copy.
+#[derive(Clone, Copy)]
+pub struct CopyEnd {
+    pub address: u64,
+    /// The agent whose memory it is.
+    pub owner: Agent,
+}
+
 impl Signal {
     /// Starts a DMA copy that takes this signal from 1 to 0, or below 0 if it fails.
     ///
-    /// Each end is an address and the agent that owns it. The GPU among them must be able to reach
-    /// both.
-    pub fn start_copy(&self, to: (u64, Agent), from: (u64, Agent), size: usize) -> Result<()> {
+    /// # Safety
+    /// The GPU among the two owners must be able to reach `size` bytes at both ends. Those bytes
+    /// and this signal must stay allocated until the signal drops, and Rust must hold no reference
+    /// to the bytes.
+    pub unsafe fn start_copy(&self, to: CopyEnd, from: CopyEnd, size: usize) -> Result<()> {
         // The runtime accepts an empty copy but never signals it.
         self.reset(i64::from(size != 0));
-        // SAFETY: the copy is a GPU's, which reaches only memory that was given to it. No
-        // dependencies must be null.
+        // SAFETY: both ends and the signal outlast the copy. An empty list of dependencies must be
+        // a null pointer.
         unsafe {
             call!(
                 self.runtime,
                 hsa_amd_memory_async_copy(
-                    pointer(to.0),
-                    to.1.handle,
-                    pointer(from.0),
-                    from.1.handle,
+                    pointer(to.address),
+                    to.owner.handle,
+                    pointer(from.address),
+                    from.owner.handle,
                     size,
                     0,
                     ptr::null(),

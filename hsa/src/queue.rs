@@ -8,7 +8,7 @@ use std::sync::atomic::{self, AtomicU32};
 use ochre_hsa_abi::*;
 
 use crate::runtime::call;
-use crate::{Agent, Result, Runtime, Signal, prefetch};
+use crate::{Agent, Result, Runtime, Signal};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Priority {
@@ -104,7 +104,7 @@ impl Queue {
         // `amd_queue_t` behind every `hsa_queue_t`, and the fields that are read here never change.
         unsafe {
             let (kind, data) = (HSA_QUEUE_TYPE_MULTI, listener.cast());
-            call!(
+            let created = call!(
                 runtime,
                 hsa_queue_create(
                     gpu.handle,
@@ -116,8 +116,11 @@ impl Queue {
                     unknown,
                     &mut raw
                 )
-            )
-            .inspect_err(|_| drop(Box::from_raw(listener)))?;
+            );
+            if created.is_err() {
+                drop(Box::from_raw(listener));
+            }
+            created?;
             call!(runtime, hsa_amd_profiling_set_profiler_enabled(raw, 1))?;
             // A priority is only a hint, so a refusal is no reason to fail.
             match priority {
@@ -168,7 +171,12 @@ impl Queue {
 
     /// Writes a kernel dispatch. The caller has checked for room, and rings the doorbell
     /// afterwards.
-    pub fn push_dispatch(
+    ///
+    /// # Safety
+    /// The kernel, its kernarg segment, the memory that it uses and the signal must stay allocated
+    /// until the packet has completed or the ring is stopped. Rust must hold no reference to that
+    /// memory.
+    pub unsafe fn push_dispatch(
         &mut self,
         dispatch: &Dispatch,
         ordering: Ordering,
@@ -196,7 +204,10 @@ impl Queue {
     pub const SIGNALS_PER_BARRIER: usize = 5;
 
     /// Writes a packet that holds back all later ones until every one of `awaited` is 0.
-    pub fn push_barrier<'a>(
+    ///
+    /// # Safety
+    /// All the signals must stay allocated until the packet has completed or the ring is stopped.
+    pub unsafe fn push_barrier<'a>(
         &mut self,
         awaited: impl IntoIterator<Item = &'a Signal>,
         ordering: Ordering,
@@ -226,7 +237,6 @@ impl Queue {
                 self.write_index,
             );
             let slot = self.slots.add((index & (self.size - 1)) as usize).cast::<u32>();
-            prefetch(self.slots.add(((index + 2) & (self.size - 1)) as usize));
             ptr::copy_nonoverlapping(packet[1..].as_ptr(), slot.add(1), 15);
             AtomicU32::from_ptr(slot).store(packet[0], atomic::Ordering::Release);
         }

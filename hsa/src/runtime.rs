@@ -46,7 +46,7 @@ impl From<libloading::Error> for Error {
 
 macro_rules! function_table {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
-        #[allow(dead_code, reason = "the list is shared with the emulator, which serves other clients too")]
+        #[allow(dead_code, reason = "the emulator shares the list, and serves other clients too")]
         pub(crate) struct Functions {
             $(pub $name: unsafe extern "C" fn($($argument: $type),*) $(-> $result)?,)*
         }

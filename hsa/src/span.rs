@@ -1,13 +1,17 @@
 //! Host memory that others may use too.
 
 use std::alloc::{self, Layout};
+use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Bytes in host memory that an application or a GPU may also use, so that Rust holds no reference
-/// to them.
+/// Bytes in host memory that an application or a GPU may also use.
+///
+/// It behaves like `&[AtomicU8]`: Rust holds no plain reference to the bytes, and every access is a
+/// copy that the compiler cannot see into. Copies that race leave a mixture of their bytes, as they
+/// do on the GPU, and nothing worse.
 #[derive(Clone, Copy, Debug)]
 pub struct HostSpan<'a> {
     start: NonNull<u8>,
@@ -15,16 +19,15 @@ pub struct HostSpan<'a> {
     memory: PhantomData<&'a [u8]>,
 }
 
-// SAFETY: a span only copies bytes in and out, and the protocols that share the memory order those
-// copies.
+// SAFETY: the bytes are only reached through `copy_shared`, which tolerates races.
 unsafe impl Send for HostSpan<'_> {}
 // SAFETY: as above.
 unsafe impl Sync for HostSpan<'_> {}
 
 impl<'a> HostSpan<'a> {
     /// # Safety
-    /// The bytes must stay valid for as long as they are copied through the span, and writable if
-    /// it is written.
+    /// The bytes must stay valid for as long as they are copied through the span. They must be
+    /// writable if it is written, and no Rust reference may point to them.
     pub unsafe fn new(start: NonNull<u8>, len: usize) -> Self {
         Self { start, len, memory: PhantomData }
     }
@@ -54,28 +57,21 @@ impl<'a> HostSpan<'a> {
 
     /// Copies all of `source`, which may overlap, to the start of this span.
     pub fn copy_from(self, source: HostSpan<'_>) {
+        let target = self.part(0, source.len);
         // SAFETY: both spans are valid for that many bytes.
-        unsafe {
-            ptr::copy(source.start.as_ptr(), self.part(0, source.len).start.as_ptr(), source.len)
-        }
+        unsafe { copy_shared(target.start.as_ptr(), source.start.as_ptr(), source.len) }
     }
 
     pub fn write(self, offset: usize, bytes: &[u8]) {
-        // SAFETY: the part is valid for that many bytes.
-        unsafe {
-            ptr::copy(bytes.as_ptr(), self.part(offset, bytes.len()).start.as_ptr(), bytes.len())
-        }
+        let target = self.part(offset, bytes.len());
+        // SAFETY: the part and the slice are valid for that many bytes.
+        unsafe { copy_shared(target.start.as_ptr(), bytes.as_ptr(), bytes.len()) }
     }
 
     pub fn read(self, offset: usize, bytes: &mut [u8]) {
-        // SAFETY: the part is valid for that many bytes.
-        unsafe {
-            ptr::copy(
-                self.part(offset, bytes.len()).start.as_ptr(),
-                bytes.as_mut_ptr(),
-                bytes.len(),
-            )
-        }
+        let source = self.part(offset, bytes.len());
+        // SAFETY: the part and the slice are valid for that many bytes.
+        unsafe { copy_shared(bytes.as_mut_ptr(), source.start.as_ptr(), bytes.len()) }
     }
 
     pub fn to_vec(self) -> Vec<u8> {
@@ -83,6 +79,20 @@ impl<'a> HostSpan<'a> {
         self.read(0, &mut bytes);
         bytes
     }
+}
+
+/// Copies bytes that another thread or a GPU may be changing.
+///
+/// The compiler assumes that a `memmove` which it recognises is free of races. Called through a
+/// volatile pointer it is just foreign machine code, which moves each byte atomically.
+///
+/// # Safety
+/// `from` must be readable and `to` writable for `len` bytes.
+unsafe fn copy_shared(to: *mut u8, from: *const u8, len: usize) {
+    static MEMMOVE: unsafe extern "C" fn(*mut c_void, *const c_void, usize) -> *mut c_void =
+        libc::memmove;
+    // SAFETY: the static can be read, and both pointers are valid for `len` bytes.
+    unsafe { ptr::read_volatile(&MEMMOVE)(to.cast(), from.cast(), len) };
 }
 
 /// Ordinary host memory to lend to an application. Large ones cost nothing until they are touched.

@@ -1,11 +1,14 @@
 //! `libochre.so`: the OpenCL API over Ochre's runtime.
 //!
 //! This layer owns everything that is C: handles, pointers with sizes, property lists and error
-//! codes. An entry point is a plain function that returns a `Result`; the list in [`dispatch`]
-//! gives each its C wrapper.
+//! codes. An entry point is a Rust function that returns a `Result`. Its `#[entry_point]` attribute
+//! names the OpenCL call and makes the C function, and [`dispatch`] lists those for the loader.
 //!
-//! An `unsafe fn` here has one contract: its pointers are null or as the OpenCL specification
-//! demands of that call.
+//! # Safety
+//!
+//! The contract of an unsafe entry point is the specification of the call that it names: each of
+//! its pointers is null, or is as the specification demands. Other unsafe functions state their
+//! own.
 
 #[macro_use]
 extern crate ochre_runtime;
@@ -17,6 +20,3 @@ mod dispatch;
 mod handle;
 mod info;
 mod raw;
-
-#[global_allocator]
-static ALLOCATOR: ochre_runtime::reserve::Allocator = ochre_runtime::reserve::Allocator;

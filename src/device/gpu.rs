@@ -1,22 +1,17 @@
-//! A started device, with the resources that all contexts share on it.
+//! A started device, and the memory that it can allocate.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crossbeam::sync::WaitGroup;
 use ochre_compiler_interface::{Target, features};
-use ochre_hsa::{Agent, Allocation, GpuProperties, Priority, Runtime, Signal};
-use parking_lot::Mutex;
+use ochre_hsa::{Agent, Allocation, GpuProperties, Runtime};
 
+use super::Device;
 use super::loss::Loss;
 use super::pools::{Placement, Pools};
-use crate::memory::{Staging, start_engine};
-use crate::scheduler::{Blit, Ring};
-use crate::workers::{self, Workers};
-use crate::{Device, Result, limits};
+use crate::error::Result;
 
-/// One for each direction of the bus.
-const TRANSFER_THREADS: usize = 2;
+/// Before an allocation of this size, it is worth freeing what completed commands still hold.
 const LARGE_ALLOCATION: usize = 1 << 20;
 
 pub struct Gpu {
@@ -29,16 +24,23 @@ pub struct Gpu {
     /// The major, minor and stepping of its instruction set.
     pub version: [u32; 3],
     pools: Pools,
-    rings: Mutex<Vec<&'static Ring>>,
-    blit: OnceLock<Blit>,
-    is_warm: AtomicBool,
-    pub(crate) spare_signals: Mutex<Vec<Signal>>,
-    pub(crate) spare_staging: Mutex<Vec<Staging>>,
-    pub(crate) spare_printf_buffers: Mutex<Vec<Allocation>>,
-    pub(crate) transfer_threads: Workers,
-    /// Rings and DMA transfers in flight.
+    work_in_flight: OnceLock<&'static dyn WorkInFlight>,
+    /// The number of rings and DMA engines that are working for us.
     activity: AtomicUsize,
     pub(super) loss: Loss,
+}
+
+/// The commands that have been submitted to a GPU. The scheduler implements it.
+pub(crate) trait WorkInFlight: Sync {
+    /// Ends the commands that have completed, which frees the memory that only they held.
+    fn retire(&self);
+
+    /// Waits for all the commands, and ends them.
+    fn drain(&self);
+
+    /// Stops the commands of a lost GPU, and wakes whoever waits for them. Returns what they say
+    /// about a fault at this address, to be appended to its message.
+    fn stop(&self, address: Option<u64>) -> String;
 }
 
 impl PartialEq for Gpu {
@@ -71,15 +73,9 @@ impl Gpu {
             pools: Pools::find(runtime, agent, properties.is_apu)?,
             properties,
             version,
-            rings: Default::default(),
-            blit: OnceLock::new(),
-            is_warm: false.into(),
-            spare_signals: Default::default(),
-            spare_staging: Default::default(),
-            spare_printf_buffers: Default::default(),
-            transfer_threads: Workers::new("ochre-transfer", TRANSFER_THREADS),
+            work_in_flight: OnceLock::new(),
             activity: 0.into(),
-            loss: Loss::default(),
+            loss: Loss::new(),
         })
     }
 
@@ -154,72 +150,25 @@ impl Gpu {
         })
     }
 
-    /// When memory is short, waits for submitted commands, which may hold buffers that were
-    /// released.
+    /// When memory is short, waits for submitted commands, which may hold released buffers.
     pub(crate) fn allocate(&self, placement: Placement, size: usize) -> Result<Allocation> {
+        let Some(work) = self.work_in_flight() else { return self.try_allocate(placement, size) };
         if size >= LARGE_ALLOCATION {
-            // Commands that have completed may still hold released buffers.
-            self.rings().into_iter().for_each(Ring::retire);
+            work.retire();
         }
-        self.try_allocate(placement, size).or_else(|_| {
-            self.rings().into_iter().for_each(Ring::drain);
-            self.try_allocate(placement, size)
-        })
-    }
-
-    pub(crate) fn blit(&self) -> Result<&Blit> {
-        match self.blit.get() {
-            Some(blit) => Ok(blit),
-            None => Blit::load(self).map(|blit| self.blit.get_or_init(|| blit)),
+        if let Ok(allocation) = self.try_allocate(placement, size) {
+            return Ok(allocation);
         }
+        work.drain();
+        self.try_allocate(placement, size)
     }
 
-    /// Runs slow work of the host's. The first time, another thread meanwhile does what the
-    /// device's first transfers would wait for.
-    pub(crate) fn warm_up_during<T>(&'static self, work: impl FnOnce() -> T) -> T {
-        if self.is_warm.swap(true, Ordering::Relaxed) || self.is_busy() || self.is_lost() {
-            return work();
-        }
-        let warming = WaitGroup::new();
-        let unfinished = warming.clone();
-        // Nothing is lost by a failure: a transfer that needs these tries again, and reports what
-        // is wrong.
-        let _ = workers::spawn("ochre-warm-up", move || {
-            let _ = self.blit().and_then(|_| start_engine(self));
-            drop(unfinished);
-        });
-        let result = work();
-        // The application may exit once its call returns, and the HSA runtime must not be in use
-        // then.
-        warming.wait();
-        result
+    pub(crate) fn set_work_in_flight(&self, work: &'static dyn WorkInFlight) {
+        self.work_in_flight.get_or_init(|| work);
     }
 
-    pub(crate) fn rings(&self) -> Vec<&'static Ring> {
-        self.rings.lock().clone()
-    }
-
-    /// Gives a new command queue an unused ring, or else the least shared one. It calls
-    /// [`Ring::leave`] at its end.
-    pub(crate) fn join_ring(&'static self, priority: Priority) -> Result<&'static Ring> {
-        let mut rings = self.rings.lock();
-        let candidates = || rings.iter().copied().filter(|ring| ring.priority == priority);
-        let ring = match candidates().min_by_key(|ring| ring.users()) {
-            Some(ring)
-                if ring.users() == 0 || candidates().count() == limits::RINGS_PER_PRIORITY =>
-            {
-                ring
-            }
-            shared => match Ring::new(self, priority) {
-                Ok(ring) => {
-                    rings.push(ring);
-                    ring
-                }
-                Err(error) => shared.ok_or(error)?,
-            },
-        };
-        ring.join();
-        Ok(ring)
+    pub(super) fn work_in_flight(&self) -> Option<&'static dyn WorkInFlight> {
+        self.work_in_flight.get().copied()
     }
 
     /// Marks the GPU as working for us until the result is dropped.
@@ -228,12 +177,13 @@ impl Gpu {
         Activity(self)
     }
 
-    pub(super) fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         self.activity.load(Ordering::Relaxed) > 0
     }
 }
 
-pub(crate) struct Activity(pub &'static Gpu);
+/// While one of these exists, a fault of the GPU may be ours.
+pub(crate) struct Activity(&'static Gpu);
 
 impl Drop for Activity {
     fn drop(&mut self) {

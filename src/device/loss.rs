@@ -1,37 +1,50 @@
-//! What happens when a GPU faults. It stays lost: AMD's runtime reports only one memory fault to a
-//! process.
+//! What happens when a GPU faults.
+//!
+//! A lost GPU stays lost, since AMD's runtime reports only one memory fault to a process. Losing it
+//! takes two steps. [`Gpu::lose`] records the cause, and may be called on any thread. The first
+//! call of [`Gpu::loss`] after that stops the rings, wakes their waiters and tells the contexts.
 
-use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use ochre_hsa::Signal;
-use parking_lot::Mutex;
 
-use crate::scheduler::Command;
+use super::Gpu;
+use crate::error::{Error, Result};
+use crate::lock::Mutex;
 use crate::weak_list::WeakList;
-use crate::{Context, Error, Gpu, Result, workers};
+use crate::workers;
 
-/// A ring's sleepers are woken when the device is lost, and a DMA copy's find out after this long.
+/// Nothing wakes a thread that waits for a lost GPU's DMA copy, so it looks this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
-const MOST_KERNELS_NAMED: usize = 8;
-/// Beyond this, a buffer says nothing about a faulting address.
-const NEARBY: u64 = 1 << 36;
-
-/// How long work may take before it counts as having faulted, once faults are no longer reported.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// Once faults are no longer reported, work that takes longer than this counts as having faulted.
+const UNREPORTED_FAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Whether the process has had its one report of a memory fault.
 static FAULTS_GO_UNREPORTED: AtomicBool = AtomicBool::new(false);
 
-#[derive(Default)]
+/// Wants to hear that a GPU is lost. Contexts implement it.
+pub(crate) trait LossListener: Send + Sync {
+    fn device_lost(self: Arc<Self>, message: String);
+}
+
 pub(super) struct Loss {
     /// What the HSA runtime reported, and the address if there was one.
     cause: OnceLock<(String, Option<u64>)>,
     /// Set once the rings have been stopped.
     error: OnceLock<Error>,
-    contexts: Mutex<WeakList<Context>>,
+    listeners: Mutex<WeakList<dyn LossListener>>,
+}
+
+impl Loss {
+    pub fn new() -> Self {
+        Self {
+            cause: OnceLock::new(),
+            error: OnceLock::new(),
+            listeners: Mutex::leaf(WeakList::new()),
+        }
+    }
 }
 
 impl Gpu {
@@ -39,18 +52,18 @@ impl Gpu {
         self.loss.cause.get().is_some()
     }
 
-    /// Why the device is lost, if it is. The caller holds no ring's state.
+    /// Why the device is lost, if it is. It may lock the rings, so the caller holds none of them.
     pub fn loss(&self) -> Option<&Error> {
         let (cause, address) = self.loss.cause.get()?;
-        Some(self.loss.error.get_or_init(|| self.abandon(cause, *address)))
+        Some(self.loss.error.get_or_init(|| self.abandon_work(cause, *address)))
     }
 
     pub fn check_alive(&self) -> Result<()> {
         self.loss().map_or(Ok(()), |error| Err(error.clone()))
     }
 
-    pub(crate) fn report_loss_to(&self, context: &Arc<Context>) {
-        self.loss.contexts.lock().push(context);
+    pub(crate) fn report_loss_to(&self, listener: Arc<dyn LossListener>) {
+        self.loss.listeners.lock().push(&listener);
     }
 
     /// Whether a fault here would only show as work that never ends.
@@ -63,77 +76,35 @@ impl Gpu {
         let mut unreported_since = None;
         while !self.is_lost() && signal.wait(LONGEST_SLEEP) > 0 {
             if self.faults_go_unreported()
-                && unreported_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE
+                && unreported_since.get_or_insert_with(Instant::now).elapsed()
+                    > UNREPORTED_FAULT_TIMEOUT
             {
                 let cause = format!(
-                    "nothing completed for {PATIENCE:?}, and after another GPU's fault its own go unreported"
+                    "nothing completed for {UNREPORTED_FAULT_TIMEOUT:?}, \
+                     and after another GPU's fault its own go unreported"
                 );
                 self.lose(cause, None);
             }
         }
     }
 
-    /// Called on the HSA runtime's thread, so it leaves the work to another.
+    /// The HSA runtime calls this on a thread that must not block, so another does the work.
     pub(crate) fn lose(&'static self, cause: String, address: Option<u64>) {
         FAULTS_GO_UNREPORTED.fetch_or(address.is_some(), Ordering::Relaxed);
         if self.loss.cause.set((cause, address)).is_ok() {
-            // Should the thread not start, waiters find the loss when their sleep ends.
-            let _ = workers::spawn("ochre-fault", || {
-                self.loss();
-                self.rings().into_iter().for_each(|ring| ring.retire());
-            });
+            // If the thread does not start, waiters find the loss when their sleep ends.
+            let _ = workers::spawn("fault", || _ = self.loss());
         }
     }
 
-    fn abandon(&self, cause: &str, address: Option<u64>) -> Error {
-        let rings = self.rings();
-        let mut suspects = Suspects { address, kernels: Vec::new(), nearest: None };
-        rings.iter().for_each(|ring| {
-            ring.stop(|command| command.parts().iter().for_each(|part| suspects.add(part)))
-        });
-        // Only now, or a ring that waits for a failed one could run on.
-        rings.iter().for_each(|ring| ring.wake_waiters());
-
-        let mut message = format!("the device is lost: {cause}");
-        if let Some((_, place)) = suspects.nearest {
-            let _ = write!(message, "; {place}");
-        }
-        if !suspects.kernels.is_empty() {
-            let _ = write!(message, "; kernels in flight: {}", suspects.kernels.join(", "));
-        }
+    fn abandon_work(&self, cause: &str, address: Option<u64>) -> Error {
+        let suspects = self.work_in_flight().map(|work| work.stop(address)).unwrap_or_default();
+        let message = format!("the device is lost: {cause}{suspects}");
         tracing::error!("{message}");
-        let contexts: Vec<_> = self.loss.contexts.lock().live().collect();
-        contexts.iter().for_each(|context| context.report_later(message.clone()));
+        let listeners: Vec<_> = self.loss.listeners.lock().live().collect();
+        for listener in listeners {
+            listener.device_lost(message.clone());
+        }
         error!(CL_OUT_OF_RESOURCES, "{message}")
-    }
-}
-
-/// The kernels that had not completed, and their argument nearest to the faulting address.
-struct Suspects {
-    address: Option<u64>,
-    kernels: Vec<String>,
-    nearest: Option<(u64, String)>,
-}
-
-impl Suspects {
-    fn add(&mut self, command: &Command) {
-        let Command::Launch(launch) = command else { return };
-        let kernel = &launch.code().metadata.name;
-        if self.kernels.len() < MOST_KERNELS_NAMED && !self.kernels.contains(kernel) {
-            self.kernels.push(kernel.clone());
-        }
-        let Some(address) = self.address else { return };
-        for (argument, bytes) in launch.memory_addresses() {
-            let distance =
-                bytes.start.saturating_sub(address).max(address.saturating_sub(bytes.end));
-            if distance < self.nearest.as_ref().map_or(NEARBY, |(best, _)| *best) {
-                // No distance is given, since hardware reports only the page.
-                let place = format!(
-                    "the nearest buffer is argument {argument} of `{kernel}`, at {:#x}..{:#x}",
-                    bytes.start, bytes.end
-                );
-                self.nearest = Some((distance, place));
-            }
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod gpu;
 mod loss;
+mod per_gpu;
 mod pools;
 
 use std::ffi::OsString;
@@ -9,15 +10,21 @@ use std::sync::{LazyLock, OnceLock};
 
 use ochre_hsa::{Agent, Fault, GpuProperties, Runtime};
 
-pub(crate) use gpu::Activity;
 pub use gpu::Gpu;
+pub(crate) use gpu::{Activity, WorkInFlight};
+pub(crate) use loss::LossListener;
+pub(crate) use per_gpu::{Lease, PerGpu, Spares};
 pub(crate) use pools::Placement;
 
 use crate::discovery::{self, Entry};
-use crate::{Result, process, settings};
+use crate::error::Result;
+use crate::process;
+use crate::settings;
 
 /// A listed device. It costs nothing until [`Device::gpu`] starts it.
 pub struct Device {
+    /// Its place among all the devices of the platform.
+    number: usize,
     entry: Entry,
     gpu: OnceLock<Result<Gpu>>,
 }
@@ -36,11 +43,12 @@ struct Backend {
 
 static PLATFORM: LazyLock<Platform> = LazyLock::new(|| {
     process::start_log();
-    let listing = discovery::list()
-        .inspect_err(|cause_and_cure| process::advise(cause_and_cure))
-        .unwrap_or_default();
-    let device = |entry| Device { entry, gpu: OnceLock::new() };
-    let devices = listing.entries.into_iter().map(device).collect();
+    let listing = discovery::list().unwrap_or_else(|cause_and_cure| {
+        process::advise(&cause_and_cure);
+        Default::default()
+    });
+    let device = |(number, entry)| Device { number, entry, gpu: OnceLock::new() };
+    let devices = listing.entries.into_iter().enumerate().map(device).collect();
     Platform { hsa_runtime: listing.hsa_runtime, devices, backend: OnceLock::new() }
 });
 
@@ -88,33 +96,34 @@ impl Device {
 
 fn start_backend() -> Result<Backend> {
     process::watch_for_fork();
-    let start = || {
+    match Backend::start() {
+        Ok(backend) => Ok(backend),
+        Err(cause) => {
+            let message = format!("{} did not start: {cause}", PLATFORM.hsa_runtime.display());
+            process::advise(&message);
+            refuse!(CL_DEVICE_NOT_AVAILABLE, "{message}")
+        }
+    }
+}
+
+impl Backend {
+    fn start() -> ochre_hsa::Result<Self> {
         let runtime = Runtime::start(&PLATFORM.hsa_runtime)?;
         runtime.on_fault(claim_fault)?;
-        let describe = |agent: Agent| Ok((agent, agent.gpu_properties()?));
-        ochre_hsa::Result::Ok(Backend {
-            runtime,
-            gpus: runtime.gpus()?.into_iter().map(describe).collect::<ochre_hsa::Result<_>>()?,
-        })
-    };
-    start()
-        .map_err(|cause| {
-            error!(
-                CL_DEVICE_NOT_AVAILABLE,
-                "{} did not start: {cause}",
-                PLATFORM.hsa_runtime.display()
-            )
-        })
-        .inspect_err(|error| process::advise(&error.message))
+        let mut gpus = Vec::new();
+        for agent in runtime.gpus()? {
+            gpus.push((agent, agent.gpu_properties()?));
+        }
+        Ok(Self { runtime, gpus })
+    }
 }
 
 /// A fault stops every queue that the process has on that GPU, but it is ours only if we had work
 /// there.
 fn claim_fault(fault: Fault) -> bool {
     let mut started = PLATFORM.devices.iter().filter_map(|device| device.gpu.get()?.as_ref().ok());
-    started.find(|gpu| gpu.agent == fault.agent).is_some_and(|gpu| {
-        let is_ours = gpu.is_lost() || gpu.is_busy();
-        gpu.lose(fault.description, fault.address);
-        is_ours
-    })
+    let Some(gpu) = started.find(|gpu| gpu.agent == fault.agent) else { return false };
+    let is_ours = gpu.is_lost() || gpu.is_busy();
+    gpu.lose(fault.description, fault.address);
+    is_ours
 }

@@ -2,7 +2,7 @@
 
 use ochre_hsa::{Agent, Pool, PoolKind, Runtime};
 
-use crate::Result;
+use crate::error::Result;
 
 /// Where an allocation should live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

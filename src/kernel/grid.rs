@@ -1,6 +1,8 @@
 //! The shape of a launch, and the choice of a work-group size when the application gives none.
 
-use crate::{KernelCode, Result, limits};
+use crate::error::Result;
+use crate::limits;
+use crate::program::KernelCode;
 
 /// A launch's shape as the application gives it. Unused dimensions have an offset of 0 and sizes of
 /// 1.
@@ -73,7 +75,8 @@ impl KernelCode {
         ensure!(
             (1..=most).contains(&total),
             CL_INVALID_WORK_GROUP_SIZE,
-            "the local size {local:?} makes {total} work-items, and `{name}` was compiled for 1 to {most}"
+            "the local size {local:?} makes {total} work-items, \
+             and `{name}` was compiled for 1 to {most}"
         );
         ensure!(
             self.allows_partial_groups()
@@ -142,10 +145,16 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn a_chosen_group_is_always_valid(global in [1..5000usize, 1..300, 1..20], most in 1..=256usize, partial: bool) {
+        fn a_chosen_group_is_always_valid(
+            global in [1..5000usize, 1..300, 1..20],
+            most in 1..=256usize,
+            partial: bool,
+        ) {
             let group = choose_group(global, most, 32, partial);
             prop_assert!((1..=most).contains(&group.iter().product()));
-            prop_assert!((0..3).all(|axis| group[axis] <= global[axis] && (partial || global[axis] % group[axis] == 0)));
+            for (group, global) in group.into_iter().zip(global) {
+                prop_assert!(group <= global && (partial || global % group == 0));
+            }
         }
     }
 }

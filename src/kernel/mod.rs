@@ -1,22 +1,22 @@
 //! Kernel objects and the arguments set on them.
 
-mod code;
 mod grid;
 mod launch;
 
 use std::sync::{Arc, Weak};
 
-use ochre_hsa::Allocation;
 use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
 use smallvec::SmallVec;
 
-pub use code::{Access, KernelCode, Parameter, ParameterKind};
-pub(crate) use code::{Loaded, parameters_of};
 pub use grid::Grid;
-pub use launch::Launch;
-pub(crate) use launch::Surroundings;
+pub(crate) use launch::{DispatchAddresses, Launch};
 
-use crate::{Attachment, BriefLock, Context, Device, Memory, Program, Result};
+use crate::attachment::Attachment;
+use crate::device::Device;
+use crate::error::Result;
+use crate::lock::{Mutex, Rank};
+use crate::memory::{Backing, Context, Memory};
+use crate::program::{ImageAccess, KernelCode, Parameter, ParameterKind, Program};
 
 pub struct Sampler {
     /// As `ochre_compiler_interface::image::sampler_bits` defines them.
@@ -42,9 +42,9 @@ enum Binding {
     Unset,
     Bytes,
     Memory(Weak<Memory>),
-    /// An address in memory that is held by pointer.
-    Pointer(Weak<Allocation>),
-    /// An address in a buffer.
+    /// An address in or near an SVM or USM allocation.
+    Pointer(usize, Weak<Backing>),
+    /// A device address in a buffer.
     Inside(Weak<Memory>),
     Local(usize),
 }
@@ -61,7 +61,7 @@ struct Arguments {
 pub struct Kernel {
     /// One for each device that the program is built on, all with the same parameters.
     codes: Vec<Arc<KernelCode>>,
-    arguments: BriefLock<Arguments>,
+    arguments: Mutex<Arguments>,
     pub attachment: Attachment,
     pub program: Arc<Program>,
 }
@@ -79,7 +79,7 @@ impl Kernel {
         };
         Ok(Arc::new(Self {
             codes,
-            arguments: arguments.into(),
+            arguments: Mutex::new(Rank::KernelArguments, arguments),
             attachment: Attachment::default(),
             program: program.clone(),
         }))
@@ -133,12 +133,12 @@ impl Kernel {
             }
             (ParameterKind::Buffer, Argument::Address(address)) => {
                 word = address.to_le_bytes();
-                (self.owner_of(address), &word[..])
+                (self.binding_of(address), &word[..])
             }
             (ParameterKind::Sampler, Argument::Sampler(sampler)) => {
                 ensure!(
                     Arc::ptr_eq(&sampler.context, context),
-                    CL_INVALID_SAMPLER,
+                    CL_INVALID_CONTEXT,
                     "the sampler is from another context"
                 );
                 word = sampler.bits.to_le_bytes();
@@ -156,20 +156,26 @@ impl Kernel {
         Ok(())
     }
 
-    fn owner_of(&self, address: usize) -> Binding {
+    /// Finds the memory that an address belongs to, so that launches can keep it alive.
+    fn binding_of(&self, address: usize) -> Binding {
         let context = &self.program.context;
         if address == 0 {
-            return Binding::Bytes;
+            Binding::Bytes
+        } else if let Some(buffer) = context.address_space.buffer_at(address)
+            && context.allocation_at(address).is_none()
+        {
+            Binding::Inside(Arc::downgrade(&buffer))
+        } else if let Some(allocation) = context.allocation_near(address) {
+            Binding::Pointer(address, Arc::downgrade(&allocation.backing))
+        } else {
+            Binding::Bytes
         }
-        let in_allocation =
-            || Some(Binding::Pointer(Arc::downgrade(&context.allocation_at(address)?.memory)));
-        let in_buffer = || Some(Binding::Inside(Arc::downgrade(&context.buffer_at(address)?)));
-        in_allocation().or_else(in_buffer).unwrap_or(Binding::Bytes)
     }
 
     /// Names the buffers that launches use without having them as arguments, by an address in each.
     pub fn set_indirect_buffers(&self, addresses: impl Iterator<Item = usize>) {
-        let buffers = addresses.filter_map(|address| self.program.context.buffer_at(address));
+        let buffers =
+            addresses.filter_map(|address| self.program.context.address_space.buffer_at(address));
         let indirect = buffers.map(|buffer| Arc::downgrade(&buffer)).collect();
         self.arguments.lock().indirect = indirect;
     }
@@ -178,7 +184,7 @@ impl Kernel {
         let (name, is_ours) = (self.name(), Arc::ptr_eq(&memory.context, &self.program.context));
         ensure!(
             is_ours,
-            CL_INVALID_MEM_OBJECT,
+            CL_INVALID_CONTEXT,
             "argument {index} of `{name}` is from another context"
         );
         match (parameter.kind, &memory.image) {
@@ -186,13 +192,13 @@ impl Kernel {
                 let is_alike = parameter.image_kind.is_none_or(|kind| kind == image.kind);
                 ensure!(
                     is_alike,
-                    CL_INVALID_ARG_VALUE,
+                    CL_INVALID_MEM_OBJECT,
                     "argument {index} of `{name}` takes another type of image"
                 );
                 let forbidden = match access {
-                    Access::Read => CL_MEM_WRITE_ONLY,
-                    Access::Write => CL_MEM_READ_ONLY,
-                    Access::ReadWrite => CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY,
+                    ImageAccess::Read => CL_MEM_WRITE_ONLY,
+                    ImageAccess::Write => CL_MEM_READ_ONLY,
+                    ImageAccess::ReadWrite => CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY,
                 };
                 let is_allowed = memory.flags & forbidden == 0;
                 ensure!(

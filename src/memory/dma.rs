@@ -1,209 +1,218 @@
-//! Moves bytes between host memory and VRAM with the DMA engines. Every function here waits for its
-//! copy.
+//! Moves bytes between host memory and VRAM with the DMA engines.
+//!
+//! Every function here waits for its copy. An engine reaches only host memory that the HSA runtime
+//! allocated or locked. So a large transfer locks the application's pages, and a small one goes
+//! through staging memory.
 
 use std::ops::Range;
 
-use ochre_hsa::{Agent, Allocation, HostSpan, Registration, Signal};
-use parking_lot::Mutex;
+use ochre_hsa::{Allocation, CopyEnd, HostSpan, Registration, Signal};
 
-use crate::device::{Activity, Placement};
-use crate::{Gpu, Result};
+use crate::device::{Activity, Gpu, Lease, Placement, Spares};
+use crate::error::Result;
+use crate::lock::Mutex;
 
-/// The CPU fills or empties one chunk while the engine moves the other.
+/// The CPU fills or empties one staging chunk while the engine moves the other.
 const CHUNK: usize = 512 << 10;
-/// From this size, pinning the application's pages costs less than copying them.
+/// From this size, locking the application's pages costs less than copying them.
 const WORTH_LOCKING: usize = 1 << 20;
-/// Bounds the memory that one transfer pins.
+/// Bounds the memory that one transfer locks at a time.
 const MOST_LOCKED: usize = 64 << 20;
 const PAGE: usize = 4096;
 
+/// An address in a GPU's own memory. Whoever passes it keeps that memory allocated for the call.
+#[derive(Clone, Copy)]
+pub(super) struct Vram {
+    pub gpu: &'static Gpu,
+    pub address: u64,
+}
+
+impl Vram {
+    fn at(self, offset: usize) -> CopyEnd {
+        CopyEnd { address: self.address + offset as u64, owner: self.gpu.agent }
+    }
+}
+
 /// Two chunks of host memory that every GPU can reach, and a signal for each.
-pub(crate) struct Staging {
+struct Staging {
     memory: Allocation,
     signals: [Signal; 2],
 }
 
-/// A GPU's engine, and staging memory that is ours until the transfer ends.
-struct Transfer {
-    activity: Activity,
-    staging: Option<Staging>,
+/// One transfer's use of a GPU's DMA engine.
+///
+/// Its copies are numbered, and take turns with the two chunks and signals. Dropping it waits for
+/// those still running.
+struct Engine {
+    gpu: &'static Gpu,
+    staging: Lease<Staging>,
+    _activity: Activity,
 }
 
-impl Transfer {
+impl Engine {
     fn new(gpu: &'static Gpu) -> Result<Self> {
+        static SPARE_STAGING: Spares<Staging> = Spares::new();
         gpu.check_alive()?;
-        let spare = gpu.spare_staging.lock().pop();
-        let staging = match spare {
-            Some(staging) => staging,
-            None => Staging {
+        let staging = SPARE_STAGING.lease(gpu, || {
+            Ok(Staging {
                 memory: gpu.try_allocate(Placement::HostCoherent, 2 * CHUNK)?,
                 signals: [Signal::new(gpu.runtime)?, Signal::new(gpu.runtime)?],
-            },
-        };
-        Ok(Self { activity: gpu.activity(), staging: Some(staging) })
-    }
-
-    fn staging(&self) -> &Staging {
-        self.staging.as_ref().expect("the staging memory is held until the transfer is dropped")
+            })
+        })?;
+        Ok(Self { gpu, staging, _activity: gpu.activity() })
     }
 
     fn chunk(&self, number: usize) -> HostSpan<'_> {
-        self.staging()
-            .memory
-            .host_span()
-            .expect("staging memory is the host's")
-            .part(number % 2 * CHUNK, CHUNK)
+        let both = self.staging.memory.host_span().expect("staging memory is the host's");
+        both.part(number % 2 * CHUNK, CHUNK)
     }
 
-    fn chunk_end(&self, number: usize) -> (u64, Agent) {
-        (self.chunk(number).address() as u64, self.staging().memory.owner())
+    fn chunk_end(&self, number: usize) -> CopyEnd {
+        CopyEnd { address: self.chunk(number).address() as u64, owner: self.staging.memory.owner() }
     }
 
-    fn start(
-        &self,
-        number: usize,
-        to: (u64, Agent),
-        from: (u64, Agent),
-        size: usize,
-    ) -> Result<()> {
-        let signal = &self.staging().signals[number % 2];
-        Ok(signal.start_copy(to, from, size).inspect_err(|_| signal.reset(0))?)
+    fn start(&self, number: usize, to: CopyEnd, from: CopyEnd, size: usize) -> Result<()> {
+        let signal = &self.staging.signals[number % 2];
+        // SAFETY: each end is VRAM, staging memory or locked pages, and is held until the copy has
+        // been waited for, at the latest when `self` is dropped. Rust reaches none of them but
+        // through spans.
+        let started = unsafe { signal.start_copy(to, from, size) };
+        if started.is_err() {
+            signal.reset(0);
+        }
+        Ok(started?)
     }
 
-    /// Waits until the copy with this number, and the chunk that it uses, are done with.
+    /// Waits until the copy with this number is done, and its chunk is free.
     fn wait(&self, number: usize) -> Result<()> {
-        let signal = &self.staging().signals[number % 2];
+        let signal = &self.staging.signals[number % 2];
         while signal.value() > 0 {
-            self.activity.0.check_alive()?;
-            self.activity.0.wait_for(signal);
+            self.gpu.check_alive()?;
+            self.gpu.wait_for(signal);
         }
         if signal.value() < 0 {
             signal.reset(0);
-            self.activity.0.check_alive()?;
+            self.gpu.check_alive()?;
             refuse!(CL_OUT_OF_RESOURCES, "a DMA copy failed");
         }
         Ok(())
     }
 
-    fn copy(&self, to: (u64, Agent), from: (u64, Agent), size: usize) -> Result<()> {
+    fn wait_for_all(&self) -> Result<()> {
+        self.wait(0).and(self.wait(1))
+    }
+
+    fn copy(&self, to: CopyEnd, from: CopyEnd, size: usize) -> Result<()> {
         self.start(0, to, from, size)?;
         self.wait(0)
     }
 }
 
-impl Drop for Transfer {
+impl Drop for Engine {
     fn drop(&mut self) {
-        if self.wait(0).is_ok() && self.wait(1).is_ok() {
-            self.activity.0.spare_staging.lock().extend(self.staging.take());
-        } else {
-            // A lost GPU's engine may still write to these.
-            std::mem::forget(self.staging.take());
+        if self.wait_for_all().is_err() {
+            // A lost GPU's engine may still write to the chunks and the signals.
+            self.staging.leak();
         }
     }
 }
 
-/// The pages that transfers have locked. Overlapping locks need not be coherent, and one's end may
-/// undo the other.
-static LOCKED_PAGES: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
+/// The pages that transfers have locked. HSA does not keep overlapping locks coherent, and the end
+/// of one may undo the other.
+static LOCKED_PAGES: Mutex<Vec<Range<usize>>> = Mutex::leaf(Vec::new());
 
-/// Runs `copy` with the bytes' address on the GPU, or returns `None` if they must be staged or are
-/// better so.
-fn in_place<T>(gpu: &Gpu, bytes: HostSpan<'_>, copy: impl FnOnce(u64) -> T) -> Option<T> {
+/// Runs `copy` on the host's bytes where they are. Returns `None` if they should be staged instead.
+fn in_place<T>(gpu: &Gpu, bytes: HostSpan<'_>, copy: impl FnOnce(CopyEnd) -> T) -> Option<T> {
+    let end = |address| CopyEnd { address, owner: gpu.host_agent() };
     match gpu.agent.registration(bytes) {
-        Registration::Reachable => return Some(copy(bytes.address() as u64)),
-        Registration::Other => return None,
-        Registration::None => {}
+        Registration::Reachable => return Some(copy(end(bytes.address() as u64))),
+        Registration::None if bytes.len() >= WORTH_LOCKING => {}
+        Registration::None | Registration::Other => return None,
     }
     let pages = bytes.address() / PAGE..(bytes.address() + bytes.len()).div_ceil(PAGE);
-    {
-        let mut locked = (bytes.len() >= WORTH_LOCKING).then(|| LOCKED_PAGES.lock())?;
-        if locked.iter().any(|other| other.start < pages.end && pages.start < other.end) {
-            return None;
-        }
-        locked.push(pages.clone());
+    let mut locked_pages = LOCKED_PAGES.lock();
+    if locked_pages.iter().any(|other| other.start < pages.end && pages.start < other.end) {
+        return None;
     }
-    let result = gpu.agent.lock(bytes).ok().map(|locked| copy(locked.address()));
+    locked_pages.push(pages.clone());
+    drop(locked_pages);
+    let result = match gpu.agent.lock(bytes) {
+        Ok(locked) => Some(copy(end(locked.address()))),
+        Err(_) => None,
+    };
     LOCKED_PAGES.lock().retain(|other| *other != pages);
     result
 }
 
-/// The pieces of a span, each with its offset.
-fn cut(bytes: HostSpan<'_>, size: usize) -> impl Iterator<Item = (u64, HostSpan<'_>)> + Clone {
-    (0..bytes.len())
-        .step_by(size)
-        .map(move |at| (at as u64, bytes.part(at, size.min(bytes.len() - at))))
+/// Cuts a span into pieces of this size, each with its offset.
+fn pieces(bytes: HostSpan<'_>, size: usize) -> impl Iterator<Item = (usize, HostSpan<'_>)> {
+    let piece = move |offset| (offset, bytes.part(offset, size.min(bytes.len() - offset)));
+    (0..bytes.len()).step_by(size).map(piece)
 }
 
-pub(super) fn upload(gpu: &'static Gpu, address: u64, from: HostSpan<'_>) -> Result<()> {
-    let transfer = Transfer::new(gpu)?;
-    cut(from, MOST_LOCKED).try_for_each(|(offset, bytes)| {
-        let address = address + offset;
-        let copy =
-            |on_gpu| transfer.copy((address, gpu.agent), (on_gpu, gpu.host_agent()), bytes.len());
-        in_place(gpu, bytes, copy).unwrap_or_else(|| {
-            for (number, (offset, piece)) in cut(bytes, CHUNK).enumerate() {
-                transfer.wait(number)?;
-                transfer.chunk(number).copy_from(piece);
-                transfer.start(
-                    number,
-                    (address + offset, gpu.agent),
-                    transfer.chunk_end(number),
-                    piece.len(),
-                )?;
+pub(super) fn upload(to: Vram, from: HostSpan<'_>) -> Result<()> {
+    let engine = Engine::new(to.gpu)?;
+    for (start, bytes) in pieces(from, MOST_LOCKED) {
+        let copy = |from| engine.copy(to.at(start), from, bytes.len());
+        if let Some(outcome) = in_place(to.gpu, bytes, copy) {
+            outcome?;
+            continue;
+        }
+        for (number, (offset, piece)) in pieces(bytes, CHUNK).enumerate() {
+            engine.wait(number)?;
+            engine.chunk(number).copy_from(piece);
+            engine.start(number, to.at(start + offset), engine.chunk_end(number), piece.len())?;
+        }
+        engine.wait_for_all()?;
+    }
+    Ok(())
+}
+
+pub(super) fn download(from: Vram, to: HostSpan<'_>) -> Result<()> {
+    let engine = Engine::new(from.gpu)?;
+    for (start, bytes) in pieces(to, MOST_LOCKED) {
+        let copy = |to| engine.copy(to, from.at(start), bytes.len());
+        if let Some(outcome) = in_place(from.gpu, bytes, copy) {
+            outcome?;
+            continue;
+        }
+        let start_chunk = |number: usize| {
+            let offset = number * CHUNK;
+            let size = CHUNK.min(bytes.len() - offset);
+            engine.start(number, engine.chunk_end(number), from.at(start + offset), size)
+        };
+        start_chunk(0)?;
+        for (number, (offset, piece)) in pieces(bytes, CHUNK).enumerate() {
+            if offset + CHUNK < bytes.len() {
+                start_chunk(number + 1)?;
             }
-            transfer.wait(0).and(transfer.wait(1))
-        })
-    })
+            engine.wait(number)?;
+            piece.copy_from(engine.chunk(number).part(0, piece.len()));
+        }
+    }
+    Ok(())
 }
 
-pub(super) fn download(gpu: &'static Gpu, address: u64, to: HostSpan<'_>) -> Result<()> {
-    let transfer = Transfer::new(gpu)?;
-    cut(to, MOST_LOCKED).try_for_each(|(offset, bytes)| {
-        let address = address + offset;
-        let copy =
-            |on_gpu| transfer.copy((on_gpu, gpu.host_agent()), (address, gpu.agent), bytes.len());
-        in_place(gpu, bytes, copy).unwrap_or_else(|| {
-            let pieces = cut(bytes, CHUNK).enumerate();
-            let mut starts = pieces.clone().map(|(number, (offset, piece))| {
-                transfer.start(
-                    number,
-                    transfer.chunk_end(number),
-                    (address + offset, gpu.agent),
-                    piece.len(),
-                )
-            });
-            starts.next().transpose()?;
-            for (number, (_, piece)) in pieces {
-                starts.next().transpose()?;
-                transfer.wait(number)?;
-                piece.copy_from(transfer.chunk(number).part(0, piece.len()));
-            }
-            Ok(())
-        })
-    })
+/// Copies from one GPU to another. The second takes one chunk while the first delivers the next.
+pub(super) fn relay(to: Vram, from: Vram, size: usize) -> Result<()> {
+    let outbound = Engine::new(from.gpu)?;
+    // Declared last, so that its copies end before the other's chunks are given back.
+    let inbound = Engine::new(to.gpu)?;
+    for (number, offset) in (0..size).step_by(CHUNK).enumerate() {
+        let (chunk, length) = (outbound.chunk_end(number), CHUNK.min(size - offset));
+        inbound.wait(number)?;
+        outbound.copy(chunk, from.at(offset), length)?;
+        inbound.start(number, to.at(offset), chunk, length)?;
+    }
+    inbound.wait_for_all()
 }
 
-/// The HSA runtime sets up an engine at its first copy, which takes over a millisecond.
-pub(crate) fn start_engine(gpu: &'static Gpu) -> Result<()> {
+/// The HSA runtime sets an engine up at its first copy, which takes over a millisecond.
+pub(super) fn start_engine(gpu: &'static Gpu) -> Result<()> {
     let target = gpu.try_allocate(Placement::Device, PAGE)?;
     if target.host_span().is_some() {
         return Ok(());
     }
-    let transfer = Transfer::new(gpu)?;
-    transfer.copy((target.address(), gpu.agent), transfer.chunk_end(0), PAGE)
-}
-
-/// Copies from one GPU's VRAM to another's. The second takes one chunk while the first delivers the
-/// next.
-pub(super) fn relay(to: (&'static Gpu, u64), from: (&'static Gpu, u64), size: usize) -> Result<()> {
-    let outbound = Transfer::new(from.0)?;
-    // Declared last, so that its copies end before the chunks are given back.
-    let inbound = Transfer::new(to.0)?;
-    for (number, offset) in (0..size).step_by(CHUNK).enumerate() {
-        let (chunk, length) = (outbound.chunk_end(number), CHUNK.min(size - offset));
-        inbound.wait(number)?;
-        outbound.copy(chunk, (from.1 + offset as u64, from.0.agent), length)?;
-        inbound.start(number, (to.1 + offset as u64, to.0.agent), chunk, length)?;
-    }
-    inbound.wait(0).and(inbound.wait(1))
+    let engine = Engine::new(gpu)?;
+    engine.copy(Vram { gpu, address: target.address() }.at(0), engine.chunk_end(0), PAGE)
 }

@@ -2,7 +2,8 @@
 
 use opencl_sys::*;
 
-use crate::{Pattern, Result};
+use super::Pattern;
+use crate::error::Result;
 
 /// A `cl_image_format`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +85,8 @@ impl Format {
         ensure!(
             supported_formats(image_type, kernels_write).any(|format| format == self),
             CL_IMAGE_FORMAT_NOT_SUPPORTED,
-            "order {order:#x} with type {data_type:#x} is not supported for this type of image and access"
+            "order {order:#x} with type {data_type:#x} is not supported \
+             for this type of image and access"
         );
         Ok(())
     }

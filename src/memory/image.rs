@@ -5,8 +5,9 @@ use std::sync::Arc;
 use ochre_compiler_interface::image::{ChannelLayout, ImageDescriptor};
 use opencl_sys::*;
 
-use super::{BufferContent, Extent, Format, Layout, Memory, Place};
-use crate::{Context, Result, limits};
+use super::{Context, Extent, Format, InitialContent, Layout, Memory, Region};
+use crate::error::Result;
+use crate::limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -144,7 +145,7 @@ impl Memory {
         context: &Arc<Context>,
         flags: u64,
         image: Image,
-        content: BufferContent,
+        content: InitialContent,
     ) -> Result<Arc<Self>> {
         let (size, limit) = (image.bytes(), context.max_allocation());
         ensure!(
@@ -152,7 +153,9 @@ impl Memory {
             CL_MEM_OBJECT_ALLOCATION_FAILURE,
             "the image takes {size} bytes, and the limit is {limit}"
         );
-        Self::with_storage(context, flags, size, Some(image), content)
+        let mut memory = Self::allocate(context, flags, size, content, false)?;
+        memory.image = Some(image);
+        Ok(Arc::new(memory))
     }
 
     /// Makes an image that shows the bytes of this buffer or 2D image.
@@ -188,7 +191,7 @@ impl Memory {
                 );
             }
         }
-        Ok(self.view(flags, 0, image.bytes(), Some(image)))
+        Ok(self.child(flags, 0, image.bytes(), Some(image)))
     }
 
     pub fn as_image(&self) -> Result<&Image> {
@@ -202,7 +205,7 @@ impl Memory {
         self: &Arc<Self>,
         origin: [usize; 3],
         region: [usize; 3],
-    ) -> Result<(Place, Extent)> {
+    ) -> Result<(Region, Extent)> {
         let image = self.as_image()?;
         let ([x, y, z], [width, rows, slices]) = (image.kind.axes(origin), image.kind.axes(region));
         let fits = |start: usize, length: usize, axis: usize| {
@@ -216,6 +219,6 @@ impl Memory {
         );
         let pixel = image.format.pixel_size();
         let extent = Extent { row_bytes: width * pixel, rows, slices };
-        Ok((Place::new(self, image.layout().at([x * pixel, y, z]), extent)?, extent))
+        Ok((Region::new(self.clone(), image.layout().at([x * pixel, y, z]), extent)?, extent))
     }
 }

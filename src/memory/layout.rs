@@ -1,6 +1,8 @@
 //! The geometry of copies: boxes of bytes, and where their rows lie.
 
-use crate::Result;
+use ochre_hsa::HostSpan;
+
+use crate::error::{Error, Result};
 
 /// A box of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,10 +38,13 @@ impl Extent {
         mut self,
         mut layouts: [Layout; N],
     ) -> (Self, [Layout; N]) {
+        // The first round joins rows, and makes slices the new rows. The second joins those.
         for _ in 0..2 {
             if self.rows == 1 || layouts.iter().all(|layout| layout.row_pitch == self.row_bytes) {
                 self = Self { row_bytes: self.row_bytes * self.rows, rows: self.slices, slices: 1 };
-                layouts.iter_mut().for_each(|layout| layout.row_pitch = layout.slice_pitch);
+                for layout in &mut layouts {
+                    layout.row_pitch = layout.slice_pitch;
+                }
             }
         }
         (self, layouts)
@@ -124,6 +129,18 @@ impl Layout {
             .flat_map(move |z| (0..extent.rows).map(move |y| self.at([0, y, z]).offset))
     }
 
+    /// Pairs the offset of each row here with the same row of a box in host memory. Rows that touch
+    /// on both sides come as one.
+    pub(crate) fn pair_rows(
+        self,
+        host: HostSpan<'_>,
+        host_layout: Layout,
+        extent: Extent,
+    ) -> impl Iterator<Item = (usize, HostSpan<'_>)> {
+        let (extent, [own, on_host]) = extent.simplify([self, host_layout]);
+        own.rows(extent).zip(on_host.rows(extent).map(move |row| host.part(row, extent.row_bytes)))
+    }
+
     /// Whether boxes of this extent at the two layouts have a byte in common.
     pub(crate) fn overlaps(self, other: Layout, extent: Extent) -> bool {
         let (mut own, mut others) = (self.rows(extent).peekable(), other.rows(extent).peekable());
@@ -141,7 +158,7 @@ impl Layout {
     }
 }
 
-fn too_large() -> crate::Error {
+fn too_large() -> Error {
     error!(CL_INVALID_VALUE, "the region reaches past the end of memory")
 }
 
@@ -181,20 +198,23 @@ mod tests {
         fn overlap_means_a_byte_in_common(extent in extents(), a in gaps(), b in gaps()) {
             let (a, b) = (layout(a, extent), layout(b, extent));
             let in_a = BTreeSet::from_iter(bytes(a, extent));
-            prop_assert_eq!(a.overlaps(b, extent), bytes(b, extent).iter().any(|byte| in_a.contains(byte)));
+            let share_a_byte = bytes(b, extent).iter().any(|byte| in_a.contains(byte));
+            prop_assert_eq!(a.overlaps(b, extent), share_a_byte);
         }
 
         #[test]
         fn simplifying_keeps_every_byte_in_order(extent in extents(), a in gaps(), b in gaps()) {
             let layouts = [layout(a, extent), layout(b, extent)];
             let (simple, simplified) = extent.simplify(layouts);
-            prop_assert_eq!(simplified.map(|layout| bytes(layout, simple)), layouts.map(|layout| bytes(layout, extent)));
+            let before = layouts.map(|layout| bytes(layout, extent));
+            prop_assert_eq!(simplified.map(|layout| bytes(layout, simple)), before);
         }
 
         #[test]
         fn pieces_cover_the_box_once(extent in extents(), most in extents(), gaps in gaps()) {
             let whole = layout(gaps, extent);
-            let mut covered: Vec<_> = extent.pieces(most).flat_map(|(at, piece)| bytes(whole.at(at), piece)).collect();
+            let mut covered: Vec<_> =
+                extent.pieces(most).flat_map(|(at, piece)| bytes(whole.at(at), piece)).collect();
             covered.sort_unstable();
             prop_assert_eq!(covered, bytes(whole, extent));
         }

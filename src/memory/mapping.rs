@@ -1,10 +1,10 @@
-//! Mapping: the host gets the bytes in place where it can reach them, and a copy where it cannot.
+//! The open maps of a memory object.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Extent, Layout, Memory, Place};
-use crate::{Command, HostPlace, Result};
+use super::{Extent, Layout, Memory, Owner, Region};
+use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MapAccess {
@@ -14,8 +14,18 @@ pub enum MapAccess {
     Overwrite,
 }
 
+/// A map that is being opened or closed, from which the command for that is made.
+pub struct Mapping {
+    pub(crate) region: Region,
+    pub(crate) extent: Extent,
+    pub(crate) access: MapAccess,
+    /// Whether to forget that any of the host view is current.
+    pub(super) starts_afresh: bool,
+}
+
+/// It does not hold its region, since that would keep the memory object alive.
 #[derive(Clone, Copy)]
-struct Mapping {
+struct OpenMap {
     layout: Layout,
     extent: Extent,
     access: MapAccess,
@@ -24,73 +34,75 @@ struct Mapping {
 /// The open maps of one object, by the address that each returned.
 #[derive(Default)]
 pub(super) struct Mappings {
-    open: BTreeMap<usize, Vec<Mapping>>,
+    open: BTreeMap<usize, Vec<OpenMap>>,
     count: usize,
 }
 
 impl Mappings {
-    fn add(&mut self, address: usize, mapping: Mapping) {
-        self.open.entry(address).or_default().push(mapping);
+    fn add(&mut self, address: usize, map: OpenMap) {
+        self.open.entry(address).or_default().push(map);
         self.count += 1;
     }
 
-    fn remove(&mut self, address: usize) -> Option<Mapping> {
+    /// Removes the latest map at this address, since applications close maps in nested order.
+    fn remove(&mut self, address: usize) -> Option<OpenMap> {
         let at_address = self.open.get_mut(&address)?;
-        let mapping = at_address.pop()?;
+        let map = at_address.pop()?;
         if at_address.is_empty() {
             self.open.remove(&address);
         }
         self.count -= 1;
-        Some(mapping)
-    }
-}
-
-impl Place {
-    /// Opens a map, has `enqueue` enqueue the command that fills it, and returns its address.
-    pub fn map(
-        self,
-        extent: Extent,
-        access: MapAccess,
-        enqueue: impl FnOnce(Command) -> Result<()>,
-    ) -> Result<usize> {
-        let (memory, layout) = (self.memory.clone(), self.layout);
-        let address = memory.storage.host_view()?.address() + layout.offset;
-        enqueue(match access {
-            _ if memory.storage.maps_in_place() => Command::Map,
-            MapAccess::Overwrite => Command::Map,
-            MapAccess::Read | MapAccess::ReadWrite => {
-                Command::Read { from: self, to: HostPlace::Mapped, extent }
-            }
-        })?;
-        memory.mappings.lock().add(address, Mapping { layout, extent, access });
-        Ok(address)
+        Some(map)
     }
 }
 
 impl Memory {
-    /// Closes a map, and has `enqueue` enqueue the command that publishes what the host wrote.
+    /// Opens a map of a region of this object, if `enqueue` succeeds, and returns its address.
+    pub fn map(
+        &self,
+        region: Region,
+        extent: Extent,
+        access: MapAccess,
+        enqueue: impl FnOnce(Mapping) -> Result<()>,
+    ) -> Result<usize> {
+        let layout = region.layout;
+        let address = self.backing.host_view()?.address() + layout.offset;
+        let starts_afresh = self.backing.open_map();
+        if let Err(error) = enqueue(Mapping { region, extent, access, starts_afresh }) {
+            self.backing.close_map();
+            return Err(error);
+        }
+        self.mappings.lock().add(address, OpenMap { layout, extent, access });
+        Ok(address)
+    }
+
+    /// Closes the map that returned this address, if `enqueue` succeeds.
     pub fn unmap(
         self: &Arc<Self>,
         address: usize,
-        enqueue: impl FnOnce(Command) -> Result<()>,
+        enqueue: impl FnOnce(Mapping) -> Result<()>,
     ) -> Result<()> {
-        let Some(mapping) = self.mappings.lock().remove(address) else {
+        let Some(map) = self.mappings.lock().remove(address) else {
             refuse!(CL_INVALID_VALUE, "{address:#x} is not an open map of this memory object");
         };
-        let Mapping { layout, extent, access } = mapping;
-        enqueue(match access {
-            MapAccess::Read => Command::Marker,
-            _ if self.storage.maps_in_place() => Command::Unmap,
-            _ => Command::Write {
-                from: HostPlace::Mapped,
-                to: Place { memory: self.clone(), layout },
-                extent,
-            },
-        })
-        .inspect_err(|_| self.mappings.lock().add(address, mapping))
+        let OpenMap { layout, extent, access } = map;
+        let region = Region { owner: Owner::Object(self.clone()), layout };
+        let outcome = enqueue(Mapping { region, extent, access, starts_afresh: false });
+        match outcome {
+            Ok(()) => self.backing.close_map(),
+            Err(_) => self.mappings.lock().add(address, map),
+        }
+        outcome
     }
 
     pub fn map_count(&self) -> usize {
         self.mappings.lock().count
+    }
+
+    /// For an object that is destroyed while it is mapped. Its backing may live on.
+    pub(super) fn close_all_maps(&mut self) {
+        for _ in 0..self.mappings.get_mut().count {
+            self.backing.close_map();
+        }
     }
 }

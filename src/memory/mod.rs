@@ -1,57 +1,72 @@
-//! Buffers, sub-buffers and images.
+//! Contexts, memory objects, and the bytes behind them.
+//!
+//! A [`Memory`] is what OpenCL calls a buffer or an image. It shows a range of a `Backing`, which
+//! holds the allocations and knows which of them is current. SVM and USM allocations are backings
+//! too, found by address. Commands name the part that they work on with a [`Region`].
 
-mod addresses;
+mod address_space;
+mod backing;
+pub(crate) mod blit;
+mod context;
+mod currency;
 mod dma;
 mod format;
 mod image;
 mod layout;
 mod mapping;
-mod pointers;
-mod storage;
+mod pattern;
+mod region;
+mod visibility;
+mod warm_up;
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use ochre_hsa::HostSpan;
-use parking_lot::Mutex;
-
-pub(crate) use addresses::AddressedBuffers;
-pub(crate) use dma::{Staging, start_engine};
+pub use address_space::{PointerAllocation, PointerKind};
+pub use backing::InitialContent;
+pub(crate) use backing::{Backing, Writer};
+pub use context::{Context, ContextDevice};
 pub use format::{Format, supported_formats};
 pub use image::{Image, ImageKind};
 pub use layout::{Extent, Layout};
-pub use mapping::MapAccess;
-pub(crate) use pointers::Pointers;
-pub use pointers::{PointerAllocation, PointerKind};
-pub use storage::BufferContent;
-pub(crate) use storage::Storage;
+pub use mapping::{MapAccess, Mapping};
+pub use ochre_hsa::HostSpan;
+pub use pattern::Pattern;
+pub use region::Region;
+pub(crate) use region::{Owner, Use, Uses};
+pub(crate) use visibility::Moment;
+pub(crate) use warm_up::warm_up_during;
 
-use crate::{Attachment, Context, Result, limits};
+use crate::attachment::Attachment;
+use crate::error::Result;
+use crate::limits;
+use crate::lock::Mutex;
 
-/// A view of some storage: all of it for a buffer or image, and its parent's for a sub-buffer or a
-/// derived image.
+/// A buffer, sub-buffer or image.
 pub struct Memory {
-    pub(crate) storage: Arc<Storage>,
-    /// Where it starts in the storage.
-    pub(crate) origin: usize,
+    pub(crate) backing: Arc<Backing>,
+    /// Where it starts in the backing.
+    origin: usize,
     size: usize,
     /// The `cl_mem_flags`, with those that it inherits.
     pub flags: u64,
     pub image: Option<Image>,
     mappings: Mutex<mapping::Mappings>,
-    /// On each device, if the application asked to know them.
-    addresses: OnceLock<Box<[u64]>>,
+    /// Whether the application asked to know its address on each device.
+    is_addressed: bool,
     pub attachment: Attachment,
     pub parent: Option<Arc<Memory>>,
     pub context: Arc<Context>,
 }
 
 impl Memory {
+    /// With `is_addressed`, kernels may be given its device addresses in place of the buffer.
     pub fn new_buffer(
         context: &Arc<Context>,
         flags: u64,
         size: usize,
-        content: BufferContent,
+        content: InitialContent,
+        is_addressed: bool,
     ) -> Result<Arc<Self>> {
         let limit = context.max_allocation();
         ensure!(
@@ -59,38 +74,64 @@ impl Memory {
             CL_INVALID_BUFFER_SIZE,
             "the size is {size}, not from 1 to {limit} bytes"
         );
-        Self::with_storage(context, flags, size, None, content)
+        let mut buffer = Self::allocate(context, flags, size, content, is_addressed)?;
+        if !is_addressed {
+            return Ok(Arc::new(buffer));
+        }
+        for device in 0..context.gpus().len() {
+            buffer.backing.allocate_on(device)?;
+        }
+        buffer.is_addressed = true;
+        let buffer = Arc::new(buffer);
+        context.address_space.add_buffer(&buffer);
+        Ok(buffer)
     }
 
-    fn with_storage(
+    fn allocate(
         context: &Arc<Context>,
         flags: u64,
         size: usize,
-        image: Option<Image>,
-        content: BufferContent,
-    ) -> Result<Arc<Self>> {
+        content: InitialContent,
+        is_addressed: bool,
+    ) -> Result<Self> {
+        if let InitialContent::Use(bytes) | InitialContent::Copy(bytes) = content
+            && let Err(cause) = context.check_host_pointer(bytes.address())
+        {
+            refuse!(CL_INVALID_HOST_PTR, "{cause}");
+        }
+        if let InitialContent::Use(bytes) = content
+            && let Some(shared) = context.allocation_at(bytes.address())
+        {
+            let origin = bytes.address() - shared.start();
+            let fits = size <= shared.size() - origin;
+            ensure!(fits, CL_INVALID_BUFFER_SIZE, "the size exceeds the shared allocation");
+            return Ok(Self::over(context, flags, shared.backing, origin..origin + size));
+        }
         let prefers_host = flags & opencl_sys::CL_MEM_ALLOC_HOST_PTR != 0;
-        Ok(Self::over(context, flags, image, Storage::new(context, size, prefers_host, content)?))
+        let last_write =
+            if is_addressed { context.address_space.last_write() } else { Arc::default() };
+        let backing = Backing::new(context, size, prefers_host, content, last_write)?;
+        Ok(Self::over(context, flags, Arc::new(backing), 0..size))
     }
 
     fn over(
         context: &Arc<Context>,
         flags: u64,
-        image: Option<Image>,
-        storage: Storage,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            size: storage.size,
-            storage: Arc::new(storage),
-            origin: 0,
+        backing: Arc<Backing>,
+        range: Range<usize>,
+    ) -> Self {
+        Self {
+            backing,
+            origin: range.start,
+            size: range.len(),
             flags,
-            image,
-            addresses: OnceLock::new(),
-            mappings: Default::default(),
+            image: None,
+            mappings: Mutex::leaf(Default::default()),
+            is_addressed: false,
             attachment: Attachment::default(),
             parent: None,
             context: context.clone(),
-        })
+        }
     }
 
     pub fn new_sub_buffer(
@@ -107,28 +148,22 @@ impl Memory {
             CL_MISALIGNED_SUB_BUFFER_OFFSET,
             "the origin {origin} is no multiple of {alignment}"
         );
-        Ok(self.view(flags, origin, size, None))
+        Ok(self.child(flags, origin, size, None))
     }
 
-    fn view(
+    /// Another object that shows some of this one's bytes.
+    fn child(
         self: &Arc<Self>,
         flags: u64,
         offset: usize,
         size: usize,
         image: Option<Image>,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            storage: self.storage.clone(),
-            origin: self.origin + offset,
-            addresses: OnceLock::new(),
-            size,
-            flags,
-            image,
-            mappings: Default::default(),
-            attachment: Attachment::default(),
-            parent: Some(self.clone()),
-            context: self.context.clone(),
-        })
+        let start = self.origin + offset;
+        let mut child = Self::over(&self.context, flags, self.backing.clone(), start..start + size);
+        child.image = image;
+        child.parent = Some(self.clone());
+        Arc::new(child)
     }
 
     pub fn size(&self) -> usize {
@@ -137,21 +172,35 @@ impl Memory {
 
     /// Where a sub-buffer starts in its parent.
     pub fn offset(&self) -> usize {
-        self.origin - self.parent.as_ref().map_or(0, |parent| parent.origin)
+        self.parent.as_ref().map_or(0, |parent| self.origin - parent.origin)
     }
 
     /// The application's memory that it was created to use.
     pub fn host_address(&self) -> Option<usize> {
-        self.storage.application_address().map(|address| address + self.origin)
+        self.backing.application_address().map(|address| address + self.origin)
     }
 
     pub fn uses_svm(&self) -> bool {
-        self.storage.is_svm()
+        self.backing.is_pointer
     }
 
-    /// Its bytes in the storage.
-    pub(crate) fn range(&self) -> Range<usize> {
-        self.origin..self.origin + self.size
+    /// Its address on one of the context's devices, where it must have been allocated.
+    pub(crate) fn address(&self, device: usize) -> u64 {
+        self.backing.address(device) + self.origin as u64
+    }
+
+    /// In the order of the context's devices.
+    pub fn device_addresses(&self) -> Result<Vec<u64>> {
+        ensure!(
+            self.parent.as_deref().unwrap_or(self).is_addressed,
+            CL_INVALID_OPERATION,
+            "the buffer was created without CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT"
+        );
+        Ok(self.addresses().collect())
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = u64> {
+        (0..self.context.gpus().len()).map(|device| self.address(device))
     }
 
     fn check_range(&self, offset: usize, size: usize) -> Result<()> {
@@ -165,54 +214,11 @@ impl Memory {
     }
 }
 
-/// Rows and slices of a memory object that are known to lie inside it.
-#[derive(Clone)]
-pub struct Place {
-    pub(crate) memory: Arc<Memory>,
-    /// Counted from the start of the storage.
-    pub(crate) layout: Layout,
-}
-
-impl Place {
-    pub fn new(memory: &Arc<Memory>, layout: Layout, extent: Extent) -> Result<Self> {
-        memory.check_range(layout.offset, layout.span(extent)?)?;
-        Ok(Self {
-            memory: memory.clone(),
-            layout: Layout { offset: layout.offset + memory.origin, ..layout },
-        })
-    }
-
-    pub fn memory(&self) -> &Memory {
-        &self.memory
-    }
-
-    /// For a box of one row in each slice: the same bytes as rows of one slice.
-    pub fn with_slices_as_rows(self) -> Self {
-        Self { layout: Layout { row_pitch: self.layout.slice_pitch, ..self.layout }, ..self }
-    }
-
-    /// From its first byte in the storage to its last.
-    pub(crate) fn range(&self, extent: Extent) -> Range<usize> {
-        self.layout.offset..self.layout.offset + self.layout.span(extent).unwrap_or(0)
-    }
-
-    /// Whether the two have a byte in common.
-    pub fn overlaps(&self, other: &Place, extent: Extent) -> bool {
-        Arc::ptr_eq(&self.memory.storage, &other.memory.storage)
-            && self.layout.overlaps(other.layout, extent)
-    }
-}
-
-/// Copies between two arrangements of the same rows in host memory.
-pub(crate) fn copy_rows(
-    to: HostSpan<'_>,
-    to_layout: Layout,
-    from: HostSpan<'_>,
-    from_layout: Layout,
-    extent: Extent,
-) {
-    let (extent, [to_layout, from_layout]) = extent.simplify([to_layout, from_layout]);
-    for (target, source) in to_layout.rows(extent).zip(from_layout.rows(extent)) {
-        to.part(target, extent.row_bytes).copy_from(from.part(source, extent.row_bytes));
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.is_addressed {
+            self.context.address_space.remove_buffer(self);
+        }
+        self.close_all_maps();
     }
 }

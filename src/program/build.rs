@@ -6,7 +6,8 @@ use ochre_compiler_interface::binary::{self, Kind};
 use opencl_sys::*;
 
 use super::Module;
-use crate::{Gpu, Result};
+use crate::device::Gpu;
+use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(i32)]

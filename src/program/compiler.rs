@@ -6,7 +6,12 @@ use std::sync::{Arc, OnceLock};
 use ochre_compiler_interface::{Action, Compiler, Failure, Request, Response};
 
 use super::cache::{Cache, Key};
-use crate::{Gpu, installation, reserve, settings, trace};
+use crate::device::Gpu;
+use crate::installation;
+use crate::memory::warm_up_during;
+use crate::reserve;
+use crate::settings;
+use crate::trace;
 
 /// The log, and the binary or the kind of failure.
 type Outcome = (Arc<str>, Result<Arc<[u8]>, Failure>);
@@ -51,7 +56,7 @@ fn respond(step: &str, gpu: &'static Gpu, key: Key, request: &Request) -> Result
         return Ok(response);
     }
     tracing::debug!("{step}: cache miss for {key}, options `{}`", request.options.escape_ascii());
-    let response = trace::span("build", step, || gpu.warm_up_during(|| compile(request)))?;
+    let response = trace::span("build", step, || warm_up_during(gpu, || compile(request)))?;
     if let Some(cache) = cache.filter(|_| response.cacheable && response.binary.is_ok()) {
         cache.store(key, &response);
     }

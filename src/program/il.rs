@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use ochre_compiler_interface::Action;
-use parking_lot::Mutex;
 
-use crate::Result;
+use crate::error::Result;
+use crate::lock::Mutex;
 
 pub struct Il {
     pub bytes: Vec<u8>,
@@ -20,7 +20,7 @@ impl Il {
         Ok(Self {
             bytes: bytes.to_vec(),
             constant_sizes: summary.constant_sizes,
-            constants: Mutex::default(),
+            constants: Mutex::leaf(BTreeMap::new()),
         })
     }
 

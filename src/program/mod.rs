@@ -2,6 +2,7 @@
 
 mod build;
 mod cache;
+mod code;
 mod compiler;
 mod il;
 mod module;
@@ -10,13 +11,19 @@ use std::sync::Arc;
 
 use ochre_compiler_interface::{Action, Failure, Header};
 use opencl_sys::*;
-use parking_lot::Mutex;
 
 pub use build::{BinaryKind, Build, BuildStatus};
+pub(crate) use code::Hidden;
+pub use code::{ImageAccess, KernelCode, Parameter, ParameterKind};
 use il::Il;
 use module::Module;
 
-use crate::{Attachment, Context, Device, Error, Gpu, KernelCode, Result, settings};
+use crate::attachment::Attachment;
+use crate::device::{Device, Gpu};
+use crate::error::{Error, Result};
+use crate::lock::Mutex;
+use crate::memory::Context;
+use crate::settings;
 
 enum Origin {
     Source(Vec<u8>),
@@ -27,6 +34,7 @@ enum Origin {
 
 struct State {
     builds: Vec<Build>,
+    /// The number of kernel objects. A program that has any cannot be built again.
     kernels: usize,
 }
 
@@ -68,7 +76,7 @@ impl Program {
         builds: impl IntoIterator<Item = (&'static Gpu, Build)>,
     ) -> Arc<Self> {
         let (gpus, builds) = builds.into_iter().unzip();
-        let state = Mutex::new(State { builds, kernels: 0 });
+        let state = Mutex::leaf(State { builds, kernels: 0 });
         Arc::new(Self {
             origin,
             gpus,
@@ -200,6 +208,8 @@ impl Program {
         options: &[u8],
         inputs: &[Arc<Program>],
     ) -> Result<(Arc<Self>, Result<()>)> {
+        let are_local = inputs.iter().all(|input| Arc::ptr_eq(&input.context, context));
+        ensure!(are_local, CL_INVALID_CONTEXT, "an input program is from another context");
         let named =
             devices.iter().map(|device| context.index_of(device)).collect::<Result<Vec<_>>>()?;
         let gpus = context
@@ -256,23 +266,17 @@ impl Program {
             if matches!(self.origin, Origin::Binary) {
                 (build.binary, build.kind) = (before[index].binary.clone(), before[index].kind);
             }
-            let result =
-                binary.map_err(|failure| step.error(failure, &build.log)).and_then(|binary| {
-                    build.accept(gpu, binary).map_err(|cause| {
-                        build.log = format!("{}error: {cause}\n", build.log).into();
-                        if cause.code == CL_OUT_OF_RESOURCES {
-                            cause
-                        } else {
-                            Error { code: step.failure, ..cause }
-                        }
-                    })
-                });
+            let result = match binary {
+                Ok(binary) => step.accept(&mut build, gpu, binary),
+                Err(failure) => Err(step.error(failure, &build.log)),
+            };
             self.state.lock().builds[index] = build;
             outcome = outcome.and(result);
         }
         outcome
     }
 
+    /// Marks the selected builds as in progress, and returns all builds as they were before.
     fn begin(&self, selected: &[usize]) -> Result<Vec<Build>> {
         let mut state = self.state.lock();
         let is_building =
@@ -355,6 +359,14 @@ fn linkable_binaries(inputs: &[Arc<Program>], gpu: &Gpu) -> Result<Vec<Arc<[u8]>
 }
 
 impl Step {
+    /// Gives the build its binary. If that cannot be loaded, the log says why.
+    fn accept(&self, build: &mut Build, gpu: &'static Gpu, binary: Arc<[u8]>) -> Result<()> {
+        let Err(cause) = build.accept(gpu, binary) else { return Ok(()) };
+        build.log = format!("{}error: {cause}\n", build.log).into();
+        let code = if cause.code == CL_OUT_OF_RESOURCES { cause.code } else { self.failure };
+        Err(Error { code, ..cause })
+    }
+
     fn error(&self, failure: Failure, log: &str) -> Error {
         let code = match failure {
             Failure::InvalidOptions => self.invalid_options,

@@ -8,9 +8,11 @@ use ochre_compiler_interface::printf::Formats;
 use ochre_hsa::Executable;
 use ochre_hsa::code_object::{self, Metadata};
 
-use crate::kernel::{Loaded, parameters_of};
-use crate::scheduler::note_outside_write;
-use crate::{Gpu, KernelCode, ParameterKind, Result};
+use super::code::{Loaded, parameters_of};
+use super::{KernelCode, ParameterKind};
+use crate::device::Gpu;
+use crate::error::Result;
+use crate::memory::Moment;
 
 pub(crate) struct Module {
     pub kernels: Vec<Arc<KernelCode>>,
@@ -30,7 +32,8 @@ impl Module {
                 !parameters_of(kernel)?.iter().any(|parameter| uses_images(parameter.kind))
                     || is_ours,
                 CL_INVALID_BINARY,
-                "kernel `{}` expects hardware image descriptors, and Ochre's are its own; build it from source",
+                "kernel `{}` expects hardware image descriptors, and Ochre's are its own; \
+                 build it from source",
                 kernel.name
             );
         }
@@ -48,9 +51,11 @@ impl Module {
                     error!(CL_INVALID_BINARY, "{cause}")
                 }
             })?;
-        note_outside_write();
-        let loaded =
-            Arc::new(Loaded { executable, formats: Formats::new(&metadata.printf_formats) });
+        let loaded = Arc::new(Loaded {
+            executable,
+            moment: Moment::of_write(),
+            formats: Formats::new(&metadata.printf_formats),
+        });
         let kernel = |metadata| KernelCode::new(gpu, &loaded, metadata).map(Arc::new);
         let kernels: Vec<_> = metadata.kernels.into_iter().map(kernel).collect::<Result<_>>()?;
         let by_name = kernels
@@ -72,7 +77,7 @@ mod tests {
     use proptest::sample::Index;
 
     use super::*;
-    use crate::scheduler::CODE_OBJECTS;
+    use crate::memory::blit::CODE_OBJECTS;
 
     /// The headers and the metadata lie in this much of a small code object.
     const START: usize = 3000;
@@ -87,13 +92,18 @@ mod tests {
             length in prop::option::weighted(0.1, any::<Index>()),
         ) {
             let mut bytes = object.get(CODE_OBJECTS).1.to_vec();
-            edits.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+            for (at, byte) in edits {
+                bytes[at] = byte;
+            }
             bytes.truncate(length.map_or(usize::MAX, |length| length.index(bytes.len())));
             match Module::check(&bytes, true) {
                 Err(error) => prop_assert_eq!(error.code, opencl_sys::CL_INVALID_BINARY),
                 Ok(metadata) => for kernel in metadata.kernels {
-                    prop_assert!(kernel.kernarg_size <= code_object::MAX_KERNARG_SIZE && kernel.max_work_group_size > 0);
-                    prop_assert!(kernel.arguments.iter().all(|argument| argument.offset + argument.size <= kernel.kernarg_size));
+                    prop_assert!(kernel.kernarg_size <= code_object::MAX_KERNARG_SIZE);
+                    prop_assert!(kernel.max_work_group_size > 0);
+                    for argument in &kernel.arguments {
+                        prop_assert!(argument.offset + argument.size <= kernel.kernarg_size);
+                    }
                 },
             }
         }

@@ -1,14 +1,18 @@
-//! Events: the state of a command as applications and later commands see it.
+//! Events: the state of a command, as applications and later commands see it.
 
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use opencl_sys::{CL_COMMAND_USER, CL_COMPLETE, CL_QUEUED, CL_RUNNING, CL_SUBMITTED};
 use smallvec::SmallVec;
 
-use super::pending::{Pending, Released};
-use super::{Queue, Ring};
-use crate::{Attachment, BriefLock, Context, Error, Result};
+use super::Queue;
+use super::pending::{Pending, Unblocked};
+use super::ring::RingPosition;
+use crate::attachment::Attachment;
+use crate::error::{Error, Result};
+use crate::lock::{Condvar, Guard, Mutex, Rank};
+use crate::memory::Context;
 
 /// Profiling times, in nanoseconds on the device's clock.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,32 +23,25 @@ pub struct Times {
     pub ended: u64,
 }
 
-/// A command's place on a ring.
-#[derive(Clone, Copy)]
-pub(super) struct Slot {
-    pub ring: &'static Ring,
-    pub sequence: u64,
-    /// Whether a command on the same device may be submitted before this one completes.
-    pub may_be_followed: bool,
-}
+/// It gets the event and the status to report.
+type Callback = Box<dyn FnOnce(&Arc<Event>, i32) + Send>;
 
-/// A status, and what to call with the event and the status to report once it is reached.
-type Callback = (i32, Box<dyn FnOnce(&Arc<Event>, i32) + Send>);
+/// The statuses that a callback may wait for, in the order in which they are reached.
+const TRIGGERS: [i32; 3] = [CL_SUBMITTED, CL_RUNNING, CL_COMPLETE];
 
 #[derive(Default)]
 struct State {
-    /// The commands that are held back by this one.
-    parked: SmallVec<[Box<Pending>; 1]>,
-    callbacks: Vec<Callback>,
+    /// The commands that this one holds back.
+    held: SmallVec<[Box<Pending>; 1]>,
+    /// Those not yet called, for each of the [`TRIGGERS`].
+    callbacks: Option<Box<[Vec<Callback>; 3]>>,
     times: Times,
     error: Option<Box<Error>>,
     /// The earlier command with which this one is profiled as a whole.
     first: Option<Arc<Event>>,
-    /// What threads sleep on until it gets a slot or ends.
-    moved: Option<Arc<OnceLock<()>>>,
 }
 
-enum Owner {
+enum Origin {
     User(Arc<Context>),
     Queue(Arc<Queue>),
 }
@@ -52,53 +49,57 @@ enum Owner {
 pub struct Event {
     /// The `cl_command_type`.
     pub command_type: u32,
-    /// The execution status. It only falls, and only with `state` locked.
+    /// The execution status. It only falls, and only while `state` is locked.
     status: AtomicI32,
-    /// Its number on its queue's ring, doubled, plus 1 if it may be followed. 0 until it has one.
-    slot: AtomicU64,
-    state: BriefLock<State>,
+    /// Set when the command is written to a ring, also while `state` is locked.
+    position: OnceLock<RingPosition>,
+    state: Mutex<State>,
+    /// Notified when the status changes.
+    progress: Condvar,
     pub attachment: Attachment,
-    owner: Owner,
+    origin: Origin,
 }
 
 impl Event {
-    fn new(command_type: u32, status: i32, times: Times, owner: Owner) -> Arc<Self> {
+    fn new(command_type: u32, status: i32, times: Times, origin: Origin) -> Arc<Self> {
         Arc::new(Self {
             command_type,
             status: status.into(),
-            slot: 0.into(),
-            state: BriefLock::new(State { times, ..State::default() }),
+            position: OnceLock::new(),
+            state: Mutex::new(Rank::Event, State { times, ..State::default() }),
+            progress: Condvar::new(),
             attachment: Attachment::default(),
-            owner,
+            origin,
         })
     }
 
     pub fn new_user(context: &Arc<Context>) -> Arc<Self> {
-        Self::new(CL_COMMAND_USER, CL_SUBMITTED, Times::default(), Owner::User(context.clone()))
+        Self::new(CL_COMMAND_USER, CL_SUBMITTED, Times::default(), Origin::User(context.clone()))
     }
 
     pub(super) fn new_command(queue: &Arc<Queue>, command_type: u32) -> Arc<Self> {
-        Self::new(
-            command_type,
-            CL_QUEUED,
-            Times { queued: queue.now(), ..Times::default() },
-            Owner::Queue(queue.clone()),
-        )
+        let times = Times { queued: queue.now(), ..Times::default() };
+        Self::new(command_type, CL_QUEUED, times, Origin::Queue(queue.clone()))
     }
 
     pub fn context(&self) -> &Arc<Context> {
-        match &self.owner {
-            Owner::User(context) => context,
-            Owner::Queue(queue) => &queue.context,
+        match &self.origin {
+            Origin::User(context) => context,
+            Origin::Queue(queue) => &queue.context,
         }
     }
 
     /// `None` for a user event.
     pub fn queue(&self) -> Option<&Arc<Queue>> {
-        match &self.owner {
-            Owner::User(_) => None,
-            Owner::Queue(queue) => Some(queue),
+        match &self.origin {
+            Origin::User(_) => None,
+            Origin::Queue(queue) => Some(queue),
         }
+    }
+
+    /// For an event that is known to be a command's.
+    pub(super) fn command_queue(&self) -> &Arc<Queue> {
+        self.queue().expect("a command's event has a queue")
     }
 
     /// The status as last recorded, which may lag behind the device.
@@ -110,51 +111,46 @@ impl Event {
         self.known_status() <= CL_COMPLETE
     }
 
-    pub(super) fn slot(&self) -> Option<Slot> {
-        let packed = self.slot.load(Ordering::Acquire);
-        let ring = self.queue().filter(|_| packed != 0)?.ring;
-        Some(Slot { ring, sequence: packed >> 1, may_be_followed: packed & 1 != 0 })
+    /// Its place on a ring, from when it is written there until it ends.
+    pub(super) fn position(&self) -> Option<RingPosition> {
+        self.position.get().copied().filter(|_| !self.has_ended())
     }
 
-    /// Asks the device. Polling this is enough to see the command complete.
+    /// Asks the device, so that an application that polls sees the end as soon as it happens.
     pub fn status(&self) -> i32 {
-        if let Some(slot) = self.slot().filter(|_| !self.has_ended()) {
-            slot.ring.poll(slot.sequence);
+        if let Some(position) = self.position() {
+            position.ring.poll(position.number);
         }
         self.known_status()
     }
 
     /// Waits for the end. If that is a failure, the result says why.
     pub fn wait(&self) -> Result<()> {
-        let is_held = || !self.has_ended() && self.slot().is_none();
-        if is_held() {
-            let mut state = self.state.lock();
-            let moved = is_held().then(|| state.moved.get_or_insert_default().clone());
-            drop(state);
-            moved.inspect(|moved| *moved.wait());
+        let is_on_host = || self.position.get().is_none() && !self.has_ended();
+        if is_on_host() {
+            self.progress.wait_while(&mut self.state.lock(), |_| is_on_host());
         }
-        if let Some(slot) = self.slot().filter(|_| !self.has_ended()) {
-            slot.ring.wait(slot.sequence);
+        if let Some(position) = self.position() {
+            position.ring.wait(position.number);
         }
         self.failure().map_or(Ok(()), Err)
     }
 
     pub(super) fn failure(&self) -> Option<Error> {
-        (self.known_status() < CL_COMPLETE).then(|| self.state.lock().error.as_deref().cloned())?
+        if self.known_status() >= CL_COMPLETE {
+            return None;
+        }
+        self.state.lock().error.as_deref().cloned()
     }
 
     pub fn times(&self) -> Result<Times> {
-        let is_profiled = self.queue().is_some_and(|queue| queue.options.profiling);
         ensure!(
-            is_profiled,
+            self.queue().is_some_and(|queue| queue.options.profiling),
             CL_PROFILING_INFO_NOT_AVAILABLE,
             "the event is not from a queue with profiling enabled"
         );
-        ensure!(
-            self.status() == CL_COMPLETE,
-            CL_PROFILING_INFO_NOT_AVAILABLE,
-            "the command has not completed"
-        );
+        let is_complete = self.status() == CL_COMPLETE;
+        ensure!(is_complete, CL_PROFILING_INFO_NOT_AVAILABLE, "the command has not completed");
         let state = self.state.lock();
         let (times, first) = (state.times, state.first.clone());
         drop(state);
@@ -162,144 +158,158 @@ impl Event {
         Ok(Times { ended: times.ended.max(first.ended), ..first })
     }
 
+    /// Makes its profiling times start with those of an earlier command.
     pub(super) fn count_from(&self, first: Arc<Event>) {
         self.state.lock().first = Some(first);
     }
 
-    /// Runs `callback` on the callback thread when the status is `trigger` or past it.
+    /// Adds `callback` to the context's callbacks when the status is `trigger` or past it.
     pub fn on_status(
         self: &Arc<Self>,
         trigger: i32,
         callback: impl FnOnce(&Arc<Event>, i32) + Send + 'static,
-    ) {
-        let mut state = self.state.lock();
-        state.callbacks.push((trigger, Box::new(callback)));
-        self.call_back(&mut state);
-        let is_waiting = !state.callbacks.is_empty();
-        drop(state);
-        if let Some(slot) = self.slot().filter(|_| is_waiting) {
-            slot.ring.watch(slot.sequence);
+    ) -> Result<()> {
+        let Some(index) = TRIGGERS.iter().position(|known| *known == trigger) else {
+            refuse!(CL_INVALID_VALUE, "{trigger} is not CL_SUBMITTED, CL_RUNNING or CL_COMPLETE");
+        };
+        self.state.lock().callbacks.get_or_insert_default()[index].push(Box::new(callback));
+        if self.known_status() <= trigger {
+            self.queue_due_callbacks();
+        } else {
+            self.hurry();
+        }
+        Ok(())
+    }
+
+    /// Call it with the event and its ring unlocked, after a change of status.
+    ///
+    /// Which callbacks are due is decided on the callback thread. So they run in the order of their
+    /// triggers, even when two threads change the status in quick succession.
+    pub(super) fn queue_due_callbacks(self: &Arc<Self>) {
+        let event = self.clone();
+        self.context().callbacks.push(move || {
+            let status = event.known_status();
+            for (index, trigger) in TRIGGERS.into_iter().enumerate() {
+                for callback in event.take_callbacks(index, status) {
+                    callback(&event, if status < CL_COMPLETE { status } else { trigger });
+                }
+            }
+        });
+    }
+
+    fn take_callbacks(&self, index: usize, status: i32) -> Vec<Callback> {
+        match &mut self.state.lock().callbacks {
+            Some(callbacks) if status <= TRIGGERS[index] => std::mem::take(&mut callbacks[index]),
+            _ => Vec::new(),
         }
     }
 
-    /// Hands the callbacks that are due to their thread, earliest status first.
-    fn call_back(self: &Arc<Self>, state: &mut State) {
-        if state.callbacks.is_empty() {
-            return;
-        }
-        let status = self.known_status();
-        let mut due: Vec<_> =
-            state.callbacks.extract_if(.., |(trigger, _)| status <= *trigger).collect();
-        due.sort_by_key(|(trigger, _)| -trigger);
-        for (trigger, callback) in due {
-            let event = self.clone();
-            crate::call_back(move || {
-                callback(&event, if status < CL_COMPLETE { status } else { trigger })
-            });
+    /// Has the command retired as soon as it completes, if it is on a ring.
+    fn hurry(&self) {
+        if let Some(position) = self.position() {
+            position.ring.hurry(position.number);
         }
     }
 
     pub fn set_user_status(self: &Arc<Self>, status: i32) -> Result<()> {
         ensure!(self.queue().is_none(), CL_INVALID_EVENT, "the event is not a user event");
-        ensure!(
-            status <= CL_COMPLETE,
-            CL_INVALID_VALUE,
-            "the status {status} is neither CL_COMPLETE nor negative"
-        );
-        let message = || format!("a user event was set to {status}");
-        let outcome = if status == CL_COMPLETE {
-            Ok(())
-        } else {
-            Err(Error { code: status, message: message() })
+        let outcome = match status {
+            CL_COMPLETE => Ok(()),
+            ..CL_COMPLETE => {
+                Err(Error { code: status, message: format!("a user event was set to {status}") })
+            }
+            _ => {
+                refuse!(CL_INVALID_VALUE, "the status {status} is neither CL_COMPLETE nor negative")
+            }
         };
-        let mut released = Released::default();
-        ensure!(
-            self.end(outcome, None, &mut released),
-            CL_INVALID_OPERATION,
-            "the user event's status was set before"
-        );
-        released.advance_all();
+        let mut unblocked = Unblocked::default();
+        let is_first = self.end(outcome, None, &mut unblocked);
+        ensure!(is_first, CL_INVALID_OPERATION, "the user event's status was set before");
+        unblocked.advance_all();
         Ok(())
     }
 
-    /// Holds `pending` here until this event gets a slot or ends. If `can_go` has come true, gives
-    /// it back.
-    pub(super) fn park(
-        &self,
-        pending: Box<Pending>,
-        can_go: impl FnOnce(&Pending) -> bool,
-    ) -> Option<Box<Pending>> {
+    /// Holds `pending` until this event's status changes. Gives it back if it need not wait any
+    /// more, since the status may have changed after the caller looked.
+    pub(super) fn hold(&self, pending: Box<Pending>) -> Option<Box<Pending>> {
         let mut state = self.state.lock();
-        if self.has_ended() || can_go(&pending) {
+        if self.has_ended() || pending.can_follow(self) {
             return Some(pending);
         }
-        state.parked.push(pending);
+        state.held.push(pending);
         drop(state);
-        if let Some(slot) = self.slot() {
-            slot.ring.watch(slot.sequence);
-        }
+        self.hurry();
         None
     }
 
-    /// Records the slot, with the ring still locked. Returns whether a callback needs someone to
-    /// watch it.
-    pub(super) fn place(
-        self: &Arc<Self>,
-        slot: Slot,
-        submitted: u64,
-        released: &mut Released,
+    /// Records that the command is on its ring, which is still locked. Returns whether there are
+    /// callbacks, which the caller must queue after unlocking.
+    pub(super) fn submitted(
+        &self,
+        position: RingPosition,
+        now: u64,
+        unblocked: &mut Unblocked,
     ) -> bool {
         let mut state = self.state.lock();
-        self.slot.store(slot.sequence << 1 | u64::from(slot.may_be_followed), Ordering::Release);
-        state.times.submitted = submitted;
-        self.move_to(CL_SUBMITTED, &mut state, released);
-        !state.callbacks.is_empty()
+        self.position.get_or_init(|| position);
+        state.times.submitted = now;
+        self.change_status(CL_SUBMITTED, state, unblocked)
     }
 
-    /// Records that the CPU is carrying the command out.
+    /// Records that the host is carrying the command out.
     pub(super) fn start_on_host(self: &Arc<Self>, now: u64) {
         let mut state = self.state.lock();
         state.times.submitted = now;
         self.status.store(CL_RUNNING, Ordering::Release);
-        self.call_back(&mut state);
+        let has_callbacks = state.callbacks.is_some();
+        drop(state);
+        if has_callbacks {
+            self.queue_due_callbacks();
+        }
     }
 
-    /// Ends the event, with the times at which the command started and ended. False if it had ended
-    /// before.
+    /// Ends the event. `ran` is when the command started and ended. Returns false, and does
+    /// nothing, if the event had ended before.
     pub(super) fn end(
         self: &Arc<Self>,
         outcome: Result<()>,
         ran: Option<[u64; 2]>,
-        released: &mut Released,
+        unblocked: &mut Unblocked,
     ) -> bool {
         let mut state = self.state.lock();
         if self.has_ended() {
             return false;
         }
         if let Some([started, ended]) = ran {
-            // The GPU's clock is only fitted to the host's, so the order is enforced.
+            // The GPU's clock is only fitted to the host's, so the order must be enforced.
             let times = &mut state.times;
             times.submitted = times.submitted.max(times.queued);
             times.started = started.max(times.submitted);
             times.ended = times.started + ended.saturating_sub(started);
         }
         state.error = outcome.err().map(Box::new);
-        self.move_to(
-            state.error.as_ref().map_or(CL_COMPLETE, |error| error.code),
-            &mut state,
-            released,
-        );
+        let status = state.error.as_ref().map_or(CL_COMPLETE, |error| error.code);
+        if self.change_status(status, state, unblocked) {
+            self.queue_due_callbacks();
+        }
         true
     }
 
-    fn move_to(self: &Arc<Self>, status: i32, state: &mut State, released: &mut Released) {
+    /// Lets go of the held commands, the waiting threads and the lock. Returns whether there are
+    /// callbacks.
+    fn change_status(
+        &self,
+        status: i32,
+        mut state: Guard<'_, State>,
+        unblocked: &mut Unblocked,
+    ) -> bool {
         self.status.store(status, Ordering::Release);
-        self.call_back(state);
-        if !state.parked.is_empty() {
-            released.extend(state.parked.drain(..));
+        if !state.held.is_empty() {
+            unblocked.extend(std::mem::take(&mut state.held));
         }
-        if let Some(moved) = state.moved.take() {
-            moved.get_or_init(|| ());
-        }
+        let has_callbacks = state.callbacks.is_some();
+        drop(state);
+        self.progress.notify_all();
+        has_callbacks
     }
 }

@@ -7,25 +7,31 @@ use opencl_sys::CL_COMPLETE;
 use smallvec::SmallVec;
 
 use super::fence::Fence;
-use super::{Command, Event, Queue, Submission, host};
-use crate::{Error, Gpu, Result};
+use super::ring_pool::RingPool;
+use super::{Event, Queue, Submission};
+use crate::command::{Command, PieceRunner, Runner, Work};
+use crate::error::{Error, Result};
 
 pub(super) type Dependencies = SmallVec<[Arc<Event>; 2]>;
 
-/// Past this, a command waits on the host and not behind a row of barrier packets.
+/// Past this many, a command waits on the host and not behind a row of barrier packets.
 const MOST_AWAITED_FENCES: usize = 20;
+/// The host packs or unpacks one piece of a transfer while the GPU copies another.
+const PIECES_IN_FLIGHT: usize = 2;
 
-/// Commands that something has just freed. Working through a list, not by recursion, lets chains be
-/// of any depth.
+/// Commands that a change of status has just let go of.
+///
+/// They are gathered here while locks are held, and advanced afterwards. Working through a list,
+/// and not by recursion, lets a chain of dependencies be of any length.
 #[derive(Default)]
-pub(super) struct Released(VecDeque<Box<Pending>>);
+pub(super) struct Unblocked(VecDeque<Box<Pending>>);
 
-impl Released {
-    pub fn extend(&mut self, freed: impl Iterator<Item = Box<Pending>>) {
-        self.0.extend(freed);
+impl Unblocked {
+    pub fn extend(&mut self, commands: impl IntoIterator<Item = Box<Pending>>) {
+        self.0.extend(commands);
     }
 
-    /// The caller holds no lock.
+    /// The caller holds no lock of the scheduler's.
     pub fn advance_all(&mut self) {
         while let Some(pending) = self.0.pop_front() {
             pending.advance(self);
@@ -33,36 +39,42 @@ impl Released {
     }
 }
 
-/// Where a command goes once its dependencies allow.
+/// Where a command goes next, and how far its dependencies must be for that.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Route {
-    /// To its ring, as soon as its dependencies on this device are submitted.
+    /// To its ring. A dependency that it [can follow](Pending::can_follow) need only be submitted.
     Ring,
-    /// To its ring, once they have completed.
+    /// To its ring, once all its dependencies have completed.
     RingAfterCompletion,
-    /// To a transfer thread, which brings its buffers from other devices and sends it on.
+    /// To a transfer thread, which makes its memory current and sends it on to the ring.
     Fetch,
-    Host,
-    /// Nowhere: it fails when the commands before it in its queue have ended.
+    /// To the thread that is to run its host job.
+    Host(Runner),
+    /// Nowhere: a dependency has failed. It fails too, after the commands before it in its queue.
     Fail,
 }
 
+/// A command that is held on the host.
+///
+/// It looks at its dependencies in turn, and is [held](Event::hold) by the first that is not far
+/// enough for its route. When that one's status changes, it goes on from there.
 pub(super) struct Pending {
     pub event: Arc<Event>,
     pub command: Command,
     /// Whether someone may wait for this very command, which then needs a signal of its own.
     pub is_observed: bool,
-    /// First those that its queue's order adds, then its wait list.
+    /// First those that its queue's order adds, and then its wait list.
     dependencies: Dependencies,
+    /// How many of the dependencies come from its queue's order.
     from_queue: usize,
     /// How many of the dependencies are known to be far enough for its route.
     cleared: usize,
     route: Route,
-    has_its_buffers: bool,
-    gpu: &'static Gpu,
+    /// Whether its memory has been made current, and its writes have been noted.
+    has_its_memory: bool,
 }
 
-/// How a command's dependencies turn into packets.
+/// What a command's packets must wait for on the GPU.
 #[derive(Default)]
 pub(super) struct Predecessors {
     pub on_own_ring: bool,
@@ -71,77 +83,62 @@ pub(super) struct Predecessors {
 
 impl Pending {
     pub fn new(
-        queue: &Queue,
         event: Arc<Event>,
         command: Command,
-        earlier: Dependencies,
+        earlier_in_queue: Dependencies,
         submission: &Submission<'_>,
     ) -> Self {
-        let (from_queue, mut dependencies) = (earlier.len(), earlier);
+        let (from_queue, mut dependencies) = (earlier_in_queue.len(), earlier_in_queue);
         dependencies.extend(submission.wait_list.iter().cloned());
+        let route = match command.work {
+            Work::None | Work::Packets(_) => Route::Ring,
+            Work::Host(runner, _) => Route::Host(runner),
+        };
         Self {
             event,
-            is_observed: submission.is_observed || submission.is_blocking,
-            route: if host::must_run(&command, queue) { Route::Host } else { Route::Ring },
             command,
+            is_observed: submission.is_observed || submission.is_blocking,
             dependencies,
             from_queue,
             cleared: 0,
-            has_its_buffers: !queue.shares_memory(),
-            gpu: queue.gpu,
+            route,
+            has_its_memory: false,
         }
-    }
-
-    /// A piece of a larger command, which goes straight to the ring.
-    pub fn piece(queue: &Arc<Queue>, command: Command) -> Self {
-        let submission = Submission { is_observed: true, ..Submission::default() };
-        let pending = Self::new(
-            queue,
-            Event::new_command(queue, 0),
-            command,
-            Dependencies::new(),
-            &submission,
-        );
-        Self { route: Route::Ring, has_its_buffers: true, ..pending }
     }
 
     pub fn queue(&self) -> &Arc<Queue> {
-        self.event.queue().expect("a command's event has a queue")
+        self.event.command_queue()
     }
 
-    /// Takes a new command as far as it can go. A caller that will wait anyway does the host's part
-    /// itself.
-    pub fn start(mut self, may_block: bool) {
-        let mut released = Released::default();
-        if may_block
-            && self.route == Route::Host
-            && self.dependencies.iter().all(|event| event.wait().is_ok())
-        {
-            self.command.skip_needless_map();
-            self.run_on_host(&mut released);
+    /// Takes a new command as far as it can go. A caller that will wait anyway runs its host job.
+    pub fn start(mut self, is_blocking: bool) {
+        let mut unblocked = Unblocked::default();
+        let runs_here = is_blocking && matches!(self.route, Route::Host(_));
+        if runs_here && self.dependencies.iter().all(|event| event.wait().is_ok()) {
+            self.run_on_host(&mut unblocked);
         } else if self.next_obstacle().is_none() {
-            self.proceed(&mut released);
+            self.follow_route(&mut unblocked);
         } else {
-            Box::new(self).advance(&mut released);
+            Box::new(self).advance(&mut unblocked);
         }
-        released.advance_all();
+        unblocked.advance_all();
     }
 
-    fn advance(mut self: Box<Self>, released: &mut Released) {
+    fn advance(mut self: Box<Self>, unblocked: &mut Unblocked) {
         while let Some(obstacle) = self.next_obstacle() {
-            match obstacle.park(self, |pending| pending.can_follow(&obstacle)) {
+            match obstacle.hold(self) {
                 Some(pending) => self = pending,
                 None => return,
             }
         }
-        self.proceed(released);
+        self.follow_route(unblocked);
     }
 
-    fn can_follow(&self, dependency: &Event) -> bool {
+    /// Whether it can go to its ring before this dependency completes, and wait for it there.
+    pub fn can_follow(&self, dependency: &Event) -> bool {
+        let own_ring = self.queue().ring;
         self.route == Route::Ring
-            && dependency
-                .slot()
-                .is_some_and(|slot| slot.may_be_followed && slot.ring.gpu == self.gpu)
+            && dependency.position().is_some_and(|position| position.can_be_followed_on(own_ring))
     }
 
     /// The first dependency that still holds it back.
@@ -164,141 +161,171 @@ impl Pending {
         (self.route, self.cleared) = (route, 0);
     }
 
-    /// Sends it round again by another route.
-    fn divert(mut self, route: Route, released: &mut Released) {
+    /// Has it look at its dependencies again, for another route.
+    fn divert(mut self, route: Route, unblocked: &mut Unblocked) {
         self.reroute(route);
-        released.0.push_back(Box::new(self));
+        unblocked.extend([Box::new(self)]);
     }
 
     /// Its dependencies are as far as its route needs.
-    fn proceed(mut self, released: &mut Released) {
-        self.command.skip_needless_map();
+    fn follow_route(self, unblocked: &mut Unblocked) {
         match self.route {
-            Route::Ring | Route::RingAfterCompletion => self.submit(released),
-            Route::Fetch => {
-                self.in_background(|mut pending, released| match pending.fetch_buffers() {
-                    Ok(()) => pending.divert(Route::RingAfterCompletion, released),
-                    Err(error) => pending.fail(error, released),
-                })
+            Route::Ring | Route::RingAfterCompletion => self.submit(unblocked),
+            Route::Fetch => self.on_transfer_thread(Self::fetch_for_ring),
+            Route::Host(Runner::AnyThread) if self.has_current_memory() => {
+                self.run_on_host(unblocked);
             }
-            Route::Host if matches!(self.command, Command::Call(_)) => {
-                crate::call_back(move || self.alone(Self::run_on_host))
+            Route::Host(Runner::AnyThread | Runner::TransferThread) => {
+                self.on_transfer_thread(Self::run_on_host);
             }
-            Route::Host if host::is_brief(&self.command, self.queue()) => {
-                self.run_on_host(released)
+            Route::Host(Runner::CallbackThread) => {
+                let callbacks = self.queue().context.callbacks.clone();
+                callbacks.run_beside(self.into_job(Self::run_on_host));
             }
-            Route::Host => self.in_background(Self::run_on_host),
             Route::Fail => {
-                let error = error!(
-                    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
-                    "a command that it waited for failed"
-                );
-                let error = self.gpu.loss().cloned().unwrap_or(error);
-                self.fail(error, released);
+                let error = self.queue().gpu.loss().cloned().unwrap_or_else(|| {
+                    let cause = "a command that it waited for failed";
+                    error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "{cause}")
+                });
+                self.fail(error, unblocked);
             }
         }
     }
 
-    fn in_background(self, work: impl FnOnce(Self, &mut Released) + Send + 'static) {
-        self.gpu.transfer_threads.run(move || self.alone(work));
+    fn on_transfer_thread(self, step: fn(Self, &mut Unblocked)) {
+        RingPool::of(self.queue().gpu).transfer_threads.run(self.into_job(step));
     }
 
-    fn alone(self, work: impl FnOnce(Self, &mut Released)) {
-        let mut released = Released::default();
-        work(self, &mut released);
-        released.advance_all();
+    /// Wraps a step for another thread, which then also advances whatever the step unblocks.
+    fn into_job(self, step: fn(Self, &mut Unblocked)) -> impl FnOnce() + Send {
+        move || {
+            let mut unblocked = Unblocked::default();
+            step(self, &mut unblocked);
+            unblocked.advance_all();
+        }
     }
 
-    fn submit(mut self, released: &mut Released) {
-        if !self.has_its_buffers {
-            let (device, mut is_ready) = (self.queue().device, true);
-            self.command.for_each_use(|used| {
-                is_ready &= !used.needs_content || used.storage.is_ready_on(device, &used.range)
-            });
-            if !is_ready {
-                return self.divert(Route::Fetch, released);
+    fn submit(mut self, unblocked: &mut Unblocked) {
+        if !self.has_its_memory {
+            if !self.has_current_memory() {
+                return self.divert(Route::Fetch, unblocked);
             }
             self.note_writes();
         }
-        let Some(predecessors) = self.predecessors() else {
-            return self.divert(Route::RingAfterCompletion, released);
-        };
-        if matches!(self.command, Command::Unmap) {
-            super::note_outside_write();
+        let is_complete = |event: &Arc<Event>| event.known_status() == CL_COMPLETE;
+        if matches!(self.command.work, Work::None) && self.dependencies.iter().all(is_complete) {
+            return self.run_on_host(unblocked);
         }
-        let has_no_work = matches!(self.command, Command::Marker | Command::Map | Command::Unmap);
-        if has_no_work && self.dependencies.iter().all(|event| event.known_status() == CL_COMPLETE)
-        {
-            return self.run_on_host(released);
+        match self.predecessors() {
+            Some(predecessors) => self.queue().ring.submit(self, predecessors, unblocked),
+            None => self.divert(Route::RingAfterCompletion, unblocked),
         }
-        self.queue().ring.submit(self, predecessors, released);
     }
 
-    /// `None` when there are too many to wait for on the device.
+    /// `None` when there are too many to wait for on the GPU.
     fn predecessors(&self) -> Option<Predecessors> {
-        let (own_ring, mut found) = (self.queue().ring, Predecessors::default());
-        for slot in self
-            .dependencies
-            .iter()
-            .filter(|event| !event.has_ended())
-            .filter_map(|event| event.slot())
-        {
-            if std::ptr::eq(slot.ring, own_ring) {
+        let mut found = Predecessors::default();
+        for position in self.dependencies.iter().filter_map(|event| event.position()) {
+            if std::ptr::eq(position.ring, self.queue().ring) {
                 found.on_own_ring = true;
-            } else if let Some(fence) = slot.ring.fence_after(slot.sequence)
+            } else if let Some(fence) = position.ring.unfinished_fence_of(position.number)
                 && !found.on_other_rings.iter().any(|known| Arc::ptr_eq(known, &fence))
             {
-                (found.on_other_rings.len() < MOST_AWAITED_FENCES)
-                    .then(|| found.on_other_rings.push(fence))?;
+                if found.on_other_rings.len() == MOST_AWAITED_FENCES {
+                    return None;
+                }
+                found.on_other_rings.push(fence);
             }
         }
         Some(found)
     }
 
-    fn fetch_buffers(&mut self) -> Result<()> {
-        if !self.has_its_buffers {
-            let device = self.queue().device;
-            self.command.try_for_each_use(|used| {
-                if used.needs_content { used.storage.fetch(device, &used.range) } else { Ok(()) }
-            })?;
+    fn has_current_memory(&self) -> bool {
+        let device = self.queue().device_index;
+        self.command.uses().all(|used| used.backing().is_ready_on(device, used.needed()))
+    }
+
+    /// Makes its memory current on its device. The commands that wrote it have completed.
+    fn fetch_memory(&mut self) -> Result<()> {
+        if !self.has_its_memory {
+            for used in self.command.uses() {
+                used.backing().fetch(self.queue().device_index, used.needed())?;
+            }
             self.note_writes();
         }
         Ok(())
     }
 
     fn note_writes(&mut self) {
-        let device = self.queue().device;
-        self.command.for_each_use(|used| {
-            if used.writes {
-                used.storage.note_write(device, used.range);
+        for used in self.command.uses() {
+            if let Some(writer) = used.writer {
+                used.backing().note_write(self.queue().device_index, used.range.clone(), writer);
             }
-        });
-        self.has_its_buffers = true;
+        }
+        self.has_its_memory = true;
     }
 
-    fn run_on_host(mut self, released: &mut Released) {
-        let queue = self.queue().clone();
-        let started = queue.now();
-        self.event.start_on_host(started);
-        let outcome = queue
-            .gpu
-            .check_alive()
-            .and_then(|()| self.fetch_buffers())
-            .and_then(|()| host::run(&self.command, &queue));
-        match outcome {
-            Ok(()) => {
-                let ran = [started, queue.now()];
-                queue.trace(&self.command, ran);
-                drop(self.command);
-                self.event.end(Ok(()), Some(ran), released);
-            }
-            Err(error) => self.fail(error, released),
+    fn fetch_for_ring(mut self, unblocked: &mut Unblocked) {
+        match self.fetch_memory() {
+            Ok(()) => self.divert(Route::RingAfterCompletion, unblocked),
+            Err(error) => self.fail(error, unblocked),
         }
     }
 
-    pub fn fail(self, error: Error, released: &mut Released) {
+    fn run_on_host(mut self, unblocked: &mut Unblocked) {
+        let started = self.queue().now();
+        self.event.start_on_host(started);
+        if let Err(error) = self.run_job() {
+            return self.fail(error, unblocked);
+        }
+        let ran = [started, self.queue().now()];
+        self.queue().trace(&self.command, ran);
+        // An application that sees the event end can count on the command's memory being free.
+        drop(self.command);
+        self.event.end(Ok(()), Some(ran), unblocked);
+    }
+
+    fn run_job(&mut self) -> Result<()> {
+        self.queue().gpu.check_alive()?;
+        self.fetch_memory()?;
+        match &self.command.work {
+            Work::Host(_, job) => job(self.queue()),
+            Work::None | Work::Packets(_) => Ok(()),
+        }
+    }
+
+    pub fn fail(self, error: Error, unblocked: &mut Unblocked) {
         self.queue().note_failure(&error);
         drop(self.command);
-        self.event.end(Err(error), None, released);
+        self.event.end(Err(error), None, unblocked);
+    }
+}
+
+impl PieceRunner for Arc<Queue> {
+    fn run(&self, pieces: &mut dyn Iterator<Item = Command>) -> Result<()> {
+        let submission = Submission { is_observed: true, ..Submission::default() };
+        let mut in_flight = VecDeque::new();
+        let mut outcome = Ok(());
+        for piece in pieces {
+            let event = Event::new_command(self, 0);
+            let mut pending = Pending::new(event.clone(), piece, Dependencies::new(), &submission);
+            // The command that the piece belongs to has seen to that.
+            pending.has_its_memory = true;
+            pending.start(false);
+            in_flight.push_back(event);
+            if in_flight.len() == PIECES_IN_FLIGHT
+                && let Some(oldest) = in_flight.pop_front()
+            {
+                outcome = oldest.wait();
+            }
+            if outcome.is_err() {
+                break;
+            }
+        }
+        // Even after a failure, a piece in flight may still write to the application's memory.
+        for event in in_flight {
+            outcome = outcome.and(event.wait());
+        }
+        outcome
     }
 }

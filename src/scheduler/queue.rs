@@ -1,4 +1,4 @@
-//! Command queues: the order that they add to commands' own dependencies.
+//! Command queues, and the order that they add to commands' own wait lists.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
@@ -6,11 +6,18 @@ use std::sync::{Arc, Weak};
 use ochre_hsa::Priority;
 use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
+use super::Event;
 use super::pending::{Dependencies, Pending};
-use super::{Command, Event, HostPlace, Ring};
+use super::ring::Ring;
+use super::ring_pool::RingPool;
+use crate::attachment::Attachment;
+use crate::command::Command;
+use crate::device::{Device, Gpu};
+use crate::error::{Error, Result};
+use crate::lock::{Mutex, Rank};
+use crate::memory::{Context, ContextDevice};
 use crate::trace::{self, Track};
 use crate::weak_list::WeakList;
-use crate::{Attachment, BriefLock, Context, Device, Error, Gpu, Result};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueOptions {
@@ -40,14 +47,14 @@ pub struct Submission<'a> {
     pub is_blocking: bool,
 }
 
-/// Events are held weakly: an unfinished one is kept alive by its ring or by what it is parked on.
-#[derive(Default)]
+/// Events are held weakly. One that has not ended is kept alive by its ring, or by the event that
+/// holds its command.
 struct State {
     /// What every new command waits for: the last command or, out of order, the last barrier.
     gate: Weak<Event>,
-    /// Out of order only: commands whose end implies the end of all so far.
-    leaves: WeakList<Event>,
-    /// A failure that came after its enqueue call returned.
+    /// Out of order only: the last command that waits for all before it, and every one since.
+    unordered: WeakList<Event>,
+    /// A failure that came after its enqueue call had returned.
     unreported: Option<Error>,
 }
 
@@ -55,16 +62,22 @@ pub struct Queue {
     pub gpu: &'static Gpu,
     pub options: QueueOptions,
     /// The device's place in the context.
-    pub(crate) device: usize,
+    pub(super) device_index: usize,
     pub(super) ring: &'static Ring,
     track: Option<Track>,
-    state: BriefLock<State>,
+    state: Mutex<State>,
     pub attachment: Attachment,
     pub context: Arc<Context>,
 }
 
-fn unfinished(event: &Weak<Event>) -> Option<Arc<Event>> {
-    event.upgrade().filter(|event| !event.has_ended())
+static ALL_QUEUES: Mutex<WeakList<Queue>> = Mutex::leaf(WeakList::new());
+
+/// Waits for every command that has been enqueued in the context so far.
+pub fn wait_for_queues_of(context: &Arc<Context>) {
+    let queues: Vec<_> = ALL_QUEUES.lock().live().collect();
+    for queue in queues.iter().filter(|queue| Arc::ptr_eq(&queue.context, context)) {
+        queue.wait();
+    }
 }
 
 impl Queue {
@@ -73,26 +86,27 @@ impl Queue {
         device: &Device,
         options: QueueOptions,
     ) -> Result<Arc<Self>> {
-        static TRACED_QUEUES: AtomicU32 = AtomicU32::new(0);
-        let device = context.index_of(device)?;
-        let gpu = context.gpus()[device];
+        let device_index = context.index_of(device)?;
+        let gpu = context.gpus()[device_index];
         gpu.check_alive()?;
-        let track = trace::is_on().then(|| {
-            let number = TRACED_QUEUES.fetch_add(1, Ordering::Relaxed) + 1;
-            Track::new(number, &format!("queue {number} on {}", gpu.processor()))
-        });
+        let state = State { gate: Weak::new(), unordered: WeakList::new(), unreported: None };
         let queue = Arc::new(Self {
             gpu,
             options,
-            device,
-            ring: gpu.join_ring(options.priority)?,
-            track,
-            state: BriefLock::default(),
+            device_index,
+            ring: RingPool::of(gpu).join(options.priority)?,
+            track: new_track(gpu),
+            state: Mutex::new(Rank::Queue, state),
             attachment: Attachment::default(),
             context: context.clone(),
         });
-        context.queues.lock().push(&queue);
+        ALL_QUEUES.lock().push(&queue);
         Ok(queue)
+    }
+
+    /// What this queue's commands are made for.
+    pub fn device(&self) -> ContextDevice<'_> {
+        ContextDevice { context: &self.context, index: self.device_index, gpu: self.gpu }
     }
 
     /// Unless it is blocking, this never waits for the device or for another command.
@@ -101,76 +115,57 @@ impl Queue {
         command: Command,
         submission: Submission<'_>,
     ) -> Result<Arc<Event>> {
-        let is_local =
-            submission.wait_list.iter().all(|event| Arc::ptr_eq(event.context(), &self.context));
-        ensure!(is_local, CL_INVALID_CONTEXT, "an event in the wait list is from another context");
+        ensure!(
+            submission.wait_list.iter().all(|event| Arc::ptr_eq(event.context(), &self.context)),
+            CL_INVALID_CONTEXT,
+            "an event in the wait list is from another context"
+        );
         self.gpu.check_alive()?;
-        let command = self.provide_for(command)?;
         let event = Event::new_command(self, submission.command_type);
         let earlier = self.take_turn(&event, submission.order);
-        Pending::new(self, event.clone(), command, earlier, &submission)
-            .start(submission.is_blocking);
+        Pending::new(event.clone(), command, earlier, &submission).start(submission.is_blocking);
         let failure = if submission.is_blocking { event.wait().err() } else { event.failure() };
         match failure {
             Some(error) if error.code != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => {
                 self.state.lock().unreported = None;
                 Err(error)
             }
+            // The specification lets only a blocking call return a failure of its wait list.
             Some(error) if submission.is_blocking => Err(error),
             _ => Ok(event),
         }
     }
 
-    /// Gets the memory and kernels that the command needs on this device, while an error can still
-    /// be returned.
-    pub(super) fn provide_for(&self, command: Command) -> Result<Command> {
-        let command = if command.is_empty() { Command::Marker } else { command };
-        // A replay's commands were provided for when they were recorded.
-        if !matches!(command, Command::Replay(_)) {
-            let is_unmap = matches!(command, Command::Write { from: HostPlace::Mapped, .. });
-            command.try_for_each_use(|used| {
-                if used.writes && !is_unmap {
-                    used.storage.outdate_host_view();
-                }
-                used.storage.allocate_on(self.device)
-            })?;
-        }
-        if matches!(
-            command,
-            Command::Copy { .. }
-                | Command::Fill { .. }
-                | Command::Read { .. }
-                | Command::Write { .. }
-        ) {
-            self.gpu.blit()?;
-        }
-        Ok(command)
-    }
-
-    /// Returns the earlier commands of this queue that `event` must wait for.
+    /// Adds `event` to the queue's order. Returns the earlier commands that it must wait for.
     fn take_turn(&self, event: &Arc<Event>, order: Order) -> Dependencies {
         let mut state = self.state.lock();
-        let mut earlier: Dependencies = unfinished(&state.gate).into_iter().collect();
+        let gate = state.gate.upgrade().filter(|gate| !gate.has_ended());
+        let mut earlier: Dependencies = gate.into_iter().collect();
         if !self.options.out_of_order || order.before_all {
             state.gate = Arc::downgrade(event);
         }
         if self.options.out_of_order {
             if order.after_all {
-                earlier.extend(state.leaves.live().filter(|leaf| !leaf.has_ended()));
-                state.leaves.clear();
+                earlier.extend(state.unordered.live().filter(|event| !event.has_ended()));
+                state.unordered.clear();
             }
-            state.leaves.push_pruning(event, |leaf| unfinished(leaf).is_some());
+            state.unordered.push(event);
         }
         earlier
     }
 
     /// Waits for every command so far.
-    pub(crate) fn wait(&self) {
-        let state = self.state.lock();
-        let last: Dependencies = state.leaves.live().chain(state.gate.upgrade()).collect();
+    fn wait(&self) {
+        let mut state = self.state.lock();
+        state.unordered.retain(|event| !event.has_ended());
+        let gate = state.gate.upgrade();
+        let unfinished: Dependencies = state.unordered.live().chain(gate).collect();
         drop(state);
-        // Latest first, so that one sleep usually covers all.
-        last.iter().rev().for_each(|event| drop(event.wait()));
+        // The latest goes first, so that one sleep usually covers all. Failures are in
+        // `unreported`.
+        for event in unfinished.iter().rev() {
+            let _ = event.wait();
+        }
     }
 
     /// Waits, and reports any command that failed for a reason other than its wait list.
@@ -180,13 +175,7 @@ impl Queue {
         self.state.lock().unreported.take().map_or(Ok(()), Err)
     }
 
-    /// Has finished commands let go of their objects even if the application never waits for them.
-    pub fn retire_in_background(&self) {
-        self.ring.watch_all();
-    }
-
-    /// Keeps a command's own failure for [`Self::finish`], since the application may hold no event
-    /// for it.
+    /// Keeps a command's own failure for [`Self::finish`], since nobody may hold its event.
     pub(super) fn note_failure(&self, error: &Error) {
         if error.code != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST && !self.gpu.is_lost() {
             tracing::warn!("a command failed: {error}");
@@ -195,11 +184,7 @@ impl Queue {
         }
     }
 
-    /// Whether buffers may have copies on other devices.
-    pub(super) fn shares_memory(&self) -> bool {
-        self.context.gpus().len() > 1
-    }
-
+    /// Whether the start and end of each command are needed.
     pub(super) fn is_timed(&self) -> bool {
         self.options.profiling || self.track.is_some()
     }
@@ -216,6 +201,16 @@ impl Queue {
             track.record(category, &name, ran.map(|time| time.wrapping_add(shift)));
         }
     }
+}
+
+/// A row of the trace for a new queue, if there is a trace.
+fn new_track(gpu: &Gpu) -> Option<Track> {
+    static TRACED_QUEUES: AtomicU32 = AtomicU32::new(0);
+    if !trace::is_on() {
+        return None;
+    }
+    let number = TRACED_QUEUES.fetch_add(1, Ordering::Relaxed) + 1;
+    Some(Track::new(number, &format!("queue {number} on {}", gpu.processor())))
 }
 
 impl Drop for Queue {

@@ -35,7 +35,10 @@ type Fact = (String, String);
 macro_rules! layouts {
     ($($type:ident { $($field:ident)* })*) => {
         vec![$(
-            (stringify!($type).into(), format!("sizeof({}) == {}", stringify!($type), size_of::<$type>())),
+            (
+                stringify!($type).into(),
+                format!("sizeof({}) == {}", stringify!($type), size_of::<$type>()),
+            ),
             $(field_fact(stringify!($type), stringify!($field), offset_of!($type, $field)),)*
         )*]
     };
@@ -56,16 +59,18 @@ fn layouts() -> Vec<Fact> {
         hsa_pitched_ptr_t { base pitch slice }
         hsa_queue_t { r#type features base_address doorbell_signal size id }
         amd_queue_t {
-            hsa_queue write_dispatch_id group_segment_aperture_base_hi private_segment_aperture_base_hi max_cu_id
-            max_wave_id max_legacy_doorbell_dispatch_id_plus_1 legacy_doorbell_lock read_dispatch_id
+            hsa_queue write_dispatch_id group_segment_aperture_base_hi
+            private_segment_aperture_base_hi max_cu_id max_wave_id
+            max_legacy_doorbell_dispatch_id_plus_1 legacy_doorbell_lock read_dispatch_id
             read_dispatch_id_field_base_byte_offset compute_tmpring_size scratch_resource_descriptor
-            scratch_backing_memory_location scratch_backing_memory_byte_size scratch_wave64_lane_byte_size
-            queue_properties queue_inactive_signal
+            scratch_backing_memory_location scratch_backing_memory_byte_size
+            scratch_wave64_lane_byte_size queue_properties queue_inactive_signal
         }
         amd_signal_t { kind value event_mailbox_ptr event_id start_ts end_ts queue_ptr }
         hsa_kernel_dispatch_packet_t {
-            header setup workgroup_size_x workgroup_size_y workgroup_size_z grid_size_x grid_size_y grid_size_z
-            private_segment_size group_segment_size kernel_object kernarg_address completion_signal
+            header setup workgroup_size_x workgroup_size_y workgroup_size_z grid_size_x grid_size_y
+            grid_size_z private_segment_size group_segment_size kernel_object kernarg_address
+            completion_signal
         }
         hsa_barrier_and_packet_t { header dep_signal completion_signal }
         hsa_barrier_or_packet_t { header dep_signal completion_signal }
@@ -73,18 +78,20 @@ fn layouts() -> Vec<Fact> {
         hsa_amd_profiling_dispatch_time_t { start end }
         hsa_amd_profiling_async_copy_time_t { start end }
         hsa_amd_memory_pool_link_info_t {
-            min_latency max_latency min_bandwidth max_bandwidth atomic_support_32bit atomic_support_64bit
-            coherent_support link_type numa_distance
+            min_latency max_latency min_bandwidth max_bandwidth atomic_support_32bit
+            atomic_support_64bit coherent_support link_type numa_distance
         }
         hsa_amd_pointer_info_t {
-            size r#type agentBaseAddress hostBaseAddress sizeInBytes userData agentOwner global_flags
+            size r#type agentBaseAddress hostBaseAddress sizeInBytes userData agentOwner
+            global_flags
         }
         hsa_amd_gpu_memory_fault_info_t { agent virtual_address fault_reason_mask }
         hsa_amd_gpu_hw_exception_info_t { agent reset_type reset_cause }
         hsa_amd_event_t { event_type }
         kernel_descriptor_t {
-            group_segment_fixed_size private_segment_fixed_size kernarg_size kernel_code_entry_byte_offset
-            compute_pgm_rsrc3 compute_pgm_rsrc1 compute_pgm_rsrc2 kernel_code_properties kernarg_preload
+            group_segment_fixed_size private_segment_fixed_size kernarg_size
+            kernel_code_entry_byte_offset compute_pgm_rsrc3 compute_pgm_rsrc1 compute_pgm_rsrc2
+            kernel_code_properties kernarg_preload
         }
     };
     facts.push(field_fact("hsa_amd_event_t", "memory_fault", offset_of!(hsa_amd_event_t, info)));
@@ -96,9 +103,10 @@ fn values() -> Vec<Fact> {
         ($($name:ident)*) => { [$((stringify!($name), i64::from($name))),*] };
     }
     let loose = named! {
-        AMD_QUEUE_PROPERTIES_IS_PTR64 AMD_QUEUE_PROPERTIES_ENABLE_PROFILING AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE
-        AMD_SIGNAL_KIND_INVALID AMD_SIGNAL_KIND_USER AMD_SIGNAL_KIND_DOORBELL
-        KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32 KERNEL_CODE_PROPERTY_USES_DYNAMIC_STACK
+        AMD_QUEUE_PROPERTIES_IS_PTR64 AMD_QUEUE_PROPERTIES_ENABLE_PROFILING
+        AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE AMD_SIGNAL_KIND_INVALID AMD_SIGNAL_KIND_USER
+        AMD_SIGNAL_KIND_DOORBELL KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32
+        KERNEL_CODE_PROPERTY_USES_DYNAMIC_STACK
     };
     let listed = constants().map(|(name, value)| (name.to_str().unwrap(), i64::from(value)));
     listed
@@ -119,7 +127,11 @@ fn c_type(rust: &str) -> String {
 fn signatures() -> Vec<Fact> {
     macro_rules! facts {
         ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
-            [$((stringify!($name), &[$(stringify!($type)),*] as &[&str], concat!($(stringify!($result))?))),*]
+            [$((
+                stringify!($name),
+                &[$(stringify!($type)),*] as &[&str],
+                concat!($(stringify!($result))?),
+            )),*]
         };
     }
     let fact = |(name, arguments, result): (&str, &[&str], &str)| {

@@ -1,6 +1,9 @@
 //! Reading, writing, copying, filling and mapping buffers.
 
-use ochre_runtime::{Command, Extent, HostPlace, Layout, Pattern, Place, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::command::Command;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::{Extent, HostSpan, Layout, Pattern, Region};
 
 use super::enqueue::Enqueue;
 use super::flags;
@@ -8,43 +11,46 @@ use crate::cl::*;
 use crate::raw;
 
 /// Rows in the application's memory.
-pub(super) unsafe fn host_place(
+pub(super) type HostRows = (HostSpan<'static>, Layout);
+
+/// # Safety
+/// `host` is null, or holds these rows until the command has completed.
+pub(super) unsafe fn host_rows(
     call: &Enqueue,
     host: *const c_void,
     layout: Layout,
     extent: Extent,
-) -> Result<HostPlace> {
+) -> Result<HostRows> {
     call.queue.context.check_host_pointer(host.addr())?;
-    // SAFETY: the caller's contract.
-    Ok(HostPlace::Application(
-        unsafe { raw::span(host, layout.offset + layout.span(extent)?) }?,
-        layout,
-    ))
+    // SAFETY: the span ends with the last row, and only the command uses it.
+    Ok((unsafe { raw::span(host, layout.offset + layout.span(extent)?) }?, layout))
 }
 
-pub(super) fn read_command(from: Place, to: HostPlace, extent: Extent) -> Result<Command> {
-    flags::check_host_read(from.memory())?;
-    Ok(Command::Read { from, to, extent })
+pub(super) fn read_command(
+    call: &Enqueue,
+    from: Region,
+    to: HostRows,
+    extent: Extent,
+) -> Result<Command> {
+    flags::check_host_read(from.flags())?;
+    Command::read(call.device(), from, to, extent)
 }
 
-pub(super) fn write_command(from: HostPlace, to: Place, extent: Extent) -> Result<Command> {
-    flags::check_host_write(to.memory())?;
-    Ok(Command::Write { from, to, extent })
+pub(super) fn write_command(
+    call: &Enqueue,
+    from: HostRows,
+    to: Region,
+    extent: Extent,
+) -> Result<Command> {
+    flags::check_host_write(to.flags())?;
+    Command::write(call.device(), from, to, extent)
 }
 
-pub(super) fn copy_command(from: Place, to: Place, extent: Extent) -> Result<Command> {
-    ensure!(
-        !from.overlaps(&to, extent),
-        CL_MEM_COPY_OVERLAP,
-        "the source and the destination overlap"
-    );
-    Ok(Command::Copy { from, to, extent })
+fn range(call: &Enqueue, buffer: cl_mem, offset: usize, size: usize) -> Result<Region> {
+    Region::new(call.buffer(buffer)?, Layout::linear(offset), Extent::linear(size))
 }
 
-fn range(call: &Enqueue, buffer: cl_mem, offset: usize, size: usize) -> Result<Place> {
-    Place::new(&call.buffer(buffer)?, Layout::linear(offset), Extent::linear(size))
-}
-
+#[entry_point(clEnqueueReadBuffer)]
 pub unsafe fn read(
     call: Enqueue,
     buffer: cl_mem,
@@ -54,11 +60,12 @@ pub unsafe fn read(
     host: *mut c_void,
 ) -> Result<()> {
     let (from, extent) = (range(&call, buffer, offset, size)?, Extent::linear(size));
-    // SAFETY: the caller's contract.
-    let to = unsafe { host_place(&call, host, Layout::linear(0), extent) }?;
-    call.submit_blocking(CL_COMMAND_READ_BUFFER, blocking, read_command(from, to, extent)?)
+    // SAFETY: `host` has `size` bytes until the command completes.
+    let to = unsafe { host_rows(&call, host, Layout::linear(0), extent) }?;
+    call.submit_blocking(CL_COMMAND_READ_BUFFER, blocking, read_command(&call, from, to, extent)?)
 }
 
+#[entry_point(clEnqueueWriteBuffer)]
 pub unsafe fn write(
     call: Enqueue,
     buffer: cl_mem,
@@ -68,11 +75,13 @@ pub unsafe fn write(
     host: *const c_void,
 ) -> Result<()> {
     let (to, extent) = (range(&call, buffer, offset, size)?, Extent::linear(size));
-    // SAFETY: the caller's contract.
-    let from = unsafe { host_place(&call, host, Layout::linear(0), extent) }?;
-    call.submit_blocking(CL_COMMAND_WRITE_BUFFER, blocking, write_command(from, to, extent)?)
+    // SAFETY: `host` has `size` bytes until the command completes.
+    let from = unsafe { host_rows(&call, host, Layout::linear(0), extent) }?;
+    call.submit_blocking(CL_COMMAND_WRITE_BUFFER, blocking, write_command(&call, from, to, extent)?)
 }
 
+#[entry_point(clEnqueueCopyBuffer)]
+#[entry_point(clCommandCopyBufferKHR, recorded)]
 pub fn copy(
     call: Enqueue,
     from: cl_mem,
@@ -82,10 +91,16 @@ pub fn copy(
     size: usize,
 ) -> Result<()> {
     let (from, to) = (range(&call, from, from_offset, size)?, range(&call, to, to_offset, size)?);
-    call.submit(CL_COMMAND_COPY_BUFFER, copy_command(from, to, Extent::linear(size))?)
+    call.submit(
+        CL_COMMAND_COPY_BUFFER,
+        Command::copy(call.device(), &from, &to, Extent::linear(size))?,
+    )
 }
 
 /// A pattern that divides both where the fill starts and its size.
+///
+/// # Safety
+/// `pattern` is null or has `pattern_size` bytes.
 pub(super) unsafe fn pattern(
     pattern: *const c_void,
     pattern_size: usize,
@@ -99,10 +114,12 @@ pub(super) unsafe fn pattern(
         CL_INVALID_VALUE,
         "the start and size of the fill are no multiples of the pattern's {pattern_size} bytes"
     );
-    // SAFETY: the caller's contract.
+    // SAFETY: `pattern` is null or has `pattern_size` bytes.
     Pattern::new(unsafe { raw::bytes(pattern, pattern_size, "the pattern") }?)
 }
 
+#[entry_point(clEnqueueFillBuffer)]
+#[entry_point(clCommandFillBufferKHR, recorded)]
 pub unsafe fn fill(
     call: Enqueue,
     buffer: cl_mem,
@@ -112,11 +129,15 @@ pub unsafe fn fill(
     size: usize,
 ) -> Result<()> {
     let to = range(&call, buffer, offset, size)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `bytes` is null or has `pattern_size` bytes.
     let pattern = unsafe { pattern(bytes, pattern_size, offset, size) }?;
-    call.submit(CL_COMMAND_FILL_BUFFER, Command::Fill { to, extent: Extent::linear(size), pattern })
+    call.submit(
+        CL_COMMAND_FILL_BUFFER,
+        Command::fill(call.device(), &to, Extent::linear(size), &pattern)?,
+    )
 }
 
+#[entry_point(clEnqueueMapBuffer)]
 pub fn map(
     call: Enqueue,
     buffer: cl_mem,
@@ -125,18 +146,23 @@ pub fn map(
     offset: usize,
     size: usize,
 ) -> Result<*mut c_void> {
-    let place = range(&call, buffer, offset, size)?;
+    let (buffer, extent) = (call.buffer(buffer)?, Extent::linear(size));
+    let region = Region::new(buffer.clone(), Layout::linear(offset), extent)?;
     ensure!(size > 0, CL_INVALID_VALUE, "the size to map is 0");
-    let access = flags::check_map(flags, place.memory())?;
-    let enqueue = |command| call.submit_blocking(CL_COMMAND_MAP_BUFFER, blocking, command);
-    place.map(Extent::linear(size), access, enqueue).map(raw::pointer)
+    let access = flags::check_map(flags, buffer.flags)?;
+    let address = buffer.map(region, extent, access, |mapping| {
+        call.submit_blocking(CL_COMMAND_MAP_BUFFER, blocking, Command::map(call.device(), mapping)?)
+    })?;
+    Ok(raw::pointer(address))
 }
 
 /// One end of a rectangular copy: an origin, a row pitch and a slice pitch.
 type End = (*const usize, usize, usize);
 
+/// # Safety
+/// The origins and `region` are null or have three values.
 unsafe fn rectangle(region: *const usize, ends: [End; 2]) -> Result<(Extent, [Layout; 2])> {
-    // SAFETY: the caller's contract.
+    // SAFETY: it is given only `region` and the origins.
     let triple = |values, what| unsafe { raw::triple(values, what) };
     let [row_bytes, rows, slices] = triple(region, "the region")?;
     let extent = Extent { row_bytes, rows, slices };
@@ -153,25 +179,29 @@ unsafe fn rectangle(region: *const usize, ends: [End; 2]) -> Result<(Extent, [La
     Ok((extent, [first?, second?]))
 }
 
+/// # Safety
+/// As for [`rectangle`] and [`host_rows`].
 unsafe fn host_rectangle(
     call: &Enqueue,
     buffer: cl_mem,
     region: *const usize,
     ends: [End; 2],
     host: *const c_void,
-) -> Result<(Place, HostPlace, Extent)> {
+) -> Result<(Region, HostRows, Extent)> {
     let buffer = call.buffer(buffer)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: the origins and `region` are null or have three values, and `host` holds the rows
+    // until the command completes.
     unsafe {
         let (extent, [on_device, on_host]) = rectangle(region, ends)?;
         Ok((
-            Place::new(&buffer, on_device, extent)?,
-            host_place(call, host, on_host, extent)?,
+            Region::new(buffer, on_device, extent)?,
+            host_rows(call, host, on_host, extent)?,
             extent,
         ))
     }
 }
 
+#[entry_point(clEnqueueReadBufferRect)]
 pub unsafe fn read_rectangle(
     call: Enqueue,
     buffer: cl_mem,
@@ -186,11 +216,17 @@ pub unsafe fn read_rectangle(
     host: *mut c_void,
 ) -> Result<()> {
     let ends = [(origin, row_pitch, slice_pitch), (host_origin, host_row_pitch, host_slice_pitch)];
-    // SAFETY: the caller's contract.
+    // SAFETY: the origins and `region` are null or have three values, and `host` holds the rows
+    // until the command completes.
     let (from, to, extent) = unsafe { host_rectangle(&call, buffer, region, ends, host) }?;
-    call.submit_blocking(CL_COMMAND_READ_BUFFER_RECT, blocking, read_command(from, to, extent)?)
+    call.submit_blocking(
+        CL_COMMAND_READ_BUFFER_RECT,
+        blocking,
+        read_command(&call, from, to, extent)?,
+    )
 }
 
+#[entry_point(clEnqueueWriteBufferRect)]
 pub unsafe fn write_rectangle(
     call: Enqueue,
     buffer: cl_mem,
@@ -205,11 +241,18 @@ pub unsafe fn write_rectangle(
     host: *const c_void,
 ) -> Result<()> {
     let ends = [(origin, row_pitch, slice_pitch), (host_origin, host_row_pitch, host_slice_pitch)];
-    // SAFETY: the caller's contract.
+    // SAFETY: the origins and `region` are null or have three values, and `host` holds the rows
+    // until the command completes.
     let (to, from, extent) = unsafe { host_rectangle(&call, buffer, region, ends, host) }?;
-    call.submit_blocking(CL_COMMAND_WRITE_BUFFER_RECT, blocking, write_command(from, to, extent)?)
+    call.submit_blocking(
+        CL_COMMAND_WRITE_BUFFER_RECT,
+        blocking,
+        write_command(&call, from, to, extent)?,
+    )
 }
 
+#[entry_point(clEnqueueCopyBufferRect)]
+#[entry_point(clCommandCopyBufferRectKHR, recorded)]
 pub unsafe fn copy_rectangle(
     call: Enqueue,
     from: cl_mem,
@@ -227,7 +270,7 @@ pub unsafe fn copy_rectangle(
         (from_origin, from_row_pitch, from_slice_pitch),
         (to_origin, to_row_pitch, to_slice_pitch),
     ];
-    // SAFETY: the caller's contract.
+    // SAFETY: the origins and `region` are null or have three values.
     let (extent, [read, written]) = unsafe { rectangle(region, ends) }?;
     ensure!(
         from != to
@@ -236,6 +279,6 @@ pub unsafe fn copy_rectangle(
         CL_INVALID_VALUE,
         "a copy within one buffer cannot change both pitches"
     );
-    let (from, to) = (Place::new(&source, read, extent)?, Place::new(&target, written, extent)?);
-    call.submit(CL_COMMAND_COPY_BUFFER_RECT, copy_command(from, to, extent)?)
+    let (from, to) = (Region::new(source, read, extent)?, Region::new(target, written, extent)?);
+    call.submit(CL_COMMAND_COPY_BUFFER_RECT, Command::copy(call.device(), &from, &to, extent)?)
 }

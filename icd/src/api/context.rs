@@ -2,16 +2,20 @@
 
 use std::ffi::{CString, c_char};
 
-use ochre_runtime::{Context, Device, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::device::Device;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::Context;
 
-use super::{Notify, check_user_data, platform};
+use super::{check_user_data, platform};
 use crate::cl::*;
-use crate::handle::{self, Handle, Object};
+use crate::handle;
 use crate::info::Answer;
 use crate::raw::{self, Opaque, Properties};
 
 type ErrorCallback = Option<unsafe extern "C" fn(*const c_char, *const c_void, usize, *mut c_void)>;
 
+#[entry_point(clCreateContext)]
 pub unsafe fn create(
     properties: *const cl_context_properties,
     count: cl_uint,
@@ -19,7 +23,8 @@ pub unsafe fn create(
     notify: ErrorCallback,
     data: *mut c_void,
 ) -> Result<cl_context> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list, and `devices` is null or has `count`
+    // entries.
     unsafe {
         create_on(properties, notify, data, || {
             raw::list(count, devices, "devices")?
@@ -30,23 +35,26 @@ pub unsafe fn create(
     }
 }
 
+#[entry_point(clCreateContextFromType)]
 pub unsafe fn create_from_type(
     properties: *const cl_context_properties,
     kind: cl_device_type,
     notify: ErrorCallback,
     data: *mut c_void,
 ) -> Result<cl_context> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list.
     unsafe { create_on(properties, notify, data, || platform::devices_of_type(kind)) }
 }
 
+/// # Safety
+/// `properties` is null or a property list.
 unsafe fn create_on(
     properties: *const cl_context_properties,
     notify: ErrorCallback,
     data: *mut c_void,
     devices: impl FnOnce() -> Result<Vec<&'static Device>>,
 ) -> Result<cl_context> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list.
     let properties = unsafe { Properties::read(properties.cast()) };
     let [platform, user_sync] = properties
         .values([CL_CONTEXT_PLATFORM, CL_CONTEXT_INTEROP_USER_SYNC], CL_INVALID_PROPERTY)?;
@@ -70,24 +78,7 @@ unsafe fn create_on(
     Ok(handle::publish_with(Context::new(&devices()?, on_error)?, properties))
 }
 
-pub fn release(context: cl_context) -> Result<()> {
-    if let Some(context) = handle::release::<Context>(context)? {
-        context.retire_in_background();
-    }
-    Ok(())
-}
-
-pub fn on_destruction<T: Object>(object: Handle, notify: Notify, data: *mut c_void) -> Result<()> {
-    let (object, data) = (handle::get::<T>(object)?, Opaque::new(data));
-    let Some(notify) = notify else { refuse!(CL_INVALID_VALUE, "the callback is null") };
-    // SAFETY: the application's callback takes the handle and its own data.
-    handle::record(&object)
-        .destructors
-        .lock()
-        .push(Box::new(move |handle| unsafe { notify(handle, data.get()) }));
-    Ok(())
-}
-
+#[entry_point(clGetContextInfo)]
 pub fn query(context: cl_context, name: cl_context_info) -> Result<Answer> {
     let context = handle::get::<Context>(context)?;
     Ok(match name {

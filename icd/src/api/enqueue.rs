@@ -3,12 +3,18 @@
 
 use std::sync::Arc;
 
-use ochre_runtime::{Command, Event, Memory, Order, Queue, Recording, Result, Submission};
+use ochre_runtime::command::Command;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::{ContextDevice, Memory};
+use ochre_runtime::scheduler::{CommandBuffer, Event, Order, Queue, Submission};
 use smallvec::SmallVec;
 
 use crate::cl::*;
-use crate::{handle, raw};
+use crate::handle::{self, Handle};
+use crate::raw::{self, Properties};
 
+/// The shared parameters of one call.
+///
 /// It must not outlive the call that it was made for, since it holds that call's pointers.
 pub struct Enqueue {
     pub queue: Arc<Queue>,
@@ -20,12 +26,15 @@ pub struct Enqueue {
 }
 
 struct Recorder {
-    recording: Arc<Recording>,
+    buffer: Arc<CommandBuffer>,
     sync_points: Vec<cl_uint>,
     sync_point_ret: *mut cl_uint,
 }
 
 impl Enqueue {
+    /// # Safety
+    /// `wait_list` is null or has `count` entries. `event_ret` is null, or has room for a handle
+    /// for as long as the result lives.
     pub unsafe fn new(
         queue: cl_command_queue,
         count: cl_uint,
@@ -33,7 +42,7 @@ impl Enqueue {
         event_ret: *mut cl_event,
     ) -> Result<Self> {
         let queue = handle::get::<Queue>(queue)?;
-        // SAFETY: the caller's contract.
+        // SAFETY: `wait_list` is null or has `count` entries.
         let Some(handles) = (unsafe { raw::optional_list(count, wait_list) }) else {
             refuse!(
                 CL_INVALID_EVENT_WAIT_LIST,
@@ -42,25 +51,56 @@ impl Enqueue {
         };
         let mut wait_list = SmallVec::new();
         for &event in handles {
-            let invalid =
-                || error!(CL_INVALID_EVENT_WAIT_LIST, "{event:?} in the wait list is not an event");
-            wait_list.push(handle::find(event).ok_or_else(invalid)?);
+            let Some(event) = handle::find(event) else {
+                refuse!(CL_INVALID_EVENT_WAIT_LIST, "{event:?} in the wait list is not an event");
+            };
+            wait_list.push(event);
         }
         Ok(Self { queue, wait_list, order: Order::default(), event_ret, recorder: None })
     }
 
-    pub(super) unsafe fn recording(
-        recording: Arc<Recording>,
-        sync_points: Vec<cl_uint>,
+    /// From the parameters that every `clCommand*KHR` call shares.
+    ///
+    /// # Safety
+    /// `properties` is null or a property list, and `sync_points` is null or has `count` entries.
+    /// `sync_point_ret` is null, or has room for a value for as long as the result lives.
+    pub unsafe fn recorded(
+        buffer: Handle,
+        queue: cl_command_queue,
+        properties: *const u64,
+        count: cl_uint,
+        sync_points: *const cl_uint,
         sync_point_ret: *mut cl_uint,
-    ) -> Self {
-        Self {
-            queue: recording.queue.clone(),
+        mutable_ret: *mut Handle,
+    ) -> Result<Self> {
+        let buffer = handle::get::<CommandBuffer>(buffer)?;
+        ensure!(
+            queue.is_null(),
+            CL_INVALID_COMMAND_QUEUE,
+            "a recorded command takes no queue of its own"
+        );
+        ensure!(mutable_ret.is_null(), CL_INVALID_VALUE, "recorded commands cannot be changed");
+        // SAFETY: `properties` is null or a property list.
+        unsafe { Properties::read(properties) }.values([], CL_INVALID_VALUE)?;
+        // SAFETY: `sync_points` is null or has `count` entries.
+        let Some(sync_points) = (unsafe { raw::optional_list(count, sync_points) }) else {
+            refuse!(
+                CL_INVALID_SYNC_POINT_WAIT_LIST_KHR,
+                "the list of sync points does not match its length, {count}"
+            );
+        };
+        let sync_points = sync_points.to_vec();
+        Ok(Self {
+            queue: buffer.queue.clone(),
             wait_list: SmallVec::new(),
             order: Order::default(),
             event_ret: std::ptr::null_mut(),
-            recorder: Some(Box::new(Recorder { recording, sync_points, sync_point_ret })),
-        }
+            recorder: Some(Box::new(Recorder { buffer, sync_points, sync_point_ret })),
+        })
+    }
+
+    pub fn device(&self) -> ContextDevice<'_> {
+        self.queue.device()
     }
 
     /// A buffer or image of the queue's context.
@@ -100,8 +140,8 @@ impl Enqueue {
                 self.queue.enqueue(command, submission)
             });
         };
-        let sync_point = recorder.recording.record(command, &recorder.sync_points)?;
-        // SAFETY: the contract of `recording`.
+        let sync_point = recorder.buffer.record(command, &recorder.sync_points)?;
+        // SAFETY: `recorded` was promised that it is null or has room.
         unsafe { raw::give(recorder.sync_point_ret, sync_point) };
         Ok(())
     }
@@ -121,7 +161,7 @@ impl Enqueue {
             is_blocking,
         })?;
         if is_observed {
-            // SAFETY: the contract of `new`.
+            // SAFETY: `new` was promised that it has room.
             unsafe { raw::give(self.event_ret, handle::publish(event)) };
         }
         Ok(())

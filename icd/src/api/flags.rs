@@ -1,6 +1,7 @@
 //! The rules for memory flags and map flags.
 
-use ochre_runtime::{BufferContent, MapAccess, Memory, Result};
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::{InitialContent, MapAccess, Memory};
 
 use crate::cl::*;
 use crate::raw;
@@ -56,27 +57,29 @@ pub fn kernels_write(flags: cl_mem_flags) -> bool {
     flags & CL_MEM_READ_ONLY == 0
 }
 
+/// # Safety
+/// `host` is null or has `size` bytes, for as long as `flags` says.
 pub unsafe fn content(
     flags: cl_mem_flags,
     host: *mut c_void,
     size: usize,
-) -> Result<BufferContent> {
+) -> Result<InitialContent> {
     let needs_pointer = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) != 0;
     ensure!(
         needs_pointer != host.is_null(),
         CL_INVALID_HOST_PTR,
         "a host pointer goes with CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR, and only with those"
     );
-    // SAFETY: the caller's contract.
+    // SAFETY: a span for a copy is used only within the call, and any other only by the object.
     Ok(match unsafe { raw::span(host, size) } {
-        Ok(bytes) if flags & CL_MEM_USE_HOST_PTR != 0 => BufferContent::Use(bytes),
-        Ok(bytes) => BufferContent::Copy(bytes),
-        Err(_) => BufferContent::Undefined,
+        Ok(bytes) if flags & CL_MEM_USE_HOST_PTR != 0 => InitialContent::Use(bytes),
+        Ok(bytes) => InitialContent::Copy(bytes),
+        Err(_) => InitialContent::Undefined,
     })
 }
 
-pub fn check_host_read(memory: &Memory) -> Result<()> {
-    let is_allowed = memory.flags & (CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS) == 0;
+pub fn check_host_read(memory_flags: cl_mem_flags) -> Result<()> {
+    let is_allowed = memory_flags & (CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_NO_ACCESS) == 0;
     ensure!(
         is_allowed,
         CL_INVALID_OPERATION,
@@ -85,8 +88,8 @@ pub fn check_host_read(memory: &Memory) -> Result<()> {
     Ok(())
 }
 
-pub fn check_host_write(memory: &Memory) -> Result<()> {
-    let is_allowed = memory.flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS) == 0;
+pub fn check_host_write(memory_flags: cl_mem_flags) -> Result<()> {
+    let is_allowed = memory_flags & (CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS) == 0;
     ensure!(
         is_allowed,
         CL_INVALID_OPERATION,
@@ -104,13 +107,13 @@ pub fn map_access(flags: cl_map_flags) -> Result<MapAccess> {
     })
 }
 
-pub fn check_map(flags: cl_map_flags, memory: &Memory) -> Result<MapAccess> {
+pub fn check_map(flags: cl_map_flags, memory_flags: cl_mem_flags) -> Result<MapAccess> {
     let access = map_access(flags)?;
     if flags & CL_MAP_READ != 0 {
-        check_host_read(memory)?;
+        check_host_read(memory_flags)?;
     }
     if flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION) != 0 {
-        check_host_write(memory)?;
+        check_host_write(memory_flags)?;
     }
     Ok(access)
 }

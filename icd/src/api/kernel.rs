@@ -2,21 +2,27 @@
 
 use std::ffi::c_char;
 
-use ochre_runtime::{Argument, Kernel, Memory, ParameterKind, Program, Result, Sampler};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::error::{Error, Result};
+use ochre_runtime::kernel::{Argument, Kernel, Sampler};
+use ochre_runtime::memory::Memory;
+use ochre_runtime::program::{ParameterKind, Program};
 
 use crate::cl::*;
 use crate::handle::{self, Handle};
 use crate::raw;
 
+#[entry_point(clCreateKernel)]
 pub unsafe fn create(program: cl_program, name: *const c_char) -> Result<cl_kernel> {
     let program = handle::get::<Program>(program)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `name` is null or a C string.
     let Some(name) = (unsafe { raw::text(name) }) else {
         refuse!(CL_INVALID_VALUE, "the kernel's name is null")
     };
     Ok(handle::publish(Kernel::new(&program, &String::from_utf8_lossy(name))?))
 }
 
+#[entry_point(clCreateKernelsInProgram)]
 pub unsafe fn create_all(
     program: cl_program,
     room: cl_uint,
@@ -38,15 +44,17 @@ pub unsafe fn create_all(
             names.iter().map(|name| Kernel::new(&program, name)).collect::<Result<Vec<_>>>()?;
         all.into_iter().map(handle::publish).collect()
     };
-    // SAFETY: the caller's contract.
+    // SAFETY: `kernels` is null or has `room` entries, and `count` is null or has room.
     unsafe { raw::give_list(&handles, room, kernels, count) };
     Ok(())
 }
 
+#[entry_point(clCloneKernel)]
 pub fn duplicate(kernel: cl_kernel) -> Result<cl_kernel> {
     Ok(handle::publish(handle::get::<Kernel>(kernel)?.duplicate()?))
 }
 
+#[entry_point(clSetKernelArg)]
 pub unsafe fn set_argument(
     kernel: cl_kernel,
     index: cl_uint,
@@ -63,18 +71,15 @@ pub unsafe fn set_argument(
         );
         return kernel.set_argument(index, Argument::Local(size));
     }
-    let is_no_sampler = parameter.kind == ParameterKind::Sampler && value.is_null();
-    ensure!(
-        !is_no_sampler,
-        CL_INVALID_SAMPLER,
-        "the sampler for argument {index} of `{name}` is null"
-    );
-    let may_be_null = parameter.kind == ParameterKind::Buffer;
-    ensure!(
-        may_be_null || !value.is_null(),
-        CL_INVALID_ARG_VALUE,
-        "the value for argument {index} of `{name}` is null"
-    );
+    if value.is_null() && parameter.kind != ParameterKind::Buffer {
+        let code = match parameter.kind {
+            ParameterKind::Sampler => CL_INVALID_SAMPLER,
+            ParameterKind::Image(_) => CL_INVALID_MEM_OBJECT,
+            _ => CL_INVALID_ARG_VALUE,
+        };
+        let message = format!("the value for argument {index} of `{name}` is null");
+        return Err(Error { code, message });
+    }
     ensure!(
         size == parameter.size,
         CL_INVALID_ARG_SIZE,
@@ -84,7 +89,7 @@ pub unsafe fn set_argument(
     if value.is_null() {
         return kernel.set_argument(index, Argument::Address(0));
     }
-    // SAFETY: the caller's contract.
+    // SAFETY: `value` is null or has `size` bytes.
     let bytes = unsafe { raw::bytes(value, size, "the value") }?;
     let object = || raw::pointer(bytemuck::pod_read_unaligned(bytes));
     match parameter.kind {
@@ -103,6 +108,7 @@ pub unsafe fn set_argument(
     }
 }
 
+#[entry_point(clSetKernelArgMemPointerINTEL)]
 pub fn set_pointer_argument(
     kernel: cl_kernel,
     index: cl_uint,
@@ -112,14 +118,11 @@ pub fn set_pointer_argument(
 }
 
 /// Refuses ordinary host memory here, where following it would cost the device.
+#[entry_point(clSetKernelArgSVMPointer)]
 pub fn set_svm_argument(kernel: cl_kernel, index: cl_uint, pointer: *const c_void) -> Result<()> {
     let (object, address) = (handle::get::<Kernel>(kernel)?, pointer.addr());
     object.parameter(index as usize)?;
-    // A pointer just past an allocation is valid too.
-    let is_shared = address == 0
-        || [address, address - 1]
-            .iter()
-            .any(|at| object.program.context.allocation_at(*at).is_some());
+    let is_shared = address == 0 || object.program.context.allocation_near(address).is_some();
     ensure!(
         is_shared,
         CL_INVALID_ARG_VALUE,
@@ -128,6 +131,7 @@ pub fn set_svm_argument(kernel: cl_kernel, index: cl_uint, pointer: *const c_voi
     object.set_argument(index as usize, Argument::Address(address))
 }
 
+#[entry_point(clSetKernelArgDevicePointerEXT)]
 pub fn set_device_address_argument(
     kernel: cl_kernel,
     index: cl_uint,
@@ -146,6 +150,7 @@ pub fn set_device_address_argument(
 
 /// Memory that is held by pointer is always where kernels can reach it, so only buffers need
 /// recording.
+#[entry_point(clSetKernelExecInfo)]
 pub unsafe fn set_execution_info(
     kernel: cl_kernel,
     name: cl_kernel_exec_info,
@@ -153,7 +158,7 @@ pub unsafe fn set_execution_info(
     value: *const c_void,
 ) -> Result<()> {
     let kernel = handle::get::<Kernel>(kernel)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `value` is null or has `size` bytes.
     let bytes = if size == 0 { &[] } else { unsafe { raw::bytes(value, size, "the value") }? };
     let addresses = || {
         ensure!(
@@ -173,7 +178,8 @@ pub unsafe fn set_execution_info(
     };
     match name {
         CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT => {
-            addresses().map(|addresses| kernel.set_indirect_buffers(addresses))
+            kernel.set_indirect_buffers(addresses()?);
+            Ok(())
         }
         CL_KERNEL_EXEC_INFO_SVM_PTRS | CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL => addresses().map(drop),
         CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM if flag()? => {

@@ -1,8 +1,9 @@
 //! Creating buffers, and the calls that take any memory object.
 
-use std::sync::Arc;
-
-use ochre_runtime::{Command, Context, Memory, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::command::Command;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::{Context, Memory};
 
 use super::enqueue::Enqueue;
 use super::flags;
@@ -10,16 +11,18 @@ use crate::cl::*;
 use crate::handle;
 use crate::raw::{self, Properties};
 
+#[entry_point(clCreateBuffer)]
 pub unsafe fn create_buffer(
     context: cl_context,
     flags: cl_mem_flags,
     size: usize,
     host: *mut c_void,
 ) -> Result<cl_mem> {
-    // SAFETY: the caller's contract.
+    // SAFETY: this is the same call, with no properties.
     unsafe { create_buffer_with_properties(context, std::ptr::null(), flags, size, host) }
 }
 
+#[entry_point(clCreateBufferWithProperties)]
 pub unsafe fn create_buffer_with_properties(
     context: cl_context,
     properties: *const u64,
@@ -29,18 +32,18 @@ pub unsafe fn create_buffer_with_properties(
 ) -> Result<cl_mem> {
     let context = handle::get::<Context>(context)?;
     flags::check(flags)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list. `host` is null or has `size` bytes, for as
+    // long as `flags` says.
     let (properties, content) =
         unsafe { (Properties::read(properties), flags::content(flags, host, size)?) };
     let [has_address] =
         properties.values([CL_MEM_DEVICE_PRIVATE_ADDRESS_EXT as u32], CL_INVALID_PROPERTY)?;
-    let buffer = Memory::new_buffer(&context, flags, size, content)?;
-    if has_address.is_some_and(|flag| flag != 0) {
-        buffer.fix_addresses()?;
-    }
+    let is_addressed = has_address.is_some_and(|flag| flag != 0);
+    let buffer = Memory::new_buffer(&context, flags, size, content, is_addressed)?;
     Ok(handle::publish_with(buffer, properties))
 }
 
+#[entry_point(clCreateSubBuffer)]
 pub unsafe fn create_sub_buffer(
     buffer: cl_mem,
     flags: cl_mem_flags,
@@ -56,45 +59,36 @@ pub unsafe fn create_sub_buffer(
         CL_INVALID_VALUE,
         "{kind:#x} is no way to make a sub-buffer"
     );
-    // SAFETY: the caller's contract.
+    // SAFETY: for this kind of sub-buffer, `region` is null or a `cl_buffer_region`.
     let Some(region) = (unsafe { region.cast::<cl_buffer_region>().as_ref() }) else {
         refuse!(CL_INVALID_VALUE, "the region is null");
     };
     Ok(handle::publish(buffer.new_sub_buffer(flags, region.origin, region.size)?))
 }
 
-pub fn release(memory: cl_mem) -> Result<()> {
-    if let Some(memory) = handle::release::<Memory>(memory)? {
-        // The application may now wait for a destructor callback, and for nothing else.
-        let mut family = std::iter::successors(Some(&memory), |memory| memory.parent.as_ref());
-        if Arc::strong_count(&memory) > 1
-            && family.any(|memory| !handle::record(memory).destructors.lock().is_empty())
-        {
-            memory.context.retire_in_background();
-        }
-    }
-    Ok(())
-}
-
+#[entry_point(clEnqueueUnmapMemObject, works_without_memory)]
 pub fn unmap(call: Enqueue, memory: cl_mem, mapped: *mut c_void) -> Result<()> {
-    call.memory(memory)?
-        .unmap(mapped.addr(), |command| call.submit(CL_COMMAND_UNMAP_MEM_OBJECT, command))
+    call.memory(memory)?.unmap(mapped.addr(), |mapping| {
+        call.submit(CL_COMMAND_UNMAP_MEM_OBJECT, Command::unmap(call.device(), mapping)?)
+    })
 }
 
+#[entry_point(clEnqueueMigrateMemObjects)]
 pub unsafe fn migrate(
     call: Enqueue,
     count: cl_uint,
     memories: *const cl_mem,
     flags: cl_mem_migration_flags,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `memories` is null or has `count` entries.
     let memories = unsafe { raw::list(count, memories, "memory objects") }?;
     let memories = memories.iter().map(|memory| call.memory(*memory)).collect::<Result<_>>()?;
     let keeps_content = flags::check_migration(flags)?;
-    // The host gets its bytes when it reads or maps them, from wherever they are.
-    let stays = flags & CL_MIGRATE_MEM_OBJECT_HOST != 0 || call.queue.context.gpus().len() == 1;
-    call.submit(
-        CL_COMMAND_MIGRATE_MEM_OBJECTS,
-        if stays { Command::Marker } else { Command::Migrate { memories, keeps_content } },
-    )
+    let command = if flags & CL_MIGRATE_MEM_OBJECT_HOST != 0 {
+        // The host gets its bytes when it reads or maps them, from wherever they are.
+        Command::marker()
+    } else {
+        Command::migrate(call.device(), memories, keeps_content)?
+    };
+    call.submit(CL_COMMAND_MIGRATE_MEM_OBJECTS, command)
 }

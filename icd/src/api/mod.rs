@@ -14,13 +14,15 @@ pub mod memory;
 pub mod platform;
 pub mod program;
 pub mod queue;
+pub mod references;
 pub mod sampler;
 pub mod svm;
+pub mod unsupported;
 pub mod usm;
 
 use std::ffi::c_void;
 
-use ochre_runtime::Result;
+use ochre_runtime::error::Result;
 
 use crate::handle::Handle;
 

@@ -1,6 +1,8 @@
 //! The platform and its devices.
 
-use ochre_runtime::{Device, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::device::Device;
+use ochre_runtime::error::Result;
 
 use crate::cl::*;
 use crate::{handle, raw};
@@ -15,13 +17,14 @@ fn check_places<T>(room: cl_uint, list: *mut T, count: *mut cl_uint) -> Result<(
     Ok(())
 }
 
+#[entry_point(clGetPlatformIDs, works_without_memory)]
 pub unsafe fn list(
     room: cl_uint,
     platforms: *mut cl_platform_id,
     count: *mut cl_uint,
 ) -> Result<()> {
     check_places(room, platforms, count)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `platforms` is null or has `room` entries, and `count` is null or has room.
     unsafe { raw::give_list(&[handle::platform()], room, platforms, count) };
     Ok(())
 }
@@ -52,6 +55,7 @@ pub(super) fn devices_of_type(kind: cl_device_type) -> Result<Vec<&'static Devic
     Ok(devices)
 }
 
+#[entry_point(clGetDeviceIDs, works_without_memory)]
 pub unsafe fn list_devices(
     platform: cl_platform_id,
     kind: cl_device_type,
@@ -61,19 +65,25 @@ pub unsafe fn list_devices(
 ) -> Result<()> {
     handle::check_platform(platform)?;
     check_places(room, devices, count)?;
+    // Applications read the count even when nothing was found.
     let found = devices_of_type(kind);
     let handles: Vec<_> = found.iter().flatten().map(|device| handle::of_device(device)).collect();
-    // SAFETY: the caller's contract. Applications read the count even when nothing was found.
+    // SAFETY: `devices` is null or has `room` entries, and `count` is null or has room.
     unsafe { raw::give_list(&handles, room, devices, count) };
     found.map(drop)
 }
 
 /// Root devices have no reference count.
+#[entry_point(clRetainDevice, works_without_memory)]
+#[entry_point(clReleaseDevice, releases)]
+#[entry_point(clRetainDeviceEXT, works_without_memory)]
+#[entry_point(clReleaseDeviceEXT, releases)]
 pub fn check_device(device: cl_device_id) -> Result<()> {
     handle::device(device).map(drop)
 }
 
 /// The HSA runtime gives the device's times on the host's clock, so the two are one.
+#[entry_point(clGetDeviceAndHostTimer, works_without_memory)]
 pub unsafe fn read_timers(
     device: cl_device_id,
     device_time: *mut cl_ulong,
@@ -85,7 +95,7 @@ pub unsafe fn read_timers(
         CL_INVALID_VALUE,
         "there is no place for the time"
     );
-    // SAFETY: the caller's contract.
+    // SAFETY: each of the two has room for a time.
     unsafe {
         raw::give(device_time, now);
         raw::give(host_time, now);
@@ -93,7 +103,26 @@ pub unsafe fn read_timers(
     Ok(())
 }
 
+#[entry_point(clGetHostTimer, works_without_memory)]
 pub unsafe fn read_host_timer(device: cl_device_id, host_time: *mut cl_ulong) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `host_time` is null or has room for a time.
     unsafe { read_timers(device, host_time, host_time) }
+}
+
+/// The compiler stays loaded, since the specification makes this only a hint.
+#[entry_point(clUnloadPlatformCompiler)]
+fn unload_platform_compiler(platform: cl_platform_id) -> Result<()> {
+    handle::check_platform(platform)
+}
+
+#[entry_point(clUnloadCompiler, releases)]
+fn unload_compiler() -> Result<()> {
+    Ok(())
+}
+
+#[entry_point(clIcdSetPlatformDispatchDataKHR, works_without_memory)]
+fn set_dispatch_data(platform: cl_platform_id, data: *mut c_void) -> Result<()> {
+    handle::check_platform(platform)?;
+    handle::set_dispatch_data(data);
+    Ok(())
 }

@@ -3,13 +3,18 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use ochre_runtime::{Build, Context, Device, Program, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::device::Device;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::Context;
+use ochre_runtime::program::{Build, Program};
 
 use super::{Notify, check_user_data};
 use crate::boundary::{self, Created};
 use crate::cl::*;
 use crate::{handle, raw};
 
+#[entry_point(clCreateProgramWithSource)]
 pub unsafe fn create_with_source(
     context: cl_context,
     count: cl_uint,
@@ -17,13 +22,13 @@ pub unsafe fn create_with_source(
     lengths: *const usize,
 ) -> Result<cl_program> {
     let context = handle::get::<Context>(context)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `strings` and `lengths` are null or have `count` entries.
     let (strings, lengths) =
         unsafe { (raw::list(count, strings, "strings")?, raw::optional_list(count, lengths)) };
     let mut source = Vec::new();
     for (index, &string) in strings.iter().enumerate() {
         ensure!(!string.is_null(), CL_INVALID_VALUE, "string {index} is null");
-        // SAFETY: the caller's contract.
+        // SAFETY: the string has its length in bytes or, if that is 0, a terminator.
         let piece = unsafe {
             match lengths.map_or(0, |lengths| lengths[index]) {
                 0 => raw::text(string).unwrap_or_default(),
@@ -41,18 +46,20 @@ pub unsafe fn create_with_source(
     Ok(handle::publish(Program::with_source(&context, source)))
 }
 
+#[entry_point(clCreateProgramWithIL)]
 pub unsafe fn create_with_il(
     context: cl_context,
     il: *const c_void,
     length: usize,
 ) -> Result<cl_program> {
     let context = handle::get::<Context>(context)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `il` is null or has `length` bytes.
     Ok(handle::publish(Program::with_il(&context, unsafe {
         raw::bytes(il, length, "the module")
     }?)?))
 }
 
+#[entry_point(clSetProgramSpecializationConstant)]
 pub unsafe fn set_constant(
     program: cl_program,
     id: cl_uint,
@@ -63,10 +70,11 @@ pub unsafe fn set_constant(
     let Some(il) = program.il() else {
         refuse!(CL_INVALID_PROGRAM, "the program was not created from SPIR-V")
     };
-    // SAFETY: the caller's contract.
+    // SAFETY: `value` is null or has `size` bytes.
     il.set_constant(id, unsafe { raw::bytes(value, size, "the value") }?)
 }
 
+#[entry_point(clCreateProgramWithBinary)]
 pub unsafe fn create_with_binary(
     context: cl_context,
     count: cl_uint,
@@ -76,7 +84,7 @@ pub unsafe fn create_with_binary(
     statuses: *mut cl_int,
 ) -> Result<cl_program> {
     let context = handle::get::<Context>(context)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: the three lists are null or have `count` entries.
     let (indices, lengths, binaries) = unsafe {
         (
             indices_in(&context, count, devices)?,
@@ -87,7 +95,7 @@ pub unsafe fn create_with_binary(
     let read = |((index, length), binary): ((usize, &usize), &*const u8)| {
         ensure!(*length > 0, CL_INVALID_VALUE, "a binary has a length of 0");
         let gpu = context.gpus()[index];
-        // SAFETY: the caller's contract.
+        // SAFETY: each binary is null or has its length in bytes.
         Ok((
             gpu,
             Build::from_binary(gpu, unsafe { raw::bytes(binary.cast(), *length, "a binary") }?)?,
@@ -98,7 +106,7 @@ pub unsafe fn create_with_binary(
         .iter()
         .map(|build| build.as_ref().map_or_else(|error| error.code, |_| CL_SUCCESS))
         .collect();
-    // SAFETY: the caller's contract.
+    // SAFETY: `statuses` is null or has `count` entries.
     unsafe { raw::give_list(&codes, count, statuses, std::ptr::null_mut()) };
     Ok(handle::publish(Program::with_binaries(
         &context,
@@ -106,25 +114,28 @@ pub unsafe fn create_with_binary(
     )))
 }
 
+/// # Safety
+/// `devices` is null or has `count` entries.
 unsafe fn indices_in(
     context: &Context,
     count: cl_uint,
     devices: *const cl_device_id,
 ) -> Result<Vec<usize>> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `devices` is null or has `count` entries.
     unsafe { raw::list(count, devices, "devices") }?
         .iter()
         .map(|device| context.index_of(handle::device(*device)?))
         .collect()
 }
 
+#[entry_point(clCreateProgramWithBuiltInKernels)]
 pub unsafe fn create_with_built_in_kernels(
     context: cl_context,
     count: cl_uint,
     devices: *const cl_device_id,
     _: *const c_char,
 ) -> Result<cl_program> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `devices` is null or has `count` entries.
     unsafe { indices_in(&*handle::get::<Context>(context)?, count, devices) }?;
     refuse!(CL_INVALID_VALUE, "the device has no built-in kernels")
 }
@@ -138,6 +149,8 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// # Safety
+    /// `devices` is null or has `count` entries, and `options` is null or a C string.
     unsafe fn new(
         count: cl_uint,
         devices: *const cl_device_id,
@@ -145,7 +158,7 @@ impl Job<'_> {
         notify: Notify,
         data: *mut c_void,
     ) -> Result<Self> {
-        // SAFETY: the caller's contract.
+        // SAFETY: `devices` is null or has `count` entries, and `options` is null or a C string.
         let (Some(list), options) =
             (unsafe { (raw::optional_list(count, devices), raw::text(options)) })
         else {
@@ -173,6 +186,7 @@ impl Job<'_> {
     }
 }
 
+#[entry_point(clBuildProgram)]
 pub unsafe fn build(
     program: cl_program,
     count: cl_uint,
@@ -182,11 +196,12 @@ pub unsafe fn build(
     data: *mut c_void,
 ) -> Result<()> {
     let object = handle::get::<Program>(program)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `devices` is null or has `count` entries, and `options` is null or a C string.
     let job = unsafe { Job::new(count, devices, options, notify, data) }?;
     job.finish(program, object.build(&job.devices, job.options))
 }
 
+#[entry_point(clCompileProgram)]
 pub unsafe fn compile(
     program: cl_program,
     count: cl_uint,
@@ -199,7 +214,8 @@ pub unsafe fn compile(
     data: *mut c_void,
 ) -> Result<()> {
     let object = handle::get::<Program>(program)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `devices` is null or has `count` entries, and `options` is null or a C string. The
+    // lists of headers are null or have `header_count` entries.
     let (job, lists) = unsafe {
         let lists =
             raw::optional_list(header_count, headers).zip(raw::optional_list(header_count, names));
@@ -209,9 +225,11 @@ pub unsafe fn compile(
         refuse!(CL_INVALID_VALUE, "the lists of headers do not match their count")
     };
     let programs = programs(headers)?;
+    let are_local = programs.iter().all(|header| Arc::ptr_eq(&header.context, &object.context));
+    ensure!(are_local, CL_INVALID_CONTEXT, "a header program is from another context");
     let mut headers = Vec::new();
     for (name, header) in names.iter().zip(&programs) {
-        // SAFETY: the caller's contract.
+        // SAFETY: each name is null or a C string.
         let Some(name) = (unsafe { raw::text(*name) }) else {
             refuse!(CL_INVALID_VALUE, "a header's name is null")
         };
@@ -227,6 +245,7 @@ fn programs(handles: &[cl_program]) -> Result<Vec<Arc<Program>>> {
     handles.iter().map(|program| handle::get(*program)).collect()
 }
 
+#[entry_point(clLinkProgram)]
 pub unsafe fn link(
     context: cl_context,
     count: cl_uint,
@@ -238,7 +257,8 @@ pub unsafe fn link(
     data: *mut c_void,
 ) -> Result<Created> {
     let object = handle::get::<Context>(context)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `devices` is null or has `count` entries, and `options` is null or a C string.
+    // `inputs` is null or has `input_count` entries.
     let (job, inputs) = unsafe {
         (
             Job::new(count, devices, options, notify, data)?,
@@ -252,8 +272,9 @@ pub unsafe fn link(
         return Err(error.clone());
     }
     let program = handle::publish(program);
-    let outcome = job
-        .finish(program, outcome)
-        .inspect_err(|error| boundary::report("clLinkProgram", context, error));
+    let outcome = job.finish(program, outcome);
+    if let Err(error) = &outcome {
+        boundary::report("clLinkProgram", context, error);
+    }
     Ok(Created(program, boundary::status(outcome)))
 }

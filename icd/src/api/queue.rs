@@ -2,7 +2,11 @@
 
 use std::ptr;
 
-use ochre_runtime::{Command, Context, Order, Priority, Queue, QueueOptions, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::command::Command;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::Context;
+use ochre_runtime::scheduler::{Order, Priority, Queue, QueueOptions};
 
 use super::enqueue::Enqueue;
 use super::event;
@@ -14,6 +18,7 @@ use crate::raw::Properties;
 pub const SUPPORTED_FLAGS: cl_command_queue_properties =
     CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | CL_QUEUE_PROFILING_ENABLE;
 
+#[entry_point(clCreateCommandQueue)]
 pub fn create(
     context: cl_context,
     device: cl_device_id,
@@ -22,12 +27,13 @@ pub fn create(
     open(context, device, Properties::default(), || options(flags, Priority::Normal))
 }
 
+#[entry_point(clCreateCommandQueueWithProperties)]
 pub unsafe fn create_with_properties(
     context: cl_context,
     device: cl_device_id,
     properties: *const cl_queue_properties,
 ) -> Result<cl_command_queue> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list.
     let properties = unsafe { Properties::read(properties) };
     let values = properties.values(
         [CL_QUEUE_PROPERTIES, CL_QUEUE_PRIORITY_KHR as u32, CL_QUEUE_SIZE],
@@ -77,13 +83,7 @@ fn open(
     Ok(handle::publish_with(queue, properties))
 }
 
-pub fn release(queue: cl_command_queue) -> Result<()> {
-    if let Some(queue) = handle::release::<Queue>(queue)? {
-        queue.retire_in_background();
-    }
-    Ok(())
-}
-
+#[entry_point(clGetCommandQueueInfo)]
 pub fn query(queue: cl_command_queue, name: cl_command_queue_info) -> Result<Answer> {
     let queue = handle::get::<Queue>(queue)?;
     let flag = |is_set: bool, flag| if is_set { flag } else { 0 };
@@ -103,26 +103,31 @@ pub fn query(queue: cl_command_queue, name: cl_command_queue_info) -> Result<Ans
 }
 
 /// Commands go to the device as soon as they can, so nothing is left to flush.
+#[entry_point(clFlush, works_without_memory)]
 pub fn flush(queue: cl_command_queue) -> Result<()> {
     handle::get::<Queue>(queue)?.gpu.check_alive()
 }
 
+#[entry_point(clFinish, works_without_memory)]
 pub fn finish(queue: cl_command_queue) -> Result<()> {
     handle::get::<Queue>(queue)?.finish()
 }
 
+#[entry_point(clEnqueueMarkerWithWaitList)]
 pub fn marker(mut call: Enqueue) -> Result<()> {
     call.order = Order { after_all: call.wait_list.is_empty(), before_all: false };
-    call.submit(CL_COMMAND_MARKER, Command::Marker)
+    call.submit(CL_COMMAND_MARKER, Command::marker())
 }
 
+#[entry_point(clEnqueueBarrierWithWaitList)]
 pub fn barrier(mut call: Enqueue) -> Result<()> {
     call.order = Order { after_all: call.wait_list.is_empty(), before_all: true };
-    call.submit(CL_COMMAND_BARRIER, Command::Marker)
+    call.submit(CL_COMMAND_BARRIER, Command::marker())
 }
 
+#[entry_point(clEnqueueMarker)]
 pub unsafe fn marker_after_all(queue: cl_command_queue, event: *mut cl_event) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `event` is null or has room for a handle.
     let call = unsafe { Enqueue::new(queue, 0, ptr::null(), event) }?;
     ensure!(!event.is_null(), CL_INVALID_VALUE, "there is no place for the event");
     marker(call)
@@ -133,17 +138,19 @@ fn without_events(queue: cl_command_queue) -> Result<Enqueue> {
     unsafe { Enqueue::new(queue, 0, ptr::null(), ptr::null_mut()) }
 }
 
+#[entry_point(clEnqueueBarrier)]
 pub fn barrier_after_all(queue: cl_command_queue) -> Result<()> {
     barrier(without_events(queue)?)
 }
 
+#[entry_point(clEnqueueWaitForEvents)]
 pub unsafe fn barrier_after(
     queue: cl_command_queue,
     count: cl_uint,
     events: *const cl_event,
 ) -> Result<()> {
     let mut call = without_events(queue)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `events` is null or has `count` entries.
     call.wait_list = unsafe { event::list(count, events) }?;
     barrier(call)
 }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use ochre_compiler_interface::image::sampler_bits::*;
-use ochre_runtime::{Context, Result, Sampler};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::error::Result;
+use ochre_runtime::kernel::Sampler;
+use ochre_runtime::memory::Context;
 
 use super::image;
 use crate::cl::*;
@@ -62,6 +65,7 @@ impl Setting {
     }
 }
 
+#[entry_point(clCreateSampler)]
 pub fn create(
     context: cl_context,
     normalized: cl_bool,
@@ -73,11 +77,12 @@ pub fn create(
     Ok(handle::publish(new(context, Ok(values))?))
 }
 
+#[entry_point(clCreateSamplerWithProperties)]
 pub unsafe fn create_with_properties(
     context: cl_context,
     properties: *const cl_sampler_properties,
 ) -> Result<cl_sampler> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list.
     let properties = unsafe { Properties::read(properties) };
     let sampler =
         new(context, properties.values(SETTINGS.map(|setting| setting.name), CL_INVALID_VALUE))?;
@@ -95,6 +100,7 @@ fn new(context: cl_context, values: Result<[Option<u64>; 3]>) -> Result<Arc<Samp
     Ok(Arc::new(Sampler { bits, attachment: Default::default(), context }))
 }
 
+#[entry_point(clGetSamplerInfo)]
 pub fn query(sampler: cl_sampler, name: cl_sampler_info) -> Result<Answer> {
     let sampler = handle::get::<Sampler>(sampler)?;
     Ok(match name {

@@ -1,8 +1,10 @@
 //! Shared virtual memory.
 
-use std::sync::Arc;
-
-use ochre_runtime::{Command, Context, Gpu, PointerKind, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::command::Command;
+use ochre_runtime::device::Gpu;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::{Context, PointerKind};
 
 use super::enqueue::Enqueue;
 use super::{buffer, flags};
@@ -22,6 +24,7 @@ pub fn capabilities(gpu: &Gpu) -> cl_device_svm_capabilities {
     CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | CL_DEVICE_SVM_FINE_GRAIN_BUFFER | atomics
 }
 
+#[entry_point(clSVMAlloc, no_error_code)]
 pub fn allocate(
     context: cl_context,
     flags: cl_svm_mem_flags,
@@ -57,6 +60,8 @@ pub(super) fn check_alignment(alignment: cl_uint) -> Result<()> {
     Ok(())
 }
 
+#[entry_point(clSVMFree, works_without_memory, no_error_code)]
+#[entry_point(clMemFreeINTEL, works_without_memory)]
 pub fn free(context: cl_context, pointer: *mut c_void) -> Result<()> {
     let context = handle::get::<Context>(context)?;
     if pointer.is_null() { Ok(()) } else { context.free_pointer(pointer.addr()) }
@@ -65,6 +70,7 @@ pub fn free(context: cl_context, pointer: *mut c_void) -> Result<()> {
 type FreeCallback =
     Option<unsafe extern "C" fn(cl_command_queue, cl_uint, *mut *mut c_void, *mut c_void)>;
 
+#[entry_point(clEnqueueSVMFree, works_without_memory)]
 pub unsafe fn enqueue_free(
     call: Enqueue,
     count: cl_uint,
@@ -72,34 +78,26 @@ pub unsafe fn enqueue_free(
     notify: FreeCallback,
     data: *mut c_void,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `pointers` is null or has `count` entries.
     let Some(pointers) = (unsafe { raw::optional_list(count, pointers) }) else {
         refuse!(
             CL_INVALID_VALUE,
             "the list of pointers is {pointers:?}, but its length is {count}"
         );
     };
-    let (pointers, data, queue): (Vec<_>, _, _) = (
-        pointers.iter().copied().map(Opaque::new).collect(),
-        Opaque::new(data),
-        call.queue.clone(),
-    );
-    let free_all = move || {
-        let mut pointers: Vec<_> = pointers.iter().copied().map(Opaque::get).collect();
-        match notify {
-            // SAFETY: the application's callback takes the list, which outlives the call, and its
-            // own data.
-            Some(notify) => unsafe {
-                notify(handle::of(&queue), count, pointers.as_mut_ptr(), data.get())
-            },
-            None => pointers.iter().filter(|pointer| !pointer.is_null()).for_each(|pointer| {
-                if let Err(error) = queue.context.free_pointer(pointer.addr()) {
-                    queue.context.report(&format!("clEnqueueSVMFree: {error}"));
-                }
-            }),
-        }
+    let addresses: Vec<_> = pointers.iter().map(|pointer| pointer.expose_provenance()).collect();
+    let Some(notify) = notify else {
+        let command = Command::free_pointers(&call.queue.context, addresses);
+        return call.submit(CL_COMMAND_SVM_FREE, command);
     };
-    call.submit(CL_COMMAND_SVM_FREE, Command::Call(Arc::new(free_all)))
+    let (queue, data) = (call.queue.clone(), Opaque::new(data));
+    let command = Command::callback(move || {
+        let mut pointers: Vec<_> = addresses.iter().copied().map(raw::pointer).collect();
+        // SAFETY: the application's callback takes the list, which outlives the call, and its own
+        // data.
+        unsafe { notify(handle::of(&queue), count, pointers.as_mut_ptr(), data.get()) }
+    });
+    call.submit(CL_COMMAND_SVM_FREE, command)
 }
 
 /// Refuses a range that starts in an allocation and leaves it. Other host memory is the
@@ -110,16 +108,21 @@ fn check_range(call: &Enqueue, pointer: *const c_void, size: usize) -> Result<()
     call.queue.context.allocation_of(pointer.addr(), size).map(drop)
 }
 
+/// # Safety
+/// `to` and `from` have `size` bytes until the command completes.
 pub(super) unsafe fn copy_command(
     call: &Enqueue,
     to: *mut c_void,
     from: *const c_void,
     size: usize,
 ) -> Result<Command> {
-    // SAFETY: the caller's contract.
-    unsafe { call.queue.copy_pointers(raw::span(to, size)?, raw::span(from, size)?) }
+    // SAFETY: only the command uses the spans.
+    let (to, from) = unsafe { (raw::span(to, size)?, raw::span(from, size)?) };
+    Command::copy_pointers(call.device(), from, to)
 }
 
+/// # Safety
+/// `to` has `size` bytes until the command completes, and `pattern` has `pattern_size`.
 pub(super) unsafe fn fill_command(
     call: &Enqueue,
     to: *mut c_void,
@@ -127,15 +130,13 @@ pub(super) unsafe fn fill_command(
     pattern_size: usize,
     size: usize,
 ) -> Result<Command> {
-    // SAFETY: the caller's contract.
-    unsafe {
-        call.queue.fill_pointer(
-            raw::span(to, size)?,
-            buffer::pattern(pattern, pattern_size, to.addr(), size)?,
-        )
-    }
+    // SAFETY: only the command uses the span, and `pattern` has `pattern_size` bytes.
+    let (to, pattern) =
+        unsafe { (raw::span(to, size)?, buffer::pattern(pattern, pattern_size, to.addr(), size)?) };
+    Command::fill_pointer(call.device(), to, pattern)
 }
 
+#[entry_point(clEnqueueSVMMemcpy)]
 pub unsafe fn copy(
     call: Enqueue,
     blocking: cl_bool,
@@ -143,12 +144,14 @@ pub unsafe fn copy(
     from: *const c_void,
     size: usize,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `to` and `from` have `size` bytes until the command completes.
     call.submit_blocking(CL_COMMAND_SVM_MEMCPY, blocking, unsafe {
         copy_command(&call, to, from, size)
     }?)
 }
 
+#[entry_point(clEnqueueSVMMemFill)]
+#[entry_point(clCommandSVMMemFillKHR, recorded)]
 pub unsafe fn fill(
     call: Enqueue,
     to: *mut c_void,
@@ -156,12 +159,13 @@ pub unsafe fn fill(
     pattern_size: usize,
     size: usize,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `to` has `size` bytes until the command completes, and `pattern` has `pattern_size`.
     call.submit(CL_COMMAND_SVM_MEMFILL, unsafe {
         fill_command(&call, to, pattern, pattern_size, size)
     }?)
 }
 
+#[entry_point(clEnqueueSVMMap)]
 pub fn map(
     call: Enqueue,
     blocking: cl_bool,
@@ -172,15 +176,17 @@ pub fn map(
     check_range(&call, pointer, size)?;
     ensure!(size > 0, CL_INVALID_VALUE, "the size to map is 0");
     flags::map_access(flags)?;
-    call.submit_blocking(CL_COMMAND_SVM_MAP, blocking, Command::Map)
+    call.submit_blocking(CL_COMMAND_SVM_MAP, blocking, Command::map_in_place())
 }
 
+#[entry_point(clEnqueueSVMUnmap, works_without_memory)]
 pub fn unmap(call: Enqueue, pointer: *mut c_void) -> Result<()> {
     check_range(&call, pointer, 0)?;
-    call.submit(CL_COMMAND_SVM_UNMAP, Command::Unmap)
+    call.submit(CL_COMMAND_SVM_UNMAP, Command::unmap_svm())
 }
 
 /// Shared memory has one home, so nothing moves.
+#[entry_point(clEnqueueSVMMigrateMem)]
 pub unsafe fn migrate(
     call: Enqueue,
     count: cl_uint,
@@ -188,7 +194,7 @@ pub unsafe fn migrate(
     sizes: *const usize,
     flags: cl_mem_migration_flags,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `pointers` and `sizes` are null or have `count` entries.
     let (pointers, sizes) =
         unsafe { (raw::list(count, pointers, "pointers")?, raw::optional_list(count, sizes)) };
     flags::check_migration(flags)?;
@@ -199,5 +205,5 @@ pub unsafe fn migrate(
             .allocation_of(pointer.addr(), sizes.map_or(0, |sizes| sizes[index]))?;
         ensure!(allocation.is_some(), CL_INVALID_VALUE, "{pointer:?} is not in an SVM allocation");
     }
-    call.submit(CL_COMMAND_SVM_MIGRATE_MEM, Command::Marker)
+    call.submit(CL_COMMAND_SVM_MIGRATE_MEM, Command::marker())
 }

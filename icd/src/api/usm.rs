@@ -1,6 +1,10 @@
 //! `cl_intel_unified_shared_memory`.
 
-use ochre_runtime::{Command, Context, PointerKind, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::command::Command;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::{Context, PointerKind};
+use ochre_runtime::scheduler::wait_for_queues_of;
 use opencl_sys::*;
 
 use super::enqueue::Enqueue;
@@ -13,16 +17,18 @@ use crate::raw::{self, Properties};
 const PLACEMENTS: u64 =
     CL_MEM_ALLOC_INITIAL_PLACEMENT_DEVICE_INTEL | CL_MEM_ALLOC_INITIAL_PLACEMENT_HOST_INTEL;
 
+#[entry_point(clHostMemAllocINTEL)]
 pub unsafe fn allocate_host(
     context: cl_context,
     properties: *const u64,
     size: usize,
     alignment: cl_uint,
 ) -> Result<*mut c_void> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list.
     unsafe { allocate(PointerKind::Host, context, None, properties, size, alignment) }
 }
 
+#[entry_point(clDeviceMemAllocINTEL)]
 pub unsafe fn allocate_device(
     context: cl_context,
     device: cl_device_id,
@@ -30,10 +36,11 @@ pub unsafe fn allocate_device(
     size: usize,
     alignment: cl_uint,
 ) -> Result<*mut c_void> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list.
     unsafe { allocate(PointerKind::Device, context, Some(device), properties, size, alignment) }
 }
 
+#[entry_point(clSharedMemAllocINTEL)]
 pub unsafe fn allocate_shared(
     context: cl_context,
     device: cl_device_id,
@@ -41,7 +48,7 @@ pub unsafe fn allocate_shared(
     size: usize,
     alignment: cl_uint,
 ) -> Result<*mut c_void> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list.
     unsafe {
         allocate(
             PointerKind::Shared,
@@ -54,6 +61,8 @@ pub unsafe fn allocate_shared(
     }
 }
 
+/// # Safety
+/// `properties` is null or a property list.
 unsafe fn allocate(
     kind: PointerKind,
     context: cl_context,
@@ -65,7 +74,7 @@ unsafe fn allocate(
     let context = handle::get::<Context>(context)?;
     let index = device.map(|device| context.index_of(handle::device(device)?)).transpose()?;
     svm::check_alignment(alignment)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `properties` is null or a property list.
     let [flags] = unsafe { Properties::read(properties) }
         .values([CL_MEM_ALLOC_FLAGS_INTEL as u32], CL_INVALID_PROPERTY)?;
     let (flags, placements) =
@@ -82,13 +91,16 @@ unsafe fn allocate(
         .map(raw::pointer)
 }
 
+#[entry_point(clMemBlockingFreeINTEL, works_without_memory)]
 pub fn free_when_idle(context: cl_context, pointer: *mut c_void) -> Result<()> {
-    if handle::get::<Context>(context)?.allocation_at(pointer.addr()).is_some() {
-        handle::get::<Context>(context)?.wait_for_queues();
+    let object = handle::get::<Context>(context)?;
+    if object.allocation_at(pointer.addr()).is_some() {
+        wait_for_queues_of(&object);
     }
     svm::free(context, pointer)
 }
 
+#[entry_point(clGetMemAllocInfoINTEL)]
 pub fn query(context: cl_context, pointer: *const c_void, name: cl_uint) -> Result<Answer> {
     let found =
         handle::get::<Context>(context)?.allocation_at(pointer.addr()).and_then(|allocation| {
@@ -120,6 +132,7 @@ pub fn query(context: cl_context, pointer: *const c_void, name: cl_uint) -> Resu
     })
 }
 
+#[entry_point(clEnqueueMemcpyINTEL)]
 pub unsafe fn copy(
     call: Enqueue,
     blocking: cl_bool,
@@ -127,12 +140,13 @@ pub unsafe fn copy(
     from: *const c_void,
     size: usize,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `to` and `from` have `size` bytes until the command completes.
     call.submit_blocking(CL_COMMAND_MEMCPY_INTEL, blocking, unsafe {
         svm::copy_command(&call, to, from, size)
     }?)
 }
 
+#[entry_point(clEnqueueMemFillINTEL)]
 pub unsafe fn fill(
     call: Enqueue,
     to: *mut c_void,
@@ -140,18 +154,20 @@ pub unsafe fn fill(
     pattern_size: usize,
     size: usize,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `to` has `size` bytes until the command completes, and `pattern` has `pattern_size`.
     call.submit(CL_COMMAND_MEMFILL_INTEL, unsafe {
         svm::fill_command(&call, to, pattern, pattern_size, size)
     }?)
 }
 
+#[entry_point(clEnqueueMemsetINTEL)]
 pub unsafe fn set(call: Enqueue, to: *mut c_void, value: cl_int, size: usize) -> Result<()> {
-    // SAFETY: the pattern is one byte, and the rest is the caller's contract.
+    // SAFETY: the pattern is one byte, and `to` has `size` bytes until the command completes.
     unsafe { fill(call, to, std::ptr::from_ref(&(value as u8)).cast(), 1, size) }
 }
 
 /// Every allocation has one home, so this hint changes nothing.
+#[entry_point(clEnqueueMigrateMemINTEL)]
 pub fn migrate(
     call: Enqueue,
     _: *const c_void,
@@ -159,10 +175,11 @@ pub fn migrate(
     flags: cl_mem_migration_flags,
 ) -> Result<()> {
     flags::check_migration(flags)?;
-    call.submit(CL_COMMAND_MIGRATEMEM_INTEL, Command::Marker)
+    call.submit(CL_COMMAND_MIGRATEMEM_INTEL, Command::marker())
 }
 
+#[entry_point(clEnqueueMemAdviseINTEL)]
 pub fn advise(call: Enqueue, _: *const c_void, _: usize, advice: cl_uint) -> Result<()> {
     ensure!(advice == 0, CL_INVALID_VALUE, "{advice:#x} is no advice that the extension defines");
-    call.submit(CL_COMMAND_MEMADVISE_INTEL, Command::Marker)
+    call.submit(CL_COMMAND_MEMADVISE_INTEL, Command::marker())
 }

@@ -4,7 +4,10 @@ use std::ffi::CString;
 use std::sync::LazyLock;
 
 use ochre_compiler_interface::features::{self, Feature};
-use ochre_runtime::{Gpu, Result, limits};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::device::Gpu;
+use ochre_runtime::error::Result;
+use ochre_runtime::limits;
 
 use super::{Answer, extensions, platform};
 use crate::api::{self, queue, svm};
@@ -21,6 +24,7 @@ const LANGUAGE_VERSIONS: [[u32; 3]; 5] = [[1, 0, 0], [1, 1, 0], [1, 2, 0], [3, 0
 /// Images and samplers are plain arguments, so only the room for arguments limits their number.
 const MAX_POINTER_ARGUMENTS: cl_uint = 128;
 
+#[entry_point(clGetDeviceInfo)]
 pub fn query(device: cl_device_id, name: cl_device_info) -> Result<Answer> {
     let device = handle::device(device)?;
     // Applications ask these of every device while choosing one, so they start nothing.

@@ -1,6 +1,7 @@
 //! Device queries that extensions add.
 
-use ochre_runtime::{Gpu, installation, limits};
+use ochre_runtime::device::Gpu;
+use ochre_runtime::{installation, limits};
 use opencl_sys::*;
 
 use super::Answer;
@@ -63,7 +64,7 @@ fn amd_attributes(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD => Answer::uint(1),
         CL_DEVICE_GLOBAL_FREE_MEMORY_AMD => {
             let free = gpu.free_memory();
-            Answer::list(&[free, free.min(gpu.max_allocation())].map(|bytes| bytes >> 10))
+            Answer::OneOrTwoSizes([free, free.min(gpu.max_allocation())].map(|bytes| bytes >> 10))
         }
         CL_DEVICE_GLOBAL_MEM_CHANNELS_AMD => {
             Answer::uint(properties.memory_bus_bits / CHANNEL_BITS)

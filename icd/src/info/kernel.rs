@@ -1,11 +1,15 @@
 //! Queries of kernels, their arguments, work-groups and sub-groups.
 
-use ochre_runtime::{Access, Kernel, KernelCode, ParameterKind, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::error::Result;
+use ochre_runtime::kernel::Kernel;
+use ochre_runtime::program::{ImageAccess, KernelCode, ParameterKind};
 
 use super::Answer;
 use crate::cl::*;
 use crate::{handle, raw};
 
+#[entry_point(clGetKernelInfo)]
 pub fn query(kernel: cl_kernel, name: cl_kernel_info) -> Result<Answer> {
     let kernel = handle::get::<Kernel>(kernel)?;
     Ok(match name {
@@ -32,6 +36,7 @@ fn attributes(code: &KernelCode) -> String {
     attributes.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
+#[entry_point(clGetKernelArgInfo)]
 pub fn query_argument(
     kernel: cl_kernel,
     index: cl_uint,
@@ -66,9 +71,9 @@ pub fn query_argument(
             ParameterKind::Value | ParameterKind::Sampler => CL_KERNEL_ARG_ADDRESS_PRIVATE,
         }),
         CL_KERNEL_ARG_ACCESS_QUALIFIER => Answer::uint(match kind {
-            ParameterKind::Image(Access::Read) => CL_KERNEL_ARG_ACCESS_READ_ONLY,
-            ParameterKind::Image(Access::Write) => CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
-            ParameterKind::Image(Access::ReadWrite) => CL_KERNEL_ARG_ACCESS_READ_WRITE,
+            ParameterKind::Image(ImageAccess::Read) => CL_KERNEL_ARG_ACCESS_READ_ONLY,
+            ParameterKind::Image(ImageAccess::Write) => CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
+            ParameterKind::Image(ImageAccess::ReadWrite) => CL_KERNEL_ARG_ACCESS_READ_WRITE,
             _ => CL_KERNEL_ARG_ACCESS_NONE,
         }),
         CL_KERNEL_ARG_TYPE_QUALIFIER => Answer::ulong(
@@ -91,6 +96,7 @@ fn code_on(kernel: &Kernel, device: cl_device_id) -> Result<&KernelCode> {
     })
 }
 
+#[entry_point(clGetKernelWorkGroupInfo)]
 pub fn query_work_group(
     kernel: cl_kernel,
     device: cl_device_id,
@@ -113,6 +119,8 @@ pub fn query_work_group(
 }
 
 #[allow(clippy::too_many_arguments, reason = "the specification sets the parameters")]
+#[entry_point(clGetKernelSubGroupInfo, works_without_memory)]
+#[entry_point(clGetKernelSubGroupInfoKHR, works_without_memory)]
 pub unsafe fn query_sub_group(
     kernel: cl_kernel,
     device: cl_device_id,
@@ -139,7 +147,7 @@ pub unsafe fn query_sub_group(
             CL_INVALID_VALUE,
             "the input has {input_size} bytes, which are not 1 to {most} sizes"
         );
-        // SAFETY: the caller's contract.
+        // SAFETY: `input` is null or has `input_size` bytes.
         let sizes = unsafe { raw::bytes(input, input_size, "the input") }?.chunks_exact(word);
         Ok(sizes.map(bytemuck::pod_read_unaligned).fold(1, usize::saturating_mul))
     };
@@ -160,6 +168,6 @@ pub unsafe fn query_sub_group(
         CL_KERNEL_COMPILE_NUM_SUB_GROUPS => Answer::size(0),
         _ => Answer::unknown(name)?,
     };
-    // SAFETY: the caller's contract.
+    // SAFETY: `value` is null or has `room` bytes, and `size_ret` is null or has room for a size.
     unsafe { answer.give(room, value, size_ret) }
 }

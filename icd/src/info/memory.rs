@@ -1,11 +1,14 @@
 //! Queries of memory objects and images.
 
-use ochre_runtime::{ImageKind, Memory, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::{ImageKind, Memory};
 
 use super::Answer;
 use crate::cl::*;
 use crate::handle;
 
+#[entry_point(clGetMemObjectInfo)]
 pub fn query(memory: cl_mem, name: cl_mem_info) -> Result<Answer> {
     let memory = handle::get::<Memory>(memory)?;
     Ok(match name {
@@ -27,6 +30,7 @@ pub fn query(memory: cl_mem, name: cl_mem_info) -> Result<Answer> {
     })
 }
 
+#[entry_point(clGetImageInfo)]
 pub fn query_image(image: cl_mem, name: cl_image_info) -> Result<Answer> {
     let memory = handle::get::<Memory>(image)?;
     let image = memory.as_image()?;

@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use bytemuck::NoUninit;
 use ochre_compiler_interface::features::Feature;
-use ochre_runtime::{Gpu, Result};
+use ochre_runtime::device::Gpu;
+use ochre_runtime::error::Result;
 use opencl_sys::CL_NAME_VERSION_MAX_NAME_SIZE;
 use smallvec::SmallVec;
 
@@ -21,6 +22,8 @@ use crate::raw;
 
 pub enum Answer {
     Bytes(SmallVec<[u8; 32]>),
+    /// Two sizes, of which an application may leave room for only the first.
+    OneOrTwoSizes([usize; 2]),
     /// Goes to where the pointers that the application passes point.
     Binaries(Vec<Arc<[u8]>>),
 }
@@ -100,9 +103,16 @@ impl Answer {
         refuse!(CL_INVALID_VALUE, "{name:#x} is not a query that Ochre knows for this object")
     }
 
+    /// # Safety
+    /// `value` is null or has `room` bytes, and `size_ret` is null or has room for a size. For
+    /// binaries, `value` holds pointers that are null or have room for them.
     pub unsafe fn give(self, room: usize, value: *mut c_void, size_ret: *mut usize) -> Result<()> {
         let size = match &self {
             Self::Bytes(bytes) => bytes.len(),
+            Self::OneOrTwoSizes(_) if !value.is_null() && room < size_of::<[usize; 2]>() => {
+                size_of::<usize>()
+            }
+            Self::OneOrTwoSizes(sizes) => size_of_val(sizes),
             Self::Binaries(binaries) => binaries.len() * size_of::<*mut u8>(),
         };
         ensure!(
@@ -117,6 +127,9 @@ impl Answer {
                 _ if value.is_null() => {}
                 Self::Bytes(bytes) => {
                     value.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), size)
+                }
+                Self::OneOrTwoSizes(sizes) => {
+                    value.copy_from_nonoverlapping(sizes.as_ptr().cast(), size)
                 }
                 Self::Binaries(binaries) => {
                     for (index, binary) in binaries.iter().enumerate() {

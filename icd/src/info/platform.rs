@@ -1,7 +1,9 @@
 //! Who Ochre says it is.
 
 use ochre_compiler_interface::features::{self, Feature};
-use ochre_runtime::{Result, installation, settings};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::error::Result;
+use ochre_runtime::{installation, settings};
 
 use super::Answer;
 use crate::cl::*;
@@ -45,6 +47,7 @@ fn extensions() -> impl Iterator<Item = Feature> {
     })
 }
 
+#[entry_point(clGetPlatformInfo)]
 pub fn query(platform: cl_platform_id, name: cl_platform_info) -> Result<Answer> {
     handle::check_platform(platform)?;
     let identity = |own, rocm| Answer::text(if settings::get().rocm_identity { rocm } else { own });

@@ -1,11 +1,14 @@
 //! Queries of programs and their builds.
 
-use ochre_runtime::{Program, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::error::Result;
+use ochre_runtime::program::Program;
 
 use super::Answer;
 use crate::cl::*;
 use crate::handle;
 
+#[entry_point(clGetProgramInfo)]
 pub fn query(program: cl_program, name: cl_program_info) -> Result<Answer> {
     let program = handle::get::<Program>(program)?;
     let binaries = || program.builds().into_iter().map(|build| build.binary);
@@ -29,6 +32,7 @@ pub fn query(program: cl_program, name: cl_program_info) -> Result<Answer> {
     })
 }
 
+#[entry_point(clGetProgramBuildInfo)]
 pub fn query_build(
     program: cl_program,
     device: cl_device_id,

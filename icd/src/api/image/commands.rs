@@ -1,28 +1,35 @@
 //! Reading, writing, copying, filling and mapping images.
 
-use ochre_runtime::{Command, Extent, HostPlace, Image, ImageKind, Layout, Place, Result};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::command::Command;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::{Extent, Image, ImageKind, Layout, Region};
 
-use crate::api::buffer::{copy_command, host_place, read_command, write_command};
+use crate::api::buffer::{HostRows, host_rows, read_command, write_command};
 use crate::api::enqueue::Enqueue;
 use crate::api::flags;
 use crate::cl::*;
 use crate::raw;
 
-unsafe fn pixels(
+/// # Safety
+/// `origin` and `region` are null or have three values.
+unsafe fn locate(
     call: &Enqueue,
     image: cl_mem,
     origin: *const usize,
     region: *const usize,
-) -> Result<(Place, Extent, Image)> {
+) -> Result<(Region, Extent, Image)> {
     let memory = call.memory(image)?;
     let image = *memory.as_image()?;
-    // SAFETY: the caller's contract.
-    let (place, extent) = unsafe {
+    // SAFETY: `origin` and `region` are null or have three values.
+    let (pixels, extent) = unsafe {
         memory.locate(raw::triple(origin, "the origin")?, raw::triple(region, "the region")?)
     }?;
-    Ok((place, extent, image))
+    Ok((pixels, extent, image))
 }
 
+/// # Safety
+/// `host` is null, or holds these rows until the command has completed.
 unsafe fn host_pixels(
     call: &Enqueue,
     host: *const c_void,
@@ -30,18 +37,19 @@ unsafe fn host_pixels(
     row_pitch: usize,
     slice_pitch: usize,
     extent: Extent,
-) -> Result<HostPlace> {
+) -> Result<HostRows> {
     let slice_pitch = match image.kind {
         ImageKind::LineArray | ImageKind::PlaneArray | ImageKind::Volume => slice_pitch,
         // Applications pass the image's whole size here, which other drivers let pass.
         ImageKind::Line | ImageKind::LineBuffer | ImageKind::Plane => 0,
     };
-    // SAFETY: the caller's contract.
+    // SAFETY: `host` holds the rows until the command completes.
     unsafe {
-        host_place(call, host, Layout::pitched([0; 3], row_pitch, slice_pitch, extent)?, extent)
+        host_rows(call, host, Layout::pitched([0; 3], row_pitch, slice_pitch, extent)?, extent)
     }
 }
 
+#[entry_point(clEnqueueReadImage)]
 pub unsafe fn read(
     call: Enqueue,
     image: cl_mem,
@@ -52,10 +60,12 @@ pub unsafe fn read(
     slice_pitch: usize,
     host: *mut c_void,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `origin` and `region` are null or have three values, and `host` holds the rows until
+    // the command completes.
     let command = unsafe {
-        let (from, extent, image) = pixels(&call, image, origin, region)?;
+        let (from, extent, image) = locate(&call, image, origin, region)?;
         read_command(
+            &call,
             from,
             host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?,
             extent,
@@ -64,6 +74,7 @@ pub unsafe fn read(
     call.submit_blocking(CL_COMMAND_READ_IMAGE, blocking, command)
 }
 
+#[entry_point(clEnqueueWriteImage)]
 pub unsafe fn write(
     call: Enqueue,
     image: cl_mem,
@@ -74,10 +85,12 @@ pub unsafe fn write(
     slice_pitch: usize,
     host: *const c_void,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `origin` and `region` are null or have three values, and `host` holds the rows until
+    // the command completes.
     let command = unsafe {
-        let (to, extent, image) = pixels(&call, image, origin, region)?;
+        let (to, extent, image) = locate(&call, image, origin, region)?;
         write_command(
+            &call,
             host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?,
             to,
             extent,
@@ -86,6 +99,8 @@ pub unsafe fn write(
     call.submit_blocking(CL_COMMAND_WRITE_IMAGE, blocking, command)
 }
 
+#[entry_point(clEnqueueCopyImage)]
+#[entry_point(clCommandCopyImageKHR, recorded)]
 pub unsafe fn copy(
     call: Enqueue,
     from: cl_mem,
@@ -100,9 +115,9 @@ pub unsafe fn copy(
         CL_IMAGE_FORMAT_MISMATCH,
         "the images have different formats"
     );
-    // SAFETY: the caller's contract.
+    // SAFETY: the origins and `region` are null or have three values.
     let ((from, extent, _), (to, to_extent, _)) = unsafe {
-        (pixels(&call, from, from_origin, region)?, pixels(&call, to, to_origin, region)?)
+        (locate(&call, from, from_origin, region)?, locate(&call, to, to_origin, region)?)
     };
     // The layers of a 1D array pair with the rows of any other image.
     let (from, to, extent) = match extent == to_extent {
@@ -110,13 +125,15 @@ pub unsafe fn copy(
         false if extent.rows == 1 => (from.with_slices_as_rows(), to, to_extent),
         false => (from, to.with_slices_as_rows(), extent),
     };
-    call.submit(CL_COMMAND_COPY_IMAGE, copy_command(from, to, extent)?)
+    call.submit(CL_COMMAND_COPY_IMAGE, Command::copy(call.device(), &from, &to, extent)?)
 }
 
-fn packed_in(call: &Enqueue, buffer: cl_mem, offset: usize, extent: Extent) -> Result<Place> {
-    Place::new(&call.buffer(buffer)?, Layout::packed(offset, extent), extent)
+fn packed_in(call: &Enqueue, buffer: cl_mem, offset: usize, extent: Extent) -> Result<Region> {
+    Region::new(call.buffer(buffer)?, Layout::packed(offset, extent), extent)
 }
 
+#[entry_point(clEnqueueCopyImageToBuffer)]
+#[entry_point(clCommandCopyImageToBufferKHR, recorded)]
 pub unsafe fn copy_to_buffer(
     call: Enqueue,
     image: cl_mem,
@@ -125,14 +142,16 @@ pub unsafe fn copy_to_buffer(
     region: *const usize,
     offset: usize,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
-    let (from, extent, _) = unsafe { pixels(&call, image, origin, region) }?;
+    // SAFETY: `origin` and `region` are null or have three values.
+    let (from, extent, _) = unsafe { locate(&call, image, origin, region) }?;
     call.submit(
         CL_COMMAND_COPY_IMAGE_TO_BUFFER,
-        copy_command(from, packed_in(&call, buffer, offset, extent)?, extent)?,
+        Command::copy(call.device(), &from, &packed_in(&call, buffer, offset, extent)?, extent)?,
     )
 }
 
+#[entry_point(clEnqueueCopyBufferToImage)]
+#[entry_point(clCommandCopyBufferToImageKHR, recorded)]
 pub unsafe fn copy_from_buffer(
     call: Enqueue,
     buffer: cl_mem,
@@ -141,14 +160,16 @@ pub unsafe fn copy_from_buffer(
     origin: *const usize,
     region: *const usize,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
-    let (to, extent, _) = unsafe { pixels(&call, image, origin, region) }?;
+    // SAFETY: `origin` and `region` are null or have three values.
+    let (to, extent, _) = unsafe { locate(&call, image, origin, region) }?;
     call.submit(
         CL_COMMAND_COPY_BUFFER_TO_IMAGE,
-        copy_command(packed_in(&call, buffer, offset, extent)?, to, extent)?,
+        Command::copy(call.device(), &packed_in(&call, buffer, offset, extent)?, &to, extent)?,
     )
 }
 
+#[entry_point(clEnqueueFillImage)]
+#[entry_point(clCommandFillImageKHR, recorded)]
 pub unsafe fn fill(
     call: Enqueue,
     image: cl_mem,
@@ -156,20 +177,21 @@ pub unsafe fn fill(
     origin: *const usize,
     region: *const usize,
 ) -> Result<()> {
-    // SAFETY: the caller's contract.
-    let (to, extent, Image { format, .. }) = unsafe { pixels(&call, image, origin, region) }?;
-    // SAFETY: the caller's contract.
+    // SAFETY: `origin` and `region` are null or have three values.
+    let (to, extent, Image { format, .. }) = unsafe { locate(&call, image, origin, region) }?;
+    // SAFETY: `color` has four components, or one for a depth image.
     let color = unsafe { raw::bytes(color, 4 * format.color_components(), "the colour") }?;
     let components: Vec<u32> = color.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
     call.submit(
         CL_COMMAND_FILL_IMAGE,
-        Command::Fill { to, extent, pattern: format.encode(&components)? },
+        Command::fill(call.device(), &to, extent, &format.encode(&components)?)?,
     )
 }
 
+#[entry_point(clEnqueueMapImage)]
 pub unsafe fn map(
     call: Enqueue,
-    image: cl_mem,
+    memory: cl_mem,
     blocking: cl_bool,
     flags: cl_map_flags,
     origin: *const usize,
@@ -177,16 +199,16 @@ pub unsafe fn map(
     row_pitch_ret: *mut usize,
     slice_pitch_ret: *mut usize,
 ) -> Result<*mut c_void> {
-    // SAFETY: the caller's contract.
-    let (place, extent, image) = unsafe { pixels(&call, image, origin, region) }?;
+    // SAFETY: `origin` and `region` are null or have three values.
+    let (pixels, extent, image) = unsafe { locate(&call, memory, origin, region) }?;
     let has_places =
         !row_pitch_ret.is_null() && (!slice_pitch_ret.is_null() || !image.kind.has_slices());
     ensure!(has_places, CL_INVALID_VALUE, "there is no place for the pitches of the map");
-    let access = flags::check_map(flags, place.memory())?;
-    let address = place.map(extent, access, |command| {
-        call.submit_blocking(CL_COMMAND_MAP_IMAGE, blocking, command)
+    let access = flags::check_map(flags, pixels.flags())?;
+    let address = call.memory(memory)?.map(pixels, extent, access, |mapping| {
+        call.submit_blocking(CL_COMMAND_MAP_IMAGE, blocking, Command::map(call.device(), mapping)?)
     })?;
-    // SAFETY: the caller's contract.
+    // SAFETY: each of the two is null or has room for a pitch.
     unsafe {
         raw::give(row_pitch_ret, image.row_pitch);
         raw::give(slice_pitch_ret, if image.kind.has_slices() { image.slice_pitch } else { 0 });

@@ -2,7 +2,9 @@
 
 use std::ptr;
 
-use ochre_runtime::{Context, Format, Image, ImageKind, Memory, Result, supported_formats};
+use ochre_icd_macros::entry_point;
+use ochre_runtime::error::Result;
+use ochre_runtime::memory::{Context, Format, Image, ImageKind, Memory, supported_formats};
 
 use crate::api::flags;
 use crate::cl::*;
@@ -15,6 +17,7 @@ pub fn check_support(context: &Context) -> Result<()> {
     Ok(())
 }
 
+#[entry_point(clCreateImage)]
 pub unsafe fn create(
     context: cl_context,
     flags: cl_mem_flags,
@@ -22,10 +25,11 @@ pub unsafe fn create(
     description: *const cl_image_desc,
     host: *mut c_void,
 ) -> Result<cl_mem> {
-    // SAFETY: the caller's contract.
+    // SAFETY: this is the same call, with no properties.
     unsafe { create_with_properties(context, ptr::null(), flags, format, description, host) }
 }
 
+#[entry_point(clCreateImageWithProperties)]
 pub unsafe fn create_with_properties(
     context: cl_context,
     properties: *const u64,
@@ -37,7 +41,7 @@ pub unsafe fn create_with_properties(
     let context = handle::get::<Context>(context)?;
     check_support(&context)?;
     flags::check(flags)?;
-    // SAFETY: the caller's contract.
+    // SAFETY: each pointer is null, or points to what its name says.
     let (properties, format, description) =
         unsafe { (Properties::read(properties), format.as_ref(), description.as_ref()) };
     properties.values([], CL_INVALID_PROPERTY)?;
@@ -56,7 +60,7 @@ pub unsafe fn create_with_properties(
             "a 1D buffer image needs a buffer"
         );
         let has_pitch = image.row_pitch != 0 || image.slice_pitch != 0;
-        // SAFETY: the caller's contract, and no byte is used.
+        // SAFETY: this only checks `host` against the flags, and the span is empty.
         unsafe { flags::content(flags, host, 0) }?;
         ensure!(
             !host.is_null() || !has_pitch,
@@ -64,7 +68,7 @@ pub unsafe fn create_with_properties(
             "there is a pitch but no host pointer"
         );
         let image = image.checked(flags::kernels_write(flags))?;
-        // SAFETY: the caller's contract.
+        // SAFETY: `host` is null or holds the pixels, for as long as `flags` says.
         Memory::new_image(&context, flags, image, unsafe {
             flags::content(flags, host, image.span())
         }?)?
@@ -115,6 +119,7 @@ fn describe(format: &cl_image_format, description: &cl_image_desc) -> Result<Ima
     })
 }
 
+#[entry_point(clCreateImage2D)]
 pub unsafe fn create_2d(
     context: cl_context,
     flags: cl_mem_flags,
@@ -124,7 +129,7 @@ pub unsafe fn create_2d(
     row_pitch: usize,
     host: *mut c_void,
 ) -> Result<cl_mem> {
-    // SAFETY: the caller's contract.
+    // SAFETY: `format` is null or a format, and `host` is null or holds the pixels.
     unsafe {
         create_sized(
             context,
@@ -138,6 +143,7 @@ pub unsafe fn create_2d(
     }
 }
 
+#[entry_point(clCreateImage3D)]
 pub unsafe fn create_3d(
     context: cl_context,
     flags: cl_mem_flags,
@@ -151,7 +157,7 @@ pub unsafe fn create_3d(
 ) -> Result<cl_mem> {
     // This call, unlike clCreateImage, refuses a depth of 1.
     let size = [width, height, if depth > 1 { depth } else { 0 }];
-    // SAFETY: the caller's contract.
+    // SAFETY: `format` is null or a format, and `host` is null or holds the pixels.
     unsafe {
         create_sized(
             context,
@@ -166,6 +172,9 @@ pub unsafe fn create_3d(
 }
 
 /// The calls of OpenCL 1.0 have no description, so its faults are faults of the size.
+///
+/// # Safety
+/// `format` is null or a format, and `host` is null or holds the pixels.
 unsafe fn create_sized(
     context: cl_context,
     flags: cl_mem_flags,
@@ -187,7 +196,8 @@ unsafe fn create_sized(
         num_samples: 0,
         buffer: ptr::null_mut(),
     };
-    // SAFETY: the caller's contract.
+    // SAFETY: the description is ours, `format` is null or a format, and `host` is null or holds
+    // the pixels.
     unsafe { create(context, flags, format, &description, host) }.map_err(|error| {
         match error.code {
             CL_INVALID_IMAGE_DESCRIPTOR => error!(CL_INVALID_IMAGE_SIZE, "{error}"),
@@ -196,6 +206,7 @@ unsafe fn create_sized(
     })
 }
 
+#[entry_point(clGetSupportedImageFormats, works_without_memory)]
 pub unsafe fn list_formats(
     context: cl_context,
     flags: cl_mem_flags,
@@ -219,7 +230,7 @@ pub unsafe fn list_formats(
             image_channel_data_type: format.data_type,
         })
         .collect();
-    // SAFETY: the caller's contract.
+    // SAFETY: `formats` is null or has `room` entries, and `count` is null or has room.
     unsafe { raw::give_list(&found, room, formats, count) };
     Ok(())
 }

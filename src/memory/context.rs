@@ -1,22 +1,31 @@
-//! Contexts: the devices that share objects, and where their errors are reported.
+//! Contexts: the devices that share memory, and where their errors and callbacks go.
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use crate::memory::{AddressedBuffers, Pointers};
-use crate::weak_list::WeakList;
-use crate::{Attachment, Device, Gpu, Queue, Result};
+use super::address_space::AddressSpace;
+use crate::attachment::Attachment;
+use crate::callbacks::CallbackQueue;
+use crate::device::{Device, Gpu, LossListener};
+use crate::error::Result;
+use crate::lock;
 
 type ErrorCallback = Box<dyn Fn(&str) + Send + Sync>;
 
 pub struct Context {
     gpus: Vec<&'static Gpu>,
     on_error: Option<ErrorCallback>,
-    pub(crate) pointers: Pointers,
-    pub(crate) addressed_buffers: AddressedBuffers,
-    pub(crate) queues: Mutex<WeakList<Queue>>,
+    pub callbacks: Arc<CallbackQueue>,
+    pub(crate) address_space: AddressSpace,
     pub attachment: Attachment,
+}
+
+/// One of a context's devices: what a command is made for.
+#[derive(Clone, Copy)]
+pub struct ContextDevice<'a> {
+    pub context: &'a Arc<Context>,
+    /// Its place in [`Context::gpus`].
+    pub(crate) index: usize,
+    pub gpu: &'static Gpu,
 }
 
 impl Context {
@@ -35,12 +44,13 @@ impl Context {
         let context = Arc::new(Self {
             gpus,
             on_error,
-            pointers: Default::default(),
-            addressed_buffers: Default::default(),
-            queues: Default::default(),
-            attachment: Default::default(),
+            callbacks: CallbackQueue::new()?,
+            address_space: AddressSpace::new(),
+            attachment: Attachment::default(),
         });
-        context.gpus.iter().for_each(|gpu| gpu.report_loss_to(&context));
+        for gpu in &context.gpus {
+            gpu.report_loss_to(context.clone());
+        }
         Ok(context)
     }
 
@@ -62,26 +72,22 @@ impl Context {
     /// Calls the application's error callback on this thread, which must hold no lock.
     pub fn report(&self, message: &str) {
         if let Some(on_error) = &self.on_error {
+            lock::check_none_held();
             on_error(message);
         }
     }
 
-    /// Calls the application's error callback on the callback thread.
+    /// Adds a call of the application's error callback to the context's callbacks.
     pub(crate) fn report_later(self: &Arc<Self>, message: String) {
         if self.on_error.is_some() {
             let context = self.clone();
-            crate::call_back(move || context.report(&message));
+            self.callbacks.push(move || context.report(&message));
         }
     }
+}
 
-    /// Waits for every command enqueued so far.
-    pub fn wait_for_queues(&self) {
-        let queues: Vec<_> = self.queues.lock().live().collect();
-        queues.iter().for_each(|queue| queue.wait());
-    }
-
-    /// Has finished commands let go of their objects even if the application never waits for them.
-    pub fn retire_in_background(&self) {
-        self.gpus.iter().flat_map(|gpu| gpu.rings()).for_each(|ring| ring.watch_all());
+impl LossListener for Context {
+    fn device_lost(self: Arc<Self>, message: String) {
+        self.report_later(message);
     }
 }

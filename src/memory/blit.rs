@@ -3,52 +3,23 @@
 use bytemuck::{Pod, Zeroable};
 use ochre_hsa::{Dispatch, Executable};
 
-use crate::{Extent, Gpu, Layout, Result};
+use super::pattern::MAX_PATTERN_SIZE;
+use super::{Extent, Layout, Moment, Pattern};
+use crate::device::{Gpu, PerGpu};
+use crate::error::Result;
 
-/// For each processor.
+/// The code object for each processor, which `build.rs` compiled from `blit.cl`.
 pub(crate) static CODE_OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/blit.rs"));
 
 const BYTES_PER_ITEM: usize = 16;
 const GROUP_SIZE: usize = 256;
 /// Keeps every dimension of a grid within what all GPUs report.
 const MOST_PER_DISPATCH: Extent = Extent { row_bytes: 1 << 34, rows: 1 << 24, slices: 1 << 24 };
-const MAX_PATTERN_SIZE: usize = 128;
-
-/// What a fill writes.
-#[derive(Clone)]
-pub struct Pattern {
-    repeated: Box<[u8; MAX_PATTERN_SIZE]>,
-    size: usize,
-}
-
-impl Pattern {
-    pub fn check_size(size: usize) -> Result<()> {
-        let is_valid = size.is_power_of_two() && size <= MAX_PATTERN_SIZE;
-        ensure!(
-            is_valid,
-            CL_INVALID_VALUE,
-            "the pattern has {size} bytes, not a power of two up to {MAX_PATTERN_SIZE}"
-        );
-        Ok(())
-    }
-
-    pub fn new(bytes: &[u8]) -> Result<Self> {
-        Self::check_size(bytes.len())?;
-        Ok(Self {
-            repeated: Box::new(std::array::from_fn(|index| bytes[index & (bytes.len() - 1)])),
-            size: bytes.len(),
-        })
-    }
-
-    pub(super) fn repeated(&self) -> &[u8] {
-        &*self.repeated
-    }
-}
 
 /// Rows at a GPU address.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct Place {
+struct Rows {
     address: u64,
     row_pitch: u64,
     slice_pitch: u64,
@@ -64,47 +35,59 @@ struct Shape {
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Kernargs {
-    to: Place,
+pub(crate) struct Kernargs {
+    to: Rows,
     shape: Shape,
-    from: Place,
+    from: Rows,
     pattern: [u8; MAX_PATTERN_SIZE],
 }
 
 /// Where the bytes come from. A layout's offset is a GPU address here.
 #[derive(Clone, Copy)]
-pub(super) enum Source<'a> {
+pub(crate) enum Source<'a> {
     Memory(Layout),
     Pattern(&'a Pattern),
 }
 
-pub(crate) struct Blit {
+/// The kernels as one GPU has loaded them.
+pub(crate) struct BlitKernels {
     copy: u64,
     fill: u64,
     fill_wide: u64,
+    pub loaded_at: Moment,
     _executable: Executable,
 }
 
-impl Blit {
-    pub fn load(gpu: &Gpu) -> Result<Self> {
+impl BlitKernels {
+    /// Loads them at the first call.
+    pub fn of(gpu: &Gpu) -> Result<&'static Self> {
+        static LOADED: PerGpu<BlitKernels> = PerGpu::new();
+        if let Some(kernels) = LOADED.of(gpu).get() {
+            return Ok(kernels);
+        }
+        let kernels = Self::load(gpu)?;
+        Ok(LOADED.of(gpu).get_or_init(|| kernels))
+    }
+
+    fn load(gpu: &Gpu) -> Result<Self> {
         let Some((_, bytes)) =
             CODE_OBJECTS.iter().find(|(processor, _)| *processor == gpu.processor())
         else {
             refuse!(CL_OUT_OF_RESOURCES, "Ochre has no copy kernels for {}", gpu.processor());
         };
         let executable = Executable::load(gpu.agent, (*bytes).into())?;
-        super::note_outside_write();
         Ok(Self {
             copy: executable.kernel_object(c"copy.kd")?,
             fill: executable.kernel_object(c"fill.kd")?,
             fill_wide: executable.kernel_object(c"fill_wide.kd")?,
+            loaded_at: Moment::of_write(),
             _executable: executable,
         })
     }
 
     /// The dispatches for one copy or fill, which lack only their kernarg address. There is rarely
     /// more than one.
-    pub(super) fn dispatches(
+    pub(crate) fn dispatches(
         &self,
         to: Layout,
         source: Source<'_>,
@@ -113,13 +96,13 @@ impl Blit {
         let (kernel_object, from, pattern) = match source {
             Source::Memory(from) => (self.copy, from, [0; MAX_PATTERN_SIZE]),
             Source::Pattern(pattern) if pattern.size <= BYTES_PER_ITEM => {
-                (self.fill, to, *pattern.repeated)
+                (self.fill, to, pattern.repeated)
             }
-            Source::Pattern(pattern) => (self.fill_wide, to, *pattern.repeated),
+            Source::Pattern(pattern) => (self.fill_wide, to, pattern.repeated),
         };
         let (extent, layouts) = extent.simplify([to, from]);
         extent.pieces(MOST_PER_DISPATCH).map(move |(position, piece)| {
-            let [to, from] = layouts.map(|layout| Place {
+            let [to, from] = layouts.map(|layout| Rows {
                 address: layout.at(position).offset as u64,
                 row_pitch: layout.row_pitch as u64,
                 slice_pitch: layout.slice_pitch as u64,

@@ -5,121 +5,37 @@
 //! dereferenced, so junk is only an error. The application's reference count lives in the slot,
 //! apart from the object's own: a release too many cannot free an object that something still uses.
 
-use std::collections::VecDeque;
-use std::ffi::c_void;
-use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock, Weak};
+mod table;
 
-use ochre_runtime::{
-    Attachment, BriefLock, Context, Device, Error, Event, Kernel, Memory, Program, Queue,
-    Recording, Result, Sampler, prefetch, process,
-};
-use opencl_sys::cl_icd::cl_icd_dispatch;
-use parking_lot::Mutex;
+use std::ffi::c_void;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, LazyLock};
+
+use ochre_runtime::attachment::Attachment;
+use ochre_runtime::device::Device;
+use ochre_runtime::error::{Error, Result};
+use ochre_runtime::kernel::{Kernel, Sampler};
+use ochre_runtime::lock::Mutex;
+use ochre_runtime::memory::{Context, Memory};
+use ochre_runtime::process;
+use ochre_runtime::program::Program;
+use ochre_runtime::scheduler::{CommandBuffer, Event, Queue};
+use table::{DISPATCH_DATA, HandleSlot, Header, Table};
 
 use crate::cl::*;
-use crate::dispatch::LOADER_TABLE;
-use crate::raw::{Opaque, Properties};
+use crate::raw::Properties;
 
 pub type Handle = *mut c_void;
 
-const FIRST_CHUNK: usize = 64;
-/// Each is twice the one before, so these hold more objects than memory does.
-const CHUNKS: usize = 32;
-/// A slot rests while this many others are used, so that a stale handle is refused and not taken
-/// for a new object.
-const QUARANTINE: usize = 1024;
-
-/// What loaders expect at the start of every handle.
-#[repr(C)]
-struct Header {
-    dispatch: &'static cl_icd_dispatch,
-    /// The loader's own, from `cl_khr_icd` 2.0. It sets this while it starts, before any object but
-    /// a device exists.
-    dispatch_data: AtomicPtr<c_void>,
-}
-
-impl Header {
-    fn new() -> Self {
-        Self {
-            dispatch: &LOADER_TABLE,
-            dispatch_data: DISPATCH_DATA.load(Ordering::Relaxed).into(),
-        }
-    }
-}
-
-static DISPATCH_DATA: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-
-pub fn set_dispatch_data(platform: Handle, data: *mut c_void) -> Result<()> {
-    check_platform(platform)?;
+/// Gives every handle the loader's new pointer. A loader that was unloaded and loaded again sets
+/// another, and its old one is no longer valid.
+pub fn set_dispatch_data(data: *mut c_void) {
     DISPATCH_DATA.store(data, Ordering::Relaxed);
-    let headers = DEVICES.iter().map(|device| &device.header).chain([&PLATFORM.header]);
-    headers.for_each(|header| header.dispatch_data.store(data, Ordering::Relaxed));
-    Ok(())
-}
-
-#[repr(C)]
-struct Slot<T> {
-    header: Header,
-    state: BriefLock<SlotState<T>>,
-}
-
-struct SlotState<T> {
-    object: Weak<T>,
-    references: u32,
-    /// Present while the application has references.
-    held: Option<Arc<T>>,
-}
-
-pub struct Table<T: 'static> {
-    chunks: [OnceLock<Box<[Slot<T>]>>; CHUNKS],
-    free: BriefLock<FreeSlots<T>>,
-}
-
-struct FreeSlots<T: 'static> {
-    unused: &'static [Slot<T>],
-    resting: VecDeque<&'static Slot<T>>,
-}
-
-impl<T> Table<T> {
-    const fn new() -> Self {
-        Self {
-            chunks: [const { OnceLock::new() }; CHUNKS],
-            free: BriefLock::new(FreeSlots { unused: &[], resting: VecDeque::new() }),
-        }
+    PLATFORM.header.update_dispatch_data();
+    for device in DEVICES.iter() {
+        device.header.update_dispatch_data();
     }
-
-    fn find(&self, handle: Handle) -> Option<&Slot<T>> {
-        self.chunks.iter().map_while(OnceLock::get).find_map(|chunk| {
-            let offset = handle.addr().checked_sub(chunk.as_ptr().addr())?;
-            chunk
-                .get(offset / size_of::<Slot<T>>())
-                .filter(|_| offset.is_multiple_of(size_of::<Slot<T>>()))
-        })
-    }
-
-    fn take_slot(&'static self) -> &'static Slot<T> {
-        let mut free = self.free.lock();
-        if free.resting.len() > QUARANTINE
-            && let Some(rested) = free.resting.pop_front()
-        {
-            free.resting.front().inspect(|next| prefetch(&next.state));
-            return rested;
-        }
-        if free.unused.is_empty() {
-            let index = self.chunks.iter().map_while(OnceLock::get).count();
-            // When memory is short, a smaller chunk will do.
-            let (mut chunk, mut length) = (Vec::new(), FIRST_CHUNK << index);
-            while length > FIRST_CHUNK && chunk.try_reserve_exact(length).is_err() {
-                length /= 2;
-            }
-            let state = || SlotState { object: Weak::new(), references: 0, held: None };
-            let slot = |_| Slot { header: Header::new(), state: BriefLock::new(state()) };
-            chunk.extend((0..length).map(slot));
-            free.unused = self.chunks[index].get_or_init(|| chunk.into());
-        }
-        free.unused.split_off_first().expect("the table has just grown")
-    }
+    update_dispatch_data_of_objects();
 }
 
 /// A runtime object that has handles.
@@ -132,8 +48,12 @@ pub trait Object: Send + Sync + Sized + 'static {
 }
 
 macro_rules! objects {
-    ($($type:ident, $name:literal, $invalid:ident;)*) => {$(
-        impl Object for $type {
+    ($($type:ident, $name:literal, $invalid:ident;)*) => {
+        fn update_dispatch_data_of_objects() {
+            $($type::table().update_dispatch_data();)*
+        }
+
+        $(impl Object for $type {
             const NAME: &'static str = $name;
             const INVALID: cl_int = $invalid;
 
@@ -145,8 +65,8 @@ macro_rules! objects {
             fn attachment(&self) -> &Attachment {
                 &self.attachment
             }
-        }
-    )*};
+        })*
+    };
 }
 
 objects! {
@@ -157,43 +77,40 @@ objects! {
     Program, "program", CL_INVALID_PROGRAM;
     Kernel, "kernel", CL_INVALID_KERNEL;
     Event, "event", CL_INVALID_EVENT;
-    Recording, "command buffer", CL_INVALID_COMMAND_BUFFER_KHR;
+    CommandBuffer, "command buffer", CL_INVALID_COMMAND_BUFFER_KHR;
 }
-
-type Destructor = Box<dyn FnOnce(Handle) + Send>;
 
 /// What this layer keeps with an object. The handle stays valid until the object is gone.
 pub struct Record<T: Object> {
-    slot: &'static Slot<T>,
+    slot: &'static HandleSlot<T>,
     /// As given at creation.
     pub properties: Properties,
-    pub destructors: Mutex<Vec<Destructor>>,
+    on_drop: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
 }
 
 impl<T: Object> Record<T> {
     fn new(object: &Arc<T>, properties: Properties) -> Self {
         let slot = T::table().take_slot();
         slot.state.lock().object = Arc::downgrade(object);
-        Self { slot, properties, destructors: Mutex::default() }
-    }
-
-    fn handle(&self) -> Handle {
-        std::ptr::from_ref(self.slot).cast_mut().cast()
+        Self { slot, properties, on_drop: Mutex::leaf(Vec::new()) }
     }
 
     pub fn references(&self) -> u32 {
         self.slot.state.lock().references
     }
+
+    /// The actions run in reverse order, as the specification wants of destructor callbacks.
+    pub fn on_drop(&self, action: impl FnOnce() + Send + 'static) {
+        self.on_drop.lock().push(Box::new(action));
+    }
 }
 
 impl<T: Object> Drop for Record<T> {
     fn drop(&mut self) {
-        let handle = Opaque::new(self.handle());
-        for destructor in self.destructors.get_mut().drain(..).rev() {
-            ochre_runtime::call_back(move || destructor(handle.get()));
+        for action in self.on_drop.get_mut().drain(..).rev() {
+            action();
         }
-        self.slot.state.lock().object = Weak::new();
-        T::table().free.lock().resting.push_back(self.slot);
+        T::table().free_slot(self.slot);
     }
 }
 
@@ -203,7 +120,7 @@ pub fn record<T: Object>(object: &Arc<T>) -> &Record<T> {
 
 /// The object's handle, with no reference added.
 pub fn of<T: Object>(object: &Arc<T>) -> Handle {
-    record(object).handle()
+    record(object).slot.handle()
 }
 
 /// Gives the application a new object, with one reference.
@@ -213,10 +130,10 @@ pub fn publish<T: Object>(object: Arc<T>) -> Handle {
 
 pub fn publish_with<T: Object>(object: Arc<T>, properties: Properties) -> Handle {
     let record = object.attachment().get_or_init(|| Record::new(&object, properties));
-    let (slot, handle) = (record.slot, record.handle());
+    let slot = record.slot;
     let mut state = slot.state.lock();
     (state.references, state.held) = (1, Some(object));
-    handle
+    slot.handle()
 }
 
 fn invalid<T: Object>(handle: Handle) -> Error {
@@ -248,23 +165,23 @@ pub fn retain<T: Object>(handle: Handle) -> Result<()> {
     Ok(())
 }
 
-/// Returns the object if that was the application's last reference.
-pub fn release<T: Object>(handle: Handle) -> Result<Option<Arc<T>>> {
+pub fn release<T: Object>(handle: Handle) -> Result<()> {
     // A forked child may run its parent's exit handlers. It owns nothing on the GPU to give back.
     if process::is_forked() {
-        return Ok(None);
+        return Ok(());
     }
     let mut state = T::table().find(handle).ok_or_else(|| invalid::<T>(handle))?.state.lock();
     if state.held.is_none() {
         return Err(invalid::<T>(handle));
     }
     state.references -= 1;
-    Ok(if state.references == 0 { state.held.take() } else { None })
-}
-
-/// For an object whose last release needs nothing more.
-pub fn release_plain<T: Object>(handle: Handle) -> Result<()> {
-    release::<T>(handle).map(drop)
+    if state.references == 0 {
+        let object = state.held.take();
+        // Dropping the object frees this very slot.
+        drop(state);
+        drop(object);
+    }
+    Ok(())
 }
 
 /// The context of whichever object this is.
@@ -275,7 +192,7 @@ pub fn context_of(handle: Handle) -> Option<Arc<Context>> {
         .or_else(|| Some(find::<Sampler>(handle)?.context.clone()))
         .or_else(|| Some(find::<Program>(handle)?.context.clone()))
         .or_else(|| Some(find::<Kernel>(handle)?.program.context.clone()))
-        .or_else(|| Some(find::<Recording>(handle)?.queue.context.clone()))
+        .or_else(|| Some(find::<CommandBuffer>(handle)?.queue.context.clone()))
         .or_else(|| Some(find::<Event>(handle)?.context().clone()))
 }
 

@@ -10,7 +10,7 @@ typedef uint4 __attribute__((aligned(1))) unaligned_uint4;
 
 typedef struct {
     ulong address, row_pitch, slice_pitch;
-} Place;
+} Rows;
 
 typedef struct {
     ulong row_bytes;
@@ -22,15 +22,17 @@ typedef struct {
 } Pattern;
 
 static ulong column(Shape shape) {
-    return (ulong)(__builtin_amdgcn_workgroup_id_x() * shape.group_width + __builtin_amdgcn_workitem_id_x()) * 16;
+    uint first = __builtin_amdgcn_workgroup_id_x() * shape.group_width;
+    return (ulong)(first + __builtin_amdgcn_workitem_id_x()) * 16;
 }
 
-static global uchar *row(Place place, Shape shape) {
-    uint y = __builtin_amdgcn_workgroup_id_y() * shape.group_height + __builtin_amdgcn_workitem_id_y();
-    return (global uchar *)(place.address + __builtin_amdgcn_workgroup_id_z() * place.slice_pitch + y * place.row_pitch);
+static global uchar *row(Rows rows, Shape shape) {
+    uint first = __builtin_amdgcn_workgroup_id_y() * shape.group_height;
+    uint y = first + __builtin_amdgcn_workitem_id_y(), z = __builtin_amdgcn_workgroup_id_z();
+    return (global uchar *)(rows.address + z * rows.slice_pitch + y * rows.row_pitch);
 }
 
-kernel void copy(Place to, Shape shape, Place from) {
+kernel void copy(Rows to, Shape shape, Rows from) {
     ulong x = column(shape);
     global uchar *target = row(to, shape) + x, *source = row(from, shape) + x;
     if (x + 16 <= shape.row_bytes) {
@@ -52,13 +54,13 @@ static void put(global uchar *target, ulong x, Shape shape, uint4 value) {
     }
 }
 
-kernel void fill(Place to, Shape shape, Place unused, Pattern pattern) {
+kernel void fill(Rows to, Shape shape, Rows unused, Pattern pattern) {
     put(row(to, shape), column(shape), shape, pattern.part[0]);
 }
 
 // For patterns over 16 bytes. Selecting, not indexing, keeps the loads scalar: the pattern lies in
 // host memory.
-kernel void fill_wide(Place to, Shape shape, Place unused, Pattern pattern) {
+kernel void fill_wide(Rows to, Shape shape, Rows unused, Pattern pattern) {
     ulong x = column(shape);
     uint4 value = 0;
 #pragma unroll

@@ -6,16 +6,21 @@ use std::sync::Arc;
 use ochre_compiler_interface::printf::Formats;
 use ochre_hsa::{Executable, code_object};
 
-use crate::{Gpu, ImageKind, Result, limits};
+use crate::device::Gpu;
+use crate::error::Result;
+use crate::limits;
+use crate::memory::{ImageKind, Moment};
 
 /// What the kernels of one code object share.
 pub(crate) struct Loaded {
     pub executable: Executable,
+    /// When the code and its variables were written to the GPU's memory.
+    pub moment: Moment,
     pub formats: Formats,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum ImageAccess {
     Read,
     Write,
     ReadWrite,
@@ -26,7 +31,7 @@ pub enum ParameterKind {
     Value,
     Buffer,
     Local,
-    Image(Access),
+    Image(ImageAccess),
     Sampler,
 }
 
@@ -42,7 +47,7 @@ pub struct Parameter {
 
 /// A hidden argument that the runtime fills. The others stay zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Hidden {
+pub(crate) enum Hidden {
     GlobalOffset(usize),
     FullGroups(usize),
     GroupSize(usize),
@@ -60,12 +65,13 @@ pub struct KernelCode {
     pub metadata: code_object::Kernel,
     pub parameters: Box<[Parameter]>,
     /// Each with its offset.
-    pub(super) hidden: Box<[(Hidden, usize)]>,
+    pub(crate) hidden: Box<[(Hidden, usize)]>,
     /// For each parameter, whether the kernel may write to the memory that it names.
-    pub(super) may_write: Box<[bool]>,
-    pub(super) object: u64,
-    pub(super) prints: bool,
-    pub(super) loaded: Arc<Loaded>,
+    pub(crate) may_write: Box<[bool]>,
+    /// The address of its kernel descriptor, which a dispatch packet gives.
+    pub(crate) object: u64,
+    pub(crate) prints: bool,
+    pub(crate) loaded: Arc<Loaded>,
 }
 
 impl KernelCode {
@@ -123,7 +129,7 @@ impl KernelCode {
 
     /// Whether the last group in a dimension may be smaller. Only OpenCL C before 2.0 and an option
     /// forbid it.
-    pub(super) fn allows_partial_groups(&self) -> bool {
+    pub(crate) fn allows_partial_groups(&self) -> bool {
         self.metadata.uniform_work_groups == 0
             && self.metadata.language_version.is_none_or(|[major, _]| major >= 2)
     }
@@ -141,9 +147,9 @@ fn declared(kernel: &code_object::Kernel) -> impl Iterator<Item = &code_object::
 pub(crate) fn parameters_of(kernel: &code_object::Kernel) -> Result<Box<[Parameter]>> {
     let parameter = |argument: &code_object::Argument| {
         let access = match argument.access.as_deref() {
-            Some("write_only") => Access::Write,
-            Some("read_write") => Access::ReadWrite,
-            _ => Access::Read,
+            Some("write_only") => ImageAccess::Write,
+            Some("read_write") => ImageAccess::ReadWrite,
+            _ => ImageAccess::Read,
         };
         let kind = match (argument.kind.as_str(), argument.size) {
             ("by_value", _) => ParameterKind::Value,

@@ -1,0 +1,202 @@
+//! Commands, lowered to what the scheduler needs to know.
+//!
+//! Each constructor here takes one kind of OpenCL command. It gets the memory and kernels that the
+//! command needs, while an error can still be returned, and decides how the work is best done. The
+//! result is the ranges that the command uses, and either packets or a job for the host.
+
+mod arena;
+mod encode;
+mod map;
+mod pointers;
+mod printf;
+mod replay;
+mod transfer;
+
+use std::sync::Arc;
+
+pub(crate) use arena::{ARENA_SIZE, ArenaPosition};
+pub(crate) use encode::{Encoded, Encoder, Output, Packets, Refusal};
+pub(crate) use transfer::PieceRunner;
+
+use crate::error::Result;
+use crate::kernel::{Grid, Kernel, Launch};
+use crate::memory::blit::Source;
+use crate::memory::{ContextDevice, Extent, Memory, Owner, Pattern, Region, Use, Uses, Writer};
+
+#[derive(Clone)]
+pub struct Command {
+    uses: Uses,
+    pub(crate) work: Work,
+    /// Whether the host gets its result only when it is retired. No later command may then be
+    /// submitted on the strength of this one being submitted.
+    pub(crate) ends_on_host: bool,
+    label: Label,
+}
+
+#[derive(Clone)]
+pub(crate) enum Work {
+    /// The command only takes its place in the order.
+    None,
+    Packets(Packets),
+    /// Runs once the command's dependencies have completed, and its memory is on its device.
+    Host(Runner, HostJob),
+}
+
+pub(crate) type HostJob = Arc<dyn Fn(&dyn PieceRunner) -> Result<()> + Send + Sync>;
+
+/// Which thread should run a host job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Runner {
+    /// The job waits for nothing, and takes less time than waking a thread would.
+    AnyThread,
+    /// A transfer thread, or the caller if the call is blocking.
+    TransferThread,
+    /// The job calls the application.
+    CallbackThread,
+}
+
+/// What a command is called in a trace.
+#[derive(Clone, Copy)]
+enum Label {
+    Kernels,
+    /// A verb and a number of bytes.
+    Bytes(&'static str, usize),
+    Order(&'static str),
+}
+
+impl Command {
+    fn new(label: Label, work: Work) -> Self {
+        Self { uses: Uses::new(), work, ends_on_host: false, label }
+    }
+
+    fn on_host(
+        label: Label,
+        runner: Runner,
+        job: impl Fn(&dyn PieceRunner) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(label, Work::Host(runner, Arc::new(job)))
+    }
+
+    pub fn marker() -> Self {
+        Self::new(Label::Order("marker"), Work::None)
+    }
+
+    /// Runs the kernel with the arguments that it has now.
+    pub fn launch(device: ContextDevice<'_>, kernel: &Kernel, grid: &Grid) -> Result<Self> {
+        let mut command = Self::marker();
+        if let Some(launch) = kernel.launch(device, grid, &mut command.uses)? {
+            (command.label, command.work) =
+                (Label::Kernels, Work::Packets(Packets::Launch(launch)));
+        }
+        Ok(command)
+    }
+
+    pub fn copy(
+        device: ContextDevice<'_>,
+        from: &Region,
+        to: &Region,
+        extent: Extent,
+    ) -> Result<Self> {
+        let overlap = from.overlaps(to, extent);
+        ensure!(!overlap, CL_MEM_COPY_OVERLAP, "the source and the destination overlap");
+        if extent.bytes() == 0 {
+            return Ok(Self::marker());
+        }
+        from.backing().allocate_on(device.index)?;
+        let source = Source::Memory(from.on_device(device.index));
+        let mut command = Self::blit("copy", device, source, to, extent)?;
+        command.uses.push(Use::reading(from, extent));
+        Ok(command)
+    }
+
+    pub fn fill(
+        device: ContextDevice<'_>,
+        to: &Region,
+        extent: Extent,
+        pattern: &Pattern,
+    ) -> Result<Self> {
+        if extent.bytes() == 0 {
+            return Ok(Self::marker());
+        }
+        Self::blit("fill", device, Source::Pattern(pattern), to, extent)
+    }
+
+    fn blit(
+        verb: &'static str,
+        device: ContextDevice<'_>,
+        source: Source<'_>,
+        to: &Region,
+        extent: Extent,
+    ) -> Result<Self> {
+        to.backing().allocate_on(device.index)?;
+        let packets = Packets::blit(device.gpu, to.on_device(device.index), source, extent)?;
+        let mut command = Self::new(Label::Bytes(verb, extent.bytes()), Work::Packets(packets));
+        command.uses.push(Use::writing(to, extent, Writer::Command));
+        Ok(command)
+    }
+
+    /// Makes the objects current on the device. That happens to whatever a command uses, so it
+    /// needs no work of its own.
+    pub fn migrate(
+        device: ContextDevice<'_>,
+        memories: Vec<Arc<Memory>>,
+        keeps_content: bool,
+    ) -> Result<Self> {
+        let mut command = Self::new(Label::Order("migrate"), Work::None);
+        for memory in memories {
+            memory.backing.allocate_on(device.index)?;
+            let whole = Use::whole(Owner::Object(memory), !keeps_content);
+            command.uses.push(Use { needs_content: keeps_content, ..whole });
+        }
+        Ok(command)
+    }
+
+    /// Calls the application, and completes when that returns.
+    pub fn callback(callback: impl Fn() + Send + Sync + 'static) -> Self {
+        Self::on_host(Label::Order("callback"), Runner::CallbackThread, move |_| {
+            callback();
+            Ok(())
+        })
+    }
+
+    /// Itself, or the commands that it replays.
+    fn parts(&self) -> &[Command] {
+        match &self.work {
+            Work::Packets(Packets::Replay(replay)) => &replay.commands,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// All that it reads and writes, in the order in which it does.
+    pub(crate) fn uses(&self) -> impl Iterator<Item = &Use> {
+        self.parts().iter().flat_map(|part| &part.uses)
+    }
+
+    fn as_launch(&self) -> Option<&Launch> {
+        match &self.work {
+            Work::Packets(Packets::Launch(launch)) => Some(launch),
+            _ => None,
+        }
+    }
+
+    /// Each of the application's kernels that it runs, with the memory that the kernel uses.
+    pub(crate) fn launches(&self) -> impl Iterator<Item = (&Launch, &[Use])> {
+        self.parts().iter().filter_map(|part| Some((part.as_launch()?, &part.uses[..])))
+    }
+
+    pub(crate) fn prints(&self) -> bool {
+        self.as_launch().is_some_and(|launch| launch.code.prints)
+    }
+
+    /// The category and name of its entry in a trace.
+    pub(crate) fn describe(&self) -> (&'static str, String) {
+        match (self.label, self.as_launch()) {
+            (Label::Kernels, Some(launch)) => ("kernel", launch.code.metadata.name.clone()),
+            (Label::Kernels, None) => {
+                ("kernel", format!("{} recorded commands", self.parts().len()))
+            }
+            (Label::Bytes(verb, bytes), _) => ("copy", format!("{verb} {bytes} bytes")),
+            (Label::Order(name), _) => ("order", name.into()),
+        }
+    }
+}

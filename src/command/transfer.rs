@@ -1,0 +1,203 @@
+//! Reads and writes: bytes that move between host memory and a backing.
+//!
+//! | The transfer | Goes |
+//! |---|---|
+//! | The backing is in host memory | By the CPU |
+//! | Small | In one packet, through the ring's arena |
+//! | Short rows with gaps | Through the arena too, piece by piece |
+//! | Any other | By DMA |
+
+use ochre_hsa::HostSpan;
+
+use super::{ARENA_SIZE, Command, Label, Packets, Runner, Work};
+use crate::device::Gpu;
+use crate::error::Result;
+use crate::memory::blit::BlitKernels;
+use crate::memory::{ContextDevice, Extent, Layout, Region, Use, Writer};
+
+/// Up to this size, going through the ring is quicker than a thread and the DMA engine.
+const MOST_STAGED: usize = 16 << 10;
+/// Copies within host memory up to this size take less time than waking a thread would.
+pub(super) const MOST_ON_ANY_THREAD: usize = 64 << 10;
+/// Rows this long get a DMA copy each.
+const SHORTEST_DMA_ROW: usize = 64 << 10;
+const PIECE_SIZE: usize = ARENA_SIZE / 8;
+
+/// Lets a host job put commands on its queue's ring. The scheduler implements it.
+pub(crate) trait PieceRunner {
+    /// The pieces wait for nothing. Returns when none is in flight any more, even after a failure.
+    fn run(&self, pieces: &mut dyn Iterator<Item = Command>) -> Result<()>;
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum HostMemory {
+    Application(HostSpan<'static>),
+    /// Where maps show the transfer's backing.
+    HostView,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Direction {
+    ToHost,
+    ToDevice(Writer),
+}
+
+#[derive(Clone)]
+pub(crate) struct Transfer {
+    pub(super) direction: Direction,
+    pub(super) host: HostMemory,
+    pub(super) host_layout: Layout,
+    pub(super) region: Region,
+    pub(super) extent: Extent,
+    /// The queue's device, and its place in the context.
+    pub(super) gpu: &'static Gpu,
+    pub(super) device: usize,
+}
+
+impl Command {
+    pub fn read(
+        device: ContextDevice<'_>,
+        from: Region,
+        to: (HostSpan<'static>, Layout),
+        extent: Extent,
+    ) -> Result<Self> {
+        Transfer::with_application(device, Direction::ToHost, from, to, extent).lower(device)
+    }
+
+    pub fn write(
+        device: ContextDevice<'_>,
+        from: (HostSpan<'static>, Layout),
+        to: Region,
+        extent: Extent,
+    ) -> Result<Self> {
+        let direction = Direction::ToDevice(Writer::Command);
+        Transfer::with_application(device, direction, to, from, extent).lower(device)
+    }
+}
+
+impl Transfer {
+    fn with_application(
+        device: ContextDevice<'_>,
+        direction: Direction,
+        region: Region,
+        (bytes, host_layout): (HostSpan<'static>, Layout),
+        extent: Extent,
+    ) -> Self {
+        let (host, gpu) = (HostMemory::Application(bytes), device.gpu);
+        Self { direction, host, host_layout, region, extent, gpu, device: device.index }
+    }
+
+    pub(super) fn lower(self, device: ContextDevice<'_>) -> Result<Command> {
+        if self.extent.bytes() == 0 {
+            return Ok(Command::marker());
+        }
+        self.region.backing().allocate_on(self.device)?;
+        // A staged write takes its bytes when it is submitted, and a kernel that is still running
+        // then may be writing them if they are in SVM.
+        let must_wait_for_kernels =
+            !self.is_read() && device.context.allocation_at(self.host_bytes()?.address()).is_some();
+        if self.can_use_ring() && self.extent.bytes() <= MOST_STAGED && !must_wait_for_kernels {
+            let kernels = BlitKernels::of(self.gpu)?;
+            return Ok(self.into_staged(kernels));
+        }
+        let is_quick = self.is_within_host() && self.extent.bytes() <= MOST_ON_ANY_THREAD;
+        let runner = if is_quick { Runner::AnyThread } else { Runner::TransferThread };
+        let (label, used) = (self.label(), self.as_use());
+        let mut command = Command::on_host(label, runner, move |ring| self.run(ring));
+        command.uses.push(used);
+        Ok(command)
+    }
+
+    fn into_staged(self, kernels: &'static BlitKernels) -> Command {
+        let (label, used, ends_on_host) = (self.label(), self.as_use(), self.is_read());
+        let work = Work::Packets(Packets::Staged(kernels, Box::new(self)));
+        Command { uses: smallvec::smallvec![used], work, ends_on_host, label }
+    }
+
+    fn label(&self) -> Label {
+        Label::Bytes(if self.is_read() { "read" } else { "write" }, self.extent.bytes())
+    }
+
+    fn as_use(&self) -> Use {
+        match self.direction {
+            Direction::ToHost => Use::reading(&self.region, self.extent),
+            Direction::ToDevice(writer) => Use::writing(&self.region, self.extent, writer),
+        }
+    }
+
+    pub(super) fn is_read(&self) -> bool {
+        self.direction == Direction::ToHost
+    }
+
+    fn is_within_host(&self) -> bool {
+        self.region.backing().host_span(self.device).is_some()
+    }
+
+    fn can_use_ring(&self) -> bool {
+        !self.is_within_host() && self.region.backing().is_reachable(self.device, self.gpu)
+    }
+
+    fn host_bytes(&self) -> Result<HostSpan<'_>> {
+        match self.host {
+            HostMemory::Application(bytes) => Ok(bytes),
+            HostMemory::HostView => self.region.backing().host_view(),
+        }
+    }
+
+    /// Packs a write's rows into `staging`. Returns where the kernel is to copy to, and from.
+    pub(super) fn stage(&self, staging: HostSpan<'_>) -> Result<(Layout, Layout)> {
+        let staged = Layout::packed(staging.address(), self.extent);
+        let on_device = self.region.on_device(self.device);
+        if self.is_read() {
+            return Ok((staged, on_device));
+        }
+        for (offset, row) in self.packed_rows()? {
+            staging.part(offset, row.len()).copy_from(row);
+        }
+        Ok((on_device, staged))
+    }
+
+    /// Gives the host the rows that a read's kernel packed into `staging`.
+    pub(super) fn unstage(&self, staging: HostSpan<'_>) -> Result<()> {
+        for (offset, row) in self.packed_rows()? {
+            row.copy_from(staging.part(offset, row.len()));
+        }
+        Ok(())
+    }
+
+    /// Each of the host's rows, with its offset when they are packed.
+    fn packed_rows(&self) -> Result<impl Iterator<Item = (usize, HostSpan<'_>)>> {
+        let packed = Layout::packed(0, self.extent);
+        Ok(packed.pair_rows(self.host_bytes()?, self.host_layout, self.extent))
+    }
+
+    /// Moves the bytes now, and waits for that.
+    pub(super) fn run(&self, ring: &dyn PieceRunner) -> Result<()> {
+        let Self { region, host_layout, extent, device, .. } = self;
+        let (joined, _) = extent.simplify([*host_layout, region.layout]);
+        let has_short_rows = !joined.is_linear() && joined.row_bytes < SHORTEST_DMA_ROW;
+        if self.can_use_ring() && (has_short_rows || extent.bytes() <= MOST_STAGED) {
+            let kernels = BlitKernels::of(self.gpu)?;
+            return ring.run(&mut self.pieces().map(|piece| piece.into_staged(kernels)));
+        }
+        let (backing, host) = (region.backing(), self.host_bytes()?);
+        if self.is_read() {
+            backing.read_rows(*device, region.layout, host, *host_layout, *extent)
+        } else {
+            backing.write_rows(*device, region.layout, host, *host_layout, *extent)
+        }
+    }
+
+    /// Cuts it into transfers of whole rows, several of which fit in an arena.
+    fn pieces(&self) -> impl Iterator<Item = Transfer> {
+        let row_bytes = self.extent.row_bytes;
+        let rows = (PIECE_SIZE / row_bytes).max(1);
+        let most = Extent { row_bytes, rows, slices: (rows / self.extent.rows).max(1) };
+        self.extent.pieces(most).map(|(position, extent)| Self {
+            host_layout: self.host_layout.at(position),
+            region: self.region.with_layout(self.region.layout.at(position)),
+            extent,
+            ..*self
+        })
+    }
+}
