@@ -210,3 +210,37 @@ fn context_stays_usable_after_running_out_of_device_memory() {
         claim().unwrap();
     });
 }
+
+/// OpenCL does not promise this, but applications rely on it, because other drivers do it.
+#[test]
+fn host_memory_may_be_filled_between_a_buffers_creation_and_its_first_use() {
+    let rig = Rig::default();
+    let kernel = rig.kernel(
+        "kernel void k(global uint *to, global uint *from) {
+            to[get_global_id(0)] = from[get_global_id(0)];
+        }",
+    );
+    for count in [16, 1 << 19] {
+        for first_use in ["kernel", "kernel on a sub-buffer", "copy", "read"] {
+            println!("{first_use} of {count} words");
+            let mut host = vec![0u32; count];
+            let (size, start) = (4 * count, host.as_mut_ptr().cast());
+            let handle =
+                create!(clCreateBuffer(rig.context.raw(), CL_MEM_USE_HOST_PTR, size, start));
+            // SAFETY: the new reference is ours.
+            let buffer = unsafe { Buffer::from_raw(handle.unwrap()) };
+            let part = buffer.sub_buffer(0, 0, size).unwrap();
+            host.fill(7);
+            buffer.on_destruction(move || drop(host)).unwrap();
+
+            let mut result = rig.zeros::<u32>(count);
+            match first_use {
+                "kernel" => rig.launch(&kernel, &[&result, &buffer], count),
+                "kernel on a sub-buffer" => rig.launch(&kernel, &[&result, &part], count),
+                "copy" => rig.queue.enqueue().copy((&buffer, 0), (&result, 0), size).unwrap(),
+                _ => result = buffer.clone(),
+            }
+            same(&rig.download::<u32>(&result), &vec![7; count]);
+        }
+    }
+}

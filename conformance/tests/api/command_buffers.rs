@@ -1,6 +1,8 @@
 //! `cl_khr_command_buffer`.
 
+use crate::pointers::{self, Pointer};
 use crate::support::*;
+use crate::two_gpus::on_two_gpus;
 
 #[test]
 fn a_replay_uses_the_arguments_as_they_were_recorded() {
@@ -89,4 +91,49 @@ fn calls_in_the_wrong_state_are_refused() {
     refused(commands.replay(Rig::default().queue.enqueue()), CL_INVALID_CONTEXT);
     commands.replay(rig.queue.enqueue()).unwrap();
     assert_eq!(rig.download::<u32>(&buffer), [5; 4]);
+}
+
+/// Records a copy from the host to a device allocation and one back, and checks that each replay
+/// moves the bytes that are there when it runs.
+fn check_recorded_round_trip(rig: &Rig, queue: &Queue, owner: Device) {
+    for count in [1, 10_000, 600_000] {
+        let size = 4 * count;
+        let on_device = pointers::allocate_on_device(rig, owner, size).unwrap();
+        let (mut input, mut output) = (vec![1u32; count], vec![0u32; count]);
+        let commands = CommandBuffer::new(queue).unwrap();
+        let [from, to]: [Pointer; 2] = [input.as_mut_ptr().cast(), output.as_mut_ptr().cast()];
+        // SAFETY: the vectors and the allocation outlive the last replay, which is waited for.
+        unsafe {
+            let written = commands.copy_memory(&[], from, on_device, size).unwrap();
+            commands.copy_memory(&[written], on_device, to, size).unwrap();
+        }
+        commands.finalize().unwrap();
+        queue.finish().unwrap();
+        same(&output, &vec![0; count]);
+
+        for value in [2, 3] {
+            input.fill(value);
+            commands.replay(queue.after(&[])).unwrap().wait().unwrap();
+            same(&output, &vec![value; count]);
+        }
+        // A replay that is held must take the bytes of the moment at which it runs.
+        let gate = rig.gate();
+        let held = commands.replay(queue.after(&[&gate])).unwrap();
+        input.fill(4);
+        gate.complete();
+        held.wait().unwrap();
+        same(&output, &vec![4; count]);
+        pointers::free(rig, on_device).unwrap();
+    }
+}
+
+#[test]
+fn copies_between_host_and_device_memory_move_the_bytes_of_each_replay() {
+    let rig = Rig::default();
+    check_recorded_round_trip(&rig, &rig.queue, rig.device);
+}
+
+#[test]
+fn copies_through_another_devices_memory_move_the_bytes_of_each_replay() {
+    on_two_gpus(|rig, queues| check_recorded_round_trip(rig, &queues[1], rig.device));
 }

@@ -2,6 +2,7 @@
 
 use std::sync::mpsc::channel;
 
+use crate::image_commands::{RGBA8, describe, new_image};
 use crate::support::*;
 
 fn with_properties(properties: &[isize]) -> Result<Context> {
@@ -103,4 +104,21 @@ fn objects_of_another_context_are_refused() {
     let kernel = other.kernel(INCREMENT);
     kernel.set(0, &theirs).unwrap();
     refused(rig.queue.enqueue().launch(&kernel, 1), CL_INVALID_CONTEXT);
+}
+
+#[test]
+fn arguments_headers_and_objects_of_another_context_get_the_code_of_opencl_3_1() {
+    let (rig, other) = (Rig::default(), Rig::default());
+    let kernel = rig.kernel("kernel void k(global int *p, image2d_t image, sampler_t sampler) {}");
+    let image = new_image(&other, 0, &RGBA8, &describe(CL_MEM_OBJECT_IMAGE2D, [1; 3]), &[]);
+    let sampler = create!(clCreateSamplerWithProperties(other.context.raw(), null())).unwrap();
+    refused(kernel.set(0, &other.zeros::<u32>(1)), CL_INVALID_CONTEXT);
+    refused(kernel.set(1, &image.unwrap()), CL_INVALID_CONTEXT);
+    refused(kernel.set(2, &Value(sampler.addr())), CL_INVALID_CONTEXT);
+    call!(clReleaseSampler(sampler)).unwrap();
+
+    let foreign = other.source(INCREMENT);
+    refused(rig.source(INCREMENT).compile("", &[("foreign.h", &foreign)]), CL_INVALID_CONTEXT);
+    foreign.compile("", &[]).unwrap();
+    refused(Program::link(&rig.context, "", &[&foreign]), CL_INVALID_CONTEXT);
 }

@@ -179,3 +179,19 @@ fn absent_features_give_the_specifications_errors() {
     let unknown = unsafe { clGetExtensionFunctionAddressForPlatform(platform, c"clNone".as_ptr()) };
     assert!(unknown.is_null());
 }
+
+/// The whole answer is the total and the largest block, in KiB. Applications written for AMD's
+/// driver often leave room for the first alone.
+#[test]
+fn free_memory_query_fills_room_for_one_value_or_two() {
+    let device = Rig::default().device;
+    let name = CL_DEVICE_GLOBAL_FREE_MEMORY_AMD;
+    assert_eq!(device.info(name).unwrap().values::<usize>().len(), 2);
+    let mut room = [usize::MAX; 2];
+    let place = room.as_mut_ptr().cast();
+    refused(call!(clGetDeviceInfo(device.raw(), name, 4, place, null_mut())), CL_INVALID_VALUE);
+    call!(clGetDeviceInfo(device.raw(), name, 8, place, null_mut())).unwrap();
+    let total = device.info(CL_DEVICE_GLOBAL_MEM_SIZE).unwrap().value::<usize>();
+    assert!((1..=total >> 10).contains(&room[0]), "{room:?}");
+    assert_eq!(room[1], usize::MAX);
+}

@@ -261,3 +261,22 @@ fn bad_formats_sizes_and_boxes_are_refused() {
     refused(read(&rig, &rig.zeros::<u32>(4), [0; 3], [1; 3]), CL_INVALID_MEM_OBJECT);
     refused(rig.kernel(INCREMENT).set(0, &image), CL_INVALID_MEM_OBJECT);
 }
+
+#[test]
+fn an_image_parameter_takes_only_an_image_of_its_own_type() {
+    let rig = Rig::default();
+    let kernel = rig.kernel("kernel void k(image2d_t image) {}");
+    for (kind, size) in SHAPES {
+        let set = kernel.set(0, &new_image(&rig, 0, &RGBA8, &describe(kind, size), &[]).unwrap());
+        if kind == CL_MEM_OBJECT_IMAGE2D {
+            set.unwrap();
+        } else {
+            refused(set, CL_INVALID_MEM_OBJECT);
+        }
+    }
+    refused(kernel.set(0, &rig.zeros::<u32>(1)), CL_INVALID_MEM_OBJECT);
+    refused(
+        call!(clSetKernelArg(kernel.raw(), 0, size_of::<cl_mem>(), null())),
+        CL_INVALID_MEM_OBJECT,
+    );
+}

@@ -139,3 +139,29 @@ fn a_buffer_over_read_only_memory_can_be_mapped() {
         assert_eq!(rig.download::<u32>(&copy), [7]);
     });
 }
+
+/// A map may be refused if it overlaps one for writing. If it is not, it must lose nothing.
+#[test]
+fn overlapping_map_keeps_what_the_host_wrote() {
+    let rig = Rig::default();
+    let kernel = rig.kernel(INCREMENT);
+    for second_flags in [CL_MAP_READ, CL_MAP_WRITE] {
+        for through_a_sub_buffer in [false, true] {
+            for buffer in every_kind_of_buffer(&rig, &[0; 4096]) {
+                // After this launch the host's copy is stale, so a map has to fetch the contents.
+                rig.launch(&kernel, &[&buffer], 1024);
+                let mut first = rig.queue.after(&[]).map(&buffer, CL_MAP_WRITE, 0, 4096).unwrap();
+                first.bytes().fill(5);
+
+                let part = buffer.sub_buffer(0, 0, 512).unwrap();
+                let overlapping = if through_a_sub_buffer { &part } else { &buffer };
+                match rig.queue.after(&[]).map(overlapping, second_flags, 100, 200) {
+                    Ok(second) => rig.queue.enqueue().unmap(second).unwrap(),
+                    Err(error) => assert_eq!(error, Error(CL_INVALID_OPERATION)),
+                }
+                rig.queue.enqueue().unmap(first).unwrap();
+                same(&rig.download::<u8>(&buffer), &[5; 4096]);
+            }
+        }
+    }
+}

@@ -1,10 +1,13 @@
 //! Ochre as a guest in a process: fork, exit, idleness, and other drivers.
 
 use std::ffi::CString;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
+
+use wait_timeout::ChildExt;
 
 use crate::support::*;
 
@@ -307,4 +310,23 @@ fn ochre_and_pocl_work_in_one_process_in_either_order() {
             .env("POCL_CACHE_DIR", folder.path());
         child.env("OCHRE_CACHE_DIR", "off").env("FIRST", first).run();
     }
+}
+
+/// The driver's threads block the application's signals. Once they are the only threads left, they
+/// must not keep the process alive with nobody to take SIGTERM.
+#[test]
+fn process_whose_main_thread_has_exited_ends_or_obeys_sigterm() {
+    let program = compile_c(include_str!("hosts/main_thread_exits.c"), &["-lOpenCL", "-pthread"]);
+    let mut process = Command::new(&program).spawn().unwrap();
+    let status_file = format!("/proc/{}/status", process.id());
+    eventually("the main thread exits", || {
+        std::fs::read_to_string(&status_file).unwrap().contains("(zombie)")
+    });
+    // SAFETY: the call takes no pointers, and the id is still that of our child.
+    unsafe { libc::kill(process.id() as libc::pid_t, libc::SIGTERM) };
+    let status = process.wait_timeout(HANG_LIMIT).unwrap();
+    process.kill().unwrap();
+    process.wait().unwrap();
+    let status = status.expect("the process ends without SIGKILL");
+    assert!(status.success() || status.signal() == Some(libc::SIGTERM), "{status}");
 }

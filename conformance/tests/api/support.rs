@@ -1,8 +1,9 @@
 //! What the test modules share.
 
+use std::io::{Read, Seek, SeekFrom};
 pub use std::ptr::{null, null_mut};
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use ochre_conformance::child::{Child, in_child, isolated};
 pub use ochre_conformance::sys::*;
@@ -67,10 +68,52 @@ pub fn same<T: PartialEq + std::fmt::Debug>(got: &[T], expected: &[T]) {
     }
 }
 
-/// Waits for what a callback sends. Panics if nothing comes within a minute.
+/// Whatever has not happened after this long counts as hung, even on a busy machine.
+pub const HANG_LIMIT: Duration = Duration::from_secs(60);
+
+/// Waits for what a callback sends. Panics if nothing comes.
 #[track_caller]
 pub fn received<T>(receiver: &Receiver<T>) -> T {
-    receiver.recv_timeout(Duration::from_secs(60)).expect("the callback runs")
+    receiver.recv_timeout(HANG_LIMIT).expect("the callback runs")
+}
+
+/// Waits for a condition without calling OpenCL. Panics if it never holds.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + HANG_LIMIT;
+    while !holds() {
+        assert!(Instant::now() < deadline, "it never happened that {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Makes SIGALRM end this child process if a call hangs. Calling it again restarts the clock. The
+/// limit is longer than that of `eventually` and `received`, whose messages say more.
+pub fn fail_if_this_hangs() {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::alarm(2 * HANG_LIMIT.as_secs() as u32) };
+}
+
+/// Lets a child process read its own standard output, which is a file.
+pub struct Printed {
+    start: u64,
+}
+
+impl Printed {
+    const PATH: &str = "/proc/self/fd/1";
+
+    pub fn from_now() -> Self {
+        Self { start: std::fs::metadata(Self::PATH).unwrap().len() }
+    }
+
+    /// What has been printed since `from_now`.
+    pub fn text(&self) -> String {
+        let mut file = std::fs::File::open(Self::PATH).unwrap();
+        file.seek(SeekFrom::Start(self.start)).unwrap();
+        let mut text = String::new();
+        file.read_to_string(&mut text).unwrap();
+        text
+    }
 }
 
 /// Gives something that must not happen the time to happen.
@@ -124,4 +167,16 @@ pub fn stock_clang(processor: &str, source: &str, flags: &str) -> Vec<u8> {
     ]);
     assert!(clang.args(flags.split(' ')).current_dir(&folder).status().unwrap().success());
     std::fs::read(folder.path().join("out")).unwrap()
+}
+
+/// Builds a C program, for what a Rust test cannot do in its own process.
+pub fn compile_c(source: &str, libraries: &[&str]) -> tempfile::TempPath {
+    let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+    std::fs::write(&file, source).unwrap();
+    let program = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let mut cc = std::process::Command::new("cc");
+    assert!(
+        cc.arg(file.path()).arg("-o").arg(&program).args(libraries).status().unwrap().success()
+    );
+    program
 }

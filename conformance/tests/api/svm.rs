@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use crate::pointers;
 use crate::support::*;
 
 const FINE: cl_svm_mem_flags = CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER;
@@ -164,4 +165,54 @@ fn bad_requests_are_refused() {
     let copy = |to, from, size| enqueue!(rig.queue, clEnqueueSVMMemcpy(CL_TRUE, to, from, size));
     refused(copy(shared.at(0), shared.at(4), 32), CL_MEM_COPY_OVERLAP);
     refused(copy(shared.at(0), ordinary.as_ptr().cast(), 128), CL_INVALID_VALUE);
+}
+
+/// OpenCL does not promise this, but other drivers allow it, as for an array indexed from 1.
+#[test]
+fn an_argument_may_point_just_outside_the_allocation_that_it_is_used_for() {
+    isolated(&[], || {
+        let rig = Rig::default();
+        let kernel = rig.kernel("kernel void k(global uint *p, int first) { p[first] = first; }");
+        let array = Svm::new(&rig, CL_MEM_READ_WRITE, 16);
+        let start = array.at(0);
+        for first in [1i32, 100, -16] {
+            let biased = start.wrapping_byte_offset(-4 * first as isize);
+            call!(clSetKernelArgSVMPointer(kernel.raw(), 0, biased)).unwrap();
+            kernel.set(1, &first).unwrap();
+            let used = (&raw const start).cast();
+            call!(clSetKernelExecInfo(kernel.raw(), CL_KERNEL_EXEC_INFO_SVM_PTRS, 8, used))
+                .unwrap();
+            rig.queue.enqueue().launch(&kernel, 1).unwrap();
+            assert_eq!(array.values()[0], first as u32);
+        }
+    });
+}
+
+#[test]
+fn launch_with_a_freed_argument_is_refused_and_the_device_lives() {
+    isolated(&[], || {
+        let rig = Rig::default();
+        let kernel = rig.kernel(INCREMENT);
+        let size = 4 << 20;
+        let check_refusal = || {
+            refused(rig.queue.enqueue().launch(&kernel, 1), CL_INVALID_KERNEL_ARGS);
+            assert_eq!(rig.output::<u32, 1>(&kernel, 1, 1), [1]);
+        };
+
+        let svm = Svm::new(&rig, CL_MEM_READ_WRITE, size / 4);
+        svm.launch(&kernel, 100, 1);
+        drop(svm);
+        check_refusal();
+
+        let mut pointer = allocate(&rig, FINE, size, 0);
+        call!(clSetKernelArgSVMPointer(kernel.raw(), 0, pointer)).unwrap();
+        enqueue!(rig.queue, clEnqueueSVMFree(1, &raw mut pointer as _, None, null_mut())).unwrap();
+        rig.queue.finish().unwrap();
+        check_refusal();
+
+        let pointer = pointers::allocate_on_device(&rig, rig.device, size).unwrap();
+        call!(clSetKernelArgMemPointerINTEL(kernel.raw(), 0, pointer)).unwrap();
+        pointers::free(&rig, pointer).unwrap();
+        check_refusal();
+    });
 }

@@ -85,3 +85,39 @@ fn every_waiter_of_one_event_wakes() {
         assert_eq!(fill.status(), CL_COMPLETE);
     });
 }
+
+#[test]
+fn commands_work_on_a_stack_of_32_kib() {
+    isolated(&[], || {
+        let rig = Rig::default();
+        let program = rig.program(INCREMENT, "");
+        let commands = || {
+            let kernel = program.kernel("increment").unwrap();
+            // Each size takes another route to the device.
+            for count in [16, 1 << 14, 1 << 20] {
+                let buffer = Buffer::new(&rig.context, 0, 4 * count).unwrap();
+                rig.queue.enqueue().write(&buffer, 0, &vec![1u32; count]).unwrap();
+                rig.launch(&kernel, &[&buffer], count);
+                let copy = rig.zeros::<u32>(count);
+                rig.queue.enqueue().copy((&buffer, 0), (&copy, 0), 4 * count).unwrap();
+                let mut mapping =
+                    rig.queue.after(&[]).map(&copy, CL_MAP_WRITE, 0, 4 * count).unwrap();
+                mapping.bytes()[0] += 1;
+                rig.queue.enqueue().unmap(mapping).unwrap();
+                same(&rig.download::<u32>(&copy), &[vec![3], vec![2; count - 1]].concat());
+
+                let (packed, mut bytes) = (Rectangle::default(), vec![0; 4 * count]);
+                let region = [16, count / 4, 1];
+                rig.queue
+                    .enqueue()
+                    .read_rectangle((&buffer, packed), (&mut bytes, packed), region)
+                    .unwrap();
+                same(&bytes, &2u32.to_le_bytes().repeat(count));
+            }
+        };
+        std::thread::scope(|scope| {
+            let small = std::thread::Builder::new().stack_size(32 << 10);
+            small.spawn_scoped(scope, commands).unwrap();
+        });
+    });
+}

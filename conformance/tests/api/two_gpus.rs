@@ -2,6 +2,12 @@
 
 use crate::support::*;
 
+pub const PAIRS: [&str; 3] = [
+    "gfx1030:small-bar,gfx1030:small-bar",
+    "gfx1030:large-bar,gfx1030:small-bar",
+    "gfx1030:apu,gfx1030:large-bar",
+];
+
 /// Runs `test` with a queue on each of two emulated GPUs, in a child process for each pairing.
 pub fn on_two_gpus(test: impl FnOnce(&Rig, [Queue; 2])) {
     in_child(|| {
@@ -9,11 +15,7 @@ pub fn on_two_gpus(test: impl FnOnce(&Rig, [Queue; 2])) {
         let rig = Rig::on(&devices);
         test(&rig, [0, 1].map(|index| Queue::new(&rig.context, devices[index], 0).unwrap()));
     });
-    for pair in [
-        "gfx1030:small-bar,gfx1030:small-bar",
-        "gfx1030:large-bar,gfx1030:small-bar",
-        "gfx1030:apu,gfx1030:large-bar",
-    ] {
+    for pair in PAIRS {
         println!("on {pair}");
         Child::default().gpus(pair).run();
     }
