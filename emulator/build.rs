@@ -1,15 +1,15 @@
-//! Makes the emulator, and its code generator, a good guest: it is never unloaded, and its LLVM is
-//! private and has no exit destructors.
+//! Link options that make the emulator and its code generator safe inside any process. The
+//! libraries are never unloaded, and their LLVM exports no symbols and runs no destructors at exit.
 
 fn main() {
-    // A private libstdc++, packed relocations and constructors that lie together all load faster.
+    // A static libstdc++, packed relocations and adjacent constructors all shorten the load.
     println!("cargo::rustc-link-lib=static:-bundle=stdc++");
     for argument in [
         "-z,nodelete",
         "--exclude-libs,ALL",
         "--wrap=__cxa_atexit",
-        // It takes the loader's lock, which a thread that waits for ours may hold. Without it, Rust
-        // uses pthread keys.
+        // This function takes the dynamic loader's lock, which a thread that is waiting for the
+        // emulator may hold. When it is missing, Rust uses pthread keys instead.
         "--wrap=__cxa_thread_atexit_impl",
         "-z,pack-relative-relocs",
         "-z,keep-text-section-prefix",

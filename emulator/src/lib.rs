@@ -1,8 +1,10 @@
 //! An emulated AMD GPU.
 //!
-//! [`device`] is the hardware around the shader core: rings, signals, DMA and threads. [`hsa`] puts
-//! it behind the HSA runtime's C interface, and [`kfd`] behind the kernel driver's, for AMD's own
-//! runtime to drive. [`strict`] watches a client for what real hardware would not forgive.
+//! [`device`] is the hardware around the shader core: rings, signals, DMA and threads. A *front* is
+//! an interface through which a program reaches it. There are two: [`hsa`] has the HSA runtime's C
+//! functions, and [`kfd`] has the kernel driver's requests, so that AMD's own runtime (ROCr) can
+//! drive the GPU. The program that calls a front is its *client*. [`strict`] checks a client for
+//! mistakes that only real hardware would expose.
 
 mod device;
 mod hsa;
@@ -15,7 +17,7 @@ use std::ffi::{c_int, c_void};
 use std::fmt::Display;
 use std::io::Write;
 
-/// Tells the user what the HSA interface has no words for.
+/// Writes a message to stderr, for details that an HSA status code cannot carry.
 fn report(message: impl Display) {
     // There is nowhere else to complain if stderr is closed.
     let _ = std::io::stderr().write_all(format!("ochre emulator: {message}\n").as_bytes());

@@ -27,8 +27,7 @@ impl Settings {
     }
 
     fn read(list_variable: &str) -> Result<Self, String> {
-        let [strict, count] = ["OCHRE_STRICT", "OCHRE_COUNT"]
-            .map(|name| env::var_os(name).is_some_and(|value| value == "1"));
+        let is_on = |name| env::var_os(name).is_some_and(|value| value == "1"); let (strict, count) = (is_on("OCHRE_STRICT"), is_on("OCHRE_COUNT"));
         let list = env::var_os(list_variable)
             .filter(|list| !list.is_empty())
             .unwrap_or(DEFAULT_GPU.into());

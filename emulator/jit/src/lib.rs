@@ -1,7 +1,7 @@
-//! `libochre_jit.so`: LLVM IR in, an x86-64 object file out.
+//! `libochre_jit.so` compiles LLVM IR to an x86-64 object file.
 //!
-//! LLVM's optimiser and back end take longer to load than all the rest of the emulator, and small
-//! kernels never need them.
+//! It is a separate library because LLVM's optimiser and back end take longer to load than all the
+//! rest of the emulator, and small kernels never need them.
 
 use std::ffi::{c_int, c_void};
 use std::panic::catch_unwind;
@@ -20,8 +20,8 @@ const PASSES: &str = "mem2reg,early-cse,adce";
 
 fn initialize() {
     static ONCE: Once = Once::new();
-    // Sinking moves arithmetic below the checks of later accesses, and everything that they load
-    // then spills.
+    // Machine sinking moves arithmetic below the checks of later memory accesses, which makes LLVM
+    // spill everything that those accesses load.
     let options = [c"ochre".as_ptr(), c"-disable-machine-sink".as_ptr()];
     // SAFETY: nothing compiles until this has run, and the strings are NUL-terminated. This copy of
     // LLVM is ours alone.
@@ -34,7 +34,7 @@ fn initialize() {
     });
 }
 
-/// Compiles for AVX-512, or else for AVX2.
+/// Compiles the text of a module for AVX-512 or AVX2. With `verifies`, LLVM checks the IR first.
 pub fn compile(
     module: &[u8],
     has_avx512: bool,
@@ -80,10 +80,10 @@ unsafe extern "C" fn ochre_jit_compile(
     reply: unsafe extern "C" fn(context: *mut c_void, object: *const u8, length: usize),
     context: *mut c_void,
 ) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `module` points to `length` bytes.
     let module = unsafe { std::slice::from_raw_parts(module, length) };
     if let Ok(Ok(object)) = catch_unwind(|| compile(module, has_avx512, false)) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `reply` may be called with `context`, and the object outlives the call.
         unsafe { reply(context, object.as_ptr(), object.len()) };
     }
 }
@@ -98,7 +98,7 @@ extern "C" fn __wrap___cxa_atexit(
     0
 }
 
-/// Drops its thread-local ones too: the workers that compile never exit.
+/// Drops thread-local destructors too. The threads that compile never exit, so none is needed.
 #[unsafe(no_mangle)]
 extern "C" fn __wrap___cxa_thread_atexit_impl(
     _destructor: *mut c_void,

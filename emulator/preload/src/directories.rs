@@ -1,5 +1,7 @@
-//! Lists the driver's folders, which are on no file system. Each listing borrows the stream of a
-//! real folder.
+//! Lists the driver's directories, which exist on no file system.
+//!
+//! A listing needs a `DIR` that the C library accepts, so it opens `/` and answers `readdir` on
+//! that stream with entries of its own.
 
 use std::ffi::{c_char, c_int};
 use std::fs::File;
@@ -20,7 +22,7 @@ struct Listing {
 }
 
 static LISTINGS: Mutex<Vec<Listing>> = Mutex::new(Vec::new());
-/// Spares everybody else's folders the lock.
+/// The length of `LISTINGS`. While it is zero, reading a real directory takes no lock.
 static LISTING_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 fn lock() -> MutexGuard<'static, Vec<Listing>> {
@@ -28,20 +30,22 @@ fn lock() -> MutexGuard<'static, Vec<Listing>> {
 }
 
 fn listings() -> Option<MutexGuard<'static, Vec<Listing>>> {
-    (LISTING_COUNT.load(Ordering::SeqCst) > 0).then(lock)
+    if LISTING_COUNT.load(Ordering::SeqCst) > 0 { Some(lock()) } else { None }
 }
 
 fn entry(name: &str) -> dirent64 {
     // SAFETY: the structure is plain data.
     let mut entry =
         dirent64 { d_ino: 1, d_reclen: size_of::<dirent64>() as u16, ..unsafe { mem::zeroed() } };
-    entry.d_name.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte as c_char);
+    entry.d_name.iter_mut().zip(name.bytes()).for_each(|(character, byte)| *character = byte as c_char);
     entry
 }
 
+/// # Safety
+/// `path` must be a C string.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
-    // SAFETY: the path is passed on as it came, and the descriptor is a new one.
+    // SAFETY: `path` is a C string, and nothing else owns the new descriptor.
     let (stream, names) = unsafe {
         let open = next!(opendir: fn(*const c_char) -> *mut DIR);
         match open_emulated(path, libc::O_DIRECTORY) {
@@ -60,6 +64,7 @@ unsafe extern "C" fn opendir(path: *const c_char) -> *mut DIR {
     stream
 }
 
+/// Returns `None` for a real directory's stream, and a null pointer at the end of a listing.
 fn next_entry(stream: *mut DIR) -> Option<*mut dirent64> {
     let mut listings = listings()?;
     let listing = listings.iter_mut().find(|listing| listing.stream == stream as usize)?;
@@ -69,22 +74,28 @@ fn next_entry(stream: *mut DIR) -> Option<*mut dirent64> {
 
 macro_rules! readers {
     ($($name:ident)*) => {$(
+        /// # Safety
+        /// `stream` must be open.
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(stream: *mut DIR) -> *mut dirent64 {
-            // SAFETY: the stream is passed on as it came. On 64-bit systems both functions return
-            // the same type.
-            next_entry(stream).unwrap_or_else(|| unsafe { next!($name: fn(*mut DIR) -> *mut dirent64)(stream) })
+            match next_entry(stream) {
+                Some(entry) => entry,
+                // SAFETY: `stream` is open. On 64-bit systems both functions return the same type.
+                None => unsafe { next!($name: fn(*mut DIR) -> *mut dirent64)(stream) },
+            }
         }
     )*};
 }
 readers!(readdir readdir64);
 
+/// # Safety
+/// `stream` must be open, and must not be used again.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn closedir(stream: *mut DIR) -> c_int {
     if let Some(mut listings) = listings() {
         let closed = listings.extract_if(.., |listing| listing.stream == stream as usize).count();
         LISTING_COUNT.fetch_sub(closed, Ordering::SeqCst);
     }
-    // SAFETY: the stream is a real one.
+    // SAFETY: `stream` is open, and even a listing's stream is one of the C library's.
     unsafe { next!(closedir: fn(*mut DIR) -> c_int)(stream) }
 }

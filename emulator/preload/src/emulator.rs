@@ -1,4 +1,4 @@
-//! Loads the emulator, which lies beside this library.
+//! Loads `libochre_emulator.so` from the directory that holds this library.
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::io::Write;
@@ -42,15 +42,14 @@ fn open_library() -> Option<Emulator> {
     // with this library, and has these functions with these signatures.
     unsafe {
         let mut this: libc::Dl_info = mem::zeroed();
-        (libc::dladdr(open_library as *const c_void, &mut this) != 0).then_some(())?;
+        if libc::dladdr(open_library as *const c_void, &mut this) == 0 { return None; }
         let this = Path::new(OsStr::from_bytes(CStr::from_ptr(this.dli_fname).to_bytes()))
             .canonicalize()
             .ok()?;
         let path =
             CString::new(this.with_file_name("libochre_emulator.so").into_os_string().into_vec())
                 .ok()?;
-        let library = Some(libc::dlopen(path.as_ptr(), libc::RTLD_NOW))
-            .filter(|library| !library.is_null())?;
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW); if library.is_null() { return None; }
         Some(Emulator {
             open: function(library, c"ochre_kfd_open")?,
             ioctl: function(library, c"ochre_kfd_ioctl")?,
@@ -65,7 +64,7 @@ fn open_library() -> Option<Emulator> {
 /// # Safety
 /// The library must be loaded, and `F` must be the type of its function.
 pub unsafe fn function<F>(library: *mut c_void, name: &CStr) -> Option<F> {
-    // SAFETY: by this function's contract.
+    // SAFETY: `library` is loaded, and `F` is the type of the function at that address.
     unsafe {
         let address = libc::dlsym(library, name.as_ptr());
         (!address.is_null()).then(|| mem::transmute_copy(&address))

@@ -1,9 +1,12 @@
-//! `libochre_kfd.so`: with this in `LD_PRELOAD`, the emulator plays AMD's kernel driver.
+//! `libochre_kfd.so`: with this in `LD_PRELOAD`, the emulator takes the place of AMD's kernel
+//! driver.
 //!
-//! Every child process inherits it, so it only compares paths and request codes. The emulator is
-//! loaded when one of the driver's files is first opened. Each function here has the contract of
-//! the C function that it stands before. Those that are variadic in C pass their one extra argument
-//! as x86-64 and AArch64 pass a fixed one.
+//! Every child process inherits the library, so it does no more than compare paths and request
+//! codes. It loads the emulator when one of the driver's files is first opened.
+//!
+//! Each exported function replaces the C library's function of that name. `open` and `ioctl` are
+//! variadic in C. They are declared here with one more fixed argument, which x86-64 and AArch64
+//! pass in the same way.
 
 mod directories;
 mod drm;
@@ -14,7 +17,7 @@ use std::ptr;
 
 use libc::{FILE, mode_t};
 
-/// The function of this name that ours hides.
+/// Finds the C library's function of this name, which ours replaces.
 macro_rules! next {
     ($name:ident: fn($($argument:tt)*) -> $result:ty) => {{
         static ADDRESS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
@@ -37,7 +40,7 @@ fn find_next(cache: &std::sync::atomic::AtomicUsize, terminated_name: &str) -> u
     cache.load(Relaxed)
 }
 
-/// Turns the kernel's way of failing into the C library's.
+/// Turns a negated error number, which is how the kernel fails, into -1 and `errno`.
 fn with_errno(result: c_int) -> c_int {
     if result < 0 {
         // SAFETY: every thread has an `errno`.
@@ -51,8 +54,9 @@ fn with_errno(result: c_int) -> c_int {
 /// # Safety
 /// `path` must be null or a C string.
 unsafe fn open_emulated(path: *const c_char, flags: c_int) -> Option<c_int> {
-    // SAFETY: by this function's contract.
-    let bytes = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_bytes();
+    if path.is_null() { return None; }
+    // SAFETY: `path` is not null, so it is a C string.
+    let bytes = unsafe { CStr::from_ptr(path) }.to_bytes();
     // The emulated GPUs' render nodes are numbered from 200, clear of the real ones.
     let prefixes = [
         "/dev/kfd",
@@ -61,28 +65,36 @@ unsafe fn open_emulated(path: *const c_char, flags: c_int) -> Option<c_int> {
         "/sys/devices/virtual/kfd/",
         "/sys/module/amdgpu/",
     ];
-    prefixes.iter().find(|prefix| bytes.starts_with(prefix.as_bytes()))?;
-    // SAFETY: by this function's contract.
+    if !prefixes.iter().any(|prefix| bytes.starts_with(prefix.as_bytes())) { return None; }
+    // SAFETY: `path` is a C string.
     Some(with_errno(unsafe { (emulator::load()?.open)(path, flags) }))
 }
 
 macro_rules! file_openers {
     ($($open:ident $fopen:ident),*) => {$(
+        /// # Safety
+        /// `path` must be null or a C string.
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $open(path: *const c_char, flags: c_int, mode: mode_t) -> c_int {
-            // SAFETY: the arguments are passed on as they came.
+            // SAFETY: `path` is null or a C string, and the signature is the C library's.
             unsafe {
-                open_emulated(path, flags)
-                    .unwrap_or_else(|| next!($open: fn(*const c_char, c_int, ...) -> c_int)(path, flags, mode))
+                if let Some(descriptor) = open_emulated(path, flags) {
+                    return descriptor;
+                }
+                next!($open: fn(*const c_char, c_int, ...) -> c_int)(path, flags, mode)
             }
         }
 
+        /// # Safety
+        /// `path` and `mode` must be C strings.
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $fopen(path: *const c_char, mode: *const c_char) -> *mut FILE {
-            // SAFETY: the arguments are passed on as they came.
+            // SAFETY: both arguments are C strings, and the signature is the C library's.
             unsafe {
                 match open_emulated(path, libc::O_RDONLY) {
-                    None => next!($fopen: fn(*const c_char, *const c_char) -> *mut FILE)(path, mode),
+                    None => {
+                        next!($fopen: fn(*const c_char, *const c_char) -> *mut FILE)(path, mode)
+                    }
                     Some(-1) => ptr::null_mut(),
                     Some(descriptor) => libc::fdopen(descriptor, mode),
                 }
@@ -92,11 +104,13 @@ macro_rules! file_openers {
 }
 file_openers!(open fopen, open64 fopen64);
 
+/// # Safety
+/// `argument` must be what the request expects.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ioctl(descriptor: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
-    // The console shares the driver's letter, but its requests give no size.
+    // The console's requests have the type `K` too, but their codes hold no argument size.
     let is_for_kfd = (request >> 8) as u8 == b'K' && (request >> 16) as u16 != 0;
-    // SAFETY: the arguments are passed on as they came.
+    // SAFETY: `argument` is what the request expects, whichever of the two handles it.
     unsafe {
         match emulator::loaded().filter(|_| is_for_kfd) {
             Some(emulator) => with_errno((emulator.ioctl)(request as u32, argument)),
@@ -105,7 +119,10 @@ unsafe extern "C" fn ioctl(descriptor: c_int, request: c_ulong, argument: *mut c
     }
 }
 
-/// `rocminfo` 5 asks the shell whether the driver is loaded.
+/// `rocminfo` 5 runs `lsmod` to see whether the driver is loaded, so that one command is replaced.
+///
+/// # Safety
+/// `command` and `mode` must be C strings.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn popen(command: *const c_char, mode: *const c_char) -> *mut FILE {
     // SAFETY: the command is a C string, and so is what replaces it.

@@ -9,17 +9,17 @@ use super::scheduler;
 /// How the CPU and other GPUs reach a GPU's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrangement {
-    /// They cannot.
+    /// Only the GPU itself can reach its VRAM.
     SmallBar,
-    /// Over PCIe.
+    /// The CPU and other GPUs can map the VRAM over PCIe.
     LargeBar,
-    /// It is a part of system memory.
+    /// The VRAM is a part of system memory.
     Apu,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Board {
-    /// Its place in the list of GPUs.
+    /// The GPU's position in the list of emulated GPUs.
     pub index: usize,
     pub processor: &'static Processor,
     pub arrangement: Arrangement,
@@ -28,20 +28,20 @@ pub struct Board {
 impl Board {
     pub const VRAM_BYTES: u64 = 2 << 30;
     pub const CLOCK_MHZ: u32 = 2000;
-    /// Of `s_memrealtime`.
+    /// The frequency of the counter that `s_memrealtime` reads.
     pub const WALL_CLOCK_HZ: u64 = 100_000_000;
     pub const MEMORY_CLOCK_MHZ: u32 = 1000;
     pub const MEMORY_BUS_BITS: u32 = 256;
-    /// The first and second level.
+    /// The sizes of the L1 and L2 caches.
     pub const CACHE_BYTES: [u32; 2] = [16 << 10, 4 << 20];
     pub const CACHE_LINE_BYTES: u32 = 64;
 
-    /// Node 0 is the CPU.
+    /// The GPU's HSA node. Node 0 is the CPU.
     pub fn node(&self) -> u32 {
         self.index as u32 + 1
     }
 
-    /// The kernel driver's name for it.
+    /// The id by which the kernel driver's requests name the GPU.
     pub fn gpu_id(&self) -> u32 {
         0xa000 + self.node()
     }
@@ -55,8 +55,9 @@ impl Board {
         self.node() << 8
     }
 
-    /// The PCI device id of a product with this processor, or one that no product has. ROCr trusts
-    /// an id that it knows over the version that the driver reports, so a relative's would not do.
+    /// The PCI device id of a product with this processor, or else an id that no product has. The
+    /// id of a similar product would not do, because ROCr trusts an id that it knows over the
+    /// version that the driver reports.
     pub fn device_id(&self) -> u32 {
         match self.processor.name {
             "gfx803" => 0x67df,
@@ -80,7 +81,8 @@ impl Board {
         self.processor.version[0]
     }
 
-    /// One for each host thread, or from RDNA on the two that make a work-group processor.
+    /// There is one compute unit for each host thread. From RDNA on there are two, which make one
+    /// work-group processor.
     pub fn compute_units(&self) -> u32 {
         scheduler::threads() as u32 * if self.major_version() >= 10 { 2 } else { 1 }
     }
@@ -114,9 +116,9 @@ impl Board {
     }
 
     pub fn host_memory_bytes() -> u64 {
-        // SAFETY: `sysconf` has no preconditions.
-        static PAGES: LazyLock<u64> =
-            LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) } as u64);
+        static PAGES: LazyLock<u64> = LazyLock::new(|| {
+// SAFETY: `sysconf` has no preconditions.
+unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 } });
         *PAGES * super::PAGE
     }
 }

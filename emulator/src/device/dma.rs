@@ -14,14 +14,15 @@ use super::signal::Signal;
 use super::{Failure, Gpu, QueueError, Transfer, now};
 use crate::strict::{self, Operation};
 
-/// What a thread with other duties may copy: about what a hand-off to a worker and back would cost.
+/// The most that is copied under `Budget::Brief`. It takes about as long as handing the copy to a
+/// worker and back.
 const BRIEF_BYTES: u64 = 256 << 10;
-/// Large pieces let `memcpy` bypass the caches, and small ones let kernels have their turn.
+/// Large pieces let `memcpy` bypass the caches, but kernels wait for a worker while it copies one.
 const LARGEST_PIECE: u64 = 64 << 20;
 
 pub struct DmaRequest {
     pub transfer: Transfer,
-    /// Signals that must be seen at zero first.
+    /// The addresses of the signals that must be seen at zero before the copy starts.
     pub dependencies: Vec<u64>,
     pub completion_signal: u64,
     pub is_profiled: bool,
@@ -48,8 +49,7 @@ impl DmaRing {
     pub fn submit(self: &Arc<Self>, request: DmaRequest) {
         let mut state = self.state.lock();
         let operation = self.operation(state.taken + state.waiting.len() as u64);
-        if let Some(Err(breach)) =
-            self.gpu.inspector.map(|it| it.copy_submitted(self.gpu, operation, &request))
+        if let Some(inspector) = self.gpu.inspector && let Err(breach) = inspector.copy_submitted(self.gpu, operation, &request)
         {
             return self.gpu.fail(breach.into());
         }
@@ -62,6 +62,8 @@ impl DmaRing {
         Operation { ring: self as *const Self as u64, index }
     }
 
+    /// Does small copies on this thread while the budget lasts, and hands the next copy to the
+    /// workers.
     fn advance(self: &Arc<Self>, budget: Budget) -> Result<(), Failure> {
         let mut allowance = if budget == Budget::Brief { BRIEF_BYTES } else { 16 * BRIEF_BYTES };
         while let Some(copy) = self.take()? {
@@ -77,12 +79,11 @@ impl DmaRing {
         Ok(())
     }
 
+    /// Starts the next copy, unless one is running or its dependencies are not yet zero.
     fn take(self: &Arc<Self>) -> Result<Option<Copying>, Failure> {
         let state = &mut *self.state.lock();
         let operation = self.operation(state.taken);
-        let Some(request) = state.waiting.front_mut().filter(|_| !state.is_copying) else {
-            return Ok(None);
-        };
+        if state.is_copying { return Ok(None); } let Some(request) = state.waiting.front_mut() else { return Ok(None) };
         while let Some(&address) = request.dependencies.last() {
             if !Signal::open(self.gpu, address)?.passes_or_park(|value| value == 0, self) {
                 return Ok(None);
@@ -118,7 +119,7 @@ impl Task for DmaRing {
     }
 }
 
-/// A copy in progress, in pieces that threads take.
+/// A copy in progress. It is split into pieces, so that several workers can share it.
 struct Copying {
     ring: Arc<DmaRing>,
     operation: Operation,
@@ -137,19 +138,7 @@ impl Copying {
         let piece_size =
             size.div_ceil(scheduler::threads() as u64).clamp(BRIEF_BYTES, LARGEST_PIECE);
         let piece_size = piece_size.next_multiple_of(super::PAGE);
-        let (pieces, (next_piece, finished_pieces)) =
-            (size.div_ceil(piece_size), Default::default());
-        Self {
-            ring,
-            operation,
-            request,
-            started,
-            size,
-            piece_size,
-            pieces,
-            next_piece,
-            finished_pieces,
-        }
+        Self { ring, operation, request, started, size, piece_size, pieces: size.div_ceil(piece_size), next_piece: AtomicU64::new(0), finished_pieces: AtomicU64::new(0) }
     }
 
     fn copy_piece(self: &Arc<Self>, budget: Budget) -> Result<(), Failure> {

@@ -9,8 +9,9 @@ use super::Board;
 use crate::settings::Settings;
 use crate::strict::{Breach, Inspector};
 
-/// What a front does for the hardware. The calls come from any thread, with locks held, and must
-/// not block.
+/// The part of a kernel driver that the GPU calls. Each front implements it.
+///
+/// The calls come from any thread, with locks held, and must not block.
 pub trait Driver: Sync {
     /// A signal with this event has changed.
     fn interrupt(&self, event_id: u32);
@@ -18,12 +19,11 @@ pub trait Driver: Sync {
     /// The GPU has halted for good.
     fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault);
 
-    /// What the driver knows of the kernel or the buffer at an address, as a phrase.
+    /// Describes the kernel or the buffer at an address, in a phrase for a fault's message.
     fn describe(&self, gpu: &Gpu, address: u64) -> Option<String>;
 }
 
-/// Why a queue has stopped. These are the errors that a real command processor tells apart, and two
-/// of our own.
+/// Why a queue has stopped. All but two of these are errors that a real command processor reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueError {
     Dimensions,
@@ -58,13 +58,15 @@ pub struct Gpu {
     pub board: Board,
     pub core: ShaderCore,
     pub driver: &'static dyn Driver,
-    /// Whether to be unkind: to delay and reorder work, and to have the shader core check waits and
-    /// supply junk.
+    /// Whether strict mode is on. Work then starts late and out of order, and the shader core
+    /// checks waits and fills fresh registers with junk.
     pub strict: bool,
     pub counts_instructions: bool,
+    /// Checks strict mode's rules. Only the HSA front has one, since it must see the client's
+    /// calls.
     pub inspector: Option<&'static Inspector>,
     halted: AtomicBool,
-    /// Shared by the threads that are touching memory for this GPU.
+    /// Each thread that is touching memory for this GPU holds a read lock.
     running: RwLock<()>,
 }
 
@@ -78,16 +80,14 @@ impl Gpu {
     ) -> &'static Self {
         let core = ShaderCore::new(board.processor);
         core.warm_up(board.processor.wave_size);
-        let (halted, running) = Default::default();
+        
         Box::leak(Box::new(Self {
             board,
             core,
             driver,
             strict,
             counts_instructions: count,
-            inspector,
-            halted,
-            running,
+            inspector, halted: AtomicBool::new(false), running: RwLock::new(()),
         }))
     }
 
@@ -95,9 +95,10 @@ impl Gpu {
         self.core.memory()
     }
 
-    /// Permission to run for a short while, unless the GPU has halted.
+    /// Returns a guard to hold while touching memory, or `None` if the GPU has halted. Hold it only
+    /// briefly, as `wait_until_still` waits for it.
     pub fn enter(&self) -> Option<RwLockReadGuard<'_, ()>> {
-        Some(self.running.read_recursive()).filter(|_| !self.is_halted())
+        let guard = self.running.read_recursive(); if self.is_halted() { None } else { Some(guard) }
     }
 
     pub fn is_halted(&self) -> bool {
@@ -115,11 +116,7 @@ impl Gpu {
         if self.halted.swap(true, Ordering::SeqCst) {
             return;
         }
-        let place = self
-            .driver
-            .describe(self, fault.address)
-            .map_or(String::new(), |place| format!("; {place}"));
-        self.report(&format!("{message}{place}"));
+        match self.driver.describe(self, fault.address) { Some(description) => self.report(&format!("{message}; {description}")), None => self.report(message), }
         if let Some(inspector) = self.inspector {
             inspector.stand_down();
         }
@@ -142,9 +139,10 @@ impl Gpu {
         ));
     }
 
-    /// The end of a sentence, with the kernel that is at an address if the driver knows it.
+    /// Returns an ending for a message that names the kernel at an address, or an empty string if
+    /// the driver does not know it.
     pub(super) fn place_of(&self, code: u64) -> String {
-        self.driver.describe(self, code).map_or(String::new(), |place| format!(", {place}"))
+        self.driver.describe(self, code).map_or(String::new(), |kernel| format!(", {kernel}"))
     }
 
     pub(super) fn explain(&self, fault: Fault, kernel_object: u64) -> Failure {

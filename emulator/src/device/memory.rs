@@ -1,4 +1,4 @@
-//! Host pages, and shared access to them.
+//! Host memory for the GPU to use, and atomic access to structures that the host shares with it.
 
 use std::collections::BTreeMap;
 use std::ptr;
@@ -11,8 +11,8 @@ use super::{Board, Gpu};
 
 pub const PAGE: u64 = 4096;
 const HUGE_PAGE: u64 = 2 << 20;
-/// Left unused after each block, so that a kernel that overruns one buffer faults before it reaches
-/// the next.
+/// This many bytes after each block stay unused, so that a kernel that overruns one buffer faults
+/// before it reaches the next.
 const GAP: u64 = 64 << 10;
 
 /// A block of the process's addresses, which is committed when it is touched and unmapped when it
@@ -33,12 +33,12 @@ impl Pages {
         Some(pages)
     }
 
-    /// Like `zeroed`, for tables of which only a little is ever used.
+    /// Like `zeroed` but without huge pages, for tables of which only a little is ever used.
     pub fn sparse(size: u64) -> Option<Self> {
         Self::reserve(size, libc::PROT_READ | libc::PROT_WRITE)
     }
 
-    /// Addresses that nothing else in the process will have, and that the CPU cannot touch.
+    /// Reserves addresses that nothing else in the process will get, and that the CPU cannot touch.
     pub fn inaccessible(size: u64) -> Option<Self> {
         Self::reserve(size, libc::PROT_NONE)
     }
@@ -53,7 +53,7 @@ impl Pages {
         let start = unsafe {
             libc::mmap(ptr::null_mut(), reserved_size as usize, protection, flags, -1, 0)
         };
-        let reserved_address = (start != libc::MAP_FAILED).then_some(start as u64)?;
+        if start == libc::MAP_FAILED { return None; } let reserved_address = start as u64;
         Some(Self {
             reserved_address,
             reserved_size,
@@ -94,22 +94,22 @@ impl Drop for Pages {
     }
 }
 
-/// How much of each memory is allocated. Pages are committed late, so nothing else would stop a
-/// client in time.
+/// How much is allocated of each GPU's VRAM (by index) and of host memory (`None`). Pages are
+/// committed only when touched, so without this count no allocation would ever fail.
 #[derive(Default)]
 pub struct Usage(BTreeMap<Option<usize>, u64>);
 
 impl Usage {
-    /// Of a GPU's VRAM or, given none, of the host's memory.
+    /// The bytes that are free in a GPU's VRAM or, for `None`, in host memory.
     pub fn free(&self, gpu: Option<&Gpu>) -> u64 {
         let capacity = if gpu.is_some() { Board::VRAM_BYTES } else { Board::host_memory_bytes() };
         capacity - self.0.get(&gpu.map(|gpu| gpu.board.index)).unwrap_or(&0)
     }
 
-    /// Says whether there was room.
+    /// Counts an allocation if there is room for it, and says whether there was.
     pub fn take(&mut self, gpu: Option<&Gpu>, size: u64) -> bool {
         let has_room = size <= self.free(gpu);
-        *self.used(gpu) += if has_room { size } else { 0 };
+        if has_room { *self.used(gpu) += size; }
         has_room
     }
 
@@ -125,16 +125,15 @@ impl Usage {
 /// Whether the kernel driver would pin a range, which it does not if it is unmapped or read-only.
 /// Trying every page would take as long as copying it, so this tries the first and the last.
 pub fn can_pin(address: u64, size: u64) -> bool {
-    // SAFETY: this advice changes no contents.
-    let populate =
-        |page: u64, size: u64| unsafe { libc::madvise(page as _, size as usize, libc::MADV_POPULATE_WRITE) } == 0;
-    // A kernel from before 5.14 refuses even the empty range.
+    let populate = |page: u64, size: u64| {
+// SAFETY: this advice changes no contents.
+unsafe { libc::madvise(page as _, size as usize, libc::MADV_POPULATE_WRITE) == 0 } };
+    // Linux before 5.14 lacks this advice and refuses even an empty range. Pinning is then allowed.
     (populate(address, PAGE) && populate(address.wrapping_add(size - PAGE), PAGE))
         || !populate(address, 0)
 }
 
-/// A structure in GPU memory that the host may be using at the same time, so that every access is
-/// atomic.
+/// A structure in GPU memory. The host may be using it at the same time, so every access is atomic.
 pub struct Window {
     mapping: Arc<Mapping>,
     start: usize,
@@ -142,7 +141,8 @@ pub struct Window {
 }
 
 impl Window {
-    /// Fails unless the whole range is in one writable mapping and starts at a multiple of four.
+    /// Fails unless the whole range is in one writable mapping and is aligned to its size, or to
+    /// eight bytes if that is less.
     pub fn open(memory: &AddressSpace, address: u64, size: usize) -> Result<Self, MemoryFault> {
         let mapping = memory.find(address, Access::Write)?;
         let start = address - mapping.address;
@@ -152,12 +152,12 @@ impl Window {
         Ok(Self { mapping, start: start as usize, size })
     }
 
-    /// Moves to another structure of its size in the same mapping. Says whether there is one at the
-    /// address.
+    /// Moves the view to another address in the same mapping. Returns false, and stays where it
+    /// was, if the structure does not fit there.
     pub fn slide_to(&mut self, address: u64) -> bool {
         let start = address.wrapping_sub(self.mapping.address);
         let fits = start <= self.mapping.size - self.size as u64 && address.is_multiple_of(8);
-        self.start = if fits { start as usize } else { self.start };
+        if fits { self.start = start as usize; }
         fits
     }
 
@@ -167,12 +167,12 @@ impl Window {
     }
 
     pub fn u64(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: as above.
+        // SAFETY: `field` checks bounds and alignment, and the mapping lives as long as `self`.
         unsafe { AtomicU64::from_ptr(self.field(offset)) }
     }
 
     pub fn i64(&self, offset: usize) -> &AtomicI64 {
-        // SAFETY: as above.
+        // SAFETY: `field` checks bounds and alignment, and the mapping lives as long as `self`.
         unsafe { AtomicI64::from_ptr(self.field(offset)) }
     }
 

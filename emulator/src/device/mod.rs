@@ -1,7 +1,7 @@
 //! The GPU around its shader core. It reaches rings, signals and data only through its page table.
 //!
-//! Lock order: a queue's or DMA ring's state, the strict inspector, then the scheduler or a
-//! driver's own locks.
+//! Locks are taken in this order: the state of a queue or DMA ring, then the strict inspector, then
+//! the scheduler's or a driver's own locks.
 
 mod board;
 mod dma;

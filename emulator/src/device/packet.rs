@@ -73,7 +73,7 @@ impl Packet {
         [packet.workgroup_size_x, packet.workgroup_size_y, packet.workgroup_size_z]
     }
 
-    /// The checks that a real command processor makes of a dispatch.
+    /// Makes the checks that a real command processor makes of a dispatch.
     pub(super) fn check_dispatch(&self, board: &Board) -> Result<(), Failure> {
         let (packet, group) = (self.dispatch(), self.workgroup_size());
         let (error, message) = if self.dimensions() == 0 {

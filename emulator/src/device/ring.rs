@@ -15,15 +15,15 @@ pub const LOOKAHEAD: u64 = 16;
 
 pub struct Ring {
     gpu: &'static Gpu,
-    /// Of the `amd_queue_t`.
+    /// The GPU address of the `amd_queue_t`.
     pub address: u64,
-    /// In packets.
+    /// The number of packets that the ring holds.
     pub size: u64,
     pub fields: Window,
     packets_address: u64,
     packets: Window,
-    /// In strict mode a slot can be handed back while its kernel still runs, so kernels read their
-    /// packets here.
+    /// Copies of the running packets, for their kernels to read. Only strict mode needs them,
+    /// because it may hand a slot back to the client while the slot's kernel still runs.
     copies: Option<Arc<Pages>>,
 }
 
@@ -34,10 +34,7 @@ impl Ring {
         let packets_address = fields.u64(offset_of!(hsa_queue_t, base_address)).load(Relaxed);
         let packets =
             Window::open(gpu.memory(), packets_address, size as usize * AQL_PACKET_BYTES)?;
-        let copies = gpu
-            .inspector
-            .and_then(|_| Pages::zeroed(LOOKAHEAD * AQL_PACKET_BYTES as u64))
-            .map(Arc::new);
+        let copies = match gpu.inspector { Some(_) => Pages::zeroed(LOOKAHEAD * AQL_PACKET_BYTES as u64).map(Arc::new), None => None, };
         if let Some(copies) = &copies {
             copies.map_into(gpu.memory());
         }
@@ -77,12 +74,12 @@ impl Ring {
         self.fields.u64(offset_of!(amd_queue_t, write_dispatch_id)).load(Acquire)
     }
 
-    /// Hands slots back to the producers. Packets before `finished` have finished, and those before
-    /// `fetched` started.
+    /// Advances the read index, which hands slots back to the producers. Packets before `finished`
+    /// have finished, and those before `fetched` have started.
     ///
-    /// The specification ties the read index to neither. So strict mode moves it as early as it may
-    /// on one lap of the ring, and on the next only when the queue has come to rest or half of the
-    /// ring is held back.
+    /// The specification ties the read index to neither, so strict mode tries both extremes. On
+    /// even laps of the ring the index moves as soon as a packet is fetched. On odd laps it moves
+    /// only when the queue is idle or half of the ring is being held back.
     pub fn release(&self, finished: u64, fetched: u64, at_rest: bool) {
         let published = self.read_index();
         let index = match &self.copies {

@@ -1,5 +1,4 @@
-//! The threads that all emulated GPUs share. All but one start only when there is work, and they
-//! sleep without it.
+//! The worker threads that all emulated GPUs share.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -13,16 +12,17 @@ use std::{hint, iter, mem, ptr, thread};
 use ochre_shader::{BriefLock, Budget, Worker};
 use smallvec::SmallVec;
 
-/// How long a worker looks for more before it sleeps. That spans the gap between two launches with
-/// a wait between them.
+/// How long an idle worker spins before it sleeps. This covers the gap between two launches when
+/// the application waits for the first.
 const LINGER: Duration = Duration::from_micros(500);
 const SPINS_BETWEEN_YIELDS: usize = 20;
-/// How long a worker that lost its core while it lingered sleeps at once instead. A sleeper gets a
-/// busy core back sooner.
+/// A worker that was preempted while it spun does not spin again for this long. On a busy core,
+/// Linux runs a thread that wakes from sleep sooner than one that has yielded.
 const SHYNESS: Duration = Duration::from_millis(100);
-/// LLVM compiles on the workers.
+/// The stack is large because LLVM compiles on the workers.
 const STACK_BYTES: usize = 32 << 20;
 
+/// Work for the scheduler: a queue, a DMA ring, or a share of a dispatch or a copy.
 pub trait Task: Send + Sync + Sized + 'static {
     /// Makes some progress. A task with more to do submits itself again.
     fn run(self: &Arc<Self>, worker: &mut Worker, budget: Budget);
@@ -31,7 +31,7 @@ pub trait Task: Send + Sync + Sized + 'static {
     fn abandon(&self);
 }
 
-/// A task of any type.
+/// A `Task` with its type erased.
 pub trait AnyTask: Send + Sync {
     fn run_on_worker(self: Arc<Self>, worker: &mut Worker);
     fn run_here(self: Arc<Self>);
@@ -47,17 +47,32 @@ impl<T: Task> AnyTask for T {
     }
 }
 
+/// The waiting tasks and the workers that run them.
+///
+/// There is at most one worker for each core. The first starts with the HSA runtime, and the others
+/// when there are tasks for them. A worker takes the oldest task and runs it for one
+/// `Budget::Slice`. A task that has more to do submits itself again, so a kernel that never ends
+/// starves no other.
+///
+/// A worker that finds no task spins for `LINGER` and then sleeps. `submit` wakes sleepers only for
+/// the tasks that the spinning workers will not cover. That count can be too low, so a worker that
+/// takes a task wakes one more if tasks still outnumber the spinning workers.
+///
+/// An application's thread runs tasks too, under `Budget::Brief`: in `run_here` when it rings a
+/// doorbell, and in `help` when it waits for a signal.
 struct Pool {
     tasks: VecDeque<Arc<dyn AnyTask>>,
     started: usize,
-    /// Each is woken directly. A condition variable would hand them the lock one after another.
+    /// Sleepers are unparked directly. A condition variable would wake them one after another, as
+    /// each got the lock.
     sleeping: Vec<Thread>,
+    /// How many workers are spinning.
     lingering: usize,
 }
 
 static POOL: BriefLock<Pool> =
     BriefLock::new(Pool { tasks: VecDeque::new(), started: 0, sleeping: Vec::new(), lingering: 0 });
-/// Lets a spinning thread watch the pool without its lock.
+/// The length of the pool's `tasks`, which a spinning thread can read without the lock.
 static WAITING_TASKS: AtomicUsize = AtomicUsize::new(0);
 static BUSY_WORKERS: AtomicUsize = AtomicUsize::new(0);
 
@@ -73,18 +88,20 @@ pub fn threads() -> usize {
     *THREADS
 }
 
-/// For the application's thread to call. Rust takes the dynamic loader's lock to start its first
-/// thread, and the application may hold that lock while it waits for one of ours.
+/// Starts one worker. Call this on the application's thread: Rust takes the dynamic loader's lock
+/// to start its first thread, and the application may hold that lock while it waits for one of
+/// ours.
 pub fn start_first_worker() {
     let recruits = POOL.lock().recruit(1);
     recruits.wake();
 }
 
-/// Has the workers run a task, `times` times over and at once if they can.
+/// Queues a task `times` times, so that as many workers can run it at once.
 pub fn submit(task: Arc<dyn AnyTask>, times: usize) {
     let mut pool = POOL.lock();
     pool.tasks.extend(iter::repeat_n(task, times));
     WAITING_TASKS.store(pool.tasks.len(), Ordering::Relaxed);
+    // A worker that submits a task will soon look for one itself.
     let awake = pool.lingering + usize::from(IS_WORKER.get());
     let recruits = pool.recruit(times.saturating_sub(awake));
     drop(pool);
@@ -93,22 +110,20 @@ pub fn submit(task: Arc<dyn AnyTask>, times: usize) {
 
 /// Runs a task briefly on the calling thread, which saves small work two hand-offs between threads.
 pub fn run_here(task: &Arc<impl Task>) {
-    // A thread that is exiting has lost its registers, and leaves the task to the workers.
+    // A thread that is exiting has lost its thread-local `Worker`, so it leaves the task to the
+    // pool.
     if VISITOR.try_with(|worker| run(task, &mut worker.borrow_mut(), Budget::Brief)).is_err() {
         submit(task.clone(), 1);
     }
 }
 
-/// Lends a thread that would otherwise spin. Says whether there was something to do.
+/// Runs one waiting task on a thread that would otherwise spin, unless a spinning worker is about
+/// to take it. Says whether it ran one.
 pub fn help() -> bool {
-    let task = has_tasks()
-        .then(|| POOL.lock())
-        .filter(|pool| pool.is_short_handed())
-        .and_then(|mut pool| pool.take());
-    task.map(AnyTask::run_here).is_some()
+    if !has_tasks() { return false; } let mut pool = POOL.lock(); if !pool.is_short_handed() { return false; } let Some(task) = pool.take() else { return false }; drop(pool); task.run_here(); true
 }
 
-/// Does the workers' tasks if the host could not start even one of them.
+/// Runs the waiting tasks on the calling thread, if the host could not start even one worker.
 pub fn stand_in() {
     while has_tasks() && POOL.lock().started == 0 && help() {}
 }
@@ -151,6 +166,7 @@ impl Pool {
         self.tasks.len() > self.lingering
     }
 
+    /// Picks up to `count` workers: sleeping ones first, then new ones.
     fn recruit(&mut self, count: usize) -> Recruits {
         let left_asleep = self.sleeping.len().saturating_sub(count);
         let sleeping: SmallVec<_> = self.sleeping.drain(left_asleep..).collect();
@@ -160,7 +176,7 @@ impl Pool {
     }
 }
 
-/// Workers to wake or start, once the pool's lock is free for them.
+/// Workers to wake or start. That is done after unlocking the pool, as they need its lock at once.
 struct Recruits {
     sleeping: SmallVec<[Thread; 16]>,
     new: usize,
@@ -168,7 +184,7 @@ struct Recruits {
 
 impl Recruits {
     fn wake(self) {
-        self.sleeping.iter().for_each(Thread::unpark);
+        for thread in &self.sleeping { thread.unpark(); }
         for _ in 0..self.new {
             if !spawn("ochre-gpu", work) {
                 POOL.lock().started -= 1;
@@ -200,7 +216,7 @@ fn next_task() -> Arc<dyn AnyTask> {
     let mut may_linger = true;
     loop {
         if let Some(task) = pool.take() {
-            // Whoever submitted the rest may have counted on this thread.
+            // `submit` may have counted on this thread for one of the tasks that are left.
             let count = pool.is_short_handed().into();
             let recruits = pool.recruit(count);
             drop(pool);
@@ -216,6 +232,7 @@ fn next_task() -> Arc<dyn AnyTask> {
         } else {
             let this = thread::current();
             pool.sleeping.push(this.clone());
+            // `park` may return early. Only `recruit` takes a thread off the list.
             while pool.sleeping.iter().any(|sleeper| sleeper.id() == this.id()) {
                 drop(pool);
                 thread::park();
@@ -226,13 +243,15 @@ fn next_task() -> Arc<dyn AnyTask> {
     }
 }
 
+/// Spins until there is a task, or for `LINGER`.
 fn linger() {
     let start = Instant::now();
     while start.elapsed() < LINGER {
         // The thread that the finished work has woken may be queued on this core.
         thread::yield_now();
         if start.elapsed() > 2 * LINGER {
-            return SHY_UNTIL.set(Some(start + SHYNESS));
+            // Another thread had the core for a long time.
+SHY_UNTIL.set(Some(start + SHYNESS)); return;
         }
         for _ in 0..SPINS_BETWEEN_YIELDS {
             if has_tasks() {

@@ -12,6 +12,16 @@ use parking_lot::Mutex;
 use super::scheduler::{self, AnyTask, Task};
 use super::{Gpu, Window, now};
 
+/// An `amd_signal_t` in GPU memory.
+///
+/// Hardware polls the signals that its rings wait for. To use no CPU while idle, the emulator
+/// *parks* a waiting ring instead: it lists the ring in `PARKED` with the signal's address. Whoever
+/// changes a signal then calls `wake_rings`, which submits the rings that are parked on it.
+///
+/// No wake-up is lost, because a ring reads the value again after it has parked, and both sides use
+/// sequentially consistent operations. Either the ring sees the new value, or the writer sees the
+/// parked ring. ROCr changes signals without telling the emulator, so the KFD front calls
+/// `poll_rings` instead.
 pub struct Signal {
     gpu: &'static Gpu,
     address: u64,
@@ -40,7 +50,8 @@ impl Signal {
         test(self.value().load(SeqCst))
     }
 
-    /// Ends an operation that began at `started`, which is given when the operation is profiled.
+    /// Decrements the signal for a finished operation. A profiled operation gives the time at which
+    /// it `started`, and gets its timestamps stored first.
     pub fn complete(&self, started: Option<u64>) {
         if let Some(started) = started {
             self.fields.u64(offset_of!(amd_signal_t, start_ts)).store(started, Relaxed);
@@ -51,7 +62,8 @@ impl Signal {
 
     /// Changes the value, and tells the host and the waiting rings.
     pub fn change(&self, change: impl FnOnce(&AtomicI64)) {
-        // The signal may be destroyed as soon as its value has changed.
+        // These are read first, because the client may destroy the signal as soon as its value
+        // changes.
         let has_mailbox =
             self.fields.u64(offset_of!(amd_signal_t, event_mailbox_ptr)).load(Relaxed) != 0;
         let event_id = self.fields.u32(offset_of!(amd_signal_t, event_id)).load(Relaxed);
@@ -63,17 +75,15 @@ impl Signal {
     }
 }
 
-/// The signal that a ring used last. The next is usually its neighbour, and then needs no search.
+/// The completion signal that a queue used last, with the address space's epoch at that time. The
+/// next signal is usually in the same mapping, and then needs no look-up in the page table.
 #[derive(Default)]
 pub struct LastSignal(Option<(u64, Signal)>);
 
 impl LastSignal {
     pub fn open(&mut self, gpu: &'static Gpu, address: u64) -> Result<&Signal, MemoryFault> {
         let epoch = gpu.memory().epoch();
-        let near = self.0.take().and_then(|(then, mut last)| {
-            (then == epoch && last.fields.slide_to(address)).then_some(Signal { address, ..last })
-        });
-        Ok(&self.0.insert((epoch, near.map_or_else(|| Signal::open(gpu, address), Ok)?)).1)
+        let signal = if let Some((last_epoch, mut last)) = self.0.take() && last_epoch == epoch && last.fields.slide_to(address) { Signal { address, ..last } } else { Signal::open(gpu, address)? }; let (_, signal) = self.0.insert((epoch, signal)); Ok(signal)
     }
 }
 
@@ -86,8 +96,7 @@ pub fn satisfies(value: i64, condition: hsa_signal_condition_t, compare_value: i
     }
 }
 
-/// Hardware polls a signal. To stay idle we list the waiting rings instead, each with the signal's
-/// address.
+/// The waiting rings, each with the address of the signal that it waits for.
 static PARKED: Mutex<Vec<(u64, Arc<dyn AnyTask>)>> = Mutex::new(Vec::new());
 static ANY_PARKED: AtomicBool = AtomicBool::new(false);
 
@@ -109,7 +118,8 @@ fn unpark(chosen: impl Fn(u64, &Arc<dyn AnyTask>) -> bool) -> Vec<Arc<dyn AnyTas
     tasks
 }
 
-/// To be called after each sequentially consistent change of the signal at `address`.
+/// Submits the rings that wait for the signal at `address`. Call it after each change of the value,
+/// which must be sequentially consistent.
 pub fn wake_rings(address: u64) {
     if ANY_PARKED.load(SeqCst) {
         unpark(|awaited, _| awaited == address)
@@ -118,10 +128,10 @@ pub fn wake_rings(address: u64) {
     }
 }
 
-/// For a front that is not told when a signal changes: has every waiting ring look again.
+/// Runs every waiting ring, for a front that is not told when a signal changes.
 pub fn poll_rings() {
     if ANY_PARKED.load(SeqCst) {
-        unpark(|_, _| true).into_iter().for_each(AnyTask::run_here);
+        for task in unpark(|_, _| true) { task.run_here(); }
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ochre_shader::{Access, AddressSpace, MemoryFault};
 
-/// One end of a transfer.
+/// The source or the destination of a copy.
 #[derive(Clone, Copy, Debug)]
 pub struct Side {
     pub address: u64,
@@ -12,6 +12,7 @@ pub struct Side {
     pub slice_pitch: u64,
 }
 
+/// Which bytes a copy moves. A linear copy is a rectangle of one row.
 #[derive(Clone, Copy, Debug)]
 pub struct Transfer {
     pub source: Side,
@@ -38,7 +39,7 @@ impl Transfer {
         self.extent.into_iter().fold(1, u64::saturating_mul)
     }
 
-    /// The runs that make up a part of the transfer, whose bytes are counted row by row.
+    /// Splits a part of the copy into contiguous runs. `part` counts bytes row by row.
     pub fn runs(&self, part: Range<u64>) -> impl Iterator<Item = Run> {
         let [width, height, _] = self.extent;
         (part.start / width..part.end.div_ceil(width)).map(move |row| {
@@ -61,7 +62,7 @@ impl Transfer {
     }
 
     pub fn copy(&self, memory: &AddressSpace, part: Range<u64>) -> Result<(), MemoryFault> {
-        self.runs(part).try_for_each(|mut run| {
+        for mut run in self.runs(part) {
             while run.size > 0 {
                 let (from, to) = (
                     memory.find(run.source, Access::Read)?,
@@ -82,7 +83,6 @@ impl Transfer {
                     size: run.size - size,
                 };
             }
-            Ok(())
-        })
+            } Ok(())
     }
 }

@@ -10,7 +10,8 @@ use super::runtime::Runtime;
 use super::{Out, Status, iterate};
 use crate::device::{Arrangement, Board, Gpu, scheduler};
 
-/// A handle is one of these plus a node's number, so that a handle of another kind is told apart.
+/// A handle is one of these bases plus a small number. The bases differ so that a handle of the
+/// wrong kind is refused.
 const FIRST_AGENT: u64 = 0xa6e0_0000;
 const FIRST_ISA: u64 = 0x15a0_0000;
 const LARGEST_WORKGROUP: u16 = 1024;
@@ -56,22 +57,26 @@ impl Agent {
     }
 }
 
+/// # Safety
+/// `callback` must be safe to call with `data`.
 pub unsafe fn hsa_iterate_agents(
     callback: hsa_iterate_callback_t<hsa_agent_t>,
     data: *mut c_void,
 ) -> Status {
     let agents = iter::once(Agent::Cpu).chain(Runtime::get()?.gpus.iter().copied().map(Agent::Gpu));
-    // SAFETY: by the C contract.
+    // SAFETY: `callback` is safe to call with `data`.
     unsafe { iterate(agents.map(Agent::handle), callback, data) }
 }
 
+/// # Safety
+/// `value` must be null, or have room for the attribute.
 pub unsafe fn hsa_agent_get_info(
     agent: hsa_agent_t,
     attribute: hsa_agent_info_t,
     value: *mut c_void,
 ) -> Status {
     let runtime = Runtime::get()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `value` is null or has room for the attribute.
     let out = unsafe { Out::new(value) }?;
     let agent = Agent::from_handle(runtime, agent)?;
     match attribute {
@@ -171,16 +176,20 @@ fn isa(gpu: &Gpu) -> hsa_isa_t {
     hsa_isa_t { handle: FIRST_ISA + gpu.board.index as u64 }
 }
 
+/// # Safety
+/// `callback` must be safe to call with `data`.
 pub unsafe fn hsa_agent_iterate_isas(
     agent: hsa_agent_t,
     callback: hsa_iterate_callback_t<hsa_isa_t>,
     data: *mut c_void,
 ) -> Status {
     let gpu = Agent::from_handle(Runtime::get()?, agent)?.gpu();
-    // SAFETY: by the C contract.
+    // SAFETY: `callback` is safe to call with `data`.
     unsafe { iterate(gpu.map(isa), callback, data) }
 }
 
+/// # Safety
+/// `value` must be null, or have room for the attribute.
 pub unsafe fn hsa_isa_get_info_alt(
     isa: hsa_isa_t,
     attribute: hsa_isa_info_t,
@@ -188,7 +197,7 @@ pub unsafe fn hsa_isa_get_info_alt(
 ) -> Status {
     let gpu = Runtime::get()?.gpus.get(isa.handle.wrapping_sub(FIRST_ISA) as usize);
     let name = gpu.ok_or(HSA_STATUS_ERROR_INVALID_ISA)?.board.isa_name() + "\0";
-    // SAFETY: by the C contract.
+    // SAFETY: `value` is null or has room for the attribute.
     let out = unsafe { Out::new(value) }?;
     match attribute {
         // The specification leaves the terminator out, and ROCr counts it.

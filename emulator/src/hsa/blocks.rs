@@ -20,12 +20,12 @@ const QUARANTINE: usize = 1024;
 /// Strict mode fills this much of each new block with junk. The rest stays uncommitted.
 const JUNK_BYTES: u64 = 16 << 20;
 const JUNK: u8 = 0xcd;
-/// How far from a block a bad address is still described by it.
+/// A fault's message names the nearest block only if it is less than this far away.
 const NEAR: u64 = 64 << 20;
 
 pub enum Purpose {
     Allocation,
-    /// With the address that the client gave.
+    /// Locked host memory, with the pointer that the client gave.
     Lock(u64),
     Code(Arc<CodeMap>),
 }
@@ -33,10 +33,12 @@ pub enum Purpose {
 struct Block {
     purpose: Purpose,
     pool: Pool,
-    /// Its GPU addresses.
+    /// The block's GPU addresses. They are the CPU's too, unless it is locked memory or VRAM that
+    /// the CPU cannot reach.
     addresses: Arc<Pages>,
-    /// Where its bytes are, and who keeps them there. Locked memory has no such owner.
+    /// The host address of its bytes.
     host: u64,
+    /// The pages at `host`. Locked memory has none, as the client owns it.
     backing: Option<Arc<Pages>>,
     requested_size: u64,
 }
@@ -46,8 +48,8 @@ impl Block {
         let (address, size, host) =
             (self.addresses.address, self.addresses.size, self.host as *mut u8);
         let owner = self.backing.clone().map(|pages| pages as _);
-        // SAFETY: the owner keeps an allocation alive, and a client must keep what it has locked.
-        // The only possible error says that the block is mapped already.
+        // SAFETY: `owner` keeps an allocation alive, and a client must keep memory that it has
+        // locked. The only possible error is that the block is mapped already.
         let _ = unsafe { gpu.memory().map(Mapping { address, size, host, writable: true, owner }) };
     }
 
@@ -112,8 +114,8 @@ impl Blocks {
         ))
     }
 
-    /// Gives the pages around some host memory GPU addresses of their own, and returns the one of
-    /// its first byte.
+    /// Maps the pages that hold some host memory at new GPU addresses, and returns the GPU address
+    /// of `pointer`.
     pub fn lock(
         &self,
         runtime: &Runtime,
@@ -177,8 +179,8 @@ impl Blocks {
             .is_some_and(|block| matches!(block.purpose, Purpose::Allocation))
     }
 
-    /// The block that unlocking a host address ends. Like the kernel driver's library, this refuses
-    /// to choose among locks of different sizes.
+    /// Finds the block that unlocking `pointer` removes. Like libhsakmt, this refuses to choose
+    /// among locks of different sizes.
     pub fn lock_at(&self, pointer: u64) -> Option<u64> {
         let table = self.0.lock();
         let Some(locks) = table.locks.get(&pointer) else {
@@ -203,7 +205,7 @@ impl Blocks {
         if let Purpose::Lock(pointer) = block.purpose {
             let mut locks = table.locks.remove(&pointer).unwrap_or_default();
             locks.retain(|&lock| lock != address);
-            table.locks.extend((!locks.is_empty()).then_some((pointer, locks)));
+            if !locks.is_empty() { table.locks.insert(pointer, locks); }
         }
         if runtime.is_strict() {
             block.addresses.discard();
@@ -212,7 +214,7 @@ impl Blocks {
                 table.freed.pop_front();
             }
         }
-        // Unmapping a large block takes long enough to keep other threads waiting.
+        // Unlock before `block` is dropped, because unmapping a large block is slow.
         drop(table);
     }
 
@@ -230,7 +232,7 @@ impl Blocks {
             .then(|| Location { owner: block.pool.owner(), host: block.host + offset })
     }
 
-    /// Finds an allocation by any of its addresses, and a lock by any of the host's or the GPU's.
+    /// Describes the block that holds an address. Locked memory is found by its host address too.
     pub fn pointer_info(&self, address: u64) -> Option<hsa_amd_pointer_info_t> {
         let table = self.0.lock();
         let locks_below = table.locks.range(..=address).flat_map(|(_, locks)| locks);

@@ -1,4 +1,4 @@
-//! What a debugger would know of loaded code. It serves only to word a fault.
+//! The symbols and line table of loaded code. They are used only in the messages of faults.
 
 use gimli::{Dwarf, EndianSlice, LineRow, SectionId, Unit};
 use object::read::elf::ElfFile64;

@@ -13,7 +13,7 @@ use super::signal_table::Slot;
 use super::{Out, Status, list, require};
 use crate::device::{DmaRequest, DmaRing, Gpu, Side, Transfer, now, scheduler};
 
-/// A GPU's rings, of which ROCr keeps one for each direction.
+/// A GPU's DMA rings. As in ROCr, there is one for each direction.
 pub struct Engines {
     inbound: Arc<DmaRing>,
     outbound: Arc<DmaRing>,
@@ -62,6 +62,9 @@ impl Ordering {
     }
 }
 
+/// # Safety
+/// `dependencies` must be null or point to `dependency_count` signals. Both ranges must stay valid
+/// until the completion signal is decremented.
 #[expect(clippy::too_many_arguments)]
 pub unsafe fn hsa_amd_memory_async_copy(
     destination: *mut c_void,
@@ -75,7 +78,7 @@ pub unsafe fn hsa_amd_memory_async_copy(
 ) -> Status {
     let runtime = Runtime::get()?;
     require(!destination.is_null() && !source.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    // SAFETY: by the C contract.
+    // SAFETY: `dependencies` is null or points to `dependency_count` signals.
     let dependencies = unsafe { list(dependencies, dependency_count as usize) }?;
     let (from, to) = (
         Agent::from_handle(runtime, source_agent)?,
@@ -89,7 +92,7 @@ pub unsafe fn hsa_amd_memory_async_copy(
     let engines = |gpu: &Gpu| &runtime.engines[gpu.board.index];
     let ring = match (from, to) {
         (Agent::Cpu, Agent::Cpu) => {
-            // SAFETY: by the C contract.
+            // SAFETY: both ranges stay valid until the completion signal is decremented.
             return unsafe { copy_on_host(destination as usize, source as usize, size, ordering) };
         }
         (Agent::Cpu, Agent::Gpu(gpu)) => &engines(gpu).inbound,
@@ -115,7 +118,7 @@ unsafe fn copy_on_host(
             dependency.sleep_until(|value| value == 0, None);
         }
         let start = now();
-        // SAFETY: by this function's contract.
+        // SAFETY: the completion signal is not yet decremented, so both ranges are valid.
         unsafe { (destination as *mut u8).copy_from(source as *const u8, size) };
         completion.set_times([start, now()]);
         completion.add(-1);
@@ -123,6 +126,9 @@ unsafe fn copy_on_host(
     require(started, HSA_STATUS_ERROR_OUT_OF_RESOURCES)
 }
 
+/// # Safety
+/// `dependencies` must be null or point to `dependency_count` signals. Each other pointer must be
+/// null or point to one value.
 #[expect(clippy::too_many_arguments)]
 pub unsafe fn hsa_amd_memory_async_copy_rect(
     destination: *const hsa_pitched_ptr_t,
@@ -137,7 +143,7 @@ pub unsafe fn hsa_amd_memory_async_copy_rect(
     completion: hsa_signal_t,
 ) -> Status {
     let runtime = Runtime::get()?;
-    // SAFETY: by the C contract.
+    // SAFETY: each pointer is null or points to as many values as are read here.
     let (to, from, range, dependencies) = unsafe {
         (
             (list(destination, 1)?[0], list(destination_offset, 1)?[0]),
@@ -183,7 +189,7 @@ fn rectangle(
     Ok(Side { address, row_pitch, slice_pitch })
 }
 
-/// Runs a synchronous transfer, which strict mode takes for a DMA copy by the GPU that owns the
+/// Runs a synchronous copy or fill. Strict mode checks it as a DMA copy by the GPU that owns the
 /// memory.
 fn inspected(
     runtime: &Runtime,
@@ -199,6 +205,8 @@ fn inspected(
     });
 }
 
+/// # Safety
+/// Each range must lie in one block, or be valid host memory.
 pub unsafe fn hsa_memory_copy(
     destination: *mut c_void,
     source: *const c_void,
@@ -213,12 +221,14 @@ pub unsafe fn hsa_memory_copy(
     let ((to, to_gpu), (from, from_gpu)) = (locate(destination as u64), locate(source as u64));
     if size > 0 {
         let transfer = Transfer::linear(destination as u64, source as u64, size as u64);
-        // SAFETY: each range is a block's, or by the C contract is valid host memory.
+        // SAFETY: each range is a block's host memory or, if no block holds it, the client's.
         inspected(runtime, from_gpu.or(to_gpu), transfer, || unsafe { to.copy_from(from, size) });
     }
     Ok(())
 }
 
+/// # Safety
+/// Nothing else may use or free the range during the call.
 pub unsafe fn hsa_amd_memory_fill(pointer: *mut c_void, value: u32, count: usize) -> Status {
     let runtime = Runtime::get()?;
     require(
@@ -231,7 +241,7 @@ pub unsafe fn hsa_amd_memory_fill(pointer: *mut c_void, value: u32, count: usize
     let size = (count as u64).saturating_mul(4);
     let location =
         runtime.blocks.locate(pointer as u64, size).ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-    // SAFETY: the range is a block's, and by the C contract nothing else is using it.
+    // SAFETY: the range lies in one block, and nothing else is using it.
     let fill =
         || unsafe { slice::from_raw_parts_mut(location.host as *mut u32, count) }.fill(value);
     inspected(runtime, location.owner.gpu(), Transfer::linear(pointer as u64, 0, size), fill);
@@ -239,15 +249,17 @@ pub unsafe fn hsa_amd_memory_fill(pointer: *mut c_void, value: u32, count: usize
 }
 
 pub fn hsa_amd_profiling_async_copy_enable(enable: bool) -> Status {
-    Runtime::get().map(|runtime| runtime.copies_are_profiled.store(enable, Relaxed))
+    Runtime::get()?.copies_are_profiled.store(enable, Relaxed); Ok(())
 }
 
+/// # Safety
+/// `time` must be null or valid to write.
 pub unsafe fn hsa_amd_profiling_get_async_copy_time(
     signal: hsa_signal_t,
     time: *mut hsa_amd_profiling_async_copy_time_t,
 ) -> Status {
     let slot = Runtime::get()?.signals.slot(signal)?;
-    // SAFETY: by the C contract.
+    // SAFETY: `time` is null or valid to write.
     let out = unsafe { Out::new(time) }?;
     require(slot.has_timed_a_copy(), HSA_STATUS_ERROR)?;
     out.set(slot.times())

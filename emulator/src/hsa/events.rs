@@ -1,4 +1,4 @@
-//! The one thread on which, as in ROCr, all of a client's callbacks run.
+//! The thread that runs a client's callbacks. As in ROCr, one thread runs them all.
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -70,7 +70,8 @@ impl Events {
         self.give(|state| state.calls.push_back(Box::new(call)));
     }
 
-    /// ROCr tells of one memory fault in a process's life.
+    /// Passes a fault to the system event handlers. Like ROCr, this reports only the first fault in
+    /// a process.
     pub fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
         if mem::replace(&mut self.0.lock().has_reported_fault, true) {
             return;
@@ -91,11 +92,9 @@ impl Events {
         self.call_soon(move || {
             gpu.wait_until_still();
             let handlers = Runtime::started().events.0.lock().system_handlers.clone();
-            // SAFETY: the client gave this callback for this data.
-            let statuses: Vec<_> =
-                handlers.iter().map(|(callback, data)| unsafe { callback(&event, data.get()) }).collect();
-            if !statuses.contains(&HSA_STATUS_SUCCESS) {
-                crate::report("no system event handler took the fault, so ROCr would have aborted the process");
+            let mut is_handled = false; for (callback, data) in handlers {
+// SAFETY: the client gave this callback for this data.
+is_handled |= unsafe { callback(&event, data.get()) } == HSA_STATUS_SUCCESS; } if !is_handled { crate::report("no system event handler took the fault, so ROCr would have aborted the process");
             }
         });
     }
@@ -106,20 +105,22 @@ impl Events {
         state.system_handlers.clear();
     }
 
-    /// Gives the thread work, and says whether it is running.
+    /// Adds work and wakes the thread, starting it if need be. Returns false if it could not start.
     fn give(&self, add: impl FnOnce(&mut State)) -> bool {
         let mut state = self.0.lock();
         add(&mut state);
-        state.has_thread = state.has_thread || scheduler::spawn("ochre-events", serve);
+        if !state.has_thread { state.has_thread = scheduler::spawn("ochre-events", serve); }
         let has_thread = state.has_thread;
         drop(state);
         Runtime::started().signals.watchers.ring();
         has_thread
     }
 
+    /// Takes a queued call, or else a signal handler whose condition holds. A handler that returns
+    /// true is registered again.
     fn next_call(&'static self) -> Option<Call> {
         let mut state = self.0.lock();
-        state.calls.pop_front().or_else(|| {
+        if let Some(call) = state.calls.pop_front() { return Some(call); }
             let (index, value) =
                 state.signal_handlers.iter().enumerate().find_map(|(index, handler)| {
                     let (value, (condition, compare_value)) =
@@ -130,10 +131,7 @@ impl Events {
             Some(Box::new(move || {
                 // SAFETY: the client gave this callback for this data.
                 if unsafe { (handler.callback)(value, handler.data.get()) } {
-                    self.0.lock().signal_handlers.push_back(handler);
-                }
-            }))
-        })
+                    self.0.lock().signal_handlers.push_back(handler); } }))
     }
 }
 

@@ -34,7 +34,7 @@ struct Executable {
     /// Each loaded code object's GPU and address.
     loaded: Vec<(&'static Gpu, u64)>,
     symbols: Vec<u64>,
-    /// By node and name.
+    /// The symbols' handles, by their agent's node and their name.
     names: HashMap<(u32, Vec<u8>), u64>,
 }
 
@@ -68,13 +68,16 @@ fn table() -> Status<parking_lot::MutexGuard<'static, Table>> {
     Ok(Runtime::get()?.executables.0.lock())
 }
 
+/// # Safety
+/// `bytes` must be null, or point to `size` bytes that outlive the reader. `reader` must be null or
+/// valid to write.
 pub unsafe fn hsa_code_object_reader_create_from_memory(
     bytes: *const c_void,
     size: usize,
     reader: *mut hsa_code_object_reader_t,
 ) -> Status {
     let mut table = table()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `reader` is null or valid to write.
     let out = unsafe { Out::new(reader) }?;
     require(!bytes.is_null() && size > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     let handle = table.new_handle();
@@ -89,6 +92,8 @@ pub fn hsa_code_object_reader_destroy(reader: hsa_code_object_reader_t) -> Statu
     )
 }
 
+/// # Safety
+/// `executable` must be null or valid to write.
 pub unsafe fn hsa_executable_create_alt(
     profile: hsa_profile_t,
     rounding_mode: hsa_default_float_rounding_mode_t,
@@ -96,7 +101,7 @@ pub unsafe fn hsa_executable_create_alt(
     executable: *mut hsa_executable_t,
 ) -> Status {
     let mut table = table()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `executable` is null or valid to write.
     let out = unsafe { Out::new(executable) }?;
     let is_valid =
         profile <= HSA_PROFILE_FULL && rounding_mode <= HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR;
@@ -106,6 +111,8 @@ pub unsafe fn hsa_executable_create_alt(
     out.set(hsa_executable_t { handle })
 }
 
+/// # Safety
+/// The reader's bytes must still be valid. `loaded` must be null or valid to write.
 pub unsafe fn hsa_executable_load_agent_code_object(
     executable: hsa_executable_t,
     agent: hsa_agent_t,
@@ -118,7 +125,7 @@ pub unsafe fn hsa_executable_load_agent_code_object(
     let &(bytes, size) =
         table.readers.get(&reader.handle).ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?;
     let gpu = Agent::gpu_from_handle(runtime, agent)?;
-    // SAFETY: by the C contract the bytes outlive their reader.
+    // SAFETY: the reader's bytes are still valid.
     let image = Image::parse(unsafe { list(bytes as *const u8, size) }?, &gpu.board)?;
 
     let purpose = Purpose::Code(Arc::new(image.code_map()));
@@ -126,7 +133,7 @@ pub unsafe fn hsa_executable_load_agent_code_object(
     let host = runtime.blocks.locate(base, image.size).ok_or(HSA_STATUS_ERROR)?.host;
     // SAFETY: the block is new, and no GPU can reach it before the executable is frozen.
     let memory = unsafe { slice::from_raw_parts_mut(host as *mut u8, image.size as usize) };
-    image.load(memory, base).inspect_err(|_| runtime.blocks.remove(runtime, base))?;
+    if let Err(status) = image.load(memory, base) { runtime.blocks.remove(runtime, base); return Err(status); }
     table.executable(executable)?.loaded.push((gpu, base));
 
     for export in image.exports() {
@@ -146,9 +153,8 @@ pub unsafe fn hsa_executable_load_agent_code_object(
         };
         table.symbols.insert(handle, symbol);
     }
-    // SAFETY: by the C contract.
-    unsafe { Out::new(loaded) }
-        .map_or(Ok(()), |out| out.set(hsa_loaded_code_object_t { handle: base }))
+    // SAFETY: `loaded` is null or valid to write.
+    if let Ok(out) = unsafe { Out::new(loaded) } { out.set(hsa_loaded_code_object_t { handle: base })?; } Ok(())
 }
 
 pub fn hsa_executable_freeze(executable: hsa_executable_t, _options: *const c_char) -> Status {
@@ -156,10 +162,7 @@ pub fn hsa_executable_freeze(executable: hsa_executable_t, _options: *const c_ch
     let executable = table.executable(executable)?;
     require(!executable.is_frozen, HSA_STATUS_ERROR_FROZEN_EXECUTABLE)?;
     executable.is_frozen = true;
-    executable.loaded.iter().try_for_each(|&(gpu, base)| {
-        gpu.core.invalidate_code();
-        runtime.blocks.set_access(runtime, base, &[])
-    })
+    for &(gpu, base) in &executable.loaded { gpu.core.invalidate_code(); runtime.blocks.set_access(runtime, base, &[])?; } Ok(())
 }
 
 pub fn hsa_executable_destroy(executable: hsa_executable_t) -> Status {
@@ -173,6 +176,9 @@ pub fn hsa_executable_destroy(executable: hsa_executable_t) -> Status {
     Ok(())
 }
 
+/// # Safety
+/// Unless they are null, `name` must be a C string, `agent` valid to read and `symbol` valid to
+/// write.
 pub unsafe fn hsa_executable_get_symbol_by_name(
     executable: hsa_executable_t,
     name: *const c_char,
@@ -181,7 +187,7 @@ pub unsafe fn hsa_executable_get_symbol_by_name(
 ) -> Status {
     let (runtime, mut table) = (Runtime::get()?, table()?);
     require(!name.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    // SAFETY: by the C contract.
+    // SAFETY: `name` is a C string, and `symbol` and `agent` are null or valid.
     let (out, name, agent) =
         unsafe { (Out::new(symbol)?, CStr::from_ptr(name).to_bytes(), agent.as_ref()) };
     let node =
@@ -192,6 +198,8 @@ pub unsafe fn hsa_executable_get_symbol_by_name(
     })
 }
 
+/// # Safety
+/// `callback` must be safe to call with `data`.
 pub unsafe fn hsa_executable_iterate_symbols(
     executable: hsa_executable_t,
     callback: hsa_symbol_callback_t,
@@ -199,18 +207,20 @@ pub unsafe fn hsa_executable_iterate_symbols(
 ) -> Status {
     let symbols = table()?.executable(executable)?.symbols.clone();
     let callback = callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    // SAFETY: by the C contract.
-    let visit = |handle| unsafe { callback(executable, hsa_executable_symbol_t { handle }, data) };
-    symbols.into_iter().map(visit).try_for_each(from_c)
+    for handle in symbols {
+// SAFETY: `callback` is safe to call with `data`.
+from_c(unsafe { callback(executable, hsa_executable_symbol_t { handle }, data) })?; } Ok(())
 }
 
+/// # Safety
+/// `value` must be null, or have room for the attribute.
 pub unsafe fn hsa_executable_symbol_get_info(
     symbol: hsa_executable_symbol_t,
     attribute: hsa_executable_symbol_info_t,
     value: *mut c_void,
 ) -> Status {
     let table = table()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `value` is null or has room for the attribute.
     let out = unsafe { Out::new(value) }?;
     let symbol =
         table.symbols.get(&symbol.handle).ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL)?;

@@ -30,14 +30,14 @@ const R_AMDGPU_RELATIVE64: u32 = 13;
 
 pub struct Image<'data> {
     file: ElfFile64<'data, LittleEndian>,
-    /// In memory.
+    /// The bytes that it takes when it is loaded.
     pub size: u64,
 }
 
 #[derive(Clone)]
 pub struct Symbol {
     pub name: Vec<u8>,
-    /// From the image's start.
+    /// The distance from the start of the loaded image.
     pub offset: u64,
     pub size: u64,
 }
@@ -55,9 +55,7 @@ impl<'data> Image<'data> {
     /// Fills zeroed memory of `self.size` bytes, which the GPU will see at `base`.
     pub fn load(&self, memory: &mut [u8], base: u64) -> Status {
         let mut write = |offset: u64, bytes: &[u8]| {
-            let place =
-                memory.get_mut(offset as usize..).and_then(|rest| rest.get_mut(..bytes.len()));
-            place.map(|place| place.copy_from_slice(bytes)).ok_or(INVALID)
+            let rest = memory.get_mut(offset as usize..).ok_or(INVALID)?; rest.get_mut(..bytes.len()).ok_or(INVALID)?.copy_from_slice(bytes); Ok(())
         };
         for segment in segments(&self.file) {
             write(
@@ -92,7 +90,7 @@ impl<'data> Image<'data> {
         Ok(base.wrapping_add(symbol.address()))
     }
 
-    /// Kernel descriptors and variables.
+    /// The symbols that a client can look up: kernel descriptors and variables.
     pub fn exports(&self) -> Vec<Symbol> {
         self.defined(self.file.dynamic_symbols(), SymbolKind::Data)
     }
@@ -141,7 +139,7 @@ fn check_header(header: &FileHeader64<LittleEndian>, board: &Board) -> Status {
         && ABI_VERSIONS.contains(&header.e_ident.abi_version);
     require(is_loadable, INVALID)?;
     let flags = header.e_flags(LittleEndian).0;
-    // A feature is unsupported, either, off or on.
+    // The two bits of a feature mean: 0 unsupported, 1 any setting, 2 off, 3 on.
     let suits = |shift: u32, setting: Option<bool>| match flags >> shift & 3 {
         0 | 1 => true,
         wanted => setting == Some(wanted == 3),

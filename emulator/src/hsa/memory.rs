@@ -13,6 +13,8 @@ use super::{Out, Status, list, require};
 use crate::device::{Gpu, PAGE};
 use crate::strict::Sharing;
 
+/// # Safety
+/// `pointer` must be null or valid to write.
 pub unsafe fn hsa_amd_memory_pool_allocate(
     pool: hsa_amd_memory_pool_t,
     size: usize,
@@ -20,7 +22,7 @@ pub unsafe fn hsa_amd_memory_pool_allocate(
     pointer: *mut *mut c_void,
 ) -> Status {
     let runtime = Runtime::get()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `pointer` is null or valid to write.
     let out = unsafe { Out::new(pointer) }?;
     require(size > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     let address = runtime.blocks.allocate(
@@ -49,6 +51,8 @@ fn gpus_among(runtime: &Runtime, agents: &[hsa_agent_t]) -> Status<Vec<&'static 
         .collect()
 }
 
+/// # Safety
+/// `agents` must be null or point to `count` agents.
 pub unsafe fn hsa_amd_agents_allow_access(
     count: u32,
     agents: *const hsa_agent_t,
@@ -57,7 +61,7 @@ pub unsafe fn hsa_amd_agents_allow_access(
 ) -> Status {
     let runtime = Runtime::get()?;
     require(count > 0 && flags.is_null() && !pointer.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    // SAFETY: by the C contract.
+    // SAFETY: `agents` is null or points to `count` agents.
     let gpus = gpus_among(runtime, unsafe { list(agents, count as usize) }?)?;
     require(runtime.blocks.is_allocation(pointer as u64), HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
     runtime.blocks.set_access(runtime, pointer as u64, &gpus)
@@ -90,6 +94,9 @@ fn lock(
         .map(|address| address as _)
 }
 
+/// # Safety
+/// The memory must stay valid until it is unlocked. Unless they are null, `agents` must point to
+/// `count` agents and `agent_pointer` must be valid to write.
 pub unsafe fn hsa_amd_memory_lock(
     pointer: *mut c_void,
     size: usize,
@@ -97,11 +104,13 @@ pub unsafe fn hsa_amd_memory_lock(
     count: c_int,
     agent_pointer: *mut *mut c_void,
 ) -> Status {
-    // SAFETY: by the C contract.
+    // SAFETY: `agent_pointer` is null or valid to write, and `agents` null or `count` long.
     let (out, agents) = unsafe { (Out::new(agent_pointer)?, list(agents, count.max(0) as usize)?) };
     out.set(lock(pointer, size, agents, Sharing::Coarse)?)
 }
 
+/// # Safety
+/// As for [`hsa_amd_memory_lock`].
 pub unsafe fn hsa_amd_memory_lock_to_pool(
     pointer: *mut c_void,
     size: usize,
@@ -111,7 +120,7 @@ pub unsafe fn hsa_amd_memory_lock_to_pool(
     flags: u32,
     agent_pointer: *mut *mut c_void,
 ) -> Status {
-    // SAFETY: by the C contract.
+    // SAFETY: `agent_pointer` is null or valid to write, and `agents` null or `count` long.
     let (out, agents) = unsafe { (Out::new(agent_pointer)?, list(agents, count.max(0) as usize)?) };
     require(flags == 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     let Pool::Host(sharing) = Pool::from_handle(Runtime::get()?, pool)? else {
@@ -120,6 +129,9 @@ pub unsafe fn hsa_amd_memory_lock_to_pool(
     out.set(lock(pointer, size, agents, sharing)?)
 }
 
+/// # Safety
+/// Each output pointer must be null or valid to write, and `info` must start with its own size.
+/// `allocate` must behave like `malloc`.
 pub unsafe fn hsa_amd_pointer_info(
     pointer: *const c_void,
     info: *mut hsa_amd_pointer_info_t,
@@ -130,8 +142,8 @@ pub unsafe fn hsa_amd_pointer_info(
     let runtime = Runtime::get()?;
     require(!pointer.is_null() && !info.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     let found = runtime.blocks.pointer_info(pointer as u64).unwrap_or_default();
-    // SAFETY: by the C contract the structure starts with its size, and the allocator's memory is
-    // ours to fill.
+    // SAFETY: no more of `info` is written than its size allows. `count` and `agents` are null or
+    // valid to write, and `allocate` returns null or as much memory as it is asked for.
     unsafe {
         let size = info.cast::<u32>().read().min(size_of_val(&found) as u32);
         require(size > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
@@ -151,7 +163,7 @@ pub unsafe fn hsa_amd_pointer_info(
         Out::new(list)
             .map_err(|_| HSA_STATUS_ERROR_OUT_OF_RESOURCES)?
             .put_bytes(bytemuck::cast_slice(&reaching))?;
-        count.set(reaching.len() as u32).and(agents.set(list.cast()))
+        count.set(reaching.len() as u32)?; agents.set(list.cast())
     }
 }
 

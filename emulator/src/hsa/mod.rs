@@ -1,8 +1,9 @@
 //! The HSA front: the functions of `libhsa-runtime64.so`, with ROCr's checks, status codes and
-//! sharp edges.
+//! quirks.
 //!
-//! Each function has its C name and arguments, and the safety contract that AMD's headers give it.
-//! Where ROCr would abort the process, this reports on stderr and goes on.
+//! Each function has its C name and arguments, and returns a `Result`. The `export` macro wraps it
+//! for C and catches its panics. Where ROCr would abort the process, this front reports on stderr
+//! and goes on.
 
 mod agents;
 mod blocks;
@@ -27,7 +28,7 @@ use ochre_hsa_abi::*;
 
 type Status<T = ()> = Result<T, hsa_status_t>;
 
-/// Turns a function's result into what C gets.
+/// Turns a function's result into its C return value.
 trait Outcome<C> {
     const ON_PANIC: C;
     fn into_c(self) -> C;
@@ -64,10 +65,12 @@ mod functions {
 
 macro_rules! export {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        /// # Safety
+        /// As for the function of this name in `functions`.
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? {
             let function: unsafe fn($($type),*) -> _ = functions::$name;
-            // SAFETY: the caller keeps the contract of the C function.
+            // SAFETY: the arguments are passed on unchanged, to a function with the same contract.
             at_boundary(|| unsafe { function($($argument),*) })
         }
     )*};
@@ -78,30 +81,31 @@ fn require(holds: bool, otherwise: hsa_status_t) -> Status {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
-/// Where a client wants a result.
+/// An output parameter of a C function, which is known not to be null.
 struct Out<T>(*mut T);
 
 impl<T> Out<T> {
     /// # Safety
     /// The pointer must be null, or have room for whatever is put through it.
     unsafe fn new(pointer: *mut T) -> Status<Self> {
-        require(!pointer.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT).map(|()| Self(pointer))
+        require(!pointer.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?; Ok(Self(pointer))
     }
 
     fn set(self, value: T) -> Status {
-        // SAFETY: by the contract of `new`.
+        // SAFETY: `new` refused null, and its caller promised room for the value.
         unsafe { self.0.write_unaligned(value) };
         Ok(())
     }
 }
 
 impl Out<c_void> {
+    /// Writes the value of an attribute, whose type the C signature does not give.
     fn put<T>(self, value: T) -> Status {
         Out(self.0.cast()).set(value)
     }
 
     fn put_bytes(self, bytes: &[u8]) -> Status {
-        // SAFETY: by the contract of `new`.
+        // SAFETY: `new` refused null, and its caller promised room for the bytes.
         unsafe { self.0.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
         Ok(())
     }
@@ -118,7 +122,7 @@ impl Out<c_void> {
 /// Unless it is null, the pointer must be to `count` items that outlive the slice.
 unsafe fn list<'a, T>(items: *const T, count: usize) -> Status<&'a [T]> {
     require(items.is_null() == (count == 0), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    // SAFETY: by this function's contract.
+    // SAFETY: the pointer is not null, so it points to `count` items.
     Ok(if count == 0 { &[] } else { unsafe { slice::from_raw_parts(items, count) } })
 }
 
@@ -130,8 +134,9 @@ unsafe fn iterate<T>(
     data: *mut c_void,
 ) -> Status {
     let callback = callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    // SAFETY: by this function's contract.
-    items.into_iter().try_for_each(|item| from_c(unsafe { callback(item, data) }))
+    for item in items {
+// SAFETY: `callback` is safe to call with `data`.
+from_c(unsafe { callback(item, data) })?; } Ok(())
 }
 
 fn from_c(status: hsa_status_t) -> Status {
@@ -145,7 +150,7 @@ struct UserData(*mut c_void);
 // SAFETY: the pointer is only handed back, and the interface says that callbacks come on another
 // thread.
 unsafe impl Send for UserData {}
-// SAFETY: as above.
+// SAFETY: the emulator never reads or writes through the pointer.
 unsafe impl Sync for UserData {}
 
 impl UserData {

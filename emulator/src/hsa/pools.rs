@@ -88,6 +88,8 @@ impl Pool {
     }
 }
 
+/// # Safety
+/// `callback` must be safe to call with `data`.
 pub unsafe fn hsa_amd_agent_iterate_memory_pools(
     agent: hsa_agent_t,
     callback: hsa_iterate_callback_t<hsa_amd_memory_pool_t>,
@@ -97,17 +99,19 @@ pub unsafe fn hsa_amd_agent_iterate_memory_pools(
     let first = FIRST_POOL + u64::from(agent.node()) * HANDLES_PER_AGENT;
     let pools =
         (first..).take(Pool::of(agent).len()).map(|handle| hsa_amd_memory_pool_t { handle });
-    // SAFETY: by the C contract.
+    // SAFETY: `callback` is safe to call with `data`.
     unsafe { iterate(pools, callback, data) }
 }
 
+/// # Safety
+/// `value` must be null, or have room for the attribute.
 pub unsafe fn hsa_amd_memory_pool_get_info(
     pool: hsa_amd_memory_pool_t,
     attribute: hsa_amd_memory_pool_info_t,
     value: *mut c_void,
 ) -> Status {
     let pool = Pool::from_handle(Runtime::get()?, pool)?;
-    // SAFETY: by the C contract.
+    // SAFETY: `value` is null or has room for the attribute.
     let out = unsafe { Out::new(value) }?;
     let is_global = !matches!(pool, Pool::Group(_));
     match (attribute, pool) {
@@ -139,6 +143,8 @@ pub unsafe fn hsa_amd_memory_pool_get_info(
     }
 }
 
+/// # Safety
+/// `value` must be null, or have room for the attribute.
 pub unsafe fn hsa_amd_agent_memory_pool_get_info(
     agent: hsa_agent_t,
     pool: hsa_amd_memory_pool_t,
@@ -146,7 +152,7 @@ pub unsafe fn hsa_amd_agent_memory_pool_get_info(
     value: *mut c_void,
 ) -> Status {
     let runtime = Runtime::get()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `value` is null or has room for the attribute.
     let out = unsafe { Out::new(value) }?;
     let (agent, pool) = (Agent::from_handle(runtime, agent)?, Pool::from_handle(runtime, pool)?);
     let is_linked = pool.access(agent) == HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT;
@@ -154,7 +160,7 @@ pub unsafe fn hsa_amd_agent_memory_pool_get_info(
         HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS => out.put(pool.access(agent)),
         HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS => out.put(u32::from(is_linked)),
         HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO if is_linked => {
-            // Atomics and coherence go from a GPU to the host only.
+            // Only a GPU's link to host memory has atomics and coherence.
             let is_to_host = matches!(pool, Pool::Host(_));
             out.put(hsa_amd_memory_pool_link_info_t {
                 atomic_support_32bit: is_to_host,

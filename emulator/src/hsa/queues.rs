@@ -1,4 +1,4 @@
-//! Making and ending AQL queues, and their indices.
+//! Creating and destroying AQL queues, and the functions on their indices.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
@@ -33,7 +33,7 @@ pub use self::{
 
 pub const MOST_QUEUES: u32 = 128;
 pub const SMALLEST_RING: u32 = 64;
-/// What the hardware's size register holds.
+/// The largest size that the hardware's scratch register can hold.
 const MOST_SCRATCH_PER_WAVE: u64 = 8191 << 10;
 
 pub fn largest_ring(gpu: &Gpu) -> u32 {
@@ -44,14 +44,14 @@ pub fn largest_ring(gpu: &Gpu) -> u32 {
 pub struct Queues {
     by_doorbell: RwLock<BTreeMap<u64, Entry>>,
     made: AtomicU64,
-    /// Held around an error callback, so that none runs once its queue is destroyed.
+    /// This is held during an error callback, so that none runs after its queue is destroyed.
     reporting: ReentrantMutex<()>,
 }
 
 #[derive(Clone)]
 struct Entry {
     queue: Arc<Queue>,
-    /// Of the block that holds the `amd_queue_t` and then the ring.
+    /// The address of the pages that hold the `amd_queue_t` and then the ring.
     address: u64,
     doorbell: hsa_signal_t,
 }
@@ -138,6 +138,9 @@ impl QueueOwner for Owner {
     }
 }
 
+/// # Safety
+/// `queue` must be null or valid to write. `callback` must be safe to call with `data`, on another
+/// thread, until the queue is destroyed.
 #[expect(clippy::too_many_arguments)]
 pub unsafe fn hsa_queue_create(
     agent: hsa_agent_t,
@@ -150,7 +153,7 @@ pub unsafe fn hsa_queue_create(
     queue: *mut *mut hsa_queue_t,
 ) -> Status {
     let runtime = Runtime::get()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `queue` is null or valid to write.
     let out = unsafe { Out::new(queue) }?;
     require(
         size.is_power_of_two() && kind <= HSA_QUEUE_TYPE_COOPERATIVE,
@@ -216,14 +219,14 @@ fn describe_queue(gpu: &Gpu, hsa_queue: hsa_queue_t) -> amd_queue_t {
 
 pub fn hsa_queue_destroy(queue: *mut hsa_queue_t) -> Status {
     let runtime = Runtime::get()?;
-    runtime.queues.find(queue).map(|entry| runtime.queues.destroy(runtime, &entry))
+    let entry = runtime.queues.find(queue)?; runtime.queues.destroy(runtime, &entry); Ok(())
 }
 
 pub fn hsa_queue_inactivate(queue: *mut hsa_queue_t) -> Status {
-    Runtime::get()?.queues.find(queue).map(|entry| entry.queue.stop())
+    Runtime::get()?.queues.find(queue)?.queue.stop(); Ok(())
 }
 
-/// Every queue has the same priority here.
+/// Only checks its arguments, as every emulated queue has the same priority.
 pub fn hsa_amd_queue_set_priority(
     queue: *mut hsa_queue_t,
     priority: hsa_amd_queue_priority_t,
@@ -243,33 +246,43 @@ pub fn hsa_amd_profiling_set_profiler_enabled(queue: *mut hsa_queue_t, enable: c
 /// # Safety
 /// The queue must outlive the reference.
 unsafe fn write_index<'a>(queue: *const hsa_queue_t) -> &'a AtomicU64 {
-    // SAFETY: a queue is the head of an `amd_queue_t`.
+    // SAFETY: the queue is live, and every `hsa_queue_t` is the head of an `amd_queue_t`.
     unsafe { AtomicU64::from_ptr(&raw mut (*(queue as *mut amd_queue_t)).write_dispatch_id) }
 }
 
+/// # Safety
+/// `queue` must be live: created by `hsa_queue_create` and not yet destroyed.
 pub unsafe fn load_read_index(queue: *const hsa_queue_t) -> u64 {
-    // SAFETY: by the C contract the queue is live, and it is the head of an `amd_queue_t`.
+    // SAFETY: the queue is live, and every `hsa_queue_t` is the head of an `amd_queue_t`.
     unsafe { AtomicU64::from_ptr(&raw mut (*(queue as *mut amd_queue_t)).read_dispatch_id) }
         .load(SeqCst)
 }
 
+/// # Safety
+/// `queue` must be live.
 pub unsafe fn load_write_index(queue: *const hsa_queue_t) -> u64 {
-    // SAFETY: by the C contract.
+    // SAFETY: the queue is live for the whole call.
     unsafe { write_index(queue) }.load(SeqCst)
 }
 
+/// # Safety
+/// `queue` must be live.
 pub unsafe fn store_write_index(queue: *const hsa_queue_t, value: u64) {
-    // SAFETY: by the C contract.
+    // SAFETY: the queue is live for the whole call.
     unsafe { write_index(queue) }.store(value, SeqCst);
 }
 
+/// # Safety
+/// `queue` must be live.
 pub unsafe fn add_write_index(queue: *const hsa_queue_t, value: u64) -> u64 {
-    // SAFETY: by the C contract.
+    // SAFETY: the queue is live for the whole call.
     unsafe { write_index(queue) }.fetch_add(value, SeqCst)
 }
 
+/// # Safety
+/// `queue` must be live.
 pub unsafe fn cas_write_index(queue: *const hsa_queue_t, expected: u64, value: u64) -> u64 {
-    // SAFETY: by the C contract.
+    // SAFETY: the queue is live for the whole call.
     unsafe { write_index(queue) }
         .compare_exchange(expected, value, SeqCst, SeqCst)
         .unwrap_or_else(|seen| seen)

@@ -1,4 +1,4 @@
-//! The front's state, and its part as the GPUs' driver.
+//! The HSA front's state, and its implementation of the GPUs' `Driver`.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -33,13 +33,14 @@ static RUNTIME: OnceLock<Status<Runtime>> = OnceLock::new();
 static REFERENCES: AtomicU32 = AtomicU32::new(0);
 
 impl Runtime {
-    /// The runtime, if it is open.
+    /// The runtime, if `hsa_init` has been called more often than `hsa_shut_down`.
     pub fn get() -> Status<&'static Self> {
         require(REFERENCES.load(Ordering::Relaxed) > 0, HSA_STATUS_ERROR_NOT_INITIALIZED)?;
         Ok(Self::started())
     }
 
-    /// For code that a handle of the runtime's led to.
+    /// The runtime, even after `hsa_shut_down`. This is for callers that hold one of its objects,
+    /// which proves that it was once initialised.
     pub fn started() -> &'static Self {
         RUNTIME.get().and_then(|runtime| runtime.as_ref().ok()).expect("hsa_init was called")
     }
@@ -64,9 +65,7 @@ impl Runtime {
     }
 
     fn new() -> Status<Self> {
-        let settings = Settings::for_hsa_front()
-            .inspect_err(|why| crate::report(why))
-            .map_err(|_| HSA_STATUS_ERROR)?;
+        let settings = match Settings::for_hsa_front() { Ok(settings) => settings, Err(why) => { crate::report(why); return Err(HSA_STATUS_ERROR); } };
         let inspector =
             settings.strict.then(|| &*Box::leak(Box::new(Inspector::new(settings.boards.len()))));
         let gpus: Vec<_> = settings
@@ -92,7 +91,8 @@ impl Runtime {
         self.inspector.is_some()
     }
 
-    /// Reports a mistake that spoils no one GPU's work.
+    /// Reports a mistake that belongs to no particular GPU. In strict mode it halts the first GPU,
+    /// so that the client hears of it.
     pub fn breach(&self, rule: &'static str, detail: String) {
         match self.gpus.first().filter(|_| self.is_strict()) {
             Some(gpu) => gpu.fail(Breach::new(rule, detail).into()),
@@ -100,10 +100,10 @@ impl Runtime {
         }
     }
 
-    /// In strict mode, has a call of the client's inspected. A breach halts the GPU whose work it
-    /// spoils.
+    /// In strict mode, checks one of the client's calls. A violation halts the GPU whose work it
+    /// affects.
     pub fn inspect(&self, check: impl FnOnce(&Inspector) -> Verdict) {
-        if let Some(Err((gpu, breach))) = self.inspector.map(check) {
+        if let Some(inspector) = self.inspector && let Err((gpu, breach)) = check(inspector) {
             gpu.fail(breach.into());
         }
     }

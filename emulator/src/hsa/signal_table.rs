@@ -1,7 +1,4 @@
 //! Where signals live, and how the host sleeps on them.
-//!
-//! The `amd_signal_t`s are in one block that every GPU can reach. What the front knows of each is
-//! in a second block, out of reach of a kernel that writes wild.
 
 use std::collections::VecDeque;
 use std::mem::offset_of;
@@ -18,12 +15,13 @@ use crate::device::{Gpu, Pages, signal};
 
 const MOST_SIGNALS: u32 = 1 << 20;
 const SIGNAL_BYTES: u64 = size_of::<amd_signal_t>() as u64;
-/// The kernel driver's limit for a process.
+/// The kernel driver's limit on a process's events. Each interrupt signal needs one.
 const MOST_EVENTS: u32 = 4096;
-/// A destroyed signal's handle stays invalid for this many more, so that a late use is noticed.
+/// A destroyed signal's handle is not reused until this many more have been destroyed, so that a
+/// late use is noticed.
 const QUARANTINE: usize = 256;
 
-/// A signal's flags. Above them is the count of those who watch it along with other signals.
+/// The bits of a signal's word of flags. From `WATCHER` up, the word counts the signal's `Watch`es.
 const LIVE: u32 = 1;
 const DOORBELL: u32 = 2;
 const FOR_HOST: u32 = 4;
@@ -33,14 +31,14 @@ const WATCHER: u32 = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// ROCr's interrupt signal.
+    /// The host may wait for it. ROCr makes such a signal an interrupt signal.
     ForHost,
-    /// One that ROCr polls.
+    /// Only GPUs are meant to wait for it. ROCr polls such a signal.
     ForGpus,
     Doorbell,
 }
 
-/// Where threads sleep until something that they test may have changed.
+/// A condition variable that costs the notifier only one load while no thread sleeps on it.
 #[derive(Default)]
 pub struct Bell {
     sleepers: AtomicU32,
@@ -49,15 +47,17 @@ pub struct Bell {
 }
 
 impl Bell {
-    /// The change must have been sequentially consistent, or made under a lock that the test takes.
+    /// Wakes the sleepers to test their conditions again. The change that they are to see must have
+    /// been sequentially consistent, or made under a lock that their test takes.
     pub fn ring(&self) {
         if self.sleepers.load(SeqCst) > 0 {
+            // Taking the lock waits for a sleeper that is between its test and its sleep.
             drop(self.lock.lock());
             self.rung.notify_all();
         }
     }
 
-    /// Gives up at the deadline.
+    /// Sleeps until `test` returns something, or until the deadline.
     pub fn sleep_until<T>(
         &self,
         mut test: impl FnMut() -> Option<T>,
@@ -82,17 +82,28 @@ impl Bell {
     }
 }
 
+/// All the signals of the process.
+///
+/// The `amd_signal_t`s are in one block that every GPU can reach, and a signal's handle is its
+/// address there. Each also has a word of flags in a second block, which no GPU can reach, so a
+/// kernel's stray write cannot corrupt the table.
+///
+/// Every change of a value ends in `wake_host`, whether the host made it or a GPU raised an
+/// interrupt. A thread that waits for one signal sleeps on one of `bells`, chosen by the signal's
+/// index. A thread that waits for any of several takes a `Watch` on each and sleeps on `watchers`.
 pub struct SignalTable {
     signals: Arc<Pages>,
     flags: Pages,
     supply: Mutex<Supply>,
     bells: [Bell; 64],
-    /// Rung when a watched signal changes.
+    /// This is notified whenever a signal with a `Watch` changes.
     pub watchers: Bell,
 }
 
+/// Which indices and events are in use.
 #[derive(Default)]
 struct Supply {
+    /// Indices from this one on have never been used.
     used: u32,
     free: VecDeque<u32>,
     events: u32,
@@ -125,7 +136,8 @@ impl SignalTable {
         };
         supply.events += u32::from(flags & HAS_EVENT != 0);
         let slot = Slot { table: self, index };
-        // Every signal has a mailbox, as nothing here polls.
+        // A GPU raises an interrupt only for a signal with a mailbox. This front never polls, so
+        // every signal gets one.
         let signal = amd_signal_t {
             kind: abi_kind,
             value,
@@ -133,7 +145,7 @@ impl SignalTable {
             event_id: index,
             ..Default::default()
         };
-        // SAFETY: the slot is in the block, and is nobody's yet.
+        // SAFETY: the index is within the block, and no live signal has it.
         unsafe { (slot.handle().handle as *mut amd_signal_t).write(signal) };
         slot.flags().store(LIVE | flags, SeqCst);
         Ok(slot)
@@ -142,9 +154,7 @@ impl SignalTable {
     pub fn slot(&'static self, signal: hsa_signal_t) -> Status<Slot> {
         let offset = signal.handle.wrapping_sub(self.signals.address);
         let is_in_block = offset < self.signals.size && offset.is_multiple_of(SIGNAL_BYTES);
-        let slot =
-            is_in_block.then_some(Slot { table: self, index: (offset / SIGNAL_BYTES) as u32 });
-        slot.filter(|slot| slot.has(LIVE)).ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)
+        if !is_in_block { return Err(HSA_STATUS_ERROR_INVALID_SIGNAL); } let slot = Slot { table: self, index: (offset / SIGNAL_BYTES) as u32 }; if slot.has(LIVE) { Ok(slot) } else { Err(HSA_STATUS_ERROR_INVALID_SIGNAL) }
     }
 
     pub fn wake_host(&'static self, index: u32) {
@@ -156,7 +166,7 @@ impl SignalTable {
     }
 }
 
-/// One signal.
+/// One signal of the table, as the host sees it. `device::signal::Signal` is the GPU's view.
 #[derive(Clone, Copy)]
 pub struct Slot {
     table: &'static SignalTable,
@@ -197,7 +207,7 @@ impl Slot {
         }
     }
 
-    /// Whether it came too late for an interrupt, so that ROCr would poll it.
+    /// Whether it was created when all the events were taken, so that ROCr would have to poll it.
     pub fn lacks_its_event(self) -> bool {
         self.has(FOR_HOST) && !self.has(HAS_EVENT)
     }
@@ -206,7 +216,8 @@ impl Slot {
         self.field(offset_of!(amd_signal_t, value)).load(SeqCst)
     }
 
-    /// A silent store wakes no thread, but rings poll and so see it.
+    /// Stores a value. A silent store wakes no host thread. It does wake rings, since hardware
+    /// polls and would see it.
     pub fn store(self, value: i64, is_silent: bool) {
         self.field(offset_of!(amd_signal_t, value)).store(value, SeqCst);
         self.announce(is_silent);
@@ -253,8 +264,8 @@ impl Slot {
         self.has(TIMED_A_COPY)
     }
 
-    /// Has the watchers' bell rung at each change, and keeps the slot from being reused, until
-    /// `Watch` is dropped.
+    /// Until the `Watch` is dropped, each change notifies the table's `watchers`, and the signal's
+    /// index is not reused.
     pub fn watch(self) -> Watch {
         self.flags().fetch_add(WATCHER, SeqCst);
         Watch(self)

@@ -25,19 +25,25 @@ pub use self::{
     wait as hsa_signal_wait_relaxed, wait as hsa_signal_wait_scacquire,
 };
 
-/// How long a wait stays awake and helps with the work. ROCr's blocked waits spin for as long.
+/// How long a wait spins, and runs the GPU's tasks, before it sleeps. ROCr's blocked waits spin for
+/// as long.
 const LONGEST_SPIN: Duration = Duration::from_micros(200);
 
+/// # Safety
+/// As for [`hsa_amd_signal_create`].
 pub unsafe fn hsa_signal_create(
     value: i64,
     count: u32,
     consumers: *const hsa_agent_t,
     signal: *mut hsa_signal_t,
 ) -> Status {
-    // SAFETY: the contracts are the same.
+    // SAFETY: `consumers` and `signal` are passed on unchanged, under the same contract.
     unsafe { hsa_amd_signal_create(value, count, consumers, 0, signal) }
 }
 
+/// # Safety
+/// Unless they are null, `consumers` must point to `count` agents and `signal` must be valid to
+/// write.
 pub unsafe fn hsa_amd_signal_create(
     value: i64,
     count: u32,
@@ -46,7 +52,7 @@ pub unsafe fn hsa_amd_signal_create(
     signal: *mut hsa_signal_t,
 ) -> Status {
     let runtime = Runtime::get()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `signal` is null or valid to write, and `consumers` null or `count` long.
     let (out, consumers) = unsafe {
         (Out::new(signal)?, if count == 0 { &[] } else { list(consumers, count as usize)? })
     };
@@ -74,8 +80,8 @@ pub fn hsa_signal_destroy(signal: hsa_signal_t) -> Status {
     Ok(())
 }
 
-/// For the functions that have no status to return. ROCr would use whatever memory the handle
-/// points to.
+/// Finds a signal for a function that has no status to return, and reports a bad handle. ROCr would
+/// use whatever memory the handle points to.
 fn live(signal: hsa_signal_t) -> Option<Slot> {
     let runtime = Runtime::started();
     let slot = runtime.signals.slot(signal).ok();
@@ -130,7 +136,8 @@ fn check_has_event(runtime: &Runtime, slot: Slot) {
     }
 }
 
-/// A timeout is a hint. Strict mode ends every other wait at once.
+/// When a wait should end. HSA allows a wait to return early, so in strict mode every other one
+/// does.
 fn deadline(runtime: &Runtime, start: Instant, ticks: u64) -> Option<Instant> {
     static WAITS: AtomicU32 = AtomicU32::new(0);
     let is_cut_short =
@@ -176,6 +183,9 @@ pub fn wait(
     slot.sleep_until(test, deadline)
 }
 
+/// # Safety
+/// Unless they are null, `signals`, `conditions` and `values` must each point to `count` items, and
+/// `satisfying_value` must be valid to write.
 pub unsafe fn hsa_amd_signal_wait_any(
     count: u32,
     signals: *mut hsa_signal_t,
@@ -186,7 +196,7 @@ pub unsafe fn hsa_amd_signal_wait_any(
     satisfying_value: *mut i64,
 ) -> u32 {
     let (runtime, count) = (Runtime::started(), count as usize);
-    // SAFETY: by the C contract.
+    // SAFETY: each of the three is null or points to `count` items.
     let lists = unsafe { (list(signals, count), list(conditions, count), list(values, count)) };
     let (Ok(signals), Ok(conditions), Ok(values)) = lists else { return u32::MAX };
     let watches: Option<Vec<_>> =
@@ -202,8 +212,8 @@ pub unsafe fn hsa_amd_signal_wait_any(
         .watchers
         .sleep_until(first_satisfied, deadline(runtime, Instant::now(), timeout));
     let Some((index, value)) = found else { return u32::MAX };
-    // SAFETY: by the C contract. The client need not want the value.
-    let _ = unsafe { Out::new(satisfying_value) }.and_then(|out| out.set(value));
+    // SAFETY: `satisfying_value` is null or valid to write.
+    if let Ok(out) = unsafe { Out::new(satisfying_value) } { let _ = out.set(value); }
     index as u32
 }
 
@@ -221,13 +231,15 @@ pub fn hsa_amd_signal_async_handler(
     runtime.events.add_signal_handler(slot, (condition, value), handler, data)
 }
 
+/// # Safety
+/// `time` must be null or valid to write.
 pub unsafe fn hsa_amd_profiling_get_dispatch_time(
     agent: hsa_agent_t,
     signal: hsa_signal_t,
     time: *mut hsa_amd_profiling_dispatch_time_t,
 ) -> Status {
     let runtime = Runtime::get()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `time` is null or valid to write.
     let out = unsafe { Out::new(time) }?;
     Agent::gpu_from_handle(runtime, agent)?;
     out.set(runtime.signals.slot(signal)?.times())

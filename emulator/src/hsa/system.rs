@@ -1,4 +1,4 @@
-//! Starting, stopping, and what concerns the whole system.
+//! Starting and stopping the runtime, and queries about the whole system.
 
 use std::ffi::{c_char, c_void};
 
@@ -16,18 +16,23 @@ pub fn hsa_shut_down() -> Status {
     Runtime::close()
 }
 
-/// The text is the status's name.
+/// Gives the name of the status's constant as its description.
+///
+/// # Safety
+/// `string` must be null or valid to write.
 pub unsafe fn hsa_status_string(status: hsa_status_t, string: *mut *const c_char) -> Status {
     let (name, _) = constants()
         .find(|(name, value)| *value == status && name.to_bytes().starts_with(b"HSA_STATUS_"))
         .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    // SAFETY: by the C contract.
+    // SAFETY: `string` is null or valid to write.
     unsafe { Out::new(string) }?.set(name.as_ptr())
 }
 
+/// # Safety
+/// `value` must be null, or have room for the attribute.
 pub unsafe fn hsa_system_get_info(attribute: hsa_system_info_t, value: *mut c_void) -> Status {
     Runtime::get()?;
-    // SAFETY: by the C contract.
+    // SAFETY: `value` is null or has room for the attribute.
     let out = unsafe { Out::new(value) }?;
     match attribute {
         HSA_SYSTEM_INFO_VERSION_MAJOR | HSA_SYSTEM_INFO_VERSION_MINOR => out.put(1u16),

@@ -1,4 +1,5 @@
-//! The driver's events, which turn the GPU's interrupts into the end of a wait.
+//! The kernel driver's events. A GPU's interrupt sets one, which wakes the threads that wait for
+//! it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -32,7 +33,7 @@ struct Event {
     kind: u32,
     resets_itself: bool,
     is_set: bool,
-    /// A waiter knows that the event has been set when this has moved on.
+    /// Waiters test this count, because `is_set` may be false again by the time that they wake.
     times_set: u64,
     waiters: Vec<Arc<Condvar>>,
 }
@@ -61,33 +62,27 @@ impl Events {
             },
         );
         (request.event_id, request.trigger_data) = (id, id);
-        // ROCr has brought its own page of mailboxes, and needs only an offset that is not zero.
+        // ROCr supplies its own page of mailboxes, and needs only an offset that is not zero.
         (request.page_offset, request.slot) = if is_signal { (PAGE, id) } else { (0, 0) };
         Ok(())
     }
 
     pub fn destroy(&self, id: u32) -> Outcome {
-        self.0.lock().by_id.remove(&id).map(|mut event| event.set()).ok_or(libc::EINVAL)
+        let mut table = self.0.lock(); table.by_id.remove(&id).ok_or(libc::EINVAL)?.set(); Ok(())
     }
 
     pub fn set(&self, id: u32) -> Outcome {
-        self.0
-            .lock()
-            .by_id
-            .get_mut(&id)
-            .filter(|event| event.kind == SIGNAL)
-            .map(Event::set)
-            .ok_or(libc::EINVAL)
+        let mut table = self.0.lock(); let event = table.by_id.get_mut(&id).filter(|event| event.kind == SIGNAL); event.ok_or(libc::EINVAL)?.set(); Ok(())
     }
 
     pub fn reset(&self, id: u32) -> Outcome {
-        self.0.lock().by_id.get_mut(&id).map(|event| event.is_set = false).ok_or(libc::EINVAL)
+        self.0.lock().by_id.get_mut(&id).ok_or(libc::EINVAL)?.is_set = false; Ok(())
     }
 
     pub fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
         let mut table = self.0.lock();
         table.fault.get_or_insert((gpu, fault));
-        table.by_id.values_mut().filter(|event| event.kind == MEMORY).for_each(Event::set);
+        for event in table.by_id.values_mut().filter(|event| event.kind == MEMORY) { event.set(); }
     }
 
     pub fn wait(&self, awaited: &mut [EventData], request: &mut WaitEvents) -> Outcome {
@@ -98,7 +93,7 @@ impl Events {
         if !awaited.iter().all(|data| table.by_id.contains_key(&data.event_id)) {
             return Err(libc::EINVAL);
         }
-        // For each event, the count at which it will have been set.
+        // Each goal is an event's id, and the value of its `times_set` that ends the wait for it.
         let goals: Vec<_> =
             awaited.iter().filter_map(|data| table.join(data.event_id, &waiter)).collect();
         let has_happened = |table: &Table, &(id, goal)| {
@@ -133,6 +128,7 @@ impl Events {
 }
 
 impl Table {
+    /// Adds a waiter to an event, and returns the waiter's goal.
     fn join(&mut self, id: u32, waiter: &Arc<Condvar>) -> Option<(u32, u64)> {
         let event = self.by_id.get_mut(&id)?;
         let goal = event.times_set + u64::from(!event.is_set);

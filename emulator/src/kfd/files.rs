@@ -18,12 +18,13 @@ use parking_lot::Mutex;
 use super::{Errno, Outcome, SETTINGS, topology};
 use crate::device::Board;
 
-/// Offsets are never reused.
+/// The file is this large so that no offset in it ever has to be reused.
 const DEVICE_FILE_BYTES: u64 = 1 << 62;
 const TOPOLOGY_FOLDERS: [&str; 2] =
     ["/sys/class/kfd/kfd/topology", "/sys/devices/virtual/kfd/kfd/topology"];
 
-/// With the process that made it: a forked child must not share its parent's.
+/// The device file and the id of the process that made it. A forked child must not share its
+/// parent's file.
 static DEVICE_FILE: Mutex<Option<(u32, File)>> = Mutex::new(None);
 /// The GPU of each descriptor that was last opened as a render node.
 static RENDER_NODES: Mutex<BTreeMap<c_int, usize>> = Mutex::new(BTreeMap::new());
@@ -36,12 +37,13 @@ fn anonymous_file() -> Outcome<File> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` is valid to write, the name is a C string, and the descriptor is new.
     unsafe {
-        // Passing the limit would end the process with a signal.
+        // Growing a file past this limit would end the process with SIGXFSZ.
         if libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) == 0
             && limit.rlim_cur < DEVICE_FILE_BYTES
         {
             crate::report(
-                "the emulated kernel driver needs an unlimited file size; run `ulimit -f unlimited`",
+                "the emulated kernel driver needs an unlimited file size; \
+                 run `ulimit -f unlimited`",
             );
             return Err(libc::EFBIG);
         }
@@ -53,13 +55,7 @@ fn anonymous_file() -> Outcome<File> {
 }
 
 pub fn device_file() -> Outcome<File> {
-    let mut slot = DEVICE_FILE.lock();
-    let file = match slot.take().filter(|(maker, _)| *maker == process::id()) {
-        Some((_, file)) => file,
-        None => anonymous_file()
-            .and_then(|file| file.set_len(DEVICE_FILE_BYTES).map(|()| file).map_err(errno))?,
-    };
-    slot.insert((process::id(), file)).1.try_clone().map_err(errno)
+    let mut cached = DEVICE_FILE.lock(); let file = match cached.take() { Some((maker, file)) if maker == process::id() => file, inherited => { drop(inherited); let file = anonymous_file()?; file.set_len(DEVICE_FILE_BYTES).map_err(errno)?; file } }; let (_, file) = cached.insert((process::id(), file)); file.try_clone().map_err(errno)
 }
 
 pub fn open_render_node(board: &Board) -> Outcome<c_int> {
@@ -71,7 +67,8 @@ pub fn open_render_node(board: &Board) -> Outcome<c_int> {
 pub fn gpu_of(descriptor: c_int) -> Outcome<c_int> {
     let index = *RENDER_NODES.lock().get(&descriptor).ok_or(libc::ENODEV)?;
     let identity = |file: &File| file.metadata().map(|it| (it.dev(), it.ino())).map_err(errno);
-    // SAFETY: the descriptor is the caller's, and is not closed here.
+    // SAFETY: the `File` is used only for `fstat`, and `ManuallyDrop` keeps it from closing the
+    // descriptor.
     let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
     if identity(&file)? == identity(&device_file()?)? {
         Ok(index as c_int)

@@ -45,22 +45,27 @@ macro_rules! structures {
 }
 
 structures! {
-    /// Later versions have added to its end.
+    /// Later versions of the driver have added fields at its end.
     CreateQueue {
-        ring_address: u64, write_pointer_address: u64, read_pointer_address: u64, doorbell_offset: u64,
-        ring_size: u32, gpu_id: u32, queue_type: u32, percentage: u32, priority: u32, queue_id: u32
+        ring_address: u64, write_pointer_address: u64, read_pointer_address: u64,
+        doorbell_offset: u64, ring_size: u32, gpu_id: u32, queue_type: u32, percentage: u32,
+        priority: u32, queue_id: u32
     }
     ClockCounters { gpu: u64, cpu: u64, system: u64, system_frequency: u64 }
     CreateEvent {
-        page_offset: u64, trigger_data: u32, event_type: u32, auto_reset: u32, node: u32, event_id: u32, slot: u32
+        page_offset: u64, trigger_data: u32, event_type: u32, auto_reset: u32, node: u32,
+        event_id: u32, slot: u32
     }
     WaitEvents { events: u64, count: u32, wait_for_all: u32, timeout_ms: u32, result: u32 }
-    /// One of the events of a wait, with room for the account of a memory fault.
+    /// One of the events of a wait, with room for the details of a memory fault.
     EventData {
-        not_present: u32, read_only: u32, no_execute: u32, imprecise: u32, address: u64, gpu_id: u32, error_type: u32,
-        extension: u64, event_id: u32, padding: u32
+        not_present: u32, read_only: u32, no_execute: u32, imprecise: u32, address: u64,
+        gpu_id: u32, error_type: u32, extension: u64, event_id: u32, padding: u32
     }
-    TileConfig { tables: [u64; 2], table_sizes: [u32; 2], gpu_id: u32, address_config: u32, banks: u32, ranks: u32 }
+    TileConfig {
+        tables: [u64; 2], table_sizes: [u32; 2], gpu_id: u32, address_config: u32, banks: u32,
+        ranks: u32
+    }
     GetApertures { apertures: u64, count: u32, padding: u32 }
     /// Each range is its first and last address.
     Apertures { group: [u64; 2], private: [u64; 2], global: [u64; 2], gpu_id: u32, padding: u32 }
@@ -90,20 +95,17 @@ impl Argument<'_> {
 }
 
 /// # Safety
-/// Unless `count` is zero, the address must be that of so many items, which outlive the slice.
+/// Unless `count` is zero, `address` must point to `count` items that outlive the slice.
 unsafe fn array<'a, T>(address: u64, count: u32) -> &'a mut [T] {
-    // SAFETY: by this function's contract.
-    if count == 0 {
-        &mut []
-    } else {
-        unsafe { slice::from_raw_parts_mut(address as *mut T, count as usize) }
-    }
+    if count == 0 { return &mut []; }
+// SAFETY: `count` is not zero, so `address` points to that many items.
+unsafe { slice::from_raw_parts_mut(address as *mut T, count as usize) }
 }
 
 /// # Safety
 /// The argument, and the arrays that it points to, must be what the request says.
 pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) -> Outcome {
-    // SAFETY: a request's code holds the size of its argument.
+    // SAFETY: the argument has the size that the request's code gives.
     let argument = Argument(unsafe { array(argument as u64, request >> 16 & 0x3fff) });
     kfd.poller.hurry();
     match request as u8 {
@@ -131,8 +133,8 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
             };
         }),
         GET_TILE_CONFIG => argument.update(|config: &mut TileConfig| {
-            // Four pipes, as ROCr's address library wants some valid layout even where no image is
-            // made.
+            // ROCr's address library needs a valid layout even if no image is ever made. This one
+            // has four pipes.
             *config = TileConfig {
                 table_sizes: [0; 2],
                 address_config: 2,
@@ -142,7 +144,7 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
             };
         }),
         GET_PROCESS_APERTURES_NEW => argument.update(|request: &mut GetApertures| {
-            // SAFETY: by this function's contract.
+            // SAFETY: the request points to `count` apertures.
             describe_apertures(kfd, unsafe { array(request.apertures, request.count) });
             request.count = kfd.gpus.len() as u32;
         }),
@@ -151,7 +153,7 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
         FREE_MEMORY_OF_GPU => argument.with(|handle| kfd.memory.free(kfd, *handle)),
         number @ (MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU) => {
             argument.with(|request: &mut Map| {
-                // SAFETY: by this function's contract.
+                // SAFETY: the request points to `count` ids.
                 for &mut gpu_id in unsafe { array(request.gpu_ids, request.count) } {
                     kfd.memory.set_mapped(
                         request.handle,
@@ -164,7 +166,7 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
             })
         }
         AVAILABLE_MEMORY => argument.with(|request: &mut AvailableMemory| {
-            kfd.gpu(request.gpu_id).map(|gpu| request.bytes = kfd.memory.free_vram(gpu))
+            request.bytes = kfd.memory.free_vram(kfd.gpu(request.gpu_id)?); Ok(())
         }),
 
         CREATE_QUEUE => argument.with(|request| kfd.queues.create(kfd, request)),
@@ -175,18 +177,17 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
         RESET_EVENT => argument.with(|id| kfd.events.reset(*id)),
         SET_EVENT => argument.with(|id| kfd.events.set(*id)),
         WAIT_EVENTS => argument.with(|request: &mut WaitEvents| {
-            // SAFETY: by this function's contract.
+            // SAFETY: the request points to `count` events.
             kfd.events.wait(unsafe { array(request.events, request.count) }, request)
         }),
         _ => Err(libc::EINVAL),
     }
 }
 
-fn describe_apertures(kfd: &Kfd, places: &mut [Apertures]) {
+fn describe_apertures(kfd: &Kfd, apertures: &mut [Apertures]) {
     let four_gib_from = |start: u64| [start, start + u64::from(u32::MAX)];
     let (group, private) = (four_gib_from(GROUP_APERTURE), four_gib_from(PRIVATE_APERTURE));
-    for (place, gpu) in places.iter_mut().zip(&kfd.gpus) {
-        *place = Apertures {
+    for (entry, gpu) in apertures.iter_mut().zip(&kfd.gpus) { *entry = Apertures {
             group,
             private,
             global: [0x1_0000, (1 << 47) - 1],

@@ -16,12 +16,12 @@ use crate::device::{Gpu, PAGE, Usage, can_pin};
 const VRAM: u32 = 1;
 const USERPTR: u32 = 1 << 2;
 const DOORBELL: u32 = 1 << 3;
-/// Before gfx9 a ring is given twice its size in addresses.
+/// Marks a ring from before gfx9. Its request asks for twice the ring's size, to map it twice.
 const AQL_QUEUE_MEM: u32 = 1 << 27;
 const PUBLIC: u32 = 1 << 29;
 const WRITABLE: u32 = 1 << 31;
 
-/// Below it are the doorbell pages.
+/// The device file's offsets below this one are for the doorbell pages.
 const FIRST_BUFFER_OFFSET: u64 = 1 << 40;
 
 /// The emulator's own view of a range of the device file, whose memory is given back when the view
@@ -144,8 +144,8 @@ impl Buffers {
         }) {
             return Err(libc::EINVAL);
         }
-        // SAFETY: a view keeps its memory alive, and ROCr keeps what it has pinned until it has
-        // unmapped it. The only possible error says that the buffer is mapped already.
+        // SAFETY: a view keeps its memory alive, and ROCr keeps pinned memory until it has unmapped
+        // it. The only possible error is that the buffer is mapped already.
         let _ = unsafe { gpu.memory().map(buffer.mapping.clone()) };
         Ok(())
     }
@@ -156,10 +156,7 @@ impl Buffers {
 
     pub fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
         let table = self.0.lock();
-        table
-            .by_handle
-            .values()
-            .find(|buffer| address.wrapping_sub(buffer.mapping.address) < buffer.mapping.size)?;
+        let holds_address = |buffer: &Buffer| address.wrapping_sub(buffer.mapping.address) < buffer.mapping.size; if !table.by_handle.values().any(holds_address) { return None; }
         let is_mapped = gpu.memory().find(address, Access::Read).is_ok();
         (!is_mapped).then(|| "this GPU has not been allowed access to that memory".into())
     }

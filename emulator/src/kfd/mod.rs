@@ -1,7 +1,8 @@
-//! The KFD front: AMD's kernel driver, version 1.11, played in user space for an unmodified ROCr.
+//! The KFD front: version 1.11 of AMD's kernel driver, emulated in user space for an unmodified
+//! ROCr.
 //!
-//! `libochre_kfd.so` brings a process's calls here. Failures are returned as the kernel returns
-//! them, negated.
+//! `libochre_kfd.so` brings a process's calls here. As in the kernel, a failure is returned as a
+//! negated error number.
 
 mod events;
 mod files;
@@ -27,10 +28,7 @@ use crate::settings::Settings;
 type Errno = c_int;
 type Outcome<T = ()> = Result<T, Errno>;
 
-static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
-    let settings = Settings::for_kfd_front().inspect_err(|why| crate::report(why));
-    settings.unwrap_or_default()
-});
+static SETTINGS: LazyLock<Settings> = LazyLock::new(|| match Settings::for_kfd_front() { Ok(settings) => settings, Err(why) => { crate::report(why); Settings::default() } });
 
 /// What the driver keeps for a process, from its first request on.
 struct Kfd {
@@ -56,21 +54,15 @@ impl Kfd {
     fn new() -> Outcome<Self> {
         let gpus: Vec<_> =
             SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, &SETTINGS, None)).collect();
-        // ROCr's own kernels have waves of 64 on every GPU, and it is busy starting for a while
-        // yet.
-        let cold = gpus.clone();
-        scheduler::spawn("ochre-decoders", move || {
-            cold.iter().for_each(|gpu| gpu.core.warm_up(64))
-        });
-        let (memory, events, queues, poller) = Default::default();
+        // ROCr's own kernels use wave64 on every GPU. Their decoders are set up in the background,
+        // while ROCr is still starting.
+        let to_warm_up = gpus.clone(); scheduler::spawn("ochre-decoders", move || { for gpu in to_warm_up { gpu.core.warm_up(64); } });
+        
         Ok(Self {
             process: process::id(),
             gpus,
             file: files::device_file()?,
-            memory,
-            events,
-            queues,
-            poller,
+            memory: memory::Buffers::default(), events: events::Events::default(), queues: queues::Queues::default(), poller: poller::Poller::default(),
         })
     }
 
@@ -79,7 +71,7 @@ impl Kfd {
     }
 }
 
-/// The driver, for the GPUs that it has made.
+/// The driver's state, for callers that hold one of its objects, which proves that it has started.
 fn kfd() -> &'static Kfd {
     KFD.get().and_then(|kfd| kfd.as_ref().ok()).expect("the driver has started")
 }
@@ -112,17 +104,22 @@ fn board(index: c_int) -> Outcome<&'static Board> {
     SETTINGS.boards.get(index as usize).ok_or(libc::ENODEV)
 }
 
-/// With `O_DIRECTORY`, the descriptor is that of a file that lists the folder's names, one on each
-/// line.
+/// Opens one of the driver's files. With `O_DIRECTORY`, the result is a file that lists the
+/// directory's names, one on each line.
+///
+/// # Safety
+/// `path` must be a C string.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ochre_kfd_open(path: *const c_char, flags: c_int) -> c_int {
-    // SAFETY: the caller passes a C string.
+    // SAFETY: `path` is a C string.
     at_boundary(|| files::open(&unsafe { CStr::from_ptr(path) }.to_string_lossy(), flags))
 }
 
+/// # Safety
+/// The argument, and the arrays that it points to, must be what the request says.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ochre_kfd_ioctl(request: u32, argument: *mut c_void) -> c_int {
-    // SAFETY: the caller passes what the kernel driver would expect.
+    // SAFETY: the argument and its arrays are what the request says.
     at_boundary(|| unsafe { ioctl::perform(Kfd::get()?, request, argument) }.map(|()| 0))
 }
 
@@ -144,10 +141,11 @@ extern "C" fn ochre_kfd_gpu_name(index: c_int) -> *const c_char {
     NAMES.get(index as usize).map_or(ptr::null(), |name| name.as_ptr().cast())
 }
 
+/// # Safety
+/// `info` must be valid to write, and point to libdrm's `amdgpu_gpu_info`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ochre_kfd_gpu_info(index: c_int, info: *mut topology::DrmInfo) -> c_int {
-    // SAFETY: the caller passes a place for libdrm's `amdgpu_gpu_info`.
-    at_boundary(|| {
-        board(index).map(|board| unsafe { info.write(topology::drm_info(board)) }).map(|()| 0)
-    })
+    at_boundary(|| { let board = board(index)?;
+// SAFETY: `info` points to an `amdgpu_gpu_info`, which starts with a `DrmInfo`.
+unsafe { info.write(topology::drm_info(board)) }; Ok(0) })
 }

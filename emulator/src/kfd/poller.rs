@@ -1,5 +1,7 @@
-//! Doorbells and signals are plain stores under ROCr, so one thread polls them, ever more rarely
-//! while nothing happens.
+//! The thread that polls doorbells and signals.
+//!
+//! ROCr rings a doorbell or changes a signal with a plain store, which the emulator cannot
+//! intercept. The longer nothing happens, the less often the thread looks.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,9 +11,9 @@ use std::time::{Duration, Instant};
 use super::{Outcome, kfd};
 use crate::device::scheduler;
 
-/// After any activity the thread stays awake for this long.
+/// The thread spins for this long after any activity.
 const ALERT: Duration = Duration::from_micros(100);
-/// Then it sleeps for this share of the quiet time so far.
+/// After that, each sleep lasts for the time since the last activity, divided by this.
 const NAP_DIVISOR: u32 = 8;
 const LONGEST_NAP: Duration = Duration::from_millis(10);
 
@@ -31,7 +33,7 @@ impl Poller {
         }
     }
 
-    /// Ends the thread's nap, as a store has been made or soon will be.
+    /// Wakes the thread, because ROCr has just made a store or is likely to make one soon.
     pub fn hurry(&self) {
         self.is_hurried.store(true, Ordering::Relaxed);
         if let Some(thread) = self.thread.get() {

@@ -23,12 +23,12 @@ const COMPUTE_AQL: u32 = 2;
 const MOST_QUEUES: u32 = 1024;
 const DOORBELL_PAGE_BYTES: u64 = 2 * PAGE;
 
-/// What the command processor writes to a queue's inactive signal.
+/// The codes that the command processor writes to a queue's inactive signal, for ROCr to act on.
 const NEEDS_SCRATCH: i64 = 1;
 const FOR_WAVE32: i64 = 0x400;
 const DONE_WITH_SCRATCH: i64 = 0x200;
 
-/// ROCr 5.2 needs the low 32 bits to be zero.
+/// Where a GPU's doorbell page lies in the device file. ROCr 5.2 needs the low 32 bits to be zero.
 pub fn doorbell_page_offset(gpu: &Gpu) -> u64 {
     u64::from(gpu.board.node()) << 32
 }
@@ -39,14 +39,14 @@ pub struct Queues(Mutex<Table>);
 #[derive(Default)]
 struct Table {
     by_id: BTreeMap<u32, Entry>,
-    /// By GPU.
+    /// The doorbell page of each GPU, by the GPU's index.
     doorbell_pages: BTreeMap<usize, View>,
 }
 
 struct Entry {
     doorbell: &'static AtomicU64,
-    /// Doorbells are 32 bits wide before gfx9. Theirs share a word with a neighbour's, and each may
-    /// ring for the other.
+    /// The doorbell's value at the last poll. Before gfx9 doorbells are 32 bits wide, so two queues
+    /// share this word. Ringing one then runs both, which is harmless.
     last_rung: u64,
     engine: Engine,
 }
@@ -78,15 +78,14 @@ impl Queues {
         let page_offset = doorbell_page_offset(gpu);
         let page = match table.doorbell_pages.entry(gpu.board.index) {
             btree_map::Entry::Occupied(page) => page.get().address,
-            btree_map::Entry::Vacant(place) => {
-                place.insert(View::new(&kfd.file, page_offset, DOORBELL_PAGE_BYTES)?).address
+            btree_map::Entry::Vacant(entry) => { entry.insert(View::new(&kfd.file, page_offset, DOORBELL_PAGE_BYTES)?).address
             }
         };
         let slot = u64::from(if has_wide_doorbells { id } else { id / 2 }) * 8;
-        // SAFETY: the slot is in the page, which is never unmapped.
+        // SAFETY: the offset is within the page, which is never unmapped.
         let doorbell = unsafe { AtomicU64::from_ptr((page + slot) as _) };
-        // The first value must differ: that is 0 for a wide AQL doorbell, and above 0 for the other
-        // kinds.
+        // A doorbell must start with a value that differs from the first one that ROCr writes. ROCr
+        // writes 0 first to a 64-bit AQL doorbell, and more than 0 to the other kinds.
         match (has_wide_doorbells, &engine) {
             (true, Engine::Compute(..)) => doorbell.store(u64::MAX, SeqCst),
             (true, Engine::Sdma(_)) => doorbell.store(0, SeqCst),
@@ -118,7 +117,8 @@ impl Queues {
             let is_new = std::mem::replace(&mut entry.last_rung, value) != value;
             was_rung |= is_new;
             match &entry.engine {
-                // A poll can miss the highest of the values that several producers write.
+                // With several producers, a lower value may overwrite the highest before a poll
+                // sees it. So the write index is used instead of the doorbell's value.
                 Engine::Compute(queue, _) if is_new => {
                     queue.ring_doorbell(write_index(queue).wrapping_sub(1))
                 }
@@ -183,8 +183,8 @@ impl QueueOwner for Owner {
         }
     }
 
-    /// The shader core supplies private memory itself, but ROCr is asked as hardware would ask, so
-    /// its limits apply.
+    /// The shader core supplies private memory itself. ROCr is still asked for scratch, as hardware
+    /// would ask, so that its limits apply.
     fn provide_scratch(
         &self,
         queue: &Arc<Queue>,
@@ -209,6 +209,7 @@ impl QueueOwner for Owner {
         // ROCr sizes the area for the packet at the read index, so that must be this one.
         if is_idle {
             request(&signal, NEEDS_SCRATCH | if wave_size == 32 { FOR_WAVE32 } else { 0 });
+            // The test never passes, so this parks the queue until ROCr answers.
             signal.passes_or_park(|_| false, queue);
         }
         Ok(false)

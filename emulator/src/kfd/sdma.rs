@@ -28,8 +28,7 @@ const POLL_MEMORY: u32 = 1 << 31;
 const POLL_EQUAL: u32 = 3;
 const LONGEST_PACKET: usize = 13;
 
-/// How many bytes a worker moves before other tasks have their turn, and a thread with other duties
-/// at all.
+/// How many bytes one run of the ring moves, under `Budget::Slice` and under `Budget::Brief`.
 const SLICE_BYTES: u64 = 32 << 20;
 const BRIEF_BYTES: u64 = 256 << 10;
 
@@ -48,11 +47,11 @@ pub struct SdmaRing {
     gpu: &'static Gpu,
     words: Window,
     size: u64,
-    /// The offsets count bytes, and do not wrap.
+    /// The read and write offsets count bytes from the ring's creation, and do not wrap around.
     read_offset: Window,
     write_offset: AtomicU64,
     is_scheduled: AtomicBool,
-    /// Held while the ring runs.
+    /// This is locked while the ring runs, so that `stop` waits for the run to end.
     is_stopped: Mutex<bool>,
 }
 
@@ -61,13 +60,11 @@ impl SdmaRing {
         let words = Window::open(gpu.memory(), request.ring_address, request.ring_size as usize)?;
         let read_offset =
             Window::open(gpu.memory(), request.read_pointer_address, size_of::<u64>())?;
-        let (size, (write_offset, is_scheduled, is_stopped)) =
-            (request.ring_size.into(), Default::default());
-        Ok(Arc::new(Self { gpu, words, size, read_offset, write_offset, is_scheduled, is_stopped }))
+        Ok(Arc::new(Self { gpu, words, size: request.ring_size.into(), read_offset, write_offset: AtomicU64::new(0), is_scheduled: AtomicBool::new(false), is_stopped: Mutex::new(false) }))
     }
 
-    /// Runs the ring if it has packets left and is not running. So a packet that waits is polled
-    /// too.
+    /// Runs the ring if it has packets left and is not running. This also retries a packet that
+    /// waits for a value in memory.
     pub fn poll(self: &Arc<Self>, doorbell: u64) {
         self.write_offset.store(doorbell, Release);
         if self.read_offset.u64(0).load(Acquire) < doorbell && !self.is_scheduled.swap(true, SeqCst)
@@ -80,7 +77,7 @@ impl SdmaRing {
         *self.is_stopped.lock() = true;
     }
 
-    /// Says whether it stopped only because its budget was spent.
+    /// Executes packets, and says whether it stopped only because its budget was spent.
     fn advance(&self, budget: Budget) -> Result<bool, Failure> {
         let (read_offset, mut moved) = (self.read_offset.u64(0), 0);
         while read_offset.load(Relaxed) < self.write_offset.load(Acquire) {
@@ -94,11 +91,7 @@ impl SdmaRing {
                 Command::Fill { size, .. } => *size,
                 _ => 0,
             };
-            if if budget == Budget::Brief {
-                moved + size > BRIEF_BYTES
-            } else {
-                moved >= SLICE_BYTES
-            } {
+            let is_over_budget = match budget { Budget::Brief => moved + size > BRIEF_BYTES, Budget::Slice => moved >= SLICE_BYTES, }; if is_over_budget {
                 return Ok(true);
             }
             if !self.execute(command)? {
@@ -148,7 +141,7 @@ impl SdmaRing {
         })
     }
 
-    /// Says whether the command is done.
+    /// Executes a command. Returns false if it is a poll that must be tried again.
     fn execute(&self, command: Command) -> Result<bool, MemoryFault> {
         let memory = self.gpu.memory();
         match command {
@@ -174,7 +167,8 @@ impl SdmaRing {
             }
             Command::Add { address, amount } => {
                 Window::open(memory, address, 8)?.u64(0).fetch_add(amount, SeqCst);
-                // The address is that of a signal's value.
+                // ROCr adds only to the value of a signal. Rounding the address down gives the
+                // signal's own.
                 signal::wake_rings(
                     address & !(size_of::<ochre_hsa_abi::amd_signal_t>() as u64 - 1),
                 );
@@ -192,7 +186,8 @@ fn bits(word: u32, shift: u32, width: u32) -> u64 {
     u64::from(word) >> shift & ((1 << width) - 1)
 }
 
-/// Widths and pitches count elements, and sizes and pitches are stored less one.
+/// Decodes a rectangular copy. Widths and pitches count elements, and each size or pitch is stored
+/// minus one.
 fn rectangle(words: [u32; LONGEST_PACKET], major_version: u32) -> Transfer {
     let (xy_bits, z_bits, pitch_bits, slice_bits) =
         if major_version >= 12 { (16, 14, 16, 32) } else { (14, 11, 19, 28) };
@@ -220,7 +215,7 @@ fn rectangle(words: [u32; LONGEST_PACKET], major_version: u32) -> Transfer {
 impl Task for SdmaRing {
     fn run(self: &Arc<Self>, _: &mut Worker, budget: Budget) {
         let is_stopped = self.is_stopped.lock();
-        let Some(_running) = self.gpu.enter().filter(|_| !*is_stopped) else { return };
+        if *is_stopped { return; } let Some(_running) = self.gpu.enter() else { return };
         match self.advance(budget) {
             Ok(true) => scheduler::submit(self.clone(), 1),
             Ok(false) => self.is_scheduled.store(false, SeqCst),

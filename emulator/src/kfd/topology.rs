@@ -121,8 +121,8 @@ impl Folder {
             ("num_cp_queues", 8),
             ("max_engine_clk_fcompute", Board::CLOCK_MHZ.into()),
             ("local_mem_size", 0),
-            // Old enough that ROCr expects no asynchronous scratch reclaim, and new enough for its
-            // other features.
+            // This firmware is old enough that ROCr expects no asynchronous scratch reclaim, and
+            // new enough for ROCr's other features.
             ("fw_version", 130),
             ("sdma_fw_version", 500),
             (

@@ -1,9 +1,4 @@
-//! What the GPUs' caches could be holding of coarse-grained memory, byte by byte.
-//!
-//! The emulator's memory is coherent, so this keeps the books instead. Kernels and copies say what
-//! they touch. The CPU does not: its writes are found by comparing memory with a snapshot that is
-//! taken whenever a GPU goes idle, and for as long as the GPU stays idle the CPU is shown junk in
-//! place of what has not been released to it.
+//! A model of what the GPUs' caches could be holding of coarse-grained memory.
 
 use std::ops::Range;
 use std::slice;
@@ -15,11 +10,11 @@ use super::Breach;
 use super::regions::Piece;
 use crate::device::PAGE;
 
-/// How much CPU-visible memory a GPU's cache holds. Snapshots cost this much for each dispatch.
+/// How much CPU-visible memory a GPU's cache holds. Each dispatch may copy and compare this much.
 const CAPACITY: u64 = 1 << 20;
 const JUNK: u8 = 0xd1;
 
-/// Ranges that an operation must keep away from, each with the fence that is missing.
+/// The ranges that an operation must not touch, each with the fence that is missing.
 pub struct Hazards(Vec<(RangeSet<u64>, Missing)>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +27,8 @@ enum Missing {
 
 impl Hazards {
     pub fn check(&self, piece: &Piece, read: bool, written: bool, who: &str) -> Result<(), Breach> {
-        // A cache that holds unreleased bytes may write them back over anybody else's.
+        // Any missing fence makes a read wrong. A write is wrong only over unreleased bytes in
+        // another agent's cache, which may later write them back on top of it.
         let applies = |missing: Missing| read || (written && missing == Missing::SystemRelease);
         for (ranges, missing) in self.0.iter().filter(|(_, missing)| applies(*missing)) {
             let Some(hazard) = ranges.overlapping(&piece.host).next() else { continue };
@@ -57,24 +53,29 @@ impl Hazards {
     }
 }
 
+/// One GPU's cache. The ranges are host addresses.
 #[derive(Default)]
 struct Cache {
-    unreleased_to_agent: RangeSet<u64>,
-    unreleased_to_system: RangeSet<u64>,
-    unacquired_from_agent: RangeSet<u64>,
-    unacquired_from_system: RangeSet<u64>,
-    /// The CPU-visible bytes that it holds.
+/// What this GPU's kernels have written since its last release of any scope.
+unreleased_to_agent: RangeSet<u64>,
+/// What they have written since its last system-scope release.
+unreleased_to_system: RangeSet<u64>,
+/// What they have written since its last acquire of any scope.
+unacquired_from_agent: RangeSet<u64>,
+/// What the host, DMA or another GPU has written since its last system-scope acquire.
+unacquired_from_system: RangeSet<u64>,
+    /// The CPU-visible bytes that its kernels have touched, and that it may still hold.
     held: RangeSet<u64>,
     held_bytes: u64,
     packets_running: usize,
-    /// While the GPU is idle, what it holds.
+    /// While the GPU is idle, a copy of the `held` bytes.
     snapshot: Vec<Line>,
 }
 
 struct Line {
     host: u64,
     bytes: Vec<u8>,
-    /// Whether memory has junk in its place.
+    /// Whether the bytes are unreleased, so that memory holds junk in their place.
     is_hidden: bool,
 }
 
@@ -84,11 +85,12 @@ impl Line {
     }
 }
 
-/// Runs `visit` on host memory of a listed region, unless its owner has unmapped it while it is
-/// still locked.
+/// Runs `visit` on a range of a listed region. It does nothing if the client has unmapped the
+/// memory without unlocking it, which `msync` detects.
 fn with_memory(range: Range<u64>, visit: impl FnOnce(&mut [u8])) {
     let page = range.start / PAGE * PAGE;
-    // SAFETY: the range is mapped, and is coarse-grained memory that no kernel is running on.
+    // SAFETY: `msync` succeeds only on mapped memory, and the range is coarse-grained memory that
+    // no kernel is running on.
     unsafe {
         if libc::msync(page as _, (range.end - page) as usize, libc::MS_ASYNC) == 0 {
             visit(slice::from_raw_parts_mut(
@@ -156,7 +158,7 @@ impl Cache {
     }
 }
 
-/// The 64-byte blocks that differ, each trimmed to its first and last difference.
+/// Returns the 64-byte blocks that differ, each trimmed to its first and last difference.
 fn differences(start: u64, left: &[u8], right: &[u8]) -> impl Iterator<Item = Range<u64>> {
     left.chunks(64).zip(right.chunks(64)).zip((start..).step_by(64)).filter_map(
         |((left, right), start)| {
@@ -169,6 +171,18 @@ fn differences(start: u64, left: &[u8], right: &[u8]) -> impl Iterator<Item = Ra
     )
 }
 
+/// The caches of all the GPUs.
+///
+/// The emulator's memory is coherent, so a missing fence would never show. This model therefore
+/// tracks, byte by byte, which writes no fence has yet made visible. A kernel's write goes into its
+/// GPU's `unreleased` and `unacquired` sets, and a packet's release or acquire empties the sets of
+/// its scope. When a packet starts it gets a copy of the sets, as `Hazards`. When it ends, the
+/// bytes that its kernel touched are checked against that copy.
+///
+/// Kernels and copies report what they touch, but the CPU does not. So when a GPU goes idle, the
+/// model takes a snapshot of the CPU-visible bytes in its cache, and overwrites the unreleased ones
+/// with junk for the CPU to read. When the GPU next starts a packet, the real bytes are put back,
+/// and any difference from the snapshot counts as a write by the CPU.
 pub struct Caches(Vec<Cache>);
 
 impl Caches {
@@ -176,7 +190,8 @@ impl Caches {
         Self((0..gpu_count).map(|_| Cache::default()).collect())
     }
 
-    /// A packet starts, with its acquire fence.
+    /// Applies the acquire fence of a packet that starts, and returns what its kernel must not
+    /// touch.
     pub fn begin(&mut self, gpu: usize, acquire: hsa_fence_scope_t) -> Result<Hazards, Breach> {
         let mut hazards = self.unreleased(Some(gpu));
         let cache = &mut self.0[gpu];
@@ -201,7 +216,7 @@ impl Caches {
         Ok(hazards)
     }
 
-    /// A kernel that is about to end has touched some memory.
+    /// Records memory that a kernel touched. Call it before `end` for the kernel's packet.
     pub fn record(&mut self, gpu: usize, piece: &Piece, written: bool) {
         let cache = &mut self.0[gpu];
         if written {
@@ -222,7 +237,7 @@ impl Caches {
         }
     }
 
-    /// A packet ends, with its release fence.
+    /// Applies the release fence of a packet that ends.
     pub fn end(&mut self, gpu: usize, release: hsa_fence_scope_t) {
         if release != HSA_FENCE_SCOPE_NONE {
             self.0[gpu].unreleased_to_agent.clear();
@@ -240,7 +255,7 @@ impl Caches {
         }
     }
 
-    /// DMA goes around the caches.
+    /// DMA bypasses the caches, so it needs no acquire. It only must not touch unreleased bytes.
     pub fn hazards_for_dma(&self) -> Hazards {
         self.unreleased(None)
     }
@@ -260,12 +275,13 @@ impl Caches {
         }
     }
 
-    /// Memory is about to be unmapped, which flushes it.
+    /// Forgets memory that is about to be unmapped, as unmapping flushes it from a real GPU's
+    /// caches.
     pub fn forget(&mut self, range: Range<u64>) {
         for cache in &mut self.0 {
             let must_retake = cache.held.overlaps(&range) && cache.packets_running == 0;
             if must_retake {
-                // Nobody is harmed by an overwrite in memory that is going away.
+                // An overwrite is not reported here, as the memory is going away.
                 let _ = cache.compare_snapshot();
             }
             for set in [
@@ -283,11 +299,11 @@ impl Caches {
         }
     }
 
-    /// Shows what is hidden, and stops keeping the books.
+    /// Puts all hidden bytes back, for when the inspector is disabled.
     pub fn abandon(&mut self) {
         for cache in &mut self.0 {
             cache.snapshot.retain(|line| line.is_hidden);
-            // One breach is enough.
+            // A failure has been reported already, so a further violation is ignored.
             let _ = cache.compare_snapshot();
         }
     }

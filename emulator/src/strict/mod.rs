@@ -1,5 +1,4 @@
-//! Strict mode's inspector. It follows every packet and copy, and names the first rule that a
-//! client breaks.
+//! Strict mode's inspector, which checks that a client keeps HSA's rules.
 
 mod caches;
 mod regions;
@@ -21,10 +20,11 @@ use regions::Regions;
 pub use regions::{Region, Sharing};
 pub use rules::check_doorbell;
 
-/// How long work waits after its doorbell, so that a client that does not wait for it gets there
-/// first.
+/// How long work waits after its doorbell. A client that reads a result without waiting for it then
+/// gets there first.
 pub const START_DELAY: Duration = Duration::from_micros(50);
 
+/// A broken rule. `docs/emulator.md` lists the rules by name.
 #[derive(Debug)]
 pub struct Breach {
     rule: &'static str,
@@ -43,24 +43,24 @@ impl fmt::Display for Breach {
     }
 }
 
-/// Names a packet or a copy.
+/// Identifies a packet or a copy by its ring and its index there.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Operation {
     pub ring: u64,
     pub index: u64,
 }
 
-/// What an unfinished operation still needs.
+/// A packet or a copy that has been submitted and has not finished.
 struct Needs {
     gpu: &'static Gpu,
-    /// A copy has none.
+    /// The packet as it was submitted, or `None` for a copy.
     packet: Option<Packet>,
-    /// As they were when the packet was submitted.
+    /// The kernel arguments as they were when the packet was submitted.
     kernargs: Vec<u8>,
     completion_signal: Option<u64>,
-    /// Those that the GPU has yet to see at zero.
+    /// The signals that it waits for, and that the GPU has not yet seen at zero.
     dependencies: Vec<u64>,
-    /// Once a kernel has started, what it must not touch.
+    /// What the packet's kernel must not touch. This is set when the packet starts.
     hazards: Option<Hazards>,
 }
 
@@ -72,12 +72,19 @@ impl Needs {
     }
 }
 
-/// A breach that a call of the client's is, and the GPU whose work it spoils.
+/// The result of checking one of the client's calls. A violation comes with the GPU whose work it
+/// affects.
 pub type Verdict = Result<(), (&'static Gpu, Breach)>;
 
+/// Follows every packet and copy, and reports the first rule that a client breaks.
+///
+/// Queues and DMA rings call the inspector when an operation is submitted, starts and finishes. The
+/// HSA front calls it when the client allocates or frees memory, and changes or destroys a signal.
+/// Each call is checked against the unfinished operations and against the model in `Caches`.
 pub struct Inspector {
     state: Mutex<State>,
-    /// After a failure a client abandons its packets, and the rules no longer say what it may do.
+    /// Checking ends at the first failure. The client then abandons its packets, and the rules no
+    /// longer say what it may do.
     has_stood_down: AtomicBool,
 }
 
@@ -274,15 +281,7 @@ impl Inspector {
     pub fn copy_starting(&self, transfer: &Transfer) -> Result<(), Breach> {
         self.with_state(|state| {
             let hazards = state.caches.hazards_for_dma();
-            transfer.runs(0..transfer.size()).try_for_each(|run| {
-                let check = |address: u64, written: bool| {
-                    let pieces = state.regions.coarse_pieces(span(address, run.size));
-                    pieces
-                        .iter()
-                        .try_for_each(|piece| hazards.check(piece, !written, written, "a copy"))
-                };
-                check(run.source, false).and(check(run.destination, true))
-            })
+            for run in transfer.runs(0..transfer.size()) { for (address, written) in [(run.source, false), (run.destination, true)] { for piece in state.regions.coarse_pieces(span(address, run.size)) { hazards.check(&piece, !written, written, "a copy")?; } } } Ok(())
         })
     }
 
@@ -292,7 +291,7 @@ impl Inspector {
         transfer: &Transfer,
     ) -> Result<(), Breach> {
         self.with_state(|state| {
-            operation.map(|operation| state.unfinished.remove(&operation));
+            if let Some(operation) = operation { state.unfinished.remove(&operation); }
             for run in transfer.runs(0..transfer.size()) {
                 for piece in state.regions.coarse_pieces(span(run.destination, run.size)) {
                     state.caches.written_from_outside(piece.host);
@@ -313,10 +312,7 @@ impl State {
     }
 
     fn find_breach(&self, test: impl Fn(&Needs) -> Option<Breach>) -> Verdict {
-        self.unfinished
-            .values()
-            .find_map(|needs| Some((needs.gpu, test(needs)?)))
-            .map_or(Ok(()), Err)
+        for needs in self.unfinished.values() { if let Some(breach) = test(needs) { return Err((needs.gpu, breach)); } } Ok(())
     }
 }
 

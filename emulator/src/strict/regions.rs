@@ -8,9 +8,9 @@ use rangemap::RangeSet;
 /// When other agents see a GPU's writes to some memory, and it sees theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sharing {
-    /// Only across a release and an acquire of the packet processor's.
+    /// Coarse-grained: writes are seen only after a packet's release and another's acquire.
     Coarse,
-    /// Whenever a kernel's own fences say so.
+    /// Fine-grained: a kernel's own fences are enough.
     Fine,
     /// Fine-grained, and fit for kernel arguments.
     Kernarg,
@@ -18,11 +18,10 @@ pub enum Sharing {
 
 #[derive(Clone, Copy)]
 pub struct Region {
-    /// Where GPUs see it.
+    /// The GPU address.
     pub address: u64,
     pub size: u64,
-    /// Where its bytes are. They stay there until the inspector has been told that it is being
-    /// freed.
+    /// The host address. The bytes stay there until `Inspector::freeing` has been called.
     pub host: u64,
     pub sharing: Sharing,
     pub is_cpu_visible: bool,
@@ -37,7 +36,8 @@ impl Region {
 /// The part of an access that falls in one region.
 pub struct Piece {
     pub address: u64,
-    /// Caches go by these addresses, as two locks of one host buffer have different GPU addresses.
+    /// The host addresses. The cache model uses these, because two locks of one host buffer have
+    /// different GPU addresses.
     pub host: Range<u64>,
     pub is_cpu_visible: bool,
 }

@@ -1,4 +1,4 @@
-//! The rules that need no history.
+//! The rules that can be checked without knowing what happened before.
 
 use std::mem::offset_of;
 
@@ -12,14 +12,15 @@ use super::{Breach, span};
 use crate::device::{Gpu, Packet, Transfer};
 
 const KERNARG_ALIGNMENT: u64 = 16;
-/// Far above what compilers allow, so that a descriptor full of junk costs little.
+/// This is far above what compilers allow. It only limits what a descriptor full of junk can cost.
 const MOST_KERNARG_BYTES: u32 = 1 << 20;
 
 fn require(holds: bool, rule: &'static str, detail: impl FnOnce() -> String) -> Result<(), Breach> {
     if holds { Ok(()) } else { Err(Breach::new(rule, detail())) }
 }
 
-/// `floor` is the least value that the queue's type allows.
+/// Checks a value that was written to a doorbell. `floor` is the least that the queue's type
+/// allows.
 pub fn check_doorbell(
     value: u64,
     floor: u64,
@@ -29,7 +30,8 @@ pub fn check_doorbell(
 ) -> Result<(), Breach> {
     require(value < write_index, "doorbell", || {
         format!(
-            "the doorbell was given {value}, which is no packet's index: the write index is {write_index}"
+            "the doorbell was given {value}, which is no packet's index: \
+             the write index is {write_index}"
         )
     })?;
     require(value >= floor, "doorbell", || {
@@ -50,7 +52,7 @@ pub fn check_signal(gpu: &Gpu, signal: u64) -> Result<(), Breach> {
     })
 }
 
-/// Returns the dispatch's kernel arguments.
+/// Checks a dispatch packet, and returns a copy of its kernel arguments.
 pub fn check_dispatch(gpu: &Gpu, regions: &Regions, packet: &Packet) -> Result<Vec<u8>, Breach> {
     let (fields, grid, group) = (packet.dispatch(), packet.grid_size(), packet.workgroup_size());
     let is_right = |axis: usize| {
@@ -85,7 +87,8 @@ pub fn check_dispatch(gpu: &Gpu, regions: &Regions, packet: &Packet) -> Result<V
     ] {
         require(given >= needed, "segment-size", || {
             format!(
-                "a dispatch gives a {segment} segment of {given} bytes to a kernel that needs at least {needed}"
+                "a dispatch gives a {segment} segment of {given} bytes \
+                 to a kernel that needs at least {needed}"
             )
         })?;
     }
@@ -101,7 +104,8 @@ pub fn check_dispatch(gpu: &Gpu, regions: &Regions, packet: &Packet) -> Result<V
         regions.overlapping(span(address, 1)).any(|region| region.sharing == Sharing::Kernarg);
     require(is_in_pool && address.is_multiple_of(KERNARG_ALIGNMENT), "kernarg-placement", || {
         format!(
-            "kernargs at {address:#x} are not at a multiple of {KERNARG_ALIGNMENT} in the kernarg pool"
+            "kernargs at {address:#x} are not at a multiple of {KERNARG_ALIGNMENT} \
+             in the kernarg pool"
         )
     })?;
     require(gpu.memory().read(address, &mut kernargs).is_ok(), "kernarg-placement", || {

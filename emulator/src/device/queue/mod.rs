@@ -19,11 +19,10 @@ use super::{Failure, Gpu, Packet, QueueError, Window, now};
 use crate::strict::{self, Operation};
 use running::Running;
 
-/// A launch of up to this many work-groups may well be over before a worker could wake, so its
-/// finder tries it.
+/// A launch of up to this many work-groups may be over before a worker could wake, so the thread
+/// that fetched its packet tries it first.
 const SMALL_LAUNCH: u64 = 256;
-/// How many small launches a thread with other duties runs before it leaves the rest to the
-/// workers.
+/// How many launches are started under `Budget::Brief` before the rest are left to the workers.
 const VISITOR_LAUNCHES: usize = 4;
 /// ROCr's vendor packet that runs PM4 commands. It sends those only to invalidate caches.
 const VENDOR_FORMAT_PM4: u32 = 1;
@@ -31,13 +30,13 @@ const VENDOR_FORMAT_PM4: u32 = 1;
 /// 0.
 const PM4_TYPE_3: u64 = 3 << 30;
 
-/// The software that made a queue. The calls come with the queue's lock held, and must not block.
+/// The front that created a queue. The calls come with the queue's lock held, and must not block.
 pub trait QueueOwner: Send + Sync {
     /// The queue has stopped for good.
     fn failed(&self, queue: &Queue, error: QueueError);
 
-    /// Says whether a dispatch has its scratch memory. If not, the owner has the queue run again
-    /// when it may have.
+    /// Says whether a dispatch has the scratch memory that it needs. If not, the dispatch waits,
+    /// and the owner must run the queue again when that may have changed.
     fn provide_scratch(
         &self,
         queue: &Arc<Queue>,
@@ -47,6 +46,12 @@ pub trait QueueOwner: Send + Sync {
     ) -> Result<bool, Failure>;
 }
 
+/// An AQL queue and its packet processor.
+///
+/// The queue is a scheduler task. It runs when its doorbell is rung, when one of its dispatches
+/// completes, and when a signal that it waits for changes. Each run fetches packets in order until
+/// one cannot start yet. A barrier packet completes as it is fetched. A dispatch becomes a
+/// `Launch`, which runs without the queue's lock, so dispatches without the barrier bit overlap.
 pub struct Queue {
     pub gpu: &'static Gpu,
     ring: Ring,
@@ -54,9 +59,9 @@ pub struct Queue {
     /// One more than the highest value that the doorbell has had.
     announced: AtomicU64,
     stopped: AtomicBool,
-    /// Shared by the threads that are working for this queue.
+    /// Each thread that is working for this queue holds a read lock.
     running: RwLock<()>,
-    /// Whether strict mode has a late start on its way.
+    /// Whether strict mode has already scheduled a delayed run for a doorbell.
     start_is_due: AtomicBool,
     state: Mutex<State>,
 }
@@ -88,8 +93,7 @@ impl Queue {
         owner: Arc<dyn QueueOwner>,
     ) -> Result<Arc<Self>, MemoryFault> {
         let ring = Ring::open(gpu, address)?;
-        let (announced, stopped, running, start_is_due, state) = Default::default();
-        Ok(Arc::new(Self { gpu, ring, owner, announced, stopped, running, start_is_due, state }))
+        Ok(Arc::new(Self { gpu, ring, owner, announced: AtomicU64::new(0), stopped: AtomicBool::new(false), running: RwLock::new(()), start_is_due: AtomicBool::new(false), state: Mutex::default() }))
     }
 
     /// The queue's `amd_queue_t`.
@@ -121,9 +125,9 @@ impl Queue {
         }
     }
 
+    /// Returns guards to hold while touching memory, or `None` if the queue or its GPU has stopped.
     fn enter(&self) -> Option<[RwLockReadGuard<'_, ()>; 2]> {
-        Some([self.gpu.enter()?, self.running.read_recursive()])
-            .filter(|_| !self.stopped.load(SeqCst))
+        let guards = [self.gpu.enter()?, self.running.read_recursive()]; if self.stopped.load(SeqCst) { None } else { Some(guards) }
     }
 
     fn fail(&self, failure: Failure) {
@@ -166,6 +170,8 @@ impl Queue {
         Ok(())
     }
 
+    /// Starts the dispatches that are ready. Small ones run on this thread, and the workers get the
+    /// rest.
     fn advance(self: &Arc<Self>, worker: &mut Worker, budget: Budget) -> Result<(), Failure> {
         if self.gpu.strict {
             return self.advance_unkindly(worker);
@@ -173,15 +179,7 @@ impl Queue {
         let mut launches = 0;
         while let Some(running) = self.fetch()? {
             let launch = self.prepare(&running)?;
-            let is_small = launch.group_count() <= SMALL_LAUNCH;
-            match is_small.then(|| launch.work(worker, Budget::Brief)) {
-                Some(Progress::Complete(result)) => {
-                    if !running.retire(self, &launch, result)? {
-                        break;
-                    }
-                }
-                _ => running.share(self, launch),
-            }
+            if launch.group_count() <= SMALL_LAUNCH && let Progress::Complete(result) = launch.work(worker, Budget::Brief) { let has_more_packets = running.retire(self, &launch, result)?; if !has_more_packets { break; } } else { running.share(self, launch); }
             launches += 1;
             let limit =
                 if budget == Budget::Brief { VISITOR_LAUNCHES } else { self.ring.size as usize };
@@ -193,7 +191,8 @@ impl Queue {
         Ok(())
     }
 
-    /// Takes all the packets that may overlap, and runs them last first.
+    /// Strict mode's `advance`. It fetches all the dispatches that may overlap and starts them in
+    /// reverse, to expose a client that relies on their order.
     fn advance_unkindly(self: &Arc<Self>, worker: &mut Worker) -> Result<(), Failure> {
         let mut batch = Vec::new();
         while let Some(running) = self.fetch()? {
@@ -314,8 +313,8 @@ impl Queue {
         packet: &Packet,
     ) -> Result<bool, Failure> {
         let mut all = 0;
-        for (slot, address) in packet.dependencies().enumerate() {
-            let bit = 1 << slot;
+        for (position, address) in packet.dependencies().enumerate() {
+            let bit = 1 << position;
             all |= bit;
             if state.satisfied & bit == 0
                 && Signal::open(self.gpu, address)?.passes_or_park(|value| value == 0, self)
@@ -354,7 +353,8 @@ impl Queue {
             .map_err(|fault| self.gpu.explain(fault, fields.kernel_object))
     }
 
-    /// The lock on `state` keeps a later barrier from completing before this packet has.
+    /// Completes a packet. The caller's lock on `state` keeps a later barrier from completing
+    /// first.
     fn finish(
         &self,
         state: &mut State,

@@ -1,4 +1,4 @@
-//! A dispatch in progress, and its share of the threads.
+//! A dispatch in progress, and how the workers share it.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -14,26 +14,27 @@ pub(super) struct Running {
     pub index: u64,
     pub packet: Packet,
     pub started: Option<u64>,
-    /// Where its kernel can read the packet.
+    /// The GPU address at which the kernel can read its packet.
     pub packet_address: u64,
 }
 
-/// One that its finder could not finish.
+/// A dispatch that has been handed to the workers.
 struct Shared {
     queue: Arc<Queue>,
     running: Running,
     launch: Launch,
-    /// How many times it is in the scheduler's hands.
+    /// How many of its submissions to the scheduler are waiting or running.
     tickets: AtomicUsize,
 }
 
 impl Running {
+    /// Hands the rest of the launch to the workers.
     pub fn share(self, queue: &Arc<Queue>, launch: Launch) {
         Arc::new(Shared { queue: queue.clone(), running: self, launch, tickets: 0.into() })
             .spread();
     }
 
-    /// Says whether the queue has more packets to look at.
+    /// Completes the dispatch's packet, and says whether the queue has more packets to fetch.
     pub fn retire(
         &self,
         queue: &Queue,
@@ -43,8 +44,8 @@ impl Running {
         let kernel_object = self.packet.dispatch().kernel_object;
         result.map_err(|fault| queue.gpu.explain(fault, kernel_object))?;
         if queue.gpu.counts_instructions {
-            let (count, place) = (launch.instructions(), queue.gpu.place_of(kernel_object));
-            queue.gpu.report(&format!("{count} wave instructions{place}"));
+            let (count, kernel) = (launch.instructions(), queue.gpu.place_of(kernel_object));
+            queue.gpu.report(&format!("{count} wave instructions{kernel}"));
         }
         let touched = if queue.gpu.inspector.is_some() { launch.touched() } else { Vec::new() };
         let mut state = queue.state.lock();
@@ -55,8 +56,8 @@ impl Running {
 }
 
 impl Shared {
-    /// Takes one ticket for work that is left, and more while there are threads and work-groups for
-    /// them.
+    /// Submits the dispatch at least once, and more often while there are both idle workers and
+    /// work-groups for them.
     fn spread(self: Arc<Self>) {
         let idle_threads = scheduler::threads().saturating_sub(self.tickets.load(Relaxed));
         let count = self.launch.available_work().min(idle_threads as u64).max(1) as usize;
@@ -75,11 +76,7 @@ impl Task for Shared {
             Progress::Paused => self.clone().spread(),
             Progress::Drained => {}
             Progress::Complete(result) => {
-                if let Err(failure) = self
-                    .running
-                    .retire(queue, &self.launch, result)
-                    .and_then(|_| queue.advance(worker, budget))
-                {
+                let outcome = match self.running.retire(queue, &self.launch, result) { Ok(_) => queue.advance(worker, budget), Err(failure) => Err(failure), }; if let Err(failure) = outcome {
                     queue.fail(failure);
                 }
             }
