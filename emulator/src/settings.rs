@@ -27,7 +27,8 @@ impl Settings {
     }
 
     fn read(list_variable: &str) -> Result<Self, String> {
-        let is_on = |name| env::var_os(name).is_some_and(|value| value == "1"); let (strict, count) = (is_on("OCHRE_STRICT"), is_on("OCHRE_COUNT"));
+        let is_on = |name| env::var_os(name).is_some_and(|value| value == "1");
+        let (strict, count) = (is_on("OCHRE_STRICT"), is_on("OCHRE_COUNT"));
         let list = env::var_os(list_variable)
             .filter(|list| !list.is_empty())
             .unwrap_or(DEFAULT_GPU.into());

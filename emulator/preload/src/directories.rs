@@ -37,7 +37,9 @@ fn entry(name: &str) -> dirent64 {
     // SAFETY: the structure is plain data.
     let mut entry =
         dirent64 { d_ino: 1, d_reclen: size_of::<dirent64>() as u16, ..unsafe { mem::zeroed() } };
-    entry.d_name.iter_mut().zip(name.bytes()).for_each(|(character, byte)| *character = byte as c_char);
+    for (character, byte) in entry.d_name.iter_mut().zip(name.bytes()) {
+        *character = byte as c_char;
+    }
     entry
 }
 

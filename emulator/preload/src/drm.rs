@@ -12,7 +12,11 @@ type Handle = usize;
 const LOWEST_POINTER: Handle = 4096;
 
 fn emulated(handle: Handle) -> Option<(&'static Emulator, c_int)> {
-    if (1..LOWEST_POINTER).contains(&handle) { Some((emulator::loaded()?, handle as c_int - 1)) } else { None }
+    if (1..LOWEST_POINTER).contains(&handle) {
+        Some((emulator::loaded()?, handle as c_int - 1))
+    } else {
+        None
+    }
 }
 
 /// Finds a function of the real libdrm_amdgpu. `RTLD_NEXT` would miss that library when it was

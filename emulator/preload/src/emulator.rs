@@ -42,14 +42,19 @@ fn open_library() -> Option<Emulator> {
     // with this library, and has these functions with these signatures.
     unsafe {
         let mut this: libc::Dl_info = mem::zeroed();
-        if libc::dladdr(open_library as *const c_void, &mut this) == 0 { return None; }
+        if libc::dladdr(open_library as *const c_void, &mut this) == 0 {
+            return None;
+        }
         let this = Path::new(OsStr::from_bytes(CStr::from_ptr(this.dli_fname).to_bytes()))
             .canonicalize()
             .ok()?;
         let path =
             CString::new(this.with_file_name("libochre_emulator.so").into_os_string().into_vec())
                 .ok()?;
-        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW); if library.is_null() { return None; }
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW);
+        if library.is_null() {
+            return None;
+        }
         Some(Emulator {
             open: function(library, c"ochre_kfd_open")?,
             ioctl: function(library, c"ochre_kfd_ioctl")?,

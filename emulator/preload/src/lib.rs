@@ -54,7 +54,9 @@ fn with_errno(result: c_int) -> c_int {
 /// # Safety
 /// `path` must be null or a C string.
 unsafe fn open_emulated(path: *const c_char, flags: c_int) -> Option<c_int> {
-    if path.is_null() { return None; }
+    if path.is_null() {
+        return None;
+    }
     // SAFETY: `path` is not null, so it is a C string.
     let bytes = unsafe { CStr::from_ptr(path) }.to_bytes();
     // The emulated GPUs' render nodes are numbered from 200, clear of the real ones.
@@ -65,7 +67,9 @@ unsafe fn open_emulated(path: *const c_char, flags: c_int) -> Option<c_int> {
         "/sys/devices/virtual/kfd/",
         "/sys/module/amdgpu/",
     ];
-    if !prefixes.iter().any(|prefix| bytes.starts_with(prefix.as_bytes())) { return None; }
+    if !prefixes.iter().any(|prefix| bytes.starts_with(prefix.as_bytes())) {
+        return None;
+    }
     // SAFETY: `path` is a C string.
     Some(with_errno(unsafe { (emulator::load()?.open)(path, flags) }))
 }

@@ -1,10 +1,10 @@
 //! What the packet processor hands to the shader core.
 
-/// Flat addresses whose upper half equals this one's reach local memory. The value is the kernel
-/// driver's.
+/// Flat addresses with the same upper 32 bits as this reach local memory. The kernel driver uses
+/// the same value.
 pub const GROUP_APERTURE: u64 = 1 << 48;
-/// Flat addresses whose upper half equals this one's reach private memory. The value is the kernel
-/// driver's.
+/// Flat addresses with the same upper 32 bits as this reach private memory. The kernel driver uses
+/// the same value.
 pub const PRIVATE_APERTURE: u64 = 2 << 48;
 
 /// One AQL kernel dispatch packet, and where it came from. Every address is a GPU address.
@@ -13,11 +13,12 @@ pub struct Dispatch {
     /// The address of the kernel descriptor.
     pub kernel_object: u64,
     pub kernarg_address: u64,
-    /// In work-items.
+    /// The size of the grid, in work-items.
     pub grid_size: [u32; 3],
     pub workgroup_size: [u16; 3],
     pub group_segment_size: u32,
-    /// Bytes for each work-item. No one else can see private memory, so the core supplies it.
+    /// The bytes of private memory for each work-item. Nothing else can see that memory, so the
+    /// core allocates it itself.
     pub private_segment_size: u32,
     /// Kernels read their packet, so it must stay mapped and unchanged until the launch completes.
     pub packet_address: u64,
@@ -25,10 +26,10 @@ pub struct Dispatch {
     pub queue_address: u64,
     /// The packet's index in its queue.
     pub dispatch_id: u64,
-    /// Puts junk in fresh registers, local and private memory, checks `s_waitcnt`, and records the
-    /// bytes touched.
+    /// Whether to fill fresh registers, local and private memory with junk, check `s_waitcnt`, and
+    /// record the bytes touched.
     pub strict: bool,
-    /// Counts the instructions executed. Only the interpreter can, so all launches of a kernel
-    /// should say the same.
+    /// Whether to count the instructions executed. Only the interpreter counts, so a kernel's count
+    /// is right only if all of its launches are counted.
     pub counted: bool,
 }

@@ -28,7 +28,9 @@ impl Vectors {
     }
 }
 
-/// Compiles a generic function once for each kind of [`Vectors`], as `sse2`, `avx2` and `avx512`.
+/// Compiles a generic unsafe function once for each kind of [`Vectors`], as `sse2`, `avx2` and
+/// `avx512`. Besides keeping the body's own contract, a caller must pick a version that the host
+/// supports.
 macro_rules! for_each_host {
     (fn [$($generics:tt)*] ($($parameters:tt)*) $(-> $result:ty)? $body:block) => {
         unsafe fn sse2<$($generics)*>($($parameters)*) $(-> $result)? $body
@@ -36,14 +38,15 @@ macro_rules! for_each_host {
         #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
         unsafe fn avx2<$($generics)*>($($parameters)*) $(-> $result)? $body
 
-        #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl")]
+        #[target_feature(enable = "fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
         unsafe fn avx512<$($generics)*>($($parameters)*) $(-> $result)? $body
     };
 }
 pub(crate) use for_each_host;
 
-/// While this lives, the thread rounds to nearest, keeps subnormals and masks exceptions, whatever
-/// its owner chose.
+/// While this lives, the thread rounds to nearest, keeps subnormals and masks exceptions. An
+/// application's thread may run kernels, and may have chosen another mode.
 pub struct DefaultFloatMode {
     saved: u32,
 }
@@ -53,9 +56,16 @@ impl DefaultFloatMode {
 
     pub fn enter() -> Self {
         let mut saved = 0_u32;
-        // SAFETY: this is the state that Rust code expects.
+        // SAFETY: both operands are valid dwords, and the new mode is the one that Rust code
+        // assumes.
         unsafe {
-            asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut saved, in(reg) &Self::MXCSR, options(nostack))
+            asm!(
+                "stmxcsr [{}]",
+                "ldmxcsr [{}]",
+                in(reg) &mut saved,
+                in(reg) &Self::MXCSR,
+                options(nostack),
+            )
         };
         Self { saved }
     }
@@ -63,7 +73,7 @@ impl DefaultFloatMode {
 
 impl Drop for DefaultFloatMode {
     fn drop(&mut self) {
-        // SAFETY: this is the state that the caller had.
+        // SAFETY: this restores the mode that the thread had before `enter`.
         unsafe { asm!("ldmxcsr [{}]", in(reg) &self.saved, options(nostack)) };
     }
 }
@@ -91,7 +101,8 @@ unsafe impl Sync for Storage {}
 impl Storage {
     const LINE: usize = 64;
 
-    /// Makes room for `size` bytes, perhaps losing the contents. False if the host has no memory.
+    /// Makes room for `size` bytes, which may lose the contents. Returns false if the host has no
+    /// memory.
     #[must_use]
     pub fn reserve(&mut self, size: usize) -> bool {
         if self.allocation.is_some_and(|(_, layout)| layout.size() >= size + Self::LINE) {
@@ -100,9 +111,8 @@ impl Storage {
         // With a small alignment this is `calloc`, which leaves fresh pages untouched.
         let Ok(layout) = Layout::from_size_align(size + Self::LINE, 1) else { return false };
         // SAFETY: the size is not zero.
-        *self = Self {
-            allocation: NonNull::new(unsafe { alloc_zeroed(layout) }).map(|start| (start, layout)),
-        };
+        let start = NonNull::new(unsafe { alloc_zeroed(layout) });
+        *self = Self { allocation: start.map(|start| (start, layout)) };
         self.allocation.is_some()
     }
 

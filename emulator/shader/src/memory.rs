@@ -22,14 +22,14 @@ pub struct Mapping {
     pub size: u64,
     pub host: *mut u8,
     pub writable: bool,
-    /// Keeps the host memory alive. A kernel that is using the mapping holds it a little past
-    /// `unmap`, and an idle thread may hold a small one.
+    /// Keeps the host memory alive. It may outlive `unmap`: a running kernel holds the mappings
+    /// that it uses, and an idle thread may hold a few small ones.
     pub owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 // SAFETY: `host` points to memory that, by `AddressSpace::map`'s contract, any thread may use.
 unsafe impl Send for Mapping {}
-// SAFETY: as above.
+// SAFETY: a shared mapping gives out only that pointer, and its owner is `Sync`.
 unsafe impl Sync for Mapping {}
 
 /// An access to an address that is not mapped, or a write to one that is read-only.
@@ -119,7 +119,8 @@ impl AddressSpace {
         removed.is_some()
     }
 
-    /// While this stays the same, so do the mappings that were found after it was read.
+    /// A number that changes at every `unmap`. While it is unchanged, mappings that were found
+    /// after reading it are still mapped.
     pub fn epoch(&self) -> u64 {
         self.unmappings.load(Ordering::Acquire)
     }

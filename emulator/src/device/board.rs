@@ -117,8 +117,9 @@ impl Board {
 
     pub fn host_memory_bytes() -> u64 {
         static PAGES: LazyLock<u64> = LazyLock::new(|| {
-// SAFETY: `sysconf` has no preconditions.
-unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 } });
+            // SAFETY: `sysconf` has no preconditions.
+            unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 }
+        });
         *PAGES * super::PAGE
     }
 }

@@ -49,7 +49,8 @@ impl DmaRing {
     pub fn submit(self: &Arc<Self>, request: DmaRequest) {
         let mut state = self.state.lock();
         let operation = self.operation(state.taken + state.waiting.len() as u64);
-        if let Some(inspector) = self.gpu.inspector && let Err(breach) = inspector.copy_submitted(self.gpu, operation, &request)
+        if let Some(inspector) = self.gpu.inspector
+            && let Err(breach) = inspector.copy_submitted(self.gpu, operation, &request)
         {
             return self.gpu.fail(breach.into());
         }
@@ -83,7 +84,10 @@ impl DmaRing {
     fn take(self: &Arc<Self>) -> Result<Option<Copying>, Failure> {
         let state = &mut *self.state.lock();
         let operation = self.operation(state.taken);
-        if state.is_copying { return Ok(None); } let Some(request) = state.waiting.front_mut() else { return Ok(None) };
+        if state.is_copying {
+            return Ok(None);
+        }
+        let Some(request) = state.waiting.front_mut() else { return Ok(None) };
         while let Some(&address) = request.dependencies.last() {
             if !Signal::open(self.gpu, address)?.passes_or_park(|value| value == 0, self) {
                 return Ok(None);
@@ -138,7 +142,17 @@ impl Copying {
         let piece_size =
             size.div_ceil(scheduler::threads() as u64).clamp(BRIEF_BYTES, LARGEST_PIECE);
         let piece_size = piece_size.next_multiple_of(super::PAGE);
-        Self { ring, operation, request, started, size, piece_size, pieces: size.div_ceil(piece_size), next_piece: AtomicU64::new(0), finished_pieces: AtomicU64::new(0) }
+        Self {
+            ring,
+            operation,
+            request,
+            started,
+            size,
+            piece_size,
+            pieces: size.div_ceil(piece_size),
+            next_piece: AtomicU64::new(0),
+            finished_pieces: AtomicU64::new(0),
+        }
     }
 
     fn copy_piece(self: &Arc<Self>, budget: Budget) -> Result<(), Failure> {

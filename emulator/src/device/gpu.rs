@@ -80,14 +80,16 @@ impl Gpu {
     ) -> &'static Self {
         let core = ShaderCore::new(board.processor);
         core.warm_up(board.processor.wave_size);
-        
+
         Box::leak(Box::new(Self {
             board,
             core,
             driver,
             strict,
             counts_instructions: count,
-            inspector, halted: AtomicBool::new(false), running: RwLock::new(()),
+            inspector,
+            halted: AtomicBool::new(false),
+            running: RwLock::new(()),
         }))
     }
 
@@ -98,7 +100,8 @@ impl Gpu {
     /// Returns a guard to hold while touching memory, or `None` if the GPU has halted. Hold it only
     /// briefly, as `wait_until_still` waits for it.
     pub fn enter(&self) -> Option<RwLockReadGuard<'_, ()>> {
-        let guard = self.running.read_recursive(); if self.is_halted() { None } else { Some(guard) }
+        let guard = self.running.read_recursive();
+        if self.is_halted() { None } else { Some(guard) }
     }
 
     pub fn is_halted(&self) -> bool {
@@ -116,7 +119,10 @@ impl Gpu {
         if self.halted.swap(true, Ordering::SeqCst) {
             return;
         }
-        match self.driver.describe(self, fault.address) { Some(description) => self.report(&format!("{message}; {description}")), None => self.report(message), }
+        match self.driver.describe(self, fault.address) {
+            Some(description) => self.report(&format!("{message}; {description}")),
+            None => self.report(message),
+        }
         if let Some(inspector) = self.inspector {
             inspector.stand_down();
         }

@@ -53,7 +53,10 @@ impl Pages {
         let start = unsafe {
             libc::mmap(ptr::null_mut(), reserved_size as usize, protection, flags, -1, 0)
         };
-        if start == libc::MAP_FAILED { return None; } let reserved_address = start as u64;
+        if start == libc::MAP_FAILED {
+            return None;
+        }
+        let reserved_address = start as u64;
         Some(Self {
             reserved_address,
             reserved_size,
@@ -109,7 +112,9 @@ impl Usage {
     /// Counts an allocation if there is room for it, and says whether there was.
     pub fn take(&mut self, gpu: Option<&Gpu>, size: u64) -> bool {
         let has_room = size <= self.free(gpu);
-        if has_room { *self.used(gpu) += size; }
+        if has_room {
+            *self.used(gpu) += size;
+        }
         has_room
     }
 
@@ -126,8 +131,9 @@ impl Usage {
 /// Trying every page would take as long as copying it, so this tries the first and the last.
 pub fn can_pin(address: u64, size: u64) -> bool {
     let populate = |page: u64, size: u64| {
-// SAFETY: this advice changes no contents.
-unsafe { libc::madvise(page as _, size as usize, libc::MADV_POPULATE_WRITE) == 0 } };
+        // SAFETY: this advice changes no contents.
+        unsafe { libc::madvise(page as _, size as usize, libc::MADV_POPULATE_WRITE) == 0 }
+    };
     // Linux before 5.14 lacks this advice and refuses even an empty range. Pinning is then allowed.
     (populate(address, PAGE) && populate(address.wrapping_add(size - PAGE), PAGE))
         || !populate(address, 0)
@@ -157,7 +163,9 @@ impl Window {
     pub fn slide_to(&mut self, address: u64) -> bool {
         let start = address.wrapping_sub(self.mapping.address);
         let fits = start <= self.mapping.size - self.size as u64 && address.is_multiple_of(8);
-        if fits { self.start = start as usize; }
+        if fits {
+            self.start = start as usize;
+        }
         fits
     }
 

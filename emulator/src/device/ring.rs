@@ -34,7 +34,10 @@ impl Ring {
         let packets_address = fields.u64(offset_of!(hsa_queue_t, base_address)).load(Relaxed);
         let packets =
             Window::open(gpu.memory(), packets_address, size as usize * AQL_PACKET_BYTES)?;
-        let copies = match gpu.inspector { Some(_) => Pages::zeroed(LOOKAHEAD * AQL_PACKET_BYTES as u64).map(Arc::new), None => None, };
+        let copies = match gpu.inspector {
+            Some(_) => Pages::zeroed(LOOKAHEAD * AQL_PACKET_BYTES as u64).map(Arc::new),
+            None => None,
+        };
         if let Some(copies) = &copies {
             copies.map_into(gpu.memory());
         }

@@ -120,7 +120,17 @@ pub fn run_here(task: &Arc<impl Task>) {
 /// Runs one waiting task on a thread that would otherwise spin, unless a spinning worker is about
 /// to take it. Says whether it ran one.
 pub fn help() -> bool {
-    if !has_tasks() { return false; } let mut pool = POOL.lock(); if !pool.is_short_handed() { return false; } let Some(task) = pool.take() else { return false }; drop(pool); task.run_here(); true
+    if !has_tasks() {
+        return false;
+    }
+    let mut pool = POOL.lock();
+    if !pool.is_short_handed() {
+        return false;
+    }
+    let Some(task) = pool.take() else { return false };
+    drop(pool);
+    task.run_here();
+    true
 }
 
 /// Runs the waiting tasks on the calling thread, if the host could not start even one worker.
@@ -184,7 +194,9 @@ struct Recruits {
 
 impl Recruits {
     fn wake(self) {
-        for thread in &self.sleeping { thread.unpark(); }
+        for thread in &self.sleeping {
+            thread.unpark();
+        }
         for _ in 0..self.new {
             if !spawn("ochre-gpu", work) {
                 POOL.lock().started -= 1;
@@ -251,7 +263,8 @@ fn linger() {
         thread::yield_now();
         if start.elapsed() > 2 * LINGER {
             // Another thread had the core for a long time.
-SHY_UNTIL.set(Some(start + SHYNESS)); return;
+            SHY_UNTIL.set(Some(start + SHYNESS));
+            return;
         }
         for _ in 0..SPINS_BETWEEN_YIELDS {
             if has_tasks() {

@@ -83,7 +83,16 @@ pub struct LastSignal(Option<(u64, Signal)>);
 impl LastSignal {
     pub fn open(&mut self, gpu: &'static Gpu, address: u64) -> Result<&Signal, MemoryFault> {
         let epoch = gpu.memory().epoch();
-        let signal = if let Some((last_epoch, mut last)) = self.0.take() && last_epoch == epoch && last.fields.slide_to(address) { Signal { address, ..last } } else { Signal::open(gpu, address)? }; let (_, signal) = self.0.insert((epoch, signal)); Ok(signal)
+        let signal = if let Some((last_epoch, mut last)) = self.0.take()
+            && last_epoch == epoch
+            && last.fields.slide_to(address)
+        {
+            Signal { address, ..last }
+        } else {
+            Signal::open(gpu, address)?
+        };
+        let (_, signal) = self.0.insert((epoch, signal));
+        Ok(signal)
     }
 }
 
@@ -122,16 +131,18 @@ fn unpark(chosen: impl Fn(u64, &Arc<dyn AnyTask>) -> bool) -> Vec<Arc<dyn AnyTas
 /// which must be sequentially consistent.
 pub fn wake_rings(address: u64) {
     if ANY_PARKED.load(SeqCst) {
-        unpark(|awaited, _| awaited == address)
-            .into_iter()
-            .for_each(|task| scheduler::submit(task, 1));
+        for task in unpark(|awaited, _| awaited == address) {
+            scheduler::submit(task, 1);
+        }
     }
 }
 
 /// Runs every waiting ring, for a front that is not told when a signal changes.
 pub fn poll_rings() {
     if ANY_PARKED.load(SeqCst) {
-        for task in unpark(|_, _| true) { task.run_here(); }
+        for task in unpark(|_, _| true) {
+            task.run_here();
+        }
     }
 }
 

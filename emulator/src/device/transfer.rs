@@ -83,6 +83,7 @@ impl Transfer {
                     size: run.size - size,
                 };
             }
-            } Ok(())
+        }
+        Ok(())
     }
 }

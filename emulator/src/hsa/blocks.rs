@@ -132,7 +132,9 @@ impl Blocks {
             (Purpose::Lock(pointer), Pool::Host(sharing), Arc::new(addresses));
         let block =
             Block { purpose, pool, addresses, host, backing: None, requested_size: offset + size };
-        gpus.iter().for_each(|gpu| block.map(gpu));
+        for gpu in gpus {
+            block.map(gpu);
+        }
         Ok(self.insert(runtime, block) + offset)
     }
 
@@ -205,7 +207,9 @@ impl Blocks {
         if let Purpose::Lock(pointer) = block.purpose {
             let mut locks = table.locks.remove(&pointer).unwrap_or_default();
             locks.retain(|&lock| lock != address);
-            if !locks.is_empty() { table.locks.insert(pointer, locks); }
+            if !locks.is_empty() {
+                table.locks.insert(pointer, locks);
+            }
         }
         if runtime.is_strict() {
             block.addresses.discard();
@@ -220,7 +224,9 @@ impl Blocks {
 
     pub fn clear(&self, runtime: &Runtime) {
         let addresses: Vec<_> = self.0.lock().by_address.keys().copied().collect();
-        addresses.into_iter().for_each(|address| self.remove(runtime, address));
+        for address in addresses {
+            self.remove(runtime, address);
+        }
     }
 
     /// Finds a range that lies in one block.

@@ -249,7 +249,8 @@ pub unsafe fn hsa_amd_memory_fill(pointer: *mut c_void, value: u32, count: usize
 }
 
 pub fn hsa_amd_profiling_async_copy_enable(enable: bool) -> Status {
-    Runtime::get()?.copies_are_profiled.store(enable, Relaxed); Ok(())
+    Runtime::get()?.copies_are_profiled.store(enable, Relaxed);
+    Ok(())
 }
 
 /// # Safety

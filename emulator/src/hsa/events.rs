@@ -92,9 +92,16 @@ impl Events {
         self.call_soon(move || {
             gpu.wait_until_still();
             let handlers = Runtime::started().events.0.lock().system_handlers.clone();
-            let mut is_handled = false; for (callback, data) in handlers {
-// SAFETY: the client gave this callback for this data.
-is_handled |= unsafe { callback(&event, data.get()) } == HSA_STATUS_SUCCESS; } if !is_handled { crate::report("no system event handler took the fault, so ROCr would have aborted the process");
+            let mut is_handled = false;
+            for (callback, data) in handlers {
+                // SAFETY: the client gave this callback for this data.
+                is_handled |= unsafe { callback(&event, data.get()) } == HSA_STATUS_SUCCESS;
+            }
+            if !is_handled {
+                crate::report(
+                    "no system event handler took the fault, \
+                     so ROCr would have aborted the process",
+                );
             }
         });
     }
@@ -109,7 +116,9 @@ is_handled |= unsafe { callback(&event, data.get()) } == HSA_STATUS_SUCCESS; } i
     fn give(&self, add: impl FnOnce(&mut State)) -> bool {
         let mut state = self.0.lock();
         add(&mut state);
-        if !state.has_thread { state.has_thread = scheduler::spawn("ochre-events", serve); }
+        if !state.has_thread {
+            state.has_thread = scheduler::spawn("ochre-events", serve);
+        }
         let has_thread = state.has_thread;
         drop(state);
         Runtime::started().signals.watchers.ring();
@@ -120,18 +129,21 @@ is_handled |= unsafe { callback(&event, data.get()) } == HSA_STATUS_SUCCESS; } i
     /// true is registered again.
     fn next_call(&'static self) -> Option<Call> {
         let mut state = self.0.lock();
-        if let Some(call) = state.calls.pop_front() { return Some(call); }
-            let (index, value) =
-                state.signal_handlers.iter().enumerate().find_map(|(index, handler)| {
-                    let (value, (condition, compare_value)) =
-                        (handler.watch.0.load(), handler.awaited);
-                    satisfies(value, condition, compare_value).then_some((index, value))
-                })?;
-            let handler = state.signal_handlers.remove(index)?;
-            Some(Box::new(move || {
-                // SAFETY: the client gave this callback for this data.
-                if unsafe { (handler.callback)(value, handler.data.get()) } {
-                    self.0.lock().signal_handlers.push_back(handler); } }))
+        if let Some(call) = state.calls.pop_front() {
+            return Some(call);
+        }
+        let (index, value) =
+            state.signal_handlers.iter().enumerate().find_map(|(index, handler)| {
+                let (value, (condition, compare_value)) = (handler.watch.0.load(), handler.awaited);
+                satisfies(value, condition, compare_value).then_some((index, value))
+            })?;
+        let handler = state.signal_handlers.remove(index)?;
+        Some(Box::new(move || {
+            // SAFETY: the client gave this callback for this data.
+            if unsafe { (handler.callback)(value, handler.data.get()) } {
+                self.0.lock().signal_handlers.push_back(handler);
+            }
+        }))
     }
 }
 

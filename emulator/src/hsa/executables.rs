@@ -133,7 +133,10 @@ pub unsafe fn hsa_executable_load_agent_code_object(
     let host = runtime.blocks.locate(base, image.size).ok_or(HSA_STATUS_ERROR)?.host;
     // SAFETY: the block is new, and no GPU can reach it before the executable is frozen.
     let memory = unsafe { slice::from_raw_parts_mut(host as *mut u8, image.size as usize) };
-    if let Err(status) = image.load(memory, base) { runtime.blocks.remove(runtime, base); return Err(status); }
+    if let Err(status) = image.load(memory, base) {
+        runtime.blocks.remove(runtime, base);
+        return Err(status);
+    }
     table.executable(executable)?.loaded.push((gpu, base));
 
     for export in image.exports() {
@@ -154,7 +157,10 @@ pub unsafe fn hsa_executable_load_agent_code_object(
         table.symbols.insert(handle, symbol);
     }
     // SAFETY: `loaded` is null or valid to write.
-    if let Ok(out) = unsafe { Out::new(loaded) } { out.set(hsa_loaded_code_object_t { handle: base })?; } Ok(())
+    if let Ok(out) = unsafe { Out::new(loaded) } {
+        out.set(hsa_loaded_code_object_t { handle: base })?;
+    }
+    Ok(())
 }
 
 pub fn hsa_executable_freeze(executable: hsa_executable_t, _options: *const c_char) -> Status {
@@ -162,7 +168,11 @@ pub fn hsa_executable_freeze(executable: hsa_executable_t, _options: *const c_ch
     let executable = table.executable(executable)?;
     require(!executable.is_frozen, HSA_STATUS_ERROR_FROZEN_EXECUTABLE)?;
     executable.is_frozen = true;
-    for &(gpu, base) in &executable.loaded { gpu.core.invalidate_code(); runtime.blocks.set_access(runtime, base, &[])?; } Ok(())
+    for &(gpu, base) in &executable.loaded {
+        gpu.core.invalidate_code();
+        runtime.blocks.set_access(runtime, base, &[])?;
+    }
+    Ok(())
 }
 
 pub fn hsa_executable_destroy(executable: hsa_executable_t) -> Status {
@@ -172,7 +182,9 @@ pub fn hsa_executable_destroy(executable: hsa_executable_t) -> Status {
     for symbol in &executable.symbols {
         table.symbols.remove(symbol);
     }
-    executable.loaded.iter().for_each(|&(_, base)| runtime.blocks.remove(runtime, base));
+    for &(_, base) in &executable.loaded {
+        runtime.blocks.remove(runtime, base);
+    }
     Ok(())
 }
 
@@ -208,8 +220,10 @@ pub unsafe fn hsa_executable_iterate_symbols(
     let symbols = table()?.executable(executable)?.symbols.clone();
     let callback = callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     for handle in symbols {
-// SAFETY: `callback` is safe to call with `data`.
-from_c(unsafe { callback(executable, hsa_executable_symbol_t { handle }, data) })?; } Ok(())
+        // SAFETY: `callback` is safe to call with `data`.
+        from_c(unsafe { callback(executable, hsa_executable_symbol_t { handle }, data) })?;
+    }
+    Ok(())
 }
 
 /// # Safety

@@ -55,7 +55,9 @@ impl<'data> Image<'data> {
     /// Fills zeroed memory of `self.size` bytes, which the GPU will see at `base`.
     pub fn load(&self, memory: &mut [u8], base: u64) -> Status {
         let mut write = |offset: u64, bytes: &[u8]| {
-            let rest = memory.get_mut(offset as usize..).ok_or(INVALID)?; rest.get_mut(..bytes.len()).ok_or(INVALID)?.copy_from_slice(bytes); Ok(())
+            let rest = memory.get_mut(offset as usize..).ok_or(INVALID)?;
+            rest.get_mut(..bytes.len()).ok_or(INVALID)?.copy_from_slice(bytes);
+            Ok(())
         };
         for segment in segments(&self.file) {
             write(

@@ -163,7 +163,8 @@ pub unsafe fn hsa_amd_pointer_info(
         Out::new(list)
             .map_err(|_| HSA_STATUS_ERROR_OUT_OF_RESOURCES)?
             .put_bytes(bytemuck::cast_slice(&reaching))?;
-        count.set(reaching.len() as u32)?; agents.set(list.cast())
+        count.set(reaching.len() as u32)?;
+        agents.set(list.cast())
     }
 }
 

@@ -88,7 +88,8 @@ impl<T> Out<T> {
     /// # Safety
     /// The pointer must be null, or have room for whatever is put through it.
     unsafe fn new(pointer: *mut T) -> Status<Self> {
-        require(!pointer.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?; Ok(Self(pointer))
+        require(!pointer.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+        Ok(Self(pointer))
     }
 
     fn set(self, value: T) -> Status {
@@ -135,8 +136,10 @@ unsafe fn iterate<T>(
 ) -> Status {
     let callback = callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     for item in items {
-// SAFETY: `callback` is safe to call with `data`.
-from_c(unsafe { callback(item, data) })?; } Ok(())
+        // SAFETY: `callback` is safe to call with `data`.
+        from_c(unsafe { callback(item, data) })?;
+    }
+    Ok(())
 }
 
 fn from_c(status: hsa_status_t) -> Status {

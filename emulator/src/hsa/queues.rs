@@ -65,7 +65,9 @@ impl Queues {
 
     pub(super) fn clear(&self, runtime: &'static Runtime) {
         let entries: Vec<_> = self.by_doorbell.read().values().cloned().collect();
-        entries.iter().for_each(|entry| self.destroy(runtime, entry));
+        for entry in &entries {
+            self.destroy(runtime, entry);
+        }
     }
 
     fn find(&self, queue: *mut hsa_queue_t) -> Status<Entry> {
@@ -219,11 +221,14 @@ fn describe_queue(gpu: &Gpu, hsa_queue: hsa_queue_t) -> amd_queue_t {
 
 pub fn hsa_queue_destroy(queue: *mut hsa_queue_t) -> Status {
     let runtime = Runtime::get()?;
-    let entry = runtime.queues.find(queue)?; runtime.queues.destroy(runtime, &entry); Ok(())
+    let entry = runtime.queues.find(queue)?;
+    runtime.queues.destroy(runtime, &entry);
+    Ok(())
 }
 
 pub fn hsa_queue_inactivate(queue: *mut hsa_queue_t) -> Status {
-    Runtime::get()?.queues.find(queue)?.queue.stop(); Ok(())
+    Runtime::get()?.queues.find(queue)?.queue.stop();
+    Ok(())
 }
 
 /// Only checks its arguments, as every emulated queue has the same priority.

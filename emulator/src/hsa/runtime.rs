@@ -65,7 +65,13 @@ impl Runtime {
     }
 
     fn new() -> Status<Self> {
-        let settings = match Settings::for_hsa_front() { Ok(settings) => settings, Err(why) => { crate::report(why); return Err(HSA_STATUS_ERROR); } };
+        let settings = match Settings::for_hsa_front() {
+            Ok(settings) => settings,
+            Err(why) => {
+                crate::report(why);
+                return Err(HSA_STATUS_ERROR);
+            }
+        };
         let inspector =
             settings.strict.then(|| &*Box::leak(Box::new(Inspector::new(settings.boards.len()))));
         let gpus: Vec<_> = settings
@@ -103,7 +109,9 @@ impl Runtime {
     /// In strict mode, checks one of the client's calls. A violation halts the GPU whose work it
     /// affects.
     pub fn inspect(&self, check: impl FnOnce(&Inspector) -> Verdict) {
-        if let Some(inspector) = self.inspector && let Err((gpu, breach)) = check(inspector) {
+        if let Some(inspector) = self.inspector
+            && let Err((gpu, breach)) = check(inspector)
+        {
             gpu.fail(breach.into());
         }
     }

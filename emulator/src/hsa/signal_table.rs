@@ -112,7 +112,9 @@ struct Supply {
 impl SignalTable {
     pub fn new(gpus: &[&Gpu]) -> Option<Self> {
         let signals = Arc::new(Pages::sparse(u64::from(MOST_SIGNALS) * SIGNAL_BYTES)?);
-        gpus.iter().for_each(|gpu| signals.map_into(gpu.memory()));
+        for gpu in gpus {
+            signals.map_into(gpu.memory());
+        }
         let flags = Pages::sparse(u64::from(MOST_SIGNALS) * size_of::<u32>() as u64)?;
         let bells = std::array::from_fn(|_| Bell::default());
         Some(Self { signals, flags, supply: Mutex::default(), bells, watchers: Bell::default() })
@@ -154,7 +156,11 @@ impl SignalTable {
     pub fn slot(&'static self, signal: hsa_signal_t) -> Status<Slot> {
         let offset = signal.handle.wrapping_sub(self.signals.address);
         let is_in_block = offset < self.signals.size && offset.is_multiple_of(SIGNAL_BYTES);
-        if !is_in_block { return Err(HSA_STATUS_ERROR_INVALID_SIGNAL); } let slot = Slot { table: self, index: (offset / SIGNAL_BYTES) as u32 }; if slot.has(LIVE) { Ok(slot) } else { Err(HSA_STATUS_ERROR_INVALID_SIGNAL) }
+        if !is_in_block {
+            return Err(HSA_STATUS_ERROR_INVALID_SIGNAL);
+        }
+        let slot = Slot { table: self, index: (offset / SIGNAL_BYTES) as u32 };
+        if slot.has(LIVE) { Ok(slot) } else { Err(HSA_STATUS_ERROR_INVALID_SIGNAL) }
     }
 
     pub fn wake_host(&'static self, index: u32) {

@@ -202,7 +202,9 @@ pub unsafe fn hsa_amd_signal_wait_any(
     let watches: Option<Vec<_>> =
         signals.iter().map(|&signal| live(signal).map(Slot::watch)).collect();
     let Some(watches) = watches else { return u32::MAX };
-    watches.iter().for_each(|watch| check_has_event(runtime, watch.0));
+    for watch in &watches {
+        check_has_event(runtime, watch.0);
+    }
     let first_satisfied = || {
         let mut now = watches.iter().map(|watch| watch.0.load()).enumerate();
         now.find(|&(index, value)| satisfies(value, conditions[index], values[index]))
@@ -213,7 +215,9 @@ pub unsafe fn hsa_amd_signal_wait_any(
         .sleep_until(first_satisfied, deadline(runtime, Instant::now(), timeout));
     let Some((index, value)) = found else { return u32::MAX };
     // SAFETY: `satisfying_value` is null or valid to write.
-    if let Ok(out) = unsafe { Out::new(satisfying_value) } { let _ = out.set(value); }
+    if let Ok(out) = unsafe { Out::new(satisfying_value) } {
+        let _ = out.set(value);
+    }
     index as u32
 }
 

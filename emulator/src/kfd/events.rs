@@ -43,7 +43,9 @@ impl Event {
     fn set(&mut self) {
         self.is_set = !self.resets_itself || self.waiters.is_empty();
         self.times_set += 1;
-        self.waiters.iter().for_each(|waiter| _ = waiter.notify_one());
+        for waiter in &self.waiters {
+            waiter.notify_one();
+        }
     }
 }
 
@@ -68,21 +70,29 @@ impl Events {
     }
 
     pub fn destroy(&self, id: u32) -> Outcome {
-        let mut table = self.0.lock(); table.by_id.remove(&id).ok_or(libc::EINVAL)?.set(); Ok(())
+        let mut table = self.0.lock();
+        table.by_id.remove(&id).ok_or(libc::EINVAL)?.set();
+        Ok(())
     }
 
     pub fn set(&self, id: u32) -> Outcome {
-        let mut table = self.0.lock(); let event = table.by_id.get_mut(&id).filter(|event| event.kind == SIGNAL); event.ok_or(libc::EINVAL)?.set(); Ok(())
+        let mut table = self.0.lock();
+        let event = table.by_id.get_mut(&id).filter(|event| event.kind == SIGNAL);
+        event.ok_or(libc::EINVAL)?.set();
+        Ok(())
     }
 
     pub fn reset(&self, id: u32) -> Outcome {
-        self.0.lock().by_id.get_mut(&id).ok_or(libc::EINVAL)?.is_set = false; Ok(())
+        self.0.lock().by_id.get_mut(&id).ok_or(libc::EINVAL)?.is_set = false;
+        Ok(())
     }
 
     pub fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
         let mut table = self.0.lock();
         table.fault.get_or_insert((gpu, fault));
-        for event in table.by_id.values_mut().filter(|event| event.kind == MEMORY) { event.set(); }
+        for event in table.by_id.values_mut().filter(|event| event.kind == MEMORY) {
+            event.set();
+        }
     }
 
     pub fn wait(&self, awaited: &mut [EventData], request: &mut WaitEvents) -> Outcome {

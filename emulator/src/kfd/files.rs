@@ -55,7 +55,18 @@ fn anonymous_file() -> Outcome<File> {
 }
 
 pub fn device_file() -> Outcome<File> {
-    let mut cached = DEVICE_FILE.lock(); let file = match cached.take() { Some((maker, file)) if maker == process::id() => file, inherited => { drop(inherited); let file = anonymous_file()?; file.set_len(DEVICE_FILE_BYTES).map_err(errno)?; file } }; let (_, file) = cached.insert((process::id(), file)); file.try_clone().map_err(errno)
+    let mut cached = DEVICE_FILE.lock();
+    let file = match cached.take() {
+        Some((maker, file)) if maker == process::id() => file,
+        inherited => {
+            drop(inherited);
+            let file = anonymous_file()?;
+            file.set_len(DEVICE_FILE_BYTES).map_err(errno)?;
+            file
+        }
+    };
+    let (_, file) = cached.insert((process::id(), file));
+    file.try_clone().map_err(errno)
 }
 
 pub fn open_render_node(board: &Board) -> Outcome<c_int> {

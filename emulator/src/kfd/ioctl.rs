@@ -97,9 +97,11 @@ impl Argument<'_> {
 /// # Safety
 /// Unless `count` is zero, `address` must point to `count` items that outlive the slice.
 unsafe fn array<'a, T>(address: u64, count: u32) -> &'a mut [T] {
-    if count == 0 { return &mut []; }
-// SAFETY: `count` is not zero, so `address` points to that many items.
-unsafe { slice::from_raw_parts_mut(address as *mut T, count as usize) }
+    if count == 0 {
+        return &mut [];
+    }
+    // SAFETY: `count` is not zero, so `address` points to that many items.
+    unsafe { slice::from_raw_parts_mut(address as *mut T, count as usize) }
 }
 
 /// # Safety
@@ -166,7 +168,8 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
             })
         }
         AVAILABLE_MEMORY => argument.with(|request: &mut AvailableMemory| {
-            request.bytes = kfd.memory.free_vram(kfd.gpu(request.gpu_id)?); Ok(())
+            request.bytes = kfd.memory.free_vram(kfd.gpu(request.gpu_id)?);
+            Ok(())
         }),
 
         CREATE_QUEUE => argument.with(|request| kfd.queues.create(kfd, request)),
@@ -187,7 +190,8 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
 fn describe_apertures(kfd: &Kfd, apertures: &mut [Apertures]) {
     let four_gib_from = |start: u64| [start, start + u64::from(u32::MAX)];
     let (group, private) = (four_gib_from(GROUP_APERTURE), four_gib_from(PRIVATE_APERTURE));
-    for (entry, gpu) in apertures.iter_mut().zip(&kfd.gpus) { *entry = Apertures {
+    for (entry, gpu) in apertures.iter_mut().zip(&kfd.gpus) {
+        *entry = Apertures {
             group,
             private,
             global: [0x1_0000, (1 << 47) - 1],

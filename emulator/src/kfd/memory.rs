@@ -156,7 +156,11 @@ impl Buffers {
 
     pub fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
         let table = self.0.lock();
-        let holds_address = |buffer: &Buffer| address.wrapping_sub(buffer.mapping.address) < buffer.mapping.size; if !table.by_handle.values().any(holds_address) { return None; }
+        let holds_address =
+            |buffer: &Buffer| address.wrapping_sub(buffer.mapping.address) < buffer.mapping.size;
+        if !table.by_handle.values().any(holds_address) {
+            return None;
+        }
         let is_mapped = gpu.memory().find(address, Access::Read).is_ok();
         (!is_mapped).then(|| "this GPU has not been allowed access to that memory".into())
     }

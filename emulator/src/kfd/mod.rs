@@ -28,7 +28,13 @@ use crate::settings::Settings;
 type Errno = c_int;
 type Outcome<T = ()> = Result<T, Errno>;
 
-static SETTINGS: LazyLock<Settings> = LazyLock::new(|| match Settings::for_kfd_front() { Ok(settings) => settings, Err(why) => { crate::report(why); Settings::default() } });
+static SETTINGS: LazyLock<Settings> = LazyLock::new(|| match Settings::for_kfd_front() {
+    Ok(settings) => settings,
+    Err(why) => {
+        crate::report(why);
+        Settings::default()
+    }
+});
 
 /// What the driver keeps for a process, from its first request on.
 struct Kfd {
@@ -56,13 +62,21 @@ impl Kfd {
             SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, &SETTINGS, None)).collect();
         // ROCr's own kernels use wave64 on every GPU. Their decoders are set up in the background,
         // while ROCr is still starting.
-        let to_warm_up = gpus.clone(); scheduler::spawn("ochre-decoders", move || { for gpu in to_warm_up { gpu.core.warm_up(64); } });
-        
+        let to_warm_up = gpus.clone();
+        scheduler::spawn("ochre-decoders", move || {
+            for gpu in to_warm_up {
+                gpu.core.warm_up(64);
+            }
+        });
+
         Ok(Self {
             process: process::id(),
             gpus,
             file: files::device_file()?,
-            memory: memory::Buffers::default(), events: events::Events::default(), queues: queues::Queues::default(), poller: poller::Poller::default(),
+            memory: memory::Buffers::default(),
+            events: events::Events::default(),
+            queues: queues::Queues::default(),
+            poller: poller::Poller::default(),
         })
     }
 
@@ -145,7 +159,10 @@ extern "C" fn ochre_kfd_gpu_name(index: c_int) -> *const c_char {
 /// `info` must be valid to write, and point to libdrm's `amdgpu_gpu_info`.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ochre_kfd_gpu_info(index: c_int, info: *mut topology::DrmInfo) -> c_int {
-    at_boundary(|| { let board = board(index)?;
-// SAFETY: `info` points to an `amdgpu_gpu_info`, which starts with a `DrmInfo`.
-unsafe { info.write(topology::drm_info(board)) }; Ok(0) })
+    at_boundary(|| {
+        let board = board(index)?;
+        // SAFETY: `info` points to an `amdgpu_gpu_info`, which starts with a `DrmInfo`.
+        unsafe { info.write(topology::drm_info(board)) };
+        Ok(0)
+    })
 }

@@ -78,7 +78,8 @@ impl Queues {
         let page_offset = doorbell_page_offset(gpu);
         let page = match table.doorbell_pages.entry(gpu.board.index) {
             btree_map::Entry::Occupied(page) => page.get().address,
-            btree_map::Entry::Vacant(entry) => { entry.insert(View::new(&kfd.file, page_offset, DOORBELL_PAGE_BYTES)?).address
+            btree_map::Entry::Vacant(entry) => {
+                entry.insert(View::new(&kfd.file, page_offset, DOORBELL_PAGE_BYTES)?).address
             }
         };
         let slot = u64::from(if has_wide_doorbells { id } else { id / 2 }) * 8;

@@ -60,7 +60,15 @@ impl SdmaRing {
         let words = Window::open(gpu.memory(), request.ring_address, request.ring_size as usize)?;
         let read_offset =
             Window::open(gpu.memory(), request.read_pointer_address, size_of::<u64>())?;
-        Ok(Arc::new(Self { gpu, words, size: request.ring_size.into(), read_offset, write_offset: AtomicU64::new(0), is_scheduled: AtomicBool::new(false), is_stopped: Mutex::new(false) }))
+        Ok(Arc::new(Self {
+            gpu,
+            words,
+            size: request.ring_size.into(),
+            read_offset,
+            write_offset: AtomicU64::new(0),
+            is_scheduled: AtomicBool::new(false),
+            is_stopped: Mutex::new(false),
+        }))
     }
 
     /// Runs the ring if it has packets left and is not running. This also retries a packet that
@@ -91,7 +99,11 @@ impl SdmaRing {
                 Command::Fill { size, .. } => *size,
                 _ => 0,
             };
-            let is_over_budget = match budget { Budget::Brief => moved + size > BRIEF_BYTES, Budget::Slice => moved >= SLICE_BYTES, }; if is_over_budget {
+            let is_over_budget = match budget {
+                Budget::Brief => moved + size > BRIEF_BYTES,
+                Budget::Slice => moved >= SLICE_BYTES,
+            };
+            if is_over_budget {
                 return Ok(true);
             }
             if !self.execute(command)? {
@@ -215,7 +227,10 @@ fn rectangle(words: [u32; LONGEST_PACKET], major_version: u32) -> Transfer {
 impl Task for SdmaRing {
     fn run(self: &Arc<Self>, _: &mut Worker, budget: Budget) {
         let is_stopped = self.is_stopped.lock();
-        if *is_stopped { return; } let Some(_running) = self.gpu.enter() else { return };
+        if *is_stopped {
+            return;
+        }
+        let Some(_running) = self.gpu.enter() else { return };
         match self.advance(budget) {
             Ok(true) => scheduler::submit(self.clone(), 1),
             Ok(false) => self.is_scheduled.store(false, SeqCst),

@@ -156,7 +156,9 @@ pub fn files(boards: &[Board]) -> BTreeMap<String, String> {
     );
     folder.add_links(0, "p2p_links", Vec::new());
 
-    boards.iter().for_each(|board| folder.add_gpu(board, boards));
+    for board in boards {
+        folder.add_gpu(board, boards);
+    }
     folder.0
 }
 

@@ -56,14 +56,14 @@ impl Hazards {
 /// One GPU's cache. The ranges are host addresses.
 #[derive(Default)]
 struct Cache {
-/// What this GPU's kernels have written since its last release of any scope.
-unreleased_to_agent: RangeSet<u64>,
-/// What they have written since its last system-scope release.
-unreleased_to_system: RangeSet<u64>,
-/// What they have written since its last acquire of any scope.
-unacquired_from_agent: RangeSet<u64>,
-/// What the host, DMA or another GPU has written since its last system-scope acquire.
-unacquired_from_system: RangeSet<u64>,
+    /// What this GPU's kernels have written since its last release of any scope.
+    unreleased_to_agent: RangeSet<u64>,
+    /// What they have written since its last system-scope release.
+    unreleased_to_system: RangeSet<u64>,
+    /// What they have written since its last acquire of any scope.
+    unacquired_from_agent: RangeSet<u64>,
+    /// What the host, DMA or another GPU has written since its last system-scope acquire.
+    unacquired_from_system: RangeSet<u64>,
     /// The CPU-visible bytes that its kernels have touched, and that it may still hold.
     held: RangeSet<u64>,
     held_bytes: u64,

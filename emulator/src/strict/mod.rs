@@ -281,7 +281,14 @@ impl Inspector {
     pub fn copy_starting(&self, transfer: &Transfer) -> Result<(), Breach> {
         self.with_state(|state| {
             let hazards = state.caches.hazards_for_dma();
-            for run in transfer.runs(0..transfer.size()) { for (address, written) in [(run.source, false), (run.destination, true)] { for piece in state.regions.coarse_pieces(span(address, run.size)) { hazards.check(&piece, !written, written, "a copy")?; } } } Ok(())
+            for run in transfer.runs(0..transfer.size()) {
+                for (address, written) in [(run.source, false), (run.destination, true)] {
+                    for piece in state.regions.coarse_pieces(span(address, run.size)) {
+                        hazards.check(&piece, !written, written, "a copy")?;
+                    }
+                }
+            }
+            Ok(())
         })
     }
 
@@ -291,7 +298,9 @@ impl Inspector {
         transfer: &Transfer,
     ) -> Result<(), Breach> {
         self.with_state(|state| {
-            if let Some(operation) = operation { state.unfinished.remove(&operation); }
+            if let Some(operation) = operation {
+                state.unfinished.remove(&operation);
+            }
             for run in transfer.runs(0..transfer.size()) {
                 for piece in state.regions.coarse_pieces(span(run.destination, run.size)) {
                     state.caches.written_from_outside(piece.host);
@@ -312,7 +321,12 @@ impl State {
     }
 
     fn find_breach(&self, test: impl Fn(&Needs) -> Option<Breach>) -> Verdict {
-        for needs in self.unfinished.values() { if let Some(breach) = test(needs) { return Err((needs.gpu, breach)); } } Ok(())
+        for needs in self.unfinished.values() {
+            if let Some(breach) = test(needs) {
+                return Err((needs.gpu, breach));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -380,7 +380,7 @@ fn profiled_work_has_ordered_timestamps() {
 #[test]
 fn handlers_and_waits_for_any_see_a_change() {
     static SEEN: AtomicI64 = AtomicI64::new(0);
-    unsafe extern "C" fn handler(value: i64, _: *mut c_void) -> bool {
+    extern "C" fn handler(value: i64, _: *mut c_void) -> bool {
         SEEN.store(value, Ordering::SeqCst);
         false
     }
@@ -438,9 +438,9 @@ fn memory_runs_out_and_comes_back() {
 fn each_waves_instructions_are_counted_on_request() {
     in_child(|| {
         let queue = Client::start().queue(0);
-        [0, 1_000_000]
-            .into_iter()
-            .for_each(|turns| queue.run(queue.dispatch("count_down", 0, 0, turns)));
+        for turns in [0, 1_000_000] {
+            queue.run(queue.dispatch("count_down", 0, 0, turns));
+        }
     });
     let stderr = child_on(Front::Plain, GPU).env("OCHRE_COUNT", "1").run().stderr;
     let count = |line: &str| {

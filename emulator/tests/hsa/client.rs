@@ -53,15 +53,17 @@ pub enum Failure {
 
 static FAILURE: Mutex<Option<Failure>> = Mutex::new(None);
 
-unsafe extern "C" fn on_queue_error(status: hsa_status_t, _: *mut hsa_queue_t, _: *mut c_void) {
+extern "C" fn on_queue_error(status: hsa_status_t, _: *mut hsa_queue_t, _: *mut c_void) {
     FAILURE.lock().unwrap().get_or_insert(Failure::Queue(status));
 }
 
+/// # Safety
+/// `event` must point to a memory fault's event. The emulated GPU raises no other kind.
 unsafe extern "C" fn on_system_event(
     event: *const hsa_amd_event_t,
     _: *mut c_void,
 ) -> hsa_status_t {
-    // SAFETY: the runtime passes an event, and the emulated GPU has none but memory faults.
+    // SAFETY: `event` points to a memory fault's event.
     let fault = unsafe { (*event).info.memory_fault };
     let failure =
         Failure::Memory { address: fault.virtual_address, reason: fault.fault_reason_mask };
@@ -70,8 +72,10 @@ unsafe extern "C" fn on_system_event(
 }
 
 fn collect<T>(iterate: impl FnOnce(hsa_iterate_callback_t<T>, *mut c_void)) -> Vec<T> {
+    /// # Safety
+    /// `items` must point to a `Vec<T>` that nothing else is using.
     unsafe extern "C" fn push<T>(item: T, items: *mut c_void) -> hsa_status_t {
-        // SAFETY: `items` is the vector below.
+        // SAFETY: `items` points to a `Vec<T>` that nothing else is using.
         unsafe { &mut *items.cast::<Vec<T>>() }.push(item);
         HSA_STATUS_SUCCESS
     }
@@ -104,10 +108,9 @@ pub fn read(address: u64, count: usize) -> Vec<u32> {
 }
 
 pub fn write(address: u64, values: &[u32]) {
-    words(address, values.len())
-        .iter()
-        .zip(values)
-        .for_each(|(word, &value)| word.store(value, Ordering::SeqCst));
+    for (word, &value) in words(address, values.len()).iter().zip(values) {
+        word.store(value, Ordering::SeqCst);
+    }
 }
 
 /// The test kernels, compiled once for all the processes that need them.

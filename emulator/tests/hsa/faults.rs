@@ -90,7 +90,7 @@ fn an_overrun_names_the_kernel_the_line_the_work_item_and_the_buffer() {
     });
     for part in [
         "in fill+",
-        "kernels.cl:7",
+        "kernels.cl:9",
         "work-item [10, 0, 0]",
         "0 bytes past the end of the 4096-byte allocation",
     ] {

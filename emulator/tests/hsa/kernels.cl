@@ -2,7 +2,9 @@
 
 #define KERNEL(name) kernel void name(global uint *out, global const uint *in, uint value)
 
-static uint id(void) { return __builtin_amdgcn_workgroup_id_x() * 64 + __builtin_amdgcn_workitem_id_x(); }
+static uint id(void) {
+    return __builtin_amdgcn_workgroup_id_x() * 64 + __builtin_amdgcn_workitem_id_x();
+}
 
 KERNEL(fill) { out[id()] = value; }
 

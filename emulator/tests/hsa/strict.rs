@@ -20,7 +20,8 @@ fn breaks(rule: &str, body: impl FnOnce(&'static Client, &Queue)) {
     breaks_on("gfx1030", rule, body);
 }
 
-/// For what is no breach in itself, but gives a client that relies on kindness a wrong result.
+/// Runs a client in strict mode, to test behaviour that breaks no rule but exposes a wrong
+/// assumption.
 #[track_caller]
 fn unkindly(body: impl FnOnce(&'static Client, &Queue)) {
     run_on(&[Front::Strict], "gfx1030", |client| body(client, &client.queue(0)));
@@ -38,11 +39,9 @@ fn any_dispatch(client: &Client, queue: &Queue) -> Dispatch {
 fn the_cpu_cannot_touch_vram() {
     unkindly(|client, _| {
         let (_reader, writer) = std::io::pipe().unwrap();
-        // SAFETY: the kernel checks the address, where a plain load would end the process.
-        assert_eq!(
-            unsafe { libc::write(std::os::fd::AsRawFd::as_raw_fd(&writer), vram(client) as _, 4) },
-            -1
-        );
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&writer);
+        // SAFETY: Linux checks the address, where a plain load would end the process.
+        assert_eq!(unsafe { libc::write(descriptor, vram(client) as _, 4) }, -1);
         assert_eq!(std::io::Error::last_os_error().raw_os_error(), Some(libc::EFAULT));
     });
 }
@@ -101,7 +100,9 @@ fn nothing_runs_inside_the_doorbell_call() {
 fn packets_without_the_barrier_bit_finish_out_of_order() {
     unkindly(|client, queue| {
         let (list, gate, done) = (client.buffer(Memory::Fine, 0), queue.gate(), client.signal(1));
-        (1..=3).for_each(|value| queue.submit(unordered(queue.dispatch("append", list, 0, value))));
+        for value in 1..=3 {
+            queue.submit(unordered(queue.dispatch("append", list, 0, value)));
+        }
         queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], done));
         client.store(gate, 0);
         client.wait(done);
@@ -115,7 +116,9 @@ fn rings_are_small() {
     breaks("ring-overrun", |client, queue| {
         assert_eq!(client.agent_info::<u32>(client.gpus[0], HSA_AGENT_INFO_QUEUE_MAX_SIZE), 64);
         let packet = barrier(HSA_PACKET_TYPE_BARRIER_AND, &[client.signal(1)], NO_SIGNAL);
-        (0..65).for_each(|_| client.store(queue.doorbell, queue.write(packet) as i64));
+        for _ in 0..65 {
+            client.store(queue.doorbell, queue.write(packet) as i64);
+        }
     });
 }
 
@@ -125,7 +128,9 @@ fn the_read_index_is_early_on_one_lap_and_late_on_the_next() {
         let (_, stop) = queue.start_spinning(client.buffer(Memory::Fine, 0));
         assert_eq!(queue.read_index(), 1);
         write(stop, &[1]);
-        (1..64).for_each(|_| queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], NO_SIGNAL)));
+        for _ in 1..64 {
+            queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], NO_SIGNAL));
+        }
         eventually(|| (queue.read_index() == 64).then_some(()));
 
         let (gate, first, out) =

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use super::lanes_of;
 use crate::ir::Atomic;
 
-/// The new value of a location of 32 or, if `wide`, 64 bits. The result may have junk above that.
+/// Returns the new value of a location of 32 bits or, if `wide`, 64. The result may have junk in
+/// the bits above that.
 #[inline(always)]
 fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64 {
     let signed = |bits: u64| if wide { bits as i64 } else { (bits as i32).into() };
@@ -44,7 +45,8 @@ fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64 {
     }
 }
 
-/// The value after each of `lanes` has had its turn. `seen` gets the value that each of them found.
+/// Applies the operation for each lane in the mask `lanes`, in order, and returns the final value.
+/// `seen` gets the value that each lane found.
 pub fn combine_lanes<const N: usize>(
     operation: Atomic,
     wide: bool,
@@ -54,7 +56,8 @@ pub fn combine_lanes<const N: usize>(
     seen: &mut [u64; N],
 ) -> u64 {
     let bits = if wide { u64::MAX } else { u32::MAX.into() };
-    // The commonest operations get a loop each, with no choice inside it.
+    // The commonest operations get a loop each, so that the `match` in `combine` is outside the
+    // loop.
     macro_rules! take_turns {
         ($($common:ident)*) => {
             match operation {
@@ -65,7 +68,8 @@ pub fn combine_lanes<const N: usize>(
         (@ $operation:expr) => {
             for lane in lanes_of(lanes).map(|lane| lane % N) {
                 seen[lane] = value;
-                value = combine($operation, wide, value, [operands[0][lane], operands[1][lane]]) & bits;
+                let of_lane = [operands[0][lane], operands[1][lane]];
+                value = combine($operation, wide, value, of_lane) & bits;
             }
         };
     }
@@ -73,11 +77,12 @@ pub fn combine_lanes<const N: usize>(
     value
 }
 
-/// Replaces the value at `host` by `change` of it, and returns the old one. Only `shared` memory
-/// needs a host atomic.
+/// Replaces the value at `host` with `change(value)`, and returns the old value. Only `shared`
+/// memory needs a host atomic.
 ///
 /// # Safety
-/// `host` must be valid and aligned for the width.
+/// `host` must be valid and aligned for the width. Unless it is `shared`, no other thread may be
+/// using it.
 #[inline(always)]
 pub unsafe fn update(
     host: *mut u8,
@@ -85,7 +90,7 @@ pub unsafe fn update(
     shared: bool,
     mut change: impl FnMut(u64) -> u64,
 ) -> u64 {
-    // SAFETY: the caller's promise.
+    // SAFETY: `host` is valid and aligned, and the plain accesses are to memory that is not shared.
     unsafe {
         match (wide, shared) {
             (true, true) => {

@@ -1,11 +1,11 @@
-//! From one lane's operands to the memory that it reaches, in every address space.
+//! Works out which memory a lane's operands refer to, in every address space.
 
 use crate::interpret::{Areas, Slot};
 use crate::ir::{Access, High, Space};
 use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
 
-/// Where the waves' private memory appears. Buffer descriptors hold 48 bits, and this is beyond any
-/// process's reach.
+/// The GPU address of the waves' private memory. It fits in the 48 bits of a buffer descriptor, and
+/// lies above every address that a process can have.
 pub const PRIVATE_MEMORY: u64 = 0xf000_0000_0000;
 
 /// The bits of a buffer descriptor's first half that hold its address.
@@ -21,6 +21,7 @@ pub fn private_descriptor(lanes: usize) -> [u64; 2] {
     [PRIVATE_MEMORY | SWIZZLED, (fixed | index_stride) << 32 | ADDS_LANE | u64::from(u32::MAX)]
 }
 
+/// An address in one of the segments of memory.
 #[derive(Clone, Copy)]
 pub enum Location {
     Global(u64),
@@ -30,7 +31,8 @@ pub enum Location {
     Nowhere,
 }
 
-/// A copy of an access's address operands, so that its results may overwrite the originals.
+/// A copy of an access's address operands for `N` lanes. They are copied because the access's
+/// results may overwrite the originals.
 pub struct Addresses<const N: usize> {
     pub space: Space,
     pub base: u64,
@@ -48,14 +50,16 @@ impl<const N: usize> Addresses<N> {
     /// The access's slots must hold its operands.
     #[inline(always)]
     pub unsafe fn read(access: &Access<Slot>, areas: &Areas) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: only the access's slots are read, and they hold its operands.
         unsafe {
             let indices: [u32; N] = areas.read(access.index);
             let mut highs = [0; N];
             match (access.high, access.buffer.and_then(|buffer| buffer.record)) {
                 (High::Varying(slot), _) | (_, Some(slot)) => highs = areas.read(slot),
                 (High::Sign, _) => {
-                    (0..N).for_each(|lane| highs[lane] = (indices[lane] as i32 >> 31) as u32)
+                    for lane in 0..N {
+                        highs[lane] = (indices[lane] as i32 >> 31) as u32;
+                    }
                 }
                 (High::Zero, _) => {}
             }
@@ -69,6 +73,8 @@ impl<const N: usize> Addresses<N> {
                 format: access.buffer.map_or(0, |buffer| areas.read(buffer.format)),
                 scalar_offset: access.buffer.map_or(0, |buffer| areas.read(buffer.scalar_offset)),
             };
+            // A buffer access through the private segment's descriptor is treated as a scratch
+            // access.
             let is_private = [addresses.base & !BUFFER_ADDRESS | PRIVATE_MEMORY, addresses.format]
                 == private_descriptor(N);
             if is_private && access.buffer.is_some_and(|buffer| buffer.record.is_none()) {
@@ -80,13 +86,15 @@ impl<const N: usize> Addresses<N> {
         }
     }
 
+    /// A lane's `base + scale * (high:index)`.
     #[inline(always)]
     pub fn linear(&self, lane: usize) -> u64 {
         let index = u64::from(self.highs[lane]) << 32 | u64::from(self.indices[lane]);
         self.base.wrapping_add(index.wrapping_mul(self.scale))
     }
 
-    /// The byte `skip` bytes into a lane's data.
+    /// Locates the byte that is `skip` bytes into a lane's data. Private memory is interleaved: it
+    /// holds one dword of every lane, then the next.
     #[inline(always)]
     pub fn locate(&self, lane: usize, skip: u32) -> Location {
         let offset = self.indices[lane].wrapping_add(skip);
@@ -113,6 +121,7 @@ impl<const N: usize> Addresses<N> {
         let record = u64::from(self.highs[lane])
             + if self.format & ADDS_LANE != 0 { lane as u64 } else { 0 };
         let (swizzled, scalar_offset) = (self.base & SWIZZLED != 0, u64::from(self.scalar_offset));
+        // This field of the descriptor is OOB_SELECT, which chooses the range check.
         let in_range = match self.format >> 60 & 3 {
             0 => record < records && offset < stride,
             1 => record < records,

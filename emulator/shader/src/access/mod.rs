@@ -20,12 +20,16 @@ use crate::isa::Target;
 use crate::run::Context;
 use crate::{FaultKind, MemoryFault};
 
-/// False if it faulted. The slots must hold the operands, and the context must be the running
-/// wave's.
+/// Performs an access. Returns false if it faulted.
+///
+/// # Safety
+/// The context must be the running wave's. The access's slots must lie within the context's areas,
+/// and those of its operands must hold them.
 pub type Run = unsafe fn(&Transfer, &mut Context) -> bool;
 
-/// An access whose operands and results have slots.
+/// A memory access as the interpreter runs it, with a slot for each operand and result.
 pub struct Transfer {
+    /// `perform`, compiled for the host's vectors and the wave size.
     pub run: Run,
     pub access: Access<Slot>,
     pub results: Vec<Option<Slot>>,
@@ -35,13 +39,19 @@ pub struct Transfer {
 
 for_each_host! {
     fn [const N: usize](transfer: &Transfer, context: &mut Context) -> bool {
-        // SAFETY: the caller's promise.
+        // SAFETY: this function is a `Run`, and `perform` has the same contract.
         let outcome = unsafe { transfer.perform::<N>(context) };
-        outcome.map_err(|(kind, lane)| context.fail(kind, transfer.access.pc, lane)).is_ok()
+        match outcome {
+            Ok(()) => true,
+            Err((kind, lane)) => {
+                context.fail(kind, transfer.access.pc, lane);
+                false
+            }
+        }
     }
 }
 
-/// What went wrong, and in which lane.
+/// An error holds the fault and the lane that caused it.
 type Outcome = Result<(), (FaultKind, usize)>;
 
 impl Transfer {
@@ -62,10 +72,13 @@ impl Transfer {
         }
     }
 
+    /// # Safety
+    /// As for [`Run`]. `N` must be the wave size.
     #[inline(always)]
     unsafe fn perform<const N: usize>(&self, context: &mut Context) -> Outcome {
         let access = &self.access;
-        // SAFETY: the slots hold the operands, here and in the calls.
+        // SAFETY: the slots hold the operands, for the reads here and for the functions that are
+        // called.
         unsafe {
             let mask = if N == 64 {
                 context.areas.read(access.mask)
@@ -103,6 +116,8 @@ impl Transfer {
         }
     }
 
+    /// # Safety
+    /// As for [`Run`].
     #[inline(always)]
     unsafe fn load_scalars(&self, context: &mut Context) -> Result<(), MemoryFault> {
         // SAFETY: the slots hold the operands, and `host` is valid for a dword.
@@ -118,13 +133,16 @@ impl Transfer {
                         context,
                     )?,
                 };
-                result.iter().for_each(|&slot| context.areas.write(slot, value));
+                if let Some(slot) = *result {
+                    context.areas.write(slot, value);
+                }
             }
         }
         Ok(())
     }
 
-    /// Where `size` bytes lie in the host's memory, if they lie together and anywhere.
+    /// Returns the host address of `size` bytes. `None` means that they are out of range or not
+    /// contiguous, and must be moved one at a time.
     #[inline(always)]
     fn resolve(
         &self,
@@ -155,7 +173,11 @@ impl Transfer {
         }
     }
 
-    /// Moves dwords for a full wave, eight lanes at a time. False if they must go one by one.
+    /// Loads or stores dwords for a full wave, eight lanes at a time. Returns false if the lanes
+    /// must be moved one by one instead.
+    ///
+    /// # Safety
+    /// As for [`Self::perform`]. Every lane must be active, and the indices must fit `shape`.
     #[inline(always)]
     unsafe fn move_rows<const N: usize>(
         &self,
@@ -173,8 +195,11 @@ impl Transfer {
             _ => return false,
         };
         let mut differences = 0;
-        (0..N).for_each(|lane| differences |= at.highs[lane] ^ at.highs[0]);
+        for lane in 0..N {
+            differences |= at.highs[lane] ^ at.highs[0];
+        }
         let span = (shape.row - 1) * stride + (size / 4 - 1) * part_stride + 4;
+        // The host address of each group of eight lanes.
         let mut eights = [std::ptr::null_mut(); 8];
         for start in (0..N).step_by(shape.row) {
             let first = at.locate(start, 0);
@@ -183,9 +208,9 @@ impl Transfer {
                 return false;
             }
             let Ok(Some(host)) = self.resolve(first, span as u64, context) else { return false };
-            (0..shape.row / 8).for_each(|eight| {
-                eights[start / 8 + eight] = host.wrapping_add(8 * eight * stride)
-            });
+            for eight in 0..shape.row / 8 {
+                eights[start / 8 + eight] = host.wrapping_add(8 * eight * stride);
+            }
         }
         // SAFETY: each row's memory is valid for `span` bytes, and each slot is a varying dword.
         unsafe {
@@ -200,12 +225,16 @@ impl Transfer {
                     match (self.access.action == Action::Store, stride) {
                         (true, 4) => first.cast::<[u32; 8]>().write_unaligned(*values),
                         (true, _) => {
-                            (0..8).for_each(|lane| element(lane).write_unaligned(values[lane]))
+                            for (lane, value) in values.iter().enumerate() {
+                                element(lane).write_unaligned(*value);
+                            }
                         }
                         (false, 0) => *values = [element(0).read_unaligned(); 8],
                         (false, 4) => *values = first.cast::<[u32; 8]>().read_unaligned(),
                         (false, _) => {
-                            (0..8).for_each(|lane| values[lane] = element(lane).read_unaligned())
+                            for (lane, value) in values.iter_mut().enumerate() {
+                                *value = element(lane).read_unaligned();
+                            }
                         }
                     }
                 }
@@ -215,6 +244,9 @@ impl Transfer {
     }
 
     /// Loads or stores parts of type `T`, lane by lane.
+    ///
+    /// # Safety
+    /// As for [`Self::perform`]. `mask` must have no bits beyond the wave's lanes.
     #[inline(always)]
     unsafe fn move_lanes<const N: usize, T: Part>(
         &self,
@@ -273,7 +305,8 @@ impl Transfer {
         Ok(())
     }
 
-    /// Each lane's host address, if the window that was last used holds them all.
+    /// Returns each lane's host address, if the window that this access used last holds all the
+    /// active lanes.
     #[inline(always)]
     fn in_one_window<const N: usize>(
         &self,
@@ -298,7 +331,8 @@ impl Transfer {
         (outside & mask == 0).then_some(hosts)
     }
 
-    /// Resolves one part of one lane.
+    /// Like `resolve`, for one part of one lane. In interleaved memory, a part that crosses a dword
+    /// boundary is not contiguous.
     #[inline(always)]
     fn resolve_part<const N: usize>(
         &self,
@@ -318,7 +352,8 @@ impl Transfer {
         }
     }
 
-    /// Stores `value`, or loads a new one, a byte at a time. Bytes that lie nowhere read as zero.
+    /// Stores `value`, or loads a new one, a byte at a time. Bytes that are out of range read as
+    /// zero.
     #[cold]
     fn move_bytes(
         &self,
@@ -337,7 +372,10 @@ impl Transfer {
         Ok(u32::from_le_bytes(bytes))
     }
 
-    /// Performs an atomic for each lane in turn. Lanes that share a location share one host atomic.
+    /// Performs an atomic for each lane in turn. Lanes with the same address share one host atomic.
+    ///
+    /// # Safety
+    /// As for [`Self::perform`].
     #[inline(always)]
     #[expect(
         clippy::needless_range_loop,
@@ -391,7 +429,8 @@ impl Transfer {
             let change = |value| {
                 atomic::combine_lanes(operation, size == 8, value, sharers, &operands, &mut old)
             };
-            // SAFETY: `host` is valid and aligned.
+            // SAFETY: `host` is valid and aligned. Only global memory is shared, as one thread at a
+            // time runs a work-group.
             unsafe {
                 atomic::update(host, size == 8, matches!(location, Location::Global(_)), change)
             };
@@ -412,12 +451,16 @@ impl Transfer {
 #[inline(always)]
 fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        if mask == 0 {
+            return None;
+        }
+        let lane = mask.trailing_zeros() as usize;
         mask &= mask - 1;
         Some(lane)
     })
 }
 
+/// The type of one part of an access: a byte, a short or a dword.
 trait Part: Into<u32> {
     fn truncate(value: u32) -> Self;
 }

@@ -1,12 +1,12 @@
-//! The patterns that the lanes' addresses form, and what each access has been seen to do.
+//! The patterns that the lanes' addresses form, and the record of which ones each access has had.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 
-/// The lanes fall into rows, and within a row each lane's address is `stride` bytes past the one
-/// before.
+/// A regular pattern of addresses. The lanes fall into rows of `row` lanes, and within a row each
+/// lane's address is `stride` bytes past the one before. Each row may start anywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     pub row: usize,
@@ -18,6 +18,7 @@ const MAX_PITCH: u32 = 1 << 14;
 const SCATTERED: u8 = 0xff;
 
 impl Shape {
+    /// Packs a shape into a byte of a site's history. Zero is left to mean that there is no entry.
     fn encode(shape: Option<Shape>) -> u8 {
         shape.map_or(SCATTERED, |shape| {
             (shape.row.ilog2() as u8 - 3) << 6 | (shape.stride as u8 + 1)
@@ -38,6 +39,7 @@ impl Shape {
         }) as u32
     }
 
+    /// Whether the active lanes' indices have this shape.
     #[inline(always)]
     pub fn fits<const N: usize>(self, indices: &[u32; N], mask: u64, scale: u64) -> bool {
         let step = self.step(scale);
@@ -59,8 +61,8 @@ impl Shape {
         differences == 0
     }
 
-    /// The shape with the longest rows that fits. `size` is the stride to assume if the lanes do
-    /// not tell.
+    /// Finds the shape with the longest rows that fits. If only one lane is active, the stride is
+    /// taken to be `size`.
     #[inline(always)]
     pub fn find<const N: usize>(
         indices: &[u32; N],
@@ -87,29 +89,37 @@ impl Shape {
     }
 }
 
-/// How many ways of doing one access are compiled, at most.
+/// The most versions of one access that are compiled, counting the one for any shape.
 const MAX_PLANS: usize = 3;
 
-/// One access of a block, as it runs.
+/// The profile of one memory access in the code, which tells the JIT what shapes to compile it for.
 pub struct Site {
-    /// Which of a worker's windows it uses.
+    /// The index of the `Translator` window that it uses.
     pub window: usize,
     /// The last eight shapes, one in each byte.
     history: AtomicU64,
-    /// Whether a row has started with an inactive lane.
+    /// Whether the first lane of a row has ever been inactive. Compiled code then cannot take a
+    /// row's address from that lane.
     ragged: AtomicBool,
-    /// One more than the distance between the rows' first indices, until that varies.
+    /// One more than the distance between the rows' first indices. It is zero until that is known,
+    /// and `u32::MAX` once it has varied.
     pitch: AtomicU32,
-    /// Samples of compiled code handing it to the interpreter.
+    /// How often compiled code was sampled while it handed this access to the interpreter.
     pub misses: AtomicU32,
-    /// The shapes to compile it for, in order. `None` stands for any.
+    /// The shapes to compile it for, in the order that they are tried. `None` means any shape.
     plan: Mutex<Vec<Option<Shape>>>,
 }
 
 impl Site {
     pub fn new(window: usize) -> Self {
-        let (history, ragged, pitch, misses, plan) = Default::default();
-        Self { window, history, ragged, pitch, misses, plan }
+        Self {
+            window,
+            history: AtomicU64::new(0),
+            ragged: AtomicBool::new(false),
+            pitch: AtomicU32::new(0),
+            misses: AtomicU32::new(0),
+            plan: Mutex::default(),
+        }
     }
 
     #[inline(always)]
@@ -117,7 +127,8 @@ impl Site {
         Shape::decode(self.history.load(Relaxed) as u8)
     }
 
-    /// A steady site writes nothing, so that threads do not fight over it.
+    /// Adds a shape to the history. Nothing is written once the shape stops changing, so threads do
+    /// not contend for the cache line.
     #[inline(always)]
     pub fn record(&self, shape: Option<Shape>, mask: u64, lanes: usize) {
         let history = self.history.load(Relaxed);
@@ -168,13 +179,14 @@ impl Site {
         self.plan.lock().clone()
     }
 
-    /// The misses that another plan might prevent.
+    /// The misses that compiling for another shape might prevent.
     pub fn avoidable_misses(&self) -> u64 {
         if self.plan.lock().last() == Some(&None) { 0 } else { self.misses.load(Relaxed).into() }
     }
 
-    /// Adds the recent shape to the plan, if there is no plan or it has missed more than
-    /// `tolerance` times.
+    /// Adds the shape that fills most of the history to the plan, if the plan is empty or has
+    /// missed more than `tolerance` times. If there is no such new shape, or no room for it, adds
+    /// `None`.
     pub fn revise(&self, tolerance: u64) {
         let has_missed = self.avoidable_misses() > tolerance;
         let mut plan = self.plan.lock();

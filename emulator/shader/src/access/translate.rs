@@ -1,11 +1,11 @@
-//! A worker's view of the address space.
+//! A thread's cache of the page table, and strict mode's record of the bytes touched.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{Access, AddressSpace, Mapping, MemoryFault, Touched};
 
-/// Addresses from `start`, and the host memory behind them.
+/// A range of GPU addresses and the host memory behind it. Compiled code reads these fields.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Window {
@@ -26,24 +26,27 @@ impl Window {
 }
 
 const WINDOW_COUNT: usize = 1024;
-/// What a thread keeps from one launch for the next. Were they unmapped meanwhile, it would hold on
-/// to their memory.
+/// Limits on the mappings that a thread keeps from one launch to the next. They are low because a
+/// kept mapping holds on to its memory even after it is unmapped.
 const KEPT_MAPPINGS: usize = 8;
 const LARGEST_KEPT_MAPPING: u64 = 2 << 20;
 
-/// The window for a routine's access with this number. A read's window never serves a write.
+/// Chooses the window for the access with this number. Reads get even windows and writes odd ones,
+/// so a write never uses a mapping that was checked only for reading.
 pub fn window_for(number: usize, writes: bool) -> usize {
     (2 * number + usize::from(writes)) % WINDOW_COUNT
 }
 
-/// Remembers the mapping that each access last used, and keeps those mappings alive.
+/// A thread's equivalent of a TLB. It has a window on the mapping that each access last used, and
+/// keeps those mappings alive.
 #[repr(C)]
 pub struct Translator {
     pub windows: [Window; WINDOW_COUNT],
+    /// The indices of the windows that are not empty.
     opened: Vec<usize>,
     pinned: Vec<Arc<Mapping>>,
     memory: Option<Arc<AddressSpace>>,
-    /// The address space's, from before any of the mappings was found.
+    /// The address space's epoch, read before any of the mappings was found.
     epoch: u64,
 }
 
@@ -60,7 +63,8 @@ impl Default for Translator {
 }
 
 impl Translator {
-    /// Turns to an address space, and forgets what may no longer hold there.
+    /// Starts to use an address space. The cache is emptied if that is a different one, or if
+    /// anything has been unmapped.
     pub fn enter(&mut self, memory: &Arc<AddressSpace>) {
         let epoch = memory.epoch();
         if self.epoch != epoch
@@ -72,7 +76,7 @@ impl Translator {
         }
     }
 
-    /// Lets go of all but a few small mappings.
+    /// Releases all but a few small mappings.
     pub fn leave(&mut self) {
         let count = self.pinned.len();
         self.pinned
@@ -83,11 +87,13 @@ impl Translator {
     }
 
     fn close_windows(&mut self) {
-        self.opened.drain(..).for_each(|index| self.windows[index] = Window::EMPTY);
+        for index in self.opened.drain(..) {
+            self.windows[index] = Window::EMPTY;
+        }
     }
 
-    /// Where `size` bytes lie, or `None` if they run past the end of the mapping that they start
-    /// in.
+    /// Returns the host address of `size` bytes, or `None` if they run past the end of the mapping
+    /// that they start in.
     #[inline(always)]
     pub fn find(
         &mut self,
@@ -138,6 +144,7 @@ impl Translator {
 /// The bytes that a strict launch has read, and those that it has written.
 #[derive(Default)]
 pub struct Footprint {
+    /// The ranges that were read, then those that were written.
     ranges: [Vec<Range<u64>>; 2],
 }
 
@@ -160,15 +167,19 @@ impl Footprint {
         ranges.push(range);
     }
 
-    /// Takes over what `other` holds.
+    /// Moves all of `other`'s ranges into this footprint.
     pub fn absorb(&mut self, other: &mut Footprint) {
         for (ranges, written) in other.ranges.iter_mut().zip([false, true]) {
-            ranges.drain(..).for_each(|range| self.add(range, written));
+            for range in ranges.drain(..) {
+                self.add(range, written);
+            }
         }
     }
 
     pub fn touched(&mut self) -> Vec<Touched> {
-        self.ranges.iter_mut().for_each(coalesce);
+        for ranges in &mut self.ranges {
+            coalesce(ranges);
+        }
         let kinds = self.ranges.iter().zip([false, true]);
         let touched = |range: &Range<u64>, written: bool| Touched {
             address: range.start,

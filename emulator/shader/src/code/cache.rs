@@ -17,8 +17,8 @@ pub struct CodeCache {
 
 #[derive(Default)]
 struct Entries {
-    /// By descriptor address and strictness, with the code epoch in which each was last compared
-    /// with memory.
+    /// The kernels, by descriptor address and strictness. Each has the code epoch in which it was
+    /// last compared with memory.
     kernels: FxHashMap<(u64, bool), (Arc<Kernel>, u64)>,
     /// Stale kernels are dropped when the count reaches this.
     sweep_at: usize,
@@ -29,8 +29,8 @@ impl CodeCache {
         self.decoders.lock()[lanes / 64].get_or_insert_with(|| Decoder::new(processor, lanes));
     }
 
-    /// After an invalidation, a kernel is kept if its bytes are unchanged: loading other code costs
-    /// it nothing.
+    /// Finds or decodes a dispatch's kernel. An invalidation keeps the kernels whose bytes are
+    /// unchanged, so loading other code does not discard what has been compiled.
     pub fn kernel(
         &self,
         dispatch: &Dispatch,
@@ -41,7 +41,9 @@ impl CodeCache {
         let (key, epoch) = ((dispatch.kernel_object, dispatch.strict), memory.code_epoch());
         let is_current = |(kernel, checked): &mut (Arc<Kernel>, u64)| {
             let current = *checked == epoch || kernel.is_current();
-            *checked = if current { epoch } else { *checked };
+            if current {
+                *checked = epoch;
+            }
             current
         };
         if let Some(entry) = self.entries.lock().kernels.get_mut(&key)
@@ -49,8 +51,15 @@ impl CodeCache {
         {
             return Ok(entry.0.clone());
         }
-        let kernel =
-            Arc::new(Kernel::load(key.0, memory, (processor, host, key.1), self.decoders.clone())?);
+        let (address, strict) = key;
+        let kernel = Arc::new(Kernel::load(
+            address,
+            memory,
+            processor,
+            host,
+            strict,
+            self.decoders.clone(),
+        )?);
         let mut entries = self.entries.lock();
         if entries.kernels.len() >= entries.sweep_at {
             entries.kernels.retain(|_, entry| is_current(entry));

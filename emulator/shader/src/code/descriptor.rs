@@ -43,8 +43,8 @@ impl Descriptor {
             [9, 0, 8] => (2 * allocated, allocated),
             _ => (allocated.min(256), 256),
         };
-        // RDNA 4 has no choice of these: it clamps NaN to zero, and passes over signalling ones
-        // too.
+        // RDNA 4 has no bits for these modes. It always clamps NaN to zero, and its `min` and `max`
+        // ignore a signalling NaN as they do a quiet one.
         let (clamps_nan, is_ieee) = match processor.generation {
             Generation::Gfx12 => (1, 0),
             _ => (field(resources, 21, 1), field(resources, 23, 1)),
@@ -109,7 +109,7 @@ impl Descriptor {
         dwords
     }
 
-    /// How many of those registers a wave gets.
+    /// How many of the `user_data` registers a wave gets.
     pub fn user_data_length(&self) -> usize {
         let has = |bit: u16| usize::from(self.properties >> bit & 1);
         (4 * has(0) + 2 * (1..=5).map(has).sum::<usize>() + has(6)).min(self.user_registers.into())

@@ -17,7 +17,8 @@ use crate::isa::Target;
 use crate::jit::Profile;
 use crate::{Access, AddressSpace, FaultKind, Processor};
 
-/// Far more than any real kernel has. It bounds what wild jumps can cost.
+/// This is far more than any real kernel has. It limits the memory that jumps to junk addresses can
+/// use.
 const MAX_ROUTINES: usize = 16384;
 
 /// A decoder for each wave size, made when first needed.
@@ -33,13 +34,13 @@ pub struct Place {
 #[derive(Default)]
 struct Routines {
     list: Vec<Arc<Routine>>,
-    /// Where computed jumps lead.
+    /// The blocks that computed jumps can lead to.
     entries: FxHashMap<Label, Place>,
     site_count: usize,
 }
 
 pub struct Kernel {
-    /// No other kernel has had it.
+    /// A number that no other kernel in the process has had.
     pub serial: u64,
     pub memory: Arc<AddressSpace>,
     pub descriptor: Descriptor,
@@ -57,7 +58,9 @@ impl Kernel {
     pub fn load(
         address: u64,
         memory: &Arc<AddressSpace>,
-        (processor, host, strict): (&'static Processor, Vectors, bool),
+        processor: &'static Processor,
+        host: Vectors,
+        strict: bool,
         decoders: Arc<Decoders>,
     ) -> Result<Self, FaultKind> {
         static LOADED: AtomicU64 = AtomicU64::new(0);
@@ -110,7 +113,7 @@ impl Kernel {
         place
     }
 
-    /// The block that a computed jump leads to.
+    /// Finds the block that a computed jump leads to. A new target is decoded as a new routine.
     pub fn resolve(&self, label: Label) -> Result<Place, FaultKind> {
         if let Some(&place) = self.routines.read().entries.get(&label) {
             return Ok(place);
@@ -132,7 +135,7 @@ impl Kernel {
         known.extend_from_slice(&self.routines.read().list[known.len()..]);
     }
 
-    /// Whether memory still holds the bytes that all this was made from.
+    /// Whether memory still holds the descriptor and the code that were decoded.
     pub fn is_current(&self) -> bool {
         let memory = &*self.memory;
         self.descriptor_image.is_current(memory)

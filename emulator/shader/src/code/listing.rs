@@ -6,12 +6,12 @@ use crate::decode::{Decoder, FIRST_ACCUMULATOR, Instruction, MAX_INSTRUCTION_SIZ
 use crate::isa::{flow, long_branch_target};
 use crate::{Access, AddressSpace, FaultKind};
 
-/// Far more than any real kernel has. It stops a jump into data from decoding all of it.
+/// This is far more than any real kernel has. It stops a jump into data from decoding all of it.
 const MAX_INSTRUCTIONS: usize = 2_000_000;
 
 #[derive(Default)]
 pub struct Listing {
-    /// An error is the fault of a wave that gets there.
+    /// The instructions by address. An error is raised only if a wave reaches it.
     pub instructions: FxHashMap<u64, Result<Instruction, FaultKind>>,
     /// The addresses that control can reach other than from the instruction before.
     pub leaders: FxHashSet<u64>,
@@ -20,7 +20,7 @@ pub struct Listing {
     first_accumulator: u16,
 }
 
-/// The bytes that something was made from.
+/// A copy of bytes that were decoded, as runs by address, to tell later whether they have changed.
 #[derive(Default)]
 pub struct Image(Vec<(u64, Vec<u8>)>);
 
@@ -101,8 +101,8 @@ impl Listing {
         };
         let mut instruction = decoder.decode(bytes, address);
         for operand in instruction.iter_mut().flat_map(|instruction| &mut instruction.operands) {
-            if let Place::Vgpr(number @ FIRST_ACCUMULATOR..) = operand.place {
-                operand.place = Place::Vgpr(number - FIRST_ACCUMULATOR + self.first_accumulator);
+            if let Place::Vgpr(number @ FIRST_ACCUMULATOR..) = operand.value {
+                operand.value = Place::Vgpr(number - FIRST_ACCUMULATOR + self.first_accumulator);
             }
         }
         self.image.add(

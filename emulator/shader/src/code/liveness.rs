@@ -1,8 +1,9 @@
-//! Which registers matter at the start and end of each block.
+//! Works out which registers are live at the start and end of each block.
 //!
-//! A vector write changes only the active lanes, so the active and the inactive lanes have a set
-//! each. A write that no active lane will read is dropped, and one whose register no inactive lane
-//! will read need not be merged.
+//! A vector write changes only the active lanes, so the active and the inactive lanes each have
+//! their own set of live registers. A write that no active lane will read is dropped. A write to a
+//! register that no inactive lane will read may overwrite all lanes, which saves merging it with
+//! the old value.
 
 use crate::ir::register::{EXEC, MODE};
 use crate::ir::{Op, Register, RegisterSet, Terminator, Write};
@@ -41,7 +42,9 @@ impl Live {
 pub fn prune(blocks: &mut [Lowered], targets: &[Vec<usize>]) -> Vec<RegisterSet> {
     let mut predecessors = vec![Vec::new(); blocks.len()];
     for (index, targets) in targets.iter().enumerate() {
-        targets.iter().for_each(|&target| predecessors[target].push(index));
+        for &target in targets {
+            predecessors[target].push(index);
+        }
     }
     let live_out = |live_in: &[Live], block: &Lowered, index: usize| {
         let start = match block.terminator {
@@ -73,11 +76,9 @@ pub fn prune(blocks: &mut [Lowered], targets: &[Vec<usize>]) -> Vec<RegisterSet>
     for (index, block) in blocks.iter_mut().enumerate() {
         let out = live_out(&live_in, block, index);
         block.body.writes.retain(|write| out.needs(write, !write.masked));
-        block
-            .body
-            .writes
-            .iter_mut()
-            .for_each(|write| write.masked &= out.inactive.contains(write.register));
+        for write in &mut block.body.writes {
+            write.masked &= out.inactive.contains(write.register);
+        }
         block.body.compact(&mut block.terminator);
     }
     live_in.into_iter().map(Live::any).collect()
@@ -99,7 +100,7 @@ impl Summary {
             nodes.filter_map(
                 |(node, _)| if let Op::Read(register) = node.op { Some(register) } else { None },
             );
-        // The scheduler reads these.
+        // These are always live, because the code that runs waves reads them between blocks.
         let always = [EXEC, EXEC + 1, MODE].map(Register::Scalar);
         Self {
             read: reads.chain(always).collect::<RegisterSet>() | block.read_whole,

@@ -23,16 +23,17 @@ pub struct Block {
     pub instruction_count: u32,
     /// One for each of the body's accesses.
     pub sites: Vec<Arc<Site>>,
-    /// For when some lanes are inactive, and for when none is.
+    /// The interpreter's programs, made on first use: one for when some lanes are inactive, and one
+    /// for when all are active.
     pub programs: [OnceLock<Program>; 2],
     /// Compiled code that can start here, or null.
     pub native: AtomicPtr<u8>,
-    /// How often it has been caught in the interpreter.
+    /// How often it was sampled while being interpreted.
     pub samples: AtomicU32,
 }
 
 pub struct Routine {
-    /// In order of address, after the kernel's prologue if there is one.
+    /// The kernel's prologue if there is one, then the other blocks in order of address.
     pub blocks: Vec<Block>,
     pub entry: u32,
     /// Whether waves start at its entry.
@@ -42,7 +43,8 @@ pub struct Routine {
 }
 
 impl Routine {
-    /// `first_site` spreads the accesses of a kernel's routines over different windows.
+    /// Lowers a listing to blocks. Accesses are numbered from `first_site`, so that a kernel's
+    /// routines use different windows.
     pub fn new(
         mut listing: Listing,
         entry: Label,

@@ -1,8 +1,8 @@
 //! Strict mode's check that no register is used before the `s_waitcnt` that covers its load.
 //!
-//! It follows every path through the code, as the compiler's own insertion of waits does, so it
-//! costs nothing while the kernel runs. An instruction at fault is replaced by the report, which a
-//! wave raises if it gets there.
+//! The check follows every path through the code once, as a compiler does when it inserts the
+//! waits, so it costs nothing while the kernel runs. An instruction that comes too early is
+//! replaced by a fault, which a wave raises if it gets there.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,11 +14,11 @@ use crate::{FaultKind, Generation};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Unit {
-    /// Vector memory. Its loads return in order.
+    /// Vector memory, whose loads return in order.
     Vector,
-    /// Local memory, also in order.
+    /// Local memory, whose loads return in order.
     Local,
-    /// Scalar memory, in any order.
+    /// Scalar memory, whose loads return in any order.
     Scalar,
 }
 
@@ -84,7 +84,9 @@ pub fn check(listing: &mut Listing, entry: u64, generation: Generation) {
                 );
             }
             let flow = flow(instruction);
-            flow.target.into_iter().for_each(|target| reach(target, &pending));
+            if let Some(target) = flow.target {
+                reach(target, &pending);
+            }
             address = instruction.next_address();
             if !flow.falls_through {
                 break;
@@ -112,8 +114,8 @@ fn merge(into: &mut Pending, from: &Pending) -> bool {
 }
 
 fn registers(operand: &Operand) -> impl Iterator<Item = Register> + use<> {
-    let place = operand.place;
-    (0..operand.count).filter_map(move |index| match place {
+    let Operand { value, count, .. } = *operand;
+    (0..count).filter_map(move |index| match value {
         Place::Sgpr(first) => Some(Register::Scalar(first + index as u8)),
         Place::Vgpr(first) => Some(Register::Vector(first + index)),
         _ => None,

@@ -1,8 +1,8 @@
-//! Other generations' spellings of what RDNA 2 has too. Instructions are defined under RDNA 2's
-//! names.
+//! Renames other generations' instructions to RDNA 2's mnemonics, under which `isa` defines them.
 
 use crate::Generation;
 
+/// Each pair is a part of a mnemonic and its replacement.
 type Aliases = &'static [(&'static str, &'static str)];
 
 const GFX8: Aliases = &[

@@ -1,5 +1,5 @@
-//! Machine code to [`Instruction`]s, by way of LLVM's disassembler: a reading of the encodings that
-//! we did not write.
+//! Decodes machine code to [`Instruction`]s with LLVM's disassembler, so that the emulator needs no
+//! tables of encodings of its own.
 
 mod aliases;
 mod syntax;
@@ -48,7 +48,8 @@ impl Decoder {
         initialize_llvm();
         let name = CString::new(processor.name).expect("processor names hold no NUL");
         let features = match lanes {
-            // Without this LLVM reads eight bytes at most, and crashes if they call for a literal.
+            // Without this feature LLVM reads at most eight bytes, and crashes if they call for a
+            // literal.
             _ if processor.generation < Generation::Gfx10 => c"+vop3-literal",
             32 => c"+wavefrontsize32",
             _ => c"+wavefrontsize64",
@@ -84,9 +85,9 @@ impl Decoder {
             .then(|| Instruction::parse(&text, address, size as u64, word, self.generation))
     }
 
-    /// LLVM takes the constant of `v_fmaak` and its kin for an operand's code if it lies from 128
-    /// to 255, and prints another number or crashes. Such an instruction is decoded with a
-    /// stand-in.
+    /// Works around a fault in LLVM. If the constant of `v_fmaak` or a similar instruction is from
+    /// 128 to 255, LLVM takes it for an operand's code, and prints another number or crashes. Such
+    /// an instruction is disassembled with a stand-in constant, which is then replaced in the text.
     fn with_small_addend(&mut self, mut bytes: Encoding) -> Option<(String, usize)> {
         const STAND_IN: u32 = 0x7654;
         let is_dual = self.generation >= Generation::Gfx11 && bytes[3] >> 2 == 0x32;
@@ -111,7 +112,7 @@ impl Decoder {
     }
 }
 
-/// The meaningless encodings that LLVM accepts and then crashes on, as found by fuzzing it.
+/// Recognises the meaningless encodings that LLVM accepts and then crashes on.
 fn crashes_llvm(bytes: &Encoding, generation: Generation) -> bool {
     let &[a, b, c, top, _, destination, first, second, ..] = bytes;
     if generation >= Generation::Gfx11 {

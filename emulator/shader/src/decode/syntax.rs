@@ -1,4 +1,4 @@
-//! The disassembler's text, taken apart.
+//! Parses the disassembler's text into a mnemonic, operands and modifiers.
 
 use smallvec::SmallVec;
 
@@ -10,7 +10,7 @@ use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
 /// Accumulation registers are decoded as vector registers from this number on.
 pub const FIRST_ACCUMULATOR: u16 = 256;
 
-/// Where an operand's value is.
+/// The register or the constant that an operand names.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
     Sgpr(u8),
@@ -26,13 +26,14 @@ pub enum Place {
     ExecIsZero,
     /// `null` or `off`: reads as zero and ignores writes.
     Null,
-    /// Something that is not a value, or that a kernel has no right to.
+    /// Something that is not a value, or a register that a kernel may not use.
     Other,
 }
 
+/// An operand with its size and its modifiers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Operand {
-    pub place: Place,
+    pub value: Place,
     /// How many registers it spans.
     pub count: u16,
     pub negate: bool,
@@ -94,7 +95,7 @@ impl Instruction {
         &self.text[..self.mnemonic_length]
     }
 
-    /// The name that it is defined under.
+    /// The mnemonic in RDNA 2's spelling, under which `isa` defines it.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -179,8 +180,8 @@ impl Operand {
         unwrap("lit(", ")");
         let upper = unwrap("", ".h");
         unwrap("", ".l");
-        let (place, count) = parse_place(text).unwrap_or((Place::Other, 1));
-        Self { place, count, negate, absolute, sign_extend, upper }
+        let (value, count) = parse_place(text).unwrap_or((Place::Other, 1));
+        Self { value, count, negate, absolute, sign_extend, upper }
     }
 }
 

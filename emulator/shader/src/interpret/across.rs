@@ -1,4 +1,4 @@
-//! The operations that see the whole wave of `N` lanes.
+//! The operations that work across the lanes of a wave, and the clock and the fence.
 
 use super::primitives::truth;
 use super::slot::{Areas, Primitive, Slots};
@@ -15,9 +15,11 @@ const SCATTER: u8 = 6;
 const CLOCK: u8 = 7;
 const FENCE: u8 = 8;
 
+/// # Safety
+/// As for [`Primitive`]. `N` must be the wave size.
 #[inline(always)]
 unsafe fn run<const N: usize, const OP: u8>(&[result, a, b, c]: &Slots, areas: &Areas) {
-    // SAFETY: the caller vouches for the slots.
+    // SAFETY: each slot has the type that `OP` reads or writes there. Every x86-64 has SSE2.
     unsafe {
         let lanes = |slot| areas.read::<[u32; N]>(slot);
         match OP {
@@ -40,10 +42,9 @@ unsafe fn run<const N: usize, const OP: u8>(&[result, a, b, c]: &Slots, areas: &
                 for half in 0..N / 32 {
                     let mask: u32 = areas.read(a.plus(4 * half));
                     let mut truths = [0; 32];
-                    truths
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(lane, out)| *out = truth(mask & 1 << lane != 0));
+                    for (lane, out) in truths.iter_mut().enumerate() {
+                        *out = truth(mask & 1 << lane != 0);
+                    }
                     areas.write(result.plus(128 * half), truths);
                 }
             }
@@ -68,7 +69,7 @@ unsafe fn run<const N: usize, const OP: u8>(&[result, a, b, c]: &Slots, areas: &
 
 for_each_host! {
     fn [const N: usize, const OP: u8](slots: &Slots, areas: &Areas) {
-        // SAFETY: the caller vouches for the slots.
+        // SAFETY: this function is a `Primitive`, and `run` has the same contract.
         unsafe { run::<N, OP>(slots, areas) }
     }
 }

@@ -1,4 +1,5 @@
-//! The first tier: runs a block's nodes one by one, each across all lanes.
+//! The interpreter, which is the first tier. It runs a block's nodes one by one, each across all
+//! lanes.
 
 mod across;
 mod primitives;

@@ -13,13 +13,18 @@ pub const LANES: usize = 32;
 
 /// Applies `F`, which captures nothing, to `N` lanes. Every input is read before the result is
 /// written.
+///
+/// # Safety
+/// As for [`Primitive`]. The inputs are `N` values each of `A`, `B` and `C`, and the result is `N`
+/// of `R`.
 #[inline(always)]
 unsafe fn apply<const N: usize, A: Copy, B: Copy, C: Copy, R, F: Fn(A, B, C) -> R + Copy>(
     slots: &Slots,
     areas: &Areas,
 ) {
     const { assert!(size_of::<F>() == 0) };
-    // SAFETY: `F` has no bytes, and the caller vouches for the slots.
+    // SAFETY: `F` has no bytes, so a zeroed one is valid. The slots have the types that are read
+    // and written.
     unsafe {
         let function: F = std::mem::zeroed();
         let (a, b, c): ([A; N], [B; N], [C; N]) =
@@ -34,12 +39,13 @@ unsafe fn apply<const N: usize, A: Copy, B: Copy, C: Copy, R, F: Fn(A, B, C) -> 
 
 for_each_host! {
     fn [A: Copy, B: Copy, C: Copy, R, F: Fn(A, B, C) -> R + Copy](slots: &Slots, areas: &Areas) {
-        // SAFETY: the caller vouches for the slots.
+        // SAFETY: this function is a `Primitive`, and `apply` has the same contract.
         unsafe { apply::<LANES, A, B, C, R, F>(slots, areas) }
     }
 }
 
-/// Which loop to use: none for a uniform node.
+/// Turns a closure on single values into a `Primitive`. It holds the host's vectors for a varying
+/// node, and `None` for a uniform one.
 #[derive(Clone, Copy)]
 struct Loop(Option<Vectors>);
 
@@ -62,6 +68,7 @@ impl Loop {
     }
 }
 
+/// A `Type::Bool` as it is stored: all ones or all zeros.
 #[inline(always)]
 pub fn truth(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()

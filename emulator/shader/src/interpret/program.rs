@@ -14,6 +14,7 @@ use crate::ir::{Id, Node, Op, Register, Terminator, Type, Write};
 use crate::isa::Target;
 use crate::run::{Context, Exit};
 
+/// One operation of a program, with the slots that it reads and writes.
 pub enum Step {
     Compute(Primitive, Slots),
     Transfer(Box<Transfer>),
@@ -22,10 +23,11 @@ pub enum Step {
 }
 
 impl Step {
-    /// False if it faulted.
+    /// Returns false if the step faulted.
     ///
     /// # Safety
-    /// The context must be a wave's, and the step's slots must hold its inputs.
+    /// The context must be the running wave's. The step's slots must lie within the context's
+    /// areas, and those of its inputs must hold them.
     #[inline(always)]
     pub unsafe fn run(&self, target: &Target, context: &mut Context) -> bool {
         let areas = &context.areas;
@@ -35,7 +37,8 @@ impl Step {
                 Slot::new(Area::Frame, Register::Vector(number as u16).offset(target.lanes))
             })
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the slots are in the areas and hold the inputs. `register` gives only registers
+        // that the wave's frame has.
         unsafe {
             let copy =
                 |from, to| areas.pointer::<u32>(from).copy_to(areas.pointer(to), target.lanes);
@@ -43,13 +46,14 @@ impl Step {
                 Step::Compute(primitive, ref slots) => primitive(slots, areas),
                 Step::Transfer(ref transfer) => return (transfer.run)(transfer, context),
                 Step::ReadIndexed { result, number } => {
-                    register(areas.read(number))
-                        .or(register(0))
-                        .into_iter()
-                        .for_each(|from| copy(from, result));
+                    if let Some(from) = register(areas.read(number)).or(register(0)) {
+                        copy(from, result);
+                    }
                 }
                 Step::WriteIndexed { number, value } => {
-                    register(areas.read(number)).into_iter().for_each(|to| copy(value, to));
+                    if let Some(to) = register(areas.read(number)) {
+                        copy(value, to);
+                    }
                 }
             }
         }
@@ -57,23 +61,25 @@ impl Step {
     }
 }
 
+/// A block in the form that the interpreter runs.
 pub struct Program {
     steps: Vec<Step>,
     constants: Storage,
     temporaries_size: usize,
-    /// The terminator's input.
+    /// The slot of the terminator's input.
     outcome: Slot,
 }
 
 impl Program {
-    /// With `all_active`, the program is only right when no lane is inactive, and merges nothing.
+    /// With `all_active`, the program writes whole registers without merging, and so is right only
+    /// when every lane is active.
     pub fn new(block: &Block, target: Target, all_active: bool) -> Self {
         Planner::new(block, target, all_active).plan()
     }
 
     /// # Safety
-    /// The context must be set up for a wave of the kernel that `block`, which this was made from,
-    /// belongs to.
+    /// The program must have been made from `block`, and the context must be set up for a wave of
+    /// that block's kernel.
     #[inline]
     pub unsafe fn run(&self, block: &Block, target: &Target, context: &mut Context) -> Exit {
         context.reserve_temporaries(self.temporaries_size);
@@ -81,8 +87,10 @@ impl Program {
         // SAFETY: the planner gave every value a slot of its size, and lowering checked the
         // register numbers.
         unsafe {
-            if !self.steps.iter().all(|step| step.run(target, context)) {
-                return Exit::FAULT;
+            for step in &self.steps {
+                if !step.run(target, context) {
+                    return Exit::FAULT;
+                }
             }
             match block.terminator {
                 Terminator::Jump(next) => Exit::NEXT.to(next),
@@ -109,9 +117,11 @@ impl Program {
     }
 }
 
+/// The `last_use` of a node that nothing reads, and of one that is needed when the block ends.
 const UNUSED: usize = 0;
 const AT_THE_END: usize = usize::MAX;
 
+/// Gives each node of a block a slot, and lists the steps that fill the slots.
 struct Planner<'a> {
     block: &'a Block,
     target: Target,
@@ -122,6 +132,7 @@ struct Planner<'a> {
     last_use: Vec<usize>,
     /// The size of a node's slot, while it holds a temporary.
     held: Vec<Option<usize>>,
+    /// Temporaries that can be reused, with their sizes.
     free: Vec<(usize, Slot)>,
     temporaries_size: usize,
     constants: Vec<u8>,
@@ -134,9 +145,9 @@ impl<'a> Planner<'a> {
         let merges = !all_active && body.writes.iter().any(|write| write.masked);
         let results = body.writes.iter().map(|write| write.value).chain(block.terminator.input());
         let mut last_use = vec![UNUSED; body.nodes.len()];
-        results
-            .chain(merges.then_some(body.active))
-            .for_each(|id| last_use[id.index()] = AT_THE_END);
+        for id in results.chain(merges.then_some(body.active)) {
+            last_use[id.index()] = AT_THE_END;
+        }
         for (position, node) in body.nodes.iter().enumerate().rev() {
             if node.op.has_effect() || last_use[position] != UNUSED {
                 body.for_each_input(node, |input| {
@@ -165,16 +176,18 @@ impl<'a> Planner<'a> {
             if node.op.has_effect() || self.last_use[position] != UNUSED {
                 self.add(Id(position as u32), node);
                 body.for_each_input(node, |input| {
-                    let size = self.held[input.index()]
-                        .take_if(|_| self.last_use[input.index()] == position);
-                    self.free.extend(size.map(|size| (size, self.slots[input.index()])));
+                    if self.last_use[input.index()] == position
+                        && let Some(size) = self.held[input.index()].take()
+                    {
+                        self.free.push((size, self.slots[input.index()]));
+                    }
                 });
             }
         }
         self.write_registers();
         let mut constants = Storage::default();
         assert!(constants.reserve(self.constants.len()), "out of memory");
-        // SAFETY: there is room.
+        // SAFETY: `reserve` has just made room for these bytes.
         unsafe { constants.start().copy_from(self.constants.as_ptr(), self.constants.len()) };
         let outcome = self
             .block
@@ -224,9 +237,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Finds room for a value that the step at `now` computes: the register that it is bound for,
-    /// if nothing later reads what is there.
-    fn place(&mut self, id: Id, now: usize) -> Slot {
+    /// Chooses the slot for a value that the step at `now` computes. That is the register that the
+    /// value will be written to, if no later step reads the register. Otherwise it is a temporary.
+    fn allocate_slot(&mut self, id: Id, now: usize) -> Slot {
         let body = &self.block.body;
         let is_free = |write: &&Write| {
             let old = || body.nodes.iter().position(|node| node.op == Op::Read(write.register));
@@ -268,7 +281,7 @@ impl<'a> Planner<'a> {
                 return self.steps.push(Step::WriteIndexed { number: a, value: b });
             }
             (op, _) => {
-                let result = self.place(id, id.index());
+                let result = self.allocate_slot(id, id.index());
                 if op == Op::ReadIndexed {
                     self.steps.push(Step::ReadIndexed { result, number: a });
                 } else if let Some(primitive) = across_lanes(op, node.ty, lanes, self.target.host) {
@@ -296,7 +309,8 @@ impl<'a> Planner<'a> {
         slots: Slots,
         types: [Type; 4],
     ) {
-        for part in 0..if varying { self.target.lanes / LANES } else { 1 } {
+        let parts = if varying { self.target.lanes / LANES } else { 1 };
+        for part in 0..parts {
             let advanced =
                 |index: usize| slots[index].plus(part * LANES * types[index].bits() as usize / 8);
             self.steps.push(Step::Compute(primitive, std::array::from_fn(advanced)));
@@ -309,7 +323,7 @@ impl<'a> Planner<'a> {
         let mut results = vec![None; access.parts.into()];
         for (node, position) in body.nodes[id.index() + 1..].iter().zip(id.0 + 1..) {
             let Op::Loaded(part) = node.op else { break };
-            results[usize::from(part)] = Some(self.place(Id(position), id.index()));
+            results[usize::from(part)] = Some(self.allocate_slot(Id(position), id.index()));
         }
         let site = self.block.sites[number].clone();
         self.steps.push(Step::Transfer(Box::new(Transfer::new(
@@ -325,8 +339,8 @@ impl<'a> Planner<'a> {
         self.add_lanewise(primitive, varying, [to, from, from, from], [Type::B32; 4]);
     }
 
-    /// The writes happen as if at once, so a register that feeds another is saved before it
-    /// changes.
+    /// Adds the steps that write the block's registers. The writes must act as if they were
+    /// simultaneous, so a register that is copied to another is saved before it changes.
     fn write_registers(&mut self) {
         let body = &self.block.body;
         let mut pending = Vec::new();

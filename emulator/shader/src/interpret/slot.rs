@@ -14,7 +14,8 @@ pub enum Area {
     WorkItemIds,
 }
 
-/// Where each [`Area`] starts.
+/// Where each [`Area`] starts. There are eight entries so that a slot's three bits need no bounds
+/// check.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Areas(pub [*mut u8; 8]);
@@ -36,7 +37,7 @@ impl Areas {
     /// The slot must lie within its area and hold a `T`.
     #[inline(always)]
     pub unsafe fn read<T>(&self, slot: Slot) -> T {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot is within its area and holds a `T`.
         unsafe { self.pointer::<T>(slot).read_unaligned() }
     }
 
@@ -44,12 +45,12 @@ impl Areas {
     /// The slot must lie within its area and have room for a `T`.
     #[inline(always)]
     pub unsafe fn write<T>(&self, slot: Slot, value: T) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the slot is within its area and has room for a `T`.
         unsafe { self.pointer::<T>(slot).write_unaligned(value) }
     }
 }
 
-/// An offset in an area.
+/// Where a value is: an [`Area`] in the low three bits, and an offset in that area above them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Slot(u32);
 
@@ -71,5 +72,9 @@ impl Slot {
 /// The result's slot, then the inputs'.
 pub type Slots = [Slot; 4];
 
-/// Computes one node. The slots must hold values of the types that the function was chosen for.
+/// Computes one node.
+///
+/// # Safety
+/// The slots must lie within their areas, and must have the types that the function was chosen for.
+/// The host must have the [`Vectors`](crate::host::Vectors) that it was chosen for.
 pub type Primitive = unsafe fn(&Slots, &Areas);

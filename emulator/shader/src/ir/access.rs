@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 pub enum Space {
     /// At `base + scale * (high:index)`.
     Global,
-    /// The same, but the apertures lead to local and private memory.
+    /// Like `Global`, except that addresses in the apertures reach local and private memory.
     Flat,
     /// At `index` in the work-group's local memory.
     Local,
@@ -45,7 +45,7 @@ pub enum Atomic {
     MaskOr,
     Increment,
     Decrement,
-    /// Subtracts the first operand if that leaves no debt, and otherwise adds the second.
+    /// Subtracts the first operand if the result is not negative, and otherwise adds the second.
     Wrap,
     FloatAdd,
     FloatMin,
@@ -71,19 +71,21 @@ pub struct Buffer<T> {
     pub record: Option<T>,
 }
 
-/// `T` is how the operands are named.
+/// A load, store or atomic by the lanes of a wave. `T` is what holds an operand: a value while the
+/// block is built, a node's id afterwards, and a slot in the interpreter.
 #[derive(Clone, Debug)]
 pub struct Access<T> {
     pub action: Action,
     pub space: Space,
-    /// Bytes in each part: 1, 2 or 4. Short ones are zero-extended.
+    /// Each lane moves `parts` parts of this many bytes: 1, 2 or 4. A short part is zero-extended
+    /// when it is loaded.
     pub part_size: u8,
     pub parts: u8,
     /// The lanes that take part.
     pub mask: T,
-    /// Uniform, 64 bits.
+    /// A uniform 64-bit value. `Space` says how it and `index` make an address.
     pub base: T,
-    /// Varying, 32 bits.
+    /// A varying 32-bit value.
     pub index: T,
     pub high: High<T>,
     pub scale: u64,

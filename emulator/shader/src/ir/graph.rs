@@ -44,7 +44,7 @@ pub struct Graph {
     nodes: RefCell<Vec<Node>>,
     known: RefCell<FxHashMap<Node, Id>>,
     accesses: RefCell<Vec<Access<Id>>>,
-    /// By low and high half.
+    /// The linear forms that are known, by the ids of the value's low and high halves.
     linear_forms: RefCell<FxHashMap<(Id, Id), Linear<Id>>>,
 }
 
@@ -65,13 +65,13 @@ impl Graph {
         self.shared(Op::Constant(bits & ty.ones()), ty, false, &[])
     }
 
-    /// A node exactly as given, unless there is an equal one already.
+    /// Adds a node without simplifying it, or returns an equal one that exists.
     pub fn shared(&self, op: Op, ty: Type, varying: bool, inputs: &[Value<'_>]) -> Value<'_> {
         let node = node(op, ty, varying, inputs);
         self.value(*self.known.borrow_mut().entry(node).or_insert_with(|| self.push(node)))
     }
 
-    /// A node that is distinct from every other.
+    /// Adds a node that is never shared with an equal one, for an effect or a value that changes.
     pub fn unique(&self, op: Op, ty: Type, varying: bool, inputs: &[Value<'_>]) -> Value<'_> {
         self.value(self.push(node(op, ty, varying, inputs)))
     }
@@ -112,8 +112,12 @@ impl Graph {
     pub fn access<'a>(&'a self, access: &Access<Value<'a>>) -> Vec<Value<'a>> {
         let mut access = access.clone();
         access.index = access.index.splat();
-        access.data.iter_mut().for_each(|data| *data = data.splat());
-        access.buffer.iter_mut().for_each(|buffer| buffer.record = buffer.record.map(Value::splat));
+        for data in &mut access.data {
+            *data = data.splat();
+        }
+        if let Some(buffer) = &mut access.buffer {
+            buffer.record = buffer.record.map(Value::splat);
+        }
         let number = self.accesses.borrow().len() as u32;
         self.accesses.borrow_mut().push(access.map(|value| value.id));
         let effect = self.unique(Op::Access(number), Type::B32, false, &[]);
@@ -124,13 +128,15 @@ impl Graph {
             .collect()
     }
 
-    /// Records that a pair of halves has this form.
+    /// Records that the 64-bit value with these halves has this linear form.
     pub fn note_linear(&self, low: Value<'_>, high: Value<'_>, form: Linear<Value<'_>>) {
         if low.is_varying() {
             self.linear_forms.borrow_mut().insert((low.id, high.id), form.map(|value| value.id));
         }
     }
 
+    /// The linear form of the 64-bit value with these halves: the recorded one, or else one with a
+    /// scale of 1.
     pub fn linear<'a>(&'a self, low: Value<'a>, high: Value<'a>) -> Linear<Value<'a>> {
         if let Some(form) = self.linear_forms.borrow().get(&(low.id, high.id)) {
             return form.map(|id| self.value(id));
@@ -145,7 +151,7 @@ impl Graph {
         Linear { base, scale: 1, index, high }
     }
 
-    /// Hands over the first `size` nodes.
+    /// Makes a block's body from the first `size` nodes.
     pub fn finish(&self, size: usize, writes: Vec<Write>, active: Id) -> Body {
         let (mut nodes, mut accesses) = (self.nodes.take(), self.accesses.take());
         nodes.truncate(size);

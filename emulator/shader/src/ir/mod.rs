@@ -51,6 +51,7 @@ impl Id {
     }
 }
 
+/// An operation. The comments call its inputs `a`, `b` and `c`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Constant(u64),
@@ -120,13 +121,14 @@ pub enum Op {
     HalfToFloat,
     FloatToHalf,
 
+    /// Copies a uniform value to every lane.
     Splat,
-    /// From a varying truth to a mask, and back.
+    /// Turns a varying boolean into a mask with one bit for each lane. `FromMask` is the reverse.
     ToMask,
     FromMask,
-    /// `a[b]` for a uniform `b`, which is taken modulo the number of lanes.
+    /// The value of `a` in lane `b`, for a uniform `b`, which is taken modulo the number of lanes.
     ReadLane,
-    /// `a[b]` for a varying `b`, likewise.
+    /// The same as `ReadLane`, for a varying `b`.
     Permute,
     /// Each lane where `c` holds sends `a` to lane `b`. The highest sender wins, and no sender
     /// means zero.
@@ -192,7 +194,7 @@ pub struct Node {
     pub op: Op,
     pub ty: Type,
     pub varying: bool,
-    /// The first `op.arity()` count.
+    /// Only the first `op.arity()` of these are used.
     pub inputs: [Id; 3],
 }
 
@@ -207,12 +209,12 @@ impl Node {
 pub struct Write {
     pub register: Register,
     pub value: Id,
-    /// Lanes that were inactive when the block began keep their old value.
+    /// Whether lanes that were inactive when the block began must keep their old value.
     pub masked: bool,
 }
 
-/// A place in the code. The float mode is part of it, so that every block is lowered for one known
-/// mode.
+/// An address in the code, with a float mode. Code that is reached in two modes is lowered twice,
+/// so every block has one known mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Label {
     pub address: u64,
@@ -288,7 +290,7 @@ pub struct Body {
     pub nodes: Vec<Node>,
     pub accesses: Vec<Access<Id>>,
     pub writes: Vec<Write>,
-    /// The lanes that are active, as a varying truth.
+    /// The lanes that are active, as a varying boolean.
     pub active: Id,
 }
 
@@ -300,15 +302,22 @@ impl Body {
     /// Calls `visit` for everything that a node reads.
     pub fn for_each_input(&self, node: &Node, mut visit: impl FnMut(Id)) {
         match node.op {
-            Op::Access(number) => drop(self.accesses[number as usize].map(visit)),
-            _ => node.inputs().iter().for_each(|&input| visit(input)),
+            // `map` is the one function that knows all of an access's operands.
+            Op::Access(number) => _ = self.accesses[number as usize].map(visit),
+            _ => {
+                for &input in node.inputs() {
+                    visit(input);
+                }
+            }
         }
     }
 
     /// Which nodes the effects and the `results` depend on.
     pub fn needed_by(&self, results: impl IntoIterator<Item = Id>) -> Vec<bool> {
         let mut needed = vec![false; self.nodes.len()];
-        results.into_iter().for_each(|id| needed[id.index()] = true);
+        for id in results {
+            needed[id.index()] = true;
+        }
         for (index, node) in self.nodes.iter().enumerate().rev() {
             needed[index] |= node.op.has_effect();
             if needed[index] {
@@ -335,8 +344,12 @@ impl Body {
             nodes.push(Node { inputs: node.inputs.map(|input| renamed[input.index()]), ..*node });
         }
         self.nodes = nodes;
-        self.accesses.iter_mut().for_each(|access| *access = access.map(|id| renamed[id.index()]));
-        self.writes.iter_mut().for_each(|write| write.value = renamed[write.value.index()]);
+        for access in &mut self.accesses {
+            *access = access.map(|id| renamed[id.index()]);
+        }
+        for write in &mut self.writes {
+            write.value = renamed[write.value.index()];
+        }
         self.active = renamed[self.active.index()];
         if let Terminator::Branch { condition: input, .. }
         | Terminator::Indirect { address: input, .. } = terminator

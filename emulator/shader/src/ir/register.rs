@@ -1,12 +1,14 @@
-//! A wave's registers. Scalar ones are numbered as the encodings number them; state that has no
-//! number there takes the place of the trap handler's registers, which kernels cannot use.
+//! A wave's registers.
+//!
+//! Scalar registers have the numbers that the encodings give them. State that has no number there,
+//! such as SCC, takes the numbers of the trap handler's registers, which kernels cannot use.
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
 pub const VCC: u8 = 106;
 pub const FLAT_SCRATCH: u8 = 108;
 pub const MODE: u8 = 110;
-/// Zero or one.
+/// The scalar condition code, which holds zero or one.
 pub const SCC: u8 = 111;
 /// From RDNA 4 on, the hardware puts these in trap registers that kernels may read.
 pub const GROUP_ID_YZ: u8 = 115;
@@ -43,7 +45,8 @@ impl Register {
             .map_or(Register::Scalar(index as u8), |number| Register::Vector(number as u16))
     }
 
-    /// Where it lies in a wave's frame. Vector registers are aligned to cache lines.
+    /// The register's offset in a wave's *frame*, the memory that holds all of its registers.
+    /// Vector registers are aligned to cache lines.
     pub fn offset(self, lanes: usize) -> usize {
         match self {
             Register::Scalar(number) => 4 * usize::from(number),
@@ -87,7 +90,10 @@ impl RegisterSet {
     pub fn iter(self) -> impl Iterator<Item = Register> {
         self.0.into_iter().enumerate().flat_map(|(position, mut word)| {
             std::iter::from_fn(move || {
-                let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
+                if word == 0 {
+                    return None;
+                }
+                let bit = word.trailing_zeros() as usize;
                 word &= word - 1;
                 Some(Register::at(position * 64 + bit))
             })
@@ -102,7 +108,9 @@ impl RegisterSet {
 impl FromIterator<Register> for RegisterSet {
     fn from_iter<I: IntoIterator<Item = Register>>(registers: I) -> Self {
         let mut set = Self::default();
-        registers.into_iter().for_each(|register| set.insert(register));
+        for register in registers {
+            set.insert(register);
+        }
         set
     }
 }

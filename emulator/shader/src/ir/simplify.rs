@@ -1,5 +1,5 @@
-//! Identities that remove what registers' shapes impose: splitting values into halves, and truths
-//! into bits.
+//! Algebraic simplifications. Most undo what 32-bit registers force on machine code: splitting
+//! 64-bit values into halves, and packing booleans into masks.
 
 use super::{Op, Type, Value};
 
@@ -69,7 +69,8 @@ fn binary<'a>(op: Op, ty: Type, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>>
     }
 }
 
-/// The 64-bit value that these halves were split from, even if they were changed alike on the way.
+/// Finds the 64-bit value that these halves were split from, looking through up to `depth` selects
+/// and bit operations.
 fn rejoin<'a>(low: Value<'a>, high: Value<'a>, depth: u32) -> Option<Value<'a>> {
     let ([a, b, c], [x, y, z]) = (low.inputs(), high.inputs());
     match (low.op(), high.op()) {

@@ -1,4 +1,5 @@
-//! Arithmetic notation for nodes under construction.
+//! Operators and methods for building nodes, so that an instruction's definition reads as
+//! arithmetic.
 
 use super::{Graph, Id, Op, Type};
 
@@ -228,7 +229,8 @@ impl<'a> Value<'a> {
         self.graph.lanewise(Op::Funnel, Type::B32, [self, low, self.like(count)])
     }
 
-    /// Chooses by this truth. Two numbers give 32 bits.
+    /// `yes` where this boolean holds, and `no` elsewhere. If both are plain numbers the result has
+    /// 32 bits.
     pub fn select(self, yes: impl Operand<'a>, no: impl Operand<'a>) -> Self {
         let ty = yes.known_type().or(no.known_type()).unwrap_or(Type::B32);
         self.graph.lanewise(
@@ -238,7 +240,7 @@ impl<'a> Value<'a> {
         )
     }
 
-    /// This truth as zero or one.
+    /// This boolean as zero or one.
     pub fn as_number(self) -> Self {
         self.select(1, 0)
     }

@@ -10,8 +10,8 @@ use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
 /// The trap that `llvm.debugtrap` raises. With no debugger attached, the handler returns.
 const DEBUG_TRAP: u8 = 3;
 
-/// How the names start of instructions that change timing or caches, never values. Strict mode
-/// checks the waits.
+/// The prefixes of instructions that affect only timing or caches, and so do nothing here. Strict
+/// mode checks the waits separately.
 const HINTS: &[&str] = &[
     "nop",
     "wait",
@@ -68,7 +68,8 @@ pub fn long_branch_target([get, low, high, set]: [&Instruction; 4]) -> Option<u6
     .then(|| get.next_address().wrapping_add(offset))
 }
 
-/// `None` if the instruction is not one of these; otherwise how it ends the block, if it does.
+/// Executes a control instruction. Returns `None` if this is not one, `Some(None)` if the block
+/// goes on, and otherwise the block's terminator.
 pub fn execute(
     wave: &Wave,
     instruction: &Instruction,
@@ -92,7 +93,8 @@ pub fn execute(
         "cbranch_execz" => branch(wave.mask(Place::Sgpr(EXEC)).eq(0)),
         "cbranch_execnz" => branch(wave.mask(Place::Sgpr(EXEC)).ne(0)),
         "barrier" => Terminator::Barrier(next),
-        // Of the two halves of the work-group's barrier, waiting does the work of both.
+        // RDNA 4 splits the work-group's barrier into a signal and a wait. Here the wait does the
+        // work of both.
         "barrier_wait" if immediate == 0xffff => Terminator::Barrier(next),
         "sleep" | "sleep_var" => Terminator::Sleep(next),
         "trap" if immediate as u8 != DEBUG_TRAP => {

@@ -7,13 +7,13 @@ use crate::decode::Place;
 use crate::ir::register::VCC;
 use crate::ir::{Type, Value};
 
-/// The power of two by which operands are scaled.
+/// The exponent of the power of two by which operands are scaled.
 fn step(value: Value) -> i32 {
     if value.ty() == Type::B64 { 128 } else { 64 }
 }
 
-/// Scales the numerator or the denominator away from subnormals, and says if the quotient must be
-/// scaled back.
+/// `v_div_scale`: scales the numerator or the denominator away from subnormals, and says whether
+/// the quotient must be scaled back.
 pub fn scale<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Option<()> {
     let [value, denominator, numerator] = [0, 1, 2].map(|source| operands.get(source, kind));
     let (value, must_undo) = scaled(value, denominator, numerator);
@@ -46,7 +46,7 @@ fn scaled<'a>(
     (has_zero.select(f64::NAN, value.fmul(factor)), (huge_quotient | tiny_quotient) & !has_zero)
 }
 
-/// `a * b + c`, scaled back where VCC says so, and rounded once.
+/// `v_div_fmas`: `a * b + c`, scaled back where VCC says so, and rounded once.
 pub fn scaled_fma<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Value<'a> {
     let wave = operands.wave;
     unscaled(
@@ -59,8 +59,8 @@ fn unscaled<'a>([a, b, c]: [Value<'a>; 3], must_undo: Value<'a>) -> Value<'a> {
     let (up, down) = (2_f64.powi(step(a)), 0.5_f64.powi(step(a)));
     let sum = a.fma(b, c);
 
-    // Scaling down may round again. That errs only from halfway, where the first rounding's error
-    // breaks the tie.
+    // Scaling down to a subnormal rounds a second time. That is wrong only if the sum lies exactly
+    // halfway, and then the first rounding's error breaks the tie.
     let small = sum.fmul(down);
     let (lost, error) = (small.fma(-up, sum), a.fma(b, c.fsub(sum)));
     let halfway = lost.abs().feq(a.like(1).fmul(up / 2.0));
@@ -71,27 +71,28 @@ fn unscaled<'a>([a, b, c]: [Value<'a>; 3], must_undo: Value<'a>) -> Value<'a> {
     must_undo.select(scaled, sum)
 }
 
-/// Whether `quotient` is what the usual sequence of instructions makes of these. Equal expressions
-/// are one node, so it is enough to write the sequence out.
+/// Whether `quotient` was computed from these operands by the sequence that compilers emit for a
+/// division. Equal expressions share one node, so this builds the sequence again and compares.
 pub fn is_whole_sequence<'a>(
     quotient: Value<'a>,
     denominator: Value<'a>,
     numerator: Value<'a>,
     kind: Kind,
-) -> Option<()> {
+) -> bool {
     let (divisor, _) = scaled(denominator, denominator, numerator);
     let (dividend, must_undo) = scaled(numerator, denominator, numerator);
     let refine = |inverse: Value<'a>| divisor.negate().fma(inverse, 1.0).fma(inverse, inverse);
     let remainder = |estimate| divisor.negate().fma(estimate, dividend);
-    let inverse = refine(transcendental::compute("rcp", divisor, kind)?);
+    let Some(reciprocal) = transcendental::compute("rcp", divisor, kind) else { return false };
+    let inverse = refine(reciprocal);
     let inverse = if kind.bits == 64 { refine(inverse) } else { inverse };
     let estimate = dividend.fmul(inverse);
     let estimate =
         if kind.bits == 64 { estimate } else { remainder(estimate).fma(inverse, estimate) };
-    (unscaled([remainder(estimate), inverse, estimate], must_undo).id == quotient.id).then_some(())
+    unscaled([remainder(estimate), inverse, estimate], must_undo).id == quotient.id
 }
 
-/// Gives the quotient its sign, and replaces it where the iteration cannot work.
+/// `v_div_fixup`: gives the quotient its sign, and replaces it where the iteration cannot work.
 pub fn fix_up<'a>(quotient: Value<'a>, denominator: Value<'a>, numerator: Value<'a>) -> Value<'a> {
     let gap = numerator.exponent() - denominator.exponent();
     let infinite = denominator.feq(0.0) | numerator.is_infinite();

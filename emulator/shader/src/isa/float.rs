@@ -75,11 +75,10 @@ pub fn compute<'a>(
         "frexp_mant" => a().frexp().0,
         "frexp_exp" => a().frexp().1,
         "div_fmas" => division::scaled_fma(operands, kind),
-        // The sequence is correctly rounded, so the host's division gives the same. Strict mode
-        // runs every step.
+        // The whole sequence is correctly rounded, so the host's division gives the same result
+        // faster. Strict mode still runs every step.
         "div_fixup"
-            if !operands.wave.target.strict
-                && division::is_whole_sequence(a(), b(), c(), kind).is_some() =>
+            if !operands.wave.target.strict && division::is_whole_sequence(a(), b(), c(), kind) =>
         {
             c().fdiv(b())
         }
@@ -111,8 +110,8 @@ fn fma_rounded_to_odd<'a>(a: Value<'a>, b: Value<'a>, c: Value<'a>) -> Value<'a>
     error.abs().fgreater(0.0).select((sum + (sum ^ error).shr_signed(31)) | 1, sum)
 }
 
-/// The minimum or maximum. -0 is below +0 and a NaN is passed over, except a signalling one in IEEE
-/// mode.
+/// The minimum or maximum. -0 counts as less than +0. A NaN is ignored, except for a signalling one
+/// in IEEE mode.
 fn extreme<'a>(a: Value<'a>, b: Value<'a>, greatest: bool, ieee: bool) -> Value<'a> {
     if a.id == b.id {
         return if ieee { a.is_signalling().select(a.quieted(), a) } else { a };

@@ -6,7 +6,7 @@ use crate::decode::Place;
 use crate::ir::register::VCC;
 use crate::ir::{High, Linear, Op, Type, Value};
 
-/// The result, and the kind to write it as.
+/// Returns the instruction's result, and the kind to write it as.
 pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>, Kind)> {
     let Name { stem, result, source: kind } = name;
     let signed = kind.is_signed();
@@ -16,7 +16,7 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
         "mov" => a(),
         "cndmask" => {
             let wave = operands.wave;
-            // In a dual-issue pair the mask goes without saying.
+            // A dual-issue instruction has no operand for the mask, and uses VCC.
             let mask = if operands.instruction.operands.len() > 3 {
                 operands.place(2)
             } else {
@@ -102,9 +102,9 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
     Some((value, result))
 }
 
-/// Evaluates an expression whose terms pass through the function that it is given. If the
-/// instruction clamps, that function widens them, and the outcome is limited to the range of
-/// `result`.
+/// Evaluates an expression with or without the instruction's `clamp`. The expression must pass each
+/// term through the function that it is given. With `clamp`, that function widens the term to 64
+/// bits, and the outcome is limited to the range of `result`.
 pub fn saturating<'a>(
     operands: &Operands<'a, '_>,
     result: Kind,
@@ -199,8 +199,8 @@ pub fn with_carry(operands: &Operands, stem: &str) -> Option<()> {
     Some(())
 }
 
-/// If `carry` came out of adding a uniform to something, this completes a 64-bit sum, probably an
-/// address.
+/// Recognises the upper half of a 64-bit addition of a uniform value, and records the sum's linear
+/// form. Such a sum is usually an address.
 fn note_wide_sum<'a>(carry: Value<'a>, mut highs: [Value<'a>; 2], high_sum: Value<'a>) {
     let [low_sum, term, _] = carry.inputs();
     if carry.op() != Op::LessUnsigned || low_sum.op() != Op::Add {
@@ -221,7 +221,7 @@ fn note_wide_sum<'a>(carry: Value<'a>, mut highs: [Value<'a>; 2], high_sum: Valu
     }
 }
 
-/// 32 × 32 + 64 bits.
+/// Multiplies two 32-bit values and adds a 64-bit one.
 pub fn multiply_add_wide(operands: &Operands, kind: Kind) -> Option<()> {
     let (graph, signed) = (operands.wave.graph, kind.is_signed());
     let mut factors = [0, 1].map(|source| operands.get(source, kind));

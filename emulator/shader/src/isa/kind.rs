@@ -59,8 +59,8 @@ impl Kind {
     }
 }
 
-/// A mnemonic without its prefix, taken apart: `mul_hi_u32_u24` has the stem `mul_hi`, a result and
-/// a source kind.
+/// A mnemonic without its prefix, taken apart. For example, `mul_hi_u32_u24` has the stem `mul_hi`,
+/// the result `u32` and the source `u24`.
 #[derive(Clone, Copy)]
 pub struct Name<'a> {
     pub stem: &'a str,

@@ -119,7 +119,8 @@ pub fn indexes_registers(wave: &Wave, instruction: &Instruction) -> bool {
         || name.starts_with("v_") && wave.mode.get().indexed_operands() != 0
 }
 
-/// The vector ALU's share.
+/// Executes a vector ALU instruction that moves data between lanes or registers. Returns `None` for
+/// any other.
 pub fn execute(wave: &Wave, instruction: &Instruction, stem: &str) -> Option<()> {
     let destination = instruction.place(0);
     let register = |index| vector_register(instruction, index);
@@ -214,7 +215,7 @@ pub fn move_relative<'a>(wave: &Wave<'a>, instruction: &Instruction, stem: &str)
     Some(())
 }
 
-/// The DS instructions that use local memory's crossbar and not its storage.
+/// Executes the DS instructions that move data between lanes without touching local memory.
 pub fn exchange<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Option<()> {
     let lane = wave.lane_id();
     let half = lane & 32;

@@ -13,7 +13,7 @@ struct Product {
     depth: i64,
     result: Kind,
     source: Kind,
-    /// Whether 16-bit floats are the upper halves of `f32`s.
+    /// Whether 16-bit floats are `bf16`, the upper halves of `f32`s.
     is_brain: bool,
 }
 
@@ -34,7 +34,7 @@ impl Product {
     }
 }
 
-/// Which elements meet in one result register. Lanes are varying values.
+/// For each lane of one result register, which row of A and which column of B make its element.
 struct Layout<'a> {
     /// The lanes that hold the first elements of the row of A and of the column of B.
     row: Value<'a>,
@@ -54,8 +54,8 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
     let spacing = if generation == Generation::Gfx11 { 32 } else { result.bits };
     let items = i64::from(instruction.operand(0).count) * 32 / i64::from(spacing);
     let blocks = items * lanes / (size * size);
-    // How many elements of a row of A lie together in one lane, and how many lanes further on the
-    // next lot is.
+    // One lane holds `together` consecutive elements of a row of A. The next ones are `distance`
+    // lanes further on.
     let (together, distance) = match generation {
         Generation::Gfx11 => (depth, 0),
         Generation::Gfx12 if lanes == 64 => return None,

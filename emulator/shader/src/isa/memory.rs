@@ -46,7 +46,7 @@ impl Format {
     }
 }
 
-/// A load of one dword by the active lanes, for the functions below to adjust.
+/// Describes a load of one dword by the active lanes. Callers change the fields that differ.
 fn located<'a>(
     wave: &Wave<'a>,
     instruction: &Instruction,
@@ -75,7 +75,9 @@ fn dwords<'a>(wave: &Wave<'a>, place: Place, count: u8) -> SmallVec<[Value<'a>; 
 }
 
 fn set_dwords<'a>(wave: &Wave<'a>, place: Place, values: impl IntoIterator<Item = Value<'a>>) {
-    values.into_iter().zip(0..).for_each(|(value, index)| wave.set_dword(place, index, value));
+    for (value, index) in values.into_iter().zip(0..) {
+        wave.set_dword(place, index, value);
+    }
 }
 
 fn load<'a>(
@@ -182,7 +184,7 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
     let at = |address: Value<'a>| located(wave, instruction, Space::Local, address);
     let address = |operand| wave.dword(instruction.place(operand), 0);
     let first = instruction.place(0);
-    // The forms with a 2 reach two places, whose offsets count elements.
+    // The forms with a 2 in their name reach two addresses, whose offsets count elements.
     let pair = |operand, format: Format| {
         let unit = i64::from(format.bytes) * if stem.ends_with("st64") { 64 } else { 1 };
         [offset & 0xff, offset >> 8].map(|offset| at(address(operand) + offset * unit))
@@ -212,10 +214,9 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
         }
         ("write2" | "write2st64", _) => {
             let format = Format::parse(format)?;
-            pair(0, format)
-                .into_iter()
-                .zip(1..)
-                .for_each(|(at, data)| store(wave, at, format, instruction.place(data)));
+            for (at, data) in pair(0, format).into_iter().zip(1..) {
+                store(wave, at, format, instruction.place(data));
+            }
         }
         ("wrxchg2" | "wrxchg2st64", _) => {
             let format = Format::parse(format.strip_prefix("rtn_")?)?;
@@ -235,7 +236,7 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
             );
         }
         ("append" | "consume", "") => {
-            // The first active lane counts for all of them.
+            // The first active lane adds or subtracts the number of active lanes.
             let counter = Access {
                 mask: wave.exec & (wave.exec.like(0) - wave.exec),
                 ..at((wave.sgpr(M0) & 0xffff) + offset)
@@ -249,7 +250,7 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
             let (operation, returns) = (atomic_named(stem, kind)?, format.starts_with("rtn"));
             let (parts, operand) = ((kind.bits / 32) as u8, usize::from(returns));
             let mut sources: Vec<_> =
-                instruction.operands.get(operand + 1..)?.iter().map(|data| data.place).collect();
+                instruction.operands.get(operand + 1..)?.iter().map(|data| data.value).collect();
             if stem == "cmpst" {
                 sources.reverse();
             }
@@ -292,7 +293,7 @@ fn atomic_named(stem: &str, kind: Kind) -> Option<Atomic> {
 
 /// The flat, global, scratch and buffer instructions.
 pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) -> Option<()> {
-    // The host's caches are coherent.
+    // Cache controls do nothing, as the host's caches are coherent.
     if let "gl0_inv" | "gl1_inv" | "inv" | "invl2" | "wb" | "wbinv" | "wbl2" | "wbinvl1"
     | "wbinvl1_vol" = name
     {
@@ -340,8 +341,8 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
     };
     match verb {
         "load" => {
-            // Atomic loads are marked so. The wait before a sequentially consistent one orders
-            // earlier stores.
+            // These modifiers mark an atomic load. On a GPU the `s_waitcnt` before a sequentially
+            // consistent load orders it after earlier stores. The host needs a fence for that.
             if ["glc", "sc1", "scope"].iter().any(|mark| instruction.has(mark))
                 && unit != "scratch"
                 && unit != "buffer"
@@ -389,8 +390,8 @@ fn in_buffer<'a>(wave: &Wave<'a>, instruction: &Instruction, offset: i64) -> Acc
     let base = wave.uniform(descriptor, Type::B64);
     let mut flags = wave.dword(descriptor, 3);
     if wave.generation() < Generation::Gfx10 {
-        // The kind of range check, which RDNA has a field for, follows from the swizzle and the
-        // stride.
+        // RDNA's descriptor has a field for the kind of range check. Before RDNA, that follows from
+        // the swizzle and the stride.
         flags = flags & !(3 << 28)
             | base.high().bit(31).select(2, base.high().field(16, 14, false).eq(0).select(3, 1))
                 << 28;

@@ -1,5 +1,5 @@
-//! What each instruction does. This is the only definition: it is lowered to [`crate::ir`], which
-//! both tiers run.
+//! What each instruction does. An instruction is defined once, as a lowering to [`crate::ir`],
+//! which both the interpreter and the JIT run.
 
 mod compare;
 mod control;
@@ -28,8 +28,8 @@ use crate::ir::register::{EXEC, FLAT_SCRATCH, GROUP_ID_X, GROUP_ID_YZ, M0, MODE,
 use crate::ir::{Body, Graph, Label, Op, Register, RegisterSet, Terminator, Type, Value};
 use crate::{FaultKind, Generation, Processor};
 
-/// LLVM's time grows faster than a block's length, and the interpreter's temporaries should stay in
-/// the cache.
+/// Longer blocks are split. LLVM's time grows faster than a block's length, and the interpreter's
+/// temporaries should fit in the host's cache.
 const MAX_BLOCK_NODES: usize = 1200;
 
 /// What translating a kernel needs to know besides its code.
@@ -102,7 +102,8 @@ pub fn lower<'c>(
             Some(Err(kind)) => return fault(kind),
             None => break Terminator::Jump(here),
         };
-        // Indexing reaches registers in the frame, so it has a block to itself.
+        // An indexed move reads and writes the frame directly, where other writes arrive only at
+        // the end of a block. So it gets a block to itself.
         let indexes = lanes::indexes_registers(&wave, instruction);
         let is_first = address == start.address && prologue.is_none();
         let needs_new_exec = !instruction.text.starts_with("s_") && wave.changed_exec().is_some();
@@ -132,8 +133,10 @@ pub fn lower<'c>(
         wave.changed_exec().map_or(ExecChange::None, |new| exec_change(wave.exec, new));
     let mut writes = wave.writes();
     if prologue.is_some() {
-        // There is nothing yet to preserve.
-        writes.iter_mut().for_each(|write| write.masked = false);
+        // A new wave's inactive lanes hold nothing that must be kept.
+        for write in &mut writes {
+            write.masked = false;
+        }
     }
     let body = graph.finish(graph.size(), writes, wave.active.id);
     Lowered { body, terminator, exec_change, read_whole: wave.read_whole.get(), instruction_count }
@@ -154,7 +157,9 @@ fn start_wave(wave: &Wave, prologue: Prologue) {
     if wave.target.processor.packs_work_item_ids() {
         wave.set_vgpr(0, ids(0) & ((1 << (10 * prologue.work_item_ids)) - 1));
     } else {
-        (0..prologue.work_item_ids).for_each(|axis| wave.set_vgpr(axis.into(), ids(axis)));
+        for axis in 0..prologue.work_item_ids {
+            wave.set_vgpr(axis.into(), ids(axis));
+        }
     }
     if wave.generation() == Generation::Gfx12 {
         for number in [GROUP_ID_X, GROUP_ID_YZ] {
@@ -173,7 +178,7 @@ fn exec_change(old: Value, new: Value) -> ExecChange {
     }
 }
 
-/// Adds an instruction to the block, and says if it ends the block.
+/// Adds an instruction to the block, and returns its terminator if it ends the block.
 fn execute(wave: &Wave, instruction: &Instruction) -> Option<Terminator<Label>> {
     let (unit, name) = instruction.name().split_once('_').unwrap_or_default();
     let modelled = match unit {

@@ -93,7 +93,8 @@ impl<'a> Value<'a> {
         if power.op() == Op::Select && in_range(yes) && in_range(no) {
             return self.fmul(condition.select(self.power_of_two(yes), self.power_of_two(no)));
         }
-        // The largest step comes last. If an earlier one loses bits, the last one loses everything.
+        // The power is applied in three steps, the largest last. If an earlier step rounds, the
+        // last one gives zero anyway, so no result is rounded twice.
         let last = power.clamp(least, most);
         let middle = (power - last).clamp(least, most);
         let first = (power - last - middle).clamp(least, most);

@@ -75,7 +75,7 @@ impl<'a, 'w> Operands<'a, 'w> {
         };
         if upper {
             value = if self.half.is_some() && kind.bits == 32 {
-                self.wave.dword(operand.place, 1)
+                self.wave.dword(operand.value, 1)
             } else {
                 value >> 16
             };
@@ -170,7 +170,7 @@ impl<'a, 'w> Operands<'a, 'w> {
         let mnemonic = self.instruction.mnemonic();
         match self.wave.generation() {
             Generation::Gfx8 => false,
-            // Only the instructions that can choose their half keep the other.
+            // Only the instructions that have `op_sel` keep the other half.
             Generation::Gfx9 => {
                 let kinds = [
                     "v_mad_", "v_fma_", "v_div_", "v_min3", "v_max3", "v_med3", "v_add_i",
@@ -214,7 +214,7 @@ impl<'a, 'w> Operands<'a, 'w> {
         self.wave.write(destination, bits);
     }
 
-    /// Writes a mask of the lanes where a truth holds.
+    /// Writes a mask of the lanes where a boolean holds.
     pub fn set_mask(&self, place: Place, truth: Value<'a>) {
         let truth = self.shuffle.map_or(truth, |shuffle| truth & shuffle.enabled);
         self.wave.write(place, self.wave.mask_of(truth));

@@ -191,10 +191,14 @@ fn move_relative(wave: &Wave, instruction: &Instruction, stem: &str, kind: Kind)
     };
     let source = wave.uniform(instruction.place(1), kind.ty());
     let mut values = vec![source.low()];
-    values.extend((kind.ty() == Type::B64).then(|| source.high()));
-    for (value, part) in values.iter_mut().zip(0..).filter(|_| source_offset.is_some()) {
-        for (register, distance) in candidates(instruction.place(1), part)? {
-            *value = source_offset?.eq(distance).select(wave.sgpr(register), *value);
+    if kind.ty() == Type::B64 {
+        values.push(source.high());
+    }
+    if let Some(offset) = source_offset {
+        for (value, part) in values.iter_mut().zip(0..) {
+            for (register, distance) in candidates(instruction.place(1), part)? {
+                *value = offset.eq(distance).select(wave.sgpr(register), *value);
+            }
         }
     }
     for (value, part) in values.into_iter().zip(0..) {

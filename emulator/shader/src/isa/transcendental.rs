@@ -68,14 +68,14 @@ fn has_full_mantissa(x: Value) -> Value {
     (x & fraction).eq(fraction)
 }
 
-/// Keeps 25 bits of a double. Newton's iteration cannot recover the reciprocal of a full mantissa,
-/// so that is spared.
+/// Keeps 25 bits of a double. If the mantissa of `x` is all ones the result stays exact, because
+/// Newton's iteration could not recover that reciprocal.
 fn roughly<'a>(exact: Value<'a>, x: Value<'a>) -> Value<'a> {
     has_full_mantissa(x).select(exact, exact & (-1 << 28))
 }
 
-/// Results that were rounded away from zero by much are truncated instead. A full mantissa is
-/// spared, as above.
+/// The reciprocal, with a deliberate error: a result that was rounded away from zero by much is
+/// truncated instead. As in `roughly`, a mantissa of all ones is exempt.
 fn reciprocal(x: Value) -> Value {
     let nearest = x.like(1.0).fdiv(x);
     let excess = x.fma(nearest, -1.0);
@@ -132,12 +132,26 @@ fn sine(turns: Value) -> Value {
 }
 
 /// The first 1,201 bits of 2/π.
-#[rustfmt::skip]
 const TWO_OVER_PI: [u64; 19] = [
-    0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041, 0xfe5163abdebbc561, 0xb7246e3a424dd2e0,
-    0x06492eea09d1921c, 0xfe1deb1cb129a73e, 0xe88235f52ebb4484, 0xe99c7026b45f7e41, 0x3991d639835339f4,
-    0x9c845f8bbdf9283b, 0x1ff897ffde05980f, 0xef2f118b5a0a6d1f, 0x6d367ecf27cb09b7, 0x4f463f669e5fea2d,
-    0x7527bac7ebe5f17b, 0x3d0739f78a5292ea, 0x6bfb5fb11f8d5d08, 0x56033046fc7b0000,
+    0xa2f9836e4e441529,
+    0xfc2757d1f534ddc0,
+    0xdb6295993c439041,
+    0xfe5163abdebbc561,
+    0xb7246e3a424dd2e0,
+    0x06492eea09d1921c,
+    0xfe1deb1cb129a73e,
+    0xe88235f52ebb4484,
+    0xe99c7026b45f7e41,
+    0x3991d639835339f4,
+    0x9c845f8bbdf9283b,
+    0x1ff897ffde05980f,
+    0xef2f118b5a0a6d1f,
+    0x6d367ecf27cb09b7,
+    0x4f463f669e5fea2d,
+    0x7527bac7ebe5f17b,
+    0x3d0739f78a5292ea,
+    0x6bfb5fb11f8d5d08,
+    0x56033046fc7b0000,
 ];
 
 /// A 53-bit segment of 2/π, counted from the first bit that matters for reducing `x`.

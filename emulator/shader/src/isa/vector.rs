@@ -14,7 +14,10 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
     let stem = name.stem;
     let operands = |first_source| Operands::new(wave, instruction, first_source);
     if wave.mode.get().indexed_operands() != 0 {
-        return (full_name == "mov_b32").then(|| lanes::move_relative(wave, instruction, stem))?;
+        return match full_name {
+            "mov_b32" => lanes::move_relative(wave, instruction, stem),
+            _ => None,
+        };
     }
     if let Some(relation) = stem.strip_prefix("cmp_").or(stem.strip_prefix("cmpx_")) {
         let first_source = instruction.operands.len().checked_sub(2)?;
@@ -54,12 +57,14 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
         _ if stem.starts_with("pk_") && (name.source.bits == 16 || name.source.is_float()) => {
             packed(&operands(1), Name { stem: &stem[3..], ..name })
         }
-        _ => lanes::execute(wave, instruction, stem).or_else(|| {
-            let operands = operands(1);
-            let (value, kind) = compute(&operands, name)?;
-            operands.set(value, kind);
+        _ => {
+            if lanes::execute(wave, instruction, stem).is_none() {
+                let operands = operands(1);
+                let (value, kind) = compute(&operands, name)?;
+                operands.set(value, kind);
+            }
             Some(())
-        }),
+        }
     }
 }
 
@@ -103,7 +108,7 @@ fn mixed(operands: &Operands, stem: &str) -> Option<()> {
 }
 
 fn dot(operands: &Operands, Name { stem, result, source: kind }: Name) -> Option<()> {
-    // From RDNA 3 on, the signed forms say for each source whether it is.
+    // From RDNA 3 on, the signed forms have a flag for each source that says whether it is signed.
     let chooses_sign = operands.wave.generation() >= Generation::Gfx11;
     let is_signed = |source| {
         kind.is_signed() && (!chooses_sign || operands.flag("neg_lo", source) == Some(true))

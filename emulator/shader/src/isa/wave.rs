@@ -16,11 +16,12 @@ pub struct Mode(pub u32);
 impl Mode {
     /// The hardware's bits that affect results.
     pub const FLOAT_CONTROLS: u32 = 0x3ff;
-    /// Above those we keep which operands `s_set_gpr_idx_on` has made relative to M0.
+    /// Above those bits, the emulator keeps which operands `s_set_gpr_idx_on` has made relative to
+    /// M0.
     pub const INDEXING_SHIFT: u32 = 10;
     pub const MODELLED: u32 = Self::FLOAT_CONTROLS | 0xf << Self::INDEXING_SHIFT;
 
-    /// A bit for each of three sources, then one for the result.
+    /// Which operands are relative to M0: a bit for each of three sources, then one for the result.
     pub fn indexed_operands(self) -> u32 {
         self.0 >> Self::INDEXING_SHIFT
     }
@@ -53,9 +54,9 @@ impl Mode {
 /// What the block has written to a vector register.
 #[derive(Clone, Copy, Default)]
 struct Written<'a> {
-    /// To every lane.
+    /// The value written to every lane.
     whole: Option<Value<'a>>,
-    /// After that, to the active lanes.
+    /// The value written to the active lanes after that.
     active: Option<Value<'a>>,
 }
 
@@ -66,7 +67,7 @@ pub struct Wave<'a> {
     pub graph: &'a Graph,
     pub target: Target,
     pub mode: Cell<Mode>,
-    /// EXEC as the block began, as a mask and as a varying truth.
+    /// EXEC at the start of the block. `exec` is the mask, and `active` a varying boolean.
     pub exec: Value<'a>,
     pub active: Value<'a>,
     scalars: [Cell<Option<Value<'a>>>; SCALAR_COUNT],
@@ -98,7 +99,8 @@ impl<'a> Wave<'a> {
         self.target.processor.generation
     }
 
-    /// Runs two operations on vector registers, neither of which sees what the other writes.
+    /// Runs the two halves of a dual-issue instruction, so that neither sees the vector registers
+    /// that the other writes.
     pub fn at_once(
         &self,
         first: impl FnOnce() -> Option<()>,
@@ -155,7 +157,7 @@ impl<'a> Wave<'a> {
     pub fn set_sgpr(&self, number: u8, value: Value<'a>) {
         match self.scalars.get(usize::from(number)) {
             Some(register) if !value.is_varying() => register.set(Some(value)),
-            _ => drop(self.fail(FaultKind::IllegalInstruction)),
+            _ => _ = self.fail(FaultKind::IllegalInstruction),
         }
     }
 
@@ -257,7 +259,7 @@ impl<'a> Wave<'a> {
             }
             Place::Vgpr(first) => self.set_vgpr(first + index, value),
             Place::Null => {}
-            _ => drop(self.fail(FaultKind::IllegalInstruction)),
+            _ => _ = self.fail(FaultKind::IllegalInstruction),
         }
     }
 
@@ -273,8 +275,8 @@ impl<'a> Wave<'a> {
         self.uniform(place, Type::mask(self.target.lanes))
     }
 
-    /// Each active lane's bit of a mask. Where the block computed the mask from truths, these are
-    /// used directly.
+    /// Turns a mask into a varying boolean that is right in the active lanes. If the block computed
+    /// the mask from booleans, those are used directly.
     pub fn truth_of(&self, mask: Value<'a>) -> Value<'a> {
         self.recover_truth(mask, 4)
             .unwrap_or_else(|| self.graph.shared(Op::FromMask, Type::Bool, true, &[mask]))
@@ -298,7 +300,7 @@ impl<'a> Wave<'a> {
         }
     }
 
-    /// The mask of the active lanes where a truth holds.
+    /// The mask of the active lanes where a boolean holds.
     pub fn mask_of(&self, truth: Value<'a>) -> Value<'a> {
         if truth.is_varying() {
             self.graph.shared(Op::ToMask, self.exec.ty(), false, &[truth]) & self.exec
@@ -335,7 +337,7 @@ impl<'a> Wave<'a> {
 impl Instruction {
     pub fn operand(&self, index: usize) -> Operand {
         let missing = Operand {
-            place: Place::Other,
+            value: Place::Other,
             count: 1,
             negate: false,
             absolute: false,
@@ -346,6 +348,6 @@ impl Instruction {
     }
 
     pub fn place(&self, index: usize) -> Place {
-        self.operand(index).place
+        self.operand(index).value
     }
 }

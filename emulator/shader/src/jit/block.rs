@@ -1,4 +1,4 @@
-//! A block's nodes and its writes to registers.
+//! Translates one block's nodes, and its writes to registers, to LLVM IR.
 
 use std::mem::offset_of;
 
@@ -12,17 +12,25 @@ use crate::interpret::{Area, Slot, Step, across_lanes, evaluate};
 use crate::ir::{Id, Node, Op, Register, Type, Write};
 use crate::run::Context;
 
-/// An index, whether its rows may start with an inactive lane, and how it should grow.
+/// Identifies a check of a shape: the index's node, whether its rows may start with an inactive
+/// lane, and how it should grow.
 type OriginKey = (Id, bool, Steps);
 
 /// What the code at the current point has computed already.
 #[derive(Clone)]
 pub struct Known {
     pub values: Vec<Option<Chunks>>,
-    /// Each row's first value, and whether the shape fits.
+    /// The checks of shapes that have been made, each with the rows' first values and whether the
+    /// shape fits.
     pub origins: Vec<(OriginKey, (Chunks, Val))>,
-    /// For loads of consecutive dwords: where a later wave's are.
+    /// For each load of consecutive dwords, the address that a later wave will probably load from.
     pub streams: Vec<(Id, Val)>,
+}
+
+/// The number of a lane.
+pub enum Lane {
+    Constant(usize),
+    Computed(Val),
 }
 
 pub struct BlockWriter<'a, 'r> {
@@ -46,21 +54,26 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         }
     }
 
-    /// Returns the terminator's input.
+    /// Writes the block, and returns the terminator's input.
     pub fn write(mut self) -> Option<Val> {
         let body = &self.block.body;
-        // Nodes run in the order that the GPU's compiler chose. Those that only make addresses wait
-        // until they are wanted, which is seldom.
+        // Nodes are written in the order that the GPU's compiler chose. Those that only feed
+        // addresses are left until an access asks for them, since most accesses need only one
+        // lane's address.
         let mut eager = vec![false; body.nodes.len()];
         let data = body.accesses.iter().flat_map(|access| access.data.iter().copied());
         let results =
             body.writes.iter().map(|write| write.value).chain(self.block.terminator.input());
-        results.chain(data).for_each(|id| eager[id.index()] = true);
+        for id in results.chain(data) {
+            eager[id.index()] = true;
+        }
         for (position, node) in body.nodes.iter().enumerate().rev() {
             eager[position] |=
                 node.op.has_effect() || matches!(node.op, Op::Clock | Op::ReadIndexed);
             if eager[position] {
-                node.inputs().iter().for_each(|input| eager[input.index()] = true);
+                for input in node.inputs() {
+                    eager[input.index()] = true;
+                }
             }
         }
         for (node, id) in body.nodes.iter().zip(0..).filter(|(_, id)| eager[*id as usize]) {
@@ -70,13 +83,14 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         }
         let input = self.block.terminator.input().map(|input| self.scalar(input));
         let writes: Vec<_> = body.writes.iter().filter_map(|write| self.new_value(write)).collect();
-        writes
-            .into_iter()
-            .for_each(|(register, value)| self.w.assign(self.scope, register, &value));
+        for (register, value) in writes {
+            self.w.assign(self.scope, register, &value);
+        }
         input
     }
 
-    /// If both registers of a pair get the halves of one value, the low one's write and that value.
+    /// If both registers of a pair get the halves of one 64-bit value, returns the low register and
+    /// that value.
     fn pair_write(&self, write: &Write) -> Option<(Register, Id)> {
         let body = &self.block.body;
         let (low @ Register::Vector(number), _) = self.w.pair_of(self.scope, write.register)?
@@ -111,7 +125,7 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         Some((write.register, value))
     }
 
-    /// `new` in the active lanes, and `old` in the others.
+    /// Takes `new` in the active lanes, and `old` in the others.
     pub fn merge(&mut self, new: &[Val], old: &[Val]) -> Chunks {
         let active = self.get(self.block.body.active);
         (0..new.len()).map(|index| self.blend(active[index], new[index], old[index])).collect()
@@ -190,8 +204,8 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
             Op::ReadLane => {
                 let values = self.get(a);
                 let lane = match self.block.body.node(b).op {
-                    Op::Constant(lane) => Ok(lane as usize),
-                    _ => Err(self.scalar(b)),
+                    Op::Constant(lane) => Lane::Constant(lane as usize),
+                    _ => Lane::Computed(self.scalar(b)),
                 };
                 Chunks::from_elem(self.read_lane(&values, lane), 1)
             }
@@ -251,7 +265,7 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         })
     }
 
-    /// Some bits of a mask, as a vector.
+    /// Turns `count` bits of a mask, from `start` on, into a vector of booleans.
     pub fn truths(&mut self, mask: Val, start: usize, count: usize) -> Val {
         let f = &mut self.w.f;
         if self.w.target.host == Vectors::Avx512 {
@@ -292,14 +306,14 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         self.w.f.compare("icmp eq", failed, failed.ty.constant(0))
     }
 
-    /// The value in a lane that is either known or computed.
-    pub fn read_lane(&mut self, values: &[Val], lane: Result<usize, Val>) -> Val {
+    /// Extracts one lane's value.
+    pub fn read_lane(&mut self, values: &[Val], lane: Lane) -> Val {
         let (chunk, lanes) = (self.w.chunk, self.w.target.lanes);
         match lane {
-            Ok(lane) => {
+            Lane::Constant(lane) => {
                 self.w.f.extract(values[lane % lanes / chunk], I32.constant((lane % chunk) as u64))
             }
-            Err(lane) => {
+            Lane::Computed(lane) => {
                 self.w.store_chunks(values, self.w.spare, 0);
                 let lane = self.w.f.with("and", lane, lanes as u64 - 1);
                 let offset = self.w.f.with("shl", lane, 2);
@@ -372,7 +386,7 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         f.select(exists, register, otherwise)
     }
 
-    /// Puts a value in the service slot with this number.
+    /// Passes a value to the interpreter, in the call slot with this number.
     pub fn pass(&mut self, id: Id, number: usize) -> Slot {
         let (slot, temporaries) = (service_slot(number), self.w.area(Area::Temporaries));
         let mut value = self.get(id);
@@ -383,13 +397,16 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         slot
     }
 
+    /// Loads a result that the interpreter has left in a slot.
     pub fn receive(&mut self, node: &Node, slot: Slot) -> Chunks {
         let ((ty, count), temporaries) = (self.shape_of(node), self.w.area(Area::Temporaries));
         self.w.load_chunks(ty, count, temporaries, slot.offset())
     }
 
     fn interpret(&mut self, node: &Node) -> Chunks {
-        node.inputs().iter().zip(1..).for_each(|(&input, number)| _ = self.pass(input, number));
+        for (&input, number) in node.inputs().iter().zip(1..) {
+            self.pass(input, number);
+        }
         let primitive = across_lanes(node.op, node.ty, self.w.target.lanes, self.w.target.host);
         self.w.call(Step::Compute(
             primitive.expect("it works across lanes"),

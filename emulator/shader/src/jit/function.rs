@@ -1,4 +1,5 @@
-//! A region's function: its entries, the edges between its blocks, and its registers.
+//! Translates a region to one LLVM function: its entries, the edges between its blocks, and its
+//! registers.
 
 use std::collections::BTreeMap;
 use std::mem::offset_of;
@@ -23,7 +24,7 @@ pub struct Writer<'a> {
     pub f: Function,
     pub region: &'a Region<'a>,
     pub target: Target,
-    /// Lanes in a chunk.
+    /// The number of lanes in a chunk.
     pub chunk: usize,
     pub context: Val,
     pub frame: Val,
@@ -33,11 +34,11 @@ pub struct Writer<'a> {
     /// By scope and register, a variable for each chunk.
     variables: BTreeMap<(usize, Register), Chunks>,
     labels: BTreeMap<u32, Label>,
-    /// Boxed because the code holds their addresses.
+    /// These are pinned because the compiled code holds their addresses.
     services: Vec<Pin<Box<Service>>>,
 }
 
-/// The module's text, and the services that must outlive its code.
+/// Returns the module's text, and the interpreter calls that must outlive its code.
 pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<Service>>>) {
     let mut f = Function::default();
     let [context, frame, entry] = [POINTER, POINTER, I32].map(|ty| f.fresh(ty));
@@ -46,7 +47,7 @@ pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<Service>>>
     let spare = f.value(POINTER, format_args!("alloca [64 x i32], align 64"));
     let labels = region.blocks.keys().map(|&block| (block, f.label())).collect();
     let chunk = if target.host == Vectors::Avx512 { 16 } else { 8 };
-    let (variables, services) = Default::default();
+
     let mut writer = Writer {
         f,
         region,
@@ -56,13 +57,15 @@ pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<Service>>>
         frame,
         spare,
         fault,
-        variables,
+        variables: BTreeMap::new(),
         labels,
-        services,
+        services: Vec::new(),
     };
     writer.declare_variables();
     writer.dispatch(entry);
-    region.blocks.keys().for_each(|&block| writer.block(block));
+    for &block in region.blocks.keys() {
+        writer.block(block);
+    }
     (writer.f.finish(&format!("i32 @wave({context}, {frame}, {entry})")), writer.services)
 }
 
@@ -87,6 +90,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Writes the jump to the block that the caller asks for, and the exit for faults.
     fn dispatch(&mut self, entry: Val) {
         let doors: Vec<_> =
             self.region.entries.iter().map(|&block| (block, self.f.label())).collect();
@@ -131,7 +135,8 @@ impl Writer<'_> {
         }
     }
 
-    /// Ends the wave, and starts the next if that takes nothing but new work-item ids.
+    /// Ends the wave. If the next wave differs only in its work-item ids, the code goes straight on
+    /// to it.
     fn end(&mut self) {
         let routine = self.region.routine;
         if routine.has_prologue && self.region.blocks.contains_key(&routine.entry) {
@@ -160,6 +165,7 @@ impl Writer<'_> {
         if to > from {
             return self.go_to(scope, to);
         }
+        // A backward edge costs fuel, so that a wave that loops still gives its thread back.
         let fuel = self.f.load(I64, self.context, offset_of!(Context, fuel));
         let fuel = self.f.with("sub", fuel, self.region.weight(to, from) as u64 / 4 + 1);
         self.f.store(fuel, self.context, offset_of!(Context, fuel));
@@ -213,10 +219,9 @@ impl Writer<'_> {
 
     pub fn store_chunks(&mut self, chunks: &[Val], pointer: Val, offset: usize) {
         let size = chunks[0].ty.count.max(1) * chunks[0].ty.bits() as usize / 8;
-        chunks
-            .iter()
-            .enumerate()
-            .for_each(|(index, &chunk)| self.f.store(chunk, pointer, offset + index * size));
+        for (index, &chunk) in chunks.iter().enumerate() {
+            self.f.store(chunk, pointer, offset + index * size);
+        }
     }
 
     pub fn read_pair(&mut self, scope: usize, low: Register) -> Chunks {
@@ -255,10 +260,11 @@ impl Writer<'_> {
             return self.assign(scope, low, &joined);
         }
         match self.variables.get(&(scope, register)) {
-            Some(variables) => variables
-                .iter()
-                .zip(value)
-                .for_each(|(&variable, &chunk)| self.f.store(chunk, variable, 0)),
+            Some(variables) => {
+                for (&variable, &chunk) in variables.iter().zip(value) {
+                    self.f.store(chunk, variable, 0);
+                }
+            }
             None => self.store_chunks(value, self.frame, register.offset(self.target.lanes)),
         }
     }

@@ -18,14 +18,15 @@ fn is_narrow(attempt: Attempt) -> bool {
 }
 
 impl BlockWriter<'_, '_> {
-    /// Returns the host address of index 0.
+    /// Adds the conditions that every active lane's index is within the window, and returns the
+    /// host address of index 0.
     fn check_indices(&mut self, attempt: Attempt, span: usize, conditions: &mut Vec<Val>) -> Val {
         let (access, window) = (attempt.access, attempt.window());
         let (base, indices) = (self.scalar(access.base), self.get(access.index));
         let (f, context) = (&mut self.w.f, self.w.context);
         let [start, size] = [offset_of!(Window, start), offset_of!(Window, size)]
             .map(|field| f.load(I64, context, window + field));
-        // The window's first and last usable places, as indices.
+        // Find the first and the last index at which `span` bytes fit in the window.
         let (to_start, room) = (f.binary("sub", start, base), f.with("sub", size, span as u64));
         let least = if access.high == High::Sign { i64::from(i32::MIN) } else { 0 };
         let [first, last] =
@@ -49,7 +50,8 @@ impl BlockWriter<'_, '_> {
         self.translate(attempt, base, 1, &mut Vec::new())
     }
 
-    /// Returns a host address for each lane, or for narrow indices one for all.
+    /// Adds the conditions for a gather. Returns a host address for each lane or, for narrow
+    /// indices, one base for all.
     pub fn check_gather(&mut self, attempt: Attempt, conditions: &mut Vec<Val>) -> Chunks {
         let (access, chunk) = (attempt.access, self.w.chunk);
         // Short loads fetch a whole dword.

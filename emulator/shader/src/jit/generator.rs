@@ -1,4 +1,4 @@
-//! Reaches the code generator, which is a library beside this one.
+//! Loads and calls the code generator, `libochre_jit.so`, which lies beside the emulator's library.
 
 use std::ffi::c_void;
 use std::io::Write;
@@ -10,9 +10,11 @@ use super::native::Error;
 use crate::host::Vectors;
 
 const LIBRARY: &str = "libochre_jit.so";
-/// LLVM ends the process if it runs out of memory, so it is called only while this much can be had.
+/// LLVM ends the process if it runs out of memory, so it is called only if this much can be
+/// allocated.
 const WORKING_MEMORY: usize = 128 << 20;
-/// Far longer than loading takes, unless another thread has the loader's lock.
+/// How long a worker waits for the library. Loading takes far less, unless another thread holds the
+/// dynamic loader's lock.
 const PATIENCE: Duration = Duration::from_millis(200);
 
 static ENTRY_POINT: OnceLock<Option<EntryPoint>> = OnceLock::new();
@@ -31,17 +33,23 @@ fn load() -> Result<EntryPoint, Error> {
     }
 }
 
-/// Whether loading is over. A library's constructor may be waiting for this kernel with the
-/// loader's lock held, so another thread loads, and kernels are interpreted until it has.
+/// Starts to load the library, and says whether loading has ended, in success or failure.
+///
+/// A library's constructor may be waiting for the running kernel while it holds the dynamic
+/// loader's lock. So another thread does the loading, and kernels are interpreted until it has
+/// finished.
 pub fn is_ready() -> bool {
     fn settle() {
-        let complain = |cause: &Error| {
-            _ = writeln!(
-                std::io::stderr(),
-                "ochre emulator: kernels will be slow without {LIBRARY}: {cause}"
-            );
-        };
-        ENTRY_POINT.get_or_init(|| load().inspect_err(complain).ok());
+        ENTRY_POINT.get_or_init(|| match load() {
+            Ok(entry_point) => Some(entry_point),
+            Err(cause) => {
+                _ = writeln!(
+                    std::io::stderr(),
+                    "ochre emulator: kernels will be slow without {LIBRARY}: {cause}"
+                );
+                None
+            }
+        });
     }
     static STARTED: LazyLock<()> = LazyLock::new(|| {
         let (finished, finish) = mpsc::channel();
@@ -58,10 +66,12 @@ pub fn is_ready() -> bool {
     ENTRY_POINT.get().is_some()
 }
 
-/// Makes an object file of LLVM IR.
+/// Compiles LLVM IR to an object file.
 pub fn generate(module: &str, host: Vectors) -> Result<Vec<u8>, Error> {
+    /// # Safety
+    /// `context` must point to an `Option<Vec<u8>>`, and `object` to `length` bytes.
     unsafe extern "C" fn keep(context: *mut c_void, object: *const u8, length: usize) {
-        // SAFETY: `context` is the option below, and the library passes `length` readable bytes.
+        // SAFETY: `context` points to the option, and `object` to `length` bytes.
         unsafe { *context.cast() = Some(std::slice::from_raw_parts(object, length).to_vec()) }
     }
     std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(WORKING_MEMORY)?;

@@ -1,6 +1,8 @@
-//! Memory accesses. Each is compiled for the shapes that it has been seen to have, behind checks of
-//! its lanes and its bounds. Whatever fails those checks goes to the interpreter, which also
-//! reports the faults.
+//! Translates memory accesses.
+//!
+//! Each access is compiled for the shapes that it has had so far. The code for a shape first checks
+//! the lanes' addresses and their bounds. If no shape passes, the access goes to the interpreter,
+//! which also reports any fault.
 
 use std::mem::offset_of;
 
@@ -16,17 +18,18 @@ use crate::interpret::{Area, Step};
 use crate::ir::{Access, Action, High, Id, Op, Space};
 use crate::run::Context;
 
+/// One way of performing an access.
 #[derive(Clone, Copy)]
 enum Path {
     Scalar,
-    /// With the distance between rows, if that is fixed.
+    /// Rows of evenly spaced lanes, with the distance between the rows if that is fixed.
     Rows(Shape, Option<u64>),
     /// Every lane at one offset in its private memory.
     Private,
     Gather,
 }
 
-/// An access being compiled.
+/// An access, while the code for one of its paths is being written.
 #[derive(Clone, Copy)]
 pub struct Attempt<'a> {
     pub id: Id,
@@ -41,7 +44,7 @@ impl Attempt<'_> {
         matches!(self.access.space, Space::Private | Space::Buffer)
     }
 
-    /// Where its window lies in the context.
+    /// The offset of the access's window in the context.
     pub fn window(&self) -> usize {
         match self.access.space {
             Space::Local => offset_of!(Context, local),
@@ -54,6 +57,7 @@ impl Attempt<'_> {
         }
     }
 
+    /// Whether other threads may be using the same memory.
     pub fn is_shared(&self) -> bool {
         matches!(self.access.space, Space::Global | Space::Flat)
     }
@@ -79,7 +83,7 @@ impl BlockWriter<'_, '_> {
             _ => (!stores || has_scatter).then_some(Path::Gather),
         };
         match access.action {
-            // A strict launch records every byte.
+            // A strict launch records every byte touched, which only the interpreter does.
             _ if target.strict && matches!(access.space, Space::Global | Space::Flat) => Vec::new(),
             _ if access.buffer.is_some_and(|buffer| buffer.record.is_some()) => Vec::new(),
             Action::Atomic(_) => Vec::new(),
@@ -109,7 +113,7 @@ impl BlockWriter<'_, '_> {
             let attempt = Attempt { id, access, site, otherwise: self.w.f.label() };
             let places = self.check(path, attempt);
             let known = common.get_or_insert_with(|| self.known.clone()).clone();
-            let parts = self.transfer(path, attempt, places);
+            let parts = self.move_data(path, attempt, places);
             outcomes.push((
                 results.iter().map(|&(part, _)| parts[part].clone()).collect(),
                 self.w.f.jump(done),
@@ -124,7 +128,9 @@ impl BlockWriter<'_, '_> {
             self.pass(operand, count)
         });
         let mut slots = vec![None; access.parts.into()];
-        results.iter().for_each(|&(part, _)| slots[part] = Some(service_slot(count + 1 + part)));
+        for &(part, _) in &results {
+            slots[part] = Some(service_slot(count + 1 + part));
+        }
         self.w.call(Step::Transfer(Box::new(Transfer::new(
             passed,
             slots,
@@ -176,7 +182,7 @@ impl BlockWriter<'_, '_> {
     }
 
     /// Moves the data, and returns each part that was loaded.
-    fn transfer(&mut self, path: Path, attempt: Attempt, places: Chunks) -> Vec<Chunks> {
+    fn move_data(&mut self, path: Path, attempt: Attempt, places: Chunks) -> Vec<Chunks> {
         let parts = 0..usize::from(attempt.access.parts);
         match path {
             Path::Scalar => {
@@ -203,8 +209,8 @@ impl BlockWriter<'_, '_> {
         }
     }
 
-    /// The host address of `span` bytes, or of a vector of such, and the condition that the window
-    /// holds them.
+    /// Translates a GPU address, or a vector of them, to the host's. Adds the condition that the
+    /// window holds `span` bytes there.
     pub fn translate(
         &mut self,
         attempt: Attempt,
@@ -322,7 +328,7 @@ impl BlockWriter<'_, '_> {
         Chunks::new()
     }
 
-    /// Memory that an empty row may harmlessly use.
+    /// A valid address for a row with no active lanes, whose own address may be junk.
     pub fn harmless_memory(&mut self) -> Val {
         self.w.area(Area::Temporaries)
     }

@@ -1,4 +1,5 @@
-//! The second tier: compiles hot blocks to host code with LLVM.
+//! The JIT, which is the second tier. It compiles hot blocks to host code with LLVM. [`Profile`]
+//! explains when.
 
 mod block;
 mod function;
@@ -30,6 +31,10 @@ use crate::isa::Target;
 use crate::run::{Context, Exit};
 
 /// Runs a wave from the block with this number, until it leaves the region.
+///
+/// # Safety
+/// The context and the frame must be the running wave's, and the block must be one of the region's
+/// entries.
 pub type Entry = unsafe extern "C" fn(&mut Context, frame: *mut u8, block: u32) -> Exit;
 
 /// Compiled code, and what it points to.
@@ -54,9 +59,8 @@ pub fn compile(routine: &Routine, blocks: &[u32], target: Target) -> Result<(), 
     let entry = code.entry();
     // Older code may still be running, so it lives as long as the routine.
     routine.compiled.lock().push(Compiled { _code: code, _services: services });
-    region
-        .entries
-        .iter()
-        .for_each(|&block| region.block(block).native.store(entry, Ordering::Release));
+    for &block in &region.entries {
+        region.block(block).native.store(entry, Ordering::Release);
+    }
     Ok(())
 }

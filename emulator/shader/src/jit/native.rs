@@ -1,4 +1,4 @@
-//! From an object file to executable memory.
+//! Loads an object file into executable memory.
 
 use std::ptr::NonNull;
 
@@ -6,7 +6,8 @@ use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarg
 
 pub type Error = Box<dyn std::error::Error>;
 
-/// One function in memory of its own. It refers to nothing outside but by absolute address.
+/// One compiled function, in a mapping of its own. It uses no outside symbols, only absolute
+/// addresses.
 pub struct NativeCode {
     memory: NonNull<u8>,
     size: usize,
@@ -44,10 +45,10 @@ impl NativeCode {
                 else {
                     return Err(format!("unexpected {relocation:?}").into());
                 };
-                let place = start + offset as usize;
+                let position = start + offset as usize;
                 let distance = locate(file.symbol_by_index(symbol)?)? as i64 + relocation.addend()
-                    - place as i64;
-                image[place..][..4].copy_from_slice(&(distance as i32).to_le_bytes());
+                    - position as i64;
+                image[position..][..4].copy_from_slice(&(distance as i32).to_le_bytes());
             }
         }
         let entry =

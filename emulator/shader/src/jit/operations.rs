@@ -1,5 +1,5 @@
-//! The lanewise operations, on scalars and vectors alike. Between operations every value is an
-//! integer.
+//! Translates the lanewise operations, for scalars and vectors alike. Between operations every
+//! value has an integer type.
 
 use super::text::{Function, I1, I32, Val, list};
 use crate::ir::{Op, Type};
@@ -28,9 +28,9 @@ impl Function {
         self.cast("bitcast", halves, low.ty.ints(64))
     }
 
-    /// Has two chunks of eight doubles be ready at one point. Short of registers, as with AVX2,
-    /// LLVM would evaluate a polynomial for one chunk at a time, and each step would wait for the
-    /// last.
+    /// Ties two chunks of eight doubles together with an empty `asm`, so that both must be ready at
+    /// this point. With AVX2's few registers, LLVM would otherwise evaluate a polynomial for one
+    /// chunk at a time, and each step would wait for the one before.
     pub fn keep_in_step(&mut self, chunks: [Val; 2]) -> [Val; 2] {
         let chunks = chunks.map(|chunk| self.float(chunk));
         let registers =

@@ -1,5 +1,4 @@
-//! What to compile, and when: once the time that compiling would have saved exceeds the time that
-//! it takes.
+//! Decides what to compile, and when.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,16 +9,16 @@ use crate::code::{Block, Kernel, Routine};
 use crate::host::Vectors;
 use crate::ir::Terminator;
 
-/// Roughly the nanoseconds of slow work between samples.
+/// The estimated nanoseconds of slow work that one sample stands for.
 const SAMPLE: u64 = 8191;
 
 /// Estimates of LLVM's time, in nanoseconds.
 const COST_PER_REGION: u64 = 8_000_000;
 const COST_PER_NODE: u64 = 80_000;
 const COST_PER_ACCESS: u64 = 1_500_000;
-/// No thread is held for much longer than this. Huge kernels are compiled a region at a time.
+/// The most that compiling one region should take. A huge kernel is compiled as several regions.
 const MAX_REGION_COST: u64 = 600_000_000;
-/// A block this small is cheaper to take along than to leave the region for.
+/// Compiling a block this small is cheaper than leaving the region to interpret it.
 const SMALL_BLOCK_COST: u64 = 30 * COST_PER_NODE;
 
 /// Samples a thread's slow work: interpreting, and the calls that compiled code makes.
@@ -30,7 +29,7 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// True if this work is sampled.
+    /// Counts `time` nanoseconds of slow work, and says whether that work gets a sample.
     #[inline(always)]
     pub fn spend(&mut self, time: i64) -> bool {
         self.until_next -= time;
@@ -43,12 +42,23 @@ impl Sampler {
     }
 }
 
-/// A kernel's samples.
+/// How much slow work a kernel has done, which decides when it is compiled.
+///
+/// Every block starts in the interpreter. Each thread adds up an estimate of the time that it
+/// spends there, and gives the running block one sample for every `SAMPLE` nanoseconds. When a
+/// kernel has enough new samples, a worker *reviews* it between work-groups. The review compiles a
+/// region of blocks if the time spent in them, plus what the launch still has to spend, exceeds an
+/// estimate of LLVM's time. The other workers go on interpreting meanwhile.
+///
+/// A compiled region's entry blocks get a pointer to the new code, and waves switch to it when they
+/// next reach one. Compiled code calls the interpreter for an access that does not have a shape
+/// that it was compiled for. Those calls are sampled too, so a later review can compile the region
+/// again with another shape.
 #[derive(Default)]
 pub struct Profile {
     samples: AtomicU64,
     launches: AtomicU64,
-    /// The count at the last review.
+    /// The value of `samples` at the last review.
     reviewed: AtomicU64,
     /// Held by the thread that is reviewing or compiling.
     busy: Mutex<()>,
@@ -61,8 +71,8 @@ impl Profile {
         }
     }
 
-    /// Whether it is worth looking for something to compile, given the samples that a launch has
-    /// still to bring.
+    /// Whether a review is worthwhile. `expected` is the number of samples that the rest of the
+    /// launch should add.
     pub fn is_due(&self, expected: u64) -> bool {
         let (samples, reviewed) = (self.samples.load(Relaxed), self.reviewed.load(Relaxed));
         let fresh = samples.saturating_sub(reviewed);
@@ -71,14 +81,15 @@ impl Profile {
             && !self.busy.is_locked()
     }
 
-    /// A kernel that is launched a second time is expected to run as long again.
+    /// Counts launches up to two. A kernel that is launched a second time is expected to run as
+    /// long again, which doubles the value of its samples.
     pub fn note_launch(&self) {
         if self.launches.load(Relaxed) < 2 {
             self.launches.fetch_add(1, Relaxed);
         }
     }
 
-    /// Ends reviews.
+    /// Prevents any further review.
     pub fn close(&self) {
         self.reviewed.store(u64::MAX, Relaxed);
     }
@@ -104,13 +115,16 @@ impl Profile {
                 return;
             }
             for block in choice.blocks.iter().map(|&block| &routine.blocks[block as usize]) {
-                block.sites.iter().for_each(|site| site.revise(4 * COST_PER_ACCESS / sample_value));
+                for site in &block.sites {
+                    site.revise(4 * COST_PER_ACCESS / sample_value);
+                }
             }
             // If the host refuses executable memory, the interpreter still gives right results.
             if super::compile(routine, &choice.blocks, kernel.target).is_err() {
                 self.close();
             }
-            // What other threads sampled meanwhile says nothing about the new code.
+            // Samples that other threads took during the compilation say nothing about the new
+            // code.
             for block in choice.blocks.iter().map(|&block| &routine.blocks[block as usize]) {
                 block.samples.store(0, Relaxed);
             }
@@ -127,7 +141,8 @@ fn cost(block: &Block) -> u64 {
     block.body.nodes.len() as u64 * COST_PER_NODE + block.sites.len() as u64 * COST_PER_ACCESS
 }
 
-/// Every block that has run, if that pays; otherwise the hot ones.
+/// Chooses a region: every block that has run, if compiling them all pays, and otherwise the hot
+/// ones.
 fn choose(routine: &Routine, sample_value: u64) -> Option<Choice> {
     let value = |block: &Block| {
         let misses: u64 = block.sites.iter().map(|site| site.avoidable_misses()).sum();

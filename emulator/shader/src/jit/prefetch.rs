@@ -1,5 +1,8 @@
-//! Fetching memory for later waves. A GPU hides a load's latency behind other waves, and a wave's
-//! code is too long for the host to reach the next wave's loads by itself.
+//! Prefetches memory for later waves.
+//!
+//! A GPU hides a load's latency by running other waves. The host runs one wave at a time, and a
+//! wave's code is too long for out-of-order execution to reach the next wave's loads. A *stream* is
+//! an access whose lanes form one row, and which the next wave usually continues.
 
 use std::mem::offset_of;
 
@@ -9,7 +12,8 @@ use super::text::{I32, I64, Val};
 use crate::access::{Shape, Window};
 use crate::ir::{High, Id, Op};
 
-/// In waves. Indices must have arrived by the time that they are used to fetch more.
+/// How many waves ahead streams are prefetched, and indices are read. The second is smaller, so
+/// that indices are in the cache by the time that they are read.
 const STREAM_DISTANCE: usize = 16;
 const INDEX_DISTANCE: usize = 3;
 /// A smaller table is in the host's cache already.
@@ -22,7 +26,7 @@ impl BlockWriter<'_, '_> {
             .statement(format_args!("call void @llvm.prefetch({pointer}, i32 0, i32 3, i32 1)"));
     }
 
-    /// Follows an access whose lanes form one row.
+    /// Prefetches further along a stream.
     pub fn prefetch_stream(&mut self, attempt: Attempt, shape: Shape, first: Val) {
         let span = shape.row * shape.stride as usize;
         if attempt.is_shared() && shape.row == self.w.target.lanes {
@@ -33,8 +37,8 @@ impl BlockWriter<'_, '_> {
         }
     }
 
-    /// Notes where a later wave's dwords probably are, in case they turn out to be indices. If not,
-    /// LLVM drops this.
+    /// Notes where a later wave's dwords probably are, in case they are used as a gather's indices.
+    /// If they are not, LLVM removes this code.
     pub fn note_stream(&mut self, attempt: Attempt, shape: Shape, address: Val) {
         let (lanes, mut conditions) = (self.w.target.lanes, Vec::new());
         if attempt.is_shared()
@@ -51,7 +55,8 @@ impl BlockWriter<'_, '_> {
         }
     }
 
-    /// The one stream that a varying value is computed from.
+    /// If a varying value is computed from just one stream, returns the loaded node and the address
+    /// of a later wave's dwords.
     fn stream_behind(&self, id: Id, depth: u32) -> Option<(Id, Val)> {
         let body = &self.block.body;
         let node = body.node(id);
@@ -64,8 +69,12 @@ impl BlockWriter<'_, '_> {
                 .map(|&(_, ahead)| (id, ahead));
         }
         let mut varying = node.inputs().iter().filter(|&&input| body.node(input).op != Op::Splat);
-        let only = *varying.next().filter(|_| depth > 0 && node.op.is_lanewise())?;
-        varying.next().is_none().then(|| self.stream_behind(only, depth - 1))?
+        match (varying.next(), varying.next()) {
+            (Some(&only), None) if depth > 0 && node.op.is_lanewise() => {
+                self.stream_behind(only, depth - 1)
+            }
+            _ => None,
+        }
     }
 
     /// For a gather of the form `table[f(stream[i])]`, fetches what a later wave will gather.
@@ -94,8 +103,8 @@ impl BlockWriter<'_, '_> {
         self.w.store_chunks(&indices, self.w.spare, 0);
         for lane in 0..self.w.target.lanes {
             let f = &mut self.w.f;
-            // Read from memory, each index takes one instruction. Taken from the vector, it takes
-            // more.
+            // Loading an index from memory takes one instruction, and extracting it from a vector
+            // takes more. `volatile` keeps LLVM from turning the one into the other.
             let place = f.field(self.w.spare, 4 * lane);
             let index = f.value(I32, format_args!("load volatile i32, {place}"));
             let index = f.cast(if access.high == High::Sign { "sext" } else { "zext" }, index, I64);

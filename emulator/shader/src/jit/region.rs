@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::code::{Block, Routine};
 use crate::ir::{Body, Id, Op, Register, RegisterSet, Terminator};
 
-/// Past this many nodes, variables mostly spill, and only slow the compiler.
+/// In a larger scope most variables would be spilled, and would only slow LLVM down.
 const MAX_SCOPE_NODES: usize = 1200;
 
 #[derive(Default)]
@@ -42,13 +42,17 @@ impl<'a> Region<'a> {
                 if !is_direct || target <= number || !blocks.contains_key(&number) {
                     entries.insert(target);
                 }
-                spans.extend((target <= number).then_some((target, number)));
+                if target <= number {
+                    spans.push((target, number));
+                }
             }
         }
         entries.retain(|entry| blocks.contains_key(entry));
         let mut region = Self { routine, blocks, scopes: vec![Scope::default()], entries };
         spans.sort_by_key(|(first, last)| std::cmp::Reverse(last - first));
-        spans.into_iter().for_each(|(first, last)| region.try_scope(first, last));
+        for (first, last) in spans {
+            region.try_scope(first, last);
+        }
         region
     }
 
@@ -56,7 +60,7 @@ impl<'a> Region<'a> {
         &self.routine.blocks[number as usize]
     }
 
-    /// The nodes in the region's blocks from `first` to `last`.
+    /// The number of nodes in the region's blocks from `first` to `last`.
     pub fn weight(&self, first: u32, last: u32) -> usize {
         self.blocks
             .range(first..=last)
@@ -64,6 +68,8 @@ impl<'a> Region<'a> {
             .sum()
     }
 
+    /// Makes the blocks from `first` to `last` a scope, unless they are too large, already in one,
+    /// or need their registers in the frame.
     fn try_scope(&mut self, first: u32, last: u32) {
         let members =
             || self.blocks.range(first..=last).map(|(&number, &scope)| (self.block(number), scope));
@@ -84,7 +90,9 @@ impl<'a> Region<'a> {
         }
         let mut scope = Scope::default();
         for (Block { body, .. }, _) in members() {
-            body.writes.iter().for_each(|write| scope.written.insert(write.register));
+            for write in &body.writes {
+                scope.written.insert(write.register);
+            }
             for (node, id) in body.nodes.iter().zip(0..) {
                 if let Op::Read(register) = node.op {
                     scope.registers.insert(register);
@@ -101,7 +109,9 @@ impl<'a> Region<'a> {
         }
         scope.registers |= scope.written;
         self.scopes.push(scope);
-        self.blocks.range_mut(first..=last).for_each(|(_, scope)| *scope = self.scopes.len() - 1);
+        for (_, scope) in self.blocks.range_mut(first..=last) {
+            *scope = self.scopes.len() - 1;
+        }
     }
 }
 

@@ -1,7 +1,7 @@
-//! Accesses whose lanes form rows of evenly spaced addresses: one address for each row, and whole
-//! vectors moved.
+//! Accesses whose lanes form rows of evenly spaced addresses. The code computes one address for
+//! each row, and moves whole vectors.
 
-use super::block::BlockWriter;
+use super::block::{BlockWriter, Lane};
 use super::function::Chunks;
 use super::memory::Attempt;
 use super::text::{I1, I32, Ty, Val};
@@ -23,7 +23,7 @@ impl Steps {
         Self { row, per_lane: 0, per_row: None }
     }
 
-    /// The lanes that share an origin.
+    /// The number of lanes that share an origin.
     fn reach(self, lanes: usize) -> usize {
         if self.per_row.is_some() { lanes } else { self.row }
     }
@@ -40,9 +40,11 @@ impl Steps {
 }
 
 impl BlockWriter<'_, '_> {
-    /// A varying dword's value at the start of each row, on the condition that in the active lanes
-    /// it grows by these steps. Sums and shifts are done on those scalars, so that accesses that
-    /// differ by a uniform share one check.
+    /// Returns the *origins* of a varying dword: its value in the first lane of each row. Adds the
+    /// condition that in the active lanes it grows by `steps`.
+    ///
+    /// A sum or shift with a uniform is applied to the origins and not to the lanes, so accesses
+    /// that differ only by a uniform share one check.
     pub fn origins(
         &mut self,
         attempt: Attempt,
@@ -87,6 +89,7 @@ impl BlockWriter<'_, '_> {
         origins
     }
 
+    /// Returns the origins, and whether the active lanes grow from them by `steps`.
     fn test_steps(&mut self, id: Id, steps: Steps, is_ragged: bool) -> (Chunks, Val) {
         let (values, chunk, row) = (self.get(id), self.w.chunk, steps.reach(self.w.target.lanes));
         let ramp = self.table(|lane| {
@@ -100,13 +103,13 @@ impl BlockWriter<'_, '_> {
             .collect();
         let origin = |start: usize| {
             if !is_ragged {
-                return self.read_lane(&values, Ok(start));
+                return self.read_lane(&values, Lane::Constant(start));
             }
             let rest = self.row_mask(start, row);
             let first = self.w.f.intrinsic("cttz", rest.ty, &[rest, I1.constant(0)]);
             let first = self.w.f.resize(first, 32);
             let lane = self.w.f.with("add", first, start as u64);
-            self.read_lane(&level, Err(lane))
+            self.read_lane(&level, Lane::Computed(lane))
         };
         let origins: Chunks = (0..chunk * values.len()).step_by(row).map(origin).collect();
         let mut differs = Chunks::new();
@@ -151,7 +154,7 @@ impl BlockWriter<'_, '_> {
             || attempt.access.part_size == 4
     }
 
-    /// Returns a host address for each row.
+    /// Adds the conditions for an access in rows, and returns a host address for each row.
     pub fn check_rows(
         &mut self,
         attempt: Attempt,
@@ -176,7 +179,8 @@ impl BlockWriter<'_, '_> {
             conditions.push(self.w.f.compare("icmp eq", exec, exec.ty.constant(u64::MAX)));
             conditions.push(I1.constant((shape.stride == access.size() as u64).into()));
         }
-        // Whole strides are read, and parts that overlap the next lane's reach further.
+        // A row covers a whole stride for each lane, and more if a lane's data is longer than the
+        // stride.
         let (stride, size) = (shape.stride as usize, access.size());
         let span = if stride >= size { row * stride } else { row * stride + size };
         let rows = self.w.target.lanes / row;
@@ -302,7 +306,8 @@ impl BlockWriter<'_, '_> {
         if !self.can_mask(attempt) {
             return self.store_pieces(attempt, shape, rows, &data, false);
         }
-        // Masked stores are slow on some hosts, and on all they hold up a load that follows.
+        // A masked store is slow on some hosts, and on all of them it delays a load that follows.
+        // So a full wave gets plain stores.
         let exec = self.row_mask(0, self.w.target.lanes);
         let is_full = self.w.f.compare("icmp eq", exec, exec.ty.constant(u64::MAX));
         let [whole, masked, done] = [(); 3].map(|()| self.w.f.label());
@@ -360,8 +365,8 @@ impl BlockWriter<'_, '_> {
                         "call void @llvm.masked.store({values}, {place}, {mask})"
                     ));
                 } else {
-                    // No other thread sees this memory. A volatile load keeps LLVM from AVX2's slow
-                    // masked store.
+                    // No other thread sees this memory, so it can be read, merged and written back.
+                    // The volatile load keeps LLVM from turning that into AVX2's slow masked store.
                     let kind = if self.w.target.host == Vectors::Avx512 { "" } else { "volatile" };
                     let old = f.value(
                         values.ty,

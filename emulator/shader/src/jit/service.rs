@@ -1,7 +1,7 @@
 //! How compiled code hands a rare or awkward step to the interpreter.
 //!
-//! Operands and results pass through the temporaries. The call keeps every register, so that it
-//! costs the code around it nothing.
+//! Operands and results pass through the temporaries. The call preserves every host register, so
+//! the code around it need not spill any.
 
 use std::arch::naked_asm;
 use std::sync::atomic::Ordering::Relaxed;
@@ -22,7 +22,10 @@ pub struct Service {
     pub target: Target,
 }
 
-/// Zero if the step faulted.
+/// Runs the step, and returns zero if it faulted.
+///
+/// # Safety
+/// As for [`Step::run`].
 unsafe extern "C" fn serve(context: &mut Context, service: &Service) -> u32 {
     context.fuel -= COST;
     if let Step::Transfer(transfer) = &service.step
@@ -30,13 +33,23 @@ unsafe extern "C" fn serve(context: &mut Context, service: &Service) -> u32 {
     {
         transfer.site.misses.fetch_add(1, Relaxed);
     }
-    // SAFETY: the compiled code has put the operands in the step's slots.
+    // SAFETY: the context is the running wave's, and the step's slots hold its inputs.
     unsafe { service.step.run(&service.target, context) }.into()
 }
 
 macro_rules! thunk {
-    ($name:ident, $vector:literal, $numbers:literal, $save_masks:literal, $restore_masks:literal) => {
+    (
+        $name:ident,
+        $vector:literal,
+        $numbers:literal,
+        $save_masks:literal,
+        $restore_masks:literal
+    ) => {
         /// Calls `serve`, and changes no register but the result's.
+        ///
+        /// # Safety
+        /// It must be called with `serve`'s arguments and under its contract, on a host that has
+        /// these vector registers.
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
             naked_asm!(
@@ -44,12 +57,14 @@ macro_rules! thunk {
                 "mov rbp, rsp",
                 "sub rsp, 2112",
                 "and rsp, -64",
-                concat!(".irp n, ", $numbers), concat!("vmovaps [rsp + 64 * \\n], ", $vector, "\\n"), ".endr",
+                concat!(".irp n, ", $numbers),
+                concat!("vmovaps [rsp + 64 * \\n], ", $vector, "\\n"), ".endr",
                 ".irp n, 0,1,2,3,4,5,6,7", $save_masks, ".endr",
                 "vzeroupper",
                 "call {serve}",
                 ".irp n, 0,1,2,3,4,5,6,7", $restore_masks, ".endr",
-                concat!(".irp n, ", $numbers), concat!("vmovaps ", $vector, "\\n, [rsp + 64 * \\n]"), ".endr",
+                concat!(".irp n, ", $numbers),
+                concat!("vmovaps ", $vector, "\\n, [rsp + 64 * \\n]"), ".endr",
                 "mov rsp, rbp",
                 ".irp r, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rbp", "pop \\r", ".endr",
                 "ret",

@@ -72,7 +72,7 @@ enum Name {
     Constant(u64),
 }
 
-/// Displays with its type, or with `{:#}` without.
+/// A value in LLVM IR. It is displayed with its type, or without for `{:#}`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Val {
     pub ty: Ty,
@@ -144,7 +144,7 @@ impl Function {
         self.statement(format_args!("b{}:", label.0));
     }
 
-    /// Returns the block that it ends.
+    /// Ends the current block with a jump, and returns that block's label.
     pub fn jump(&mut self, to: Label) -> Label {
         self.statement(format_args!("br {to}"));
         Label(self.current)
@@ -273,11 +273,12 @@ impl Function {
 
     /// The whole module.
     pub fn finish(self, signature: &str) -> String {
-        // Left to itself, LLVM spills vectors across cache lines.
-        let attributes = r#"nounwind alignstack(64) "min-legal-vector-width"="512" "prefer-vector-width"="512" "probe-stack"="inline-asm""#;
-        format!(
-            "define {signature} {attributes} {{\n{}}}\n!0 = !{{!\"branch_weights\", i32 10000, i32 1}}\n",
-            self.body
-        )
+        // Without `alignstack`, LLVM spills vectors across cache lines.
+        let attributes = concat!(
+            r#"nounwind alignstack(64) "min-legal-vector-width"="512" "#,
+            r#""prefer-vector-width"="512" "probe-stack"="inline-asm""#
+        );
+        let weights = r#"!0 = !{!"branch_weights", i32 10000, i32 1}"#;
+        format!("define {signature} {attributes} {{\n{}}}\n{weights}\n", self.body)
     }
 }

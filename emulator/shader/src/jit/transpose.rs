@@ -1,5 +1,5 @@
-//! Between eight lanes of four dwords in memory, and a register for each dword. With AVX2, LLVM's
-//! own shuffles for this are twice as many, and slow to find.
+//! Transposes between eight lanes of four dwords in memory and a register for each dword. With
+//! AVX2, LLVM would use twice as many shuffles, and take long to find them.
 
 use super::text::{Function, I32, Val};
 
@@ -12,7 +12,7 @@ impl Function {
         self.transpose_halves(pairs)
     }
 
-    /// The 32 dwords in the order of memory.
+    /// Returns the 32 dwords in the order that they have in memory.
     pub fn interleave(&mut self, parts: [Val; 4]) -> Val {
         let [a, b, c, d] = self.transpose_halves(parts);
         let quarters = [(a, b, 0), (c, d, 0), (a, b, 4), (c, d, 4)].map(|(first, second, half)| {

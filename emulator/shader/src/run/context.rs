@@ -7,7 +7,8 @@ use crate::interpret::{Area, Areas};
 use crate::ir::register::SCALAR_COUNT;
 use crate::jit::Sampler;
 
-/// Why a wave left the code that it was running, and the block where it goes on.
+/// Why a wave left the code that it was running, in the low bits, and the block at which it
+/// continues.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Exit(pub u32);
@@ -17,7 +18,7 @@ impl Exit {
     pub const NEXT: Self = Self(0);
     pub const BARRIER: Self = Self(1);
     pub const SLEEP: Self = Self(2);
-    /// To the context's `jump_address`.
+    /// The wave jumps to the context's `jump_address`.
     pub const INDIRECT: Self = Self(3);
     pub const END: Self = Self(4);
     /// The context's `fault` says why.
@@ -45,7 +46,8 @@ pub struct WaveFault {
 #[repr(C)]
 pub struct Context {
     pub areas: Areas,
-    /// Roughly the nanoseconds left before the scheduler wants the thread back.
+    /// The estimated nanoseconds that waves may still run before the thread checks its budget.
+    /// Running code subtracts from it, which is cheaper than reading a clock.
     pub fuel: i64,
     pub jump_address: u64,
     /// How many of the work-group's next waves differ from this one only in their work-item ids.
@@ -53,6 +55,7 @@ pub struct Context {
     pub like_waves: u32,
     pub local: Window,
     pub private: Window,
+    /// The scalar registers that the next wave starts with.
     pub initial: [u32; SCALAR_COUNT],
     pub translator: Translator,
     pub sampler: Sampler,

@@ -1,4 +1,4 @@
-//! One work-group: its memory, and its waves' turns.
+//! Runs one work-group, whose waves take turns on one thread.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::jit::SERVICE_SPACE;
 use crate::{Dispatch, Fault, FaultKind, Location};
 
 const MAX_GROUP_SIZE: u64 = 1024;
-/// What the hardware's scratch size field can express.
+/// The largest size that the hardware's scratch register can hold.
 const MAX_PRIVATE_BYTES_PER_WAVE: usize = 8191 << 10;
 const LOCAL_GRANULE: usize = 512;
 const PRIVATE_GRANULE: usize = 1024;
@@ -25,7 +25,7 @@ const JUNK: u32 = 0xffc5_a5a5;
 pub struct Grid {
     pub kernel: Arc<Kernel>,
 
-    /// Work-groups on each axis.
+    /// The number of work-groups on each axis.
     counts: [u32; 3],
     size: [u32; 3],
     group_size: [u32; 3],
@@ -33,7 +33,7 @@ pub struct Grid {
     user_data: [u32; 16],
     frame_size: usize,
     local_size: usize,
-    /// For each wave.
+    /// The bytes of private memory for each wave.
     private_size: usize,
 }
 
@@ -80,7 +80,7 @@ impl Grid {
         })
     }
 
-    /// A grid too large to count would never finish anyway.
+    /// The count saturates, as a grid that large would never finish anyway.
     pub fn group_count(&self) -> u64 {
         self.counts.iter().fold(1, |count: u64, &length| count.saturating_mul(length.into()))
     }
@@ -106,7 +106,7 @@ impl Grid {
 struct Wave {
     /// Its position in the work-group.
     number: u16,
-    /// Which frame and private memory it holds.
+    /// Which of the work-group's frames and private areas it uses.
     seat: u16,
     place: Place,
     is_at_barrier: bool,
@@ -120,8 +120,10 @@ struct Seats {
 }
 
 impl Wave {
+    /// Runs the wave until it ends, faults or gives way.
+    ///
     /// # Safety
-    /// As for [`Group::run`], of the group that has the seats.
+    /// As for [`Group::run`]. `seats` must be from the group that the wave belongs to.
     #[inline(always)]
     unsafe fn take_turn(
         &mut self,
@@ -144,12 +146,22 @@ impl Wave {
     }
 }
 
+/// What the work-item ids of a work-group's waves depend on.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct IdLayout {
+    /// The work-group's size, which is smaller at the edge of the grid.
+    extent: [u32; 3],
+    lanes: usize,
+    /// Whether all three ids arrive in one register.
+    is_packed: bool,
+}
+
 #[derive(Default)]
 pub struct Group {
     id: [u32; 3],
-    /// Its extent, its wave size and whether ids are packed, and the ids that follow, wave by wave
-    /// and axis by axis.
-    shape: ([u32; 3], usize, bool),
+    /// The layout that `work_item_ids` was computed for.
+    layout: IdLayout,
+    /// The work-items' ids, wave by wave and then axis by axis.
     work_item_ids: Vec<u32>,
     items: usize,
     wave_count: u16,
@@ -169,12 +181,16 @@ impl Group {
         let reserved = self.frames.reserve(grid.frame_size * grid.waves_per_group)
             && self.local.reserve(grid.local_size)
             && self.private.reserve(grid.private_size * grid.waves_per_group);
-        reserved
-            .then_some(())
-            .ok_or(FaultKind::InvalidDispatch("the host has no memory for a work-group".into()))
+        if !reserved {
+            return Err(FaultKind::InvalidDispatch(
+                "the host has no memory for a work-group".into(),
+            ));
+        }
+        Ok(())
     }
 
-    /// Becomes the work-group with this number. `follows` says that it was just the one before.
+    /// Resets this to be the work-group with this number. If it `follows` the one that this just
+    /// was, its id can be found without dividing.
     pub fn start(&mut self, grid: &Grid, number: u64, follows: bool) {
         if follows && self.id[0] + 1 < grid.counts[0] {
             self.id[0] += 1;
@@ -185,29 +201,35 @@ impl Group {
         let extent = [0, 1, 2].map(|axis| {
             grid.group_size[axis].min(grid.size[axis] - self.id[axis] * grid.group_size[axis])
         });
-        let shape =
-            (extent, grid.kernel.target.lanes, grid.kernel.target.processor.packs_work_item_ids());
-        if self.shape != shape {
-            self.lay_out(shape);
+        let target = &grid.kernel.target;
+        let layout = IdLayout {
+            extent,
+            lanes: target.lanes,
+            is_packed: target.processor.packs_work_item_ids(),
+        };
+        if self.layout != layout {
+            self.lay_out(layout);
         }
         (self.started, self.turn) = (0, 0);
         self.unfinished.clear();
         if grid.kernel.target.strict {
-            // SAFETY: `reserve` made room.
+            // SAFETY: `reserve` made room for the grid's local memory.
             unsafe { fill_with_junk(self.local.start(), grid.local_size) };
         }
     }
 
     #[cold]
-    fn lay_out(&mut self, shape @ (extent @ [x, y, z], lanes, is_packed): ([u32; 3], usize, bool)) {
-        self.shape = shape;
-        self.items = (x * y * z) as usize;
+    fn lay_out(&mut self, layout: IdLayout) {
+        let IdLayout { extent, lanes, is_packed } = layout;
+        self.layout = layout;
+        self.items = extent.iter().product::<u32>() as usize;
         self.wave_count = self.items.div_ceil(lanes) as u16;
         self.full_waves = (self.items / lanes) as u16;
         self.work_item_ids.resize(3 * lanes * usize::from(self.wave_count), 0);
         for item in 0..lanes * usize::from(self.wave_count) {
             let ids @ [x, y, z] = work_item_id(extent, item);
-            // Packed ids leave room for the wave's number.
+            // Packed ids need only the first axis, so the second carries the wave's number to the
+            // prologue.
             let ids =
                 if is_packed { [x | y << 10 | z << 20, (item / lanes) as u32, 0] } else { ids };
             for (axis, id) in ids.into_iter().enumerate() {
@@ -216,11 +238,12 @@ impl Group {
         }
     }
 
-    /// Gives the waves turns until the context's fuel is spent. True if they have all ended.
+    /// Gives the waves turns until the context's fuel is spent. Returns true if they have all
+    /// ended.
     ///
     /// # Safety
-    /// The group must have been reserved and started for the grid, and the context must have
-    /// entered it.
+    /// `reserve` and `start` must have been called with this grid, and `Grid::enter` with this
+    /// context.
     pub unsafe fn run(
         &mut self,
         grid: &Grid,
@@ -229,7 +252,9 @@ impl Group {
     ) -> Result<bool, Fault> {
         context.local = Window { start: 0, size: grid.local_size as u64, host: self.local.start() };
         for (register, id) in grid.kernel.descriptor.group_id_registers.into_iter().zip(self.id) {
-            register.into_iter().for_each(|register| context.initial[usize::from(register)] = id);
+            if let Some(register) = register {
+                context.initial[usize::from(register)] = id;
+            }
         }
         context.initial[usize::from(GROUP_ID_X)] = self.id[0];
         context.initial[usize::from(GROUP_ID_YZ)] = self.id[1] & 0xffff | self.id[2] << 16;
@@ -240,7 +265,7 @@ impl Group {
             }
             let mut wave = self.start_wave(grid, context);
             let offered = context.like_waves;
-            // SAFETY: the caller's promise.
+            // SAFETY: the group and the context are set up for `grid`, and `seats` is this group's.
             let exit = unsafe { wave.take_turn(seats, grid, runner, context) };
             let taken = (offered - std::mem::take(&mut context.like_waves)) as u16;
             (self.started, wave.number) = (self.started + taken, wave.number + taken);
@@ -253,7 +278,9 @@ impl Group {
         }
         while !self.unfinished.is_empty() {
             if self.unfinished.iter().all(|wave| wave.is_at_barrier) {
-                self.unfinished.iter_mut().for_each(|wave| wave.is_at_barrier = false);
+                for wave in &mut self.unfinished {
+                    wave.is_at_barrier = false;
+                }
             }
             let mut turn = std::mem::take(&mut self.turn);
             while let Some(wave) = self.unfinished.get_mut(turn) {
@@ -261,25 +288,30 @@ impl Group {
                     self.turn = turn;
                     return Ok(false);
                 }
-                // SAFETY: the caller's promise.
-                match (!wave.is_at_barrier)
-                    .then(|| unsafe { wave.take_turn(seats, grid, runner, context) })
-                {
-                    None | Some(Exit::BARRIER | Exit::SLEEP) => turn += 1,
-                    Some(Exit::END) => _ = self.unfinished.swap_remove(turn),
-                    Some(_) => return Err(self.describe_fault(self.unfinished[turn], context)),
+                if wave.is_at_barrier {
+                    turn += 1;
+                    continue;
+                }
+                // SAFETY: the group and the context are set up for `grid`, and `seats` is ours.
+                match unsafe { wave.take_turn(seats, grid, runner, context) } {
+                    Exit::BARRIER | Exit::SLEEP => turn += 1,
+                    Exit::END => _ = self.unfinished.swap_remove(turn),
+                    _ => return Err(self.describe_fault(self.unfinished[turn], context)),
                 }
             }
         }
         Ok(true)
     }
 
-    /// The wave's first block, which runs at once, takes its registers from the context.
+    /// Sets the context up for the next wave. That wave must run at once, because its first block
+    /// copies its registers from the context.
     #[inline(always)]
     fn start_wave(&mut self, grid: &Grid, context: &mut Context) -> Wave {
-        let (descriptor, lanes, number) = (&grid.kernel.descriptor, self.shape.1, self.started);
+        let (descriptor, lanes, number) =
+            (&grid.kernel.descriptor, self.layout.lanes, self.started);
         self.started += 1;
-        // If the wave before has ended this is its seat, which is still in the host's cache.
+        // If the previous wave has ended, this one reuses its frame, which is still in the host's
+        // cache.
         let seat = self.unfinished.len() as u16;
         let exec = u64::MAX >> (64 - lanes.min(self.items - usize::from(number) * lanes));
         context.initial[usize::from(EXEC)..][..2]
@@ -296,7 +328,7 @@ impl Group {
         let ids = self.work_item_ids.as_mut_ptr().wrapping_add(3 * lanes * usize::from(number));
         context.areas.set(Area::WorkItemIds, ids.cast());
         if grid.kernel.target.strict {
-            // SAFETY: `reserve` made room for a seat for every wave.
+            // SAFETY: `reserve` made room for every wave's frame and private memory.
             unsafe {
                 fill_with_junk(
                     self.frames.start().add(usize::from(seat) * grid.frame_size),
@@ -317,7 +349,8 @@ impl Group {
     fn describe_fault(&self, wave: Wave, context: &mut Context) -> Fault {
         let WaveFault { kind, pc, lane } =
             context.fault.take().expect("a wave that faults says why");
-        let work_item = work_item_id(self.shape.0, usize::from(wave.number) * self.shape.1 + lane);
+        let work_item =
+            work_item_id(self.layout.extent, usize::from(wave.number) * self.layout.lanes + lane);
         Fault { kind, location: Some(Location { pc, workgroup: self.id, work_item }) }
     }
 }
@@ -330,6 +363,6 @@ fn work_item_id([x, y, _]: [u32; 3], item: usize) -> [u32; 3] {
 /// # Safety
 /// `start` must be aligned and valid for `size` bytes.
 unsafe fn fill_with_junk(start: *mut u8, size: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `start` is aligned and valid for `size` bytes.
     unsafe { std::slice::from_raw_parts_mut(start.cast::<u32>(), size / 4) }.fill(JUNK);
 }

@@ -13,15 +13,15 @@ use crate::code::CodeCache;
 use crate::host::{DefaultFloatMode, Vectors, real_time};
 use crate::{AddressSpace, BriefLock, Dispatch, Fault, Processor, Touched};
 
-/// A wave's turn. The clock is read this often.
+/// The fuel for one turn, in estimated nanoseconds. The clock is read each time that it runs out.
 const QUANTUM: i64 = 20_000;
-/// As many waves as the largest GPU holds may be unfinished at once, so they can wait for one
-/// another as they do there.
+/// How many waves may be unfinished at once. The largest GPU holds this many, so waves that wait
+/// for one another make progress wherever they would on hardware.
 const RESIDENT_WAVES: usize = 5120;
 /// How long the work-groups that a thread claims at once should take, in ticks of 10 ns.
 const SHORTEST_CLAIM: u64 = 4_000;
 const LONGEST_CLAIM: u64 = 20_000;
-/// So few are claimed one by one, without reading the clock.
+/// In a launch this small, work-groups are claimed one by one, without reading the clock.
 const FEW_GROUPS: u64 = 16;
 
 /// One GPU's execution units, with their memory and their instruction cache.
@@ -42,8 +42,7 @@ impl ShaderCore {
         }
     }
 
-    /// Sets up the decoder for a wave size, which the first dispatch would otherwise be charged
-    /// for.
+    /// Sets up the decoder for a wave size now, so that the first dispatch does not take that time.
     pub fn warm_up(&self, wave_size: u32) {
         self.code.warm_up(self.processor, wave_size as usize);
     }
@@ -56,8 +55,8 @@ impl ShaderCore {
         &self.memory
     }
 
-    /// Invalidates the instruction cache: code that was written since it last ran takes effect.
-    /// Cheap.
+    /// Invalidates the instruction cache, so that code that was written since it last ran takes
+    /// effect. This is cheap.
     pub fn invalidate_code(&self) {
         self.memory.invalidate_code();
     }
@@ -89,7 +88,7 @@ pub enum Budget {
 }
 
 impl Budget {
-    /// In ticks of 10 ns.
+    /// The budget in ticks of 10 ns.
     fn ticks(self) -> u64 {
         match self {
             Budget::Brief => 3_000,
@@ -116,12 +115,19 @@ pub struct Worker {
     group: Box<Group>,
 }
 
-/// A dispatch in progress. Threads share it, and it hands out the work-groups. Dropping it abandons
-/// the rest.
+/// A dispatch in progress, which any number of threads may work on. Dropping it abandons the rest.
+///
+/// Each call of [`Launch::work`] *claims* some work-groups and runs them one after another, until
+/// none is left or its budget ends. A work-group that is unfinished then is *parked* with all its
+/// state, for any thread to resume.
+///
+/// Parked work-groups are normally resumed before new ones start. But one that used a whole budget
+/// may be spinning on a work-group that has not started, so the next claim then takes a new one, up
+/// to `RESIDENT_WAVES`.
 pub struct Launch {
     pub(crate) grid: Grid,
     state: BriefLock<State>,
-    /// How much slow work the rest of the launch will be, at the latest rate.
+    /// How many samples of slow work the rest of the launch will add, at the latest rate.
     expected_samples: AtomicU64,
     counted: bool,
 }
@@ -129,14 +135,15 @@ pub struct Launch {
 #[derive(Default)]
 struct State {
     unclaimed: Range<u64>,
-    /// Work-groups that were claimed and handed back unstarted, as ends by start.
+    /// Ranges of work-groups that were claimed and handed back unstarted. Each maps its start to
+    /// its end.
     returned: BTreeMap<u64, u64>,
     /// Work-groups that were running when a budget ended.
     parked: VecDeque<Box<Group>>,
-    /// Whether one of them took a whole budget. It may be waiting for a work-group that has not
-    /// started.
+    /// Whether one of the parked work-groups used a whole budget.
     stalled: bool,
-    /// Whether a brief call has passed the launch on so that it can be compiled.
+    /// Whether a `Budget::Brief` call has already left the launch to a worker, which can compile
+    /// it.
     deferred: bool,
     threads: usize,
     most_threads: usize,
@@ -168,7 +175,9 @@ impl State {
         if self.parked.is_empty() || std::mem::take(&mut self.stalled) {
             if let Some((start, end)) = self.returned.pop_first() {
                 let split = end.min(start + wanted.end());
-                self.returned.extend((split < end).then_some((split, end)));
+                if split < end {
+                    self.returned.insert(split, end);
+                }
                 return Some(Claim::Start(start..split));
             }
             if has_room && !self.unclaimed.is_empty() {
@@ -188,16 +197,16 @@ struct Shift<'a> {
     launch: &'a Launch,
     worker: &'a mut Worker,
     budget: Budget,
-    /// Set at the end of the first quantum, so that a tiny launch never reads the clock.
+    /// When the budget ends. This is set after the first quantum, so a tiny launch never reads the
+    /// clock.
     deadline: Option<u64>,
-    /// The time, and the work-groups finished by then.
+    /// When the first claim was finished, and how many work-groups it had.
     first_claim_done: Option<(u64, u64)>,
     groups_finished: u64,
 }
 
 impl Launch {
-    /// Runs work-groups. One that is unfinished when the budget ends is put aside for any thread to
-    /// resume.
+    /// Runs work-groups until none is left or the budget ends.
     pub fn work(&self, worker: &mut Worker, budget: Budget) -> Progress {
         if !self.counted && !self.tend_code(budget) {
             return Progress::Paused;
@@ -209,7 +218,8 @@ impl Launch {
             state.most_threads = state.most_threads.max(state.threads);
             state.claim(1..=1, self.grid.waves_per_group)
         };
-        let outcome = claim.map_or(Ok(()), |claim| {
+        let mut outcome = Ok(());
+        if let Some(claim) = claim {
             let _mode = DefaultFloatMode::enter();
             self.grid.enter(&mut worker.context);
             worker.context.fuel = QUANTUM;
@@ -222,11 +232,10 @@ impl Launch {
                 first_claim_done: None,
                 groups_finished: 0,
             };
-            let outcome = shift.run(claim);
+            outcome = shift.run(claim);
             groups_finished = shift.groups_finished;
             worker.context.translator.leave();
-            outcome
-        });
+        }
         let samples = std::mem::take(&mut worker.context.sampler.samples);
         self.grid.kernel.profile.add(samples);
         let mut state = self.state.lock();
@@ -252,8 +261,8 @@ impl Launch {
         }
     }
 
-    /// Compiles if it is time to. This thread holds no work-group meanwhile, so others can finish
-    /// the launch. False if the launch should go to a thread that has the time.
+    /// Compiles the kernel if that is due. This thread holds no work-group meanwhile, so others can
+    /// finish the launch. Returns false if the budget is too short, and a worker should take over.
     fn tend_code(&self, budget: Budget) -> bool {
         let (kernel, expected) = (&self.grid.kernel, self.expected_samples.load(Ordering::Relaxed));
         if kernel.profile.is_due(expected) {
@@ -317,9 +326,9 @@ impl Shift<'_> {
             if !finished {
                 state.parked.push_back(std::mem::take(&mut self.worker.group));
                 state.stalled |= self.groups_finished == 0 && self.budget == Budget::Slice;
-                state
-                    .returned
-                    .extend((!unstarted.is_empty()).then_some((unstarted.start, unstarted.end)));
+                if !unstarted.is_empty() {
+                    state.returned.insert(unstarted.start, unstarted.end);
+                }
                 return Ok(());
             }
             match state.claim(wanted, grid.waves_per_group) {
@@ -329,8 +338,8 @@ impl Shift<'_> {
         }
     }
 
-    /// How many work-groups to claim next: enough to be worth taking the lock for, by the pace so
-    /// far.
+    /// How many work-groups to claim next. At the pace so far, they should take long enough to be
+    /// worth taking the lock for.
     fn appetite(&mut self) -> RangeInclusive<u64> {
         if self.launch.grid.group_count() <= FEW_GROUPS {
             return 1..=1;
@@ -346,7 +355,7 @@ impl Shift<'_> {
         groups_in(SHORTEST_CLAIM)..=groups_in(LONGEST_CLAIM)
     }
 
-    /// False if the budget ended first.
+    /// Runs the worker's work-group to its end. Returns false if the budget ended first.
     #[inline(always)]
     fn finish_group(&mut self) -> Result<bool, Fault> {
         let Worker { context, runner, group } = &mut *self.worker;

@@ -14,9 +14,11 @@ use crate::jit::Entry;
 
 const JUMP_CACHE_SIZE: usize = 256;
 
-/// A thread's share of the code of the kernelthat it ran last.
+/// Runs waves on one thread. It keeps its own list of the last kernel's routines, so that going
+/// from block to block takes no lock.
 #[derive(Default)]
 pub struct Runner {
+    /// The `serial` of that kernel.
     kernel: u64,
     routines: Vec<Arc<Routine>>,
     /// Recent computed jumps.
@@ -35,11 +37,11 @@ impl Runner {
         }
     }
 
-    /// Runs the wave until it ends, faults, meets a barrier, sleeps or has no fuel, which counts as
-    /// sleeping.
+    /// Runs the wave until it ends, faults, meets a barrier or sleeps. Running out of fuel counts
+    /// as sleeping.
     ///
     /// # Safety
-    /// The context must be set up for a wave of this kernel, which is at `place`.
+    /// The context must be set up for a wave of this kernel, which is at `block_id`.
     #[inline(always)]
     pub unsafe fn run(
         &mut self,
@@ -53,8 +55,8 @@ impl Runner {
                 continue;
             };
             let block = &routine.blocks[place.block as usize];
-            // SAFETY: the caller's promise. `native` is null or the entry of code that the routine
-            // keeps.
+            // SAFETY: the context is set up for a wave that is at this block. `native` is null, or
+            // is the entry of code that the routine keeps alive.
             let exit = unsafe {
                 match std::mem::transmute::<*mut u8, Option<Entry>>(
                     block.native.load(Ordering::Acquire),
@@ -87,19 +89,26 @@ impl Runner {
         }
     }
 
+    /// Finds the target of a computed jump. Returns `None` after recording a fault in the context.
     fn follow(&mut self, label: Label, kernel: &Kernel, context: &mut Context) -> Option<Place> {
         self.jumps.resize(JUMP_CACHE_SIZE, None);
         let cached =
             &mut self.jumps[(label.address >> 2 ^ label.address >> 10) as usize % JUMP_CACHE_SIZE];
         if cached.is_none_or(|(known, _)| known != label) {
-            let place =
-                kernel.resolve(label).map_err(|kind| context.fail(kind, label.address, 0)).ok()?;
-            *cached = Some((label, place));
+            match kernel.resolve(label) {
+                Ok(place) => *cached = Some((label, place)),
+                Err(kind) => {
+                    context.fail(kind, label.address, 0);
+                    return None;
+                }
+            }
         }
         cached.map(|(_, place)| place)
     }
 }
 
+/// # Safety
+/// The context must be set up for a wave of the block's kernel.
 #[inline(never)]
 unsafe fn interpret(block: &Block, target: &Target, context: &mut Context) -> Exit {
     let time = (3 * block.body.nodes.len() + 40 * block.sites.len()) as i64;

@@ -29,14 +29,15 @@ pub const FAMILIES: [(&str, usize); 8] = [
 
 /// What kernels in OpenCL C get in place of a library.
 const PRELUDE: &str = "
-typedef unsigned char uchar; typedef unsigned short ushort; typedef unsigned uint; typedef unsigned long ulong;
+typedef unsigned char uchar; typedef unsigned short ushort;
+    typedef unsigned uint; typedef unsigned long ulong;
 typedef uint uint4 __attribute__((ext_vector_type(4)));
 typedef uint uint16 __attribute__((ext_vector_type(16)));
 #define LID __builtin_amdgcn_workitem_id_x()
 #define GROUP __builtin_amdgcn_workgroup_id_x()
 #define GID (GROUP * 64 + LID)
-#define BARRIER (__builtin_amdgcn_fence(__ATOMIC_RELEASE, \"workgroup\"), __builtin_amdgcn_s_barrier(), \
-    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, \"workgroup\"))
+#define BARRIER (__builtin_amdgcn_fence(__ATOMIC_RELEASE, \"workgroup\"), \
+        __builtin_amdgcn_s_barrier(), __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, \"workgroup\"))
 ";
 
 pub struct CodeObject {
@@ -94,9 +95,22 @@ impl CodeObject {
         let kernel = |(number, body): (usize, &String)| {
             let body = body.replace(';', "\n");
             format!(
-                ".text\n.globl k{number}\n.protected k{number}\n.p2align 8\nk{number}:\n{body}\ns_endpgm\n.rodata\n.p2align 6
-                .amdhsa_kernel k{number}\n.amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_next_free_vgpr {registers}\n{accumulators}
-                .amdhsa_next_free_sgpr 64\n.amdhsa_group_segment_fixed_size 4096\n.amdhsa_float_denorm_mode_32 3
+                ".text
+                .globl k{number}
+                .protected k{number}
+                .p2align 8
+                k{number}:
+                {body}
+                s_endpgm
+                .rodata
+                .p2align 6
+                .amdhsa_kernel k{number}
+                .amdhsa_user_sgpr_kernarg_segment_ptr 1
+                .amdhsa_next_free_vgpr {registers}
+                {accumulators}
+                .amdhsa_next_free_sgpr 64
+                .amdhsa_group_segment_fixed_size 4096
+                .amdhsa_float_denorm_mode_32 3
                 .end_amdhsa_kernel\n"
             )
         };
@@ -207,7 +221,8 @@ impl<'a> Bench<'a> {
         finish(&self.prepare(dispatch)?)
     }
 
-    /// When compiling, the code is made for whatever earlier launches have shown.
+    /// Prepares a launch. With `compiles`, the kernel is compiled for the shapes that earlier
+    /// launches have recorded.
     pub fn prepare(&self, dispatch: &Dispatch) -> Result<Launch, Fault> {
         let launch = self.core.prepare(dispatch)?;
         let (kernel, mut routines) = (&launch.grid.kernel, Vec::new());
@@ -221,7 +236,9 @@ impl<'a> Bench<'a> {
                 .iter()
                 .zip(0..)
                 .filter(|(block, _)| !matches!(block.terminator, Terminator::Fault { .. }));
-            routine.blocks.iter().flat_map(|block| &block.sites).for_each(|site| site.revise(0));
+            for site in routine.blocks.iter().flat_map(|block| &block.sites) {
+                site.revise(0);
+            }
             crate::jit::compile(
                 routine,
                 &sound.map(|(_, number)| number).collect::<Vec<_>>(),

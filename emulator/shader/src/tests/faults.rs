@@ -144,12 +144,14 @@ fn strict_mode_reports_a_register_used_before_its_wait() {
         &[
             (
                 early,
-                "`v_mov_b32_e32 v3, v2` uses v2 before a wait on vmcnt covers `global_load_dword v2, v1, s[4:5]`",
+                "`v_mov_b32_e32 v3, v2` uses v2 before a wait on vmcnt covers \
+                 `global_load_dword v2, v1, s[4:5]`",
             ),
             (&format!("{two_loads} v_mov_b32 v4, v2"), "success"),
             (&format!("{two_loads} v_mov_b32 v4, v3"), "uses v3"),
             (
-                "v_mov_b32 v2, s4; v_mov_b32 v3, s5; flat_load_dword v2, v[2:3]; s_waitcnt vmcnt(0); v_mov_b32 v3, v2",
+                "v_mov_b32 v2, s4; v_mov_b32 v3, s5; flat_load_dword v2, v[2:3]; \
+                 s_waitcnt vmcnt(0); v_mov_b32 v3, v2",
                 "success",
             ),
             (
@@ -157,11 +159,13 @@ fn strict_mode_reports_a_register_used_before_its_wait() {
                 "uses v2 before a wait on lgkmcnt",
             ),
             (
-                "s_load_dword s8, s[0:1]; s_load_dword s9, s[0:1]; s_waitcnt lgkmcnt(1); s_mov_b32 s3, s8",
+                "s_load_dword s8, s[0:1]; s_load_dword s9, s[0:1]; s_waitcnt lgkmcnt(1); \
+                 s_mov_b32 s3, s8",
                 "uses s8",
             ),
             (
-                "s_mov_b32 s8, 2; 1: v_mov_b32 v3, v2; ds_read_b32 v2, v1; s_sub_u32 s8, s8, 1; s_cbranch_scc0 1b",
+                "s_mov_b32 s8, 2; 1: v_mov_b32 v3, v2; ds_read_b32 v2, v1; s_sub_u32 s8, s8, 1; \
+                 s_cbranch_scc0 1b",
                 "uses v2",
             ),
         ],

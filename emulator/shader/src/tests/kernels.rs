@@ -155,7 +155,9 @@ fn approximate_instructions_stay_within_an_ulp_and_are_not_exact() {
     ];
     let kernel = |name| {
         format!(
-            "kernel void {name}_(global float *in, global float *out) {{ out[GID] = __builtin_amdgcn_{name}(in[GID]); }}"
+            "kernel void {name}_(global float *in, global float *out) {{
+                out[GID] = __builtin_amdgcn_{name}(in[GID]);
+            }}"
         )
     };
     let source: String =
@@ -208,8 +210,16 @@ fn subnormals_follow_the_descriptor() {
 }
 
 const CONTROL: &str = "
-__attribute__((noinline)) uint steps(uint n) { uint count = 0; for (; n > 1; count++) n = n & 1 ? 3 * n + 1 : n / 2; return count; }
-__attribute__((noinline)) uint sum(uint *values, uint count) { uint s = 0; while (count--) s += values[count]; return s; }
+__attribute__((noinline)) uint steps(uint n) {
+        uint count = 0;
+        for (; n > 1; count++) n = n & 1 ? 3 * n + 1 : n / 2;
+        return count;
+    }
+__attribute__((noinline)) uint sum(uint *values, uint count) {
+        uint s = 0;
+        while (count--) s += values[count];
+        return s;
+    }
 kernel void k(global uint *in, global uint *out) {
     uint own[37]; uchar bytes[41]; local uint shared[64];
     for (uint i = 0; i < 37; i++) own[(i + in[GID]) % 37] = i * GID, bytes[(i * 7 + LID) % 41] = i;
@@ -218,7 +228,8 @@ kernel void k(global uint *in, global uint *out) {
     uint *any = LID % 3 == 0 ? (uint *)own : LID % 3 == 1 ? (uint *)shared : (uint *)in;
     uint16 table = *(global uint16 *)&in[16 * LID];
     table[in[GROUP] % 16] = 5;
-    out[GID] = sum(any, LID % 11) + shared[63 - LID] + bytes[(LID + 14) % 41] + table[in[GROUP + 1] % 16];
+    out[GID] = sum(any, LID % 11) + shared[63 - LID] + bytes[(LID + 14) % 41]
+            + table[in[GROUP + 1] % 16];
 }";
 
 #[test]
@@ -258,7 +269,9 @@ fn calls_private_arrays_generic_pointers_and_barriers() {
 
 #[test]
 fn indices_are_read_ahead_only_within_their_buffer() {
-    let source = "kernel void k(global uint *in, global uint *out) { out[GID] = in[in[GID + 599000] >> 13]; }";
+    let source = "kernel void k(global uint *in, global uint *out) {
+        out[GID] = in[in[GID + 599000] >> 13];
+    }";
     let mut random = Random(5);
     let input: Vec<u32> = (0..600_000).map(|_| random.next() as u32).collect();
     let expected: Vec<u32> =
@@ -326,7 +339,8 @@ fn waves_and_work_groups_that_wait_for_later_ones_make_progress() {
 
 #[test]
 fn partial_work_groups_in_three_dimensions_get_their_ids() {
-    let source = "#define ID(a, size) (__builtin_amdgcn_workgroup_id_##a() * size + __builtin_amdgcn_workitem_id_##a())
+    let source = "#define ID(a, size) \
+        (__builtin_amdgcn_workgroup_id_##a() * size + __builtin_amdgcn_workitem_id_##a())
         kernel void k(global uint *out) { out[(ID(z, 3) * 11 + ID(y, 4)) * 13 + ID(x, 5)] += 1; }";
     on_every_gpu(&[], source, |bench| {
         let out = bench.buffer(&[0_u32; 13 * 11 * 7]);
@@ -341,7 +355,8 @@ fn partial_work_groups_in_three_dimensions_get_their_ids() {
 fn a_long_kernel_is_compiled_while_it_runs_and_a_short_one_never() {
     let source = "kernel void k(global uint *out, ulong rounds) {
         uint state = GID;
-        for (uint round = 0; round < (uint)rounds; round++) state = state * 5 + (state >> 7) + round;
+        for (uint round = 0; round < (uint)rounds; round++)
+            state = state * 5 + (state >> 7) + round;
         out[GID] = state;
     }";
     let code = CodeObject::compile("gfx1030", 32, &[], source);

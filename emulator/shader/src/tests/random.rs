@@ -43,7 +43,7 @@ fn sample_instructions(
 /// The registers of an operand, by name.
 fn registers(instruction: &Instruction, index: usize) -> impl Iterator<Item = String> + use<> {
     let operand = instruction.operand(index);
-    (0..operand.count).filter_map(move |part| match operand.place {
+    (0..operand.count).filter_map(move |part| match operand.value {
         Place::Vgpr(first) => Some(format!("v{}", first + part)),
         Place::Sgpr(VCC) => Some(["vcc_lo", "vcc_hi"][usize::from(part)].into()),
         Place::Sgpr(first) => Some(format!("s{}", u16::from(first) + part)),
@@ -71,7 +71,7 @@ fn is_arithmetic(instruction: &Instruction) -> bool {
         "subvector",
         "rfe",
     ];
-    let is_free = |(index, operand): (usize, &crate::decode::Operand)| match operand.place {
+    let is_free = |(index, operand): (usize, &crate::decode::Operand)| match operand.value {
         Place::Vgpr(first) => first >= 8 && first + operand.count <= 256,
         Place::Sgpr(first) => (8..=VCC).contains(&first),
         Place::Other => false,
@@ -107,9 +107,11 @@ fn harness(
         }
         .unwrap();
     }
-    words.iter().for_each(|word| write!(code, ".long {word:#x};").unwrap());
-    write!(code, "s_mov_b32 s3, exec_lo; s_mov_b{width} {exec}, -1; v_mov_b32 v1, src_scc; v_xor_b32 v1, s3, v1;")
-        .unwrap();
+    for word in words {
+        write!(code, ".long {word:#x};").unwrap();
+    }
+    write!(code, "s_mov_b32 s3, exec_lo; s_mov_b{width} {exec}, -1;").unwrap();
+    code.push_str("v_mov_b32 v1, src_scc; v_xor_b32 v1, s3, v1;");
     let outputs = registers(instruction, 0).chain(registers(instruction, 1).take(1));
     for (register, slot) in
         ["v1".to_owned()].into_iter().chain(outputs).zip(number * RESULTS_PER_INSTRUCTION..)
@@ -146,8 +148,10 @@ fn every_arithmetic_instruction_is_modelled_and_compiles_to_the_same_results() {
         let sample: Vec<_> = sample.into_values().step_by(share).collect();
         let mut random = Random(7);
         let body = |batch: &[(Instruction, Vec<u32>)]| {
-            let start = "s_load_dwordx4 s[4:7], s[0:1]; v_lshlrev_b32 v1, 5, v0; v_lshlrev_b32 v0, 2, v0; s_waitcnt 0;
-                global_load_dwordx4 v[2:5], v1, s[4:5]; global_load_dword v6, v1, s[4:5] offset:16; s_waitcnt 0;";
+            let start = "s_load_dwordx4 s[4:7], s[0:1]; v_lshlrev_b32 v1, 5, v0;
+                v_lshlrev_b32 v0, 2, v0; s_waitcnt 0;
+                global_load_dwordx4 v[2:5], v1, s[4:5];
+                global_load_dword v6, v1, s[4:5] offset:16; s_waitcnt 0;";
             let each = batch
                 .iter()
                 .enumerate()
@@ -245,13 +249,16 @@ fn accesses_of_any_shape_are_right_whatever_shape_they_were_compiled_for() {
     let types = [("uchar", 1), ("ushort", 2), ("uint", 4), ("ulong", 8), ("uint4", 16)];
     let kernel = |(ty, _): (&str, usize)| {
         format!(
-            "kernel void {ty}_(global int *places, global {ty} *table, global {ty} *out, global {ty} *scattered) {{
+            "kernel void {ty}_(global int *places, global {ty} *table,
+                               global {ty} *out, global {ty} *scattered) {{
                 local {ty} shared[2048]; {ty} own[16];
                 for (uint i = LID; i < 2048; i += 64) shared[i] = 0;
                 for (uint i = 0; i < 16; i++) own[i] = table[i];
                 BARRIER;
                 int place = places[GID];
-                if (place >= 0) scattered[place] = shared[place] = table[place], own[place % 16] += table[place];
+                if (place >= 0)
+                    scattered[place] = shared[place] = table[place],
+                    own[place % 16] += table[place];
                 BARRIER;
                 if (place >= 0) out[GID] = shared[place] ^ own[place % 16];
             }}"
@@ -337,8 +344,11 @@ fn divergent_programs_give_one_result_however_they_are_built_and_run() {
     let kernel = |number| {
         format!(
             "kernel void k{number}(global uint *in, global uint *out) {{
-                uint v[6] = {{in[GID], GID, in[GROUP], 3, in[255 - GID], LID}}; ulong w = GID; double d = 1;
-                {} out[GID] = v[0] + 3 * v[1] + 5 * v[2] + 7 * v[3] + 11 * v[4] + 13 * v[5] + (w >> 20) + (uint)d;
+                uint v[6] = {{in[GID], GID, in[GROUP], 3, in[255 - GID], LID}};
+                ulong w = GID; double d = 1;
+                {}
+                out[GID] = v[0] + 3 * v[1] + 5 * v[2] + 7 * v[3] + 11 * v[4] + 13 * v[5]
+                    + (w >> 20) + (uint)d;
             }}",
             statements(&mut random, 2)
         )

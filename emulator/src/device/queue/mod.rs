@@ -93,7 +93,16 @@ impl Queue {
         owner: Arc<dyn QueueOwner>,
     ) -> Result<Arc<Self>, MemoryFault> {
         let ring = Ring::open(gpu, address)?;
-        Ok(Arc::new(Self { gpu, ring, owner, announced: AtomicU64::new(0), stopped: AtomicBool::new(false), running: RwLock::new(()), start_is_due: AtomicBool::new(false), state: Mutex::default() }))
+        Ok(Arc::new(Self {
+            gpu,
+            ring,
+            owner,
+            announced: AtomicU64::new(0),
+            stopped: AtomicBool::new(false),
+            running: RwLock::new(()),
+            start_is_due: AtomicBool::new(false),
+            state: Mutex::default(),
+        }))
     }
 
     /// The queue's `amd_queue_t`.
@@ -127,7 +136,8 @@ impl Queue {
 
     /// Returns guards to hold while touching memory, or `None` if the queue or its GPU has stopped.
     fn enter(&self) -> Option<[RwLockReadGuard<'_, ()>; 2]> {
-        let guards = [self.gpu.enter()?, self.running.read_recursive()]; if self.stopped.load(SeqCst) { None } else { Some(guards) }
+        let guards = [self.gpu.enter()?, self.running.read_recursive()];
+        if self.stopped.load(SeqCst) { None } else { Some(guards) }
     }
 
     fn fail(&self, failure: Failure) {
@@ -179,7 +189,16 @@ impl Queue {
         let mut launches = 0;
         while let Some(running) = self.fetch()? {
             let launch = self.prepare(&running)?;
-            if launch.group_count() <= SMALL_LAUNCH && let Progress::Complete(result) = launch.work(worker, Budget::Brief) { let has_more_packets = running.retire(self, &launch, result)?; if !has_more_packets { break; } } else { running.share(self, launch); }
+            if launch.group_count() <= SMALL_LAUNCH
+                && let Progress::Complete(result) = launch.work(worker, Budget::Brief)
+            {
+                let has_more_packets = running.retire(self, &launch, result)?;
+                if !has_more_packets {
+                    break;
+                }
+            } else {
+                running.share(self, launch);
+            }
             launches += 1;
             let limit =
                 if budget == Budget::Brief { VISITOR_LAUNCHES } else { self.ring.size as usize };

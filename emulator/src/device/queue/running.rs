@@ -76,7 +76,11 @@ impl Task for Shared {
             Progress::Paused => self.clone().spread(),
             Progress::Drained => {}
             Progress::Complete(result) => {
-                let outcome = match self.running.retire(queue, &self.launch, result) { Ok(_) => queue.advance(worker, budget), Err(failure) => Err(failure), }; if let Err(failure) = outcome {
+                let outcome = match self.running.retire(queue, &self.launch, result) {
+                    Ok(_) => queue.advance(worker, budget),
+                    Err(failure) => Err(failure),
+                };
+                if let Err(failure) = outcome {
                     queue.fail(failure);
                 }
             }
