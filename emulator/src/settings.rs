@@ -7,7 +7,7 @@ use ochre_shader::Processor;
 use crate::device::{Arrangement, Board};
 
 const DEFAULT_GPU: &str = "gfx1030";
-const MOST_GPUS: usize = 16;
+const MAX_GPUS: usize = 16;
 
 #[derive(Default)]
 pub struct Settings {
@@ -42,8 +42,8 @@ fn parse_list(list: &str, strict: bool) -> Result<Vec<Board>, String> {
     if list == "off" {
         return Ok(Vec::new());
     }
-    if list.split(',').count() > MOST_GPUS {
-        return Err(format!("at most {MOST_GPUS} GPUs can be emulated"));
+    if list.split(',').count() > MAX_GPUS {
+        return Err(format!("at most {MAX_GPUS} GPUs can be emulated"));
     }
     list.split(',')
         .enumerate()

@@ -22,7 +22,7 @@ pub enum FaultKind {
 
 /// Where a running wave faulted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Location {
+pub struct FaultLocation {
     /// The GPU address of the instruction.
     pub pc: u64,
     pub workgroup: [u32; 3],
@@ -33,7 +33,7 @@ pub struct Location {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub kind: FaultKind,
-    pub location: Option<Location>,
+    pub location: Option<FaultLocation>,
 }
 
 impl From<FaultKind> for Fault {
@@ -53,7 +53,7 @@ impl fmt::Display for Fault {
             FaultKind::MissingWait(what) => write!(f, "missing s_waitcnt: {what}"),
         }?;
         match self.location {
-            Some(Location { pc, workgroup, work_item }) => {
+            Some(FaultLocation { pc, workgroup, work_item }) => {
                 write!(f, " (pc {pc:#x}, work-group {workgroup:?}, work-item {work_item:?})")
             }
             None => Ok(()),

@@ -24,7 +24,7 @@ mod tests;
 
 pub use brief::BriefLock;
 pub use dispatch::{Dispatch, GROUP_APERTURE, PRIVATE_APERTURE};
-pub use fault::{Fault, FaultKind, Location};
-pub use memory::{Access, AddressSpace, Mapping, MemoryFault, Overlap, Touched};
+pub use fault::{Fault, FaultKind, FaultLocation};
+pub use memory::{AccessKind, AddressSpace, Mapping, MemoryFault, Overlap, Touched};
 pub use processor::{Generation, Processor};
 pub use run::{Budget, Launch, Progress, ShaderCore, Worker};

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use parking_lot::RwLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum AccessKind {
     Read,
     Write,
     Execute,
@@ -36,16 +36,16 @@ unsafe impl Sync for Mapping {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MemoryFault {
     pub address: u64,
-    pub access: Access,
+    pub access: AccessKind,
     pub read_only: bool,
 }
 
 impl fmt::Display for MemoryFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let access = match self.access {
-            Access::Read => "read from",
-            Access::Write => "write to",
-            Access::Execute => "instruction fetch from",
+            AccessKind::Read => "read from",
+            AccessKind::Write => "write to",
+            AccessKind::Execute => "instruction fetch from",
         };
         write!(
             f,
@@ -134,15 +134,15 @@ impl AddressSpace {
     }
 
     /// The mapping that holds `address`, if it allows the access.
-    pub fn find(&self, address: u64, access: Access) -> Result<Arc<Mapping>, MemoryFault> {
+    pub fn find(&self, address: u64, access: AccessKind) -> Result<Arc<Mapping>, MemoryFault> {
         let mappings = self.mappings.read();
         match mappings
             .range(..=address)
             .next_back()
             .filter(|(start, entry)| address - **start < entry.mapping.size)
         {
-            Some((_, entry)) if entry.mapping.writable || access != Access::Write => {
-                if access == Access::Execute {
+            Some((_, entry)) if entry.mapping.writable || access != AccessKind::Write => {
+                if access == AccessKind::Execute {
                     entry.executed.store(true, Ordering::Relaxed);
                 }
                 Ok(entry.mapping.clone())
@@ -152,14 +152,14 @@ impl AddressSpace {
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), MemoryFault> {
-        self.copy_out(address, bytes, Access::Read)
+        self.copy_out(address, bytes, AccessKind::Read)
     }
 
     pub(crate) fn copy_out(
         &self,
         address: u64,
         bytes: &mut [u8],
-        access: Access,
+        access: AccessKind,
     ) -> Result<(), MemoryFault> {
         self.for_each_piece(address, bytes.len(), access, |host, done, size| {
             // SAFETY: `host` is valid for `size` bytes, and `done + size` is within `bytes`.
@@ -168,7 +168,7 @@ impl AddressSpace {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), MemoryFault> {
-        self.for_each_piece(address, bytes.len(), Access::Write, |host, done, size| {
+        self.for_each_piece(address, bytes.len(), AccessKind::Write, |host, done, size| {
             // SAFETY: `host` is valid for `size` bytes, and `done + size` is within `bytes`.
             unsafe { host.copy_from(bytes.as_ptr().add(done), size) }
         })
@@ -180,7 +180,7 @@ impl AddressSpace {
         &self,
         address: u64,
         size: usize,
-        access: Access,
+        access: AccessKind,
         mut visit: impl FnMut(*mut u8, usize, usize),
     ) -> Result<(), MemoryFault> {
         let mut done = 0;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::scheduler::{self, Task};
 use super::signal::Signal;
-use super::{Failure, Gpu, QueueError, Transfer, now};
+use super::{CopyGeometry, Failure, Gpu, QueueError, now};
 use crate::strict::{self, Operation};
 
 /// The most that is copied under `Budget::Brief`. It takes about as long as handing the copy to a
@@ -21,7 +21,7 @@ const BRIEF_BYTES: u64 = 256 << 10;
 const LARGEST_PIECE: u64 = 64 << 20;
 
 pub struct DmaRequest {
-    pub transfer: Transfer,
+    pub geometry: CopyGeometry,
     /// The addresses of the signals that must be seen at zero before the copy starts.
     pub dependencies: Vec<u64>,
     pub completion_signal: u64,
@@ -50,9 +50,9 @@ impl DmaRing {
         let mut state = self.state.lock();
         let operation = self.operation(state.taken + state.waiting.len() as u64);
         if let Some(inspector) = self.gpu.inspector
-            && let Err(breach) = inspector.copy_submitted(self.gpu, operation, &request)
+            && let Err(violation) = inspector.copy_submitted(self.gpu, operation, &request)
         {
-            return self.gpu.fail(breach.into());
+            return self.gpu.fail(violation.into());
         }
         state.waiting.push_back(request);
         drop(state);
@@ -74,14 +74,14 @@ impl DmaRing {
                 break;
             }
             allowance -= copy.size;
-            copy.request.transfer.copy(self.gpu.memory(), 0..copy.size)?;
+            copy.request.geometry.copy_part(self.gpu.memory(), 0..copy.size)?;
             copy.finish()?;
         }
         Ok(())
     }
 
     /// Starts the next copy, unless one is running or its dependencies are not yet zero.
-    fn take(self: &Arc<Self>) -> Result<Option<Copying>, Failure> {
+    fn take(self: &Arc<Self>) -> Result<Option<RunningCopy>, Failure> {
         let state = &mut *self.state.lock();
         let operation = self.operation(state.taken);
         if state.is_copying {
@@ -98,11 +98,14 @@ impl DmaRing {
             }
         }
         if let Some(inspector) = self.gpu.inspector {
-            inspector.copy_starting(&request.transfer)?;
+            inspector.copy_starting(&request.geometry)?;
         }
         state.is_copying = true;
         state.taken += 1;
-        Ok(state.waiting.pop_front().map(|request| Copying::new(self.clone(), operation, request)))
+        Ok(state
+            .waiting
+            .pop_front()
+            .map(|request| RunningCopy::new(self.clone(), operation, request)))
     }
 }
 
@@ -124,7 +127,7 @@ impl Task for DmaRing {
 }
 
 /// A copy in progress. It is split into pieces, so that several workers can share it.
-struct Copying {
+struct RunningCopy {
     ring: Arc<DmaRing>,
     operation: Operation,
     request: DmaRequest,
@@ -136,9 +139,9 @@ struct Copying {
     finished_pieces: AtomicU64,
 }
 
-impl Copying {
+impl RunningCopy {
     fn new(ring: Arc<DmaRing>, operation: Operation, request: DmaRequest) -> Self {
-        let (size, started) = (request.transfer.size(), request.is_profiled.then(now));
+        let (size, started) = (request.geometry.size(), request.is_profiled.then(now));
         let piece_size =
             size.div_ceil(scheduler::threads() as u64).clamp(BRIEF_BYTES, LARGEST_PIECE);
         let piece_size = piece_size.next_multiple_of(super::PAGE);
@@ -162,7 +165,7 @@ impl Copying {
         }
         let start = piece * self.piece_size;
         let end = start.saturating_add(self.piece_size).min(self.size);
-        self.request.transfer.copy(self.ring.gpu.memory(), start..end)?;
+        self.request.geometry.copy_part(self.ring.gpu.memory(), start..end)?;
         if self.finished_pieces.fetch_add(1, AcqRel) + 1 == self.pieces {
             self.finish()?;
             return self.ring.advance(budget);
@@ -176,7 +179,7 @@ impl Copying {
     fn finish(&self) -> Result<(), Failure> {
         let gpu = self.ring.gpu;
         if let Some(inspector) = gpu.inspector {
-            inspector.copy_finishing(Some(self.operation), &self.request.transfer)?;
+            inspector.copy_finishing(Some(self.operation), &self.request.geometry)?;
         }
         Signal::open(gpu, self.request.completion_signal)?.complete(self.started);
         self.ring.state.lock().is_copying = false;
@@ -184,7 +187,7 @@ impl Copying {
     }
 }
 
-impl Task for Copying {
+impl Task for RunningCopy {
     fn run(self: &Arc<Self>, _: &mut Worker, budget: Budget) {
         if budget == Budget::Brief && self.piece_size > BRIEF_BYTES {
             return scheduler::submit(self.clone(), 1);

@@ -2,12 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ochre_shader::{Access, AddressSpace, Fault, FaultKind, MemoryFault, ShaderCore};
+use ochre_shader::{AccessKind, AddressSpace, Fault, FaultKind, MemoryFault, ShaderCore};
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::Board;
 use crate::settings::Settings;
-use crate::strict::{Breach, Inspector};
+use crate::strict::{Inspector, Violation};
 
 /// The part of a kernel driver that the GPU calls. Each front implements it.
 ///
@@ -48,9 +48,9 @@ impl From<MemoryFault> for Failure {
     }
 }
 
-impl From<Breach> for Failure {
-    fn from(breach: Breach) -> Self {
-        Self::Queue(QueueError::Exception, breach.to_string())
+impl From<Violation> for Failure {
+    fn from(violation: Violation) -> Self {
+        Self::Queue(QueueError::Exception, violation.to_string())
     }
 }
 
@@ -98,7 +98,7 @@ impl Gpu {
     }
 
     /// Returns a guard to hold while touching memory, or `None` if the GPU has halted. Hold it only
-    /// briefly, as `wait_until_still` waits for it.
+    /// briefly, as `wait_until_stopped` waits for it.
     pub fn enter(&self) -> Option<RwLockReadGuard<'_, ()>> {
         let guard = self.running.read_recursive();
         if self.is_halted() { None } else { Some(guard) }
@@ -109,7 +109,7 @@ impl Gpu {
     }
 
     /// Returns once a halted GPU has stopped touching memory.
-    pub fn wait_until_still(&self) {
+    pub fn wait_until_stopped(&self) {
         drop(self.running.write());
     }
 
@@ -124,7 +124,7 @@ impl Gpu {
             None => self.report(message),
         }
         if let Some(inspector) = self.inspector {
-            inspector.stand_down();
+            inspector.disable();
         }
         self.driver.memory_fault(self, fault);
     }
@@ -133,8 +133,10 @@ impl Gpu {
     pub fn fail(&'static self, failure: Failure) {
         match failure {
             Failure::Memory(fault, message) => self.halt(fault, &message),
-            Failure::Queue(_, message) => self
-                .halt(MemoryFault { address: 0, access: Access::Read, read_only: false }, &message),
+            Failure::Queue(_, message) => self.halt(
+                MemoryFault { address: 0, access: AccessKind::Read, read_only: false },
+                &message,
+            ),
         }
     }
 
@@ -147,20 +149,20 @@ impl Gpu {
 
     /// Returns an ending for a message that names the kernel at an address, or an empty string if
     /// the driver does not know it.
-    pub(super) fn place_of(&self, code: u64) -> String {
+    pub(super) fn describe_code(&self, code: u64) -> String {
         self.driver.describe(self, code).map_or(String::new(), |kernel| format!(", {kernel}"))
     }
 
     pub(super) fn explain(&self, fault: Fault, kernel_object: u64) -> Failure {
         let code = fault.location.map_or(kernel_object, |location| location.pc);
-        let message = format!("{fault}{}", self.place_of(code));
+        let message = format!("{fault}{}", self.describe_code(code));
         match fault.kind {
             FaultKind::Memory(fault) => Failure::Memory(fault, message),
             FaultKind::InvalidDispatch(_) => Failure::Queue(QueueError::Code, message),
             FaultKind::IllegalInstruction(_) | FaultKind::Unmodelled(_) => {
                 Failure::Queue(QueueError::IllegalInstruction, message)
             }
-            FaultKind::MissingWait(_) => Breach::new("missing-waitcnt", message).into(),
+            FaultKind::MissingWait(_) => Violation::new("missing-waitcnt", message).into(),
             _ => Failure::Queue(QueueError::Exception, message),
         }
     }

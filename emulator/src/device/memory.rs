@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
-use ochre_shader::{Access, AddressSpace, Mapping, MemoryFault};
+use ochre_shader::{AccessKind, AddressSpace, Mapping, MemoryFault};
 
 use super::{Board, Gpu};
 
@@ -140,27 +140,27 @@ pub fn can_pin(address: u64, size: u64) -> bool {
 }
 
 /// A structure in GPU memory. The host may be using it at the same time, so every access is atomic.
-pub struct Window {
+pub struct AtomicView {
     mapping: Arc<Mapping>,
     start: usize,
     size: usize,
 }
 
-impl Window {
+impl AtomicView {
     /// Fails unless the whole range is in one writable mapping and is aligned to its size, or to
     /// eight bytes if that is less.
     pub fn open(memory: &AddressSpace, address: u64, size: usize) -> Result<Self, MemoryFault> {
-        let mapping = memory.find(address, Access::Write)?;
+        let mapping = memory.find(address, AccessKind::Write)?;
         let start = address - mapping.address;
         if size as u64 > mapping.size - start || !address.is_multiple_of(size.min(8) as u64) {
-            return Err(MemoryFault { address, access: Access::Write, read_only: false });
+            return Err(MemoryFault { address, access: AccessKind::Write, read_only: false });
         }
         Ok(Self { mapping, start: start as usize, size })
     }
 
     /// Moves the view to another address in the same mapping. Returns false, and stays where it
     /// was, if the structure does not fit there.
-    pub fn slide_to(&mut self, address: u64) -> bool {
+    pub fn move_to(&mut self, address: u64) -> bool {
         let start = address.wrapping_sub(self.mapping.address);
         let fits = start <= self.mapping.size - self.size as u64 && address.is_multiple_of(8);
         if fits {

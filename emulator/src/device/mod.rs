@@ -5,6 +5,7 @@
 
 mod board;
 mod dma;
+mod geometry;
 mod gpu;
 mod memory;
 mod packet;
@@ -12,15 +13,14 @@ mod queue;
 mod ring;
 pub mod scheduler;
 pub mod signal;
-mod transfer;
 
 pub use board::{Arrangement, Board};
 pub use dma::{DmaRequest, DmaRing};
+pub use geometry::{CopyGeometry, PitchedAddress};
 pub use gpu::{Driver, Failure, Gpu, QueueError};
-pub use memory::{PAGE, Pages, Usage, Window, can_pin};
+pub use memory::{AtomicView, PAGE, Pages, Usage, can_pin};
 pub use packet::Packet;
 pub use queue::{Queue, QueueOwner};
-pub use transfer::{Side, Transfer};
 
 /// The GPU's and the system's clock, in nanoseconds.
 pub fn now() -> u64 {

@@ -5,7 +5,7 @@ use ochre_hsa_abi::*;
 
 use super::{Board, Failure, QueueError};
 
-const MOST_WORK_ITEMS: u64 = 1024;
+const MAX_WORK_ITEMS: u64 = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Packet(pub [u64; 8]);
@@ -78,7 +78,7 @@ impl Packet {
         let (packet, group) = (self.dispatch(), self.workgroup_size());
         let (error, message) = if self.dimensions() == 0 {
             (QueueError::Dimensions, "a dispatch has no dimensions".into())
-        } else if !(1..=MOST_WORK_ITEMS).contains(&group.map(u64::from).iter().product()) {
+        } else if !(1..=MAX_WORK_ITEMS).contains(&group.map(u64::from).iter().product()) {
             (QueueError::WorkgroupSize, format!("a dispatch has work-groups of {group:?}"))
         } else if packet.group_segment_size > board.processor.group_segment_size {
             (

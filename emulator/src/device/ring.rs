@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use ochre_hsa_abi::*;
 use ochre_shader::MemoryFault;
 
-use super::{Gpu, Packet, Pages, Window};
+use super::{AtomicView, Gpu, Packet, Pages};
 
 /// How far the packet processor runs ahead of the oldest unfinished packet.
 pub const LOOKAHEAD: u64 = 16;
@@ -19,9 +19,9 @@ pub struct Ring {
     pub address: u64,
     /// The number of packets that the ring holds.
     pub size: u64,
-    pub fields: Window,
+    pub fields: AtomicView,
     packets_address: u64,
-    packets: Window,
+    packets: AtomicView,
     /// Copies of the running packets, for their kernels to read. Only strict mode needs them,
     /// because it may hand a slot back to the client while the slot's kernel still runs.
     copies: Option<Arc<Pages>>,
@@ -29,11 +29,11 @@ pub struct Ring {
 
 impl Ring {
     pub fn open(gpu: &'static Gpu, address: u64) -> Result<Self, MemoryFault> {
-        let fields = Window::open(gpu.memory(), address, size_of::<amd_queue_t>())?;
+        let fields = AtomicView::open(gpu.memory(), address, size_of::<amd_queue_t>())?;
         let size = fields.u32(offset_of!(hsa_queue_t, size)).load(Relaxed).max(1);
         let packets_address = fields.u64(offset_of!(hsa_queue_t, base_address)).load(Relaxed);
         let packets =
-            Window::open(gpu.memory(), packets_address, size as usize * AQL_PACKET_BYTES)?;
+            AtomicView::open(gpu.memory(), packets_address, size as usize * AQL_PACKET_BYTES)?;
         let copies = match gpu.inspector {
             Some(_) => Pages::zeroed(LOOKAHEAD * AQL_PACKET_BYTES as u64).map(Arc::new),
             None => None,
@@ -83,12 +83,12 @@ impl Ring {
     /// The specification ties the read index to neither, so strict mode tries both extremes. On
     /// even laps of the ring the index moves as soon as a packet is fetched. On odd laps it moves
     /// only when the queue is idle or half of the ring is being held back.
-    pub fn release(&self, finished: u64, fetched: u64, at_rest: bool) {
+    pub fn advance_read_index(&self, finished: u64, fetched: u64, is_idle: bool) {
         let published = self.read_index();
         let index = match &self.copies {
             None => finished,
             Some(_) if (published / self.size).is_multiple_of(2) => fetched,
-            Some(_) if at_rest || finished >= published + self.size / 2 => finished,
+            Some(_) if is_idle || finished >= published + self.size / 2 => finished,
             Some(_) => published,
         };
         if index > published {

@@ -14,11 +14,11 @@ use smallvec::SmallVec;
 
 /// How long an idle worker spins before it sleeps. This covers the gap between two launches when
 /// the application waits for the first.
-const LINGER: Duration = Duration::from_micros(500);
+const SPIN_TIME: Duration = Duration::from_micros(500);
 const SPINS_BETWEEN_YIELDS: usize = 20;
 /// A worker that was preempted while it spun does not spin again for this long. On a busy core,
 /// Linux runs a thread that wakes from sleep sooner than one that has yielded.
-const SHYNESS: Duration = Duration::from_millis(100);
+const SPIN_BAN: Duration = Duration::from_millis(100);
 /// The stack is large because LLVM compiles on the workers.
 const STACK_BYTES: usize = 32 << 20;
 
@@ -54,32 +54,36 @@ impl<T: Task> AnyTask for T {
 /// `Budget::Slice`. A task that has more to do submits itself again, so a kernel that never ends
 /// starves no other.
 ///
-/// A worker that finds no task spins for `LINGER` and then sleeps. `submit` wakes sleepers only for
-/// the tasks that the spinning workers will not cover. That count can be too low, so a worker that
-/// takes a task wakes one more if tasks still outnumber the spinning workers.
+/// A worker that finds no task spins for `SPIN_TIME` and then sleeps. `submit` wakes sleepers only
+/// for the tasks that the spinning workers will not cover. That count can be too low, so a worker
+/// that takes a task wakes one more if tasks still outnumber the spinning workers.
 ///
 /// An application's thread runs tasks too, under `Budget::Brief`: in `run_here` when it rings a
-/// doorbell, and in `help` when it waits for a signal.
-struct Pool {
+/// doorbell, and in `run_waiting_task` when it waits for a signal.
+struct ThreadPool {
     tasks: VecDeque<Arc<dyn AnyTask>>,
     started: usize,
     /// Sleepers are unparked directly. A condition variable would wake them one after another, as
     /// each got the lock.
     sleeping: Vec<Thread>,
     /// How many workers are spinning.
-    lingering: usize,
+    spinning: usize,
 }
 
-static POOL: BriefLock<Pool> =
-    BriefLock::new(Pool { tasks: VecDeque::new(), started: 0, sleeping: Vec::new(), lingering: 0 });
+static POOL: BriefLock<ThreadPool> = BriefLock::new(ThreadPool {
+    tasks: VecDeque::new(),
+    started: 0,
+    sleeping: Vec::new(),
+    spinning: 0,
+});
 /// The length of the pool's `tasks`, which a spinning thread can read without the lock.
 static WAITING_TASKS: AtomicUsize = AtomicUsize::new(0);
 static BUSY_WORKERS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
-    static SHY_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
-    static VISITOR: RefCell<Worker> = RefCell::default();
+    static NO_SPIN_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
+    static CALLER_WORKER: RefCell<Worker> = RefCell::default();
 }
 
 pub fn threads() -> usize {
@@ -92,8 +96,8 @@ pub fn threads() -> usize {
 /// to start its first thread, and the application may hold that lock while it waits for one of
 /// ours.
 pub fn start_first_worker() {
-    let recruits = POOL.lock().recruit(1);
-    recruits.wake();
+    let workers = POOL.lock().pick_workers(1);
+    workers.wake();
 }
 
 /// Queues a task `times` times, so that as many workers can run it at once.
@@ -102,29 +106,30 @@ pub fn submit(task: Arc<dyn AnyTask>, times: usize) {
     pool.tasks.extend(iter::repeat_n(task, times));
     WAITING_TASKS.store(pool.tasks.len(), Ordering::Relaxed);
     // A worker that submits a task will soon look for one itself.
-    let awake = pool.lingering + usize::from(IS_WORKER.get());
-    let recruits = pool.recruit(times.saturating_sub(awake));
+    let awake = pool.spinning + usize::from(IS_WORKER.get());
+    let workers = pool.pick_workers(times.saturating_sub(awake));
     drop(pool);
-    recruits.wake();
+    workers.wake();
 }
 
 /// Runs a task briefly on the calling thread, which saves small work two hand-offs between threads.
 pub fn run_here(task: &Arc<impl Task>) {
     // A thread that is exiting has lost its thread-local `Worker`, so it leaves the task to the
     // pool.
-    if VISITOR.try_with(|worker| run(task, &mut worker.borrow_mut(), Budget::Brief)).is_err() {
+    if CALLER_WORKER.try_with(|worker| run(task, &mut worker.borrow_mut(), Budget::Brief)).is_err()
+    {
         submit(task.clone(), 1);
     }
 }
 
 /// Runs one waiting task on a thread that would otherwise spin, unless a spinning worker is about
 /// to take it. Says whether it ran one.
-pub fn help() -> bool {
+pub fn run_waiting_task() -> bool {
     if !has_tasks() {
         return false;
     }
     let mut pool = POOL.lock();
-    if !pool.is_short_handed() {
+    if !pool.needs_more_workers() {
         return false;
     }
     let Some(task) = pool.take() else { return false };
@@ -134,8 +139,8 @@ pub fn help() -> bool {
 }
 
 /// Runs the waiting tasks on the calling thread, if the host could not start even one worker.
-pub fn stand_in() {
-    while has_tasks() && POOL.lock().started == 0 && help() {}
+pub fn run_tasks_if_no_workers() {
+    while has_tasks() && POOL.lock().started == 0 && run_waiting_task() {}
 }
 
 /// Whether a thread can spin without taking a core from a worker.
@@ -165,34 +170,34 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
     }
 }
 
-impl Pool {
+impl ThreadPool {
     fn take(&mut self) -> Option<Arc<dyn AnyTask>> {
         let task = self.tasks.pop_front();
         WAITING_TASKS.store(self.tasks.len(), Ordering::Relaxed);
         task
     }
 
-    fn is_short_handed(&self) -> bool {
-        self.tasks.len() > self.lingering
+    fn needs_more_workers(&self) -> bool {
+        self.tasks.len() > self.spinning
     }
 
     /// Picks up to `count` workers: sleeping ones first, then new ones.
-    fn recruit(&mut self, count: usize) -> Recruits {
+    fn pick_workers(&mut self, count: usize) -> WorkersToWake {
         let left_asleep = self.sleeping.len().saturating_sub(count);
         let sleeping: SmallVec<_> = self.sleeping.drain(left_asleep..).collect();
         let new = (count - sleeping.len()).min(threads() - self.started);
         self.started += new;
-        Recruits { sleeping, new }
+        WorkersToWake { sleeping, new }
     }
 }
 
 /// Workers to wake or start. That is done after unlocking the pool, as they need its lock at once.
-struct Recruits {
+struct WorkersToWake {
     sleeping: SmallVec<[Thread; 16]>,
     new: usize,
 }
 
-impl Recruits {
+impl WorkersToWake {
     fn wake(self) {
         for thread in &self.sleeping {
             thread.unpark();
@@ -225,45 +230,45 @@ fn run(task: &Arc<impl Task>, worker: &mut Worker, budget: Budget) {
 
 fn next_task() -> Arc<dyn AnyTask> {
     let mut pool = POOL.lock();
-    let mut may_linger = true;
+    let mut may_spin = true;
     loop {
         if let Some(task) = pool.take() {
             // `submit` may have counted on this thread for one of the tasks that are left.
-            let count = pool.is_short_handed().into();
-            let recruits = pool.recruit(count);
+            let count = pool.needs_more_workers().into();
+            let workers = pool.pick_workers(count);
             drop(pool);
-            recruits.wake();
+            workers.wake();
             return task;
         }
-        if mem::take(&mut may_linger) && SHY_UNTIL.get().is_none_or(|end| end < Instant::now()) {
-            pool.lingering += 1;
+        if mem::take(&mut may_spin) && NO_SPIN_UNTIL.get().is_none_or(|end| end < Instant::now()) {
+            pool.spinning += 1;
             drop(pool);
-            linger();
+            spin_for_task();
             pool = POOL.lock();
-            pool.lingering -= 1;
+            pool.spinning -= 1;
         } else {
             let this = thread::current();
             pool.sleeping.push(this.clone());
-            // `park` may return early. Only `recruit` takes a thread off the list.
+            // `park` may return early. Only `pick_workers` takes a thread off the list.
             while pool.sleeping.iter().any(|sleeper| sleeper.id() == this.id()) {
                 drop(pool);
                 thread::park();
                 pool = POOL.lock();
             }
-            may_linger = true;
+            may_spin = true;
         }
     }
 }
 
-/// Spins until there is a task, or for `LINGER`.
-fn linger() {
+/// Spins until there is a task, or for `SPIN_TIME`.
+fn spin_for_task() {
     let start = Instant::now();
-    while start.elapsed() < LINGER {
+    while start.elapsed() < SPIN_TIME {
         // The thread that the finished work has woken may be queued on this core.
         thread::yield_now();
-        if start.elapsed() > 2 * LINGER {
+        if start.elapsed() > 2 * SPIN_TIME {
             // Another thread had the core for a long time.
-            SHY_UNTIL.set(Some(start + SHYNESS));
+            NO_SPIN_UNTIL.set(Some(start + SPIN_BAN));
             return;
         }
         for _ in 0..SPINS_BETWEEN_YIELDS {

@@ -10,7 +10,7 @@ use ochre_shader::MemoryFault;
 use parking_lot::Mutex;
 
 use super::scheduler::{self, AnyTask, Task};
-use super::{Gpu, Window, now};
+use super::{AtomicView, Gpu, now};
 
 /// An `amd_signal_t` in GPU memory.
 ///
@@ -25,7 +25,7 @@ use super::{Gpu, Window, now};
 pub struct Signal {
     gpu: &'static Gpu,
     address: u64,
-    fields: Window,
+    fields: AtomicView,
 }
 
 impl Signal {
@@ -33,7 +33,7 @@ impl Signal {
         Ok(Self {
             gpu,
             address,
-            fields: Window::open(gpu.memory(), address, size_of::<amd_signal_t>())?,
+            fields: AtomicView::open(gpu.memory(), address, size_of::<amd_signal_t>())?,
         })
     }
 
@@ -85,7 +85,7 @@ impl LastSignal {
         let epoch = gpu.memory().epoch();
         let signal = if let Some((last_epoch, mut last)) = self.0.take()
             && last_epoch == epoch
-            && last.fields.slide_to(address)
+            && last.fields.move_to(address)
         {
             Signal { address, ..last }
         } else {

@@ -5,7 +5,7 @@ use std::iter;
 
 use ochre_hsa_abi::*;
 
-use super::queues::{MOST_QUEUES, SMALLEST_RING, largest_ring};
+use super::queues::{MAX_QUEUES, SMALLEST_RING, largest_ring};
 use super::runtime::Runtime;
 use super::{Out, Status, iterate};
 use crate::device::{Arrangement, Board, Gpu, scheduler};
@@ -133,7 +133,7 @@ fn gpu_info(runtime: &Runtime, gpu: &Gpu, attribute: hsa_agent_info_t, out: Out<
         HSA_AGENT_INFO_GRID_MAX_DIM => out.put(LARGEST_GRID),
         HSA_AGENT_INFO_GRID_MAX_SIZE => out.put(u32::MAX),
         HSA_AGENT_INFO_FBARRIER_MAX_SIZE => out.put(32u32),
-        HSA_AGENT_INFO_QUEUES_MAX => out.put(MOST_QUEUES),
+        HSA_AGENT_INFO_QUEUES_MAX => out.put(MAX_QUEUES),
         HSA_AGENT_INFO_QUEUE_MIN_SIZE => out.put(SMALLEST_RING),
         HSA_AGENT_INFO_QUEUE_MAX_SIZE => out.put(largest_ring(gpu)),
         HSA_AGENT_INFO_CACHE_SIZE => out.put([Board::CACHE_BYTES, [0; 2]]),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use ochre_hsa_abi::*;
-use ochre_shader::{Access, Mapping};
+use ochre_shader::{AccessKind, Mapping};
 use parking_lot::Mutex;
 
 use super::agents::Agent;
@@ -13,7 +13,7 @@ use super::pools::Pool;
 use super::runtime::Runtime;
 use super::{Status, require};
 use crate::device::{Gpu, PAGE, Pages, Usage, can_pin};
-use crate::strict::{Region, Sharing};
+use crate::strict::{ClientRegion, Coherence};
 
 /// Strict mode keeps this many freed blocks' addresses unused, so that a late access faults.
 const QUARANTINE: usize = 1024;
@@ -30,7 +30,7 @@ pub enum Purpose {
     Code(Arc<CodeMap>),
 }
 
-struct Block {
+struct MemoryBlock {
     purpose: Purpose,
     pool: Pool,
     /// The block's GPU addresses. They are the CPU's too, unless it is locked memory or VRAM that
@@ -43,7 +43,7 @@ struct Block {
     requested_size: u64,
 }
 
-impl Block {
+impl MemoryBlock {
     fn map(&self, gpu: &Gpu) {
         let (address, size, host) =
             (self.addresses.address, self.addresses.size, self.host as *mut u8);
@@ -59,17 +59,17 @@ impl Block {
 }
 
 /// Where some bytes of a block are.
-pub struct Location {
+pub struct BlockLocation {
     pub owner: Agent,
     pub host: u64,
 }
 
 #[derive(Default)]
-pub struct Blocks(Mutex<Table>);
+pub struct MemoryBlocks(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
-    by_address: BTreeMap<u64, Block>,
+    by_address: BTreeMap<u64, MemoryBlock>,
     /// The GPU addresses of the locks of each host address, oldest first.
     locks: BTreeMap<u64, Vec<u64>>,
     usage: Usage,
@@ -77,13 +77,13 @@ struct Table {
 }
 
 impl Table {
-    fn holding(&self, address: u64) -> Option<&Block> {
+    fn holding(&self, address: u64) -> Option<&MemoryBlock> {
         let (start, block) = self.by_address.range(..=address).next_back()?;
         (address - start < block.addresses.size).then_some(block)
     }
 }
 
-impl Blocks {
+impl MemoryBlocks {
     /// Returns the block's address. No GPU can reach it yet.
     pub fn allocate(
         &self,
@@ -110,7 +110,14 @@ impl Blocks {
         }
         Ok(self.insert(
             runtime,
-            Block { purpose, pool, addresses, host, backing: Some(backing), requested_size: size },
+            MemoryBlock {
+                purpose,
+                pool,
+                addresses,
+                host,
+                backing: Some(backing),
+                requested_size: size,
+            },
         ))
     }
 
@@ -121,7 +128,7 @@ impl Blocks {
         runtime: &Runtime,
         pointer: u64,
         size: u64,
-        sharing: Sharing,
+        coherence: Coherence,
         gpus: &[&Gpu],
     ) -> Status<u64> {
         let (host, offset) = (pointer / PAGE * PAGE, pointer % PAGE);
@@ -129,20 +136,26 @@ impl Blocks {
             .ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
         require(can_pin(host, addresses.size), HSA_STATUS_ERROR)?;
         let (purpose, pool, addresses) =
-            (Purpose::Lock(pointer), Pool::Host(sharing), Arc::new(addresses));
-        let block =
-            Block { purpose, pool, addresses, host, backing: None, requested_size: offset + size };
+            (Purpose::Lock(pointer), Pool::Host(coherence), Arc::new(addresses));
+        let block = MemoryBlock {
+            purpose,
+            pool,
+            addresses,
+            host,
+            backing: None,
+            requested_size: offset + size,
+        };
         for gpu in gpus {
             block.map(gpu);
         }
         Ok(self.insert(runtime, block) + offset)
     }
 
-    fn insert(&self, runtime: &Runtime, block: Block) -> u64 {
+    fn insert(&self, runtime: &Runtime, block: MemoryBlock) -> u64 {
         let (address, size, host) = (block.addresses.address, block.addresses.size, block.host);
         if let Some(inspector) = runtime.inspector {
-            let (sharing, is_cpu_visible) = (block.pool.sharing(), block.is_cpu_visible());
-            inspector.allocated(Region { address, size, host, sharing, is_cpu_visible });
+            let (coherence, is_cpu_visible) = (block.pool.coherence(), block.is_cpu_visible());
+            inspector.allocated(ClientRegion { address, size, host, coherence, is_cpu_visible });
         }
         let mut table = self.0.lock();
         if let Purpose::Lock(pointer) = block.purpose {
@@ -230,12 +243,12 @@ impl Blocks {
     }
 
     /// Finds a range that lies in one block.
-    pub fn locate(&self, address: u64, size: u64) -> Option<Location> {
+    pub fn locate(&self, address: u64, size: u64) -> Option<BlockLocation> {
         let table = self.0.lock();
         let block = table.holding(address)?;
         let offset = address - block.addresses.address;
         (size <= block.addresses.size - offset)
-            .then(|| Location { owner: block.pool.owner(), host: block.host + offset })
+            .then(|| BlockLocation { owner: block.pool.owner(), host: block.host + offset })
     }
 
     /// Describes the block that holds an address. Locked memory is found by its host address too.
@@ -272,7 +285,7 @@ impl Blocks {
             if gpu.strict { format!("strict rule `{name}` broken: ") } else { String::new() }
         };
         if let Some(block) = table.holding(address) {
-            let is_mapped = gpu.memory().find(address, Access::Read).is_ok();
+            let is_mapped = gpu.memory().find(address, AccessKind::Read).is_ok();
             return match &block.purpose {
                 Purpose::Code(code) if is_mapped => {
                     code.describe(address - block.addresses.address)
@@ -299,7 +312,7 @@ impl Blocks {
                     + "that is the host's address of locked memory, not the GPU's",
             );
         }
-        let is_data = |(_, block): &(_, &Block)| !matches!(block.purpose, Purpose::Code(_));
+        let is_data = |(_, block): &(_, &MemoryBlock)| !matches!(block.purpose, Purpose::Code(_));
         let below = table.by_address.range(..address).rfind(is_data);
         let below = below.map(|(start, block)| {
             (address - start - block.requested_size, "past the end of", block)

@@ -9,9 +9,9 @@ use ochre_hsa_abi::*;
 
 use super::agents::Agent;
 use super::runtime::Runtime;
-use super::signal_table::Slot;
+use super::signal_table::HostSignal;
 use super::{Out, Status, list, require};
-use crate::device::{DmaRequest, DmaRing, Gpu, Side, Transfer, now, scheduler};
+use crate::device::{CopyGeometry, DmaRequest, DmaRing, Gpu, PitchedAddress, now, scheduler};
 
 /// A GPU's DMA rings. As in ROCr, there is one for each direction.
 pub struct Engines {
@@ -27,13 +27,13 @@ impl Engines {
 }
 
 /// The signals of one asynchronous copy.
-struct Ordering {
-    dependencies: Vec<Slot>,
-    completion: Slot,
+struct CopySignals {
+    dependencies: Vec<HostSignal>,
+    completion: HostSignal,
     is_profiled: bool,
 }
 
-impl Ordering {
+impl CopySignals {
     fn new(
         runtime: &'static Runtime,
         dependencies: &[hsa_signal_t],
@@ -42,19 +42,20 @@ impl Ordering {
         Ok(Self {
             dependencies: dependencies
                 .iter()
-                .map(|&signal| runtime.signals.slot(signal))
+                .map(|&signal| runtime.signals.find(signal))
                 .collect::<Status<_>>()?,
-            completion: runtime.signals.slot(completion)?,
+            completion: runtime.signals.find(completion)?,
             is_profiled: runtime.copies_are_profiled.load(Relaxed),
         })
     }
 
-    fn submit(self, ring: &Arc<DmaRing>, transfer: Transfer) {
+    fn submit(self, ring: &Arc<DmaRing>, geometry: CopyGeometry) {
         self.completion.note_copy(self.is_profiled);
-        let dependencies = self.dependencies.iter().map(|slot| slot.handle().handle).collect();
+        let dependencies =
+            self.dependencies.iter().map(|host_signal| host_signal.handle().handle).collect();
         let completion_signal = self.completion.handle().handle;
         ring.submit(DmaRequest {
-            transfer,
+            geometry,
             dependencies,
             completion_signal,
             is_profiled: self.is_profiled,
@@ -84,7 +85,7 @@ pub unsafe fn hsa_amd_memory_async_copy(
         Agent::from_handle(runtime, source_agent)?,
         Agent::from_handle(runtime, destination_agent)?,
     );
-    let ordering = Ordering::new(runtime, dependencies, completion)?;
+    let signals = CopySignals::new(runtime, dependencies, completion)?;
     if size == 0 {
         // ROCr never completes the signal either.
         return Ok(());
@@ -93,13 +94,13 @@ pub unsafe fn hsa_amd_memory_async_copy(
     let ring = match (from, to) {
         (Agent::Cpu, Agent::Cpu) => {
             // SAFETY: both ranges stay valid until the completion signal is decremented.
-            return unsafe { copy_on_host(destination as usize, source as usize, size, ordering) };
+            return unsafe { copy_on_host(destination as usize, source as usize, size, signals) };
         }
         (Agent::Cpu, Agent::Gpu(gpu)) => &engines(gpu).inbound,
         (Agent::Gpu(gpu), _) if from.node() == to.node() => &engines(gpu).local,
         (Agent::Gpu(gpu), _) => &engines(gpu).outbound,
     };
-    ordering.submit(ring, Transfer::linear(destination as u64, source as u64, size as u64));
+    signals.submit(ring, CopyGeometry::linear(destination as u64, source as u64, size as u64));
     Ok(())
 }
 
@@ -109,9 +110,9 @@ unsafe fn copy_on_host(
     destination: usize,
     source: usize,
     size: usize,
-    ordering: Ordering,
+    signals: CopySignals,
 ) -> Status {
-    let Ordering { dependencies, completion, is_profiled } = ordering;
+    let CopySignals { dependencies, completion, is_profiled } = signals;
     completion.note_copy(is_profiled);
     let started = scheduler::spawn("ochre-copy", move || {
         for dependency in dependencies {
@@ -154,18 +155,21 @@ pub unsafe fn hsa_amd_memory_async_copy_rect(
     };
     require(direction != hsaHostToHost, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     let gpu = Agent::gpu_from_handle(runtime, agent)?;
-    let ordering = Ordering::new(runtime, dependencies, completion)?;
+    let signals = CopySignals::new(runtime, dependencies, completion)?;
     let extent = [range.x, range.y, range.z].map(u64::from);
     if extent.contains(&0) {
         return Ok(());
     }
     require(gpu.board.major_version() >= 9, HSA_STATUS_ERROR_INVALID_AGENT)?;
-    let transfer =
-        Transfer { source: rectangle(from, extent)?, destination: rectangle(to, extent)?, extent };
+    let geometry = CopyGeometry {
+        source: rectangle(from, extent)?,
+        destination: rectangle(to, extent)?,
+        extent,
+    };
     let engines = &runtime.engines[gpu.board.index];
-    ordering.submit(
+    signals.submit(
         if direction == hsaHostToDevice { &engines.inbound } else { &engines.outbound },
-        transfer,
+        geometry,
     );
     Ok(())
 }
@@ -173,7 +177,7 @@ pub unsafe fn hsa_amd_memory_async_copy_rect(
 fn rectangle(
     (pointer, offset): (hsa_pitched_ptr_t, hsa_dim3_t),
     [width, height, depth]: [u64; 3],
-) -> Status<Side> {
+) -> Status<PitchedAddress> {
     let (base, row_pitch, slice_pitch) =
         (pointer.base as u64, pointer.pitch as u64, pointer.slice as u64);
     let [x, y, z] = [offset.x, offset.y, offset.z].map(u64::from);
@@ -186,7 +190,7 @@ fn rectangle(
     let address = [x, y.wrapping_mul(row_pitch), z.wrapping_mul(slice_pitch)]
         .into_iter()
         .fold(base, u64::wrapping_add);
-    Ok(Side { address, row_pitch, slice_pitch })
+    Ok(PitchedAddress { address, row_pitch, slice_pitch })
 }
 
 /// Runs a synchronous copy or fill. Strict mode checks it as a DMA copy by the GPU that owns the
@@ -194,14 +198,16 @@ fn rectangle(
 fn inspected(
     runtime: &Runtime,
     gpu: Option<&'static Gpu>,
-    transfer: Transfer,
+    geometry: CopyGeometry,
     perform: impl FnOnce(),
 ) {
     let Some(gpu) = gpu else { return perform() };
-    runtime.inspect(|inspector| inspector.copy_starting(&transfer).map_err(|breach| (gpu, breach)));
+    runtime.inspect(|inspector| {
+        inspector.copy_starting(&geometry).map_err(|violation| (gpu, violation))
+    });
     perform();
     runtime.inspect(|inspector| {
-        inspector.copy_finishing(None, &transfer).map_err(|breach| (gpu, breach))
+        inspector.copy_finishing(None, &geometry).map_err(|violation| (gpu, violation))
     });
 }
 
@@ -220,9 +226,9 @@ pub unsafe fn hsa_memory_copy(
     };
     let ((to, to_gpu), (from, from_gpu)) = (locate(destination as u64), locate(source as u64));
     if size > 0 {
-        let transfer = Transfer::linear(destination as u64, source as u64, size as u64);
+        let geometry = CopyGeometry::linear(destination as u64, source as u64, size as u64);
         // SAFETY: each range is a block's host memory or, if no block holds it, the client's.
-        inspected(runtime, from_gpu.or(to_gpu), transfer, || unsafe { to.copy_from(from, size) });
+        inspected(runtime, from_gpu.or(to_gpu), geometry, || unsafe { to.copy_from(from, size) });
     }
     Ok(())
 }
@@ -244,7 +250,7 @@ pub unsafe fn hsa_amd_memory_fill(pointer: *mut c_void, value: u32, count: usize
     // SAFETY: the range lies in one block, and nothing else is using it.
     let fill =
         || unsafe { slice::from_raw_parts_mut(location.host as *mut u32, count) }.fill(value);
-    inspected(runtime, location.owner.gpu(), Transfer::linear(pointer as u64, 0, size), fill);
+    inspected(runtime, location.owner.gpu(), CopyGeometry::linear(pointer as u64, 0, size), fill);
     Ok(())
 }
 
@@ -259,9 +265,9 @@ pub unsafe fn hsa_amd_profiling_get_async_copy_time(
     signal: hsa_signal_t,
     time: *mut hsa_amd_profiling_async_copy_time_t,
 ) -> Status {
-    let slot = Runtime::get()?.signals.slot(signal)?;
+    let host_signal = Runtime::get()?.signals.find(signal)?;
     // SAFETY: `time` is null or valid to write.
     let out = unsafe { Out::new(time) }?;
-    require(slot.has_timed_a_copy(), HSA_STATUS_ERROR)?;
-    out.set(slot.times())
+    require(host_signal.has_timed_a_copy(), HSA_STATUS_ERROR)?;
+    out.set(host_signal.times())
 }

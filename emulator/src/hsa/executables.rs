@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::agents::Agent;
 use super::blocks::Purpose;
-use super::image::Image;
+use super::image::ElfImage;
 use super::pools::Pool;
 use super::runtime::Runtime;
 use super::{Out, Status, from_c, list, require};
@@ -126,7 +126,7 @@ pub unsafe fn hsa_executable_load_agent_code_object(
         table.readers.get(&reader.handle).ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?;
     let gpu = Agent::gpu_from_handle(runtime, agent)?;
     // SAFETY: the reader's bytes are still valid.
-    let image = Image::parse(unsafe { list(bytes as *const u8, size) }?, &gpu.board)?;
+    let image = ElfImage::parse(unsafe { list(bytes as *const u8, size) }?, &gpu.board)?;
 
     let purpose = Purpose::Code(Arc::new(image.code_map()));
     let base = runtime.blocks.allocate(runtime, Pool::Vram(gpu), image.size, purpose)?;

@@ -28,7 +28,7 @@ const R_AMDGPU_ABS64: u32 = 3;
 const R_AMDGPU_ABS32: u32 = 6;
 const R_AMDGPU_RELATIVE64: u32 = 13;
 
-pub struct Image<'data> {
+pub struct ElfImage<'data> {
     file: ElfFile64<'data, LittleEndian>,
     /// The bytes that it takes when it is loaded.
     pub size: u64,
@@ -42,7 +42,7 @@ pub struct Symbol {
     pub size: u64,
 }
 
-impl<'data> Image<'data> {
+impl<'data> ElfImage<'data> {
     pub fn parse(bytes: &'data [u8], board: &Board) -> Status<Self> {
         let file = ElfFile64::<LittleEndian>::parse(bytes).map_err(|_| INVALID)?;
         check_header(file.elf_header(), board)?;

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use ochre_hsa_abi::*;
-use ochre_shader::Access;
+use ochre_shader::AccessKind;
 
 use super::agents::Agent;
 use super::blocks::Purpose;
@@ -11,7 +11,7 @@ use super::pools::Pool;
 use super::runtime::Runtime;
 use super::{Out, Status, list, require};
 use crate::device::{Gpu, PAGE};
-use crate::strict::Sharing;
+use crate::strict::Coherence;
 
 /// # Safety
 /// `pointer` must be null or valid to write.
@@ -71,7 +71,7 @@ fn lock(
     pointer: *mut c_void,
     size: usize,
     agents: &[hsa_agent_t],
-    sharing: Sharing,
+    coherence: Coherence,
 ) -> Status<*mut c_void> {
     let runtime = Runtime::get()?;
     require(size > 0 && !pointer.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
@@ -81,7 +81,7 @@ fn lock(
     }
     if runtime.blocks.is_allocation(pointer as u64 / PAGE * PAGE) {
         if runtime.is_strict() {
-            runtime.breach(
+            runtime.report_violation(
                 "locked-allocation",
                 "pool memory was locked; ROCr 5 unmaps it at the unlock".into(),
             );
@@ -90,7 +90,7 @@ fn lock(
     }
     runtime
         .blocks
-        .lock(runtime, pointer as u64, size as u64, sharing, &gpus)
+        .lock(runtime, pointer as u64, size as u64, coherence, &gpus)
         .map(|address| address as _)
 }
 
@@ -106,7 +106,7 @@ pub unsafe fn hsa_amd_memory_lock(
 ) -> Status {
     // SAFETY: `agent_pointer` is null or valid to write, and `agents` null or `count` long.
     let (out, agents) = unsafe { (Out::new(agent_pointer)?, list(agents, count.max(0) as usize)?) };
-    out.set(lock(pointer, size, agents, Sharing::Coarse)?)
+    out.set(lock(pointer, size, agents, Coherence::Coarse)?)
 }
 
 /// # Safety
@@ -123,10 +123,10 @@ pub unsafe fn hsa_amd_memory_lock_to_pool(
     // SAFETY: `agent_pointer` is null or valid to write, and `agents` null or `count` long.
     let (out, agents) = unsafe { (Out::new(agent_pointer)?, list(agents, count.max(0) as usize)?) };
     require(flags == 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    let Pool::Host(sharing) = Pool::from_handle(Runtime::get()?, pool)? else {
+    let Pool::Host(coherence) = Pool::from_handle(Runtime::get()?, pool)? else {
         return Err(HSA_STATUS_ERROR_INVALID_MEMORY_POOL);
     };
-    out.set(lock(pointer, size, agents, sharing)?)
+    out.set(lock(pointer, size, agents, coherence)?)
 }
 
 /// # Safety
@@ -157,7 +157,7 @@ pub unsafe fn hsa_amd_pointer_info(
         let reaching = runtime
             .gpus
             .iter()
-            .filter(|gpu| gpu.memory().find(found.agentBaseAddress, Access::Read).is_ok());
+            .filter(|gpu| gpu.memory().find(found.agentBaseAddress, AccessKind::Read).is_ok());
         let reaching: Vec<_> = reaching.map(|gpu| Agent::Gpu(gpu).handle()).collect();
         let list = allocate(size_of_val(&*reaching).max(1));
         Out::new(list)

@@ -7,9 +7,9 @@
 
 mod agents;
 mod blocks;
+mod callbacks;
 mod code_map;
 mod copies;
-mod events;
 mod executables;
 mod image;
 mod memory;
@@ -29,12 +29,12 @@ use ochre_hsa_abi::*;
 type Status<T = ()> = Result<T, hsa_status_t>;
 
 /// Turns a function's result into its C return value.
-trait Outcome<C> {
+trait IntoC<C> {
     const ON_PANIC: C;
     fn into_c(self) -> C;
 }
 
-impl Outcome<hsa_status_t> for Status {
+impl IntoC<hsa_status_t> for Status {
     const ON_PANIC: hsa_status_t = HSA_STATUS_ERROR;
     fn into_c(self) -> hsa_status_t {
         self.err().unwrap_or(HSA_STATUS_SUCCESS)
@@ -43,7 +43,7 @@ impl Outcome<hsa_status_t> for Status {
 
 macro_rules! plain_outcomes {
     ($($type:ty = $on_panic:expr),*) => {$(
-        impl Outcome<$type> for $type {
+        impl IntoC<$type> for $type {
             const ON_PANIC: $type = $on_panic;
             fn into_c(self) -> $type {
                 self
@@ -53,7 +53,7 @@ macro_rules! plain_outcomes {
 }
 plain_outcomes!(() = (), i64 = -1, u64 = 0, u32 = u32::MAX);
 
-fn at_boundary<C, T: Outcome<C>>(function: impl FnOnce() -> T) -> C {
+fn at_boundary<C, T: IntoC<C>>(function: impl FnOnce() -> T) -> C {
     catch_unwind(AssertUnwindSafe(function)).map_or(T::ON_PANIC, T::into_c)
 }
 

@@ -8,14 +8,14 @@ use super::agents::Agent;
 use super::runtime::Runtime;
 use super::{Out, Status, iterate};
 use crate::device::{Board, Gpu, PAGE};
-use crate::strict::Sharing;
+use crate::strict::Coherence;
 
 const FIRST_POOL: u64 = 0x9001_0000;
 const HANDLES_PER_AGENT: u64 = 4;
 
 #[derive(Clone, Copy)]
 pub enum Pool {
-    Host(Sharing),
+    Host(Coherence),
     Vram(&'static Gpu),
     /// Local memory, which is listed but cannot be allocated.
     Group(&'static Gpu),
@@ -24,7 +24,9 @@ pub enum Pool {
 impl Pool {
     fn of(agent: Agent) -> Vec<Self> {
         match agent {
-            Agent::Cpu => [Sharing::Fine, Sharing::Kernarg, Sharing::Coarse].map(Self::Host).into(),
+            Agent::Cpu => {
+                [Coherence::Fine, Coherence::Kernarg, Coherence::Coarse].map(Self::Host).into()
+            }
             Agent::Gpu(gpu) => vec![Self::Vram(gpu), Self::Group(gpu)],
         }
     }
@@ -43,15 +45,15 @@ impl Pool {
         }
     }
 
-    pub fn sharing(self) -> Sharing {
-        if let Self::Host(sharing) = self { sharing } else { Sharing::Coarse }
+    pub fn coherence(self) -> Coherence {
+        if let Self::Host(coherence) = self { coherence } else { Coherence::Coarse }
     }
 
     pub fn global_flags(self) -> u32 {
-        match self.sharing() {
-            Sharing::Coarse => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED,
-            Sharing::Fine => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED,
-            Sharing::Kernarg => {
+        match self.coherence() {
+            Coherence::Coarse => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED,
+            Coherence::Fine => HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED,
+            Coherence::Kernarg => {
                 HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED
                     | HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT
             }

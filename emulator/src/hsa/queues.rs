@@ -13,7 +13,7 @@ use parking_lot::{ReentrantMutex, RwLock};
 
 use super::agents::Agent;
 use super::runtime::Runtime;
-use super::signal_table::Kind;
+use super::signal_table::SignalKind;
 use super::{Out, Status, UserData, require};
 use crate::device::{Failure, Gpu, PAGE, Pages, Queue, QueueError, QueueOwner};
 
@@ -31,10 +31,10 @@ pub use self::{
     store_write_index as hsa_queue_store_write_index_screlease,
 };
 
-pub const MOST_QUEUES: u32 = 128;
+pub const MAX_QUEUES: u32 = 128;
 pub const SMALLEST_RING: u32 = 64;
 /// The largest size that the hardware's scratch register can hold.
-const MOST_SCRATCH_PER_WAVE: u64 = 8191 << 10;
+const MAX_SCRATCH_PER_WAVE: u64 = 8191 << 10;
 
 pub fn largest_ring(gpu: &Gpu) -> u32 {
     if gpu.strict { SMALLEST_RING } else { 1 << 17 }
@@ -82,7 +82,7 @@ impl Queues {
         let _reporting = self.reporting.lock();
         self.by_doorbell.write().remove(&entry.doorbell.handle);
         entry.queue.gpu.memory().unmap(entry.address);
-        if let Ok(doorbell) = runtime.signals.slot(entry.doorbell) {
+        if let Ok(doorbell) = runtime.signals.find(entry.doorbell) {
             doorbell.destroy();
         }
     }
@@ -112,7 +112,7 @@ impl QueueOwner for Owner {
             QueueError::OutOfScratch => HSA_STATUS_ERROR_OUT_OF_RESOURCES,
         };
         let (runtime, data, doorbell) = (Runtime::started(), self.data, self.doorbell);
-        runtime.events.call_soon(move || {
+        runtime.callbacks.call_soon(move || {
             let _reporting = runtime.queues.reporting.lock();
             let Some(entry) = runtime.queues.by_doorbell.read().get(&doorbell.handle).cloned()
             else {
@@ -131,7 +131,7 @@ impl QueueOwner for Owner {
         wave_size: u32,
         _: bool,
     ) -> Result<bool, Failure> {
-        if u64::from(bytes) * u64::from(wave_size) > MOST_SCRATCH_PER_WAVE {
+        if u64::from(bytes) * u64::from(wave_size) > MAX_SCRATCH_PER_WAVE {
             let message =
                 format!("a dispatch wants {bytes} bytes of private memory for each work-item");
             return Err(Failure::Queue(QueueError::OutOfScratch, message));
@@ -169,12 +169,13 @@ pub unsafe fn hsa_queue_create(
     let siblings =
         entries.values().filter(|entry| entry.queue.gpu.board.index == gpu.board.index).count();
     require(
-        size <= largest_ring(gpu) && siblings < MOST_QUEUES as usize,
+        size <= largest_ring(gpu) && siblings < MAX_QUEUES as usize,
         HSA_STATUS_ERROR_OUT_OF_RESOURCES,
     )?;
     let pages = Pages::sparse(PAGE + u64::from(size) * AQL_PACKET_BYTES as u64);
     let pages = Arc::new(pages.ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?);
-    let (address, doorbell) = (pages.address, runtime.signals.create(0, Kind::Doorbell)?.handle());
+    let (address, doorbell) =
+        (pages.address, runtime.signals.create(0, SignalKind::Doorbell)?.handle());
     let base_address = (address + PAGE) as *mut c_void;
     let (features, id) =
         (HSA_QUEUE_FEATURE_KERNEL_DISPATCH, runtime.queues.made.fetch_add(1, Relaxed));

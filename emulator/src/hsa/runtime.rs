@@ -6,24 +6,24 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use ochre_hsa_abi::*;
 use ochre_shader::MemoryFault;
 
-use super::blocks::Blocks;
+use super::blocks::MemoryBlocks;
+use super::callbacks::CallbackThread;
 use super::copies::Engines;
-use super::events::Events;
 use super::executables::Executables;
 use super::queues::Queues;
 use super::signal_table::SignalTable;
 use super::{Status, require};
 use crate::device::{Driver, Gpu};
 use crate::settings::Settings;
-use crate::strict::{Breach, Inspector, Verdict};
+use crate::strict::{CallCheck, Inspector, Violation};
 
 pub struct Runtime {
     pub gpus: Vec<&'static Gpu>,
     pub inspector: Option<&'static Inspector>,
-    pub blocks: Blocks,
+    pub blocks: MemoryBlocks,
     pub engines: Vec<Engines>,
     pub signals: SignalTable,
-    pub events: Events,
+    pub callbacks: CallbackThread,
     pub queues: Queues,
     pub executables: Executables,
     pub copies_are_profiled: AtomicBool,
@@ -57,7 +57,7 @@ impl Runtime {
         if released.map_err(|_| HSA_STATUS_ERROR_NOT_INITIALIZED)? == 1 {
             let runtime = Self::started();
             runtime.queues.clear(runtime);
-            runtime.events.clear();
+            runtime.callbacks.clear();
             runtime.executables.clear();
             runtime.blocks.clear(runtime);
         }
@@ -82,10 +82,10 @@ impl Runtime {
         crate::device::scheduler::start_first_worker();
         Ok(Self {
             inspector,
-            blocks: Blocks::default(),
+            blocks: MemoryBlocks::default(),
             engines: gpus.iter().map(|gpu| Engines::new(gpu)).collect(),
             signals: SignalTable::new(&gpus).ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?,
-            events: Events::default(),
+            callbacks: CallbackThread::default(),
             queues: Queues::default(),
             executables: Executables::default(),
             copies_are_profiled: AtomicBool::new(false),
@@ -99,20 +99,20 @@ impl Runtime {
 
     /// Reports a mistake that belongs to no particular GPU. In strict mode it halts the first GPU,
     /// so that the client hears of it.
-    pub fn breach(&self, rule: &'static str, detail: String) {
+    pub fn report_violation(&self, rule: &'static str, detail: String) {
         match self.gpus.first().filter(|_| self.is_strict()) {
-            Some(gpu) => gpu.fail(Breach::new(rule, detail).into()),
+            Some(gpu) => gpu.fail(Violation::new(rule, detail).into()),
             None => crate::report(detail),
         }
     }
 
     /// In strict mode, checks one of the client's calls. A violation halts the GPU whose work it
     /// affects.
-    pub fn inspect(&self, check: impl FnOnce(&Inspector) -> Verdict) {
+    pub fn inspect(&self, check: impl FnOnce(&Inspector) -> CallCheck) {
         if let Some(inspector) = self.inspector
-            && let Err((gpu, breach)) = check(inspector)
+            && let Err((gpu, violation)) = check(inspector)
         {
-            gpu.fail(breach.into());
+            gpu.fail(violation.into());
         }
     }
 }
@@ -125,7 +125,7 @@ impl Driver for Front {
     }
 
     fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
-        Runtime::started().events.memory_fault(gpu, fault);
+        Runtime::started().callbacks.memory_fault(gpu, fault);
     }
 
     fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {

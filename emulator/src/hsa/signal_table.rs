@@ -13,10 +13,10 @@ use parking_lot::{Condvar, Mutex};
 use super::Status;
 use crate::device::{Gpu, Pages, signal};
 
-const MOST_SIGNALS: u32 = 1 << 20;
+const MAX_SIGNALS: u32 = 1 << 20;
 const SIGNAL_BYTES: u64 = size_of::<amd_signal_t>() as u64;
 /// The kernel driver's limit on a process's events. Each interrupt signal needs one.
-const MOST_EVENTS: u32 = 4096;
+const MAX_EVENTS: u32 = 4096;
 /// A destroyed signal's handle is not reused until this many more have been destroyed, so that a
 /// late use is noticed.
 const QUARANTINE: usize = 256;
@@ -30,7 +30,7 @@ const TIMED_A_COPY: u32 = 16;
 const WATCHER: u32 = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum SignalKind {
     /// The host may wait for it. ROCr makes such a signal an interrupt signal.
     ForHost,
     /// Only GPUs are meant to wait for it. ROCr polls such a signal.
@@ -40,20 +40,20 @@ pub enum Kind {
 
 /// A condition variable that costs the notifier only one load while no thread sleeps on it.
 #[derive(Default)]
-pub struct Bell {
+pub struct WaitList {
     sleepers: AtomicU32,
     lock: Mutex<()>,
-    rung: Condvar,
+    changed: Condvar,
 }
 
-impl Bell {
+impl WaitList {
     /// Wakes the sleepers to test their conditions again. The change that they are to see must have
     /// been sequentially consistent, or made under a lock that their test takes.
-    pub fn ring(&self) {
+    pub fn notify(&self) {
         if self.sleepers.load(SeqCst) > 0 {
             // Taking the lock waits for a sleeper that is between its test and its sleep.
             drop(self.lock.lock());
-            self.rung.notify_all();
+            self.changed.notify_all();
         }
     }
 
@@ -68,9 +68,9 @@ impl Bell {
         let found = loop {
             match (test(), deadline) {
                 (Some(found), _) => break Some(found),
-                (None, None) => self.rung.wait(&mut guard),
+                (None, None) => self.changed.wait(&mut guard),
                 (None, Some(deadline))
-                    if self.rung.wait_until(&mut guard, deadline).timed_out() =>
+                    if self.changed.wait_until(&mut guard, deadline).timed_out() =>
                 {
                     break test();
                 }
@@ -88,21 +88,22 @@ impl Bell {
 /// address there. Each also has a word of flags in a second block, which no GPU can reach, so a
 /// kernel's stray write cannot corrupt the table.
 ///
-/// Every change of a value ends in `wake_host`, whether the host made it or a GPU raised an
-/// interrupt. A thread that waits for one signal sleeps on one of `bells`, chosen by the signal's
-/// index. A thread that waits for any of several takes a `Watch` on each and sleeps on `watchers`.
+/// Every change of a value, except a silent store, ends in `wake_host`: the host calls it directly,
+/// and a GPU through an interrupt. A thread that waits for one signal sleeps on one of
+/// `wait_lists`, chosen by the signal's index. A thread that waits for any of several takes a
+/// `Watch` on each and sleeps on `watchers`.
 pub struct SignalTable {
     signals: Arc<Pages>,
     flags: Pages,
-    supply: Mutex<Supply>,
-    bells: [Bell; 64],
+    allocator: Mutex<IndexAllocator>,
+    wait_lists: [WaitList; 64],
     /// This is notified whenever a signal with a `Watch` changes.
-    pub watchers: Bell,
+    pub watchers: WaitList,
 }
 
 /// Which indices and events are in use.
 #[derive(Default)]
-struct Supply {
+struct IndexAllocator {
     /// Indices from this one on have never been used.
     used: u32,
     free: VecDeque<u32>,
@@ -111,33 +112,40 @@ struct Supply {
 
 impl SignalTable {
     pub fn new(gpus: &[&Gpu]) -> Option<Self> {
-        let signals = Arc::new(Pages::sparse(u64::from(MOST_SIGNALS) * SIGNAL_BYTES)?);
+        let signals = Arc::new(Pages::sparse(u64::from(MAX_SIGNALS) * SIGNAL_BYTES)?);
         for gpu in gpus {
             signals.map_into(gpu.memory());
         }
-        let flags = Pages::sparse(u64::from(MOST_SIGNALS) * size_of::<u32>() as u64)?;
-        let bells = std::array::from_fn(|_| Bell::default());
-        Some(Self { signals, flags, supply: Mutex::default(), bells, watchers: Bell::default() })
+        let flags = Pages::sparse(u64::from(MAX_SIGNALS) * size_of::<u32>() as u64)?;
+        let wait_lists = std::array::from_fn(|_| WaitList::default());
+        Some(Self {
+            signals,
+            flags,
+            allocator: Mutex::default(),
+            wait_lists,
+            watchers: WaitList::default(),
+        })
     }
 
-    pub fn create(&'static self, value: i64, kind: Kind) -> Status<Slot> {
-        let mut supply = self.supply.lock();
-        let reused = if supply.free.len() > QUARANTINE { supply.free.pop_front() } else { None };
-        let index = reused.unwrap_or(supply.used);
-        if index == MOST_SIGNALS {
+    pub fn create(&'static self, value: i64, kind: SignalKind) -> Status<HostSignal> {
+        let mut allocator = self.allocator.lock();
+        let reused =
+            if allocator.free.len() > QUARANTINE { allocator.free.pop_front() } else { None };
+        let index = reused.unwrap_or(allocator.used);
+        if index == MAX_SIGNALS {
             return Err(HSA_STATUS_ERROR_OUT_OF_RESOURCES);
         }
-        supply.used += u32::from(reused.is_none());
+        allocator.used += u32::from(reused.is_none());
         let (flags, abi_kind) = match kind {
-            Kind::ForHost if supply.events < MOST_EVENTS => {
+            SignalKind::ForHost if allocator.events < MAX_EVENTS => {
                 (FOR_HOST | HAS_EVENT, AMD_SIGNAL_KIND_USER)
             }
-            Kind::ForHost => (FOR_HOST, AMD_SIGNAL_KIND_USER),
-            Kind::ForGpus => (0, AMD_SIGNAL_KIND_USER),
-            Kind::Doorbell => (DOORBELL, AMD_SIGNAL_KIND_DOORBELL),
+            SignalKind::ForHost => (FOR_HOST, AMD_SIGNAL_KIND_USER),
+            SignalKind::ForGpus => (0, AMD_SIGNAL_KIND_USER),
+            SignalKind::Doorbell => (DOORBELL, AMD_SIGNAL_KIND_DOORBELL),
         };
-        supply.events += u32::from(flags & HAS_EVENT != 0);
-        let slot = Slot { table: self, index };
+        allocator.events += u32::from(flags & HAS_EVENT != 0);
+        let host_signal = HostSignal { table: self, index };
         // A GPU raises an interrupt only for a signal with a mailbox. This front never polls, so
         // every signal gets one.
         let signal = amd_signal_t {
@@ -148,38 +156,38 @@ impl SignalTable {
             ..Default::default()
         };
         // SAFETY: the index is within the block, and no live signal has it.
-        unsafe { (slot.handle().handle as *mut amd_signal_t).write(signal) };
-        slot.flags().store(LIVE | flags, SeqCst);
-        Ok(slot)
+        unsafe { (host_signal.handle().handle as *mut amd_signal_t).write(signal) };
+        host_signal.flags().store(LIVE | flags, SeqCst);
+        Ok(host_signal)
     }
 
-    pub fn slot(&'static self, signal: hsa_signal_t) -> Status<Slot> {
+    pub fn find(&'static self, signal: hsa_signal_t) -> Status<HostSignal> {
         let offset = signal.handle.wrapping_sub(self.signals.address);
         let is_in_block = offset < self.signals.size && offset.is_multiple_of(SIGNAL_BYTES);
         if !is_in_block {
             return Err(HSA_STATUS_ERROR_INVALID_SIGNAL);
         }
-        let slot = Slot { table: self, index: (offset / SIGNAL_BYTES) as u32 };
-        if slot.has(LIVE) { Ok(slot) } else { Err(HSA_STATUS_ERROR_INVALID_SIGNAL) }
+        let host_signal = HostSignal { table: self, index: (offset / SIGNAL_BYTES) as u32 };
+        if host_signal.has(LIVE) { Ok(host_signal) } else { Err(HSA_STATUS_ERROR_INVALID_SIGNAL) }
     }
 
     pub fn wake_host(&'static self, index: u32) {
-        let slot = Slot { table: self, index: index % MOST_SIGNALS };
-        slot.bell().ring();
-        if slot.flags().load(SeqCst) >= WATCHER {
-            self.watchers.ring();
+        let host_signal = HostSignal { table: self, index: index % MAX_SIGNALS };
+        host_signal.wait_list().notify();
+        if host_signal.flags().load(SeqCst) >= WATCHER {
+            self.watchers.notify();
         }
     }
 }
 
 /// One signal of the table, as the host sees it. `device::signal::Signal` is the GPU's view.
 #[derive(Clone, Copy)]
-pub struct Slot {
+pub struct HostSignal {
     table: &'static SignalTable,
     index: u32,
 }
 
-impl Slot {
+impl HostSignal {
     pub fn handle(self) -> hsa_signal_t {
         hsa_signal_t { handle: self.table.signals.address + u64::from(self.index) * SIGNAL_BYTES }
     }
@@ -201,20 +209,20 @@ impl Slot {
         self.flags().load(Relaxed) & flag != 0
     }
 
-    fn bell(self) -> &'static Bell {
-        &self.table.bells[self.index as usize % self.table.bells.len()]
+    fn wait_list(self) -> &'static WaitList {
+        &self.table.wait_lists[self.index as usize % self.table.wait_lists.len()]
     }
 
-    pub fn kind(self) -> Kind {
+    pub fn kind(self) -> SignalKind {
         match (self.has(DOORBELL), self.has(FOR_HOST)) {
-            (true, _) => Kind::Doorbell,
-            (_, true) => Kind::ForHost,
-            _ => Kind::ForGpus,
+            (true, _) => SignalKind::Doorbell,
+            (_, true) => SignalKind::ForHost,
+            _ => SignalKind::ForGpus,
         }
     }
 
     /// Whether it was created when all the events were taken, so that ROCr would have to poll it.
-    pub fn lacks_its_event(self) -> bool {
+    pub fn lacks_event(self) -> bool {
         self.has(FOR_HOST) && !self.has(HAS_EVENT)
     }
 
@@ -243,7 +251,7 @@ impl Slot {
 
     /// Returns the value that passed the test, or the last one.
     pub fn sleep_until(self, test: impl Fn(i64) -> bool, deadline: Option<Instant>) -> i64 {
-        self.bell()
+        self.wait_list()
             .sleep_until(|| Some(self.load()).filter(|&value| test(value)), deadline)
             .unwrap_or_else(|| self.load())
     }
@@ -286,13 +294,13 @@ impl Slot {
     }
 
     fn recycle(self) {
-        let mut supply = self.table.supply.lock();
-        supply.events -= u32::from(self.has(HAS_EVENT));
-        supply.free.push_back(self.index);
+        let mut allocator = self.table.allocator.lock();
+        allocator.events -= u32::from(self.has(HAS_EVENT));
+        allocator.free.push_back(self.index);
     }
 }
 
-pub struct Watch(pub Slot);
+pub struct Watch(pub HostSignal);
 
 impl Drop for Watch {
     fn drop(&mut self) {

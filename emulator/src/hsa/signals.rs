@@ -10,7 +10,7 @@ use ochre_hsa_abi::*;
 
 use super::agents::Agent;
 use super::runtime::Runtime;
-use super::signal_table::{Kind, Slot};
+use super::signal_table::{HostSignal, SignalKind};
 use super::{Out, Status, list, require};
 use crate::device::scheduler;
 use crate::device::signal::satisfies;
@@ -65,7 +65,7 @@ pub unsafe fn hsa_amd_signal_create(
     out.set(
         runtime
             .signals
-            .create(value, if is_polled { Kind::ForGpus } else { Kind::ForHost })?
+            .create(value, if is_polled { SignalKind::ForGpus } else { SignalKind::ForHost })?
             .handle(),
     )
 }
@@ -73,29 +73,29 @@ pub unsafe fn hsa_amd_signal_create(
 pub fn hsa_signal_destroy(signal: hsa_signal_t) -> Status {
     let runtime = Runtime::get()?;
     require(signal.handle != 0, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-    let slot = runtime.signals.slot(signal)?;
-    require(slot.kind() != Kind::Doorbell, HSA_STATUS_ERROR_INVALID_SIGNAL)?;
+    let host_signal = runtime.signals.find(signal)?;
+    require(host_signal.kind() != SignalKind::Doorbell, HSA_STATUS_ERROR_INVALID_SIGNAL)?;
     runtime.inspect(|inspector| inspector.destroying_signal(signal.handle));
-    slot.destroy();
+    host_signal.destroy();
     Ok(())
 }
 
 /// Finds a signal for a function that has no status to return, and reports a bad handle. ROCr would
 /// use whatever memory the handle points to.
-fn live(signal: hsa_signal_t) -> Option<Slot> {
+fn live(signal: hsa_signal_t) -> Option<HostSignal> {
     let runtime = Runtime::started();
-    let slot = runtime.signals.slot(signal).ok();
-    if slot.is_none() {
-        runtime.breach(
+    let host_signal = runtime.signals.find(signal).ok();
+    if host_signal.is_none() {
+        runtime.report_violation(
             "signal-freed",
             format!("the host used {:#x}, which is not a signal", signal.handle),
         );
     }
-    slot
+    host_signal
 }
 
 pub fn load(signal: hsa_signal_t) -> i64 {
-    live(signal).map_or(-1, Slot::load)
+    live(signal).map_or(-1, HostSignal::load)
 }
 
 pub fn store(signal: hsa_signal_t, value: i64) {
@@ -107,32 +107,34 @@ pub fn silent_store(signal: hsa_signal_t, value: i64) {
 }
 
 fn set(signal: hsa_signal_t, value: i64, is_silent: bool) {
-    let (runtime, Some(slot)) = (Runtime::started(), live(signal)) else { return };
-    if slot.kind() == Kind::Doorbell {
+    let (runtime, Some(host_signal)) = (Runtime::started(), live(signal)) else { return };
+    if host_signal.kind() == SignalKind::Doorbell {
         return runtime.queues.ring_doorbell(signal, value as u64);
     }
-    runtime.inspect(|inspector| inspector.changing_signal(signal.handle, slot.load(), value, true));
-    slot.store(value, is_silent);
+    runtime.inspect(|inspector| {
+        inspector.changing_signal(signal.handle, host_signal.load(), value, true)
+    });
+    host_signal.store(value, is_silent);
 }
 
 pub fn add(signal: hsa_signal_t, amount: i64) {
-    let Some(slot) = live(signal) else { return };
+    let Some(host_signal) = live(signal) else { return };
     Runtime::started().inspect(|inspector| {
-        let old = slot.load();
+        let old = host_signal.load();
         inspector.changing_signal(signal.handle, old, old.wrapping_add(amount), false)
     });
-    slot.add(amount);
+    host_signal.add(amount);
 }
 
 pub fn subtract(signal: hsa_signal_t, amount: i64) {
     add(signal, amount.wrapping_neg());
 }
 
-fn check_has_event(runtime: &Runtime, slot: Slot) {
-    if runtime.is_strict() && slot.lacks_its_event() {
+fn check_has_event(runtime: &Runtime, host_signal: HostSignal) {
+    if runtime.is_strict() && host_signal.lacks_event() {
         let detail =
             "the host sleeps on a signal that was made when all 4096 interrupts were taken";
-        runtime.breach("interrupt-signals", detail.into());
+        runtime.report_violation("interrupt-signals", detail.into());
     }
 }
 
@@ -156,31 +158,31 @@ pub fn wait(
     timeout: u64,
     state: hsa_wait_state_t,
 ) -> i64 {
-    let (runtime, Some(slot)) = (Runtime::started(), live(signal)) else { return -1 };
+    let (runtime, Some(host_signal)) = (Runtime::started(), live(signal)) else { return -1 };
     let test = |value| satisfies(value, condition, compare_value);
-    let mut value = slot.load();
+    let mut value = host_signal.load();
     if test(value) {
         return value;
     }
     let start = Instant::now();
     let deadline = deadline(runtime, start, timeout);
     if state == HSA_WAIT_STATE_BLOCKED {
-        check_has_event(runtime, slot);
+        check_has_event(runtime, host_signal);
     }
     let end = deadline.into_iter().fold(start + LONGEST_SPIN, Instant::min);
     while !runtime.is_strict()
         && !test(value)
         && Instant::now() < end
-        && (scheduler::help() || scheduler::has_spare_core())
+        && (scheduler::run_waiting_task() || scheduler::has_spare_core())
     {
         hint::spin_loop();
-        value = slot.load();
+        value = host_signal.load();
     }
     if test(value) || deadline.is_some_and(|deadline| deadline <= Instant::now()) {
         return value;
     }
-    scheduler::stand_in();
-    slot.sleep_until(test, deadline)
+    scheduler::run_tasks_if_no_workers();
+    host_signal.sleep_until(test, deadline)
 }
 
 /// # Safety
@@ -200,7 +202,7 @@ pub unsafe fn hsa_amd_signal_wait_any(
     let lists = unsafe { (list(signals, count), list(conditions, count), list(values, count)) };
     let (Ok(signals), Ok(conditions), Ok(values)) = lists else { return u32::MAX };
     let watches: Option<Vec<_>> =
-        signals.iter().map(|&signal| live(signal).map(Slot::watch)).collect();
+        signals.iter().map(|&signal| live(signal).map(HostSignal::watch)).collect();
     let Some(watches) = watches else { return u32::MAX };
     for watch in &watches {
         check_has_event(runtime, watch.0);
@@ -229,10 +231,10 @@ pub fn hsa_amd_signal_async_handler(
     data: *mut c_void,
 ) -> Status {
     let runtime = Runtime::get()?;
-    let slot = runtime.signals.slot(signal)?;
-    require(slot.kind() == Kind::ForHost, HSA_STATUS_ERROR_INVALID_SIGNAL)?;
-    check_has_event(runtime, slot);
-    runtime.events.add_signal_handler(slot, (condition, value), handler, data)
+    let host_signal = runtime.signals.find(signal)?;
+    require(host_signal.kind() == SignalKind::ForHost, HSA_STATUS_ERROR_INVALID_SIGNAL)?;
+    check_has_event(runtime, host_signal);
+    runtime.callbacks.add_signal_handler(host_signal, (condition, value), handler, data)
 }
 
 /// # Safety
@@ -246,5 +248,5 @@ pub unsafe fn hsa_amd_profiling_get_dispatch_time(
     // SAFETY: `time` is null or valid to write.
     let out = unsafe { Out::new(time) }?;
     Agent::gpu_from_handle(runtime, agent)?;
-    out.set(runtime.signals.slot(signal)?.times())
+    out.set(runtime.signals.find(signal)?.times())
 }

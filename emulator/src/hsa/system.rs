@@ -56,5 +56,5 @@ pub fn hsa_amd_register_system_event_handler(
     callback: hsa_amd_system_event_callback_t,
     data: *mut c_void,
 ) -> Status {
-    Runtime::get()?.events.add_system_handler(callback, data)
+    Runtime::get()?.callbacks.add_system_handler(callback, data)
 }

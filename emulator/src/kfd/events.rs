@@ -5,16 +5,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ochre_shader::{Access, MemoryFault};
+use ochre_shader::{AccessKind, MemoryFault};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::Outcome;
+use super::KfdResult;
 use super::ioctl::{CreateEvent, EventData, WaitEvents};
 use crate::device::{Gpu, PAGE};
 
 const SIGNAL: u32 = 0;
 const MEMORY: u32 = 8;
-const MOST_SIGNAL_EVENTS: u32 = 4096;
+const MAX_SIGNAL_EVENTS: u32 = 4096;
 const FIRST_OTHER_EVENT: u32 = 1 << 30;
 const WAIT_COMPLETE: u32 = 0;
 const WAIT_TIMEOUT: u32 = 1;
@@ -50,10 +50,10 @@ impl Event {
 }
 
 impl Events {
-    pub fn create(&self, request: &mut CreateEvent) -> Outcome {
+    pub fn create(&self, request: &mut CreateEvent) -> KfdResult {
         let events = &mut self.0.lock().by_id;
         let is_signal = request.event_type == SIGNAL;
-        let mut ids = if is_signal { 1..MOST_SIGNAL_EVENTS } else { FIRST_OTHER_EVENT..u32::MAX };
+        let mut ids = if is_signal { 1..MAX_SIGNAL_EVENTS } else { FIRST_OTHER_EVENT..u32::MAX };
         let id = ids.find(|id| !events.contains_key(id)).ok_or(libc::ENOSPC)?;
         events.insert(
             id,
@@ -69,20 +69,20 @@ impl Events {
         Ok(())
     }
 
-    pub fn destroy(&self, id: u32) -> Outcome {
+    pub fn destroy(&self, id: u32) -> KfdResult {
         let mut table = self.0.lock();
         table.by_id.remove(&id).ok_or(libc::EINVAL)?.set();
         Ok(())
     }
 
-    pub fn set(&self, id: u32) -> Outcome {
+    pub fn set(&self, id: u32) -> KfdResult {
         let mut table = self.0.lock();
         let event = table.by_id.get_mut(&id).filter(|event| event.kind == SIGNAL);
         event.ok_or(libc::EINVAL)?.set();
         Ok(())
     }
 
-    pub fn reset(&self, id: u32) -> Outcome {
+    pub fn reset(&self, id: u32) -> KfdResult {
         self.0.lock().by_id.get_mut(&id).ok_or(libc::EINVAL)?.is_set = false;
         Ok(())
     }
@@ -95,7 +95,7 @@ impl Events {
         }
     }
 
-    pub fn wait(&self, awaited: &mut [EventData], request: &mut WaitEvents) -> Outcome {
+    pub fn wait(&self, awaited: &mut [EventData], request: &mut WaitEvents) -> KfdResult {
         let timeout = (request.timeout_ms != u32::MAX)
             .then(|| Duration::from_millis(request.timeout_ms.into()));
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
@@ -129,7 +129,7 @@ impl Events {
                 && has_happened
                 && let Some((gpu, fault)) = table.fault
             {
-                MutexGuard::unlocked(&mut table, || gpu.wait_until_still());
+                MutexGuard::unlocked(&mut table, || gpu.wait_until_stopped());
                 *data = describe_fault(gpu, fault, *data);
             }
         }
@@ -152,7 +152,7 @@ fn describe_fault(gpu: &Gpu, fault: MemoryFault, data: EventData) -> EventData {
     EventData {
         not_present: (!fault.read_only).into(),
         read_only: fault.read_only.into(),
-        no_execute: (fault.access == Access::Execute).into(),
+        no_execute: (fault.access == AccessKind::Execute).into(),
         address: fault.address / PAGE * PAGE,
         gpu_id: gpu.board.gpu_id(),
         ..data

@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 
-use super::{Errno, Outcome, SETTINGS, topology};
+use super::{Errno, KfdResult, SETTINGS, topology};
 use crate::device::Board;
 
 /// The file is this large so that no offset in it ever has to be reused.
@@ -33,7 +33,7 @@ pub fn errno(error: io::Error) -> Errno {
     error.raw_os_error().unwrap_or(libc::EIO)
 }
 
-fn anonymous_file() -> Outcome<File> {
+fn anonymous_file() -> KfdResult<File> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` is valid to write, the name is a C string, and the descriptor is new.
     unsafe {
@@ -54,7 +54,7 @@ fn anonymous_file() -> Outcome<File> {
     }
 }
 
-pub fn device_file() -> Outcome<File> {
+pub fn device_file() -> KfdResult<File> {
     let mut cached = DEVICE_FILE.lock();
     let file = match cached.take() {
         Some((maker, file)) if maker == process::id() => file,
@@ -69,13 +69,13 @@ pub fn device_file() -> Outcome<File> {
     file.try_clone().map_err(errno)
 }
 
-pub fn open_render_node(board: &Board) -> Outcome<c_int> {
+pub fn open_render_node(board: &Board) -> KfdResult<c_int> {
     let descriptor = device_file()?.into_raw_fd();
     RENDER_NODES.lock().insert(descriptor, board.index);
     Ok(descriptor)
 }
 
-pub fn gpu_of(descriptor: c_int) -> Outcome<c_int> {
+pub fn gpu_of(descriptor: c_int) -> KfdResult<c_int> {
     let index = *RENDER_NODES.lock().get(&descriptor).ok_or(libc::ENODEV)?;
     let identity = |file: &File| file.metadata().map(|it| (it.dev(), it.ino())).map_err(errno);
     // SAFETY: the `File` is used only for `fstat`, and `ManuallyDrop` keeps it from closing the
@@ -88,7 +88,7 @@ pub fn gpu_of(descriptor: c_int) -> Outcome<c_int> {
     }
 }
 
-pub fn open(path: &str, flags: c_int) -> Outcome<c_int> {
+pub fn open(path: &str, flags: c_int) -> KfdResult<c_int> {
     if path == "/dev/kfd" {
         return Ok(device_file()?.into_raw_fd());
     }

@@ -6,7 +6,7 @@ use std::slice;
 use bytemuck::{Pod, Zeroable};
 use ochre_shader::{GROUP_APERTURE, PRIVATE_APERTURE};
 
-use super::{Kfd, Outcome};
+use super::{Kfd, KfdResult};
 use crate::device::{TICKS_PER_SECOND, now};
 
 const VERSION: [u32; 2] = [1, 11];
@@ -78,7 +78,7 @@ structures! {
 struct Argument<'a>(&'a mut [u8]);
 
 impl Argument<'_> {
-    fn with<T: Pod>(self, handle: impl FnOnce(&mut T) -> Outcome) -> Outcome {
+    fn with<T: Pod>(self, handle: impl FnOnce(&mut T) -> KfdResult) -> KfdResult {
         let bytes = self.0.get_mut(..size_of::<T>()).ok_or(libc::EINVAL)?;
         let mut value = bytemuck::pod_read_unaligned(bytes);
         let outcome = handle(&mut value);
@@ -86,7 +86,7 @@ impl Argument<'_> {
         outcome
     }
 
-    fn update<T: Pod>(self, update: impl FnOnce(&mut T)) -> Outcome {
+    fn update<T: Pod>(self, update: impl FnOnce(&mut T)) -> KfdResult {
         self.with(|value| {
             update(value);
             Ok(())
@@ -106,10 +106,10 @@ unsafe fn array<'a, T>(address: u64, count: u32) -> &'a mut [T] {
 
 /// # Safety
 /// The argument, and the arrays that it points to, must be what the request says.
-pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) -> Outcome {
+pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) -> KfdResult {
     // SAFETY: the argument has the size that the request's code gives.
     let argument = Argument(unsafe { array(argument as u64, request >> 16 & 0x3fff) });
-    kfd.poller.hurry();
+    kfd.poller.wake();
     match request as u8 {
         GET_VERSION => argument.update(|version| *version = VERSION),
         // These set up caches, trap handlers, scratch and scheduling, in which the emulated GPU

@@ -6,11 +6,11 @@ use std::os::fd::AsRawFd;
 use std::ptr;
 use std::sync::Arc;
 
-use ochre_shader::{Access, Mapping};
+use ochre_shader::{AccessKind, Mapping};
 use parking_lot::Mutex;
 
 use super::ioctl::Allocate;
-use super::{Kfd, Outcome, queues};
+use super::{Kfd, KfdResult, queues};
 use crate::device::{Gpu, PAGE, Usage, can_pin};
 
 const VRAM: u32 = 1;
@@ -32,7 +32,7 @@ pub struct View {
 }
 
 impl View {
-    pub fn new(file: &File, offset: u64, size: u64) -> Outcome<Self> {
+    pub fn new(file: &File, offset: u64, size: u64) -> KfdResult<Self> {
         let (protection, descriptor) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
         // SAFETY: a new mapping at an address of the system's choice disturbs no other.
         match unsafe {
@@ -61,25 +61,25 @@ impl Drop for View {
     }
 }
 
-struct Buffer {
+struct BufferObject {
     mapping: Mapping,
     /// The GPU whose VRAM it takes.
     home: Option<&'static Gpu>,
 }
 
 #[derive(Default)]
-pub struct Buffers(Mutex<Table>);
+pub struct BufferObjects(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
     /// A buffer's handle is its offset in the device file.
-    by_handle: BTreeMap<u64, Buffer>,
+    by_handle: BTreeMap<u64, BufferObject>,
     offsets_used: u64,
     usage: Usage,
 }
 
-impl Buffers {
-    pub fn allocate(&self, kfd: &Kfd, request: &mut Allocate) -> Outcome {
+impl BufferObjects {
+    pub fn allocate(&self, kfd: &Kfd, request: &mut Allocate) -> KfdResult {
         let (gpu, has) = (kfd.gpu(request.gpu_id)?, |flag| request.flags & flag != 0);
         let size = (request.size >> u8::from(has(AQL_QUEUE_MEM)))
             .checked_next_multiple_of(PAGE)
@@ -117,12 +117,12 @@ impl Buffers {
             return Err(libc::ENOMEM);
         }
         table.offsets_used += size;
-        table.by_handle.insert(handle, Buffer { mapping, home });
+        table.by_handle.insert(handle, BufferObject { mapping, home });
         (request.handle, request.mmap_offset) = (handle, offset);
         Ok(())
     }
 
-    pub fn free(&self, kfd: &Kfd, handle: u64) -> Outcome {
+    pub fn free(&self, kfd: &Kfd, handle: u64) -> KfdResult {
         let mut table = self.0.lock();
         let buffer = table.by_handle.remove(&handle).ok_or(libc::EINVAL)?;
         for gpu in &kfd.gpus {
@@ -132,7 +132,7 @@ impl Buffers {
         Ok(())
     }
 
-    pub fn set_mapped(&self, handle: u64, gpu: &Gpu, is_mapped: bool) -> Outcome {
+    pub fn set_mapped(&self, handle: u64, gpu: &Gpu, is_mapped: bool) -> KfdResult {
         let table = self.0.lock();
         let buffer = table.by_handle.get(&handle).ok_or(libc::EINVAL)?;
         if !is_mapped {
@@ -156,12 +156,13 @@ impl Buffers {
 
     pub fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
         let table = self.0.lock();
-        let holds_address =
-            |buffer: &Buffer| address.wrapping_sub(buffer.mapping.address) < buffer.mapping.size;
+        let holds_address = |buffer: &BufferObject| {
+            address.wrapping_sub(buffer.mapping.address) < buffer.mapping.size
+        };
         if !table.by_handle.values().any(holds_address) {
             return None;
         }
-        let is_mapped = gpu.memory().find(address, Access::Read).is_ok();
+        let is_mapped = gpu.memory().find(address, AccessKind::Read).is_ok();
         (!is_mapped).then(|| "this GPU has not been allowed access to that memory".into())
     }
 }

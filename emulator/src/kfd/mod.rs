@@ -26,7 +26,7 @@ use crate::settings::Settings;
 
 /// An `errno` value.
 type Errno = c_int;
-type Outcome<T = ()> = Result<T, Errno>;
+type KfdResult<T = ()> = Result<T, Errno>;
 
 static SETTINGS: LazyLock<Settings> = LazyLock::new(|| match Settings::for_kfd_front() {
     Ok(settings) => settings,
@@ -42,22 +42,22 @@ struct Kfd {
     gpus: Vec<&'static Gpu>,
     /// The file behind the device nodes.
     file: File,
-    memory: memory::Buffers,
+    memory: memory::BufferObjects,
     events: events::Events,
     queues: queues::Queues,
     poller: poller::Poller,
 }
 
-static KFD: OnceLock<Outcome<Kfd>> = OnceLock::new();
+static KFD: OnceLock<KfdResult<Kfd>> = OnceLock::new();
 
 impl Kfd {
     /// A forked child has none of the GPU's threads, and so cannot use it.
-    fn get() -> Outcome<&'static Self> {
+    fn get() -> KfdResult<&'static Self> {
         let kfd = KFD.get_or_init(Self::new).as_ref().map_err(|errno| *errno)?;
         if kfd.process == process::id() { Ok(kfd) } else { Err(libc::ENODEV) }
     }
 
-    fn new() -> Outcome<Self> {
+    fn new() -> KfdResult<Self> {
         let gpus: Vec<_> =
             SETTINGS.boards.iter().map(|&board| Gpu::new(board, &Front, &SETTINGS, None)).collect();
         // ROCr's own kernels use wave64 on every GPU. Their decoders are set up in the background,
@@ -73,14 +73,14 @@ impl Kfd {
             process: process::id(),
             gpus,
             file: files::device_file()?,
-            memory: memory::Buffers::default(),
+            memory: memory::BufferObjects::default(),
             events: events::Events::default(),
             queues: queues::Queues::default(),
             poller: poller::Poller::default(),
         })
     }
 
-    fn gpu(&self, gpu_id: u32) -> Outcome<&'static Gpu> {
+    fn gpu(&self, gpu_id: u32) -> KfdResult<&'static Gpu> {
         self.gpus.iter().copied().find(|gpu| gpu.board.gpu_id() == gpu_id).ok_or(libc::EINVAL)
     }
 }
@@ -96,7 +96,7 @@ impl Driver for Front {
     fn interrupt(&self, event_id: u32) {
         // Hardware raises the interrupt whether or not the event still exists.
         let _ = kfd().events.set(event_id);
-        kfd().poller.hurry();
+        kfd().poller.wake();
     }
 
     fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
@@ -108,13 +108,13 @@ impl Driver for Front {
     }
 }
 
-fn at_boundary(function: impl FnOnce() -> Outcome<c_int>) -> c_int {
+fn at_boundary(function: impl FnOnce() -> KfdResult<c_int>) -> c_int {
     catch_unwind(AssertUnwindSafe(function))
         .unwrap_or(Err(libc::EIO))
         .unwrap_or_else(|errno| -errno)
 }
 
-fn board(index: c_int) -> Outcome<&'static Board> {
+fn board(index: c_int) -> KfdResult<&'static Board> {
     SETTINGS.boards.get(index as usize).ok_or(libc::ENODEV)
 }
 

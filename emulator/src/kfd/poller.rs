@@ -8,24 +8,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use super::{Outcome, kfd};
+use super::{KfdResult, kfd};
 use crate::device::scheduler;
 
 /// The thread spins for this long after any activity.
-const ALERT: Duration = Duration::from_micros(100);
+const SPIN_TIME: Duration = Duration::from_micros(100);
 /// After that, each sleep lasts for the time since the last activity, divided by this.
-const NAP_DIVISOR: u32 = 8;
-const LONGEST_NAP: Duration = Duration::from_millis(10);
+const SLEEP_DIVISOR: u32 = 8;
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub struct Poller {
     started: OnceLock<bool>,
     thread: OnceLock<Thread>,
-    is_hurried: AtomicBool,
+    was_woken: AtomicBool,
 }
 
 impl Poller {
-    pub fn start(&self) -> Outcome {
+    pub fn start(&self) -> KfdResult {
         if *self.started.get_or_init(|| scheduler::spawn("ochre-doorbell", poll)) {
             Ok(())
         } else {
@@ -34,8 +34,8 @@ impl Poller {
     }
 
     /// Wakes the thread, because ROCr has just made a store or is likely to make one soon.
-    pub fn hurry(&self) {
-        self.is_hurried.store(true, Ordering::Relaxed);
+    pub fn wake(&self) {
+        self.was_woken.store(true, Ordering::Relaxed);
         if let Some(thread) = self.thread.get() {
             thread.unpark();
         }
@@ -46,16 +46,16 @@ fn poll() {
     kfd().poller.thread.get_or_init(thread::current);
     let mut last_activity = Instant::now();
     loop {
-        let is_hurried = &kfd().poller.is_hurried;
+        let was_woken = &kfd().poller.was_woken;
         if kfd().queues.poll()
-            || is_hurried.load(Ordering::Relaxed) && is_hurried.swap(false, Ordering::Relaxed)
+            || was_woken.load(Ordering::Relaxed) && was_woken.swap(false, Ordering::Relaxed)
         {
             last_activity = Instant::now();
         }
-        scheduler::stand_in();
+        scheduler::run_tasks_if_no_workers();
         match last_activity.elapsed() {
-            quiet if quiet < ALERT && scheduler::has_spare_core() => std::hint::spin_loop(),
-            quiet => thread::park_timeout(LONGEST_NAP.min(quiet / NAP_DIVISOR)),
+            quiet if quiet < SPIN_TIME && scheduler::has_spare_core() => std::hint::spin_loop(),
+            quiet => thread::park_timeout(LONGEST_SLEEP.min(quiet / SLEEP_DIVISOR)),
         }
     }
 }

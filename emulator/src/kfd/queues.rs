@@ -14,13 +14,13 @@ use parking_lot::Mutex;
 use super::ioctl::CreateQueue;
 use super::memory::View;
 use super::sdma::SdmaRing;
-use super::{Kfd, Outcome};
+use super::{Kfd, KfdResult};
 use crate::device::signal::{self, Signal};
 use crate::device::{Failure, Gpu, PAGE, Queue, QueueError, QueueOwner};
 
 const SDMA: u32 = 1;
 const COMPUTE_AQL: u32 = 2;
-const MOST_QUEUES: u32 = 1024;
+const MAX_QUEUES: u32 = 1024;
 const DOORBELL_PAGE_BYTES: u64 = 2 * PAGE;
 
 /// The codes that the command processor writes to a queue's inactive signal, for ROCr to act on.
@@ -57,9 +57,9 @@ enum Engine {
 }
 
 impl Queues {
-    pub fn create(&self, kfd: &Kfd, request: &mut CreateQueue) -> Outcome {
+    pub fn create(&self, kfd: &Kfd, request: &mut CreateQueue) -> KfdResult {
         let (gpu, mut table) = (kfd.gpu(request.gpu_id)?, self.0.lock());
-        let id = (0..MOST_QUEUES).find(|id| !table.by_id.contains_key(id)).ok_or(libc::ENOMEM)?;
+        let id = (0..MAX_QUEUES).find(|id| !table.by_id.contains_key(id)).ok_or(libc::ENOMEM)?;
         let has_wide_doorbells = gpu.board.major_version() >= 9;
         let engine = match request.queue_type {
             COMPUTE_AQL => {
@@ -82,9 +82,9 @@ impl Queues {
                 entry.insert(View::new(&kfd.file, page_offset, DOORBELL_PAGE_BYTES)?).address
             }
         };
-        let slot = u64::from(if has_wide_doorbells { id } else { id / 2 }) * 8;
+        let offset_in_page = u64::from(if has_wide_doorbells { id } else { id / 2 }) * 8;
         // SAFETY: the offset is within the page, which is never unmapped.
-        let doorbell = unsafe { AtomicU64::from_ptr((page + slot) as _) };
+        let doorbell = unsafe { AtomicU64::from_ptr((page + offset_in_page) as _) };
         // A doorbell must start with a value that differs from the first one that ROCr writes. ROCr
         // writes 0 first to a 64-bit AQL doorbell, and more than 0 to the other kinds.
         match (has_wide_doorbells, &engine) {
@@ -96,12 +96,12 @@ impl Queues {
         }
         table.by_id.insert(id, Entry { doorbell, last_rung: doorbell.load(SeqCst), engine });
         (request.queue_id, request.doorbell_offset) =
-            (id, page_offset + if has_wide_doorbells { slot } else { 0 });
+            (id, page_offset + if has_wide_doorbells { offset_in_page } else { 0 });
 
         Ok(())
     }
 
-    pub fn destroy(&self, id: u32) -> Outcome {
+    pub fn destroy(&self, id: u32) -> KfdResult {
         let entry = self.0.lock().by_id.remove(&id).ok_or(libc::EINVAL)?;
         match entry.engine {
             Engine::Compute(queue, _) => queue.stop(),

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use ochre_shader::{Access, Budget, MemoryFault, Worker};
+use ochre_shader::{AccessKind, Budget, MemoryFault, Worker};
 use parking_lot::Mutex;
 
 use super::ioctl::CreateQueue;
 use crate::device::scheduler::{self, Task};
-use crate::device::{Failure, Gpu, QueueError, Side, Transfer, Window, now, signal};
+use crate::device::{
+    AtomicView, CopyGeometry, Failure, Gpu, PitchedAddress, QueueError, now, signal,
+};
 
 const NOP: u8 = 0;
 const COPY: u8 = 1;
@@ -34,7 +36,7 @@ const BRIEF_BYTES: u64 = 256 << 10;
 
 enum Command {
     Nothing,
-    Copy(Transfer),
+    Copy(CopyGeometry),
     Fill { address: u64, word: u32, size: u64 },
     Poll { address: u64, value: u32, mask: u32 },
     Fence { address: u64, value: u32 },
@@ -45,10 +47,10 @@ enum Command {
 
 pub struct SdmaRing {
     gpu: &'static Gpu,
-    words: Window,
+    words: AtomicView,
     size: u64,
     /// The read and write offsets count bytes from the ring's creation, and do not wrap around.
-    read_offset: Window,
+    read_offset: AtomicView,
     write_offset: AtomicU64,
     is_scheduled: AtomicBool,
     /// This is locked while the ring runs, so that `stop` waits for the run to end.
@@ -57,9 +59,10 @@ pub struct SdmaRing {
 
 impl SdmaRing {
     pub fn new(gpu: &'static Gpu, request: &CreateQueue) -> Result<Arc<Self>, MemoryFault> {
-        let words = Window::open(gpu.memory(), request.ring_address, request.ring_size as usize)?;
+        let words =
+            AtomicView::open(gpu.memory(), request.ring_address, request.ring_size as usize)?;
         let read_offset =
-            Window::open(gpu.memory(), request.read_pointer_address, size_of::<u64>())?;
+            AtomicView::open(gpu.memory(), request.read_pointer_address, size_of::<u64>())?;
         Ok(Arc::new(Self {
             gpu,
             words,
@@ -95,7 +98,7 @@ impl SdmaRing {
             };
             let (command, length) = self.decode(std::array::from_fn(word))?;
             let size = match &command {
-                Command::Copy(transfer) => transfer.size(),
+                Command::Copy(geometry) => geometry.size(),
                 Command::Fill { size, .. } => *size,
                 _ => 0,
             };
@@ -122,9 +125,10 @@ impl SdmaRing {
         let address = wide(1);
         Ok(match (header as u8, (header >> 8) as u8) {
             (NOP, _) => (Command::Nothing, 1 + (header >> 16 & 0x3fff)),
-            (COPY, COPY_LINEAR) => {
-                (Command::Copy(Transfer::linear(wide(5), wide(3), bits(words[1], 0, 30) + 1)), 7)
-            }
+            (COPY, COPY_LINEAR) => (
+                Command::Copy(CopyGeometry::linear(wide(5), wide(3), bits(words[1], 0, 30) + 1)),
+                7,
+            ),
             (COPY, COPY_RECTANGLE) => {
                 (Command::Copy(rectangle(words, self.gpu.board.major_version())), 13)
             }
@@ -158,12 +162,12 @@ impl SdmaRing {
         let memory = self.gpu.memory();
         match command {
             Command::Nothing => {}
-            Command::Copy(transfer) => transfer.copy(memory, 0..transfer.size())?,
+            Command::Copy(geometry) => geometry.copy_part(memory, 0..geometry.size())?,
             Command::Fill { address, word, size } => {
                 memory.for_each_piece(
                     address & !3,
                     size as usize,
-                    Access::Write,
+                    AccessKind::Write,
                     |host, _, size| {
                         // SAFETY: the piece is mapped, and starts and ends at multiples of four.
                         unsafe { std::slice::from_raw_parts_mut(host.cast::<u32>(), size / 4) }
@@ -172,13 +176,15 @@ impl SdmaRing {
                 )?
             }
             Command::Poll { address, value, mask } => {
-                return Ok(Window::open(memory, address, 4)?.u32(0).load(SeqCst) & mask == value);
+                return Ok(
+                    AtomicView::open(memory, address, 4)?.u32(0).load(SeqCst) & mask == value
+                );
             }
             Command::Fence { address, value } => {
-                Window::open(memory, address, 4)?.u32(0).store(value, SeqCst)
+                AtomicView::open(memory, address, 4)?.u32(0).store(value, SeqCst)
             }
             Command::Add { address, amount } => {
-                Window::open(memory, address, 8)?.u64(0).fetch_add(amount, SeqCst);
+                AtomicView::open(memory, address, 8)?.u64(0).fetch_add(amount, SeqCst);
                 // ROCr adds only to the value of a signal. Rounding the address down gives the
                 // signal's own.
                 signal::wake_rings(
@@ -186,7 +192,7 @@ impl SdmaRing {
                 );
             }
             Command::Timestamp { address } => {
-                Window::open(memory, address, 8)?.u64(0).store(now(), SeqCst)
+                AtomicView::open(memory, address, 8)?.u64(0).store(now(), SeqCst)
             }
             Command::Trap { event_id } => self.gpu.driver.interrupt(event_id),
         }
@@ -200,7 +206,7 @@ fn bits(word: u32, shift: u32, width: u32) -> u64 {
 
 /// Decodes a rectangular copy. Widths and pitches count elements, and each size or pitch is stored
 /// minus one.
-fn rectangle(words: [u32; LONGEST_PACKET], major_version: u32) -> Transfer {
+fn rectangle(words: [u32; LONGEST_PACKET], major_version: u32) -> CopyGeometry {
     let (xy_bits, z_bits, pitch_bits, slice_bits) =
         if major_version >= 12 { (16, 14, 16, 32) } else { (14, 11, 19, 28) };
     let element_shift = words[0] >> 29;
@@ -210,14 +216,14 @@ fn rectangle(words: [u32; LONGEST_PACKET], major_version: u32) -> Transfer {
         let slice_pitch = (bits(words[4], 0, slice_bits) + 1) << element_shift;
         let (base, [x, y, z]) =
             (u64::from(words[0]) | u64::from(words[1]) << 32, point(words[2], words[3]));
-        Side {
+        PitchedAddress {
             address: base.wrapping_add((x << element_shift) + y * row_pitch + z * slice_pitch),
             row_pitch,
             slice_pitch,
         }
     };
     let [width, height, depth] = point(words[11], words[12]).map(|size| size + 1);
-    Transfer {
+    CopyGeometry {
         source: side(&words[1..]),
         destination: side(&words[6..]),
         extent: [width << element_shift, height, depth],

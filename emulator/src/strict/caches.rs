@@ -6,7 +6,7 @@ use std::slice;
 use ochre_hsa_abi::*;
 use rangemap::RangeSet;
 
-use super::Breach;
+use super::Violation;
 use super::regions::Piece;
 use crate::device::PAGE;
 
@@ -26,7 +26,13 @@ enum Missing {
 }
 
 impl Hazards {
-    pub fn check(&self, piece: &Piece, read: bool, written: bool, who: &str) -> Result<(), Breach> {
+    pub fn check(
+        &self,
+        piece: &Piece,
+        read: bool,
+        written: bool,
+        who: &str,
+    ) -> Result<(), Violation> {
         // Any missing fence makes a read wrong. A write is wrong only over unreleased bytes in
         // another agent's cache, which may later write them back on top of it.
         let applies = |missing: Missing| read || (written && missing == Missing::SystemRelease);
@@ -47,7 +53,10 @@ impl Hazards {
             };
             let address = piece.address + hazard.start.saturating_sub(piece.host.start);
             let verb = if read { "read" } else { "overwrote" };
-            return Err(Breach::new(rule, format!("{who} {verb} {address:#x}, which {history}")));
+            return Err(Violation::new(
+                rule,
+                format!("{who} {verb} {address:#x}, which {history}"),
+            ));
         }
         Ok(())
     }
@@ -69,17 +78,17 @@ struct Cache {
     held_bytes: u64,
     packets_running: usize,
     /// While the GPU is idle, a copy of the `held` bytes.
-    snapshot: Vec<Line>,
+    snapshot: Vec<SavedBytes>,
 }
 
-struct Line {
+struct SavedBytes {
     host: u64,
     bytes: Vec<u8>,
     /// Whether the bytes are unreleased, so that memory holds junk in their place.
     is_hidden: bool,
 }
 
-impl Line {
+impl SavedBytes {
     fn range(&self) -> Range<u64> {
         self.host..self.host + self.bytes.len() as u64
     }
@@ -111,7 +120,7 @@ impl Cache {
                 dirty.chain(self.unreleased_to_system.gaps(held).map(|clean| (clean, false)))
             {
                 with_memory(range.clone(), |memory| {
-                    self.snapshot.push(Line {
+                    self.snapshot.push(SavedBytes {
                         host: range.start,
                         bytes: memory.to_vec(),
                         is_hidden,
@@ -126,29 +135,29 @@ impl Cache {
 
     /// Puts hidden bytes back and notes what the CPU has changed. Fails if that includes hidden
     /// bytes.
-    fn compare_snapshot(&mut self) -> Result<(), Breach> {
+    fn compare_snapshot(&mut self) -> Result<(), Violation> {
         let mut result = Ok(());
-        for line in self.snapshot.drain(..) {
-            with_memory(line.range(), |memory| {
-                if !line.is_hidden {
-                    if *memory != line.bytes {
+        for saved in self.snapshot.drain(..) {
+            with_memory(saved.range(), |memory| {
+                if !saved.is_hidden {
+                    if *memory != saved.bytes {
                         self.unacquired_from_system.extend(differences(
-                            line.host,
+                            saved.host,
                             memory,
-                            &line.bytes,
+                            &saved.bytes,
                         ));
                     }
                     return;
                 }
-                for (now, hidden) in memory.iter_mut().zip(&line.bytes) {
+                for (now, hidden) in memory.iter_mut().zip(&saved.bytes) {
                     if *now == JUNK {
                         *now = *hidden;
                     } else if result.is_ok() {
                         let detail =
                             "the host overwrote what a kernel wrote with no system-scope release";
-                        result = Err(Breach::new(
+                        result = Err(Violation::new(
                             "missing-release",
-                            format!("{detail}, near {:#x}", line.host),
+                            format!("{detail}, near {:#x}", saved.host),
                         ));
                     }
                 }
@@ -192,12 +201,12 @@ impl Caches {
 
     /// Applies the acquire fence of a packet that starts, and returns what its kernel must not
     /// touch.
-    pub fn begin(&mut self, gpu: usize, acquire: hsa_fence_scope_t) -> Result<Hazards, Breach> {
+    pub fn begin(&mut self, gpu: usize, acquire: hsa_fence_scope_t) -> Result<Hazards, Violation> {
         let mut hazards = self.unreleased(Some(gpu));
         let cache = &mut self.0[gpu];
         cache.packets_running += 1;
         if acquire == HSA_FENCE_SCOPE_SYSTEM {
-            cache.snapshot.retain(|line| line.is_hidden);
+            cache.snapshot.retain(|saved| saved.is_hidden);
         }
         cache.compare_snapshot()?;
         if acquire != HSA_FENCE_SCOPE_NONE {
@@ -302,7 +311,7 @@ impl Caches {
     /// Puts all hidden bytes back, for when the inspector is disabled.
     pub fn abandon(&mut self) {
         for cache in &mut self.0 {
-            cache.snapshot.retain(|line| line.is_hidden);
+            cache.snapshot.retain(|saved| saved.is_hidden);
             // A failure has been reported already, so a further violation is ignored.
             let _ = cache.compare_snapshot();
         }

@@ -14,10 +14,10 @@ use ochre_hsa_abi::*;
 use ochre_shader::Touched;
 use parking_lot::Mutex;
 
-use crate::device::{DmaRequest, Gpu, Packet, Transfer};
+use crate::device::{CopyGeometry, DmaRequest, Gpu, Packet};
 use caches::{Caches, Hazards};
-use regions::Regions;
-pub use regions::{Region, Sharing};
+use regions::ClientRegions;
+pub use regions::{ClientRegion, Coherence};
 pub use rules::check_doorbell;
 
 /// How long work waits after its doorbell. A client that reads a result without waiting for it then
@@ -26,18 +26,18 @@ pub const START_DELAY: Duration = Duration::from_micros(50);
 
 /// A broken rule. `docs/emulator.md` lists the rules by name.
 #[derive(Debug)]
-pub struct Breach {
+pub struct Violation {
     rule: &'static str,
     detail: String,
 }
 
-impl Breach {
+impl Violation {
     pub fn new(rule: &'static str, detail: impl Into<String>) -> Self {
         Self { rule, detail: detail.into() }
     }
 }
 
-impl fmt::Display for Breach {
+impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "strict rule `{}` broken: {}", self.rule, self.detail)
     }
@@ -51,7 +51,7 @@ pub struct Operation {
 }
 
 /// A packet or a copy that has been submitted and has not finished.
-struct Needs {
+struct PendingOperation {
     gpu: &'static Gpu,
     /// The packet as it was submitted, or `None` for a copy.
     packet: Option<Packet>,
@@ -64,7 +64,7 @@ struct Needs {
     hazards: Option<Hazards>,
 }
 
-impl Needs {
+impl PendingOperation {
     fn dispatch(&self) -> Option<hsa_kernel_dispatch_packet_t> {
         self.packet
             .filter(|packet| packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH)
@@ -74,7 +74,7 @@ impl Needs {
 
 /// The result of checking one of the client's calls. A violation comes with the GPU whose work it
 /// affects.
-pub type Verdict = Result<(), (&'static Gpu, Breach)>;
+pub type CallCheck = Result<(), (&'static Gpu, Violation)>;
 
 /// Follows every packet and copy, and reports the first rule that a client breaks.
 ///
@@ -85,43 +85,43 @@ pub struct Inspector {
     state: Mutex<State>,
     /// Checking ends at the first failure. The client then abandons its packets, and the rules no
     /// longer say what it may do.
-    has_stood_down: AtomicBool,
+    is_disabled: AtomicBool,
 }
 
 struct State {
-    regions: Regions,
+    regions: ClientRegions,
     caches: Caches,
-    unfinished: HashMap<Operation, Needs>,
+    unfinished: HashMap<Operation, PendingOperation>,
 }
 
 impl Inspector {
     pub fn new(gpu_count: usize) -> Self {
         let state = State {
-            regions: Regions::default(),
+            regions: ClientRegions::default(),
             caches: Caches::new(gpu_count),
             unfinished: HashMap::new(),
         };
-        Self { state: Mutex::new(state), has_stood_down: AtomicBool::new(false) }
+        Self { state: Mutex::new(state), is_disabled: AtomicBool::new(false) }
     }
 
-    pub fn stand_down(&self) {
-        self.has_stood_down.store(true, Ordering::SeqCst);
+    pub fn disable(&self) {
+        self.is_disabled.store(true, Ordering::SeqCst);
     }
 
     fn with_state<E>(&self, check: impl FnOnce(&mut State) -> Result<(), E>) -> Result<(), E> {
         let mut state = self.state.lock();
-        if self.has_stood_down.load(Ordering::SeqCst) {
+        if self.is_disabled.load(Ordering::SeqCst) {
             state.caches.abandon();
             return Ok(());
         }
         check(&mut state)
     }
 
-    pub fn allocated(&self, region: Region) {
+    pub fn allocated(&self, region: ClientRegion) {
         self.state.lock().regions.insert(region);
     }
 
-    pub fn freeing(&self, address: u64) -> Verdict {
+    pub fn freeing(&self, address: u64) -> CallCheck {
         self.with_state(|state| {
             let Some(region) = state.regions.remove(address) else { return Ok(()) };
             // Memory that is locked twice stays in the caches until its last unlock.
@@ -129,12 +129,12 @@ impl Inspector {
                 state.caches.forget(range);
             }
             let range = region.address..region.address + region.size;
-            state.find_breach(|needs| match needs.dispatch()? {
-                packet if range.contains(&packet.kernel_object) => Some(Breach::new(
+            state.find_violation(|pending| match pending.dispatch()? {
+                packet if range.contains(&packet.kernel_object) => Some(Violation::new(
                     "code-freed",
                     "an executable was destroyed before its dispatch finished",
                 )),
-                packet if range.contains(&packet.kernarg_address) => Some(Breach::new(
+                packet if range.contains(&packet.kernarg_address) => Some(Violation::new(
                     "kernarg-reused",
                     "kernargs were freed before their dispatch finished",
                 )),
@@ -143,30 +143,33 @@ impl Inspector {
         })
     }
 
-    pub fn destroying_signal(&self, signal: u64) -> Verdict {
+    pub fn destroying_signal(&self, signal: u64) -> CallCheck {
         self.with_state(|state| {
-            state.find_breach(|needs| {
-                let is_needed =
-                    needs.completion_signal == Some(signal) || needs.dependencies.contains(&signal);
+            state.find_violation(|pending| {
+                let is_needed = pending.completion_signal == Some(signal)
+                    || pending.dependencies.contains(&signal);
                 is_needed.then(|| {
-                    Breach::new("signal-freed", format!("the GPU still needs signal {signal:#x}"))
+                    Violation::new(
+                        "signal-freed",
+                        format!("the GPU still needs signal {signal:#x}"),
+                    )
                 })
             })
         })
     }
 
     /// The host is about to change a signal from `old` to `new`, with a store or with arithmetic.
-    pub fn changing_signal(&self, signal: u64, old: i64, new: i64, is_store: bool) -> Verdict {
+    pub fn changing_signal(&self, signal: u64, old: i64, new: i64, is_store: bool) -> CallCheck {
         self.with_state(|state| {
-            state.find_breach(|needs| {
-                let why = if old == 0 && new != 0 && needs.dependencies.contains(&signal) {
+            state.find_violation(|pending| {
+                let why = if old == 0 && new != 0 && pending.dependencies.contains(&signal) {
                     "before a barrier or a copy that waits for it had seen zero"
-                } else if is_store && new > 0 && needs.completion_signal == Some(signal) {
+                } else if is_store && new > 0 && pending.completion_signal == Some(signal) {
                     "while a packet or a copy has yet to complete it"
                 } else {
                     return None;
                 };
-                Some(Breach::new(
+                Some(Violation::new(
                     "signal-reused",
                     format!("signal {signal:#x} was set to {new} {why}"),
                 ))
@@ -179,10 +182,10 @@ impl Inspector {
         gpu: &'static Gpu,
         operation: Operation,
         packet: &Packet,
-    ) -> Result<(), Breach> {
+    ) -> Result<(), Violation> {
         self.with_state(|state| {
             let is_dispatch = packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH;
-            let needs = Needs {
+            let pending = PendingOperation {
                 gpu,
                 packet: Some(*packet),
                 kernargs: if is_dispatch {
@@ -194,27 +197,27 @@ impl Inspector {
                 dependencies: packet.dependencies().collect(),
                 hazards: None,
             };
-            state.add(operation, needs)
+            state.add(operation, pending)
         })
     }
 
     pub fn dependency_seen(&self, operation: Operation, signal: u64) {
-        if let Some(needs) = self.state.lock().unfinished.get_mut(&operation) {
-            needs.dependencies.retain(|&other| other != signal);
+        if let Some(pending) = self.state.lock().unfinished.get_mut(&operation) {
+            pending.dependencies.retain(|&other| other != signal);
         }
     }
 
-    pub fn packet_starting(&self, operation: Operation, packet: &Packet) -> Result<(), Breach> {
+    pub fn packet_starting(&self, operation: Operation, packet: &Packet) -> Result<(), Violation> {
         self.with_state(|state| {
-            let Some(needs) = state.unfinished.get_mut(&operation) else { return Ok(()) };
-            if needs.packet != Some(*packet) {
-                return Err(Breach::new(
+            let Some(pending) = state.unfinished.get_mut(&operation) else { return Ok(()) };
+            if pending.packet != Some(*packet) {
+                return Err(Violation::new(
                     "packet-modified",
                     "a packet changed after its header was made valid",
                 ));
             }
-            needs.hazards = Some(state.caches.begin(needs.gpu.board.index, packet.acquire())?);
-            rules::check_kernargs_unchanged(needs.gpu, packet, &needs.kernargs)
+            pending.hazards = Some(state.caches.begin(pending.gpu.board.index, packet.acquire())?);
+            rules::check_kernargs_unchanged(pending.gpu, packet, &pending.kernargs)
         })
     }
 
@@ -222,11 +225,16 @@ impl Inspector {
         &self,
         operation: Operation,
         touched: &[Touched],
-    ) -> Result<(), Breach> {
+    ) -> Result<(), Violation> {
         self.with_state(|state| {
-            let needs = state.unfinished.remove(&operation);
-            let Some(Needs { gpu, packet: Some(packet), kernargs, hazards: Some(hazards), .. }) =
-                needs
+            let pending = state.unfinished.remove(&operation);
+            let Some(PendingOperation {
+                gpu,
+                packet: Some(packet),
+                kernargs,
+                hazards: Some(hazards),
+                ..
+            }) = pending
             else {
                 return Ok(());
             };
@@ -246,9 +254,9 @@ impl Inspector {
 
     pub fn forget_queue(&self, ring: u64) {
         let state = &mut *self.state.lock();
-        for (_, needs) in state.unfinished.extract_if(|operation, _| operation.ring == ring) {
-            if needs.hazards.is_some() {
-                state.caches.end(needs.gpu.board.index, HSA_FENCE_SCOPE_NONE);
+        for (_, pending) in state.unfinished.extract_if(|operation, _| operation.ring == ring) {
+            if pending.hazards.is_some() {
+                state.caches.end(pending.gpu.board.index, HSA_FENCE_SCOPE_NONE);
             }
         }
     }
@@ -258,15 +266,15 @@ impl Inspector {
         gpu: &'static Gpu,
         operation: Operation,
         request: &DmaRequest,
-    ) -> Result<(), Breach> {
+    ) -> Result<(), Violation> {
         self.with_state(|state| {
-            rules::check_copy(&request.transfer)?;
+            rules::check_copy(&request.geometry)?;
             let (completion_signal, dependencies) =
                 (Some(request.completion_signal), request.dependencies.clone());
             let kernargs = Vec::new();
             state.add(
                 operation,
-                Needs {
+                PendingOperation {
                     gpu,
                     packet: None,
                     kernargs,
@@ -278,10 +286,10 @@ impl Inspector {
         })
     }
 
-    pub fn copy_starting(&self, transfer: &Transfer) -> Result<(), Breach> {
+    pub fn copy_starting(&self, geometry: &CopyGeometry) -> Result<(), Violation> {
         self.with_state(|state| {
             let hazards = state.caches.hazards_for_dma();
-            for run in transfer.runs(0..transfer.size()) {
+            for run in geometry.runs(0..geometry.size()) {
                 for (address, written) in [(run.source, false), (run.destination, true)] {
                     for piece in state.regions.coarse_pieces(span(address, run.size)) {
                         hazards.check(&piece, !written, written, "a copy")?;
@@ -295,13 +303,13 @@ impl Inspector {
     pub fn copy_finishing(
         &self,
         operation: Option<Operation>,
-        transfer: &Transfer,
-    ) -> Result<(), Breach> {
+        geometry: &CopyGeometry,
+    ) -> Result<(), Violation> {
         self.with_state(|state| {
             if let Some(operation) = operation {
                 state.unfinished.remove(&operation);
             }
-            for run in transfer.runs(0..transfer.size()) {
+            for run in geometry.runs(0..geometry.size()) {
                 for piece in state.regions.coarse_pieces(span(run.destination, run.size)) {
                     state.caches.written_from_outside(piece.host);
                 }
@@ -312,18 +320,18 @@ impl Inspector {
 }
 
 impl State {
-    fn add(&mut self, operation: Operation, needs: Needs) -> Result<(), Breach> {
-        for &signal in needs.dependencies.iter().chain(&needs.completion_signal) {
-            rules::check_signal(needs.gpu, signal)?;
+    fn add(&mut self, operation: Operation, pending: PendingOperation) -> Result<(), Violation> {
+        for &signal in pending.dependencies.iter().chain(&pending.completion_signal) {
+            rules::check_signal(pending.gpu, signal)?;
         }
-        self.unfinished.insert(operation, needs);
+        self.unfinished.insert(operation, pending);
         Ok(())
     }
 
-    fn find_breach(&self, test: impl Fn(&Needs) -> Option<Breach>) -> Verdict {
-        for needs in self.unfinished.values() {
-            if let Some(breach) = test(needs) {
-                return Err((needs.gpu, breach));
+    fn find_violation(&self, test: impl Fn(&PendingOperation) -> Option<Violation>) -> CallCheck {
+        for pending in self.unfinished.values() {
+            if let Some(violation) = test(pending) {
+                return Err((pending.gpu, violation));
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use rangemap::RangeSet;
 
 /// When other agents see a GPU's writes to some memory, and it sees theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sharing {
+pub enum Coherence {
     /// Coarse-grained: writes are seen only after a packet's release and another's acquire.
     Coarse,
     /// Fine-grained: a kernel's own fences are enough.
@@ -17,17 +17,17 @@ pub enum Sharing {
 }
 
 #[derive(Clone, Copy)]
-pub struct Region {
+pub struct ClientRegion {
     /// The GPU address.
     pub address: u64,
     pub size: u64,
     /// The host address. The bytes stay there until `Inspector::freeing` has been called.
     pub host: u64,
-    pub sharing: Sharing,
+    pub coherence: Coherence,
     pub is_cpu_visible: bool,
 }
 
-impl Region {
+impl ClientRegion {
     pub(super) fn host_range(&self) -> Range<u64> {
         self.host..self.host + self.size
     }
@@ -43,14 +43,14 @@ pub struct Piece {
 }
 
 #[derive(Default)]
-pub struct Regions(BTreeMap<u64, Region>);
+pub struct ClientRegions(BTreeMap<u64, ClientRegion>);
 
-impl Regions {
-    pub fn insert(&mut self, region: Region) {
+impl ClientRegions {
+    pub fn insert(&mut self, region: ClientRegion) {
         self.0.insert(region.address, region);
     }
 
-    pub fn remove(&mut self, address: u64) -> Option<Region> {
+    pub fn remove(&mut self, address: u64) -> Option<ClientRegion> {
         self.0.remove(&address)
     }
 
@@ -58,19 +58,19 @@ impl Regions {
     pub fn unlisted(&self, range: Range<u64>) -> Vec<Range<u64>> {
         let overlapping = |other: &Range<u64>| other.start < range.end && range.start < other.end;
         let listed: RangeSet<u64> =
-            self.0.values().map(Region::host_range).filter(overlapping).collect();
+            self.0.values().map(ClientRegion::host_range).filter(overlapping).collect();
         listed.gaps(&range).collect()
     }
 
-    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Region> {
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &ClientRegion> {
         let before_end = self.0.range(..range.end).rev().map(|(_, region)| region);
         before_end.take_while(move |region| region.address + region.size > range.start)
     }
 
     pub fn coarse_pieces(&self, range: Range<u64>) -> Vec<Piece> {
         let coarse =
-            self.overlapping(range.clone()).filter(|region| region.sharing == Sharing::Coarse);
-        let piece = |region: &Region| {
+            self.overlapping(range.clone()).filter(|region| region.coherence == Coherence::Coarse);
+        let piece = |region: &ClientRegion| {
             let (address, end) =
                 (range.start.max(region.address), range.end.min(region.address + region.size));
             let host = region.host + (address - region.address);

@@ -4,19 +4,23 @@ use std::mem::offset_of;
 
 use bytemuck::bytes_of_mut;
 use ochre_hsa_abi::*;
-use ochre_shader::Access;
+use ochre_shader::AccessKind;
 use rangemap::RangeSet;
 
-use super::regions::{Regions, Sharing};
-use super::{Breach, span};
-use crate::device::{Gpu, Packet, Transfer};
+use super::regions::{ClientRegions, Coherence};
+use super::{Violation, span};
+use crate::device::{CopyGeometry, Gpu, Packet};
 
 const KERNARG_ALIGNMENT: u64 = 16;
 /// This is far above what compilers allow. It only limits what a descriptor full of junk can cost.
-const MOST_KERNARG_BYTES: u32 = 1 << 20;
+const MAX_KERNARG_BYTES: u32 = 1 << 20;
 
-fn require(holds: bool, rule: &'static str, detail: impl FnOnce() -> String) -> Result<(), Breach> {
-    if holds { Ok(()) } else { Err(Breach::new(rule, detail())) }
+fn require(
+    holds: bool,
+    rule: &'static str,
+    detail: impl FnOnce() -> String,
+) -> Result<(), Violation> {
+    if holds { Ok(()) } else { Err(Violation::new(rule, detail())) }
 }
 
 /// Checks a value that was written to a doorbell. `floor` is the least that the queue's type
@@ -27,7 +31,7 @@ pub fn check_doorbell(
     read_index: u64,
     write_index: u64,
     size: u64,
-) -> Result<(), Breach> {
+) -> Result<(), Violation> {
     require(value < write_index, "doorbell", || {
         format!(
             "the doorbell was given {value}, which is no packet's index: \
@@ -42,7 +46,7 @@ pub fn check_doorbell(
     })
 }
 
-pub fn check_signal(gpu: &Gpu, signal: u64) -> Result<(), Breach> {
+pub fn check_signal(gpu: &Gpu, signal: u64) -> Result<(), Violation> {
     let mut kind = AMD_SIGNAL_KIND_INVALID;
     let read = gpu
         .memory()
@@ -53,7 +57,11 @@ pub fn check_signal(gpu: &Gpu, signal: u64) -> Result<(), Breach> {
 }
 
 /// Checks a dispatch packet, and returns a copy of its kernel arguments.
-pub fn check_dispatch(gpu: &Gpu, regions: &Regions, packet: &Packet) -> Result<Vec<u8>, Breach> {
+pub fn check_dispatch(
+    gpu: &Gpu,
+    regions: &ClientRegions,
+    packet: &Packet,
+) -> Result<Vec<u8>, Violation> {
     let (fields, grid, group) = (packet.dispatch(), packet.grid_size(), packet.workgroup_size());
     let is_right = |axis: usize| {
         grid[axis] >= group[axis].into() && (axis < packet.dimensions() || grid[axis] == 1)
@@ -94,14 +102,14 @@ pub fn check_dispatch(gpu: &Gpu, regions: &Regions, packet: &Packet) -> Result<V
     }
 
     let address = fields.kernarg_address;
-    let mut kernargs = vec![0; kernel.kernarg_size.min(MOST_KERNARG_BYTES) as usize];
+    let mut kernargs = vec![0; kernel.kernarg_size.min(MAX_KERNARG_BYTES) as usize];
     // A kernel that loads no argument has no use for the pointer, whatever size its descriptor
     // gives.
     if kernargs.is_empty() || address == 0 {
         return Ok(Vec::new());
     }
     let is_in_pool =
-        regions.overlapping(span(address, 1)).any(|region| region.sharing == Sharing::Kernarg);
+        regions.overlapping(span(address, 1)).any(|region| region.coherence == Coherence::Kernarg);
     require(is_in_pool && address.is_multiple_of(KERNARG_ALIGNMENT), "kernarg-placement", || {
         format!(
             "kernargs at {address:#x} are not at a multiple of {KERNARG_ALIGNMENT} \
@@ -118,7 +126,7 @@ pub fn check_kernargs_unchanged(
     gpu: &Gpu,
     packet: &Packet,
     submitted: &[u8],
-) -> Result<(), Breach> {
+) -> Result<(), Violation> {
     let (address, mut now) = (packet.dispatch().kernarg_address, vec![0; submitted.len()]);
     require(
         gpu.memory().read(address, &mut now).is_ok() && now == submitted,
@@ -127,14 +135,14 @@ pub fn check_kernargs_unchanged(
     )
 }
 
-pub fn check_still_mapped(gpu: &Gpu, address: u64) -> Result<(), Breach> {
-    require(gpu.memory().find(address, Access::Read).is_ok(), "memory-freed", || {
+pub fn check_still_mapped(gpu: &Gpu, address: u64) -> Result<(), Violation> {
+    require(gpu.memory().find(address, AccessKind::Read).is_ok(), "memory-freed", || {
         format!("memory at {address:#x} was freed while a kernel was using it")
     })
 }
 
-pub fn check_copy(transfer: &Transfer) -> Result<(), Breach> {
-    let runs = || transfer.runs(0..transfer.size());
+pub fn check_copy(geometry: &CopyGeometry) -> Result<(), Violation> {
+    let runs = || geometry.runs(0..geometry.size());
     let read: RangeSet<u64> =
         runs().map(|run| span(run.source, run.size)).filter(|range| !range.is_empty()).collect();
     require(
@@ -143,7 +151,7 @@ pub fn check_copy(transfer: &Transfer) -> Result<(), Breach> {
         || {
             format!(
                 "a copy from {:#x} to {:#x} overlaps itself",
-                transfer.source.address, transfer.destination.address
+                geometry.source.address, geometry.destination.address
             )
         },
     )

@@ -23,7 +23,7 @@ fn breaks(rule: &str, body: impl FnOnce(&'static Client, &Queue)) {
 /// Runs a client in strict mode, to test behaviour that breaks no rule but exposes a wrong
 /// assumption.
 #[track_caller]
-fn unkindly(body: impl FnOnce(&'static Client, &Queue)) {
+fn in_strict_mode(body: impl FnOnce(&'static Client, &Queue)) {
     run_on(&[Front::Strict], "gfx1030", |client| body(client, &client.queue(0)));
 }
 
@@ -37,7 +37,7 @@ fn any_dispatch(client: &Client, queue: &Queue) -> Dispatch {
 
 #[test]
 fn the_cpu_cannot_touch_vram() {
-    unkindly(|client, _| {
+    in_strict_mode(|client, _| {
         let (_reader, writer) = std::io::pipe().unwrap();
         let descriptor = std::os::fd::AsRawFd::as_raw_fd(&writer);
         // SAFETY: Linux checks the address, where a plain load would end the process.
@@ -85,7 +85,7 @@ fn pool_memory_is_not_locked() {
 
 #[test]
 fn nothing_runs_inside_the_doorbell_call() {
-    unkindly(|client, queue| {
+    in_strict_mode(|client, queue| {
         let is_unfinished = |_| {
             let packet = any_dispatch(client, queue);
             queue.submit(packet);
@@ -98,7 +98,7 @@ fn nothing_runs_inside_the_doorbell_call() {
 
 #[test]
 fn packets_without_the_barrier_bit_finish_out_of_order() {
-    unkindly(|client, queue| {
+    in_strict_mode(|client, queue| {
         let (list, gate, done) = (client.buffer(Memory::Fine, 0), queue.gate(), client.signal(1));
         for value in 1..=3 {
             queue.submit(unordered(queue.dispatch("append", list, 0, value)));
@@ -124,7 +124,7 @@ fn rings_are_small() {
 
 #[test]
 fn the_read_index_is_early_on_one_lap_and_late_on_the_next() {
-    unkindly(|client, queue| {
+    in_strict_mode(|client, queue| {
         let (_, stop) = queue.start_spinning(client.buffer(Memory::Fine, 0));
         assert_eq!(queue.read_index(), 1);
         write(stop, &[1]);
@@ -145,7 +145,7 @@ fn the_read_index_is_early_on_one_lap_and_late_on_the_next() {
 
 #[test]
 fn waits_wake_early() {
-    unkindly(|client, _| assert_eq!(client.wait_once(client.signal(1), u64::MAX), 1));
+    in_strict_mode(|client, _| assert_eq!(client.wait_once(client.signal(1), u64::MAX), 1));
 }
 
 #[test]
@@ -380,7 +380,7 @@ fn a_peer_needs_a_system_acquire() {
 
 #[test]
 fn fresh_memory_registers_and_local_memory_hold_junk() {
-    unkindly(|client, queue| {
+    in_strict_mode(|client, queue| {
         let out = client.allocate(Memory::Fine, BYTES);
         assert!(!read(out, WORDS).contains(&0));
         for kernel in ["read_fresh_register", "read_fresh_local_memory"] {

@@ -1,7 +1,7 @@
 //! Works out which memory a lane's operands refer to, in every address space.
 
-use crate::interpret::{Areas, Slot};
-use crate::ir::{Access, High, Space};
+use crate::interpret::{Areas, ValueSlot};
+use crate::ir::{High, MemoryAccess, Space};
 use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
 
 /// The GPU address of the waves' private memory. It fits in the 48 bits of a buffer descriptor, and
@@ -23,7 +23,7 @@ pub fn private_descriptor(lanes: usize) -> [u64; 2] {
 
 /// An address in one of the segments of memory.
 #[derive(Clone, Copy)]
-pub enum Location {
+pub enum SegmentAddress {
     Global(u64),
     Local(u32),
     Private(u64),
@@ -49,7 +49,7 @@ impl<const N: usize> Addresses<N> {
     /// # Safety
     /// The access's slots must hold its operands.
     #[inline(always)]
-    pub unsafe fn read(access: &Access<Slot>, areas: &Areas) -> Self {
+    pub unsafe fn read(access: &MemoryAccess<ValueSlot>, areas: &Areas) -> Self {
         // SAFETY: only the access's slots are read, and they hold its operands.
         unsafe {
             let indices: [u32; N] = areas.read(access.index);
@@ -96,27 +96,29 @@ impl<const N: usize> Addresses<N> {
     /// Locates the byte that is `skip` bytes into a lane's data. Private memory is interleaved: it
     /// holds one dword of every lane, then the next.
     #[inline(always)]
-    pub fn locate(&self, lane: usize, skip: u32) -> Location {
+    pub fn locate(&self, lane: usize, skip: u32) -> SegmentAddress {
         let offset = self.indices[lane].wrapping_add(skip);
         let private = |base: u64, offset: u32| {
-            Location::Private(base.wrapping_add(
+            SegmentAddress::Private(base.wrapping_add(
                 u64::from(offset & !3) * N as u64 + 4 * lane as u64 + u64::from(offset & 3),
             ))
         };
         let address = self.linear(lane).wrapping_add(skip.into());
         match self.space {
-            Space::Flat if address >> 32 == GROUP_APERTURE >> 32 => Location::Local(address as u32),
+            Space::Flat if address >> 32 == GROUP_APERTURE >> 32 => {
+                SegmentAddress::Local(address as u32)
+            }
             Space::Flat if address >> 32 == PRIVATE_APERTURE >> 32 => {
                 private(self.private_base, address as u32)
             }
-            Space::Flat | Space::Global => Location::Global(address),
-            Space::Local => Location::Local(offset),
+            Space::Flat | Space::Global => SegmentAddress::Global(address),
+            Space::Local => SegmentAddress::Local(offset),
             Space::Private => private(self.base, offset),
             Space::Buffer => self.in_buffer(lane, offset.into()),
         }
     }
 
-    fn in_buffer(&self, lane: usize, offset: u64) -> Location {
+    fn in_buffer(&self, lane: usize, offset: u64) -> SegmentAddress {
         let (stride, records) = (self.base >> 48 & 0x3fff, self.format & u64::from(u32::MAX));
         let record = u64::from(self.highs[lane])
             + if self.format & ADDS_LANE != 0 { lane as u64 } else { 0 };
@@ -138,9 +140,9 @@ impl<const N: usize> Addresses<N> {
             record * stride + offset
         };
         match (self.base & BUFFER_ADDRESS) + scalar_offset + within {
-            _ if !in_range => Location::Nowhere,
-            address @ PRIVATE_MEMORY.. => Location::Private(address),
-            address => Location::Global(address),
+            _ if !in_range => SegmentAddress::Nowhere,
+            address @ PRIVATE_MEMORY.. => SegmentAddress::Private(address),
+            address => SegmentAddress::Global(address),
         }
     }
 }

@@ -8,16 +8,16 @@ mod translate;
 
 use std::sync::Arc;
 
-use locate::{Addresses, Location};
+use locate::{Addresses, SegmentAddress};
 pub use locate::{BUFFER_ADDRESS, PRIVATE_MEMORY, private_descriptor};
-pub use shape::{Shape, Site};
+pub use shape::{AccessSite, Shape};
 pub use translate::{Footprint, Translator, Window, window_for};
 
 use crate::host::for_each_host;
-use crate::interpret::Slot;
-use crate::ir::{Access, Action, Atomic, Space};
+use crate::interpret::ValueSlot;
+use crate::ir::{Action, Atomic, MemoryAccess, Space};
 use crate::isa::Target;
-use crate::run::Context;
+use crate::run::WaveContext;
 use crate::{FaultKind, MemoryFault};
 
 /// Performs an access. Returns false if it faulted.
@@ -25,26 +25,26 @@ use crate::{FaultKind, MemoryFault};
 /// # Safety
 /// The context must be the running wave's. The access's slots must lie within the context's areas,
 /// and those of its operands must hold them.
-pub type Run = unsafe fn(&Transfer, &mut Context) -> bool;
+pub type AccessFn = unsafe fn(&AccessStep, &mut WaveContext) -> bool;
 
 /// A memory access as the interpreter runs it, with a slot for each operand and result.
-pub struct Transfer {
+pub struct AccessStep {
     /// `perform`, compiled for the host's vectors and the wave size.
-    pub run: Run,
-    pub access: Access<Slot>,
-    pub results: Vec<Option<Slot>>,
-    pub site: Arc<Site>,
+    pub run: AccessFn,
+    pub access: MemoryAccess<ValueSlot>,
+    pub results: Vec<Option<ValueSlot>>,
+    pub site: Arc<AccessSite>,
     strict: bool,
 }
 
 for_each_host! {
-    fn [const N: usize](transfer: &Transfer, context: &mut Context) -> bool {
-        // SAFETY: this function is a `Run`, and `perform` has the same contract.
-        let outcome = unsafe { transfer.perform::<N>(context) };
+    fn [const N: usize](step: &AccessStep, context: &mut WaveContext) -> bool {
+        // SAFETY: this function is a `AccessFn`, and `perform` has the same contract.
+        let outcome = unsafe { step.perform::<N>(context) };
         match outcome {
             Ok(()) => true,
             Err((kind, lane)) => {
-                context.fail(kind, transfer.access.pc, lane);
+                context.fail(kind, step.access.pc, lane);
                 false
             }
         }
@@ -52,16 +52,16 @@ for_each_host! {
 }
 
 /// An error holds the fault and the lane that caused it.
-type Outcome = Result<(), (FaultKind, usize)>;
+type LaneResult = Result<(), (FaultKind, usize)>;
 
-impl Transfer {
+impl AccessStep {
     pub fn new(
-        access: Access<Slot>,
-        results: Vec<Option<Slot>>,
-        site: Arc<Site>,
+        access: MemoryAccess<ValueSlot>,
+        results: Vec<Option<ValueSlot>>,
+        site: Arc<AccessSite>,
         target: Target,
     ) -> Self {
-        let versions: [[Run; 2]; 3] =
+        let versions: [[AccessFn; 2]; 3] =
             [[sse2::<32>, sse2::<64>], [avx2::<32>, avx2::<64>], [avx512::<32>, avx512::<64>]];
         Self {
             run: versions[target.host as usize][target.lanes / 64],
@@ -73,9 +73,9 @@ impl Transfer {
     }
 
     /// # Safety
-    /// As for [`Run`]. `N` must be the wave size.
+    /// As for [`AccessFn`]. `N` must be the wave size.
     #[inline(always)]
-    unsafe fn perform<const N: usize>(&self, context: &mut Context) -> Outcome {
+    unsafe fn perform<const N: usize>(&self, context: &mut WaveContext) -> LaneResult {
         let access = &self.access;
         // SAFETY: the slots hold the operands, for the reads here and for the functions that are
         // called.
@@ -117,18 +117,18 @@ impl Transfer {
     }
 
     /// # Safety
-    /// As for [`Run`].
+    /// As for [`AccessFn`].
     #[inline(always)]
-    unsafe fn load_scalars(&self, context: &mut Context) -> Result<(), MemoryFault> {
+    unsafe fn load_scalars(&self, context: &mut WaveContext) -> Result<(), MemoryFault> {
         // SAFETY: the slots hold the operands, and `host` is valid for a dword.
         unsafe {
             let address: u64 = context.areas.read(self.access.base);
             for (result, offset) in self.results.iter().zip((0..).step_by(4)) {
-                let location = Location::Global(address.wrapping_add(offset));
+                let location = SegmentAddress::Global(address.wrapping_add(offset));
                 let value = match self.resolve(location, 4, context)? {
                     Some(host) => host.cast::<u32>().read_unaligned(),
                     None => self.move_bytes(
-                        |skip| Location::Global(address + offset + u64::from(skip)),
+                        |skip| SegmentAddress::Global(address + offset + u64::from(skip)),
                         0,
                         context,
                     )?,
@@ -146,30 +146,30 @@ impl Transfer {
     #[inline(always)]
     fn resolve(
         &self,
-        location: Location,
+        location: SegmentAddress,
         size: u64,
-        context: &mut Context,
+        context: &mut WaveContext,
     ) -> Result<Option<*mut u8>, MemoryFault> {
         match location {
-            Location::Global(address) => {
+            SegmentAddress::Global(address) => {
                 let host = context.translator.find(self.site.window, address, size)?;
                 if self.strict && host.is_some() {
                     context.footprint.add(address..address + size, self.access.writes());
                 }
                 Ok(host)
             }
-            Location::Local(offset) => Ok(context.local.find(offset.into(), size)),
-            Location::Private(address) => {
+            SegmentAddress::Local(offset) => Ok(context.local.find(offset.into(), size)),
+            SegmentAddress::Private(address) => {
                 context.private.find(address, size).map(Some).ok_or_else(|| {
                     let access = if self.access.writes() {
-                        crate::Access::Write
+                        crate::AccessKind::Write
                     } else {
-                        crate::Access::Read
+                        crate::AccessKind::Read
                     };
                     MemoryFault { address, access, read_only: false }
                 })
             }
-            Location::Nowhere => Ok(None),
+            SegmentAddress::Nowhere => Ok(None),
         }
     }
 
@@ -183,7 +183,7 @@ impl Transfer {
         &self,
         at: &Addresses<N>,
         shape: Shape,
-        context: &mut Context,
+        context: &mut WaveContext,
     ) -> bool {
         let (size, stride) = (self.access.size(), shape.stride as usize);
         let (stride, part_stride) = match at.space {
@@ -204,7 +204,7 @@ impl Transfer {
         for start in (0..N).step_by(shape.row) {
             let first = at.locate(start, 0);
             let wraps = differences != 0 || at.indices[start] > at.indices[start + shape.row - 1];
-            if wraps || at.space == Space::Flat && matches!(first, Location::Private(_)) {
+            if wraps || at.space == Space::Flat && matches!(first, SegmentAddress::Private(_)) {
                 return false;
             }
             let Ok(Some(host)) = self.resolve(first, span as u64, context) else { return false };
@@ -252,8 +252,8 @@ impl Transfer {
         &self,
         at: &Addresses<N>,
         mask: u64,
-        context: &mut Context,
-    ) -> Outcome {
+        context: &mut WaveContext,
+    ) -> LaneResult {
         let stores = self.access.action == Action::Store;
         let mut discarded = [0; N];
         if let Some(hosts) = self.in_one_window(at, mask, context) {
@@ -312,7 +312,7 @@ impl Transfer {
         &self,
         at: &Addresses<N>,
         mask: u64,
-        context: &Context,
+        context: &WaveContext,
     ) -> Option<[*mut u8; N]> {
         let window = match at.space {
             Space::Global | Space::Flat if !self.strict => {
@@ -339,10 +339,11 @@ impl Transfer {
         at: &Addresses<N>,
         lane: usize,
         skip: u32,
-        context: &mut Context,
+        context: &mut WaveContext,
     ) -> Result<Option<*mut u8>, MemoryFault> {
         let (location, size) = (at.locate(lane, skip), u32::from(self.access.part_size));
-        let is_swizzled = at.space == Space::Buffer || matches!(location, Location::Private(_));
+        let is_swizzled =
+            at.space == Space::Buffer || matches!(location, SegmentAddress::Private(_));
         let offset =
             if at.space == Space::Flat { at.linear(lane) as u32 } else { at.indices[lane] };
         if is_swizzled && offset % 4 + size > 4 {
@@ -357,9 +358,9 @@ impl Transfer {
     #[cold]
     fn move_bytes(
         &self,
-        locate: impl Fn(u32) -> Location,
+        locate: impl Fn(u32) -> SegmentAddress,
         value: u32,
-        context: &mut Context,
+        context: &mut WaveContext,
     ) -> Result<u32, MemoryFault> {
         let stores = self.access.action == Action::Store;
         let mut bytes = if stores { value.to_le_bytes() } else { [0; 4] };
@@ -386,8 +387,8 @@ impl Transfer {
         operation: Atomic,
         at: &Addresses<N>,
         mut mask: u64,
-        context: &mut Context,
-    ) -> Outcome {
+        context: &mut WaveContext,
+    ) -> LaneResult {
         let (parts, size) = (usize::from(self.access.parts), self.access.size());
         let mut operands = [[0_u64; N]; 2];
         for (operand, slots) in operands.iter_mut().zip(self.access.data.chunks(parts)) {
@@ -407,7 +408,7 @@ impl Transfer {
             let first = mask.trailing_zeros() as usize % N;
             let location = at.locate(first, 0);
             let mut sharers = 1 << first;
-            if at.space != Space::Buffer && !matches!(location, Location::Private(_)) {
+            if at.space != Space::Buffer && !matches!(location, SegmentAddress::Private(_)) {
                 for lane in 0..N {
                     sharers |= u64::from(addresses[lane] == addresses[first]) << lane;
                 }
@@ -418,7 +419,7 @@ impl Transfer {
                 .resolve(location, size as u64, context)
                 .map_err(|fault| (FaultKind::Memory(fault), first))?;
             let Some(host) = host.filter(|host| host.addr().is_multiple_of(size)) else {
-                if host.is_some() || matches!(location, Location::Global(_)) {
+                if host.is_some() || matches!(location, SegmentAddress::Global(_)) {
                     return Err((
                         FaultKind::IllegalInstruction("an atomic on a misaligned address".into()),
                         first,
@@ -432,7 +433,12 @@ impl Transfer {
             // SAFETY: `host` is valid and aligned. Only global memory is shared, as one thread at a
             // time runs a work-group.
             unsafe {
-                atomic::update(host, size == 8, matches!(location, Location::Global(_)), change)
+                atomic::update(
+                    host,
+                    size == 8,
+                    matches!(location, SegmentAddress::Global(_)),
+                    change,
+                )
             };
         }
         for (slot, shift) in self.results.iter().zip([0, 32]) {

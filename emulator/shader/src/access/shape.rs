@@ -93,7 +93,7 @@ impl Shape {
 const MAX_PLANS: usize = 3;
 
 /// The profile of one memory access in the code, which tells the JIT what shapes to compile it for.
-pub struct Site {
+pub struct AccessSite {
     /// The index of the `Translator` window that it uses.
     pub window: usize,
     /// The last eight shapes, one in each byte.
@@ -110,7 +110,7 @@ pub struct Site {
     plan: Mutex<Vec<Option<Shape>>>,
 }
 
-impl Site {
+impl AccessSite {
     pub fn new(window: usize) -> Self {
         Self {
             window,

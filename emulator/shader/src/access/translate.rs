@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Access, AddressSpace, Mapping, MemoryFault, Touched};
+use crate::{AccessKind, AddressSpace, Mapping, MemoryFault, Touched};
 
 /// A range of GPU addresses and the host memory behind it. Compiled code reads these fields.
 #[derive(Clone, Copy)]
@@ -109,10 +109,10 @@ impl Translator {
 
     #[cold]
     fn open(&mut self, index: usize, address: u64) -> Result<Window, MemoryFault> {
-        let access = if index % 2 == 1 { Access::Write } else { Access::Read };
+        let access = if index % 2 == 1 { AccessKind::Write } else { AccessKind::Read };
         let serves = |mapping: &&Arc<Mapping>| {
             address.wrapping_sub(mapping.address) < mapping.size
-                && (mapping.writable || access == Access::Read)
+                && (mapping.writable || access == AccessKind::Read)
         };
         let window_of = |mapping: &Mapping| Window {
             start: mapping.address,

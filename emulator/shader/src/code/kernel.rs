@@ -8,14 +8,14 @@ use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
 use super::descriptor::Descriptor;
-use super::listing::{Image, Listing};
+use super::listing::{CodeSnapshot, Listing};
 use super::routine::Routine;
 use crate::decode::Decoder;
 use crate::host::Vectors;
 use crate::ir::Label;
 use crate::isa::Target;
 use crate::jit::Profile;
-use crate::{Access, AddressSpace, FaultKind, Processor};
+use crate::{AccessKind, AddressSpace, FaultKind, Processor};
 
 /// This is far more than any real kernel has. It limits the memory that jumps to junk addresses can
 /// use.
@@ -26,7 +26,7 @@ pub type Decoders = Mutex<[Option<Decoder>; 2]>;
 
 /// A block of one of a kernel's routines.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct BlockId {
     pub routine: u32,
     pub block: u32,
 }
@@ -35,7 +35,7 @@ pub struct Place {
 struct Routines {
     list: Vec<Arc<Routine>>,
     /// The blocks that computed jumps can lead to.
-    entries: FxHashMap<Label, Place>,
+    entries: FxHashMap<Label, BlockId>,
     site_count: usize,
 }
 
@@ -46,14 +46,14 @@ pub struct Kernel {
     pub descriptor: Descriptor,
     pub target: Target,
     pub profile: Profile,
-    descriptor_image: Image,
+    descriptor_snapshot: CodeSnapshot,
     routines: RwLock<Routines>,
     decoders: Arc<Decoders>,
 }
 
 impl Kernel {
     /// Where waves start.
-    pub const START: Place = Place { routine: 0, block: 0 };
+    pub const START: BlockId = BlockId { routine: 0, block: 0 };
 
     pub fn load(
         address: u64,
@@ -66,10 +66,10 @@ impl Kernel {
         static LOADED: AtomicU64 = AtomicU64::new(0);
         let mut raw = kernel_descriptor_t::default();
         memory
-            .copy_out(address, bytemuck::bytes_of_mut(&mut raw), Access::Execute)
+            .copy_out(address, bytemuck::bytes_of_mut(&mut raw), AccessKind::Execute)
             .map_err(FaultKind::Memory)?;
-        let mut descriptor_image = Image::default();
-        descriptor_image.add(address, bytemuck::bytes_of(&raw));
+        let mut descriptor_snapshot = CodeSnapshot::default();
+        descriptor_snapshot.add(address, bytemuck::bytes_of(&raw));
         let descriptor = Descriptor::new(&raw, address, processor);
         let Descriptor { lanes, vector_registers, entry, mode, .. } = descriptor;
         let target = Target { processor, lanes, vector_registers, host, strict };
@@ -79,7 +79,7 @@ impl Kernel {
             descriptor,
             target,
             profile: Profile::default(),
-            descriptor_image,
+            descriptor_snapshot,
             routines: RwLock::default(),
             decoders,
         };
@@ -87,7 +87,7 @@ impl Kernel {
         Ok(kernel)
     }
 
-    fn add_routine(&self, routines: &mut Routines, entry: Label) -> Place {
+    fn add_routine(&self, routines: &mut Routines, entry: Label) -> BlockId {
         let listing = {
             let mut decoders = self.decoders.lock();
             let Target { processor, lanes, .. } = self.target;
@@ -105,22 +105,22 @@ impl Kernel {
             routines
                 .entries
                 .entry(routine.blocks[block as usize].label)
-                .or_insert(Place { routine: number, block });
+                .or_insert(BlockId { routine: number, block });
         }
         routines.site_count += routine.blocks.iter().map(|block| block.sites.len()).sum::<usize>();
-        let place = Place { routine: number, block: routine.entry };
+        let block_id = BlockId { routine: number, block: routine.entry };
         routines.list.push(Arc::new(routine));
-        place
+        block_id
     }
 
     /// Finds the block that a computed jump leads to. A new target is decoded as a new routine.
-    pub fn resolve(&self, label: Label) -> Result<Place, FaultKind> {
-        if let Some(&place) = self.routines.read().entries.get(&label) {
-            return Ok(place);
+    pub fn resolve(&self, label: Label) -> Result<BlockId, FaultKind> {
+        if let Some(&block_id) = self.routines.read().entries.get(&label) {
+            return Ok(block_id);
         }
         let mut routines = self.routines.write();
         match routines.entries.get(&label) {
-            Some(&place) => Ok(place),
+            Some(&block_id) => Ok(block_id),
             None if routines.list.len() < MAX_ROUTINES => {
                 Ok(self.add_routine(&mut routines, label))
             }
@@ -138,7 +138,7 @@ impl Kernel {
     /// Whether memory still holds the descriptor and the code that were decoded.
     pub fn is_current(&self) -> bool {
         let memory = &*self.memory;
-        self.descriptor_image.is_current(memory)
-            && self.routines.read().list.iter().all(|routine| routine.image.is_current(memory))
+        self.descriptor_snapshot.is_current(memory)
+            && self.routines.read().list.iter().all(|routine| routine.snapshot.is_current(memory))
     }
 }

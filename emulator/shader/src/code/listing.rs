@@ -2,9 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::decode::{Decoder, FIRST_ACCUMULATOR, Instruction, MAX_INSTRUCTION_SIZE, Place};
+use crate::decode::{Decoder, FIRST_ACCUMULATOR, Instruction, MAX_INSTRUCTION_SIZE, Operand};
 use crate::isa::{flow, long_branch_target};
-use crate::{Access, AddressSpace, FaultKind};
+use crate::{AccessKind, AddressSpace, FaultKind};
 
 /// This is far more than any real kernel has. It stops a jump into data from decoding all of it.
 const MAX_INSTRUCTIONS: usize = 2_000_000;
@@ -15,16 +15,16 @@ pub struct Listing {
     pub instructions: FxHashMap<u64, Result<Instruction, FaultKind>>,
     /// The addresses that control can reach other than from the instruction before.
     pub leaders: FxHashSet<u64>,
-    pub image: Image,
+    pub snapshot: CodeSnapshot,
     /// The vector register that stands for accumulation register 0.
     first_accumulator: u16,
 }
 
 /// A copy of bytes that were decoded, as runs by address, to tell later whether they have changed.
 #[derive(Default)]
-pub struct Image(Vec<(u64, Vec<u8>)>);
+pub struct CodeSnapshot(Vec<(u64, Vec<u8>)>);
 
-impl Image {
+impl CodeSnapshot {
     pub fn add(&mut self, address: u64, bytes: &[u8]) {
         match self.0.last_mut() {
             Some((start, run)) if start.wrapping_add(run.len() as u64) == address => {
@@ -37,7 +37,7 @@ impl Image {
     pub fn is_current(&self, memory: &AddressSpace) -> bool {
         self.0.iter().all(|(address, bytes)| {
             let mut now = vec![0; bytes.len()];
-            memory.copy_out(*address, &mut now, Access::Execute).is_ok() && now == *bytes
+            memory.copy_out(*address, &mut now, AccessKind::Execute).is_ok() && now == *bytes
         })
     }
 }
@@ -92,7 +92,7 @@ impl Listing {
             )));
         }
         let mut bytes = [0; MAX_INSTRUCTION_SIZE];
-        let bytes = match memory.copy_out(address, &mut bytes, Access::Execute) {
+        let bytes = match memory.copy_out(address, &mut bytes, AccessKind::Execute) {
             Ok(()) => &bytes[..],
             Err(fault) if fault.address.wrapping_sub(address) < 4 => {
                 return Err(FaultKind::Memory(fault));
@@ -101,11 +101,11 @@ impl Listing {
         };
         let mut instruction = decoder.decode(bytes, address);
         for operand in instruction.iter_mut().flat_map(|instruction| &mut instruction.operands) {
-            if let Place::Vgpr(number @ FIRST_ACCUMULATOR..) = operand.value {
-                operand.value = Place::Vgpr(number - FIRST_ACCUMULATOR + self.first_accumulator);
+            if let Operand::Vgpr(number @ FIRST_ACCUMULATOR..) = operand.value {
+                operand.value = Operand::Vgpr(number - FIRST_ACCUMULATOR + self.first_accumulator);
             }
         }
-        self.image.add(
+        self.snapshot.add(
             address,
             &bytes[..instruction.as_ref().map_or(bytes.len(), |found| found.size as usize)],
         );

@@ -9,5 +9,5 @@ mod routine;
 mod waits;
 
 pub use cache::CodeCache;
-pub use kernel::{Kernel, Place};
+pub use kernel::{BlockId, Kernel};
 pub use routine::{Block, Routine};

@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::listing::{Image, Listing};
+use super::listing::{CodeSnapshot, Listing};
 use super::{liveness, waits};
 use crate::FaultKind;
-use crate::access::{Site, window_for};
-use crate::interpret::Program;
+use crate::access::{AccessSite, window_for};
+use crate::interpret::BlockProgram;
 use crate::ir::{Body, Label, RegisterSet, Terminator};
 use crate::isa::{Prologue, Target, lower};
 use crate::jit::Compiled;
@@ -22,10 +22,10 @@ pub struct Block {
     pub live_in: RegisterSet,
     pub instruction_count: u32,
     /// One for each of the body's accesses.
-    pub sites: Vec<Arc<Site>>,
+    pub sites: Vec<Arc<AccessSite>>,
     /// The interpreter's programs, made on first use: one for when some lanes are inactive, and one
     /// for when all are active.
-    pub programs: [OnceLock<Program>; 2],
+    pub programs: [OnceLock<BlockProgram>; 2],
     /// Compiled code that can start here, or null.
     pub native: AtomicPtr<u8>,
     /// How often it was sampled while being interpreted.
@@ -38,7 +38,7 @@ pub struct Routine {
     pub entry: u32,
     /// Whether waves start at its entry.
     pub has_prologue: bool,
-    pub image: Image,
+    pub snapshot: CodeSnapshot,
     pub compiled: Mutex<Vec<Compiled>>,
 }
 
@@ -87,7 +87,7 @@ impl Routine {
                 label: key.unwrap_or(entry),
                 sites: (block.body.accesses.iter().zip(&mut site_numbers))
                     .map(|(access, number)| {
-                        Arc::new(Site::new(window_for(number, access.writes())))
+                        Arc::new(AccessSite::new(window_for(number, access.writes())))
                     })
                     .collect(),
                 body: block.body,
@@ -102,7 +102,7 @@ impl Routine {
             blocks: blocks.collect(),
             entry: position(first) as u32,
             has_prologue: prologue.is_some(),
-            image: listing.image,
+            snapshot: listing.snapshot,
             compiled: Mutex::default(),
         }
     }

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::listing::Listing;
-use crate::decode::{Instruction, Operand, Place};
+use crate::decode::{Instruction, Operand, ParsedOperand};
 use crate::ir::Register;
 use crate::isa::flow;
 use crate::{FaultKind, Generation};
@@ -113,11 +113,11 @@ fn merge(into: &mut Pending, from: &Pending) -> bool {
     changed
 }
 
-fn registers(operand: &Operand) -> impl Iterator<Item = Register> + use<> {
-    let Operand { value, count, .. } = *operand;
+fn registers(operand: &ParsedOperand) -> impl Iterator<Item = Register> + use<> {
+    let ParsedOperand { value, count, .. } = *operand;
     (0..count).filter_map(move |index| match value {
-        Place::Sgpr(first) => Some(Register::Scalar(first + index as u8)),
-        Place::Vgpr(first) => Some(Register::Vector(first + index)),
+        Operand::Sgpr(first) => Some(Register::Scalar(first + index as u8)),
+        Operand::Vgpr(first) => Some(Register::Vector(first + index)),
         _ => None,
     })
 }

@@ -12,7 +12,7 @@ use llvm_sys::disassembler::{
 };
 use llvm_sys::target;
 
-pub use syntax::{FIRST_ACCUMULATOR, Instruction, Operand, Place};
+pub use syntax::{FIRST_ACCUMULATOR, Instruction, Operand, ParsedOperand};
 
 use crate::{Generation, Processor};
 

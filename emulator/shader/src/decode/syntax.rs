@@ -12,7 +12,7 @@ pub const FIRST_ACCUMULATOR: u16 = 256;
 
 /// The register or the constant that an operand names.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
+pub enum Operand {
     Sgpr(u8),
     Vgpr(u16),
     /// An inline integer, which is sign-extended to the operand's width.
@@ -32,8 +32,8 @@ pub enum Place {
 
 /// An operand with its size and its modifiers.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Operand {
-    pub value: Place,
+pub struct ParsedOperand {
+    pub value: Operand,
     /// How many registers it spans.
     pub count: u16,
     pub negate: bool,
@@ -50,7 +50,7 @@ pub struct Instruction {
     /// The first dword of the encoding.
     pub word: u32,
     pub text: Box<str>,
-    pub operands: SmallVec<[Operand; 4]>,
+    pub operands: SmallVec<[ParsedOperand; 4]>,
     /// The other half of a dual-issue pair.
     pub partner: Option<Box<Instruction>>,
     name: Box<str>,
@@ -71,7 +71,7 @@ impl Instruction {
         let mut tail = mnemonic_length;
         while let Some(rest) = text.get(tail + 1..) {
             let length = operand_length(rest);
-            operands.push(Operand::parse(&rest[..length]));
+            operands.push(ParsedOperand::parse(&rest[..length]));
             if !rest[length..].starts_with(',') {
                 break;
             }
@@ -163,7 +163,7 @@ fn parse_integer(text: &str) -> Option<i64> {
     Some((magnitude.ok()? as i64).wrapping_mul(sign))
 }
 
-impl Operand {
+impl ParsedOperand {
     fn parse(mut text: &str) -> Self {
         let minus =
             text.strip_prefix('-').filter(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
@@ -180,53 +180,53 @@ impl Operand {
         unwrap("lit(", ")");
         let upper = unwrap("", ".h");
         unwrap("", ".l");
-        let (value, count) = parse_place(text).unwrap_or((Place::Other, 1));
+        let (value, count) = parse_operand(text).unwrap_or((Operand::Other, 1));
         Self { value, count, negate, absolute, sign_extend, upper }
     }
 }
 
-fn parse_place(text: &str) -> Option<(Place, u16)> {
+fn parse_operand(text: &str) -> Option<(Operand, u16)> {
     let named = match text {
-        "vcc" => return Some((Place::Sgpr(register::VCC), 2)),
-        "exec" => return Some((Place::Sgpr(register::EXEC), 2)),
-        "flat_scratch" => return Some((Place::Sgpr(register::FLAT_SCRATCH), 2)),
-        "flat_scratch_lo" => Place::Sgpr(register::FLAT_SCRATCH),
-        "flat_scratch_hi" => Place::Sgpr(register::FLAT_SCRATCH + 1),
-        "ttmp7" => Place::Sgpr(register::GROUP_ID_YZ),
-        "ttmp8" => Place::Sgpr(register::WAVE_ID),
-        "ttmp9" => Place::Sgpr(register::GROUP_ID_X),
-        "vcc_lo" => Place::Sgpr(register::VCC),
-        "vcc_hi" => Place::Sgpr(register::VCC + 1),
-        "exec_lo" => Place::Sgpr(register::EXEC),
-        "exec_hi" => Place::Sgpr(register::EXEC + 1),
-        "m0" => Place::Sgpr(register::M0),
-        "src_scc" => Place::Sgpr(register::SCC),
-        "src_vccz" => Place::VccIsZero,
-        "src_execz" => Place::ExecIsZero,
-        "src_shared_base" => Place::Aperture(GROUP_APERTURE),
-        "src_shared_limit" => Place::Aperture(GROUP_APERTURE + u64::from(u32::MAX)),
-        "src_private_base" => Place::Aperture(PRIVATE_APERTURE),
-        "src_private_limit" => Place::Aperture(PRIVATE_APERTURE + u64::from(u32::MAX)),
-        "null" | "off" => Place::Null,
+        "vcc" => return Some((Operand::Sgpr(register::VCC), 2)),
+        "exec" => return Some((Operand::Sgpr(register::EXEC), 2)),
+        "flat_scratch" => return Some((Operand::Sgpr(register::FLAT_SCRATCH), 2)),
+        "flat_scratch_lo" => Operand::Sgpr(register::FLAT_SCRATCH),
+        "flat_scratch_hi" => Operand::Sgpr(register::FLAT_SCRATCH + 1),
+        "ttmp7" => Operand::Sgpr(register::GROUP_ID_YZ),
+        "ttmp8" => Operand::Sgpr(register::WAVE_ID),
+        "ttmp9" => Operand::Sgpr(register::GROUP_ID_X),
+        "vcc_lo" => Operand::Sgpr(register::VCC),
+        "vcc_hi" => Operand::Sgpr(register::VCC + 1),
+        "exec_lo" => Operand::Sgpr(register::EXEC),
+        "exec_hi" => Operand::Sgpr(register::EXEC + 1),
+        "m0" => Operand::Sgpr(register::M0),
+        "src_scc" => Operand::Sgpr(register::SCC),
+        "src_vccz" => Operand::VccIsZero,
+        "src_execz" => Operand::ExecIsZero,
+        "src_shared_base" => Operand::Aperture(GROUP_APERTURE),
+        "src_shared_limit" => Operand::Aperture(GROUP_APERTURE + u64::from(u32::MAX)),
+        "src_private_base" => Operand::Aperture(PRIVATE_APERTURE),
+        "src_private_limit" => Operand::Aperture(PRIVATE_APERTURE + u64::from(u32::MAX)),
+        "null" | "off" => Operand::Null,
         _ if text.starts_with(['s', 'v', 'a']) => return parse_registers(text),
-        _ if text.starts_with("0x") => Place::Literal(parse_integer(text)? as u64),
+        _ if text.starts_with("0x") => Operand::Literal(parse_integer(text)? as u64),
         // 1/2π is printed with too few digits to tell its 64-bit value.
-        _ if text.starts_with("0.159") => Place::Float(f64::from_bits(0x3fc4_5f30_6dc9_c882)),
-        _ if text.contains('.') => Place::Float(text.parse().ok()?),
-        _ => Place::Integer(parse_integer(text)?),
+        _ if text.starts_with("0.159") => Operand::Float(f64::from_bits(0x3fc4_5f30_6dc9_c882)),
+        _ if text.contains('.') => Operand::Float(text.parse().ok()?),
+        _ => Operand::Integer(parse_integer(text)?),
     };
     Some((named, 1))
 }
 
-fn parse_registers(text: &str) -> Option<(Place, u16)> {
+fn parse_registers(text: &str) -> Option<(Operand, u16)> {
     let numbers = text[1..].trim_matches(['[', ']']);
     let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
     let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
-    let place = match text.as_bytes()[0] {
-        b's' if last < u16::from(register::VCC) => Place::Sgpr(first as u8),
-        b'v' => Place::Vgpr(first),
-        b'a' => Place::Vgpr(FIRST_ACCUMULATOR + first),
+    let operand = match text.as_bytes()[0] {
+        b's' if last < u16::from(register::VCC) => Operand::Sgpr(first as u8),
+        b'v' => Operand::Vgpr(first),
+        b'a' => Operand::Vgpr(FIRST_ACCUMULATOR + first),
         _ => return None,
     };
-    Some((place, last.checked_sub(first)? + 1))
+    Some((operand, last.checked_sub(first)? + 1))
 }

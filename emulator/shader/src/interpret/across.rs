@@ -1,7 +1,7 @@
 //! The operations that work across the lanes of a wave, and the clock and the fence.
 
-use super::primitives::truth;
-use super::slot::{Areas, Primitive, Slots};
+use super::primitives::boolean;
+use super::slot::{Areas, Primitive, ValueSlots};
 use crate::host::{Vectors, for_each_host, real_time};
 use crate::ir::{Op, Type};
 
@@ -18,7 +18,7 @@ const FENCE: u8 = 8;
 /// # Safety
 /// As for [`Primitive`]. `N` must be the wave size.
 #[inline(always)]
-unsafe fn run<const N: usize, const OP: u8>(&[result, a, b, c]: &Slots, areas: &Areas) {
+unsafe fn run<const N: usize, const OP: u8>(&[result, a, b, c]: &ValueSlots, areas: &Areas) {
     // SAFETY: each slot has the type that `OP` reads or writes there. Every x86-64 has SSE2.
     unsafe {
         let lanes = |slot| areas.read::<[u32; N]>(slot);
@@ -41,11 +41,11 @@ unsafe fn run<const N: usize, const OP: u8>(&[result, a, b, c]: &Slots, areas: &
             FROM_MASK => {
                 for half in 0..N / 32 {
                     let mask: u32 = areas.read(a.plus(4 * half));
-                    let mut truths = [0; 32];
-                    for (lane, out) in truths.iter_mut().enumerate() {
-                        *out = truth(mask & 1 << lane != 0);
+                    let mut booleans = [0; 32];
+                    for (lane, out) in booleans.iter_mut().enumerate() {
+                        *out = boolean(mask & 1 << lane != 0);
                     }
-                    areas.write(result.plus(128 * half), truths);
+                    areas.write(result.plus(128 * half), booleans);
                 }
             }
             READ_LANE => areas
@@ -68,7 +68,7 @@ unsafe fn run<const N: usize, const OP: u8>(&[result, a, b, c]: &Slots, areas: &
 }
 
 for_each_host! {
-    fn [const N: usize, const OP: u8](slots: &Slots, areas: &Areas) {
+    fn [const N: usize, const OP: u8](slots: &ValueSlots, areas: &Areas) {
         // SAFETY: this function is a `Primitive`, and `run` has the same contract.
         unsafe { run::<N, OP>(slots, areas) }
     }

@@ -8,5 +8,5 @@ mod slot;
 
 pub use across::across_lanes;
 pub use primitives::evaluate;
-pub use program::{Program, Step};
-pub use slot::{Area, Areas, Slot};
+pub use program::{BlockProgram, Step};
+pub use slot::{Area, Areas, ValueSlot};

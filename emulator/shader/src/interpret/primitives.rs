@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use half::f16;
 
-use super::slot::{Area, Areas, Primitive, Slot, Slots};
+use super::slot::{Area, Areas, Primitive, ValueSlot, ValueSlots};
 use crate::host::{Vectors, for_each_host};
 use crate::ir::{Op, Type};
 
@@ -19,7 +19,7 @@ pub const LANES: usize = 32;
 /// of `R`.
 #[inline(always)]
 unsafe fn apply<const N: usize, A: Copy, B: Copy, C: Copy, R, F: Fn(A, B, C) -> R + Copy>(
-    slots: &Slots,
+    slots: &ValueSlots,
     areas: &Areas,
 ) {
     const { assert!(size_of::<F>() == 0) };
@@ -38,7 +38,10 @@ unsafe fn apply<const N: usize, A: Copy, B: Copy, C: Copy, R, F: Fn(A, B, C) -> 
 }
 
 for_each_host! {
-    fn [A: Copy, B: Copy, C: Copy, R, F: Fn(A, B, C) -> R + Copy](slots: &Slots, areas: &Areas) {
+    fn [A: Copy, B: Copy, C: Copy, R, F: Fn(A, B, C) -> R + Copy](
+        slots: &ValueSlots,
+        areas: &Areas
+    ) {
         // SAFETY: this function is a `Primitive`, and `apply` has the same contract.
         unsafe { apply::<LANES, A, B, C, R, F>(slots, areas) }
     }
@@ -70,7 +73,7 @@ impl Loop {
 
 /// A `Type::Bool` as it is stored: all ones or all zeros.
 #[inline(always)]
-pub fn truth(holds: bool) -> u32 {
+pub fn boolean(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()
 }
 
@@ -99,10 +102,10 @@ macro_rules! of_width {
                 Op::TrailingZeros => each.of1(|a: U| U::from(a.trailing_zeros())),
                 Op::CountOnes => each.of1(|a: U| U::from(a.count_ones())),
                 Op::ReverseBits => each.of1(U::reverse_bits),
-                Op::Eq => each.of2(|a: U, b: U| truth(a == b)),
-                Op::LessUnsigned => each.of2(|a: U, b: U| truth(a < b)),
-                Op::LessSigned => each.of2(|a: I, b: I| truth(a < b)),
-                Op::Select => each.of3(|truth: i32, a: I, b: I| (a ^ b) & I::from(truth) ^ b),
+                Op::Eq => each.of2(|a: U, b: U| boolean(a == b)),
+                Op::LessUnsigned => each.of2(|a: U, b: U| boolean(a < b)),
+                Op::LessSigned => each.of2(|a: I, b: I| boolean(a < b)),
+                Op::Select => each.of3(|boolean: i32, a: I, b: I| (a ^ b) & I::from(boolean) ^ b),
                 Op::FAdd => each.of2(|a: F, b: F| a + b),
                 Op::FSub => each.of2(|a: F, b: F| a - b),
                 Op::FMul => each.of2(|a: F, b: F| a * b),
@@ -113,10 +116,10 @@ macro_rules! of_width {
                 Op::Ceil => each.of1(F::ceil),
                 Op::Trunc => each.of1(F::trunc),
                 Op::RoundEven => each.of1(F::round_ties_even),
-                Op::FEq => each.of2(|a: F, b: F| truth(a == b)),
-                Op::FLess => each.of2(|a: F, b: F| truth(a < b)),
-                Op::FLessEq => each.of2(|a: F, b: F| truth(a <= b)),
-                Op::Unordered => each.of2(|a: F, b: F| truth(a.is_nan() | b.is_nan())),
+                Op::FEq => each.of2(|a: F, b: F| boolean(a == b)),
+                Op::FLess => each.of2(|a: F, b: F| boolean(a < b)),
+                Op::FLessEq => each.of2(|a: F, b: F| boolean(a <= b)),
+                Op::Unordered => each.of2(|a: F, b: F| boolean(a.is_nan() | b.is_nan())),
                 Op::SignedToFloat => each.of1(|a: i32| a as F),
                 Op::UnsignedToFloat => each.of1(|a: u32| a as F),
                 // `as` means the same, but is not vectorised.
@@ -124,13 +127,14 @@ macro_rules! of_width {
                     let fits = a.abs() < 2147483648.0;
                     // SAFETY: the value is in range.
                     let truncated: i32 = unsafe { (if fits { a } else { 0.0 }).to_int_unchecked() };
-                    truncated | (truth(!fits) & (truth(a > 0.0) >> 1 | truth(a < 0.0) << 31)) as i32
+                    truncated
+                        | (boolean(!fits) & (boolean(a > 0.0) >> 1 | boolean(a < 0.0) << 31)) as i32
                 }),
                 Op::FloatToUnsigned => each.of1(|a: F| {
                     let fits = (a > 0.0) & (a < 4294967296.0);
                     // SAFETY: the value is in range.
                     let truncated: u32 = unsafe { (if fits { a } else { 0.0 }).to_int_unchecked() };
-                    truncated | truth(a >= 4294967296.0)
+                    truncated | boolean(a >= 4294967296.0)
                 }),
                 _ => unreachable!("{op:?} is not lanewise"),
             }
@@ -182,7 +186,7 @@ pub fn evaluate(op: Op, input: Type, result: Type, [a, b, c]: [u64; 3]) -> u64 {
     // SAFETY: each slot is eight bytes of `values`.
     unsafe {
         lanewise(op, input, result, None)(
-            &from_fn(|index| Slot::new(Area::Temporaries, 8 * index)),
+            &from_fn(|index| ValueSlot::new(Area::Temporaries, 8 * index)),
             &areas,
         )
     };

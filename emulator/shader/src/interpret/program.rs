@@ -6,20 +6,20 @@ use rustc_hash::FxHashMap;
 
 use super::across::across_lanes;
 use super::primitives::{LANES, copy, lanewise};
-use super::slot::{Area, Primitive, Slot, Slots};
-use crate::access::Transfer;
+use super::slot::{Area, Primitive, ValueSlot, ValueSlots};
+use crate::access::AccessStep;
 use crate::code::Block;
 use crate::host::Storage;
 use crate::ir::{Id, Node, Op, Register, Terminator, Type, Write};
 use crate::isa::Target;
-use crate::run::{Context, Exit};
+use crate::run::{Exit, WaveContext};
 
 /// One operation of a program, with the slots that it reads and writes.
 pub enum Step {
-    Compute(Primitive, Slots),
-    Transfer(Box<Transfer>),
-    ReadIndexed { result: Slot, number: Slot },
-    WriteIndexed { number: Slot, value: Slot },
+    Compute(Primitive, ValueSlots),
+    Access(Box<AccessStep>),
+    ReadIndexed { result: ValueSlot, number: ValueSlot },
+    WriteIndexed { number: ValueSlot, value: ValueSlot },
 }
 
 impl Step {
@@ -29,12 +29,12 @@ impl Step {
     /// The context must be the running wave's. The step's slots must lie within the context's
     /// areas, and those of its inputs must hold them.
     #[inline(always)]
-    pub unsafe fn run(&self, target: &Target, context: &mut Context) -> bool {
+    pub unsafe fn run(&self, target: &Target, context: &mut WaveContext) -> bool {
         let areas = &context.areas;
         let register = |number: u32| {
             let exists = number < target.vector_registers.into();
             exists.then(|| {
-                Slot::new(Area::Frame, Register::Vector(number as u16).offset(target.lanes))
+                ValueSlot::new(Area::Frame, Register::Vector(number as u16).offset(target.lanes))
             })
         };
         // SAFETY: the slots are in the areas and hold the inputs. `register` gives only registers
@@ -44,7 +44,7 @@ impl Step {
                 |from, to| areas.pointer::<u32>(from).copy_to(areas.pointer(to), target.lanes);
             match *self {
                 Step::Compute(primitive, ref slots) => primitive(slots, areas),
-                Step::Transfer(ref transfer) => return (transfer.run)(transfer, context),
+                Step::Access(ref access) => return (access.run)(access, context),
                 Step::ReadIndexed { result, number } => {
                     if let Some(from) = register(areas.read(number)).or(register(0)) {
                         copy(from, result);
@@ -62,15 +62,15 @@ impl Step {
 }
 
 /// A block in the form that the interpreter runs.
-pub struct Program {
+pub struct BlockProgram {
     steps: Vec<Step>,
     constants: Storage,
     temporaries_size: usize,
     /// The slot of the terminator's input.
-    outcome: Slot,
+    outcome: ValueSlot,
 }
 
-impl Program {
+impl BlockProgram {
     /// With `all_active`, the program writes whole registers without merging, and so is right only
     /// when every lane is active.
     pub fn new(block: &Block, target: Target, all_active: bool) -> Self {
@@ -81,7 +81,7 @@ impl Program {
     /// The program must have been made from `block`, and the context must be set up for a wave of
     /// that block's kernel.
     #[inline]
-    pub unsafe fn run(&self, block: &Block, target: &Target, context: &mut Context) -> Exit {
+    pub unsafe fn run(&self, block: &Block, target: &Target, context: &mut WaveContext) -> Exit {
         context.reserve_temporaries(self.temporaries_size);
         context.areas.set(Area::Constants, self.constants.start());
         // SAFETY: the planner gave every value a slot of its size, and lowering checked the
@@ -127,16 +127,16 @@ struct Planner<'a> {
     target: Target,
     all_active: bool,
     steps: Vec<Step>,
-    slots: Vec<Slot>,
+    slots: Vec<ValueSlot>,
     /// For each node, the position of its last reader.
     last_use: Vec<usize>,
     /// The size of a node's slot, while it holds a temporary.
     held: Vec<Option<usize>>,
     /// Temporaries that can be reused, with their sizes.
-    free: Vec<(usize, Slot)>,
+    free: Vec<(usize, ValueSlot)>,
     temporaries_size: usize,
     constants: Vec<u8>,
-    known_constants: FxHashMap<(u64, usize), Slot>,
+    known_constants: FxHashMap<(u64, usize), ValueSlot>,
 }
 
 impl<'a> Planner<'a> {
@@ -160,7 +160,7 @@ impl<'a> Planner<'a> {
             target,
             all_active,
             steps: Vec::new(),
-            slots: vec![Slot::default(); body.nodes.len()],
+            slots: vec![ValueSlot::default(); body.nodes.len()],
             last_use,
             held: vec![None; body.nodes.len()],
             free: Vec::new(),
@@ -170,7 +170,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn plan(mut self) -> Program {
+    fn plan(mut self) -> BlockProgram {
         let body = &self.block.body;
         for (position, node) in body.nodes.iter().enumerate() {
             if node.op.has_effect() || self.last_use[position] != UNUSED {
@@ -193,39 +193,44 @@ impl<'a> Planner<'a> {
             .block
             .terminator
             .input()
-            .map_or(Slot::default(), |input| self.slots[input.index()]);
-        Program { steps: self.steps, constants, temporaries_size: self.temporaries_size, outcome }
+            .map_or(ValueSlot::default(), |input| self.slots[input.index()]);
+        BlockProgram {
+            steps: self.steps,
+            constants,
+            temporaries_size: self.temporaries_size,
+            outcome,
+        }
     }
 
     fn size(&self, node: &Node) -> usize {
         node.ty.bits() as usize / 8 * if node.varying { self.target.lanes } else { 1 }
     }
 
-    fn register(&self, register: Register) -> Slot {
-        Slot::new(Area::Frame, register.offset(self.target.lanes))
+    fn register(&self, register: Register) -> ValueSlot {
+        ValueSlot::new(Area::Frame, register.offset(self.target.lanes))
     }
 
-    fn temporary(&mut self, size: usize) -> Slot {
+    fn temporary(&mut self, size: usize) -> ValueSlot {
         if let Some(position) = self.free.iter().rposition(|&(free, _)| free == size) {
             return self.free.remove(position).1;
         }
         let offset = self.temporaries_size.next_multiple_of(size.min(64));
         self.temporaries_size = offset + size;
-        Slot::new(Area::Temporaries, offset)
+        ValueSlot::new(Area::Temporaries, offset)
     }
 
     fn append_constant(
         constants: &mut Vec<u8>,
         size: usize,
         bytes: impl Iterator<Item = u8>,
-    ) -> Slot {
+    ) -> ValueSlot {
         let offset = constants.len().next_multiple_of(size.min(64));
         constants.resize(offset, 0);
         constants.extend(bytes.take(size));
-        Slot::new(Area::Constants, offset)
+        ValueSlot::new(Area::Constants, offset)
     }
 
-    fn constant(&mut self, bits: u64, node: &Node) -> Slot {
+    fn constant(&mut self, bits: u64, node: &Node) -> ValueSlot {
         let size = self.size(node);
         match self.known_constants.entry((bits, size)) {
             Entry::Occupied(known) => *known.get(),
@@ -239,7 +244,7 @@ impl<'a> Planner<'a> {
 
     /// Chooses the slot for a value that the step at `now` computes. That is the register that the
     /// value will be written to, if no later step reads the register. Otherwise it is a temporary.
-    fn allocate_slot(&mut self, id: Id, now: usize) -> Slot {
+    fn allocate_slot(&mut self, id: Id, now: usize) -> ValueSlot {
         let body = &self.block.body;
         let is_free = |write: &&Write| {
             let old = || body.nodes.iter().position(|node| node.op == Op::Read(write.register));
@@ -266,9 +271,9 @@ impl<'a> Planner<'a> {
         self.slots[id.index()] = match (node.op, first_input.op) {
             (Op::Constant(bits), _) | (Op::Splat, Op::Constant(bits)) => self.constant(bits, node),
             (Op::Read(register), _) => self.register(register),
-            (Op::Initial(number), _) => Slot::new(Area::Initial, 4 * usize::from(number)),
+            (Op::Initial(number), _) => ValueSlot::new(Area::Initial, 4 * usize::from(number)),
             (Op::WorkItemId(axis), _) => {
-                Slot::new(Area::WorkItemIds, 4 * lanes * usize::from(axis))
+                ValueSlot::new(Area::WorkItemIds, 4 * lanes * usize::from(axis))
             }
             (Op::LaneId, _) => Self::append_constant(
                 &mut self.constants,
@@ -306,7 +311,7 @@ impl<'a> Planner<'a> {
         &mut self,
         primitive: Primitive,
         varying: bool,
-        slots: Slots,
+        slots: ValueSlots,
         types: [Type; 4],
     ) {
         let parts = if varying { self.target.lanes / LANES } else { 1 };
@@ -326,7 +331,7 @@ impl<'a> Planner<'a> {
             results[usize::from(part)] = Some(self.allocate_slot(Id(position), id.index()));
         }
         let site = self.block.sites[number].clone();
-        self.steps.push(Step::Transfer(Box::new(Transfer::new(
+        self.steps.push(Step::Access(Box::new(AccessStep::new(
             access,
             results,
             site,
@@ -334,7 +339,7 @@ impl<'a> Planner<'a> {
         ))));
     }
 
-    fn add_copy(&mut self, to: Slot, from: Slot, varying: bool) {
+    fn add_copy(&mut self, to: ValueSlot, from: ValueSlot, varying: bool) {
         let primitive = copy(varying.then_some(self.target.host));
         self.add_lanewise(primitive, varying, [to, from, from, from], [Type::B32; 4]);
     }

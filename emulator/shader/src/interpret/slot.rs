@@ -29,14 +29,14 @@ impl Areas {
     }
 
     #[inline(always)]
-    pub fn pointer<T>(&self, slot: Slot) -> *mut T {
+    pub fn pointer<T>(&self, slot: ValueSlot) -> *mut T {
         self.0[slot.0 as usize & 7].wrapping_add(slot.offset()).cast()
     }
 
     /// # Safety
     /// The slot must lie within its area and hold a `T`.
     #[inline(always)]
-    pub unsafe fn read<T>(&self, slot: Slot) -> T {
+    pub unsafe fn read<T>(&self, slot: ValueSlot) -> T {
         // SAFETY: the slot is within its area and holds a `T`.
         unsafe { self.pointer::<T>(slot).read_unaligned() }
     }
@@ -44,7 +44,7 @@ impl Areas {
     /// # Safety
     /// The slot must lie within its area and have room for a `T`.
     #[inline(always)]
-    pub unsafe fn write<T>(&self, slot: Slot, value: T) {
+    pub unsafe fn write<T>(&self, slot: ValueSlot, value: T) {
         // SAFETY: the slot is within its area and has room for a `T`.
         unsafe { self.pointer::<T>(slot).write_unaligned(value) }
     }
@@ -52,9 +52,9 @@ impl Areas {
 
 /// Where a value is: an [`Area`] in the low three bits, and an offset in that area above them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Slot(u32);
+pub struct ValueSlot(u32);
 
-impl Slot {
+impl ValueSlot {
     pub const fn new(area: Area, offset: usize) -> Self {
         Self((offset as u32) << 3 | area as u32)
     }
@@ -70,11 +70,11 @@ impl Slot {
 }
 
 /// The result's slot, then the inputs'.
-pub type Slots = [Slot; 4];
+pub type ValueSlots = [ValueSlot; 4];
 
 /// Computes one node.
 ///
 /// # Safety
 /// The slots must lie within their areas, and must have the types that the function was chosen for.
 /// The host must have the [`Vectors`](crate::host::Vectors) that it was chosen for.
-pub type Primitive = unsafe fn(&Slots, &Areas);
+pub type Primitive = unsafe fn(&ValueSlots, &Areas);

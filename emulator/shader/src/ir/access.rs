@@ -64,7 +64,7 @@ pub enum Action {
 
 /// What a buffer access has beyond a base and an offset.
 #[derive(Clone, Copy, Debug)]
-pub struct Buffer<T> {
+pub struct BufferOperands<T> {
     /// The second half of the descriptor.
     pub format: T,
     pub scalar_offset: T,
@@ -74,7 +74,7 @@ pub struct Buffer<T> {
 /// A load, store or atomic by the lanes of a wave. `T` is what holds an operand: a value while the
 /// block is built, a node's id afterwards, and a slot in the interpreter.
 #[derive(Clone, Debug)]
-pub struct Access<T> {
+pub struct MemoryAccess<T> {
     pub action: Action,
     pub space: Space,
     /// Each lane moves `parts` parts of this many bytes: 1, 2 or 4. A short part is zero-extended
@@ -91,13 +91,13 @@ pub struct Access<T> {
     pub scale: u64,
     /// For a flat access, the address of the wave's private memory.
     pub private_base: Option<T>,
-    pub buffer: Option<Buffer<T>>,
+    pub buffer: Option<BufferOperands<T>>,
     /// Varying dwords to store, or an atomic's operands.
     pub data: SmallVec<[T; 4]>,
     pub pc: u64,
 }
 
-impl<T: Copy> Access<T> {
+impl<T: Copy> MemoryAccess<T> {
     /// Bytes for each lane.
     pub fn size(&self) -> usize {
         usize::from(self.part_size) * usize::from(self.parts)
@@ -107,8 +107,8 @@ impl<T: Copy> Access<T> {
         matches!(self.action, Action::Store | Action::Atomic(_))
     }
 
-    pub fn map<U>(&self, mut rename: impl FnMut(T) -> U) -> Access<U> {
-        Access {
+    pub fn map<U>(&self, mut rename: impl FnMut(T) -> U) -> MemoryAccess<U> {
+        MemoryAccess {
             action: self.action,
             space: self.space,
             part_size: self.part_size,
@@ -123,7 +123,7 @@ impl<T: Copy> Access<T> {
             },
             scale: self.scale,
             private_base: self.private_base.map(&mut rename),
-            buffer: self.buffer.map(|buffer| Buffer {
+            buffer: self.buffer.map(|buffer| BufferOperands {
                 format: rename(buffer.format),
                 scalar_offset: rename(buffer.scalar_offset),
                 record: buffer.record.map(&mut rename),

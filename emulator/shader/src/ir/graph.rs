@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use rustc_hash::FxHashMap;
 
 use super::simplify::simplify;
-use super::{Access, Action, Body, High, Id, Node, Op, Type, Value, Write};
+use super::{Action, Body, High, Id, MemoryAccess, Node, Op, Type, Value, Write};
 use crate::interpret::evaluate;
 
 /// A varying 64-bit integer as `base + scale * (high:index)`, with a uniform base. Addresses are
@@ -43,7 +43,7 @@ impl<'a> Linear<Value<'a>> {
 pub struct Graph {
     nodes: RefCell<Vec<Node>>,
     known: RefCell<FxHashMap<Node, Id>>,
-    accesses: RefCell<Vec<Access<Id>>>,
+    accesses: RefCell<Vec<MemoryAccess<Id>>>,
     /// The linear forms that are known, by the ids of the value's low and high halves.
     linear_forms: RefCell<FxHashMap<(Id, Id), Linear<Id>>>,
 }
@@ -109,7 +109,7 @@ impl Graph {
     }
 
     /// Performs an access, and returns the dwords that it yields.
-    pub fn access<'a>(&'a self, access: &Access<Value<'a>>) -> Vec<Value<'a>> {
+    pub fn access<'a>(&'a self, access: &MemoryAccess<Value<'a>>) -> Vec<Value<'a>> {
         let mut access = access.clone();
         access.index = access.index.splat();
         for data in &mut access.data {

@@ -11,7 +11,7 @@ pub mod register;
 mod simplify;
 mod value;
 
-pub use access::{Access, Action, Atomic, Buffer, High, Space};
+pub use access::{Action, Atomic, BufferOperands, High, MemoryAccess, Space};
 pub use graph::{Graph, Linear};
 pub use register::{Register, RegisterSet};
 pub use value::Value;
@@ -288,7 +288,7 @@ impl<T: Copy> Terminator<T> {
 #[derive(Debug, Default)]
 pub struct Body {
     pub nodes: Vec<Node>,
-    pub accesses: Vec<Access<Id>>,
+    pub accesses: Vec<MemoryAccess<Id>>,
     pub writes: Vec<Write>,
     /// The lanes that are active, as a varying boolean.
     pub active: Id,

@@ -95,7 +95,7 @@ fn rejoin<'a>(low: Value<'a>, high: Value<'a>, depth: u32) -> Option<Value<'a>> 
 
 fn ternary<'a>(op: Op, ty: Type, a: Value<'a>, b: Value<'a>, c: Value<'a>) -> Option<Value<'a>> {
     match (op, a.constant(), b.constant(), c.constant()) {
-        (Op::Select, Some(truth), ..) => Some(if truth != 0 { b } else { c }),
+        (Op::Select, Some(boolean), ..) => Some(if boolean != 0 { b } else { c }),
         (Op::Select, ..) if b.id == c.id => Some(b),
         (Op::Select, ..) if a.op() == Op::Xor && a.inputs()[1].constant().is_some() => {
             Some(a.inputs()[0].select(c, b))

@@ -10,7 +10,7 @@ pub struct Value<'a> {
 }
 
 /// A value, or a number that takes the width of the value beside it.
-pub trait Operand<'a>: Copy {
+pub trait IntoValue<'a>: Copy {
     fn known_type(self) -> Option<Type> {
         None
     }
@@ -18,7 +18,7 @@ pub trait Operand<'a>: Copy {
     fn to_value(self, graph: &'a Graph, ty: Type) -> Value<'a>;
 }
 
-impl<'a> Operand<'a> for Value<'a> {
+impl<'a> IntoValue<'a> for Value<'a> {
     fn known_type(self) -> Option<Type> {
         Some(self.ty())
     }
@@ -28,13 +28,13 @@ impl<'a> Operand<'a> for Value<'a> {
     }
 }
 
-impl<'a> Operand<'a> for i64 {
+impl<'a> IntoValue<'a> for i64 {
     fn to_value(self, graph: &'a Graph, ty: Type) -> Value<'a> {
         graph.constant(ty, self as u64)
     }
 }
 
-impl<'a> Operand<'a> for f64 {
+impl<'a> IntoValue<'a> for f64 {
     fn to_value(self, graph: &'a Graph, ty: Type) -> Value<'a> {
         graph.constant(
             ty,
@@ -53,7 +53,7 @@ macro_rules! unary {
 
 macro_rules! binary {
     ($($name:ident: $op:ident $(-> $ty:ident)?,)*) => {$(
-        pub fn $name(self, other: impl Operand<'a>) -> Self {
+        pub fn $name(self, other: impl IntoValue<'a>) -> Self {
             self.graph.lanewise(Op::$op, [$(Type::$ty,)? self.ty()][0], [self, self.like(other)])
         }
     )*};
@@ -61,7 +61,7 @@ macro_rules! binary {
 
 macro_rules! operators {
     ($($trait:ident $name:ident: $op:ident,)*) => {$(
-        impl<'a, T: Operand<'a>> std::ops::$trait<T> for Value<'a> {
+        impl<'a, T: IntoValue<'a>> std::ops::$trait<T> for Value<'a> {
             type Output = Self;
             fn $name(self, other: T) -> Self {
                 self.graph.lanewise(Op::$op, self.ty(), [self, self.like(other)])
@@ -114,7 +114,7 @@ impl<'a> Value<'a> {
     }
 
     /// `other` as a value of this one's type. A narrower value is zero-extended.
-    pub fn like(self, other: impl Operand<'a>) -> Self {
+    pub fn like(self, other: impl IntoValue<'a>) -> Self {
         let other = other.to_value(self.graph, self.ty());
         if (self.ty(), other.ty()) == (Type::B64, Type::B32) { other.zero_extend() } else { other }
     }
@@ -177,19 +177,19 @@ impl<'a> Value<'a> {
         if self.ty() == Type::B64 { self.graph.lanewise(Op::High, Type::B32, [self]) } else { self }
     }
 
-    pub fn ne(self, other: impl Operand<'a>) -> Self {
+    pub fn ne(self, other: impl IntoValue<'a>) -> Self {
         !self.eq(other)
     }
 
-    pub fn less(self, other: impl Operand<'a>, signed: bool) -> Self {
+    pub fn less(self, other: impl IntoValue<'a>, signed: bool) -> Self {
         if signed { self.less_signed(other) } else { self.less_unsigned(other) }
     }
 
-    pub fn min(self, other: impl Operand<'a>, signed: bool) -> Self {
+    pub fn min(self, other: impl IntoValue<'a>, signed: bool) -> Self {
         if signed { self.min_signed(other) } else { self.min_unsigned(other) }
     }
 
-    pub fn max(self, other: impl Operand<'a>, signed: bool) -> Self {
+    pub fn max(self, other: impl IntoValue<'a>, signed: bool) -> Self {
         if signed { self.max_signed(other) } else { self.max_unsigned(other) }
     }
 
@@ -197,7 +197,7 @@ impl<'a> Value<'a> {
         self.max_signed(least).min_signed(most)
     }
 
-    pub fn shift_right(self, count: impl Operand<'a>, signed: bool) -> Self {
+    pub fn shift_right(self, count: impl IntoValue<'a>, signed: bool) -> Self {
         if signed { self.shr_signed(count) } else { self >> count }
     }
 
@@ -220,18 +220,18 @@ impl<'a> Value<'a> {
     }
 
     /// Whether this bit is set.
-    pub fn bit(self, position: impl Operand<'a>) -> Self {
+    pub fn bit(self, position: impl IntoValue<'a>) -> Self {
         (self & (self.like(1) << position)).ne(0)
     }
 
     /// The low half of `(self:low) >> count`.
-    pub fn funnel(self, low: Self, count: impl Operand<'a>) -> Self {
+    pub fn funnel(self, low: Self, count: impl IntoValue<'a>) -> Self {
         self.graph.lanewise(Op::Funnel, Type::B32, [self, low, self.like(count)])
     }
 
     /// `yes` where this boolean holds, and `no` elsewhere. If both are plain numbers the result has
     /// 32 bits.
-    pub fn select(self, yes: impl Operand<'a>, no: impl Operand<'a>) -> Self {
+    pub fn select(self, yes: impl IntoValue<'a>, no: impl IntoValue<'a>) -> Self {
         let ty = yes.known_type().or(no.known_type()).unwrap_or(Type::B32);
         self.graph.lanewise(
             Op::Select,
@@ -245,11 +245,11 @@ impl<'a> Value<'a> {
         self.select(1, 0)
     }
 
-    pub fn fma(self, factor: impl Operand<'a>, addend: impl Operand<'a>) -> Self {
+    pub fn fma(self, factor: impl IntoValue<'a>, addend: impl IntoValue<'a>) -> Self {
         self.graph.lanewise(Op::Fma, self.ty(), [self, self.like(factor), self.like(addend)])
     }
 
-    pub fn fgreater(self, other: impl Operand<'a>) -> Self {
+    pub fn fgreater(self, other: impl IntoValue<'a>) -> Self {
         self.like(other).fless(self)
     }
 

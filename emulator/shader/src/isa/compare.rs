@@ -1,14 +1,14 @@
 //! Comparisons.
 
-use super::kind::Kind;
+use super::kind::DataKind;
 use super::operands::Operands;
 use crate::ir::{Type, Value};
 
-pub fn lanes<'a>(operands: &Operands<'a, '_>, relation: &str, kind: Kind) -> Option<Value<'a>> {
+pub fn lanes<'a>(operands: &Operands<'a, '_>, relation: &str, kind: DataKind) -> Option<Value<'a>> {
     match relation {
-        "f" => Some(operands.wave.truth(false)),
-        "t" | "tru" => Some(operands.wave.truth(true)),
-        "class" => Some(in_classes(operands.bits(0, kind), operands.bits(1, Kind::B32), kind)),
+        "f" => Some(operands.wave.boolean(false)),
+        "t" | "tru" => Some(operands.wave.boolean(true)),
+        "class" => Some(in_classes(operands.bits(0, kind), operands.bits(1, DataKind::B32), kind)),
         _ if kind.is_float() => floats(relation, operands.get(0, kind), operands.get(1, kind)),
         _ => integers(relation, operands.get(0, kind), operands.get(1, kind), kind.is_signed()),
     }
@@ -52,7 +52,7 @@ fn floats<'a>(relation: &str, a: Value<'a>, b: Value<'a>) -> Option<Value<'a>> {
 
 /// Whether a float is in one of the classes that a mask names: signalling and quiet NaN, then from
 /// -∞ up to +∞.
-fn in_classes<'a>(bits: Value<'a>, classes: Value<'a>, kind: Kind) -> Value<'a> {
+fn in_classes<'a>(bits: Value<'a>, classes: Value<'a>, kind: DataKind) -> Value<'a> {
     let mantissa_bits = if kind.bits == 16 { 10 } else { bits.mantissa_bits() };
     let all = i64::MAX >> (64 - kind.bits);
     let (normal, quiet) = (1 << mantissa_bits, 1 << (mantissa_bits - 1));

@@ -1,7 +1,7 @@
 //! Branches, barriers, traps and the hardware registers.
 
 use super::{Mode, Wave};
-use crate::decode::{Instruction, Place};
+use crate::decode::{Instruction, Operand};
 use crate::ir::register::{EXEC, FLAT_SCRATCH, M0, MODE, VCC};
 use crate::ir::{Label, Terminator, Type, Value};
 use crate::{FaultKind, Generation};
@@ -55,16 +55,16 @@ fn relative_target(instruction: &Instruction) -> u64 {
 /// The target of the sequence that compilers emit for a branch too long for `s_branch`.
 pub fn long_branch_target([get, low, high, set]: [&Instruction; 4]) -> Option<u64> {
     let names = [get, low, high, set].map(Instruction::name);
-    let Place::Sgpr(pair) = set.place(0) else { return None };
-    let addend = |add: &Instruction, register| match add.place(2) {
-        _ if [add.place(0), add.place(1)] != [Place::Sgpr(register); 2] => None,
-        Place::Literal(bits) => Some(bits as u32),
-        Place::Integer(value) => Some(value as u32),
+    let Operand::Sgpr(pair) = set.operand(0) else { return None };
+    let addend = |add: &Instruction, register| match add.operand(2) {
+        _ if [add.operand(0), add.operand(1)] != [Operand::Sgpr(register); 2] => None,
+        Operand::Literal(bits) => Some(bits as u32),
+        Operand::Integer(value) => Some(value as u32),
         _ => None,
     };
     let offset = u64::from(addend(low, pair)?) | u64::from(addend(high, pair + 1)?) << 32;
     (names == ["s_getpc_b64", "s_add_u32", "s_addc_u32", "s_setpc_b64"]
-        && get.place(0) == set.place(0))
+        && get.operand(0) == set.operand(0))
     .then(|| get.next_address().wrapping_add(offset))
 }
 
@@ -78,7 +78,7 @@ pub fn execute(
     let label = |address| Label { address, mode: wave.mode.get().0 };
     let next = label(instruction.next_address());
     let immediate = u32::from(instruction.immediate());
-    let link = || wave.write(instruction.place(0), wave.constant64(next.address));
+    let link = || wave.write(instruction.operand(0), wave.constant64(next.address));
     let branch = |condition: Value| {
         let taken = label(relative_target(instruction));
         Terminator::Branch { condition: condition.id, taken, otherwise: next }
@@ -88,10 +88,10 @@ pub fn execute(
         "branch" => Terminator::Jump(label(relative_target(instruction))),
         "cbranch_scc0" => branch(!wave.scc()),
         "cbranch_scc1" => branch(wave.scc()),
-        "cbranch_vccz" => branch(wave.mask(Place::Sgpr(VCC)).eq(0)),
-        "cbranch_vccnz" => branch(wave.mask(Place::Sgpr(VCC)).ne(0)),
-        "cbranch_execz" => branch(wave.mask(Place::Sgpr(EXEC)).eq(0)),
-        "cbranch_execnz" => branch(wave.mask(Place::Sgpr(EXEC)).ne(0)),
+        "cbranch_vccz" => branch(wave.mask(Operand::Sgpr(VCC)).eq(0)),
+        "cbranch_vccnz" => branch(wave.mask(Operand::Sgpr(VCC)).ne(0)),
+        "cbranch_execz" => branch(wave.mask(Operand::Sgpr(EXEC)).eq(0)),
+        "cbranch_execnz" => branch(wave.mask(Operand::Sgpr(EXEC)).ne(0)),
         "barrier" => Terminator::Barrier(next),
         // RDNA 4 splits the work-group's barrier into a signal and a wait. Here the wait does the
         // work of both.
@@ -107,19 +107,19 @@ pub fn execute(
             pc: instruction.address,
         },
         "setpc_b64" => {
-            let address = wave.uniform(instruction.place(0), Type::B64);
+            let address = wave.uniform(instruction.operand(0), Type::B64);
             Terminator::Indirect { address: address.id, resume: None }
         }
         "swappc_b64" | "call_b64" => {
             let address = match name {
                 "call_b64" => wave.constant64(relative_target(instruction)),
-                _ => wave.uniform(instruction.place(1), Type::B64),
+                _ => wave.uniform(instruction.operand(1), Type::B64),
             };
             link();
             Terminator::Indirect { address: address.id, resume: Some(next) }
         }
         "setreg_b32" | "setreg_imm32_b32" => {
-            let value = wave.uniform(instruction.place(1), Type::B32);
+            let value = wave.uniform(instruction.operand(1), Type::B32);
             return set_hardware_register(wave, immediate, value, next.address);
         }
         _ => {
@@ -128,7 +128,7 @@ pub fn execute(
                 "getreg_b32" => {
                     let (register, start, width) = hardware_field(immediate);
                     wave.write(
-                        instruction.place(0),
+                        instruction.operand(0),
                         hardware_register(wave, register)?.field(start, width, false),
                     );
                 }
@@ -137,7 +137,7 @@ pub fn execute(
                 // No debugger is ever attached.
                 "trap" | "cbranch_cdbgsys" | "cbranch_cdbguser" => {}
                 "cbranch_cdbgsys_or_user" | "cbranch_cdbgsys_and_user" => {}
-                "barrier_signal" if instruction.place(0) == Place::Integer(-1) => {}
+                "barrier_signal" if instruction.operand(0) == Operand::Integer(-1) => {}
                 "set_gpr_idx_on" | "set_gpr_idx_idx" | "set_gpr_idx_off" => {
                     set_indexing(wave, instruction, name)
                 }
@@ -147,7 +147,7 @@ pub fn execute(
                 {
                     let time = super::memory::real_time(wave);
                     wave.write(
-                        instruction.place(0),
+                        instruction.operand(0),
                         if name.ends_with("64") { time } else { time.low() },
                     );
                 }
@@ -165,7 +165,7 @@ fn set_indexing(wave: &Wave, instruction: &Instruction, name: &str) {
     if name == "set_gpr_idx_off" {
         return wave.set_mode(mode);
     }
-    let mut m0 = wave.sgpr(M0) & !0xff | wave.uniform(instruction.place(0), Type::B32) & 0xff;
+    let mut m0 = wave.sgpr(M0) & !0xff | wave.uniform(instruction.operand(0), Type::B32) & 0xff;
     if name == "set_gpr_idx_on" {
         m0 = m0 & !0xf000 | i64::from(operands << 12);
         wave.set_mode(mode | operands << Mode::INDEXING_SHIFT);

@@ -1,10 +1,13 @@
 //! Conversions and packing.
 
-use super::kind::{Class, Kind, Name};
+use super::kind::{Class, DataKind, ParsedName};
 use super::operands::Operands;
 use crate::ir::{Type, Value};
 
-pub fn execute(operands: &Operands, Name { stem, result, source: kind }: Name) -> Option<()> {
+pub fn execute(
+    operands: &Operands,
+    ParsedName { stem, result, source: kind }: ParsedName,
+) -> Option<()> {
     let a = || operands.get(0, kind);
     let value = match stem {
         "cvt" => match (kind.is_float(), result.is_float()) {
@@ -22,13 +25,13 @@ pub fn execute(operands: &Operands, Name { stem, result, source: kind }: Name) -
         "cvt_norm" => normalised(a(), result),
         "cvt_f32_ubyte0" | "cvt_f32_ubyte1" | "cvt_f32_ubyte2" | "cvt_f32_ubyte3" => {
             let byte = a().field(8 * u32::from(stem.as_bytes()[13] - b'0'), 8, false);
-            operands.set(byte.integer_to_float(Type::B32, true), Kind::F32);
+            operands.set(byte.integer_to_float(Type::B32, true), DataKind::F32);
             return Some(());
         }
         "sat_pk" => {
             let [low, high] = [0, 16]
-                .map(|start| operands.get(0, Kind::B32).field(start, 16, true).clamp(0, 255));
-            operands.set(low | high << 8, Kind { bits: 16, ..result });
+                .map(|start| operands.get(0, DataKind::B32).field(start, 16, true).clamp(0, 255));
+            operands.set(low | high << 8, DataKind { bits: 16, ..result });
             return Some(());
         }
         _ => {
@@ -43,8 +46,8 @@ pub fn execute(operands: &Operands, Name { stem, result, source: kind }: Name) -
 fn pack<'a>(
     operands: &Operands<'a, '_>,
     stem: &str,
-    result: Kind,
-    kind: Kind,
+    result: DataKind,
+    kind: DataKind,
 ) -> Option<Value<'a>> {
     let pair = |convert: &dyn Fn(Value<'a>) -> Value<'a>| {
         convert(operands.get(0, kind)) & 0xffff | convert(operands.get(1, kind)) << 16
@@ -59,11 +62,11 @@ fn pack<'a>(
         "cvt_pknorm" => pair(&|value| normalised(value, result)),
         "cvt_pk" | "cvt_pkaccum" if result.bits == 8 => {
             let byte = to_integer(operands.get(0, kind).round_even(), result);
-            let position = (operands.get(1, Kind::B32) & 3) << 3;
+            let position = (operands.get(1, DataKind::B32) & 3) << 3;
             let others = if stem == "cvt_pk" {
-                operands.get(2, Kind::B32)
+                operands.get(2, DataKind::B32)
             } else {
-                operands.accumulator(Kind::B32)
+                operands.accumulator(DataKind::B32)
             };
             others & !(byte.like(0xff) << position) | byte << position
         }
@@ -75,7 +78,7 @@ fn pack<'a>(
 }
 
 /// Truncates and saturates.
-fn to_integer(value: Value, result: Kind) -> Value {
+fn to_integer(value: Value, result: DataKind) -> Value {
     let (least, most) = result.range();
     match (result.bits, result.is_signed()) {
         (32, true) => value.float_to_signed(),
@@ -85,7 +88,7 @@ fn to_integer(value: Value, result: Kind) -> Value {
 }
 
 /// Spreads [0, 1] or [-1, 1] over an integer's range.
-fn normalised(value: Value, result: Kind) -> Value {
+fn normalised(value: Value, result: DataKind) -> Value {
     let limited = value
         .is_nan()
         .select(0.0, value.saturate(if result.is_signed() { -1.0 } else { 0.0 }, 1.0));

@@ -1,9 +1,9 @@
 //! The three instructions that surround Newton's iteration in a correctly rounded division.
 
-use super::kind::Kind;
+use super::kind::DataKind;
 use super::operands::Operands;
 use super::transcendental;
-use crate::decode::Place;
+use crate::decode::Operand;
 use crate::ir::register::VCC;
 use crate::ir::{Type, Value};
 
@@ -14,11 +14,11 @@ fn step(value: Value) -> i32 {
 
 /// `v_div_scale`: scales the numerator or the denominator away from subnormals, and says whether
 /// the quotient must be scaled back.
-pub fn scale<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Option<()> {
+pub fn scale<'a>(operands: &Operands<'a, '_>, kind: DataKind) -> Option<()> {
     let [value, denominator, numerator] = [0, 1, 2].map(|source| operands.get(source, kind));
     let (value, must_undo) = scaled(value, denominator, numerator);
     operands.set(value, kind);
-    operands.set_mask(operands.instruction.place(1), must_undo);
+    operands.set_mask(operands.instruction.operand(1), must_undo);
     Some(())
 }
 
@@ -47,11 +47,11 @@ fn scaled<'a>(
 }
 
 /// `v_div_fmas`: `a * b + c`, scaled back where VCC says so, and rounded once.
-pub fn scaled_fma<'a>(operands: &Operands<'a, '_>, kind: Kind) -> Value<'a> {
+pub fn scaled_fma<'a>(operands: &Operands<'a, '_>, kind: DataKind) -> Value<'a> {
     let wave = operands.wave;
     unscaled(
         [0, 1, 2].map(|source| operands.bits(source, kind)),
-        wave.truth_of(wave.mask(Place::Sgpr(VCC))),
+        wave.booleans_of(wave.mask(Operand::Sgpr(VCC))),
     )
 }
 
@@ -77,7 +77,7 @@ pub fn is_whole_sequence<'a>(
     quotient: Value<'a>,
     denominator: Value<'a>,
     numerator: Value<'a>,
-    kind: Kind,
+    kind: DataKind,
 ) -> bool {
     let (divisor, _) = scaled(denominator, denominator, numerator);
     let (dividend, must_undo) = scaled(numerator, denominator, numerator);

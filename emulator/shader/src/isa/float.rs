@@ -1,7 +1,7 @@
 //! Vector float arithmetic. Halves are computed as `f32`, which is wide enough that rounding twice
 //! is harmless.
 
-use super::kind::{Kind, Name};
+use super::kind::{DataKind, ParsedName};
 use super::operands::Operands;
 use super::{division, transcendental};
 use crate::Generation;
@@ -9,7 +9,7 @@ use crate::ir::{Type, Value};
 
 pub fn compute<'a>(
     operands: &Operands<'a, '_>,
-    Name { stem, source: kind, .. }: Name,
+    ParsedName { stem, source: kind, .. }: ParsedName,
 ) -> Option<Value<'a>> {
     let [a, b, c] = [0, 1, 2].map(|source| move || operands.get(source, kind));
     let fma = |a: Value<'a>, b, c| {
@@ -71,7 +71,9 @@ pub fn compute<'a>(
             let fraction = a().fsub(a().floor());
             fraction.fgreater(below_one).select(below_one, fraction)
         }
-        "ldexp" => a().ldexp(operands.get(1, Kind { bits: kind.bits.min(32), ..Kind::I32 })),
+        "ldexp" => {
+            a().ldexp(operands.get(1, DataKind { bits: kind.bits.min(32), ..DataKind::I32 }))
+        }
         "frexp_mant" => a().frexp().0,
         "frexp_exp" => a().frexp().1,
         "div_fmas" => division::scaled_fma(operands, kind),
@@ -84,7 +86,7 @@ pub fn compute<'a>(
         }
         "div_fixup" => division::fix_up(a(), b(), c()),
         "trig_preop" if kind.ty() == Type::B64 => {
-            transcendental::two_over_pi(a(), operands.get(1, Kind::B32))
+            transcendental::two_over_pi(a(), operands.get(1, DataKind::B32))
         }
         "cubeid" | "cubesc" | "cubetc" | "cubema" => cube_map(stem, a(), b(), c()),
         _ => transcendental::compute(stem, a(), kind)?,

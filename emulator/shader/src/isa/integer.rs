@@ -1,28 +1,28 @@
 //! Vector integer and bit operations.
 
-use super::kind::{Class, Kind, Name};
+use super::kind::{Class, DataKind, ParsedName};
 use super::operands::Operands;
-use crate::decode::Place;
+use crate::decode::Operand;
 use crate::ir::register::VCC;
 use crate::ir::{High, Linear, Op, Type, Value};
 
 /// Returns the instruction's result, and the kind to write it as.
-pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>, Kind)> {
-    let Name { stem, result, source: kind } = name;
+pub fn compute<'a>(operands: &Operands<'a, '_>, name: ParsedName) -> Option<(Value<'a>, DataKind)> {
+    let ParsedName { stem, result, source: kind } = name;
     let signed = kind.is_signed();
     let [a, b, c] = [0, 1, 2].map(|source| move || operands.get(source, kind));
-    let dword = |source| operands.get(source, Kind::B32);
+    let dword = |source| operands.get(source, DataKind::B32);
     let value = match stem {
         "mov" => a(),
         "cndmask" => {
             let wave = operands.wave;
             // A dual-issue instruction has no operand for the mask, and uses VCC.
             let mask = if operands.instruction.operands.len() > 3 {
-                operands.place(2)
+                operands.operand(2)
             } else {
-                Place::Sgpr(VCC)
+                Operand::Sgpr(VCC)
             };
-            wave.truth_of(wave.mask(mask)).select(b(), a())
+            wave.booleans_of(wave.mask(mask)).select(b(), a())
         }
         "add" | "add_nc" => saturating(operands, result, |widen| widen(a()) + widen(b())),
         "sub" | "sub_nc" => saturating(operands, result, |widen| widen(a()) - widen(b())),
@@ -56,7 +56,7 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
         "and_or" => a() & b() | c(),
         "lshl_or" => a() << b() | c(),
         "lshlrev" | "lshrrev" | "ashrrev" => {
-            let count = operands.bits(0, if kind.bits == 16 { kind } else { Kind::B32 });
+            let count = operands.bits(0, if kind.bits == 16 { kind } else { DataKind::B32 });
             let count = if kind.bits == 32 { count } else { count & i64::from(kind.bits - 1) };
             shift(b(), count, stem == "lshlrev", signed)
         }
@@ -86,14 +86,14 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
             let [a, b, c] = [0, 1, 2].map(dword);
             let average =
                 |at| (a.field(at, 8, false) + b.field(at, 8, false) + c.field(at, 1, false)) >> 1;
-            return Some((join_bytes(|byte| average(8 * byte)), Kind::B32));
+            return Some((join_bytes(|byte| average(8 * byte)), DataKind::B32));
         }
         "sad" | "sad_hi" | "msad" => {
             let sum = sum_of_differences(dword(0), dword(1), kind.bits, stem == "msad");
             let sum = if stem == "sad_hi" { sum << 16 } else { sum };
             return Some((
-                saturating(operands, Kind::B32, |widen| widen(sum) + widen(dword(2))),
-                Kind::B32,
+                saturating(operands, DataKind::B32, |widen| widen(sum) + widen(dword(2))),
+                DataKind::B32,
             ));
         }
         "qsad_pk" | "mqsad_pk" | "mqsad" => return Some(sliding_differences(operands, name)),
@@ -107,7 +107,7 @@ pub fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>
 /// bits, and the outcome is limited to the range of `result`.
 pub fn saturating<'a>(
     operands: &Operands<'a, '_>,
-    result: Kind,
+    result: DataKind,
     expression: impl FnOnce(&dyn Fn(Value<'a>) -> Value<'a>) -> Value<'a>,
 ) -> Value<'a> {
     if !operands.clamps() {
@@ -175,12 +175,12 @@ fn extended(index: Value, signed: bool) -> Linear<Value> {
 
 pub fn with_carry(operands: &Operands, stem: &str) -> Option<()> {
     let wave = operands.wave;
-    let (a, b) = (operands.get(0, Kind::B32), operands.get(1, Kind::B32));
+    let (a, b) = (operands.get(0, DataKind::B32), operands.get(1, DataKind::B32));
     let (a, b) = if stem.starts_with("subrev") { (b, a) } else { (a, b) };
     let carry_in = if stem.ends_with("ci") {
-        wave.truth_of(wave.mask(operands.place(2)))
+        wave.booleans_of(wave.mask(operands.operand(2)))
     } else {
-        wave.truth(false)
+        wave.boolean(false)
     };
     let adds = stem.starts_with("add");
     let (value, carry_out) = if adds {
@@ -195,7 +195,7 @@ pub fn with_carry(operands: &Operands, stem: &str) -> Option<()> {
     } else {
         value
     });
-    operands.set_mask(operands.instruction.place(1), carry_out);
+    operands.set_mask(operands.instruction.operand(1), carry_out);
     Some(())
 }
 
@@ -222,12 +222,12 @@ fn note_wide_sum<'a>(carry: Value<'a>, mut highs: [Value<'a>; 2], high_sum: Valu
 }
 
 /// Multiplies two 32-bit values and adds a 64-bit one.
-pub fn multiply_add_wide(operands: &Operands, kind: Kind) -> Option<()> {
+pub fn multiply_add_wide(operands: &Operands, kind: DataKind) -> Option<()> {
     let (graph, signed) = (operands.wave.graph, kind.is_signed());
     let mut factors = [0, 1].map(|source| operands.get(source, kind));
     factors.sort_by_key(|factor| !factor.is_varying());
     let [a, b] = factors;
-    let addend = operands.get(2, Kind { bits: 64, ..kind });
+    let addend = operands.get(2, DataKind { bits: 64, ..kind });
     let (product_low, product_high) = (a * b, a.mul_high(b, signed));
     let low = product_low + addend.low();
     let carry = low.less_unsigned(addend.low());
@@ -256,7 +256,7 @@ pub fn multiply_add_wide(operands: &Operands, kind: Kind) -> Option<()> {
     } else {
         low.pack(high)
     });
-    operands.set_mask(operands.instruction.place(1), top_bit);
+    operands.set_mask(operands.instruction.operand(1), top_bit);
     Some(())
 }
 
@@ -287,26 +287,26 @@ fn sum_of_differences<'a>(
 /// Four sums of differences, each a byte further along the first source.
 fn sliding_differences<'a>(
     operands: &Operands<'a, '_>,
-    Name { stem, result, .. }: Name,
-) -> (Value<'a>, Kind) {
-    let (bytes, reference) = (operands.get(0, Kind::B64), operands.get(1, Kind::B32));
+    ParsedName { stem, result, .. }: ParsedName,
+) -> (Value<'a>, DataKind) {
+    let (bytes, reference) = (operands.get(0, DataKind::B64), operands.get(1, DataKind::B32));
     let sums = [0, 1, 2, 3].map(|index: u32| {
         let window = bytes.high().funnel(bytes.low(), i64::from(8 * index));
         let sum = sum_of_differences(window, reference, 8, stem.starts_with('m'));
         let addend = match result.bits {
-            16 => operands.get(2, Kind::B64).field(16 * index, 16, false).low(),
-            _ => operands.wave.dword(operands.place(2), index as u16),
+            16 => operands.get(2, DataKind::B64).field(16 * index, 16, false).low(),
+            _ => operands.wave.dword(operands.operand(2), index as u16),
         };
         saturating(operands, result, |widen| widen(sum) + widen(addend))
     });
     if result.bits == 16 {
         return (
             (sums[0] & 0xffff | sums[1] << 16).pack(sums[2] & 0xffff | sums[3] << 16),
-            Kind::B64,
+            DataKind::B64,
         );
     }
     for index in [2, 3] {
-        operands.wave.set_dword(operands.instruction.place(0), index, sums[usize::from(index)]);
+        operands.wave.set_dword(operands.instruction.operand(0), index, sums[usize::from(index)]);
     }
-    (sums[0].pack(sums[1]), Kind::B64)
+    (sums[0].pack(sums[1]), DataKind::B64)
 }

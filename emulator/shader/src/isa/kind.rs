@@ -11,19 +11,19 @@ pub enum Class {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kind {
+pub struct DataKind {
     pub class: Class,
     pub bits: u32,
 }
 
-impl Kind {
-    pub const B32: Kind = Kind { class: Class::Bits, bits: 32 };
-    pub const B64: Kind = Kind { class: Class::Bits, bits: 64 };
-    pub const I32: Kind = Kind { class: Class::Signed, bits: 32 };
-    pub const F16: Kind = Kind { class: Class::Float, bits: 16 };
-    pub const F32: Kind = Kind { class: Class::Float, bits: 32 };
+impl DataKind {
+    pub const B32: DataKind = DataKind { class: Class::Bits, bits: 32 };
+    pub const B64: DataKind = DataKind { class: Class::Bits, bits: 64 };
+    pub const I32: DataKind = DataKind { class: Class::Signed, bits: 32 };
+    pub const F16: DataKind = DataKind { class: Class::Float, bits: 16 };
+    pub const F32: DataKind = DataKind { class: Class::Float, bits: 32 };
 
-    pub fn parse(text: &str) -> Option<Kind> {
+    pub fn parse(text: &str) -> Option<DataKind> {
         let class = match text.as_bytes().first()? {
             b'b' => Class::Bits,
             b'u' => Class::Unsigned,
@@ -35,7 +35,7 @@ impl Kind {
             .parse()
             .ok()
             .filter(|bits| matches!(bits, 4 | 8 | 16 | 24 | 32 | 64 | 96 | 128))?;
-        Some(Kind { class, bits })
+        Some(DataKind { class, bits })
     }
 
     pub fn is_signed(self) -> bool {
@@ -62,18 +62,18 @@ impl Kind {
 /// A mnemonic without its prefix, taken apart. For example, `mul_hi_u32_u24` has the stem `mul_hi`,
 /// the result `u32` and the source `u24`.
 #[derive(Clone, Copy)]
-pub struct Name<'a> {
+pub struct ParsedName<'a> {
     pub stem: &'a str,
-    pub result: Kind,
-    pub source: Kind,
+    pub result: DataKind,
+    pub source: DataKind,
 }
 
-impl<'a> Name<'a> {
+impl<'a> ParsedName<'a> {
     pub fn parse(name: &'a str) -> Self {
         let split = |name: &'a str| {
-            name.rsplit_once('_').and_then(|(stem, last)| Some((stem, Kind::parse(last)?)))
+            name.rsplit_once('_').and_then(|(stem, last)| Some((stem, DataKind::parse(last)?)))
         };
-        let (stem, source) = split(name).unwrap_or((name, Kind::B32));
+        let (stem, source) = split(name).unwrap_or((name, DataKind::B32));
         let (stem, result) = split(stem).unwrap_or((stem, source));
         Self { stem, result, source }
     }

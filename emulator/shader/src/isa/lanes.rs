@@ -1,7 +1,7 @@
 //! Instructions that move data between lanes or between registers.
 
 use super::Wave;
-use crate::decode::{Instruction, Place};
+use crate::decode::{Instruction, Operand};
 use crate::ir::register::M0;
 use crate::ir::{Op, RegisterSet, Type, Value};
 use crate::{FaultKind, Generation};
@@ -31,7 +31,7 @@ impl<'a> Shuffle<'a> {
         Self {
             source,
             valid,
-            enabled: if zero_fills { wave.truth(true) } else { valid },
+            enabled: if zero_fills { wave.boolean(true) } else { valid },
             fetches_inactive,
         }
     }
@@ -50,7 +50,7 @@ fn look_up<'a>(table: Value<'a>, index: Value<'a>, width: i64) -> Value<'a> {
 
 /// Decodes the DPP controls.
 pub fn data_parallel<'a>(wave: &Wave<'a>, instruction: &Instruction) -> Shuffle<'a> {
-    let (lane, always) = (wave.lane_id(), wave.truth(true));
+    let (lane, always) = (wave.lane_id(), wave.boolean(true));
     let fetches_inactive = instruction.has("fi");
     let permutation = |key, count: i64| {
         let width = i64::from(count.ilog2());
@@ -109,7 +109,7 @@ pub fn data_parallel<'a>(wave: &Wave<'a>, instruction: &Instruction) -> Shuffle<
 }
 
 fn vector_register(instruction: &Instruction, index: usize) -> Option<u16> {
-    if let Place::Vgpr(number) = instruction.place(index) { Some(number) } else { None }
+    if let Operand::Vgpr(number) = instruction.operand(index) { Some(number) } else { None }
 }
 
 pub fn indexes_registers(wave: &Wave, instruction: &Instruction) -> bool {
@@ -122,9 +122,9 @@ pub fn indexes_registers(wave: &Wave, instruction: &Instruction) -> bool {
 /// Executes a vector ALU instruction that moves data between lanes or registers. Returns `None` for
 /// any other.
 pub fn execute(wave: &Wave, instruction: &Instruction, stem: &str) -> Option<()> {
-    let destination = instruction.place(0);
+    let destination = instruction.operand(0);
     let register = |index| vector_register(instruction, index);
-    let uniform = |index| wave.uniform(instruction.place(index), Type::B32);
+    let uniform = |index| wave.uniform(instruction.operand(index), Type::B32);
     let whole =
         |index| register(index).map_or_else(|| uniform(index), |number| wave.whole_vgpr(number));
     let last_lane = wave.target.lanes as i64 - 1;
@@ -138,11 +138,11 @@ pub fn execute(wave: &Wave, instruction: &Instruction, stem: &str) -> Option<()>
             wave.set_whole_vgpr(register(0)?, chosen.select(uniform(1), whole(0)));
         }
         "swap" if instruction.name().ends_with("b16") => {
-            let start = |index| 16 * i64::from(instruction.operand(index).upper);
+            let start = |index| 16 * i64::from(instruction.parsed_operand(index).upper);
             let halves = [wave.vgpr(register(0)?) >> start(0), wave.vgpr(register(1)?) >> start(1)];
             for (index, half) in [(0, halves[1]), (1, halves[0])] {
                 let kept = wave.vgpr(register(index)?) & !(0xffff << start(index));
-                wave.write(instruction.place(index), kept | (half & 0xffff) << start(index));
+                wave.write(instruction.operand(index), kept | (half & 0xffff) << start(index));
             }
         }
         "permlane64" if wave.target.lanes == 64 => {
@@ -152,18 +152,18 @@ pub fn execute(wave: &Wave, instruction: &Instruction, stem: &str) -> Option<()>
         "swap" => {
             let (a, b) = (wave.vgpr(register(0)?), wave.vgpr(register(1)?));
             wave.write(destination, b);
-            wave.write(instruction.place(1), a);
+            wave.write(instruction.operand(1), a);
         }
         "permlane16" | "permlanex16" | "permlane16_var" | "permlanex16_var" => {
             let lane = wave.lane_id();
             let row = if stem.starts_with("permlane16") { lane & -16 } else { lane & -16 ^ 16 };
             let source = row
                 | match stem.ends_with("var") {
-                    true => wave.dword(instruction.place(2), 0) & 15,
+                    true => wave.dword(instruction.operand(2), 0) & 15,
                     false => look_up(lane.bit(3).select(uniform(3), uniform(2)), lane & 7, 4),
                 };
             let flag = |index| instruction.element("op_sel", index) == Some(1);
-            let shuffle = Shuffle::new(wave, source, wave.truth(true), flag(0), flag(1));
+            let shuffle = Shuffle::new(wave, source, wave.boolean(true), flag(0), flag(1));
             wave.write(
                 destination,
                 shuffle.enabled.select(shuffle.apply(wave, register(1)?), wave.vgpr(register(0)?)),
@@ -207,7 +207,7 @@ pub fn move_relative<'a>(wave: &Wave<'a>, instruction: &Instruction, stem: &str)
     };
     let to = destination_offset + i64::from(vector_register(instruction, 0)?);
     let from = vector_register(instruction, 1).map(|first| source_offset + i64::from(first));
-    let (new, old) = (from.map_or_else(|| wave.dword(instruction.place(1), 0), read), read(to));
+    let (new, old) = (from.map_or_else(|| wave.dword(instruction.operand(1), 0), read), read(to));
     write(to, new, old);
     if stem == "swaprel" {
         write(from?, old, new);
@@ -221,23 +221,24 @@ pub fn exchange<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> O
     let half = lane & 32;
     let spans_wave = !matches!(wave.generation(), Generation::Gfx10 | Generation::Gfx11);
     let addressed = || {
-        let named = (wave.dword(instruction.place(1), 0) + i64::from(instruction.immediate())) >> 2;
+        let named =
+            (wave.dword(instruction.operand(1), 0) + i64::from(instruction.immediate())) >> 2;
         if spans_wave { named } else { half | named & 31 }
     };
     let fetch = |source, index| {
-        let shuffle = Shuffle::new(wave, source, wave.truth(true), name.contains("_fi_"), true);
+        let shuffle = Shuffle::new(wave, source, wave.boolean(true), name.contains("_fi_"), true);
         Some(shuffle.apply(wave, vector_register(instruction, index)?))
     };
     let value = match name {
         "swizzle_b32" => fetch(half | swizzle(lane, instruction.immediate().into()) & 31, 1)?,
         "bpermute_b32" | "bpermute_fi_b32" => fetch(addressed(), 2)?,
         "permute_b32" => {
-            let inputs = [wave.dword(instruction.place(2), 0), addressed(), wave.active];
+            let inputs = [wave.dword(instruction.operand(2), 0), addressed(), wave.active];
             wave.graph.shared(Op::Scatter, Type::B32, true, &inputs.map(Value::splat))
         }
         _ => return None,
     };
-    wave.write(instruction.place(0), value);
+    wave.write(instruction.operand(0), value);
     Some(())
 }
 

@@ -2,35 +2,35 @@
 //! matrices spread over the lanes. They read every lane, active or not.
 
 use super::Wave;
-use super::kind::{Class, Kind};
+use super::kind::{Class, DataKind};
 use crate::Generation;
-use crate::decode::{Instruction, Place};
+use crate::decode::{Instruction, Operand};
 use crate::ir::{Type, Value};
 
 /// What a mnemonic such as `v_mfma_f32_16x16x4_4b_f16` says. The result is square.
 struct Product {
     size: i64,
     depth: i64,
-    result: Kind,
-    source: Kind,
+    result: DataKind,
+    source: DataKind,
     /// Whether 16-bit floats are `bf16`, the upper halves of `f32`s.
-    is_brain: bool,
+    is_bf16: bool,
 }
 
 impl Product {
     fn parse(name: &str) -> Option<Self> {
         let mut words = name.splitn(4, '_').skip(2);
         let (result, rest) = (
-            Kind::parse(words.next()?.trim_start_matches('b'))?,
+            DataKind::parse(words.next()?.trim_start_matches('b'))?,
             words.next()?.trim_end_matches("_1k"),
         );
         let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
         let (size, depth) = (numbers.next()?.parse().ok()?, numbers.nth(1)?.parse().ok()?);
-        let is_brain = rest.ends_with("bf16");
+        let is_bf16 = rest.ends_with("bf16");
         let endings =
             ["f16", "f32", "f64", "i8", "i4"].into_iter().filter(|_| !rest.ends_with("xf32"));
-        let source = Kind::parse(endings.into_iter().find(|ending| rest.ends_with(ending))?)?;
-        (result.bits >= 32 || !is_brain).then_some(Self { size, depth, result, source, is_brain })
+        let source = DataKind::parse(endings.into_iter().find(|ending| rest.ends_with(ending))?)?;
+        (result.bits >= 32 || !is_bf16).then_some(Self { size, depth, result, source, is_bf16 })
     }
 }
 
@@ -52,7 +52,7 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
     let (lane, lanes, generation) = (wave.lane_id(), wave.target.lanes as i64, wave.generation());
     // Before RDNA 4, a 16-bit result has a register to itself.
     let spacing = if generation == Generation::Gfx11 { 32 } else { result.bits };
-    let items = i64::from(instruction.operand(0).count) * 32 / i64::from(spacing);
+    let items = i64::from(instruction.parsed_operand(0).count) * 32 / i64::from(spacing);
     let blocks = items * lanes / (size * size);
     // One lane holds `together` consecutive elements of a row of A. The next ones are `distance`
     // lanes further on.
@@ -82,7 +82,7 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
         .map(|item| {
             let Layout { row, column } = layout(item);
             let addend =
-                element(wave, instruction.place(3), item as u32 * spacing + skip, result, None);
+                element(wave, instruction.operand(3), item as u32 * spacing + skip, result, None);
             let start = widen(addend, result, false, true);
             let sum = (0..depth).fold(
                 if result.is_float() { start } else { start.sign_extend() },
@@ -91,14 +91,14 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
                         let position = (k % together) as u32 * source.bits;
                         let bits = element(
                             wave,
-                            instruction.place(index + 1),
+                            instruction.operand(index + 1),
                             position,
                             source,
                             Some(holder + k / together * distance),
                         );
                         let is_signed = generation == Generation::Gfx9
                             || instruction.element("neg_lo", index) == Some(1);
-                        widen(bits, source, product.is_brain, is_signed)
+                        widen(bits, source, product.is_bf16, is_signed)
                     });
                     if result.is_float() { a.fma(b, sum) } else { sum + (a * b).sign_extend() }
                 },
@@ -111,11 +111,11 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
             }
         })
         .collect();
-    let Place::Vgpr(first) = instruction.place(0) else { return None };
+    let Operand::Vgpr(first) = instruction.operand(0) else { return None };
     for (sum, item) in sums.into_iter().zip(0..) {
         let position = item * spacing + skip;
         let (register, shift) =
-            (Place::Vgpr(first + (position / 32) as u16), i64::from(position % 32));
+            (Operand::Vgpr(first + (position / 32) as u16), i64::from(position % 32));
         wave.write(
             register,
             if result.bits == 16 {
@@ -132,29 +132,31 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
 /// every element.
 fn element<'a>(
     wave: &Wave<'a>,
-    place: Place,
+    operand: Operand,
     position: u32,
-    kind: Kind,
+    kind: DataKind,
     holder: Option<Value<'a>>,
 ) -> Value<'a> {
-    let dword = |index: u32| match (place, holder) {
-        (Place::Vgpr(first), Some(holder)) => wave.whole_vgpr(first + index as u16).permute(holder),
-        _ => wave.dword(place, index as u16),
+    let dword = |index: u32| match (operand, holder) {
+        (Operand::Vgpr(first), Some(holder)) => {
+            wave.whole_vgpr(first + index as u16).permute(holder)
+        }
+        _ => wave.dword(operand, index as u16),
     };
-    match place {
-        Place::Vgpr(_) if kind.ty() == Type::B64 => {
+    match operand {
+        Operand::Vgpr(_) if kind.ty() == Type::B64 => {
             dword(position / 32).pack(dword(position / 32 + 1))
         }
-        Place::Vgpr(_) => dword(position / 32) >> i64::from(position % 32),
-        Place::Float(_) if kind == Kind::F16 => dword(0).float_to_half(),
-        _ => wave.read(place, kind.ty()),
+        Operand::Vgpr(_) => dword(position / 32) >> i64::from(position % 32),
+        Operand::Float(_) if kind == DataKind::F16 => dword(0).float_to_half(),
+        _ => wave.read(operand, kind.ty()),
     }
 }
 
-fn widen(bits: Value, kind: Kind, is_brain: bool, is_signed: bool) -> Value {
+fn widen(bits: Value, kind: DataKind, is_bf16: bool, is_signed: bool) -> Value {
     match kind.bits {
         32.. => bits,
-        16 if is_brain => bits << 16,
+        16 if is_bf16 => bits << 16,
         16 => bits.half_to_float(),
         width => bits.field(0, width, is_signed),
     }

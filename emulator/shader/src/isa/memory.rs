@@ -3,12 +3,12 @@
 use smallvec::SmallVec;
 
 use super::Wave;
-use super::kind::{Class, Kind, Name};
+use super::kind::{Class, DataKind, ParsedName};
 use crate::Generation;
 use crate::access::PRIVATE_MEMORY;
-use crate::decode::{Instruction, Place};
+use crate::decode::{Instruction, Operand};
 use crate::ir::register::{FLAT_SCRATCH, M0};
-use crate::ir::{Access, Action, Atomic, Buffer, High, Op, Space, Type, Value};
+use crate::ir::{Action, Atomic, BufferOperands, High, MemoryAccess, Op, Space, Type, Value};
 
 /// How data is laid out in memory and in registers.
 #[derive(Clone, Copy)]
@@ -47,13 +47,13 @@ impl Format {
 }
 
 /// Describes a load of one dword by the active lanes. Callers change the fields that differ.
-fn located<'a>(
+fn dword_load<'a>(
     wave: &Wave<'a>,
     instruction: &Instruction,
     space: Space,
     index: Value<'a>,
-) -> Access<Value<'a>> {
-    Access {
+) -> MemoryAccess<Value<'a>> {
+    MemoryAccess {
         action: Action::Load,
         space,
         part_size: 4,
@@ -70,24 +70,27 @@ fn located<'a>(
     }
 }
 
-fn dwords<'a>(wave: &Wave<'a>, place: Place, count: u8) -> SmallVec<[Value<'a>; 4]> {
-    (0..count.into()).map(|index| wave.dword(place, index)).collect()
+fn dwords<'a>(wave: &Wave<'a>, operand: Operand, count: u8) -> SmallVec<[Value<'a>; 4]> {
+    (0..count.into()).map(|index| wave.dword(operand, index)).collect()
 }
 
-fn set_dwords<'a>(wave: &Wave<'a>, place: Place, values: impl IntoIterator<Item = Value<'a>>) {
+fn set_dwords<'a>(wave: &Wave<'a>, operand: Operand, values: impl IntoIterator<Item = Value<'a>>) {
     for (value, index) in values.into_iter().zip(0..) {
-        wave.set_dword(place, index, value);
+        wave.set_dword(operand, index, value);
     }
 }
 
 fn load<'a>(
     wave: &Wave<'a>,
-    at: Access<Value<'a>>,
+    at: MemoryAccess<Value<'a>>,
     format: Format,
-    destination: Place,
+    destination: Operand,
 ) -> Vec<Value<'a>> {
-    let mut values =
-        wave.graph.access(&Access { part_size: format.bytes.min(4), parts: format.parts(), ..at });
+    let mut values = wave.graph.access(&MemoryAccess {
+        part_size: format.bytes.min(4),
+        parts: format.parts(),
+        ..at
+    });
     if format.signed {
         values[0] = values[0].field(0, 8 * u32::from(format.bytes), true);
     }
@@ -97,21 +100,26 @@ fn load<'a>(
     values
 }
 
-fn store<'a>(wave: &Wave<'a>, at: Access<Value<'a>>, format: Format, source: Place) {
+fn store<'a>(wave: &Wave<'a>, at: MemoryAccess<Value<'a>>, format: Format, source: Operand) {
     let mut data = dwords(wave, source, format.parts());
     data[0] = data[0] >> format.half.unwrap_or(0);
     let (part_size, parts) = (format.bytes.min(4), format.parts());
-    wave.graph.access(&Access { action: Action::Store, part_size, parts, data, ..at });
+    wave.graph.access(&MemoryAccess { action: Action::Store, part_size, parts, data, ..at });
 }
 
 fn atomic<'a>(
     wave: &Wave<'a>,
-    at: Access<Value<'a>>,
+    at: MemoryAccess<Value<'a>>,
     operation: Atomic,
     parts: u8,
     data: &[Value<'a>],
 ) -> Vec<Value<'a>> {
-    wave.graph.access(&Access { action: Action::Atomic(operation), parts, data: data.into(), ..at })
+    wave.graph.access(&MemoryAccess {
+        action: Action::Atomic(operation),
+        parts,
+        data: data.into(),
+        ..at
+    })
 }
 
 /// The counter that runs at 100 MHz.
@@ -125,7 +133,7 @@ pub fn shader_clock<'a>(wave: &Wave<'a>) -> Value<'a> {
 }
 
 pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Option<()> {
-    let destination = instruction.place(0);
+    let destination = instruction.operand(0);
     if let "memtime" | "memrealtime" = name {
         wave.write(
             destination,
@@ -136,13 +144,13 @@ pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opt
     let (family, format) = name.split_once("load_")?;
     let format = Format::parse(format)?;
     let parts = format.parts();
-    let offset = match instruction.place(2) {
-        Place::Integer(offset) => wave.constant64(offset as u64),
-        place => wave.uniform(place, Type::B32).zero_extend(),
+    let offset = match instruction.operand(2) {
+        Operand::Integer(offset) => wave.constant64(offset as u64),
+        operand => wave.uniform(operand, Type::B32).zero_extend(),
     } + instruction.number("offset").unwrap_or(0);
     let fetch = |address: Value<'a>, parts, mask| {
-        let at = located(wave, instruction, Space::Global, wave.constant(0));
-        wave.graph.access(&Access {
+        let at = dword_load(wave, instruction, Space::Global, wave.constant(0));
+        wave.graph.access(&MemoryAccess {
             action: Action::ScalarLoad,
             parts,
             mask,
@@ -150,12 +158,12 @@ pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opt
             ..at
         })
     };
-    let base = wave.uniform(instruction.place(1), Type::B64);
+    let base = wave.uniform(instruction.operand(1), Type::B64);
     let values: Vec<_> = match family {
         "" => fetch(base + offset, parts, wave.exec.like(1)),
         "buffer_" => {
             let stride = base.field(48, 14, false).max_unsigned(1);
-            let size = stride * wave.dword(instruction.place(1), 2);
+            let size = stride * wave.dword(instruction.operand(1), 2);
             let part = |part| {
                 let offset = offset + 4 * i64::from(part);
                 let in_range = offset.less_unsigned(size);
@@ -181,13 +189,13 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
     }
     let (stem, format) = name.split_once('_').unwrap_or((name, ""));
     let offset = i64::from(instruction.immediate());
-    let at = |address: Value<'a>| located(wave, instruction, Space::Local, address);
-    let address = |operand| wave.dword(instruction.place(operand), 0);
-    let first = instruction.place(0);
+    let at = |address: Value<'a>| dword_load(wave, instruction, Space::Local, address);
+    let address = |position| wave.dword(instruction.operand(position), 0);
+    let first = instruction.operand(0);
     // The forms with a 2 in their name reach two addresses, whose offsets count elements.
-    let pair = |operand, format: Format| {
+    let pair = |position, format: Format| {
         let unit = i64::from(format.bytes) * if stem.ends_with("st64") { 64 } else { 1 };
-        [offset & 0xff, offset >> 8].map(|offset| at(address(operand) + offset * unit))
+        [offset & 0xff, offset >> 8].map(|offset| at(address(position) + offset * unit))
     };
     let by_lane = || at((wave.lane_id() << 2) + ((wave.sgpr(M0) & 0xffff) + offset));
     match (stem, format) {
@@ -202,7 +210,7 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
             load(wave, at(address(1) + offset), Format::parse(format)?, first),
         ),
         ("write", _) => {
-            store(wave, at(address(0) + offset), Format::parse(format)?, instruction.place(1))
+            store(wave, at(address(0) + offset), Format::parse(format)?, instruction.operand(1))
         }
         ("read2" | "read2st64", _) => {
             let format = Format::parse(format)?;
@@ -215,7 +223,7 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
         ("write2" | "write2st64", _) => {
             let format = Format::parse(format)?;
             for (at, data) in pair(0, format).into_iter().zip(1..) {
-                store(wave, at, format, instruction.place(data));
+                store(wave, at, format, instruction.operand(data));
             }
         }
         ("wrxchg2" | "wrxchg2st64", _) => {
@@ -226,7 +234,7 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
                     at,
                     Atomic::Swap,
                     format.parts(),
-                    &dwords(wave, instruction.place(data), format.parts()),
+                    &dwords(wave, instruction.operand(data), format.parts()),
                 )
             };
             set_dwords(
@@ -237,7 +245,7 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
         }
         ("append" | "consume", "") => {
             // The first active lane adds or subtracts the number of active lanes.
-            let counter = Access {
+            let counter = MemoryAccess {
                 mask: wave.exec & (wave.exec.like(0) - wave.exec),
                 ..at((wave.sgpr(M0) & 0xffff) + offset)
             };
@@ -246,24 +254,24 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
             wave.write(first, old.read_lane(wave.exec.trailing_zeros().low()));
         }
         _ => {
-            let kind = Name::parse(name).source;
+            let kind = ParsedName::parse(name).source;
             let (operation, returns) = (atomic_named(stem, kind)?, format.starts_with("rtn"));
-            let (parts, operand) = ((kind.bits / 32) as u8, usize::from(returns));
+            let (parts, position) = ((kind.bits / 32) as u8, usize::from(returns));
             let mut sources: Vec<_> =
-                instruction.operands.get(operand + 1..)?.iter().map(|data| data.value).collect();
+                instruction.operands.get(position + 1..)?.iter().map(|data| data.value).collect();
             if stem == "cmpst" {
                 sources.reverse();
             }
             let data: Vec<_> =
-                sources.into_iter().flat_map(|place| dwords(wave, place, parts)).collect();
-            let old = atomic(wave, at(address(operand) + offset), operation, parts, &data);
-            set_dwords(wave, if returns { first } else { Place::Null }, old);
+                sources.into_iter().flat_map(|operand| dwords(wave, operand, parts)).collect();
+            let old = atomic(wave, at(address(position) + offset), operation, parts, &data);
+            set_dwords(wave, if returns { first } else { Operand::Null }, old);
         }
     }
     Some(())
 }
 
-fn atomic_named(stem: &str, kind: Kind) -> Option<Atomic> {
+fn atomic_named(stem: &str, kind: DataKind) -> Option<Atomic> {
     Some(match (stem, kind.class) {
         _ if !matches!(kind.bits, 32 | 64) => return None,
         ("add", Class::Float) => Atomic::FloatAdd,
@@ -306,22 +314,25 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
         .or(rest.strip_prefix("addtid_"))
         .map_or((rest, false), |rest| (rest, true));
     let returns = verb == "load" || verb == "atomic" && instruction.returns_old_value();
-    let (first, data_is_first) = (instruction.place(0), unit == "buffer" || by_lane);
+    let (first, data_is_first) = (instruction.operand(0), unit == "buffer" || by_lane);
     let address = usize::from(returns || data_is_first);
-    let data = if data_is_first { first } else { instruction.place(address + 1) };
+    let data = if data_is_first { first } else { instruction.operand(address + 1) };
     let scalar_address = instruction
-        .place(address + usize::from(!by_lane) + usize::from(verb != "load" && !by_lane));
+        .operand(address + usize::from(!by_lane) + usize::from(verb != "load" && !by_lane));
     let offset = instruction.number("offset").unwrap_or(0);
     let at = match unit {
         "buffer" => in_buffer(wave, instruction, offset),
         "scratch" => {
-            let index = wave.dword(instruction.place(address), 0)
+            let index = wave.dword(instruction.operand(address), 0)
                 + (wave.uniform(scalar_address, Type::B32) + offset);
-            Access { base: private_base(wave), ..located(wave, instruction, Space::Private, index) }
+            MemoryAccess {
+                base: private_base(wave),
+                ..dword_load(wave, instruction, Space::Private, index)
+            }
         }
         _ => {
-            let lanes = instruction.place(address);
-            let linear = if unit == "flat" || scalar_address == Place::Null {
+            let lanes = instruction.operand(address);
+            let linear = if unit == "flat" || scalar_address == Operand::Null {
                 wave.graph.linear(wave.dword(lanes, 0), wave.dword(lanes, 1))
             } else {
                 let index = if by_lane { wave.lane_id() << 2 } else { wave.dword(lanes, 0) };
@@ -330,12 +341,12 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
                     .plus(wave.uniform(scalar_address, Type::B64))
             };
             let space = if unit == "flat" { Space::Flat } else { Space::Global };
-            Access {
+            MemoryAccess {
                 base: linear.base + offset,
                 high: linear.high,
                 scale: linear.scale,
                 private_base: (unit == "flat").then(|| private_base(wave)),
-                ..located(wave, instruction, space, linear.index)
+                ..dword_load(wave, instruction, space, linear.index)
             }
         }
     };
@@ -353,15 +364,15 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
         }
         "store" => store(wave, at, Format::parse(rest)?, data),
         "atomic" => {
-            let Name { stem, source, .. } = Name::parse(rest);
+            let ParsedName { stem, source, .. } = ParsedName::parse(rest);
             let (stem, kind) =
-                stem.strip_suffix("_x2").map_or((stem, source), |stem| (stem, Kind::B64));
+                stem.strip_suffix("_x2").map_or((stem, source), |stem| (stem, DataKind::B64));
             let (operation, parts) = (atomic_named(stem, kind)?, (kind.bits / 32) as u8);
             let data =
                 dwords(wave, data, if stem.ends_with("cmpswap") { 2 * parts } else { parts });
             set_dwords(
                 wave,
-                if returns { first } else { Place::Null },
+                if returns { first } else { Operand::Null },
                 atomic(wave, at, operation, parts, &data),
             );
         }
@@ -375,12 +386,16 @@ fn private_base<'a>(wave: &Wave<'a>) -> Value<'a> {
         Generation::Gfx8 => {
             (wave.sgpr(FLAT_SCRATCH + 1).zero_extend() << 8) + PRIVATE_MEMORY as i64
         }
-        _ => wave.read(Place::Sgpr(FLAT_SCRATCH), Type::B64),
+        _ => wave.read(Operand::Sgpr(FLAT_SCRATCH), Type::B64),
     }
 }
 
-fn in_buffer<'a>(wave: &Wave<'a>, instruction: &Instruction, offset: i64) -> Access<Value<'a>> {
-    let (lanes, descriptor) = (instruction.place(1), instruction.place(2));
+fn in_buffer<'a>(
+    wave: &Wave<'a>,
+    instruction: &Instruction,
+    offset: i64,
+) -> MemoryAccess<Value<'a>> {
+    let (lanes, descriptor) = (instruction.operand(1), instruction.operand(2));
     let record = instruction.has("idxen").then(|| wave.dword(lanes, 0));
     let index = if instruction.has("offen") {
         wave.dword(lanes, record.is_some().into())
@@ -397,10 +412,10 @@ fn in_buffer<'a>(wave: &Wave<'a>, instruction: &Instruction, offset: i64) -> Acc
                 << 28;
     }
     let format = wave.dword(descriptor, 2).pack(flags);
-    let buffer = Some(Buffer {
+    let buffer = Some(BufferOperands {
         format,
-        scalar_offset: wave.uniform(instruction.place(3), Type::B32),
+        scalar_offset: wave.uniform(instruction.operand(3), Type::B32),
         record,
     });
-    Access { base, buffer, ..located(wave, instruction, Space::Buffer, index + offset) }
+    MemoryAccess { base, buffer, ..dword_load(wave, instruction, Space::Buffer, index + offset) }
 }

@@ -1,9 +1,9 @@
 //! A vector ALU instruction's sources and result, with every modifier that the encodings allow.
 
 use super::Wave;
-use super::kind::{Class, Kind};
+use super::kind::{Class, DataKind};
 use super::lanes::{self, Shuffle};
-use crate::decode::{Instruction, Place};
+use crate::decode::{Instruction, Operand};
 use crate::ir::{Type, Value};
 use crate::{FaultKind, Generation};
 
@@ -29,8 +29,8 @@ impl<'a, 'w> Operands<'a, 'w> {
         Self { half: Some(half), ..self }
     }
 
-    pub fn place(&self, source: usize) -> Place {
-        self.instruction.place(self.first + source)
+    pub fn operand(&self, source: usize) -> Operand {
+        self.instruction.operand(self.first + source)
     }
 
     pub fn flag(&self, key: &str, source: usize) -> Option<bool> {
@@ -42,28 +42,28 @@ impl<'a, 'w> Operands<'a, 'w> {
     }
 
     /// A source's whole register or constant.
-    fn fetch(&self, source: usize, kind: Kind) -> Value<'a> {
+    fn fetch(&self, source: usize, kind: DataKind) -> Value<'a> {
         let wave = self.wave;
-        match (self.place(source), self.shuffle) {
-            (Place::Vgpr(number), Some(shuffle)) if source == 0 => match kind.bits {
+        match (self.operand(source), self.shuffle) {
+            (Operand::Vgpr(number), Some(shuffle)) if source == 0 => match kind.bits {
                 64 => shuffle.apply(wave, number).pack(shuffle.apply(wave, number + 1)),
                 _ => shuffle.apply(wave, number),
             },
-            (Place::Float(value), _) if kind == Kind::F16 => {
+            (Operand::Float(value), _) if kind == DataKind::F16 => {
                 wave.constant(0).like(value).float_to_half()
             }
-            (Place::Literal(bits), _) if kind.bits == 64 && bits >> 32 == 0 => match kind.class {
+            (Operand::Literal(bits), _) if kind.bits == 64 && bits >> 32 == 0 => match kind.class {
                 Class::Float => wave.constant64(bits << 32),
                 _ => wave.constant(bits as i64).extend(kind.is_signed()),
             },
-            (place, _) => wave.read(place, kind.ty()),
+            (operand, _) => wave.read(operand, kind.ty()),
         }
     }
 
     /// A source's bits, moved down from the part that was selected, with its sign modifiers
     /// applied. Whatever lies above `kind.bits` is unspecified.
-    pub fn bits(&self, source: usize, kind: Kind) -> Value<'a> {
-        let operand = self.instruction.operand(self.first + source);
+    pub fn bits(&self, source: usize, kind: DataKind) -> Value<'a> {
+        let operand = self.instruction.parsed_operand(self.first + source);
         let mut value = self.fetch(source, kind);
         let (upper, negate) = match self.half {
             None => (
@@ -93,18 +93,18 @@ impl<'a, 'w> Operands<'a, 'w> {
     }
 
     /// A source as a number of `kind.ty()`.
-    pub fn get(&self, source: usize, kind: Kind) -> Value<'a> {
+    pub fn get(&self, source: usize, kind: DataKind) -> Value<'a> {
         self.widen(self.bits(source, kind), kind)
     }
 
     /// The result register's old value, for instructions that accumulate.
-    pub fn accumulator(&self, kind: Kind) -> Value<'a> {
-        let old = self.wave.read(self.instruction.place(0), kind.ty());
+    pub fn accumulator(&self, kind: DataKind) -> Value<'a> {
+        let old = self.wave.read(self.instruction.operand(0), kind.ty());
         let upper = self.half.map_or(kind.bits == 16 && self.writes_upper_half(), |half| half == 1);
         self.widen(if upper { old >> 16 } else { old }, kind)
     }
 
-    pub fn widen(&self, bits: Value<'a>, kind: Kind) -> Value<'a> {
+    pub fn widen(&self, bits: Value<'a>, kind: DataKind) -> Value<'a> {
         let flush = self.wave.mode.get().flushes_inputs(kind.bits);
         match (kind.class, kind.bits) {
             (Class::Float, 16) => if flush { flush_half(bits) } else { bits }.half_to_float(),
@@ -115,7 +115,7 @@ impl<'a, 'w> Operands<'a, 'w> {
     }
 
     /// Turns a number into the bits of a result: scales, clamps, rounds and flushes floats.
-    pub fn narrow(&self, mut value: Value<'a>, kind: Kind) -> Value<'a> {
+    pub fn narrow(&self, mut value: Value<'a>, kind: DataKind) -> Value<'a> {
         if !kind.is_float() {
             return value;
         }
@@ -150,7 +150,7 @@ impl<'a, 'w> Operands<'a, 'w> {
         }
     }
 
-    pub fn set(&self, value: Value<'a>, kind: Kind) {
+    pub fn set(&self, value: Value<'a>, kind: DataKind) {
         let bits = self.narrow(value, kind);
         let upper = self.writes_upper_half();
         match kind.bits {
@@ -161,7 +161,7 @@ impl<'a, 'w> Operands<'a, 'w> {
     }
 
     fn writes_upper_half(&self) -> bool {
-        self.instruction.operand(0).upper
+        self.instruction.parsed_operand(0).upper
             || self.instruction.modifier("op_sel").is_some_and(|flags| flags.ends_with("1]"))
     }
 
@@ -179,13 +179,13 @@ impl<'a, 'w> Operands<'a, 'w> {
                 kinds.iter().any(|start| mnemonic.starts_with(start))
                     && !mnemonic.contains("legacy")
             }
-            _ => matches!(self.instruction.place(0), Place::Vgpr(_)),
+            _ => matches!(self.instruction.operand(0), Operand::Vgpr(_)),
         }
     }
 
     /// Writes one half of the result register and keeps the other.
     pub fn set_half(&self, bits: Value<'a>, upper: bool) {
-        let old = self.wave.dword(self.instruction.place(0), 0);
+        let old = self.wave.dword(self.instruction.operand(0), 0);
         self.set_bits(if upper {
             old & 0xffff | bits << 16
         } else {
@@ -194,7 +194,7 @@ impl<'a, 'w> Operands<'a, 'w> {
     }
 
     pub fn set_bits(&self, mut bits: Value<'a>) {
-        let destination = self.instruction.place(0);
+        let destination = self.instruction.operand(0);
         let old = || self.wave.read(destination, bits.ty());
         if self.is_sdwa && bits.ty() == Type::B32 {
             let (start, width) = selection(self.instruction.modifier("dst_sel"));
@@ -215,9 +215,9 @@ impl<'a, 'w> Operands<'a, 'w> {
     }
 
     /// Writes a mask of the lanes where a boolean holds.
-    pub fn set_mask(&self, place: Place, truth: Value<'a>) {
-        let truth = self.shuffle.map_or(truth, |shuffle| truth & shuffle.enabled);
-        self.wave.write(place, self.wave.mask_of(truth));
+    pub fn set_mask(&self, operand: Operand, boolean: Value<'a>) {
+        let boolean = self.shuffle.map_or(boolean, |shuffle| boolean & shuffle.enabled);
+        self.wave.write(operand, self.wave.mask_of(boolean));
     }
 }
 

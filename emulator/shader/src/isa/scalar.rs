@@ -2,27 +2,27 @@
 
 use super::Wave;
 use super::integer::{bit_field, first_difference_from_sign, or_minus_one};
-use super::kind::{Kind, Name};
+use super::kind::{DataKind, ParsedName};
 use super::operands::Operands;
-use crate::decode::{Instruction, Place};
+use crate::decode::{Instruction, Operand};
 use crate::ir::register::{EXEC, M0, VCC};
 use crate::ir::{Type, Value};
 
 pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Option<()> {
-    let Name { stem, result, source: kind } = Name::parse(name);
+    let ParsedName { stem, result, source: kind } = ParsedName::parse(name);
     if kind.is_float() || result.is_float() {
         return float(wave, instruction, name);
     }
     let signed = kind.is_signed();
-    let destination = instruction.place(0);
-    let read = |index, kind: Kind| match instruction.place(index) {
-        Place::Literal(bits) if kind.bits == 64 && kind.is_signed() => {
+    let destination = instruction.operand(0);
+    let read = |index, kind: DataKind| match instruction.operand(index) {
+        Operand::Literal(bits) if kind.bits == 64 && kind.is_signed() => {
             wave.constant(bits as i64).sign_extend()
         }
-        place => wave.uniform(place, kind.ty()),
+        operand => wave.uniform(operand, kind.ty()),
     };
     let (a, b) = (|| read(1, kind), || read(2, kind));
-    let count = || read(2, Kind::B32);
+    let count = || read(2, DataKind::B32);
     let old = || read(0, result);
     let immediate = || wave.constant(instruction.immediate().into()).field(0, 16, signed);
     let with_scc = |value: Value<'a>, scc| {
@@ -39,10 +39,10 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
         return Some(());
     }
     if let Some((operation, effect @ ("saveexec" | "wrexec"))) = stem.split_once('_') {
-        let exec = wave.read(Place::Sgpr(EXEC), kind.ty());
+        let exec = wave.read(Operand::Sgpr(EXEC), kind.ty());
         let new = tested(logic(operation, a(), exec)?);
         wave.write(destination, if effect == "saveexec" { exec } else { new });
-        wave.write(Place::Sgpr(EXEC), new);
+        wave.write(Operand::Sgpr(EXEC), new);
         return Some(());
     }
     let value = match stem {
@@ -89,7 +89,7 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
         "not" => tested(!a()),
         "lshl" => tested(a() << count()),
         "lshr" | "ashr" => tested(a().shift_right(count(), signed)),
-        "bfm" => ((wave.graph.constant(kind.ty(), 1) << read(1, Kind::B32)) - 1) << count(),
+        "bfm" => ((wave.graph.constant(kind.ty(), 1) << read(1, DataKind::B32)) - 1) << count(),
         "bfe" => {
             let (value, bits) = (a(), i64::from(kind.bits));
             let (start, width) = (count() & (bits - 1), count().field(16, 7, false));
@@ -104,10 +104,10 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
         "flbit" if signed => first_difference_from_sign(a()),
         "flbit" => or_minus_one(a(), Value::leading_zeros),
         "sext" => a().field(0, kind.bits, true),
-        "bitset0" => old() & !(old().like(1) << read(1, Kind::B32)),
-        "bitset1" => old() | old().like(1) << read(1, Kind::B32),
+        "bitset0" => old() & !(old().like(1) << read(1, DataKind::B32)),
+        "bitset1" => old() | old().like(1) << read(1, DataKind::B32),
         "bitcmp0" | "bitcmp1" => {
-            let set = old().bit(read(1, Kind::B32));
+            let set = old().bit(read(1, DataKind::B32));
             wave.set_scc(if stem == "bitcmp1" { set } else { !set });
             return Some(());
         }
@@ -143,12 +143,12 @@ pub fn execute<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Op
 
 /// Floats are computed as the vector ALU computes them.
 fn float(wave: &Wave, instruction: &Instruction, name: &str) -> Option<()> {
-    let Name { stem, source: kind, .. } = Name::parse(name);
+    let ParsedName { stem, source: kind, .. } = ParsedName::parse(name);
     if let Some(relation) = stem.strip_prefix("cmp_") {
         wave.set_scc(super::compare::lanes(&Operands::new(wave, instruction, 0), relation, kind)?);
     } else if stem == "cvt_hi" {
         let operands = Operands::new(wave, instruction, 1);
-        operands.set(operands.for_half(1).get(0, kind), Kind::F32);
+        operands.set(operands.for_half(1).get(0, kind), DataKind::F32);
     } else {
         super::vector::execute(wave, instruction, name)?;
     }
@@ -178,35 +178,35 @@ fn any_in_quad(mask: Value) -> Value {
 }
 
 /// Moves between registers whose numbers are offset by M0.
-fn move_relative(wave: &Wave, instruction: &Instruction, stem: &str, kind: Kind) -> Option<()> {
+fn move_relative(wave: &Wave, instruction: &Instruction, stem: &str, kind: DataKind) -> Option<()> {
     let m0 = wave.sgpr(M0);
     let (source_offset, destination_offset) = match stem {
         "movrels" => (Some(m0), None),
         "movreld" => (None, Some(m0)),
         _ => (Some(m0.field(0, 10, false)), Some(m0.field(16, 10, false))),
     };
-    let candidates = |place, part: u16| match place {
-        Place::Sgpr(first) => Some((first.saturating_add(part as u8)..VCC).zip(0_i64..)),
+    let candidates = |operand, part: u16| match operand {
+        Operand::Sgpr(first) => Some((first.saturating_add(part as u8)..VCC).zip(0_i64..)),
         _ => None,
     };
-    let source = wave.uniform(instruction.place(1), kind.ty());
+    let source = wave.uniform(instruction.operand(1), kind.ty());
     let mut values = vec![source.low()];
     if kind.ty() == Type::B64 {
         values.push(source.high());
     }
     if let Some(offset) = source_offset {
         for (value, part) in values.iter_mut().zip(0..) {
-            for (register, distance) in candidates(instruction.place(1), part)? {
+            for (register, distance) in candidates(instruction.operand(1), part)? {
                 *value = offset.eq(distance).select(wave.sgpr(register), *value);
             }
         }
     }
     for (value, part) in values.into_iter().zip(0..) {
         let Some(offset) = destination_offset else {
-            wave.set_dword(instruction.place(0), part, value);
+            wave.set_dword(instruction.operand(0), part, value);
             continue;
         };
-        for (register, distance) in candidates(instruction.place(0), part)? {
+        for (register, distance) in candidates(instruction.operand(0), part)? {
             wave.set_sgpr(register, offset.eq(distance).select(value, wave.sgpr(register)));
         }
     }

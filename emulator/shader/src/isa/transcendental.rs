@@ -1,7 +1,7 @@
 //! The approximate instructions. Like the hardware's, these stay within the documented error but
 //! are not correctly rounded, so code that needs more than the documents promise fails here too.
 
-use super::kind::Kind;
+use super::kind::DataKind;
 use crate::ir::{Type, Value};
 
 /// `(2^x - 1) / x` on [-½, ½].
@@ -26,7 +26,7 @@ const SINE: [f64; 5] = [std::f64::consts::TAU, -41.341682, 81.602486, -76.5814, 
 
 const F32_EPSILON: f64 = f32::EPSILON as f64;
 
-pub fn compute<'a>(stem: &str, x: Value<'a>, kind: Kind) -> Option<Value<'a>> {
+pub fn compute<'a>(stem: &str, x: Value<'a>, kind: DataKind) -> Option<Value<'a>> {
     let one = x.like(1.0);
     if kind.bits == 64 {
         return Some(match stem {

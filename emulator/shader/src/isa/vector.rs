@@ -1,16 +1,16 @@
 //! Sorts vector ALU instructions into their families, and defines the packed and mixed-precision
 //! ones.
 
-use super::kind::{Kind, Name};
+use super::kind::{DataKind, ParsedName};
 use super::operands::Operands;
 use super::{Wave, compare, convert, division, float, integer, lanes, matrix};
 use crate::Generation;
-use crate::decode::{Instruction, Place};
+use crate::decode::{Instruction, Operand};
 use crate::ir::Value;
 use crate::ir::register::EXEC;
 
 pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Option<()> {
-    let name = Name::parse(full_name);
+    let name = ParsedName::parse(full_name);
     let stem = name.stem;
     let operands = |first_source| Operands::new(wave, instruction, first_source);
     if wave.mode.get().indexed_operands() != 0 {
@@ -22,12 +22,12 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
     if let Some(relation) = stem.strip_prefix("cmp_").or(stem.strip_prefix("cmpx_")) {
         let first_source = instruction.operands.len().checked_sub(2)?;
         let operands = operands(first_source);
-        let truth = compare::lanes(&operands, relation, name.source)?;
+        let boolean = compare::lanes(&operands, relation, name.source)?;
         if first_source > 0 {
-            operands.set_mask(instruction.place(0), truth);
+            operands.set_mask(instruction.operand(0), boolean);
         }
         if stem.starts_with("cmpx") {
-            operands.set_mask(Place::Sgpr(EXEC), truth);
+            operands.set_mask(Operand::Sgpr(EXEC), boolean);
         }
         return Some(());
     }
@@ -47,7 +47,7 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
         "dot2" | "dot2c" | "dot4" | "dot4c" | "dot8" | "dot8c" => dot(&operands(1), name),
         "pk_mov" => {
             let operands = operands(1);
-            let [low, high] = [0, 1].map(|source| operands.for_half(0).bits(source, Kind::B32));
+            let [low, high] = [0, 1].map(|source| operands.for_half(0).bits(source, DataKind::B32));
             operands.set_bits(low.pack(high));
             Some(())
         }
@@ -55,7 +55,7 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
             matrix::execute(wave, instruction)
         }
         _ if stem.starts_with("pk_") && (name.source.bits == 16 || name.source.is_float()) => {
-            packed(&operands(1), Name { stem: &stem[3..], ..name })
+            packed(&operands(1), ParsedName { stem: &stem[3..], ..name })
         }
         _ => {
             if lanes::execute(wave, instruction, stem).is_none() {
@@ -68,7 +68,7 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
     }
 }
 
-fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>, Kind)> {
+fn compute<'a>(operands: &Operands<'a, '_>, name: ParsedName) -> Option<(Value<'a>, DataKind)> {
     if name.source.is_float() {
         Some((float::compute(operands, name)?, name.result))
     } else {
@@ -76,7 +76,7 @@ fn compute<'a>(operands: &Operands<'a, '_>, name: Name) -> Option<(Value<'a>, Ki
     }
 }
 
-fn packed(operands: &Operands, name: Name) -> Option<()> {
+fn packed(operands: &Operands, name: ParsedName) -> Option<()> {
     let half = |half| {
         let operands = operands.for_half(half);
         compute(&operands, name).map(|(value, kind)| operands.narrow(value, kind))
@@ -95,19 +95,23 @@ fn mixed(operands: &Operands, stem: &str) -> Option<()> {
     let [a, b, c] = [0, 1, 2].map(|source| {
         operands.get(
             source,
-            if operands.flag("op_sel_hi", source) == Some(true) { Kind::F16 } else { Kind::F32 },
+            if operands.flag("op_sel_hi", source) == Some(true) {
+                DataKind::F16
+            } else {
+                DataKind::F32
+            },
         )
     });
     let sum = if stem.starts_with("mad") { float::unfused(a, b, c) } else { a.fma(b, c) };
     if stem.ends_with("mix") {
-        operands.set(sum, Kind::F32);
+        operands.set(sum, DataKind::F32);
     } else {
-        operands.set_half(operands.narrow(sum, Kind::F16), stem.ends_with("hi"));
+        operands.set_half(operands.narrow(sum, DataKind::F16), stem.ends_with("hi"));
     }
     Some(())
 }
 
-fn dot(operands: &Operands, Name { stem, result, source: kind }: Name) -> Option<()> {
+fn dot(operands: &Operands, ParsedName { stem, result, source: kind }: ParsedName) -> Option<()> {
     // From RDNA 3 on, the signed forms have a flag for each source that says whether it is signed.
     let chooses_sign = operands.wave.generation() >= Generation::Gfx11;
     let is_signed = |source| {
@@ -115,7 +119,7 @@ fn dot(operands: &Operands, Name { stem, result, source: kind }: Name) -> Option
     };
     let element = |source, index: u32| match kind.bits {
         16 => operands.for_half(index as usize).get(source, kind),
-        bits => operands.bits(source, Kind::B32).field(index * bits, bits, is_signed(source)),
+        bits => operands.bits(source, DataKind::B32).field(index * bits, bits, is_signed(source)),
     };
     let pairs = (0..32 / kind.bits).map(|index| (element(0, index), element(1, index)));
     let addend =

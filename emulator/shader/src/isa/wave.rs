@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use super::Target;
-use crate::decode::{Instruction, Operand, Place};
+use crate::decode::{Instruction, Operand, ParsedOperand};
 use crate::ir::register::{EXEC, MODE, SCALAR_COUNT, SCC, VCC};
 use crate::ir::{Graph, Op, Register, RegisterSet, Type, Value, Write};
 use crate::{FaultKind, Generation};
@@ -61,7 +61,7 @@ struct Written<'a> {
 }
 
 /// Makes a fault from an instruction's text.
-type Failure = fn(String) -> FaultKind;
+type MakeFault = fn(String) -> FaultKind;
 
 pub struct Wave<'a> {
     pub graph: &'a Graph,
@@ -74,7 +74,7 @@ pub struct Wave<'a> {
     vectors: RefCell<BTreeMap<u16, Written<'a>>>,
     /// Vector registers whose inactive lanes the block reads.
     pub read_whole: Cell<RegisterSet>,
-    failure: RefCell<Option<Failure>>,
+    failure: RefCell<Option<MakeFault>>,
 }
 
 impl<'a> Wave<'a> {
@@ -125,8 +125,8 @@ impl<'a> Wave<'a> {
         self.graph.constant(Type::B64, bits)
     }
 
-    pub fn truth(&self, truth: bool) -> Value<'a> {
-        self.graph.constant(Type::Bool, if truth { u64::MAX } else { 0 })
+    pub fn boolean(&self, boolean: bool) -> Value<'a> {
+        self.graph.constant(Type::Bool, if boolean { u64::MAX } else { 0 })
     }
 
     pub fn lane_id(&self) -> Value<'a> {
@@ -135,7 +135,7 @@ impl<'a> Wave<'a> {
 
     /// Marks the current instruction as one that faults, and returns a stand-in for whatever was
     /// wanted.
-    pub fn fail(&self, kind: Failure) -> Value<'a> {
+    pub fn fail(&self, kind: MakeFault) -> Value<'a> {
         self.failure.borrow_mut().get_or_insert(kind);
         self.constant(0)
     }
@@ -165,8 +165,8 @@ impl<'a> Wave<'a> {
         self.sgpr(SCC).ne(0)
     }
 
-    pub fn set_scc(&self, truth: Value<'a>) {
-        self.set_sgpr(SCC, truth.as_number());
+    pub fn set_scc(&self, boolean: Value<'a>) {
+        self.set_sgpr(SCC, boolean.as_number());
     }
 
     pub fn set_mode(&self, mode: u32) {
@@ -218,77 +218,77 @@ impl<'a> Wave<'a> {
     }
 
     /// One dword of an integer operand.
-    pub fn dword(&self, place: Place, index: u16) -> Value<'a> {
-        match place {
-            Place::Sgpr(first) => self.sgpr(first.saturating_add(index as u8)),
-            Place::Vgpr(first) => self.vgpr(first + index),
-            Place::Integer(value) => self.constant(value >> (32 * index.min(1))),
-            Place::Literal(bits) => self.constant((bits >> (32 * index.min(1))) as i64),
-            Place::Float(value) => self.constant(0).like(value),
-            Place::Aperture(address) => self.constant((address >> (32 * index.min(1))) as i64),
-            Place::VccIsZero | Place::ExecIsZero if index > 0 => self.constant(0),
-            Place::VccIsZero => self.mask(Place::Sgpr(VCC)).eq(0).as_number(),
-            Place::ExecIsZero => self.mask(Place::Sgpr(EXEC)).eq(0).as_number(),
-            Place::Null => self.constant(0),
-            Place::Other => self.fail(FaultKind::Unmodelled),
+    pub fn dword(&self, operand: Operand, index: u16) -> Value<'a> {
+        match operand {
+            Operand::Sgpr(first) => self.sgpr(first.saturating_add(index as u8)),
+            Operand::Vgpr(first) => self.vgpr(first + index),
+            Operand::Integer(value) => self.constant(value >> (32 * index.min(1))),
+            Operand::Literal(bits) => self.constant((bits >> (32 * index.min(1))) as i64),
+            Operand::Float(value) => self.constant(0).like(value),
+            Operand::Aperture(address) => self.constant((address >> (32 * index.min(1))) as i64),
+            Operand::VccIsZero | Operand::ExecIsZero if index > 0 => self.constant(0),
+            Operand::VccIsZero => self.mask(Operand::Sgpr(VCC)).eq(0).as_number(),
+            Operand::ExecIsZero => self.mask(Operand::Sgpr(EXEC)).eq(0).as_number(),
+            Operand::Null => self.constant(0),
+            Operand::Other => self.fail(FaultKind::Unmodelled),
         }
     }
 
-    pub fn read(&self, place: Place, ty: Type) -> Value<'a> {
-        match (place, ty) {
-            (Place::Float(value), Type::B64) => self.constant64(value.to_bits()),
-            (Place::Sgpr(SCC), Type::B64) => self.sgpr(SCC).zero_extend(),
-            (_, Type::B64) => self.dword(place, 0).pack(self.dword(place, 1)),
-            _ => self.dword(place, 0),
+    pub fn read(&self, operand: Operand, ty: Type) -> Value<'a> {
+        match (operand, ty) {
+            (Operand::Float(value), Type::B64) => self.constant64(value.to_bits()),
+            (Operand::Sgpr(SCC), Type::B64) => self.sgpr(SCC).zero_extend(),
+            (_, Type::B64) => self.dword(operand, 0).pack(self.dword(operand, 1)),
+            _ => self.dword(operand, 0),
         }
     }
 
     /// Reads an operand that only a scalar may fill.
-    pub fn uniform(&self, place: Place, ty: Type) -> Value<'a> {
-        if matches!(place, Place::Vgpr(_)) {
+    pub fn uniform(&self, operand: Operand, ty: Type) -> Value<'a> {
+        if matches!(operand, Operand::Vgpr(_)) {
             self.fail(FaultKind::IllegalInstruction);
             return self.graph.constant(ty, 0);
         }
-        self.read(place, ty)
+        self.read(operand, ty)
     }
 
-    pub fn set_dword(&self, place: Place, index: u16, value: Value<'a>) {
-        match place {
-            Place::Sgpr(first) if first != SCC => {
+    pub fn set_dword(&self, operand: Operand, index: u16, value: Value<'a>) {
+        match operand {
+            Operand::Sgpr(first) if first != SCC => {
                 self.set_sgpr(first.saturating_add(index as u8), value)
             }
-            Place::Vgpr(first) => self.set_vgpr(first + index, value),
-            Place::Null => {}
+            Operand::Vgpr(first) => self.set_vgpr(first + index, value),
+            Operand::Null => {}
             _ => _ = self.fail(FaultKind::IllegalInstruction),
         }
     }
 
-    pub fn write(&self, place: Place, value: Value<'a>) {
-        self.set_dword(place, 0, value.low());
+    pub fn write(&self, operand: Operand, value: Value<'a>) {
+        self.set_dword(operand, 0, value.low());
         if value.ty() == Type::B64 {
-            self.set_dword(place, 1, value.high());
+            self.set_dword(operand, 1, value.high());
         }
     }
 
     /// An operand with one bit for each lane.
-    pub fn mask(&self, place: Place) -> Value<'a> {
-        self.uniform(place, Type::mask(self.target.lanes))
+    pub fn mask(&self, operand: Operand) -> Value<'a> {
+        self.uniform(operand, Type::mask(self.target.lanes))
     }
 
     /// Turns a mask into a varying boolean that is right in the active lanes. If the block computed
     /// the mask from booleans, those are used directly.
-    pub fn truth_of(&self, mask: Value<'a>) -> Value<'a> {
-        self.recover_truth(mask, 4)
+    pub fn booleans_of(&self, mask: Value<'a>) -> Value<'a> {
+        self.recover_booleans(mask, 4)
             .unwrap_or_else(|| self.graph.shared(Op::FromMask, Type::Bool, true, &[mask]))
     }
 
-    fn recover_truth(&self, mask: Value<'a>, depth: u32) -> Option<Value<'a>> {
+    fn recover_booleans(&self, mask: Value<'a>, depth: u32) -> Option<Value<'a>> {
         let [a, b, c] = mask.inputs();
-        let inner = |mask| self.recover_truth(mask, depth - 1);
+        let inner = |mask| self.recover_booleans(mask, depth - 1);
         match mask.op() {
-            _ if mask.id == self.exec.id => Some(self.truth(true)),
+            _ if mask.id == self.exec.id => Some(self.boolean(true)),
             Op::Constant(bits) if bits == 0 || bits == mask.ty().ones() => {
-                Some(self.truth(bits != 0))
+                Some(self.boolean(bits != 0))
             }
             Op::ToMask => Some(a),
             _ if depth == 0 => None,
@@ -301,11 +301,11 @@ impl<'a> Wave<'a> {
     }
 
     /// The mask of the active lanes where a boolean holds.
-    pub fn mask_of(&self, truth: Value<'a>) -> Value<'a> {
-        if truth.is_varying() {
-            self.graph.shared(Op::ToMask, self.exec.ty(), false, &[truth]) & self.exec
+    pub fn mask_of(&self, boolean: Value<'a>) -> Value<'a> {
+        if boolean.is_varying() {
+            self.graph.shared(Op::ToMask, self.exec.ty(), false, &[boolean]) & self.exec
         } else {
-            truth.select(self.exec, 0)
+            boolean.select(self.exec, 0)
         }
     }
 
@@ -313,7 +313,7 @@ impl<'a> Wave<'a> {
     pub fn changed_exec(&self) -> Option<Value<'a>> {
         let halves = &self.scalars[usize::from(EXEC)..][..self.target.lanes / 32];
         let current =
-            halves.iter().any(|half| half.get().is_some()).then(|| self.mask(Place::Sgpr(EXEC)));
+            halves.iter().any(|half| half.get().is_some()).then(|| self.mask(Operand::Sgpr(EXEC)));
         current.filter(|current| current.id != self.exec.id)
     }
 
@@ -335,9 +335,9 @@ impl<'a> Wave<'a> {
 }
 
 impl Instruction {
-    pub fn operand(&self, index: usize) -> Operand {
-        let missing = Operand {
-            value: Place::Other,
+    pub fn parsed_operand(&self, index: usize) -> ParsedOperand {
+        let missing = ParsedOperand {
+            value: Operand::Other,
             count: 1,
             negate: false,
             absolute: false,
@@ -347,7 +347,7 @@ impl Instruction {
         self.operands.get(index).copied().unwrap_or(missing)
     }
 
-    pub fn place(&self, index: usize) -> Place {
-        self.operand(index).value
+    pub fn operand(&self, index: usize) -> Operand {
+        self.parsed_operand(index).value
     }
 }

@@ -4,17 +4,17 @@ use std::mem::offset_of;
 
 use super::function::{Chunks, Writer};
 use super::region::read_pair;
-use super::rows::Steps;
-use super::text::{I1, I32, I64, Ty, Val};
+use super::rows::IndexSteps;
+use super::text::{I1, I32, I64, LlvmType, LlvmValue};
 use crate::code::Block;
 use crate::host::Vectors;
-use crate::interpret::{Area, Slot, Step, across_lanes, evaluate};
+use crate::interpret::{Area, Step, ValueSlot, across_lanes, evaluate};
 use crate::ir::{Id, Node, Op, Register, Type, Write};
-use crate::run::Context;
+use crate::run::WaveContext;
 
 /// Identifies a check of a shape: the index's node, whether its rows may start with an inactive
 /// lane, and how it should grow.
-type OriginKey = (Id, bool, Steps);
+type OriginKey = (Id, bool, IndexSteps);
 
 /// What the code at the current point has computed already.
 #[derive(Clone)]
@@ -22,28 +22,28 @@ pub struct Known {
     pub values: Vec<Option<Chunks>>,
     /// The checks of shapes that have been made, each with the rows' first values and whether the
     /// shape fits.
-    pub origins: Vec<(OriginKey, (Chunks, Val))>,
+    pub origins: Vec<(OriginKey, (Chunks, LlvmValue))>,
     /// For each load of consecutive dwords, the address that a later wave will probably load from.
-    pub streams: Vec<(Id, Val)>,
+    pub streams: Vec<(Id, LlvmValue)>,
 }
 
 /// The number of a lane.
 pub enum Lane {
     Constant(usize),
-    Computed(Val),
+    Computed(LlvmValue),
 }
 
 pub struct BlockWriter<'a, 'r> {
-    pub w: &'a mut Writer<'r>,
+    pub writer: &'a mut Writer<'r>,
     pub block: &'a Block,
     scope: usize,
     pub known: Known,
 }
 
 impl<'a, 'r> BlockWriter<'a, 'r> {
-    pub fn new(w: &'a mut Writer<'r>, block: &'a Block, scope: usize) -> Self {
+    pub fn new(writer: &'a mut Writer<'r>, block: &'a Block, scope: usize) -> Self {
         Self {
-            w,
+            writer,
             block,
             scope,
             known: Known {
@@ -55,7 +55,7 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     }
 
     /// Writes the block, and returns the terminator's input.
-    pub fn write(mut self) -> Option<Val> {
+    pub fn write(mut self) -> Option<LlvmValue> {
         let body = &self.block.body;
         // Nodes are written in the order that the GPU's compiler chose. Those that only feed
         // addresses are left until an access asks for them, since most accesses need only one
@@ -84,7 +84,7 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         let input = self.block.terminator.input().map(|input| self.scalar(input));
         let writes: Vec<_> = body.writes.iter().filter_map(|write| self.new_value(write)).collect();
         for (register, value) in writes {
-            self.w.assign(self.scope, register, &value);
+            self.writer.assign(self.scope, register, &value);
         }
         input
     }
@@ -93,7 +93,8 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     /// that value.
     fn pair_write(&self, write: &Write) -> Option<(Register, Id)> {
         let body = &self.block.body;
-        let (low @ Register::Vector(number), _) = self.w.pair_of(self.scope, write.register)?
+        let (low @ Register::Vector(number), _) =
+            self.writer.pair_of(self.scope, write.register)?
         else {
             return None;
         };
@@ -117,8 +118,8 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
         let mut value = self.get(pair.map_or(write.value, |(_, whole)| whole));
         if write.masked {
             let old = match pair {
-                Some((low, _)) => self.w.read_pair(self.scope, low),
-                None => self.w.read(self.scope, write.register),
+                Some((low, _)) => self.writer.read_pair(self.scope, low),
+                None => self.writer.read(self.scope, write.register),
             };
             value = self.merge(&value, &old);
         }
@@ -126,25 +127,25 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     }
 
     /// Takes `new` in the active lanes, and `old` in the others.
-    pub fn merge(&mut self, new: &[Val], old: &[Val]) -> Chunks {
+    pub fn merge(&mut self, new: &[LlvmValue], old: &[LlvmValue]) -> Chunks {
         let active = self.get(self.block.body.active);
         (0..new.len()).map(|index| self.blend(active[index], new[index], old[index])).collect()
     }
 
     /// A select that LLVM cannot turn into AVX2's masked store, which is very slow on AMD's
     /// processors.
-    fn blend(&mut self, truths: Val, yes: Val, no: Val) -> Val {
-        let (f, ty) = (&mut self.w.f, I32.times(8));
+    fn blend(&mut self, booleans: LlvmValue, yes: LlvmValue, no: LlvmValue) -> LlvmValue {
+        let (llvm, ty) = (&mut self.writer.llvm, I32.times(8));
         if yes.ty != ty {
-            return f.select(truths, yes, no);
+            return llvm.select(booleans, yes, no);
         }
-        let signs = f.cast("sext", truths, ty);
-        let arguments = [no, yes, signs].map(|value| f.cast("bitcast", value, ty.floats(32)));
-        let blended = f.intrinsic("x86.avx.blendv.ps.256", ty.floats(32), &arguments);
-        f.cast("bitcast", blended, ty)
+        let signs = llvm.cast("sext", booleans, ty);
+        let arguments = [no, yes, signs].map(|value| llvm.cast("bitcast", value, ty.floats(32)));
+        let blended = llvm.intrinsic("x86.avx.blendv.ps.256", ty.floats(32), &arguments);
+        llvm.cast("bitcast", blended, ty)
     }
 
-    pub fn scalar(&mut self, id: Id) -> Val {
+    pub fn scalar(&mut self, id: Id) -> LlvmValue {
         self.get(id)[0]
     }
 
@@ -158,48 +159,49 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     }
 
     /// The type and the number of a node's chunks.
-    fn shape_of(&self, node: &Node) -> (Ty, usize) {
-        let element = if node.ty == Type::Bool { I1 } else { Ty::int(node.ty.bits()) };
+    fn chunk_layout(&self, node: &Node) -> (LlvmType, usize) {
+        let element = if node.ty == Type::Bool { I1 } else { LlvmType::int(node.ty.bits()) };
         if node.varying {
-            (element.times(self.w.chunk), self.w.chunk_count())
+            (element.times(self.writer.chunk), self.writer.chunk_count())
         } else {
             (element, 1)
         }
     }
 
     fn compute(&mut self, id: Id, node: &Node) -> Chunks {
-        let ((ty, count), [a, b, _]) = (self.shape_of(node), node.inputs);
-        let (chunk, lanes) = (self.w.chunk, self.w.target.lanes);
+        let ((ty, count), [a, b, _]) = (self.chunk_layout(node), node.inputs);
+        let (chunk, lanes) = (self.writer.chunk, self.writer.target.lanes);
         let pair = read_pair(&self.block.body, id).map(Register::Vector);
-        if let Some(low) = pair.filter(|&low| self.w.pair_of(self.scope, low) == Some((low, false)))
+        if let Some(low) =
+            pair.filter(|&low| self.writer.pair_of(self.scope, low) == Some((low, false)))
         {
-            return self.w.read_pair(self.scope, low);
+            return self.writer.read_pair(self.scope, low);
         }
         match node.op {
             Op::Constant(bits) => Chunks::from_elem(ty.constant(bits), 1),
-            Op::Read(register) => self.w.read(self.scope, register),
-            Op::Initial(number) => self.w.load_chunks(
+            Op::Read(register) => self.writer.read(self.scope, register),
+            Op::Initial(number) => self.writer.load_chunks(
                 I32,
                 1,
-                self.w.context,
-                offset_of!(Context, initial) + 4 * usize::from(number),
+                self.writer.context,
+                offset_of!(WaveContext, initial) + 4 * usize::from(number),
             ),
             Op::WorkItemId(axis) => {
-                let ids = self.w.area(Area::WorkItemIds);
-                self.w.load_chunks(ty, count, ids, 4 * lanes * usize::from(axis))
+                let ids = self.writer.area(Area::WorkItemIds);
+                self.writer.load_chunks(ty, count, ids, 4 * lanes * usize::from(axis))
             }
             Op::LaneId => self.table(|lane| lane as u64),
             Op::Splat => {
                 let scalar = self.scalar(a);
-                Chunks::from_elem(self.w.f.splat(scalar, chunk), count)
+                Chunks::from_elem(self.writer.llvm.splat(scalar, chunk), count)
             }
             Op::ToMask => {
-                let truths = self.get(a);
-                Chunks::from_elem(self.mask_of(&truths), 1)
+                let booleans = self.get(a);
+                Chunks::from_elem(self.mask_of(&booleans), 1)
             }
             Op::FromMask => {
                 let mask = self.scalar(a);
-                (0..count).map(|index| self.truths(mask, index * chunk, chunk)).collect()
+                (0..count).map(|index| self.booleans(mask, index * chunk, chunk)).collect()
             }
             Op::ReadLane => {
                 let values = self.get(a);
@@ -216,17 +218,18 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
                 Chunks::new()
             }
             Op::Fence => {
-                self.w.f.statement(format_args!("fence seq_cst"));
+                self.writer.llvm.statement(format_args!("fence seq_cst"));
                 Chunks::new()
             }
             Op::ReadIndexed => {
-                let first = self.w.f.field(self.w.frame, Register::Vector(0).offset(lanes));
+                let first =
+                    self.writer.llvm.field(self.writer.frame, Register::Vector(0).offset(lanes));
                 let register = self.indexed(a, first);
-                self.w.load_chunks(ty, count, register, 0)
+                self.writer.load_chunks(ty, count, register, 0)
             }
             Op::WriteIndexed => {
-                let (register, value) = (self.indexed(a, self.w.spare), self.get(b));
-                self.w.store_chunks(&value, register, 0);
+                let (register, value) = (self.indexed(a, self.writer.spare), self.get(b));
+                self.writer.store_chunks(&value, register, 0);
                 Chunks::new()
             }
             op => {
@@ -234,12 +237,12 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
                 let of_chunk =
                     |index: usize| inputs.iter().map(|input| input[index]).collect::<Chunks>();
                 let results: Chunks = (0..count)
-                    .map(|index| self.w.f.lanewise(op, node.ty, &of_chunk(index)))
+                    .map(|index| self.writer.llvm.lanewise(op, node.ty, &of_chunk(index)))
                     .collect();
                 if op == Op::Fma && ty == I64.times(8) {
                     return results
                         .chunks(2)
-                        .flat_map(|pair| self.w.f.keep_in_step([pair[0], pair[1]]))
+                        .flat_map(|pair| self.writer.llvm.keep_in_step([pair[0], pair[1]]))
                         .collect();
                 }
                 results
@@ -249,76 +252,83 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
 
     /// A constant dword for each lane.
     pub fn table(&mut self, of_lane: impl Fn(usize) -> u64) -> Chunks {
-        let chunk = self.w.chunk;
-        (0..self.w.chunk_count())
-            .map(|index| self.w.f.vector(I32, (index * chunk..(index + 1) * chunk).map(&of_lane)))
+        let chunk = self.writer.chunk;
+        (0..self.writer.chunk_count())
+            .map(|index| {
+                self.writer.llvm.vector(I32, (index * chunk..(index + 1) * chunk).map(&of_lane))
+            })
             .collect()
     }
 
-    pub fn mask_of(&mut self, truths: &[Val]) -> Val {
-        let (f, chunk, lanes) = (&mut self.w.f, self.w.chunk as u32, self.w.target.lanes as u32);
-        truths.iter().zip(0..).fold(Ty::int(lanes).constant(0), |mask, (&truths, index)| {
-            let bits = f.cast("bitcast", truths, Ty::int(chunk));
-            let bits = f.resize(bits, lanes);
-            let bits = f.with("shl", bits, u64::from(index * chunk));
-            f.binary("or", mask, bits)
-        })
+    pub fn mask_of(&mut self, booleans: &[LlvmValue]) -> LlvmValue {
+        let (llvm, chunk, lanes) =
+            (&mut self.writer.llvm, self.writer.chunk as u32, self.writer.target.lanes as u32);
+        booleans.iter().zip(0..).fold(
+            LlvmType::int(lanes).constant(0),
+            |mask, (&booleans, index)| {
+                let bits = llvm.cast("bitcast", booleans, LlvmType::int(chunk));
+                let bits = llvm.resize(bits, lanes);
+                let bits = llvm.with("shl", bits, u64::from(index * chunk));
+                llvm.binary("or", mask, bits)
+            },
+        )
     }
 
     /// Turns `count` bits of a mask, from `start` on, into a vector of booleans.
-    pub fn truths(&mut self, mask: Val, start: usize, count: usize) -> Val {
-        let f = &mut self.w.f;
-        if self.w.target.host == Vectors::Avx512 {
-            let bits = f.with("lshr", mask, start as u64);
-            let bits = f.resize(bits, count as u32);
-            return f.cast("bitcast", bits, I1.times(count));
+    pub fn booleans(&mut self, mask: LlvmValue, start: usize, count: usize) -> LlvmValue {
+        let llvm = &mut self.writer.llvm;
+        if self.writer.target.host == Vectors::Avx512 {
+            let bits = llvm.with("lshr", mask, start as u64);
+            let bits = llvm.resize(bits, count as u32);
+            return llvm.cast("bitcast", bits, I1.times(count));
         }
         // Without mask registers LLVM would move the bits one by one, so each is shifted into its
         // lane's sign.
-        let half = f.with("lshr", mask, (start & 32) as u64);
-        let half = f.resize(half, 32);
-        let shifts = f.vector(I32, (start..start + count).map(|lane| 31 - lane as u64 % 32));
-        let copies = f.splat(half, count);
-        let signs = f.binary("shl", copies, shifts);
-        f.compare("icmp slt", signs, signs.ty.constant(0))
+        let half = llvm.with("lshr", mask, (start & 32) as u64);
+        let half = llvm.resize(half, 32);
+        let shifts = llvm.vector(I32, (start..start + count).map(|lane| 31 - lane as u64 % 32));
+        let copies = llvm.splat(half, count);
+        let signs = llvm.binary("shl", copies, shifts);
+        llvm.compare("icmp slt", signs, signs.ty.constant(0))
     }
 
-    pub fn exec(&mut self) -> Val {
+    pub fn exec(&mut self) -> LlvmValue {
         self.scalar(self.block.body.node(self.block.body.active).inputs[0])
     }
 
     /// Whether no active lane has failed a check.
-    pub fn none_active(&mut self, failures: &[Val]) -> Val {
-        let failed = if self.w.target.host == Vectors::Avx512 {
-            let (active, f) = (self.get(self.block.body.active), &mut self.w.f);
+    pub fn none_active(&mut self, failures: &[LlvmValue]) -> LlvmValue {
+        let failed = if self.writer.target.host == Vectors::Avx512 {
+            let (active, llvm) = (self.get(self.block.body.active), &mut self.writer.llvm);
             let any = failures.iter().zip(active).fold(
                 failures[0].ty.constant(0),
                 |any, (&failed, active)| {
-                    let matters = f.binary("and", failed, active);
-                    f.binary("or", any, matters)
+                    let matters = llvm.binary("and", failed, active);
+                    llvm.binary("or", any, matters)
                 },
             );
-            f.cast("bitcast", any, Ty::int(any.ty.count as u32))
+            llvm.cast("bitcast", any, LlvmType::int(any.ty.count as u32))
         } else {
             let (failed, exec) = (self.mask_of(failures), self.exec());
-            self.w.f.binary("and", failed, exec)
+            self.writer.llvm.binary("and", failed, exec)
         };
-        self.w.f.compare("icmp eq", failed, failed.ty.constant(0))
+        self.writer.llvm.compare("icmp eq", failed, failed.ty.constant(0))
     }
 
     /// Extracts one lane's value.
-    pub fn read_lane(&mut self, values: &[Val], lane: Lane) -> Val {
-        let (chunk, lanes) = (self.w.chunk, self.w.target.lanes);
+    pub fn read_lane(&mut self, values: &[LlvmValue], lane: Lane) -> LlvmValue {
+        let (chunk, lanes) = (self.writer.chunk, self.writer.target.lanes);
         match lane {
-            Lane::Constant(lane) => {
-                self.w.f.extract(values[lane % lanes / chunk], I32.constant((lane % chunk) as u64))
-            }
+            Lane::Constant(lane) => self
+                .writer
+                .llvm
+                .extract(values[lane % lanes / chunk], I32.constant((lane % chunk) as u64)),
             Lane::Computed(lane) => {
-                self.w.store_chunks(values, self.w.spare, 0);
-                let lane = self.w.f.with("and", lane, lanes as u64 - 1);
-                let offset = self.w.f.with("shl", lane, 2);
-                let element = self.w.f.offset(self.w.spare, offset);
-                self.w.f.load(I32, element, 0)
+                self.writer.store_chunks(values, self.writer.spare, 0);
+                let lane = self.writer.llvm.with("and", lane, lanes as u64 - 1);
+                let offset = self.writer.llvm.with("shl", lane, 2);
+                let element = self.writer.llvm.offset(self.writer.spare, offset);
+                self.writer.llvm.load(I32, element, 0)
             }
         }
     }
@@ -347,28 +357,33 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     }
 
     fn permute(&mut self, node: &Node) -> Chunks {
-        let (chunk, lanes, values) = (self.w.chunk, self.w.target.lanes, self.get(node.inputs[0]));
+        let (chunk, lanes, values) =
+            (self.writer.chunk, self.writer.target.lanes, self.get(node.inputs[0]));
         if let Some(sources) = (0..lanes)
             .map(|lane| self.fixed_value(node.inputs[1], lane, 8))
             .collect::<Option<Vec<_>>>()
         {
-            let all = self.w.f.concatenate(&values);
+            let all = self.writer.llvm.concatenate(&values);
             let pick = |sources: &[u64]| {
-                self.w.f.shuffle(all, all, sources.iter().map(|&source| source as usize % lanes))
+                self.writer.llvm.shuffle(
+                    all,
+                    all,
+                    sources.iter().map(|&source| source as usize % lanes),
+                )
             };
             return sources.chunks(chunk).map(pick).collect();
         }
         let sources = self.get(node.inputs[1]);
-        let (f, ty) = (&mut self.w.f, values[0].ty);
+        let (llvm, ty) = (&mut self.writer.llvm, values[0].ty);
         let permutation = if chunk == 16 { "x86.avx512.permvar.si.512" } else { "x86.avx2.permd" };
-        let pick = |source: Val| {
-            let origin = f.with("and", source, (lanes - chunk) as u64);
+        let pick = |source: LlvmValue| {
+            let origin = llvm.with("and", source, (lanes - chunk) as u64);
             values.iter().zip((0..).step_by(chunk)).fold(
                 ty.constant(0),
                 |picked, (&values, start)| {
-                    let is_here = f.compare("icmp eq", origin, ty.constant(start));
-                    let candidate = f.intrinsic(permutation, ty, &[values, source]);
-                    f.select(is_here, candidate, picked)
+                    let is_here = llvm.compare("icmp eq", origin, ty.constant(start));
+                    let candidate = llvm.intrinsic(permutation, ty, &[values, source]);
+                    llvm.select(is_here, candidate, picked)
                 },
             )
         };
@@ -377,45 +392,48 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
 
     /// The address of the vector register with a computed number, or `otherwise` if there is none
     /// such.
-    fn indexed(&mut self, number: Id, otherwise: Val) -> Val {
-        let (number, target, f) = (self.scalar(number), self.w.target, &mut self.w.f);
-        let exists = f.compare("icmp ult", number, I32.constant(target.vector_registers.into()));
-        let offset = f.with("mul", number, 4 * target.lanes as u64);
-        let offset = f.with("add", offset, Register::Vector(0).offset(target.lanes) as u64);
-        let register = f.offset(self.w.frame, offset);
-        f.select(exists, register, otherwise)
+    fn indexed(&mut self, number: Id, otherwise: LlvmValue) -> LlvmValue {
+        let (number, target, llvm) =
+            (self.scalar(number), self.writer.target, &mut self.writer.llvm);
+        let exists = llvm.compare("icmp ult", number, I32.constant(target.vector_registers.into()));
+        let offset = llvm.with("mul", number, 4 * target.lanes as u64);
+        let offset = llvm.with("add", offset, Register::Vector(0).offset(target.lanes) as u64);
+        let register = llvm.offset(self.writer.frame, offset);
+        llvm.select(exists, register, otherwise)
     }
 
     /// Passes a value to the interpreter, in the call slot with this number.
-    pub fn pass(&mut self, id: Id, number: usize) -> Slot {
-        let (slot, temporaries) = (service_slot(number), self.w.area(Area::Temporaries));
+    pub fn pass(&mut self, id: Id, number: usize) -> ValueSlot {
+        let (slot, temporaries) = (call_slot(number), self.writer.area(Area::Temporaries));
         let mut value = self.get(id);
         for chunk in value.iter_mut().filter(|chunk| chunk.ty.bits() == 1) {
-            *chunk = self.w.f.cast("sext", *chunk, chunk.ty.ints(32));
+            *chunk = self.writer.llvm.cast("sext", *chunk, chunk.ty.ints(32));
         }
-        self.w.store_chunks(&value, temporaries, slot.offset());
+        self.writer.store_chunks(&value, temporaries, slot.offset());
         slot
     }
 
     /// Loads a result that the interpreter has left in a slot.
-    pub fn receive(&mut self, node: &Node, slot: Slot) -> Chunks {
-        let ((ty, count), temporaries) = (self.shape_of(node), self.w.area(Area::Temporaries));
-        self.w.load_chunks(ty, count, temporaries, slot.offset())
+    pub fn receive(&mut self, node: &Node, slot: ValueSlot) -> Chunks {
+        let ((ty, count), temporaries) =
+            (self.chunk_layout(node), self.writer.area(Area::Temporaries));
+        self.writer.load_chunks(ty, count, temporaries, slot.offset())
     }
 
     fn interpret(&mut self, node: &Node) -> Chunks {
         for (&input, number) in node.inputs().iter().zip(1..) {
             self.pass(input, number);
         }
-        let primitive = across_lanes(node.op, node.ty, self.w.target.lanes, self.w.target.host);
-        self.w.call(Step::Compute(
+        let primitive =
+            across_lanes(node.op, node.ty, self.writer.target.lanes, self.writer.target.host);
+        self.writer.call(Step::Compute(
             primitive.expect("it works across lanes"),
-            std::array::from_fn(service_slot),
+            std::array::from_fn(call_slot),
         ));
-        self.receive(node, service_slot(0))
+        self.receive(node, call_slot(0))
     }
 }
 
-pub fn service_slot(number: usize) -> Slot {
-    Slot::new(Area::Temporaries, 256 * number)
+pub fn call_slot(number: usize) -> ValueSlot {
+    ValueSlot::new(Area::Temporaries, 256 * number)
 }

@@ -8,48 +8,48 @@ use std::pin::Pin;
 use smallvec::SmallVec;
 
 use super::block::BlockWriter;
+use super::interpreter_call::{InterpreterCall, thunk};
 use super::region::Region;
-use super::service::{Service, thunk};
-use super::text::{Function, I32, I64, Label, POINTER, Ty, Val, list};
+use super::text::{Function, I32, I64, LlvmLabel, LlvmType, LlvmValue, POINTER, list};
 use crate::host::Vectors;
 use crate::interpret::{Area, Step};
 use crate::ir::{Register, RegisterSet, Terminator};
 use crate::isa::Target;
-use crate::run::{Context, Exit};
+use crate::run::{Exit, WaveContext};
 
 /// A node's value: one scalar, or the lanes in chunks that fill a host register each.
-pub type Chunks = SmallVec<[Val; 4]>;
+pub type Chunks = SmallVec<[LlvmValue; 4]>;
 
 pub struct Writer<'a> {
-    pub f: Function,
+    pub llvm: Function,
     pub region: &'a Region<'a>,
     pub target: Target,
     /// The number of lanes in a chunk.
     pub chunk: usize,
-    pub context: Val,
-    pub frame: Val,
+    pub context: LlvmValue,
+    pub frame: LlvmValue,
     /// Room on the stack for one varying dword.
-    pub spare: Val,
-    fault: Label,
+    pub spare: LlvmValue,
+    fault: LlvmLabel,
     /// By scope and register, a variable for each chunk.
     variables: BTreeMap<(usize, Register), Chunks>,
-    labels: BTreeMap<u32, Label>,
+    labels: BTreeMap<u32, LlvmLabel>,
     /// These are pinned because the compiled code holds their addresses.
-    services: Vec<Pin<Box<Service>>>,
+    calls: Vec<Pin<Box<InterpreterCall>>>,
 }
 
 /// Returns the module's text, and the interpreter calls that must outlive its code.
-pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<Service>>>) {
-    let mut f = Function::default();
-    let [context, frame, entry] = [POINTER, POINTER, I32].map(|ty| f.fresh(ty));
-    let [start, fault] = [(); 2].map(|()| f.label());
-    f.start(start);
-    let spare = f.value(POINTER, format_args!("alloca [64 x i32], align 64"));
-    let labels = region.blocks.keys().map(|&block| (block, f.label())).collect();
+pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<InterpreterCall>>>) {
+    let mut llvm = Function::default();
+    let [context, frame, entry] = [POINTER, POINTER, I32].map(|ty| llvm.fresh(ty));
+    let [start, fault] = [(); 2].map(|()| llvm.label());
+    llvm.start(start);
+    let spare = llvm.value(POINTER, format_args!("alloca [64 x i32], align 64"));
+    let labels = region.blocks.keys().map(|&block| (block, llvm.label())).collect();
     let chunk = if target.host == Vectors::Avx512 { 16 } else { 8 };
 
     let mut writer = Writer {
-        f,
+        llvm,
         region,
         target,
         chunk,
@@ -59,14 +59,14 @@ pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<Service>>>
         fault,
         variables: BTreeMap::new(),
         labels,
-        services: Vec::new(),
+        calls: Vec::new(),
     };
     writer.declare_variables();
     writer.dispatch(entry);
     for &block in region.blocks.keys() {
         writer.block(block);
     }
-    (writer.f.finish(&format!("i32 @wave({context}, {frame}, {entry})")), writer.services)
+    (writer.llvm.finish(&format!("i32 @wave({context}, {frame}, {entry})")), writer.calls)
 }
 
 impl Writer<'_> {
@@ -80,10 +80,10 @@ impl Writer<'_> {
                 let (ty, count) = match self.pair_of(number, register) {
                     Some((_, true)) => continue,
                     Some(_) => (I64.times(self.chunk), self.chunk_count()),
-                    None => self.shape_of(register),
+                    None => self.chunk_layout(register),
                 };
                 let variables = (0..count)
-                    .map(|_| self.f.value(POINTER, format_args!("alloca {ty}")))
+                    .map(|_| self.llvm.value(POINTER, format_args!("alloca {ty}")))
                     .collect();
                 self.variables.insert((number, register), variables);
             }
@@ -91,34 +91,34 @@ impl Writer<'_> {
     }
 
     /// Writes the jump to the block that the caller asks for, and the exit for faults.
-    fn dispatch(&mut self, entry: Val) {
-        let doors: Vec<_> =
-            self.region.entries.iter().map(|&block| (block, self.f.label())).collect();
-        let cases = doors[1..]
+    fn dispatch(&mut self, entry: LlvmValue) {
+        let entry_labels: Vec<_> =
+            self.region.entries.iter().map(|&block| (block, self.llvm.label())).collect();
+        let cases = entry_labels[1..]
             .iter()
-            .map(|(block, door)| format!("i32 {block}, {door} "))
+            .map(|(block, label)| format!("i32 {block}, {label} "))
             .collect::<String>();
-        self.f.statement(format_args!("switch {entry}, {} [{cases}]", doors[0].1));
-        for (block, door) in doors {
-            self.f.start(door);
+        self.llvm.statement(format_args!("switch {entry}, {} [{cases}]", entry_labels[0].1));
+        for (block, label) in entry_labels {
+            self.llvm.start(label);
             self.go_to(0, block);
         }
-        self.f.start(self.fault);
-        self.f.statement(format_args!("ret i32 {}", Exit::FAULT.0));
+        self.llvm.start(self.fault);
+        self.llvm.statement(format_args!("ret i32 {}", Exit::FAULT.0));
     }
 
     fn block(&mut self, number: u32) {
         let (block, scope) = (self.region.block(number), self.region.blocks[&number]);
-        self.f.start(self.labels[&number]);
+        self.llvm.start(self.labels[&number]);
         let input = BlockWriter::new(self, block, scope).write();
         let live_at = |next: u32| self.region.block(next).live_in;
         match (&block.terminator, input) {
             (&Terminator::Jump(next), _) => self.edge(number, next),
             (&Terminator::Branch { taken, otherwise, .. }, Some(condition)) => {
-                let [yes, no] = [(); 2].map(|()| self.f.label());
-                self.f.branch(condition, yes, no);
+                let [yes, no] = [(); 2].map(|()| self.llvm.label());
+                self.llvm.branch(condition, yes, no);
                 for (label, next) in [(yes, taken), (no, otherwise)] {
-                    self.f.start(label);
+                    self.llvm.start(label);
                     self.edge(number, next);
                 }
             }
@@ -127,7 +127,7 @@ impl Writer<'_> {
             }
             (&Terminator::Sleep(next), _) => self.leave(scope, live_at(next), Exit::SLEEP.to(next)),
             (Terminator::Indirect { .. }, Some(address)) => {
-                self.f.store(address, self.context, offset_of!(Context, jump_address));
+                self.llvm.store(address, self.context, offset_of!(WaveContext, jump_address));
                 self.leave(scope, RegisterSet::ALL, Exit::INDIRECT);
             }
             (Terminator::End, _) => self.end(),
@@ -140,19 +140,19 @@ impl Writer<'_> {
     fn end(&mut self) {
         let routine = self.region.routine;
         if routine.has_prologue && self.region.blocks.contains_key(&routine.entry) {
-            let left = self.f.load(I32, self.context, offset_of!(Context, like_waves));
+            let left = self.llvm.load(I32, self.context, offset_of!(WaveContext, chainable_waves));
             let (has_next, [next, last]) = (
-                self.f.compare("icmp ne", left, I32.constant(0)),
-                [(); 2].map(|()| self.f.label()),
+                self.llvm.compare("icmp ne", left, I32.constant(0)),
+                [(); 2].map(|()| self.llvm.label()),
             );
-            self.f.branch(has_next, next, last);
-            self.f.start(next);
-            let (left, ids) = (self.f.with("sub", left, 1), self.area(Area::WorkItemIds));
-            let ids = self.f.field(ids, 3 * 4 * self.target.lanes);
-            self.f.store(left, self.context, offset_of!(Context, like_waves));
-            self.f.store(ids, self.context, area_offset(Area::WorkItemIds));
-            self.f.jump(self.labels[&routine.entry]);
-            self.f.start(last);
+            self.llvm.branch(has_next, next, last);
+            self.llvm.start(next);
+            let (left, ids) = (self.llvm.with("sub", left, 1), self.area(Area::WorkItemIds));
+            let ids = self.llvm.field(ids, 3 * 4 * self.target.lanes);
+            self.llvm.store(left, self.context, offset_of!(WaveContext, chainable_waves));
+            self.llvm.store(ids, self.context, area_offset(Area::WorkItemIds));
+            self.llvm.jump(self.labels[&routine.entry]);
+            self.llvm.start(last);
         }
         self.leave(0, RegisterSet::default(), Exit::END);
     }
@@ -166,13 +166,14 @@ impl Writer<'_> {
             return self.go_to(scope, to);
         }
         // A backward edge costs fuel, so that a wave that loops still gives its thread back.
-        let fuel = self.f.load(I64, self.context, offset_of!(Context, fuel));
-        let fuel = self.f.with("sub", fuel, self.region.weight(to, from) as u64 / 4 + 1);
-        self.f.store(fuel, self.context, offset_of!(Context, fuel));
-        let (has_fuel, spent) = (self.f.compare("icmp sge", fuel, I64.constant(0)), self.f.label());
-        self.f.require(has_fuel, spent);
+        let fuel = self.llvm.load(I64, self.context, offset_of!(WaveContext, fuel));
+        let fuel = self.llvm.with("sub", fuel, self.region.weight(to, from) as u64 / 4 + 1);
+        self.llvm.store(fuel, self.context, offset_of!(WaveContext, fuel));
+        let (has_fuel, spent) =
+            (self.llvm.compare("icmp sge", fuel, I64.constant(0)), self.llvm.label());
+        self.llvm.require(has_fuel, spent);
         self.go_to(scope, to);
-        self.f.start(spent);
+        self.llvm.start(spent);
         self.leave(scope, live, Exit::NEXT.to(to));
     }
 
@@ -185,12 +186,12 @@ impl Writer<'_> {
                 self.assign(new_scope, register, &value);
             }
         }
-        self.f.jump(self.labels[&block]);
+        self.llvm.jump(self.labels[&block]);
     }
 
     fn leave(&mut self, scope: usize, live: RegisterSet, exit: Exit) {
         self.save(scope, live);
-        self.f.statement(format_args!("ret i32 {}", exit.0));
+        self.llvm.statement(format_args!("ret i32 {}", exit.0));
     }
 
     fn save(&mut self, scope: usize, live: RegisterSet) {
@@ -201,7 +202,7 @@ impl Writer<'_> {
     }
 
     /// The type and the number of a register's chunks.
-    fn shape_of(&self, register: Register) -> (Ty, usize) {
+    fn chunk_layout(&self, register: Register) -> (LlvmType, usize) {
         if register.is_vector() { (I32.times(self.chunk), self.chunk_count()) } else { (I32, 1) }
     }
 
@@ -212,21 +213,30 @@ impl Writer<'_> {
         candidates.into_iter().find(|(low, _)| self.region.scopes[scope].pairs.contains(*low))
     }
 
-    pub fn load_chunks(&mut self, ty: Ty, count: usize, pointer: Val, offset: usize) -> Chunks {
+    pub fn load_chunks(
+        &mut self,
+        ty: LlvmType,
+        count: usize,
+        pointer: LlvmValue,
+        offset: usize,
+    ) -> Chunks {
         let size = ty.count.max(1) * ty.bits() as usize / 8;
-        (0..count).map(|index| self.f.load(ty, pointer, offset + index * size)).collect()
+        (0..count).map(|index| self.llvm.load(ty, pointer, offset + index * size)).collect()
     }
 
-    pub fn store_chunks(&mut self, chunks: &[Val], pointer: Val, offset: usize) {
+    pub fn store_chunks(&mut self, chunks: &[LlvmValue], pointer: LlvmValue, offset: usize) {
         let size = chunks[0].ty.count.max(1) * chunks[0].ty.bits() as usize / 8;
         for (index, &chunk) in chunks.iter().enumerate() {
-            self.f.store(chunk, pointer, offset + index * size);
+            self.llvm.store(chunk, pointer, offset + index * size);
         }
     }
 
     pub fn read_pair(&mut self, scope: usize, low: Register) -> Chunks {
         let ty = I64.times(self.chunk);
-        self.variables[&(scope, low)].iter().map(|&variable| self.f.load(ty, variable, 0)).collect()
+        self.variables[&(scope, low)]
+            .iter()
+            .map(|&variable| self.llvm.load(ty, variable, 0))
+            .collect()
     }
 
     pub fn read(&mut self, scope: usize, register: Register) -> Chunks {
@@ -234,27 +244,27 @@ impl Writer<'_> {
             return self
                 .read_pair(scope, low)
                 .into_iter()
-                .map(|pair| self.f.half(pair, is_high))
+                .map(|pair| self.llvm.half(pair, is_high))
                 .collect();
         }
-        let (ty, count) = self.shape_of(register);
+        let (ty, count) = self.chunk_layout(register);
         match self.variables.get(&(scope, register)) {
             Some(variables) => {
-                variables.iter().map(|&variable| self.f.load(ty, variable, 0)).collect()
+                variables.iter().map(|&variable| self.llvm.load(ty, variable, 0)).collect()
             }
             None => self.load_chunks(ty, count, self.frame, register.offset(self.target.lanes)),
         }
     }
 
     /// Gives a register, or with 64-bit chunks its pair, a new value.
-    pub fn assign(&mut self, scope: usize, register: Register, value: &[Val]) {
+    pub fn assign(&mut self, scope: usize, register: Register, value: &[LlvmValue]) {
         if let Some((low, is_high)) =
             self.pair_of(scope, register).filter(|_| value[0].ty.bits() == 32)
         {
             let old = self.read_pair(scope, low);
-            let join = |(old, &new): (Val, &Val)| {
-                let other = self.f.half(old, !is_high);
-                if is_high { self.f.pack(other, new) } else { self.f.pack(new, other) }
+            let join = |(old, &new): (LlvmValue, &LlvmValue)| {
+                let other = self.llvm.half(old, !is_high);
+                if is_high { self.llvm.pack(other, new) } else { self.llvm.pack(new, other) }
             };
             let joined: Chunks = old.into_iter().zip(value).map(join).collect();
             return self.assign(scope, low, &joined);
@@ -262,34 +272,34 @@ impl Writer<'_> {
         match self.variables.get(&(scope, register)) {
             Some(variables) => {
                 for (&variable, &chunk) in variables.iter().zip(value) {
-                    self.f.store(chunk, variable, 0);
+                    self.llvm.store(chunk, variable, 0);
                 }
             }
             None => self.store_chunks(value, self.frame, register.offset(self.target.lanes)),
         }
     }
 
-    pub fn area(&mut self, area: Area) -> Val {
-        self.f.load(POINTER, self.context, area_offset(area))
+    pub fn area(&mut self, area: Area) -> LlvmValue {
+        self.llvm.load(POINTER, self.context, area_offset(area))
     }
 
     /// Has the interpreter run a step.
     pub fn call(&mut self, step: Step) {
-        let service = Box::pin(Service { step, target: self.target });
+        let call = Box::pin(InterpreterCall { step, target: self.target });
         let [thunk, argument] =
-            [thunk(self.target.host), std::ptr::from_ref(&*service).expose_provenance()]
-                .map(|address| self.f.cast("inttoptr", I64.constant(address as u64), POINTER));
+            [thunk(self.target.host), std::ptr::from_ref(&*call).expose_provenance()]
+                .map(|address| self.llvm.cast("inttoptr", I64.constant(address as u64), POINTER));
         let arguments = list([self.context, argument]);
-        let outcome = self.f.value(
+        let outcome = self.llvm.value(
             I32,
             format_args!("call i32 {thunk:#}({arguments}) \"no_caller_saved_registers\""),
         );
-        let succeeded = self.f.compare("icmp ne", outcome, I32.constant(0));
-        self.f.require(succeeded, self.fault);
-        self.services.push(service);
+        let succeeded = self.llvm.compare("icmp ne", outcome, I32.constant(0));
+        self.llvm.require(succeeded, self.fault);
+        self.calls.push(call);
     }
 }
 
 fn area_offset(area: Area) -> usize {
-    offset_of!(Context, areas) + size_of::<usize>() * area as usize
+    offset_of!(WaveContext, areas) + size_of::<usize>() * area as usize
 }

@@ -15,7 +15,7 @@ const LIBRARY: &str = "libochre_jit.so";
 const WORKING_MEMORY: usize = 128 << 20;
 /// How long a worker waits for the library. Loading takes far less, unless another thread holds the
 /// dynamic loader's lock.
-const PATIENCE: Duration = Duration::from_millis(200);
+const LOAD_TIMEOUT: Duration = Duration::from_millis(200);
 
 static ENTRY_POINT: OnceLock<Option<EntryPoint>> = OnceLock::new();
 
@@ -39,7 +39,7 @@ fn load() -> Result<EntryPoint, Error> {
 /// loader's lock. So another thread does the loading, and kernels are interpreted until it has
 /// finished.
 pub fn is_ready() -> bool {
-    fn settle() {
+    fn load_once() {
         ENTRY_POINT.get_or_init(|| match load() {
             Ok(entry_point) => Some(entry_point),
             Err(cause) => {
@@ -54,12 +54,12 @@ pub fn is_ready() -> bool {
     static STARTED: LazyLock<()> = LazyLock::new(|| {
         let (finished, finish) = mpsc::channel();
         let work = move || {
-            settle();
+            load_once();
             finished.send(())
         };
         match thread::Builder::new().name("ochre-load".into()).spawn(work) {
-            Ok(_) => _ = finish.recv_timeout(PATIENCE),
-            Err(_) => settle(),
+            Ok(_) => _ = finish.recv_timeout(LOAD_TIMEOUT),
+            Err(_) => load_once(),
         }
     });
     LazyLock::force(&STARTED);

@@ -6,17 +6,17 @@
 
 use std::mem::offset_of;
 
-use super::block::{BlockWriter, service_slot};
+use super::block::{BlockWriter, call_slot};
 use super::function::Chunks;
-use super::rows::Steps;
-use super::text::{I1, I32, I64, Label, POINTER, Val};
+use super::rows::IndexSteps;
+use super::text::{I1, I32, I64, LlvmLabel, LlvmValue, POINTER};
 use crate::access::{
-    BUFFER_ADDRESS, Shape, Site, Transfer, Translator, Window, private_descriptor,
+    AccessSite, AccessStep, BUFFER_ADDRESS, Shape, Translator, Window, private_descriptor,
 };
 use crate::host::Vectors;
 use crate::interpret::{Area, Step};
-use crate::ir::{Access, Action, High, Id, Op, Space};
-use crate::run::Context;
+use crate::ir::{Action, High, Id, MemoryAccess, Op, Space};
+use crate::run::WaveContext;
 
 /// One way of performing an access.
 #[derive(Clone, Copy)]
@@ -31,15 +31,15 @@ enum Path {
 
 /// An access, while the code for one of its paths is being written.
 #[derive(Clone, Copy)]
-pub struct Attempt<'a> {
+pub struct AccessAttempt<'a> {
     pub id: Id,
-    pub access: &'a Access<Id>,
-    pub site: &'a Site,
+    pub access: &'a MemoryAccess<Id>,
+    pub site: &'a AccessSite,
     /// Where to go if a check fails.
-    pub otherwise: Label,
+    pub otherwise: LlvmLabel,
 }
 
-impl Attempt<'_> {
+impl AccessAttempt<'_> {
     pub fn is_private(&self) -> bool {
         matches!(self.access.space, Space::Private | Space::Buffer)
     }
@@ -47,10 +47,10 @@ impl Attempt<'_> {
     /// The offset of the access's window in the context.
     pub fn window(&self) -> usize {
         match self.access.space {
-            Space::Local => offset_of!(Context, local),
-            Space::Private | Space::Buffer => offset_of!(Context, private),
+            Space::Local => offset_of!(WaveContext, local),
+            Space::Private | Space::Buffer => offset_of!(WaveContext, private),
             Space::Global | Space::Flat => {
-                offset_of!(Context, translator)
+                offset_of!(WaveContext, translator)
                     + offset_of!(Translator, windows)
                     + self.site.window * size_of::<Window>()
             }
@@ -64,8 +64,8 @@ impl Attempt<'_> {
 }
 
 impl BlockWriter<'_, '_> {
-    fn paths(&self, access: &Access<Id>, site: &Site) -> Vec<Path> {
-        let target = self.w.target;
+    fn paths(&self, access: &MemoryAccess<Id>, site: &AccessSite) -> Vec<Path> {
+        let target = self.writer.target;
         let (stores, size) = (access.action == Action::Store, access.size() as u64);
         let has_scatter = target.host == Vectors::Avx512 && access.part_size == 4;
         let path = |shape: Option<Shape>| match (access.space, shape) {
@@ -105,21 +105,21 @@ impl BlockWriter<'_, '_> {
                 }
             })
             .collect();
-        let done = self.w.f.label();
-        let mut outcomes: Vec<(Vec<Chunks>, Label)> = Vec::new();
+        let done = self.writer.llvm.label();
+        let mut outcomes: Vec<(Vec<Chunks>, LlvmLabel)> = Vec::new();
         // Only what the first path computes before its first branch is known on every path.
         let mut common = None;
         for path in self.paths(access, site) {
-            let attempt = Attempt { id, access, site, otherwise: self.w.f.label() };
-            let places = self.check(path, attempt);
+            let attempt = AccessAttempt { id, access, site, otherwise: self.writer.llvm.label() };
+            let pointers = self.check(path, attempt);
             let known = common.get_or_insert_with(|| self.known.clone()).clone();
-            let parts = self.move_data(path, attempt, places);
+            let parts = self.move_data(path, attempt, pointers);
             outcomes.push((
                 results.iter().map(|&(part, _)| parts[part].clone()).collect(),
-                self.w.f.jump(done),
+                self.writer.llvm.jump(done),
             ));
             self.known = known;
-            self.w.f.start(attempt.otherwise);
+            self.writer.llvm.start(attempt.otherwise);
         }
         let known = self.known.clone();
         let mut count = 0;
@@ -129,23 +129,23 @@ impl BlockWriter<'_, '_> {
         });
         let mut slots = vec![None; access.parts.into()];
         for &(part, _) in &results {
-            slots[part] = Some(service_slot(count + 1 + part));
+            slots[part] = Some(call_slot(count + 1 + part));
         }
-        self.w.call(Step::Transfer(Box::new(Transfer::new(
+        self.writer.call(Step::Access(Box::new(AccessStep::new(
             passed,
             slots,
             site.clone(),
-            self.w.target,
+            self.writer.target,
         ))));
         let received = results
             .iter()
-            .map(|&(part, id)| self.receive(body.node(id), service_slot(count + 1 + part)));
-        outcomes.push((received.collect(), self.w.f.jump(done)));
+            .map(|&(part, id)| self.receive(body.node(id), call_slot(count + 1 + part)));
+        outcomes.push((received.collect(), self.writer.llvm.jump(done)));
         self.known = known;
-        self.w.f.start(done);
+        self.writer.llvm.start(done);
         for (position, (_, id)) in results.into_iter().enumerate() {
             let join = |chunk: usize| {
-                self.w.f.phi(
+                self.writer.llvm.phi(
                     &outcomes
                         .iter()
                         .map(|(parts, from)| (parts[position][chunk], *from))
@@ -158,13 +158,13 @@ impl BlockWriter<'_, '_> {
     }
 
     /// Branches away unless the path applies, and returns the host addresses for it.
-    fn check(&mut self, path: Path, attempt: Attempt) -> Chunks {
+    fn check(&mut self, path: Path, attempt: AccessAttempt) -> Chunks {
         let mut conditions = Vec::new();
-        let places = match path {
+        let pointers = match path {
             Path::Scalar => {
                 let (address, mask) =
                     (self.scalar(attempt.access.base), self.scalar(attempt.access.mask));
-                conditions.push(self.w.f.compare("icmp ne", mask, mask.ty.constant(0)));
+                conditions.push(self.writer.llvm.compare("icmp ne", mask, mask.ty.constant(0)));
                 Chunks::from_elem(
                     self.translate(attempt, address, attempt.access.size(), &mut conditions),
                     1,
@@ -176,35 +176,35 @@ impl BlockWriter<'_, '_> {
         };
         let holds = conditions
             .into_iter()
-            .fold(I1.constant(1), |all, condition| self.w.f.binary("and", all, condition));
-        self.w.f.require(holds, attempt.otherwise);
-        places
+            .fold(I1.constant(1), |all, condition| self.writer.llvm.binary("and", all, condition));
+        self.writer.llvm.require(holds, attempt.otherwise);
+        pointers
     }
 
     /// Moves the data, and returns each part that was loaded.
-    fn move_data(&mut self, path: Path, attempt: Attempt, places: Chunks) -> Vec<Chunks> {
+    fn move_data(&mut self, path: Path, attempt: AccessAttempt, pointers: Chunks) -> Vec<Chunks> {
         let parts = 0..usize::from(attempt.access.parts);
         match path {
             Path::Scalar => {
-                parts.map(|part| self.w.load_chunks(I32, 1, places[0], 4 * part)).collect()
+                parts.map(|part| self.writer.load_chunks(I32, 1, pointers[0], 4 * part)).collect()
             }
             Path::Rows(shape, pitch) => {
-                self.prefetch_stream(attempt, shape, places[0]);
+                self.prefetch_stream(attempt, shape, pointers[0]);
                 if attempt.access.writes() {
-                    self.store_rows(attempt, shape, &places);
+                    self.store_rows(attempt, shape, &pointers);
                     return Vec::new();
                 }
                 let close = pitch.and_then(|pitch| {
-                    self.load_close_rows(attempt.access, shape, pitch as usize, &places)
+                    self.load_close_rows(attempt.access, shape, pitch as usize, &pointers)
                 });
-                close.unwrap_or_else(|| self.load_rows(attempt.access, shape, &places))
+                close.unwrap_or_else(|| self.load_rows(attempt.access, shape, &pointers))
             }
             Path::Private => parts
-                .map(|part| self.move_private(attempt.access, part, places[0], places[1]))
+                .map(|part| self.move_private(attempt.access, part, pointers[0], pointers[1]))
                 .collect(),
             Path::Gather => {
                 self.prefetch_gather(attempt);
-                parts.map(|part| self.gather(attempt, part, &places)).collect()
+                parts.map(|part| self.gather(attempt, part, &pointers)).collect()
             }
         }
     }
@@ -213,123 +213,136 @@ impl BlockWriter<'_, '_> {
     /// window holds `span` bytes there.
     pub fn translate(
         &mut self,
-        attempt: Attempt,
-        address: Val,
+        attempt: AccessAttempt,
+        address: LlvmValue,
         span: usize,
-        conditions: &mut Vec<Val>,
-    ) -> Val {
+        conditions: &mut Vec<LlvmValue>,
+    ) -> LlvmValue {
         let window = attempt.window();
-        let (f, context) = (&mut self.w.f, self.w.context);
+        let (llvm, context) = (&mut self.writer.llvm, self.writer.context);
         let start = match attempt.access.space {
             Space::Local => I64.constant(0),
-            _ => f.load(I64, context, window + offset_of!(Window, start)),
+            _ => llvm.load(I64, context, window + offset_of!(Window, start)),
         };
-        let size = f.load(I64, context, window + offset_of!(Window, size));
-        let host = f.load(POINTER, context, window + offset_of!(Window, host));
-        let limit = f.intrinsic("usub.sat", I64, &[size, I64.constant(span as u64 - 1)]);
+        let size = llvm.load(I64, context, window + offset_of!(Window, size));
+        let host = llvm.load(POINTER, context, window + offset_of!(Window, host));
+        let limit = llvm.intrinsic("usub.sat", I64, &[size, I64.constant(span as u64 - 1)]);
         let [start, limit] = [start, limit].map(|value| {
-            if address.ty.count > 0 { f.splat(value, address.ty.count) } else { value }
+            if address.ty.count > 0 { llvm.splat(value, address.ty.count) } else { value }
         });
-        let offset = f.binary("sub", address, start);
-        conditions.push(f.compare("icmp ult", offset, limit));
-        f.offset(host, offset)
+        let offset = llvm.binary("sub", address, start);
+        conditions.push(llvm.compare("icmp ult", offset, limit));
+        llvm.offset(host, offset)
     }
 
     /// `base + scale * (high:index)`, for a scalar or a chunk.
-    pub fn linear(&mut self, access: &Access<Id>, index: Val, high: Option<Val>) -> Val {
-        let (base, f) = (self.scalar(access.base), &mut self.w.f);
+    pub fn linear(
+        &mut self,
+        access: &MemoryAccess<Id>,
+        index: LlvmValue,
+        high: Option<LlvmValue>,
+    ) -> LlvmValue {
+        let (base, llvm) = (self.scalar(access.base), &mut self.writer.llvm);
         let wide = match (access.high, high) {
-            (_, Some(high)) => f.pack(index, high),
-            (High::Sign, _) => f.cast("sext", index, index.ty.ints(64)),
-            _ => f.resize(index, 64),
+            (_, Some(high)) => llvm.pack(index, high),
+            (High::Sign, _) => llvm.cast("sext", index, index.ty.ints(64)),
+            _ => llvm.resize(index, 64),
         };
-        let scaled = f.with("mul", wide, access.scale);
-        let base = if index.ty.count > 0 { f.splat(base, index.ty.count) } else { base };
-        f.binary("add", scaled, base)
+        let scaled = llvm.with("mul", wide, access.scale);
+        let base = if index.ty.count > 0 { llvm.splat(base, index.ty.count) } else { base };
+        llvm.binary("add", scaled, base)
     }
 
     /// The address of the wave's private memory, as the access gives it.
-    pub fn private_base(&mut self, access: &Access<Id>, conditions: &mut Vec<Val>) -> Val {
+    pub fn private_base(
+        &mut self,
+        access: &MemoryAccess<Id>,
+        conditions: &mut Vec<LlvmValue>,
+    ) -> LlvmValue {
         let base = self.scalar(access.base);
         let Some(buffer) = access.buffer else { return base };
         let (format, offset) = (self.scalar(buffer.format), self.scalar(buffer.scalar_offset));
-        let (f, [expected_base, expected_format]) =
-            (&mut self.w.f, private_descriptor(self.w.target.lanes));
-        conditions.push(f.compare("icmp eq", format, I64.constant(expected_format)));
+        let (llvm, [expected_base, expected_format]) =
+            (&mut self.writer.llvm, private_descriptor(self.writer.target.lanes));
+        conditions.push(llvm.compare("icmp eq", format, I64.constant(expected_format)));
         // Any other flags leave an address far outside the window.
-        let address = f.with("xor", base, expected_base & !BUFFER_ADDRESS);
-        let offset = f.resize(offset, 64);
-        f.binary("add", address, offset)
+        let address = llvm.with("xor", base, expected_base & !BUFFER_ADDRESS);
+        let offset = llvm.resize(offset, 64);
+        llvm.binary("add", address, offset)
     }
 
     /// The address of lane 0's dword at an offset in private memory, and the offset within that
     /// dword.
     pub fn swizzle(
         &mut self,
-        access: &Access<Id>,
-        base: Val,
-        offset: Val,
-        conditions: &mut Vec<Val>,
-    ) -> (Val, Val) {
-        let f = &mut self.w.f;
-        let byte = f.with("and", offset, 3);
-        conditions.push(f.compare(
+        access: &MemoryAccess<Id>,
+        base: LlvmValue,
+        offset: LlvmValue,
+        conditions: &mut Vec<LlvmValue>,
+    ) -> (LlvmValue, LlvmValue) {
+        let llvm = &mut self.writer.llvm;
+        let byte = llvm.with("and", offset, 3);
+        conditions.push(llvm.compare(
             "icmp ule",
             byte,
             byte.ty.constant(4 - u64::from(access.part_size)),
         ));
-        let dword = f.binary("xor", offset, byte);
-        let dword = f.resize(dword, 64);
-        let distance = f.with("mul", dword, self.w.target.lanes as u64);
-        (f.binary("add", base, distance), byte)
+        let dword = llvm.binary("xor", offset, byte);
+        let dword = llvm.resize(dword, 64);
+        let distance = llvm.with("mul", dword, self.writer.target.lanes as u64);
+        (llvm.binary("add", base, distance), byte)
     }
 
     /// Returns the host address of the first dwords, and the position in them in bits.
-    fn check_private(&mut self, attempt: Attempt, conditions: &mut Vec<Val>) -> Chunks {
-        let (access, lanes) = (attempt.access, self.w.target.lanes);
-        let offset = self.origins(attempt, access.index, Steps::none(lanes), conditions)[0];
+    fn check_private(&mut self, attempt: AccessAttempt, conditions: &mut Vec<LlvmValue>) -> Chunks {
+        let (access, lanes) = (attempt.access, self.writer.target.lanes);
+        let offset = self.origins(attempt, access.index, IndexSteps::none(lanes), conditions)[0];
         let base = self.private_base(access, conditions);
         let (address, byte) = self.swizzle(access, base, offset, conditions);
         let host =
             self.translate(attempt, address, 4 * lanes * usize::from(access.parts), conditions);
-        Chunks::from_slice(&[host, self.w.f.with("shl", byte, 3)])
+        Chunks::from_slice(&[host, self.writer.llvm.with("shl", byte, 3)])
     }
 
     fn move_private(
         &mut self,
-        access: &Access<Id>,
+        access: &MemoryAccess<Id>,
         part: usize,
-        host: Val,
-        position: Val,
+        host: LlvmValue,
+        position: LlvmValue,
     ) -> Chunks {
-        let (chunk, offset) = (self.w.chunk, 4 * self.w.target.lanes * part);
-        let old = self.w.load_chunks(I32.times(chunk), self.w.chunk_count(), host, offset);
-        let position =
-            self.w.f.splat(if access.part_size == 4 { I32.constant(0) } else { position }, chunk);
+        let (chunk, offset) = (self.writer.chunk, 4 * self.writer.target.lanes * part);
+        let old =
+            self.writer.load_chunks(I32.times(chunk), self.writer.chunk_count(), host, offset);
+        let position = self
+            .writer
+            .llvm
+            .splat(if access.part_size == 4 { I32.constant(0) } else { position }, chunk);
         let field = position.ty.constant(u64::MAX >> (64 - 8 * access.part_size));
         let Some(&data) = access.data.get(part) else {
             let extract = |old| {
-                let shifted = self.w.f.binary("lshr", old, position);
-                self.w.f.binary("and", shifted, field)
+                let shifted = self.writer.llvm.binary("lshr", old, position);
+                self.writer.llvm.binary("and", shifted, field)
             };
             return old.into_iter().map(extract).collect();
         };
-        let (data, f) = (self.get(data), &mut self.w.f);
-        let field = f.binary("shl", field, position);
-        let others = f.with("xor", field, u64::MAX);
-        let insert = |(&old, data): (&Val, Val)| {
-            let (kept, shifted) = (f.binary("and", old, others), f.binary("shl", data, position));
-            let placed = f.binary("and", shifted, field);
-            f.binary("or", kept, placed)
+        let (data, llvm) = (self.get(data), &mut self.writer.llvm);
+        let field = llvm.binary("shl", field, position);
+        let others = llvm.with("xor", field, u64::MAX);
+        let insert = |(&old, data): (&LlvmValue, LlvmValue)| {
+            let (kept, shifted) =
+                (llvm.binary("and", old, others), llvm.binary("shl", data, position));
+            let placed = llvm.binary("and", shifted, field);
+            llvm.binary("or", kept, placed)
         };
         let new: Chunks = old.iter().zip(data).map(insert).collect();
         let merged = self.merge(&new, &old);
-        self.w.store_chunks(&merged, host, offset);
+        self.writer.store_chunks(&merged, host, offset);
         Chunks::new()
     }
 
     /// A valid address for a row with no active lanes, whose own address may be junk.
-    pub fn harmless_memory(&mut self) -> Val {
-        self.w.area(Area::Temporaries)
+    pub fn dummy_memory(&mut self) -> LlvmValue {
+        self.writer.area(Area::Temporaries)
     }
 }

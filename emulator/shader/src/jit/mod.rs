@@ -6,6 +6,7 @@ mod function;
 mod gather;
 #[cfg(not(test))]
 mod generator;
+mod interpreter_call;
 mod memory;
 mod native;
 mod operations;
@@ -13,34 +14,33 @@ mod policy;
 mod prefetch;
 mod region;
 mod rows;
-mod service;
 mod text;
 mod transpose;
 
 use std::pin::Pin;
 use std::sync::atomic::Ordering;
 
+pub use interpreter_call::CALL_SPACE;
+use interpreter_call::InterpreterCall;
 use native::{Error, NativeCode};
-pub use policy::{Profile, Sampler};
+pub use policy::{Profile, TimeSampler};
 use region::Region;
-pub use service::SERVICE_SPACE;
-use service::Service;
 
 use crate::code::Routine;
 use crate::isa::Target;
-use crate::run::{Context, Exit};
+use crate::run::{Exit, WaveContext};
 
 /// Runs a wave from the block with this number, until it leaves the region.
 ///
 /// # Safety
 /// The context and the frame must be the running wave's, and the block must be one of the region's
 /// entries.
-pub type Entry = unsafe extern "C" fn(&mut Context, frame: *mut u8, block: u32) -> Exit;
+pub type Entry = unsafe extern "C" fn(&mut WaveContext, frame: *mut u8, block: u32) -> Exit;
 
 /// Compiled code, and what it points to.
 pub struct Compiled {
     _code: NativeCode,
-    _services: Vec<Pin<Box<Service>>>,
+    _calls: Vec<Pin<Box<InterpreterCall>>>,
 }
 
 /// Compiles these blocks, none of which ends in a fault, and sends waves to the new code.
@@ -49,7 +49,7 @@ pub fn compile(routine: &Routine, blocks: &[u32], target: Target) -> Result<(), 
     if region.entries.is_empty() {
         return Ok(());
     }
-    let (module, services) = function::write(&region, target);
+    let (module, calls) = function::write(&region, target);
     #[cfg(not(test))]
     let object = generator::generate(&module, target.host)?;
     #[cfg(test)]
@@ -58,7 +58,7 @@ pub fn compile(routine: &Routine, blocks: &[u32], target: Target) -> Result<(), 
     let code = NativeCode::load(&object)?;
     let entry = code.entry();
     // Older code may still be running, so it lives as long as the routine.
-    routine.compiled.lock().push(Compiled { _code: code, _services: services });
+    routine.compiled.lock().push(Compiled { _code: code, _calls: calls });
     for &block in &region.entries {
         region.block(block).native.store(entry, Ordering::Release);
     }

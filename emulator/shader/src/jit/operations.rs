@@ -1,12 +1,12 @@
 //! Translates the lanewise operations, for scalars and vectors alike. Between operations every
 //! value has an integer type.
 
-use super::text::{Function, I1, I32, Val, list};
+use super::text::{Function, I1, I32, LlvmValue, list};
 use crate::ir::{Op, Type};
 
 impl Function {
     /// One half of each 64-bit element.
-    pub fn half(&mut self, value: Val, is_high: bool) -> Val {
+    pub fn half(&mut self, value: LlvmValue, is_high: bool) -> LlvmValue {
         let count = value.ty.count;
         if count == 0 {
             let shifted = self.with("lshr", value, if is_high { 32 } else { 0 });
@@ -16,7 +16,7 @@ impl Function {
         self.shuffle(halves, halves, (0..count).map(|index| 2 * index + usize::from(is_high)))
     }
 
-    pub fn pack(&mut self, low: Val, high: Val) -> Val {
+    pub fn pack(&mut self, low: LlvmValue, high: LlvmValue) -> LlvmValue {
         let count = low.ty.count;
         if count == 0 {
             let (low, high) = (self.resize(low, 64), self.resize(high, 64));
@@ -31,7 +31,7 @@ impl Function {
     /// Ties two chunks of eight doubles together with an empty `asm`, so that both must be ready at
     /// this point. With AVX2's few registers, LLVM would otherwise evaluate a polynomial for one
     /// chunk at a time, and each step would wait for the one before.
-    pub fn keep_in_step(&mut self, chunks: [Val; 2]) -> [Val; 2] {
+    pub fn keep_in_step(&mut self, chunks: [LlvmValue; 2]) -> [LlvmValue; 2] {
         let chunks = chunks.map(|chunk| self.float(chunk));
         let registers =
             [0, 4, 8, 12].map(|first| self.shuffle(chunks[0], chunks[1], first..first + 4));
@@ -50,15 +50,15 @@ impl Function {
         })
     }
 
-    fn float(&mut self, bits: Val) -> Val {
+    fn float(&mut self, bits: LlvmValue) -> LlvmValue {
         self.cast("bitcast", bits, bits.ty.floats(bits.ty.bits()))
     }
 
-    fn bits(&mut self, float: Val) -> Val {
+    fn bits(&mut self, float: LlvmValue) -> LlvmValue {
         self.cast("bitcast", float, float.ty.ints(float.ty.bits()))
     }
 
-    pub fn lanewise(&mut self, op: Op, result: Type, inputs: &[Val]) -> Val {
+    pub fn lanewise(&mut self, op: Op, result: Type, inputs: &[LlvmValue]) -> LlvmValue {
         let [a, b, c] = [0, 1, 2].map(|index| inputs[index.min(inputs.len() - 1)]);
         let ty = a.ty;
         let mut shift = |operation| {
@@ -107,7 +107,7 @@ impl Function {
         }
     }
 
-    fn float_operation(&mut self, op: Op, result: Type, inputs: &[Val]) -> Val {
+    fn float_operation(&mut self, op: Op, result: Type, inputs: &[LlvmValue]) -> LlvmValue {
         let floats: Vec<_> = inputs.iter().map(|&input| self.float(input)).collect();
         let (a, b, ty) = (floats[0], floats[floats.len() - 1], floats[0].ty);
         match op {
@@ -150,11 +150,11 @@ impl Function {
     /// LLVM's own saturating conversions are not vectorised on x86.
     fn saturating_conversion(
         &mut self,
-        value: Val,
+        value: LlvmValue,
         conversion: &str,
         least: i64,
         most: i64,
-    ) -> Val {
+    ) -> LlvmValue {
         let (wide, integers) = (value.ty.bits() == 64, value.ty.ints(32));
         let [below, above] = [least, most + 1].map(|limit| {
             let bits =

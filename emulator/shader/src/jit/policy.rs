@@ -23,12 +23,12 @@ const SMALL_BLOCK_COST: u64 = 30 * COST_PER_NODE;
 
 /// Samples a thread's slow work: interpreting, and the calls that compiled code makes.
 #[derive(Default)]
-pub struct Sampler {
+pub struct TimeSampler {
     until_next: i64,
     pub samples: u64,
 }
 
-impl Sampler {
+impl TimeSampler {
     /// Counts `time` nanoseconds of slow work, and says whether that work gets a sample.
     #[inline(always)]
     pub fn spend(&mut self, time: i64) -> bool {

@@ -3,22 +3,22 @@
 
 use super::block::{BlockWriter, Lane};
 use super::function::Chunks;
-use super::memory::Attempt;
-use super::text::{I1, I32, Ty, Val};
+use super::memory::AccessAttempt;
+use super::text::{I1, I32, LlvmType, LlvmValue};
 use crate::access::Shape;
 use crate::host::Vectors;
-use crate::ir::{Access, High, Id, Op};
+use crate::ir::{High, Id, MemoryAccess, Op};
 
 /// How an index grows along the lanes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Steps {
+pub struct IndexSteps {
     pub row: usize,
     pub per_lane: u64,
     /// If this is known, one origin serves all rows.
     pub per_row: Option<u64>,
 }
 
-impl Steps {
+impl IndexSteps {
     pub fn none(row: usize) -> Self {
         Self { row, per_lane: 0, per_row: None }
     }
@@ -47,18 +47,18 @@ impl BlockWriter<'_, '_> {
     /// that differ only by a uniform share one check.
     pub fn origins(
         &mut self,
-        attempt: Attempt,
+        attempt: AccessAttempt,
         id: Id,
-        steps: Steps,
-        conditions: &mut Vec<Val>,
+        steps: IndexSteps,
+        conditions: &mut Vec<LlvmValue>,
     ) -> Chunks {
-        let (body, lanes) = (&self.block.body, self.w.target.lanes);
+        let (body, lanes) = (&self.block.body, self.writer.target.lanes);
         let uniform =
             |id| Some(body.node(id)).filter(|node| node.op == Op::Splat).map(|node| node.inputs[0]);
         let node = body.node(id);
         let inner_steps =
             match (node.op, uniform(node.inputs[1]).map(|operand| body.node(operand).op)) {
-                (Op::Splat, _) if steps == Steps::none(steps.row) => {
+                (Op::Splat, _) if steps == IndexSteps::none(steps.row) => {
                     return Chunks::from_elem(self.scalar(node.inputs[0]), lanes / steps.row);
                 }
                 (Op::Add | Op::Sub, Some(_)) => Some(steps),
@@ -70,7 +70,7 @@ impl BlockWriter<'_, '_> {
             let operand = self.scalar(operand);
             return inner
                 .into_iter()
-                .map(|origin| self.w.f.lanewise(node.op, node.ty, &[origin, operand]))
+                .map(|origin| self.writer.llvm.lanewise(node.op, node.ty, &[origin, operand]))
                 .collect();
         }
         let key = (id, attempt.site.is_ragged(), steps);
@@ -90,8 +90,9 @@ impl BlockWriter<'_, '_> {
     }
 
     /// Returns the origins, and whether the active lanes grow from them by `steps`.
-    fn test_steps(&mut self, id: Id, steps: Steps, is_ragged: bool) -> (Chunks, Val) {
-        let (values, chunk, row) = (self.get(id), self.w.chunk, steps.reach(self.w.target.lanes));
+    fn test_steps(&mut self, id: Id, steps: IndexSteps, is_ragged: bool) -> (Chunks, LlvmValue) {
+        let (values, chunk, row) =
+            (self.get(id), self.writer.chunk, steps.reach(self.writer.target.lanes));
         let ramp = self.table(|lane| {
             (lane % steps.row) as u64 * steps.per_lane
                 + (lane / steps.row) as u64 * steps.per_row.unwrap_or(0)
@@ -99,16 +100,16 @@ impl BlockWriter<'_, '_> {
         let level: Chunks = values
             .iter()
             .zip(&ramp)
-            .map(|(&value, &ramp)| self.w.f.binary("sub", value, ramp))
+            .map(|(&value, &ramp)| self.writer.llvm.binary("sub", value, ramp))
             .collect();
         let origin = |start: usize| {
             if !is_ragged {
                 return self.read_lane(&values, Lane::Constant(start));
             }
             let rest = self.row_mask(start, row);
-            let first = self.w.f.intrinsic("cttz", rest.ty, &[rest, I1.constant(0)]);
-            let first = self.w.f.resize(first, 32);
-            let lane = self.w.f.with("add", first, start as u64);
+            let first = self.writer.llvm.intrinsic("cttz", rest.ty, &[rest, I1.constant(0)]);
+            let first = self.writer.llvm.resize(first, 32);
+            let lane = self.writer.llvm.with("add", first, start as u64);
             self.read_lane(&level, Lane::Computed(lane))
         };
         let origins: Chunks = (0..chunk * values.len()).step_by(row).map(origin).collect();
@@ -118,11 +119,13 @@ impl BlockWriter<'_, '_> {
                 .pieces(index, row)
                 .map(|(row, _, count)| (origins[row], count))
                 .collect::<Vec<_>>();
-            let pieces: Chunks =
-                pieces.into_iter().map(|(origin, count)| self.w.f.splat(origin, count)).collect();
-            let f = &mut self.w.f;
-            let expected = f.concatenate(&pieces);
-            differs.push(f.compare("icmp ne", level, expected));
+            let pieces: Chunks = pieces
+                .into_iter()
+                .map(|(origin, count)| self.writer.llvm.splat(origin, count))
+                .collect();
+            let llvm = &mut self.writer.llvm;
+            let expected = llvm.concatenate(&pieces);
+            differs.push(llvm.compare("icmp ne", level, expected));
         }
         (origins, self.none_active(&differs))
     }
@@ -134,58 +137,60 @@ impl BlockWriter<'_, '_> {
         index: usize,
         row: usize,
     ) -> impl Iterator<Item = (usize, usize, usize)> + use<> {
-        let (chunk, count) = (self.w.chunk, self.w.chunk.min(row));
+        let (chunk, count) = (self.writer.chunk, self.writer.chunk.min(row));
         (index * chunk..(index + 1) * chunk)
             .step_by(count)
             .map(move |lane| (lane / row, lane % row, count))
     }
 
     /// EXEC's bits for some lanes, as an integer of that width.
-    fn row_mask(&mut self, start: usize, count: usize) -> Val {
+    fn row_mask(&mut self, start: usize, count: usize) -> LlvmValue {
         let exec = self.exec();
-        let bits = self.w.f.with("lshr", exec, start as u64);
-        self.w.f.resize(bits, count as u32)
+        let bits = self.writer.llvm.with("lshr", exec, start as u64);
+        self.writer.llvm.resize(bits, count as u32)
     }
 
     /// Whether a store of these parts can leave out lanes or gaps.
-    fn can_mask(&self, attempt: Attempt) -> bool {
+    fn can_mask(&self, attempt: AccessAttempt) -> bool {
         !attempt.is_shared()
-            || self.w.target.host == Vectors::Avx512
+            || self.writer.target.host == Vectors::Avx512
             || attempt.access.part_size == 4
     }
 
     /// Adds the conditions for an access in rows, and returns a host address for each row.
     pub fn check_rows(
         &mut self,
-        attempt: Attempt,
+        attempt: AccessAttempt,
         shape: Shape,
         pitch: Option<u64>,
-        conditions: &mut Vec<Val>,
+        conditions: &mut Vec<LlvmValue>,
     ) -> Chunks {
         let (access, row) = (attempt.access, shape.row);
         let step = u64::from(shape.step(access.scale));
         let origins = self.origins(
             attempt,
             access.index,
-            Steps { row, per_lane: step, per_row: pitch },
+            IndexSteps { row, per_lane: step, per_row: pitch },
             conditions,
         );
         let highs = match access.high {
-            High::Varying(high) => Some(self.origins(attempt, high, Steps::none(row), conditions)),
+            High::Varying(high) => {
+                Some(self.origins(attempt, high, IndexSteps::none(row), conditions))
+            }
             _ => None,
         };
         if access.writes() && !self.can_mask(attempt) {
-            let exec = self.row_mask(0, self.w.target.lanes);
-            conditions.push(self.w.f.compare("icmp eq", exec, exec.ty.constant(u64::MAX)));
+            let exec = self.row_mask(0, self.writer.target.lanes);
+            conditions.push(self.writer.llvm.compare("icmp eq", exec, exec.ty.constant(u64::MAX)));
             conditions.push(I1.constant((shape.stride == access.size() as u64).into()));
         }
         // A row covers a whole stride for each lane, and more if a lane's data is longer than the
         // stride.
         let (stride, size) = (shape.stride as usize, access.size());
         let span = if stride >= size { row * stride } else { row * stride + size };
-        let rows = self.w.target.lanes / row;
+        let rows = self.writer.target.lanes / row;
         let span = span + (rows - 1) * pitch.unwrap_or(0) as usize;
-        let place = |(number, origin): (usize, Val)| {
+        let pointer = |(number, origin): (usize, LlvmValue)| {
             let mut of_row = Vec::new();
             if attempt.is_shared() && step > 0 {
                 let (relation, most) = if access.high == High::Sign {
@@ -193,7 +198,7 @@ impl BlockWriter<'_, '_> {
                 } else {
                     ("icmp ule", u32::MAX.into())
                 };
-                of_row.push(self.w.f.compare(
+                of_row.push(self.writer.llvm.compare(
                     relation,
                     origin,
                     I32.constant(most - step * (row as u64 - 1)),
@@ -206,18 +211,18 @@ impl BlockWriter<'_, '_> {
                 conditions.append(&mut of_row);
                 return host;
             }
-            let (lanes, harmless) = (self.row_mask(number * row, row), self.harmless_memory());
-            let f = &mut self.w.f;
-            let is_empty = f.compare("icmp eq", lanes, lanes.ty.constant(0));
-            conditions.extend(of_row.into_iter().map(|holds| f.binary("or", holds, is_empty)));
-            f.select(is_empty, harmless, host)
+            let (lanes, dummy) = (self.row_mask(number * row, row), self.dummy_memory());
+            let llvm = &mut self.writer.llvm;
+            let is_empty = llvm.compare("icmp eq", lanes, lanes.ty.constant(0));
+            conditions.extend(of_row.into_iter().map(|holds| llvm.binary("or", holds, is_empty)));
+            llvm.select(is_empty, dummy, host)
         };
-        let places: Chunks = origins.into_iter().enumerate().map(place).collect();
+        let pointers: Chunks = origins.into_iter().enumerate().map(pointer).collect();
         match pitch {
-            Some(pitch) => {
-                (0..rows).map(|number| self.w.f.field(places[0], number * pitch as usize)).collect()
-            }
-            None => places,
+            Some(pitch) => (0..rows)
+                .map(|number| self.writer.llvm.field(pointers[0], number * pitch as usize))
+                .collect(),
+            None => pointers,
         }
     }
 
@@ -225,13 +230,13 @@ impl BlockWriter<'_, '_> {
     /// from that.
     pub fn load_close_rows(
         &mut self,
-        access: &Access<Id>,
+        access: &MemoryAccess<Id>,
         shape: Shape,
         pitch: usize,
-        rows: &[Val],
+        rows: &[LlvmValue],
     ) -> Option<Vec<Chunks>> {
         let (chunk, part_size, stride) =
-            (self.w.chunk, usize::from(access.part_size), shape.stride as usize);
+            (self.writer.chunk, usize::from(access.part_size), shape.stride as usize);
         let offset = |lane: usize| lane / shape.row * pitch + lane % shape.row * stride;
         let span = offset(chunk - 1) + access.size();
         if shape.row >= chunk
@@ -241,13 +246,14 @@ impl BlockWriter<'_, '_> {
         {
             return None;
         }
-        let (f, ty) = (&mut self.w.f, Ty::int(8 * part_size as u32).times(span / part_size));
+        let (llvm, ty) =
+            (&mut self.writer.llvm, LlvmType::int(8 * part_size as u32).times(span / part_size));
         let loaded: Chunks =
-            rows.iter().step_by(chunk / shape.row).map(|&row| f.load(ty, row, 0)).collect();
-        let mut pick = |all: Val, part: usize| {
+            rows.iter().step_by(chunk / shape.row).map(|&row| llvm.load(ty, row, 0)).collect();
+        let mut pick = |all: LlvmValue, part: usize| {
             let picked =
-                f.shuffle(all, all, (0..chunk).map(|lane| offset(lane) / part_size + part));
-            f.resize(picked, 32)
+                llvm.shuffle(all, all, (0..chunk).map(|lane| offset(lane) / part_size + part));
+            llvm.resize(picked, 32)
         };
         Some(
             (0..access.parts.into())
@@ -256,19 +262,25 @@ impl BlockWriter<'_, '_> {
         )
     }
 
-    fn is_transposed(&self, access: &Access<Id>, shape: Shape) -> bool {
-        (self.w.chunk, access.parts, access.part_size, shape.stride) == (8, 4, 4, 16)
+    fn is_transposed(&self, access: &MemoryAccess<Id>, shape: Shape) -> bool {
+        (self.writer.chunk, access.parts, access.part_size, shape.stride) == (8, 4, 4, 16)
     }
 
-    pub fn load_rows(&mut self, access: &Access<Id>, shape: Shape, rows: &[Val]) -> Vec<Chunks> {
+    pub fn load_rows(
+        &mut self,
+        access: &MemoryAccess<Id>,
+        shape: Shape,
+        rows: &[LlvmValue],
+    ) -> Vec<Chunks> {
         let (part_size, stride, chunk) =
-            (usize::from(access.part_size), shape.stride as usize, self.w.chunk);
-        let (element, spacing) = (Ty::int(8 * part_size as u32), stride / part_size);
+            (usize::from(access.part_size), shape.stride as usize, self.writer.chunk);
+        let (element, spacing) = (LlvmType::int(8 * part_size as u32), stride / part_size);
         let chunks = rows.len() * shape.row / chunk;
         if self.is_transposed(access, shape) {
             let load = |lane: usize| {
-                let place = self.w.f.field(rows[lane / shape.row], lane % shape.row * stride);
-                self.w.f.load_transposed(place)
+                let pointer =
+                    self.writer.llvm.field(rows[lane / shape.row], lane % shape.row * stride);
+                self.writer.llvm.load_transposed(pointer)
             };
             let loaded: Vec<_> = (0..chunks * chunk).step_by(chunk).map(load).collect();
             return (0..4).map(|part| loaded.iter().map(|parts| parts[part]).collect()).collect();
@@ -278,27 +290,27 @@ impl BlockWriter<'_, '_> {
             let (skip, column) =
                 if stride >= access.size() { (0, part) } else { (part * part_size, 0) };
             let pieces = self.pieces(index, shape.row);
-            let f = &mut self.w.f;
+            let llvm = &mut self.writer.llvm;
             let piece = |(row, lane, count): (usize, usize, usize)| {
                 let loaded =
-                    f.load(element.times(count * spacing), rows[row], lane * stride + skip);
-                if spacing == 0 { f.splat(loaded, count) } else { loaded }
+                    llvm.load(element.times(count * spacing), rows[row], lane * stride + skip);
+                if spacing == 0 { llvm.splat(loaded, count) } else { loaded }
             };
             let pieces: Chunks = pieces.map(piece).collect();
-            let all = f.concatenate(&pieces);
+            let all = llvm.concatenate(&pieces);
             let picked = if spacing > 1 {
-                f.shuffle(all, all, (0..chunk).map(|lane| lane * spacing + column))
+                llvm.shuffle(all, all, (0..chunk).map(|lane| lane * spacing + column))
             } else {
                 all
             };
-            f.resize(picked, 32)
+            llvm.resize(picked, 32)
         };
         (0..access.parts.into())
             .map(|part| (0..chunks).map(|index| load(part, index)).collect())
             .collect()
     }
 
-    pub fn store_rows(&mut self, attempt: Attempt, shape: Shape, rows: &[Val]) {
+    pub fn store_rows(&mut self, attempt: AccessAttempt, shape: Shape, rows: &[LlvmValue]) {
         let data: Vec<_> = attempt.access.data.iter().map(|&data| self.get(data)).collect();
         if shape.stride != attempt.access.size() as u64 {
             return self.store_pieces(attempt, shape, rows, &data, true);
@@ -308,72 +320,75 @@ impl BlockWriter<'_, '_> {
         }
         // A masked store is slow on some hosts, and on all of them it delays a load that follows.
         // So a full wave gets plain stores.
-        let exec = self.row_mask(0, self.w.target.lanes);
-        let is_full = self.w.f.compare("icmp eq", exec, exec.ty.constant(u64::MAX));
-        let [whole, masked, done] = [(); 3].map(|()| self.w.f.label());
-        self.w.f.branch(is_full, whole, masked);
+        let exec = self.row_mask(0, self.writer.target.lanes);
+        let is_full = self.writer.llvm.compare("icmp eq", exec, exec.ty.constant(u64::MAX));
+        let [whole, masked, done] = [(); 3].map(|()| self.writer.llvm.label());
+        self.writer.llvm.branch(is_full, whole, masked);
         for label in [whole, masked] {
-            self.w.f.start(label);
+            self.writer.llvm.start(label);
             self.store_pieces(attempt, shape, rows, &data, label == masked);
-            self.w.f.jump(done);
+            self.writer.llvm.jump(done);
         }
-        self.w.f.start(done);
+        self.writer.llvm.start(done);
     }
 
     fn store_pieces(
         &mut self,
-        attempt: Attempt,
+        attempt: AccessAttempt,
         shape: Shape,
-        rows: &[Val],
+        rows: &[LlvmValue],
         data: &[Chunks],
         masked: bool,
     ) {
         let (part_size, stride, chunk) =
-            (usize::from(attempt.access.part_size), shape.stride as usize, self.w.chunk);
+            (usize::from(attempt.access.part_size), shape.stride as usize, self.writer.chunk);
         let (spacing, parts) = (stride / part_size, data.len());
-        let exec = self.row_mask(0, self.w.target.lanes);
-        for index in 0..self.w.chunk_count() {
+        let exec = self.row_mask(0, self.writer.target.lanes);
+        for index in 0..self.writer.chunk_count() {
             let padded = data.iter().cycle().take(parts.next_power_of_two());
-            let all: Chunks =
-                padded.map(|part| self.w.f.resize(part[index], 8 * part_size as u32)).collect();
+            let all: Chunks = padded
+                .map(|part| self.writer.llvm.resize(part[index], 8 * part_size as u32))
+                .collect();
             let interleaved = self
                 .is_transposed(attempt.access, shape)
-                .then(|| self.w.f.interleave([0, 1, 2, 3].map(|part| all[part])));
-            let all = self.w.f.concatenate(&all);
+                .then(|| self.writer.llvm.interleave([0, 1, 2, 3].map(|part| all[part])));
+            let all = self.writer.llvm.concatenate(&all);
             for ((row, lane, count), first) in
                 self.pieces(index, shape.row).zip((0..).step_by(chunk.min(shape.row)))
             {
                 let elements =
                     || (0..count * spacing).map(|element| (element / spacing, element % spacing));
                 let values = interleaved.unwrap_or_else(|| {
-                    self.w.f.shuffle(
+                    self.writer.llvm.shuffle(
                         all,
                         all,
                         elements().map(|(lane, part)| part % parts * chunk + first + lane),
                     )
                 });
-                let place = self.w.f.field(rows[row], lane * stride);
+                let pointer = self.writer.llvm.field(rows[row], lane * stride);
                 if !masked {
-                    self.w.f.store(values, place, 0);
+                    self.writer.llvm.store(values, pointer, 0);
                     continue;
                 }
-                let (active, f) = (self.truths(exec, index * chunk + first, count), &mut self.w.f);
+                let (active, llvm) =
+                    (self.booleans(exec, index * chunk + first, count), &mut self.writer.llvm);
                 let picks = elements().map(|(lane, part)| if part < parts { lane } else { count });
-                let mask = f.shuffle(active, active.ty.constant(0), picks);
+                let mask = llvm.shuffle(active, active.ty.constant(0), picks);
                 if attempt.is_shared() {
-                    f.statement(format_args!(
-                        "call void @llvm.masked.store({values}, {place}, {mask})"
+                    llvm.statement(format_args!(
+                        "call void @llvm.masked.store({values}, {pointer}, {mask})"
                     ));
                 } else {
                     // No other thread sees this memory, so it can be read, merged and written back.
                     // The volatile load keeps LLVM from turning that into AVX2's slow masked store.
-                    let kind = if self.w.target.host == Vectors::Avx512 { "" } else { "volatile" };
-                    let old = f.value(
+                    let kind =
+                        if self.writer.target.host == Vectors::Avx512 { "" } else { "volatile" };
+                    let old = llvm.value(
                         values.ty,
-                        format_args!("load {kind} {}, {place}, align 1", values.ty),
+                        format_args!("load {kind} {}, {pointer}, align 1", values.ty),
                     );
-                    let merged = f.select(mask, values, old);
-                    f.store(merged, place, 0);
+                    let merged = llvm.select(mask, values, old);
+                    llvm.store(merged, pointer, 0);
                 }
             }
         }

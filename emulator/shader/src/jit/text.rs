@@ -12,23 +12,23 @@ pub enum Element {
 
 /// A scalar, or a vector if `count` is not zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ty {
+pub struct LlvmType {
     pub element: Element,
     pub count: usize,
 }
 
-pub const I1: Ty = Ty::int(1);
-pub const I32: Ty = Ty::int(32);
-pub const I64: Ty = Ty::int(64);
-pub const POINTER: Ty = Ty { element: Element::Pointer, count: 0 };
+pub const I1: LlvmType = LlvmType::int(1);
+pub const I32: LlvmType = LlvmType::int(32);
+pub const I64: LlvmType = LlvmType::int(64);
+pub const POINTER: LlvmType = LlvmType { element: Element::Pointer, count: 0 };
 
-impl Ty {
-    pub const fn int(bits: u32) -> Ty {
-        Ty { element: Element::Int(bits), count: 0 }
+impl LlvmType {
+    pub const fn int(bits: u32) -> LlvmType {
+        LlvmType { element: Element::Int(bits), count: 0 }
     }
 
-    pub fn times(self, count: usize) -> Ty {
-        Ty { count, ..self }
+    pub fn times(self, count: usize) -> LlvmType {
+        LlvmType { count, ..self }
     }
 
     pub fn bits(self) -> u32 {
@@ -39,21 +39,21 @@ impl Ty {
     }
 
     /// The same number of integers of this size.
-    pub fn ints(self, bits: u32) -> Ty {
-        Ty { element: Element::Int(bits), ..self }
+    pub fn ints(self, bits: u32) -> LlvmType {
+        LlvmType { element: Element::Int(bits), ..self }
     }
 
-    pub fn floats(self, bits: u32) -> Ty {
-        Ty { element: Element::Float(bits), ..self }
+    pub fn floats(self, bits: u32) -> LlvmType {
+        LlvmType { element: Element::Float(bits), ..self }
     }
 
     /// An integer constant, the same in every element.
-    pub fn constant(self, bits: u64) -> Val {
-        Val { ty: self, name: Name::Constant(bits & u64::MAX >> (64 - self.bits())) }
+    pub fn constant(self, bits: u64) -> LlvmValue {
+        LlvmValue { ty: self, name: Name::Constant(bits & u64::MAX >> (64 - self.bits())) }
     }
 }
 
-impl Display for Ty {
+impl Display for LlvmType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.count, self.element) {
             (0, Element::Int(bits)) => write!(f, "i{bits}"),
@@ -74,12 +74,12 @@ enum Name {
 
 /// A value in LLVM IR. It is displayed with its type, or without for `{:#}`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Val {
-    pub ty: Ty,
+pub struct LlvmValue {
+    pub ty: LlvmType,
     name: Name,
 }
 
-impl Display for Val {
+impl Display for LlvmValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !f.alternate() {
             write!(f, "{} ", self.ty)?;
@@ -93,9 +93,9 @@ impl Display for Val {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Label(u32);
+pub struct LlvmLabel(u32);
 
-impl Display for Label {
+impl Display for LlvmLabel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "label %b{}", self.0)
     }
@@ -119,73 +119,73 @@ pub struct Function {
 }
 
 impl Function {
-    pub fn fresh(&mut self, ty: Ty) -> Val {
+    pub fn fresh(&mut self, ty: LlvmType) -> LlvmValue {
         self.names += 1;
-        Val { ty, name: Name::Numbered(self.names) }
+        LlvmValue { ty, name: Name::Numbered(self.names) }
     }
 
     pub fn statement(&mut self, text: fmt::Arguments) {
         writeln!(self.body, "{text}").expect("strings grow");
     }
 
-    pub fn value(&mut self, ty: Ty, text: fmt::Arguments) -> Val {
+    pub fn value(&mut self, ty: LlvmType, text: fmt::Arguments) -> LlvmValue {
         let value = self.fresh(ty);
         self.statement(format_args!("{value:#} = {text}"));
         value
     }
 
-    pub fn label(&mut self) -> Label {
+    pub fn label(&mut self) -> LlvmLabel {
         self.names += 1;
-        Label(self.names)
+        LlvmLabel(self.names)
     }
 
-    pub fn start(&mut self, label: Label) {
+    pub fn start(&mut self, label: LlvmLabel) {
         self.current = label.0;
         self.statement(format_args!("b{}:", label.0));
     }
 
     /// Ends the current block with a jump, and returns that block's label.
-    pub fn jump(&mut self, to: Label) -> Label {
+    pub fn jump(&mut self, to: LlvmLabel) -> LlvmLabel {
         self.statement(format_args!("br {to}"));
-        Label(self.current)
+        LlvmLabel(self.current)
     }
 
-    pub fn branch(&mut self, condition: Val, yes: Label, no: Label) {
+    pub fn branch(&mut self, condition: LlvmValue, yes: LlvmLabel, no: LlvmLabel) {
         self.statement(format_args!("br {condition}, {yes}, {no}"));
     }
 
     /// Goes on in a new block if the condition holds, as it nearly always does.
-    pub fn require(&mut self, condition: Val, otherwise: Label) {
+    pub fn require(&mut self, condition: LlvmValue, otherwise: LlvmLabel) {
         let next = self.label();
         self.statement(format_args!("br {condition}, {next}, {otherwise}, !prof !0"));
         self.start(next);
     }
 
-    pub fn phi(&mut self, sources: &[(Val, Label)]) -> Val {
+    pub fn phi(&mut self, sources: &[(LlvmValue, LlvmLabel)]) -> LlvmValue {
         let ty = sources[0].0.ty;
         let sources =
             list(sources.iter().map(|(value, from)| format!("[{value:#}, %b{}]", from.0)));
         self.value(ty, format_args!("phi {ty} {sources}"))
     }
 
-    pub fn binary(&mut self, operation: &str, a: Val, b: Val) -> Val {
+    pub fn binary(&mut self, operation: &str, a: LlvmValue, b: LlvmValue) -> LlvmValue {
         self.value(a.ty, format_args!("{operation} {a}, {b:#}"))
     }
 
     /// An operation with a constant.
-    pub fn with(&mut self, operation: &str, a: Val, bits: u64) -> Val {
+    pub fn with(&mut self, operation: &str, a: LlvmValue, bits: u64) -> LlvmValue {
         self.binary(operation, a, a.ty.constant(bits))
     }
 
-    pub fn compare(&mut self, relation: &str, a: Val, b: Val) -> Val {
+    pub fn compare(&mut self, relation: &str, a: LlvmValue, b: LlvmValue) -> LlvmValue {
         self.value(a.ty.ints(1), format_args!("{relation} {a}, {b:#}"))
     }
 
-    pub fn select(&mut self, condition: Val, yes: Val, no: Val) -> Val {
+    pub fn select(&mut self, condition: LlvmValue, yes: LlvmValue, no: LlvmValue) -> LlvmValue {
         self.value(yes.ty, format_args!("select {condition}, {yes}, {no}"))
     }
 
-    pub fn cast(&mut self, operation: &str, value: Val, ty: Ty) -> Val {
+    pub fn cast(&mut self, operation: &str, value: LlvmValue, ty: LlvmType) -> LlvmValue {
         if value.ty == ty {
             value
         } else {
@@ -194,42 +194,47 @@ impl Function {
     }
 
     /// Truncates or zero-extends each element.
-    pub fn resize(&mut self, value: Val, bits: u32) -> Val {
+    pub fn resize(&mut self, value: LlvmValue, bits: u32) -> LlvmValue {
         self.cast(if bits < value.ty.bits() { "trunc" } else { "zext" }, value, value.ty.ints(bits))
     }
 
-    pub fn intrinsic(&mut self, name: &str, ty: Ty, arguments: &[Val]) -> Val {
+    pub fn intrinsic(&mut self, name: &str, ty: LlvmType, arguments: &[LlvmValue]) -> LlvmValue {
         self.value(ty, format_args!("call {ty} @llvm.{name}({})", list(arguments)))
     }
 
     /// A pointer, or a vector of them, some bytes further on.
-    pub fn offset(&mut self, pointer: Val, bytes: Val) -> Val {
+    pub fn offset(&mut self, pointer: LlvmValue, bytes: LlvmValue) -> LlvmValue {
         self.value(
             POINTER.times(bytes.ty.count),
             format_args!("getelementptr i8, {pointer}, {bytes}"),
         )
     }
 
-    pub fn field(&mut self, pointer: Val, bytes: usize) -> Val {
+    pub fn field(&mut self, pointer: LlvmValue, bytes: usize) -> LlvmValue {
         if bytes == 0 { pointer } else { self.offset(pointer, I64.constant(bytes as u64)) }
     }
 
-    pub fn load(&mut self, ty: Ty, pointer: Val, bytes: usize) -> Val {
+    pub fn load(&mut self, ty: LlvmType, pointer: LlvmValue, bytes: usize) -> LlvmValue {
         let pointer = self.field(pointer, bytes);
         self.value(ty, format_args!("load {ty}, {pointer}, align 1"))
     }
 
-    pub fn store(&mut self, value: Val, pointer: Val, bytes: usize) {
+    pub fn store(&mut self, value: LlvmValue, pointer: LlvmValue, bytes: usize) {
         let pointer = self.field(pointer, bytes);
         self.statement(format_args!("store {value}, {pointer}, align 1"));
     }
 
-    pub fn extract(&mut self, vector: Val, index: Val) -> Val {
+    pub fn extract(&mut self, vector: LlvmValue, index: LlvmValue) -> LlvmValue {
         self.value(vector.ty.times(0), format_args!("extractelement {vector}, {index}"))
     }
 
     /// Picks from the elements of `a` and then `b`.
-    pub fn shuffle(&mut self, a: Val, b: Val, picks: impl ExactSizeIterator<Item = usize>) -> Val {
+    pub fn shuffle(
+        &mut self,
+        a: LlvmValue,
+        b: LlvmValue,
+        picks: impl ExactSizeIterator<Item = usize>,
+    ) -> LlvmValue {
         let count = picks.len();
         let picks = list(picks.map(|pick| I32.constant(pick as u64)));
         self.value(
@@ -238,7 +243,7 @@ impl Function {
         )
     }
 
-    pub fn splat(&mut self, scalar: Val, count: usize) -> Val {
+    pub fn splat(&mut self, scalar: LlvmValue, count: usize) -> LlvmValue {
         let ty = scalar.ty.times(count);
         if let Name::Constant(bits) = scalar.name {
             return ty.constant(bits);
@@ -250,7 +255,11 @@ impl Function {
         )
     }
 
-    pub fn vector(&mut self, element: Ty, values: impl ExactSizeIterator<Item = u64>) -> Val {
+    pub fn vector(
+        &mut self,
+        element: LlvmType,
+        values: impl ExactSizeIterator<Item = u64>,
+    ) -> LlvmValue {
         let ty = element.times(values.len());
         self.value(
             ty,
@@ -262,7 +271,7 @@ impl Function {
     }
 
     /// Joins vectors of one type, whose number is a power of two.
-    pub fn concatenate(&mut self, parts: &[Val]) -> Val {
+    pub fn concatenate(&mut self, parts: &[LlvmValue]) -> LlvmValue {
         if let [only] = *parts {
             return only;
         }

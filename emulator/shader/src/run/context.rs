@@ -5,7 +5,7 @@ use crate::access::{Footprint, Translator, Window};
 use crate::host::Storage;
 use crate::interpret::{Area, Areas};
 use crate::ir::register::SCALAR_COUNT;
-use crate::jit::Sampler;
+use crate::jit::TimeSampler;
 
 /// Why a wave left the code that it was running, in the low bits, and the block at which it
 /// continues.
@@ -44,7 +44,7 @@ pub struct WaveFault {
 }
 
 #[repr(C)]
-pub struct Context {
+pub struct WaveContext {
     pub areas: Areas,
     /// The estimated nanoseconds that waves may still run before the thread checks its budget.
     /// Running code subtracts from it, which is cheaper than reading a clock.
@@ -52,13 +52,13 @@ pub struct Context {
     pub jump_address: u64,
     /// How many of the work-group's next waves differ from this one only in their work-item ids.
     /// When a wave ends, compiled code may go straight on to one of them.
-    pub like_waves: u32,
+    pub chainable_waves: u32,
     pub local: Window,
     pub private: Window,
     /// The scalar registers that the next wave starts with.
     pub initial: [u32; SCALAR_COUNT],
     pub translator: Translator,
-    pub sampler: Sampler,
+    pub sampler: TimeSampler,
     pub instructions_interpreted: u64,
     pub footprint: Footprint,
     pub fault: Option<WaveFault>,
@@ -67,21 +67,21 @@ pub struct Context {
 }
 
 // SAFETY: its pointers are only followed during a call of `Launch::work`, which sets them.
-unsafe impl Send for Context {}
+unsafe impl Send for WaveContext {}
 
-impl Default for Context {
+impl Default for WaveContext {
     fn default() -> Self {
         Self {
             areas: Areas::EMPTY,
             fuel: 0,
             jump_address: 0,
             instructions_interpreted: 0,
-            like_waves: 0,
+            chainable_waves: 0,
             local: Window::EMPTY,
             private: Window::EMPTY,
             initial: [0; SCALAR_COUNT],
             translator: Translator::default(),
-            sampler: Sampler::default(),
+            sampler: TimeSampler::default(),
             footprint: Footprint::default(),
             fault: None,
             temporaries: Storage::default(),
@@ -90,7 +90,7 @@ impl Default for Context {
     }
 }
 
-impl Context {
+impl WaveContext {
     #[inline(always)]
     pub fn reserve_temporaries(&mut self, size: usize) {
         if size > self.temporaries_size {

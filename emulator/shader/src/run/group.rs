@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::context::{Context, Exit, WaveFault};
-use super::wave::Runner;
+use super::context::{Exit, WaveContext, WaveFault};
+use super::wave::WaveRunner;
 use crate::access::{PRIVATE_MEMORY, Window};
-use crate::code::{Kernel, Place};
+use crate::code::{BlockId, Kernel};
 use crate::host::Storage;
 use crate::interpret::Area;
 use crate::ir::Register;
 use crate::ir::register::{EXEC, FLAT_SCRATCH, GROUP_ID_X, GROUP_ID_YZ, MODE, SCC};
-use crate::jit::SERVICE_SPACE;
-use crate::{Dispatch, Fault, FaultKind, Location};
+use crate::jit::CALL_SPACE;
+use crate::{Dispatch, Fault, FaultKind, FaultLocation};
 
 const MAX_GROUP_SIZE: u64 = 1024;
 /// The largest size that the hardware's scratch register can hold.
@@ -86,9 +86,9 @@ impl Grid {
     }
 
     /// Prepares a context for this grid's work-groups.
-    pub fn enter(&self, context: &mut Context) {
+    pub fn enter(&self, context: &mut WaveContext) {
         context.translator.enter(&self.kernel.memory);
-        context.reserve_temporaries(SERVICE_SPACE);
+        context.reserve_temporaries(CALL_SPACE);
         context.initial.fill(if self.kernel.target.strict { JUNK } else { 0 });
         let enabled = self.kernel.descriptor.user_data_length();
         context.initial[..enabled].copy_from_slice(&self.user_data[..enabled]);
@@ -103,44 +103,45 @@ impl Grid {
 }
 
 #[derive(Clone, Copy)]
-struct Wave {
+struct RunningWave {
     /// Its position in the work-group.
     number: u16,
     /// Which of the work-group's frames and private areas it uses.
-    seat: u16,
-    place: Place,
+    frame: u16,
+    block_id: BlockId,
     is_at_barrier: bool,
 }
 
 /// Where a work-group's frames and its private memory start.
 #[derive(Clone, Copy)]
-struct Seats {
+struct WaveStorage {
     frames: *mut u8,
     private: *mut u8,
 }
 
-impl Wave {
+impl RunningWave {
     /// Runs the wave until it ends, faults or gives way.
     ///
     /// # Safety
-    /// As for [`Group::run`]. `seats` must be from the group that the wave belongs to.
+    /// As for [`Group::run`]. `storage` must be from the group that the wave belongs to.
     #[inline(always)]
     unsafe fn take_turn(
         &mut self,
-        seats: Seats,
+        storage: WaveStorage,
         grid: &Grid,
-        runner: &mut Runner,
-        context: &mut Context,
+        runner: &mut WaveRunner,
+        context: &mut WaveContext,
     ) -> Exit {
-        let offset = usize::from(self.seat) * grid.private_size;
-        let host = seats.private.wrapping_add(offset);
+        let offset = usize::from(self.frame) * grid.private_size;
+        let host = storage.private.wrapping_add(offset);
         context.private =
             Window { start: PRIVATE_MEMORY + offset as u64, size: grid.private_size as u64, host };
-        context
-            .areas
-            .set(Area::Frame, seats.frames.wrapping_add(usize::from(self.seat) * grid.frame_size));
+        context.areas.set(
+            Area::Frame,
+            storage.frames.wrapping_add(usize::from(self.frame) * grid.frame_size),
+        );
         // SAFETY: the context now describes this wave.
-        let exit = unsafe { runner.run(&grid.kernel, &mut self.place, context) };
+        let exit = unsafe { runner.run(&grid.kernel, &mut self.block_id, context) };
         self.is_at_barrier = exit == Exit::BARRIER;
         exit
     }
@@ -168,7 +169,7 @@ pub struct Group {
     full_waves: u16,
     started: u16,
     /// The waves that have started and not ended, and the position of the next to have a turn.
-    unfinished: Vec<Wave>,
+    unfinished: Vec<RunningWave>,
     turn: usize,
     frames: Storage,
     local: Storage,
@@ -247,8 +248,8 @@ impl Group {
     pub unsafe fn run(
         &mut self,
         grid: &Grid,
-        runner: &mut Runner,
-        context: &mut Context,
+        runner: &mut WaveRunner,
+        context: &mut WaveContext,
     ) -> Result<bool, Fault> {
         context.local = Window { start: 0, size: grid.local_size as u64, host: self.local.start() };
         for (register, id) in grid.kernel.descriptor.group_id_registers.into_iter().zip(self.id) {
@@ -258,16 +259,17 @@ impl Group {
         }
         context.initial[usize::from(GROUP_ID_X)] = self.id[0];
         context.initial[usize::from(GROUP_ID_YZ)] = self.id[1] & 0xffff | self.id[2] << 16;
-        let seats = Seats { frames: self.frames.start(), private: self.private.start() };
+        let storage = WaveStorage { frames: self.frames.start(), private: self.private.start() };
         while self.started < self.wave_count {
             if context.fuel < 0 {
                 return Ok(false);
             }
             let mut wave = self.start_wave(grid, context);
-            let offered = context.like_waves;
-            // SAFETY: the group and the context are set up for `grid`, and `seats` is this group's.
-            let exit = unsafe { wave.take_turn(seats, grid, runner, context) };
-            let taken = (offered - std::mem::take(&mut context.like_waves)) as u16;
+            let offered = context.chainable_waves;
+            // SAFETY: the group and the context are set up for `grid`, and `storage` is this
+            // group's.
+            let exit = unsafe { wave.take_turn(storage, grid, runner, context) };
+            let taken = (offered - std::mem::take(&mut context.chainable_waves)) as u16;
             (self.started, wave.number) = (self.started + taken, wave.number + taken);
             context.fuel -= 16 * i64::from(taken);
             match exit {
@@ -292,8 +294,9 @@ impl Group {
                     turn += 1;
                     continue;
                 }
-                // SAFETY: the group and the context are set up for `grid`, and `seats` is ours.
-                match unsafe { wave.take_turn(seats, grid, runner, context) } {
+                // SAFETY: the group and the context are set up for `grid`, and `storage` is this
+                // group's.
+                match unsafe { wave.take_turn(storage, grid, runner, context) } {
                     Exit::BARRIER | Exit::SLEEP => turn += 1,
                     Exit::END => _ = self.unfinished.swap_remove(turn),
                     _ => return Err(self.describe_fault(self.unfinished[turn], context)),
@@ -306,13 +309,13 @@ impl Group {
     /// Sets the context up for the next wave. That wave must run at once, because its first block
     /// copies its registers from the context.
     #[inline(always)]
-    fn start_wave(&mut self, grid: &Grid, context: &mut Context) -> Wave {
+    fn start_wave(&mut self, grid: &Grid, context: &mut WaveContext) -> RunningWave {
         let (descriptor, lanes, number) =
             (&grid.kernel.descriptor, self.layout.lanes, self.started);
         self.started += 1;
         // If the previous wave has ended, this one reuses its frame, which is still in the host's
         // cache.
-        let seat = self.unfinished.len() as u16;
+        let frame = self.unfinished.len() as u16;
         let exec = u64::MAX >> (64 - lanes.min(self.items - usize::from(number) * lanes));
         context.initial[usize::from(EXEC)..][..2]
             .copy_from_slice(&[exec as u32, (exec >> 32) as u32]);
@@ -320,7 +323,7 @@ impl Group {
             context.initial[usize::from(register)] =
                 u32::from(number == 0) << 31 | u32::from(self.wave_count);
         }
-        let private_offset = u32::from(seat) * grid.private_size as u32;
+        let private_offset = u32::from(frame) * grid.private_size as u32;
         match descriptor.private_offset_register {
             Some(register) => context.initial[usize::from(register)] = private_offset,
             None => context.initial[usize::from(FLAT_SCRATCH)] = private_offset,
@@ -331,27 +334,27 @@ impl Group {
             // SAFETY: `reserve` made room for every wave's frame and private memory.
             unsafe {
                 fill_with_junk(
-                    self.frames.start().add(usize::from(seat) * grid.frame_size),
+                    self.frames.start().add(usize::from(frame) * grid.frame_size),
                     grid.frame_size,
                 );
                 fill_with_junk(
-                    self.private.start().add(usize::from(seat) * grid.private_size),
+                    self.private.start().add(usize::from(frame) * grid.private_size),
                     grid.private_size,
                 );
             }
         } else if descriptor.group_info_register.is_none() {
-            context.like_waves = self.full_waves.saturating_sub(self.started).into();
+            context.chainable_waves = self.full_waves.saturating_sub(self.started).into();
         }
-        Wave { number, seat, place: Kernel::START, is_at_barrier: false }
+        RunningWave { number, frame, block_id: Kernel::START, is_at_barrier: false }
     }
 
     #[cold]
-    fn describe_fault(&self, wave: Wave, context: &mut Context) -> Fault {
+    fn describe_fault(&self, wave: RunningWave, context: &mut WaveContext) -> Fault {
         let WaveFault { kind, pc, lane } =
             context.fault.take().expect("a wave that faults says why");
         let work_item =
             work_item_id(self.layout.extent, usize::from(wave.number) * self.layout.lanes + lane);
-        Fault { kind, location: Some(Location { pc, workgroup: self.id, work_item }) }
+        Fault { kind, location: Some(FaultLocation { pc, workgroup: self.id, work_item }) }
     }
 }
 

@@ -5,9 +5,9 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::context::Context;
+use super::context::WaveContext;
 use super::group::{Grid, Group};
-use super::wave::Runner;
+use super::wave::WaveRunner;
 use crate::access::Footprint;
 use crate::code::CodeCache;
 use crate::host::{DefaultFloatMode, Vectors, real_time};
@@ -110,8 +110,8 @@ pub enum Progress {
 /// A thread's reusable registers, local and private memory. It may serve any launch of any GPU.
 #[derive(Default)]
 pub struct Worker {
-    context: Box<Context>,
-    runner: Runner,
+    context: Box<WaveContext>,
+    runner: WaveRunner,
     group: Box<Group>,
 }
 
@@ -193,7 +193,7 @@ impl State {
 }
 
 /// One call of [`Launch::work`].
-struct Shift<'a> {
+struct WorkCall<'a> {
     launch: &'a Launch,
     worker: &'a mut Worker,
     budget: Budget,
@@ -208,7 +208,7 @@ struct Shift<'a> {
 impl Launch {
     /// Runs work-groups until none is left or the budget ends.
     pub fn work(&self, worker: &mut Worker, budget: Budget) -> Progress {
-        if !self.counted && !self.tend_code(budget) {
+        if !self.counted && !self.compile_if_due(budget) {
             return Progress::Paused;
         }
         let mut groups_finished = 0;
@@ -223,8 +223,8 @@ impl Launch {
             let _mode = DefaultFloatMode::enter();
             self.grid.enter(&mut worker.context);
             worker.context.fuel = QUANTUM;
-            worker.runner.turn_to(&self.grid.kernel);
-            let mut shift = Shift {
+            worker.runner.switch_to(&self.grid.kernel);
+            let mut call = WorkCall {
                 launch: self,
                 worker,
                 budget,
@@ -232,8 +232,8 @@ impl Launch {
                 first_claim_done: None,
                 groups_finished: 0,
             };
-            outcome = shift.run(claim);
-            groups_finished = shift.groups_finished;
+            outcome = call.run(claim);
+            groups_finished = call.groups_finished;
             worker.context.translator.leave();
         }
         let samples = std::mem::take(&mut worker.context.sampler.samples);
@@ -263,7 +263,7 @@ impl Launch {
 
     /// Compiles the kernel if that is due. This thread holds no work-group meanwhile, so others can
     /// finish the launch. Returns false if the budget is too short, and a worker should take over.
-    fn tend_code(&self, budget: Budget) -> bool {
+    fn compile_if_due(&self, budget: Budget) -> bool {
         let (kernel, expected) = (&self.grid.kernel, self.expected_samples.load(Ordering::Relaxed));
         if kernel.profile.is_due(expected) {
             if budget == Budget::Slice {
@@ -298,7 +298,7 @@ impl Launch {
     }
 }
 
-impl Shift<'_> {
+impl WorkCall<'_> {
     fn run(&mut self, mut claim: Claim) -> Result<(), Fault> {
         let Launch { grid, state, .. } = self.launch;
         loop {
@@ -321,7 +321,7 @@ impl Shift<'_> {
             if finished && self.groups_finished == grid.group_count() {
                 return Ok(());
             }
-            let wanted = self.appetite();
+            let wanted = self.next_claim_size();
             let mut state = state.lock();
             if !finished {
                 state.parked.push_back(std::mem::take(&mut self.worker.group));
@@ -340,7 +340,7 @@ impl Shift<'_> {
 
     /// How many work-groups to claim next. At the pace so far, they should take long enough to be
     /// worth taking the lock for.
-    fn appetite(&mut self) -> RangeInclusive<u64> {
+    fn next_claim_size(&mut self) -> RangeInclusive<u64> {
         if self.launch.grid.group_count() <= FEW_GROUPS {
             return 1..=1;
         }

@@ -6,5 +6,5 @@ mod group;
 mod launch;
 mod wave;
 
-pub use context::{Context, Exit};
+pub use context::{Exit, WaveContext};
 pub use launch::{Budget, Launch, Progress, ShaderCore, Worker};

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::context::{Context, Exit};
+use super::context::{Exit, WaveContext};
 
-use crate::code::{Block, Kernel, Place, Routine};
-use crate::interpret::{Area, Program, Slot};
+use crate::code::{Block, BlockId, Kernel, Routine};
+use crate::interpret::{Area, BlockProgram, ValueSlot};
 use crate::ir::register::{EXEC, MODE};
 use crate::ir::{Label, Register};
 use crate::isa::{Mode, Target};
@@ -17,20 +17,20 @@ const JUMP_CACHE_SIZE: usize = 256;
 /// Runs waves on one thread. It keeps its own list of the last kernel's routines, so that going
 /// from block to block takes no lock.
 #[derive(Default)]
-pub struct Runner {
+pub struct WaveRunner {
     /// The `serial` of that kernel.
     kernel: u64,
     routines: Vec<Arc<Routine>>,
     /// Recent computed jumps.
-    jumps: Vec<Option<(Label, Place)>>,
+    jumps: Vec<Option<(Label, BlockId)>>,
 }
 
-fn scalar(number: u8) -> Slot {
-    Slot::new(Area::Frame, Register::Scalar(number).offset(0))
+fn scalar(number: u8) -> ValueSlot {
+    ValueSlot::new(Area::Frame, Register::Scalar(number).offset(0))
 }
 
-impl Runner {
-    pub fn turn_to(&mut self, kernel: &Kernel) {
+impl WaveRunner {
+    pub fn switch_to(&mut self, kernel: &Kernel) {
         if std::mem::replace(&mut self.kernel, kernel.serial) != kernel.serial {
             self.routines.clear();
             self.jumps.clear();
@@ -46,15 +46,15 @@ impl Runner {
     pub unsafe fn run(
         &mut self,
         kernel: &Kernel,
-        place: &mut Place,
-        context: &mut Context,
+        block_id: &mut BlockId,
+        context: &mut WaveContext,
     ) -> Exit {
         loop {
-            let Some(routine) = self.routines.get(place.routine as usize) else {
+            let Some(routine) = self.routines.get(block_id.routine as usize) else {
                 kernel.update_routines(&mut self.routines);
                 continue;
             };
-            let block = &routine.blocks[place.block as usize];
+            let block = &routine.blocks[block_id.block as usize];
             // SAFETY: the context is set up for a wave that is at this block. `native` is null, or
             // is the entry of code that the routine keeps alive.
             let exit = unsafe {
@@ -64,12 +64,12 @@ impl Runner {
                     Some(entry) => {
                         context.fuel -= block.body.nodes.len() as i64 / 4 + 8;
                         let frame = context.areas.pointer(scalar(0));
-                        entry(context, frame, place.block)
+                        entry(context, frame, block_id.block)
                     }
                     None => interpret(block, &kernel.target, context),
                 }
             };
-            place.block = exit.block();
+            block_id.block = exit.block();
             match exit.reason() {
                 Exit::NEXT => {}
                 Exit::INDIRECT => {
@@ -79,7 +79,7 @@ impl Runner {
                     let Some(target) = self.follow(label, kernel, context) else {
                         return Exit::FAULT;
                     };
-                    *place = target;
+                    *block_id = target;
                 }
                 reason => return reason,
             }
@@ -90,27 +90,32 @@ impl Runner {
     }
 
     /// Finds the target of a computed jump. Returns `None` after recording a fault in the context.
-    fn follow(&mut self, label: Label, kernel: &Kernel, context: &mut Context) -> Option<Place> {
+    fn follow(
+        &mut self,
+        label: Label,
+        kernel: &Kernel,
+        context: &mut WaveContext,
+    ) -> Option<BlockId> {
         self.jumps.resize(JUMP_CACHE_SIZE, None);
         let cached =
             &mut self.jumps[(label.address >> 2 ^ label.address >> 10) as usize % JUMP_CACHE_SIZE];
         if cached.is_none_or(|(known, _)| known != label) {
             match kernel.resolve(label) {
-                Ok(place) => *cached = Some((label, place)),
+                Ok(block_id) => *cached = Some((label, block_id)),
                 Err(kind) => {
                     context.fail(kind, label.address, 0);
                     return None;
                 }
             }
         }
-        cached.map(|(_, place)| place)
+        cached.map(|(_, block_id)| block_id)
     }
 }
 
 /// # Safety
 /// The context must be set up for a wave of the block's kernel.
 #[inline(never)]
-unsafe fn interpret(block: &Block, target: &Target, context: &mut Context) -> Exit {
+unsafe fn interpret(block: &Block, target: &Target, context: &mut WaveContext) -> Exit {
     let time = (3 * block.body.nodes.len() + 40 * block.sites.len()) as i64;
     context.fuel -= time;
     context.instructions_interpreted += u64::from(block.instruction_count);
@@ -122,7 +127,7 @@ unsafe fn interpret(block: &Block, target: &Target, context: &mut Context) -> Ex
         let all_active =
             (!context.areas.read::<u64>(scalar(EXEC))).trailing_zeros() as usize >= target.lanes;
         let program = block.programs[usize::from(all_active)]
-            .get_or_init(|| Program::new(block, *target, all_active));
+            .get_or_init(|| BlockProgram::new(block, *target, all_active));
         program.run(block, target, context)
     }
 }

@@ -1,7 +1,7 @@
 //! What goes wrong, and how it is reported.
 
 use super::bench::{Bench, CodeObject, finish};
-use crate::{Access, Fault, FaultKind, MemoryFault, Touched};
+use crate::{AccessKind, Fault, FaultKind, MemoryFault, Touched};
 
 const LOAD_ARGUMENTS: &str =
     "s_load_dwordx4 s[4:7], s[0:1]; s_waitcnt lgkmcnt(0); v_lshlrev_b32 v1, 2, v0;";
@@ -50,7 +50,7 @@ fn a_bad_address_names_its_work_item_in_both_tiers() {
             fault.kind,
             FaultKind::Memory(MemoryFault {
                 address: out + 400,
-                access: Access::Write,
+                access: AccessKind::Write,
                 read_only: false
             })
         );

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::bench::{Bench, CodeObject, FAMILIES, Random};
-use crate::decode::{Decoder, Instruction, Place};
+use crate::decode::{Decoder, Instruction, Operand};
 use crate::host::Vectors;
 use crate::ir::register::VCC;
 use crate::{Fault, FaultKind, Generation, Processor};
@@ -42,11 +42,11 @@ fn sample_instructions(
 
 /// The registers of an operand, by name.
 fn registers(instruction: &Instruction, index: usize) -> impl Iterator<Item = String> + use<> {
-    let operand = instruction.operand(index);
+    let operand = instruction.parsed_operand(index);
     (0..operand.count).filter_map(move |part| match operand.value {
-        Place::Vgpr(first) => Some(format!("v{}", first + part)),
-        Place::Sgpr(VCC) => Some(["vcc_lo", "vcc_hi"][usize::from(part)].into()),
-        Place::Sgpr(first) => Some(format!("s{}", u16::from(first) + part)),
+        Operand::Vgpr(first) => Some(format!("v{}", first + part)),
+        Operand::Sgpr(VCC) => Some(["vcc_lo", "vcc_hi"][usize::from(part)].into()),
+        Operand::Sgpr(first) => Some(format!("s{}", u16::from(first) + part)),
         _ => None,
     })
 }
@@ -71,10 +71,10 @@ fn is_arithmetic(instruction: &Instruction) -> bool {
         "subvector",
         "rfe",
     ];
-    let is_free = |(index, operand): (usize, &crate::decode::Operand)| match operand.value {
-        Place::Vgpr(first) => first >= 8 && first + operand.count <= 256,
-        Place::Sgpr(first) => (8..=VCC).contains(&first),
-        Place::Other => false,
+    let is_free = |(index, operand): (usize, &crate::decode::ParsedOperand)| match operand.value {
+        Operand::Vgpr(first) => first >= 8 && first + operand.count <= 256,
+        Operand::Sgpr(first) => (8..=VCC).contains(&first),
+        Operand::Other => false,
         _ => index > 0,
     };
     let name = instruction.mnemonic();

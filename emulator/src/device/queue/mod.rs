@@ -15,15 +15,15 @@ use smallvec::SmallVec;
 use super::ring::{LOOKAHEAD, Ring};
 use super::scheduler::{self, Task};
 use super::signal::{self, LastSignal, Signal};
-use super::{Failure, Gpu, Packet, QueueError, Window, now};
+use super::{AtomicView, Failure, Gpu, Packet, QueueError, now};
 use crate::strict::{self, Operation};
-use running::Running;
+use running::RunningDispatch;
 
 /// A launch of up to this many work-groups may be over before a worker could wake, so the thread
 /// that fetched its packet tries it first.
 const SMALL_LAUNCH: u64 = 256;
 /// How many launches are started under `Budget::Brief` before the rest are left to the workers.
-const VISITOR_LAUNCHES: usize = 4;
+const BRIEF_LAUNCHES: usize = 4;
 /// ROCr's vendor packet that runs PM4 commands. It sends those only to invalidate caches.
 const VENDOR_FORMAT_PM4: u32 = 1;
 /// Before gfx9 the PM4 commands are in the ring itself, and the low byte of their first header is
@@ -57,7 +57,7 @@ pub struct Queue {
     ring: Ring,
     owner: Arc<dyn QueueOwner>,
     /// One more than the highest value that the doorbell has had.
-    announced: AtomicU64,
+    doorbell_end: AtomicU64,
     stopped: AtomicBool,
     /// Each thread that is working for this queue holds a read lock.
     running: RwLock<()>,
@@ -97,7 +97,7 @@ impl Queue {
             gpu,
             ring,
             owner,
-            announced: AtomicU64::new(0),
+            doorbell_end: AtomicU64::new(0),
             stopped: AtomicBool::new(false),
             running: RwLock::new(()),
             start_is_due: AtomicBool::new(false),
@@ -106,13 +106,13 @@ impl Queue {
     }
 
     /// The queue's `amd_queue_t`.
-    pub fn fields(&self) -> &Window {
+    pub fn fields(&self) -> &AtomicView {
         &self.ring.fields
     }
 
     pub fn ring_doorbell(self: &Arc<Self>, index: u64) {
         crate::spare_memory::restore();
-        let previous = self.announced.fetch_max(index.wrapping_add(1), SeqCst);
+        let previous = self.doorbell_end.fetch_max(index.wrapping_add(1), SeqCst);
         if !self.gpu.strict {
             return scheduler::run_here(self);
         }
@@ -146,7 +146,7 @@ impl Queue {
             Failure::Queue(error, message) if !self.stopped.swap(true, SeqCst) => {
                 self.gpu.report(&message);
                 if let Some(inspector) = self.gpu.inspector {
-                    inspector.stand_down();
+                    inspector.disable();
                 }
                 self.owner.failed(self, error);
             }
@@ -158,11 +158,11 @@ impl Queue {
         Operation { ring: self.ring.address, index }
     }
 
-    fn inspect_doorbell(&self, index: u64, announced_before: u64) -> Result<(), Failure> {
+    fn inspect_doorbell(&self, index: u64, previous_end: u64) -> Result<(), Failure> {
         let ring = &self.ring;
         if self.gpu.inspector.is_some() && self.enter().is_some() {
             let is_single = self.fields().u32(0).load(Relaxed) == HSA_QUEUE_TYPE_SINGLE;
-            let floor = if is_single { announced_before.saturating_sub(1) } else { 0 };
+            let floor = if is_single { previous_end.saturating_sub(1) } else { 0 };
             strict::check_doorbell(index, floor, ring.read_index(), ring.write_index(), ring.size)?;
             self.inspect_new_packets(&mut self.state.lock())?;
         }
@@ -171,7 +171,7 @@ impl Queue {
 
     fn inspect_new_packets(&self, state: &mut State) -> Result<(), Failure> {
         let Some(inspector) = self.gpu.inspector else { return Ok(()) };
-        while state.inspected < self.announced.load(SeqCst)
+        while state.inspected < self.doorbell_end.load(SeqCst)
             && let Some(packet) = self.ring.packet(state.inspected)
         {
             inspector.packet_submitted(self.gpu, self.operation(state.inspected), &packet)?;
@@ -184,7 +184,7 @@ impl Queue {
     /// rest.
     fn advance(self: &Arc<Self>, worker: &mut Worker, budget: Budget) -> Result<(), Failure> {
         if self.gpu.strict {
-            return self.advance_unkindly(worker);
+            return self.advance_in_reverse(worker);
         }
         let mut launches = 0;
         while let Some(running) = self.fetch()? {
@@ -201,7 +201,7 @@ impl Queue {
             }
             launches += 1;
             let limit =
-                if budget == Budget::Brief { VISITOR_LAUNCHES } else { self.ring.size as usize };
+                if budget == Budget::Brief { BRIEF_LAUNCHES } else { self.ring.size as usize };
             if launches == limit {
                 scheduler::submit(self.clone(), 1);
                 break;
@@ -212,7 +212,7 @@ impl Queue {
 
     /// Strict mode's `advance`. It fetches all the dispatches that may overlap and starts them in
     /// reverse, to expose a client that relies on their order.
-    fn advance_unkindly(self: &Arc<Self>, worker: &mut Worker) -> Result<(), Failure> {
+    fn advance_in_reverse(self: &Arc<Self>, worker: &mut Worker) -> Result<(), Failure> {
         let mut batch = Vec::new();
         while let Some(running) = self.fetch()? {
             batch.push(running);
@@ -232,7 +232,7 @@ impl Queue {
     }
 
     /// Processes packets up to the next dispatch that may start.
-    fn fetch(self: &Arc<Self>) -> Result<Option<Running>, Failure> {
+    fn fetch(self: &Arc<Self>) -> Result<Option<RunningDispatch>, Failure> {
         let state = &mut *self.state.lock();
         while let Some(packet) = self.next_packet(state)?
             && self.may_start(state, &packet)?
@@ -248,9 +248,9 @@ impl Queue {
                 (packet.completion_signal().is_some() && self.ring.is_profiled()).then(now);
             if packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH {
                 state.unfinished.push(index);
-                self.ring.release(state.oldest(), state.next, false);
+                self.ring.advance_read_index(state.oldest(), state.next, false);
 
-                return Ok(Some(Running { index, packet, started, packet_address }));
+                return Ok(Some(RunningDispatch { index, packet, started, packet_address }));
             }
             let is_raw_pm4 = packet.0[0] & PM4_TYPE_3 == PM4_TYPE_3;
             if packet.kind() == HSA_PACKET_TYPE_VENDOR_SPECIFIC
@@ -260,7 +260,7 @@ impl Queue {
             }
             self.finish(state, index, &packet, started, &[])?;
         }
-        self.ring.release(state.oldest(), state.next, state.unfinished.is_empty());
+        self.ring.advance_read_index(state.oldest(), state.next, state.unfinished.is_empty());
         Ok(None)
     }
 
@@ -269,7 +269,7 @@ impl Queue {
         let end = if self.gpu.inspector.is_some() {
             state.inspected
         } else {
-            self.announced.load(SeqCst)
+            self.doorbell_end.load(SeqCst)
         };
         let is_live = !self.stopped.load(Relaxed) && !self.gpu.is_halted();
         Ok(if is_live && state.next < end { self.ring.packet(state.next) } else { None })
@@ -350,7 +350,7 @@ impl Queue {
 
     fn prepare(
         &self,
-        &Running { index, ref packet, packet_address, .. }: &Running,
+        &RunningDispatch { index, ref packet, packet_address, .. }: &RunningDispatch,
     ) -> Result<Launch, Failure> {
         let fields = packet.dispatch();
         let dispatch = Dispatch {
@@ -385,7 +385,7 @@ impl Queue {
         if let Some(inspector) = self.gpu.inspector {
             inspector.packet_finishing(self.operation(index), touched)?;
         }
-        self.ring.release(state.oldest(), state.next, false);
+        self.ring.advance_read_index(state.oldest(), state.next, false);
         if let Some(address) = packet.completion_signal() {
             state.completion_signal.open(self.gpu, address)?.complete(started);
         }

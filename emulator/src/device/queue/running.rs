@@ -10,7 +10,7 @@ use super::Queue;
 use crate::device::scheduler::{self, Task};
 use crate::device::{Failure, Packet};
 
-pub(super) struct Running {
+pub(super) struct RunningDispatch {
     pub index: u64,
     pub packet: Packet,
     pub started: Option<u64>,
@@ -19,19 +19,24 @@ pub(super) struct Running {
 }
 
 /// A dispatch that has been handed to the workers.
-struct Shared {
+struct SharedDispatch {
     queue: Arc<Queue>,
-    running: Running,
+    running: RunningDispatch,
     launch: Launch,
     /// How many of its submissions to the scheduler are waiting or running.
-    tickets: AtomicUsize,
+    submissions: AtomicUsize,
 }
 
-impl Running {
+impl RunningDispatch {
     /// Hands the rest of the launch to the workers.
     pub fn share(self, queue: &Arc<Queue>, launch: Launch) {
-        Arc::new(Shared { queue: queue.clone(), running: self, launch, tickets: 0.into() })
-            .spread();
+        Arc::new(SharedDispatch {
+            queue: queue.clone(),
+            running: self,
+            launch,
+            submissions: 0.into(),
+        })
+        .spread();
     }
 
     /// Completes the dispatch's packet, and says whether the queue has more packets to fetch.
@@ -44,34 +49,34 @@ impl Running {
         let kernel_object = self.packet.dispatch().kernel_object;
         result.map_err(|fault| queue.gpu.explain(fault, kernel_object))?;
         if queue.gpu.counts_instructions {
-            let (count, kernel) = (launch.instructions(), queue.gpu.place_of(kernel_object));
+            let (count, kernel) = (launch.instructions(), queue.gpu.describe_code(kernel_object));
             queue.gpu.report(&format!("{count} wave instructions{kernel}"));
         }
         let touched = if queue.gpu.inspector.is_some() { launch.touched() } else { Vec::new() };
         let mut state = queue.state.lock();
         state.unfinished.retain(|index| *index != self.index);
         queue.finish(&mut state, self.index, &self.packet, self.started, &touched)?;
-        Ok(state.next < queue.announced.load(SeqCst))
+        Ok(state.next < queue.doorbell_end.load(SeqCst))
     }
 }
 
-impl Shared {
+impl SharedDispatch {
     /// Submits the dispatch at least once, and more often while there are both idle workers and
     /// work-groups for them.
     fn spread(self: Arc<Self>) {
-        let idle_threads = scheduler::threads().saturating_sub(self.tickets.load(Relaxed));
+        let idle_threads = scheduler::threads().saturating_sub(self.submissions.load(Relaxed));
         let count = self.launch.available_work().min(idle_threads as u64).max(1) as usize;
-        self.tickets.fetch_add(count, Relaxed);
+        self.submissions.fetch_add(count, Relaxed);
         scheduler::submit(self, count);
     }
 }
 
-impl Task for Shared {
+impl Task for SharedDispatch {
     fn run(self: &Arc<Self>, worker: &mut Worker, budget: Budget) {
         let queue = &self.queue;
         let Some(_running) = queue.enter() else { return };
         let progress = self.launch.work(worker, budget);
-        self.tickets.fetch_sub(1, Relaxed);
+        self.submissions.fetch_sub(1, Relaxed);
         match progress {
             Progress::Paused => self.clone().spread(),
             Progress::Drained => {}

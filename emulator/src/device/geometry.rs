@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use ochre_shader::{Access, AddressSpace, MemoryFault};
+use ochre_shader::{AccessKind, AddressSpace, MemoryFault};
 
 /// The source or the destination of a copy.
 #[derive(Clone, Copy, Debug)]
-pub struct Side {
+pub struct PitchedAddress {
     pub address: u64,
     pub row_pitch: u64,
     pub slice_pitch: u64,
@@ -14,24 +14,24 @@ pub struct Side {
 
 /// Which bytes a copy moves. A linear copy is a rectangle of one row.
 #[derive(Clone, Copy, Debug)]
-pub struct Transfer {
-    pub source: Side,
-    pub destination: Side,
+pub struct CopyGeometry {
+    pub source: PitchedAddress,
+    pub destination: PitchedAddress,
     /// Bytes in a row, rows in a slice, and slices.
     pub extent: [u64; 3],
 }
 
 /// Bytes that are contiguous on both sides.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub struct ContiguousRun {
     pub source: u64,
     pub destination: u64,
     pub size: u64,
 }
 
-impl Transfer {
+impl CopyGeometry {
     pub fn linear(destination: u64, source: u64, size: u64) -> Self {
-        let side = |address| Side { address, row_pitch: 0, slice_pitch: 0 };
+        let side = |address| PitchedAddress { address, row_pitch: 0, slice_pitch: 0 };
         Self { source: side(source), destination: side(destination), extent: [size, 1, 1] }
     }
 
@@ -40,12 +40,12 @@ impl Transfer {
     }
 
     /// Splits a part of the copy into contiguous runs. `part` counts bytes row by row.
-    pub fn runs(&self, part: Range<u64>) -> impl Iterator<Item = Run> {
+    pub fn runs(&self, part: Range<u64>) -> impl Iterator<Item = ContiguousRun> {
         let [width, height, _] = self.extent;
         (part.start / width..part.end.div_ceil(width)).map(move |row| {
             let (start, end) =
                 (part.start.max(row * width), part.end.min((row + 1).saturating_mul(width)));
-            let locate = |side: &Side| {
+            let locate = |side: &PitchedAddress| {
                 let row_offset = (row % height).wrapping_mul(side.row_pitch);
                 let slice_offset = (row / height).wrapping_mul(side.slice_pitch);
                 side.address
@@ -53,7 +53,7 @@ impl Transfer {
                     .wrapping_add(row_offset)
                     .wrapping_add(start - row * width)
             };
-            Run {
+            ContiguousRun {
                 source: locate(&self.source),
                 destination: locate(&self.destination),
                 size: end - start,
@@ -61,12 +61,12 @@ impl Transfer {
         })
     }
 
-    pub fn copy(&self, memory: &AddressSpace, part: Range<u64>) -> Result<(), MemoryFault> {
+    pub fn copy_part(&self, memory: &AddressSpace, part: Range<u64>) -> Result<(), MemoryFault> {
         for mut run in self.runs(part) {
             while run.size > 0 {
                 let (from, to) = (
-                    memory.find(run.source, Access::Read)?,
-                    memory.find(run.destination, Access::Write)?,
+                    memory.find(run.source, AccessKind::Read)?,
+                    memory.find(run.destination, AccessKind::Write)?,
                 );
                 let (from_offset, to_offset) =
                     (run.source - from.address, run.destination - to.address);
@@ -77,7 +77,7 @@ impl Transfer {
                         .add(from_offset as usize)
                         .copy_to(to.host.add(to_offset as usize), size as usize)
                 };
-                run = Run {
+                run = ContiguousRun {
                     source: run.source + size,
                     destination: run.destination + size,
                     size: run.size - size,

@@ -9,15 +9,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::host::Vectors;
 use crate::interpret::Step;
 use crate::isa::Target;
-use crate::run::Context;
+use crate::run::WaveContext;
 
 /// Room for the operands and results of any one step.
-pub const SERVICE_SPACE: usize = 8192;
+pub const CALL_SPACE: usize = 8192;
 
 /// Roughly the nanoseconds that a call takes.
 const COST: i64 = 100;
 
-pub struct Service {
+pub struct InterpreterCall {
     pub step: Step,
     pub target: Target,
 }
@@ -26,15 +26,15 @@ pub struct Service {
 ///
 /// # Safety
 /// As for [`Step::run`].
-unsafe extern "C" fn serve(context: &mut Context, service: &Service) -> u32 {
+unsafe extern "C" fn serve(context: &mut WaveContext, call: &InterpreterCall) -> u32 {
     context.fuel -= COST;
-    if let Step::Transfer(transfer) = &service.step
+    if let Step::Access(access) = &call.step
         && context.sampler.spend(COST)
     {
-        transfer.site.misses.fetch_add(1, Relaxed);
+        access.site.misses.fetch_add(1, Relaxed);
     }
     // SAFETY: the context is the running wave's, and the step's slots hold its inputs.
-    unsafe { service.step.run(&service.target, context) }.into()
+    unsafe { call.step.run(&call.target, context) }.into()
 }
 
 macro_rules! thunk {
@@ -83,7 +83,7 @@ thunk!(
     "kmovq k\\n, [rsp + 2048 + 8 * \\n]"
 );
 
-/// The address to call, with a context and a [`Service`].
+/// The address to call, with a context and a [`InterpreterCall`].
 pub fn thunk(host: Vectors) -> usize {
     let thunk: unsafe extern "C" fn() =
         if host == Vectors::Avx512 { with_avx512 } else { with_avx2 };

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::agents::Agent;
 use super::runtime::Runtime;
-use super::signal_table::{Slot, Watch};
+use super::signal_table::{HostSignal, Watch};
 use super::{Status, UserData, require};
 use crate::device::signal::satisfies;
 use crate::device::{Gpu, scheduler};
@@ -18,7 +18,7 @@ use crate::device::{Gpu, scheduler};
 type Call = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-pub struct Events(Mutex<State>);
+pub struct CallbackThread(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -37,7 +37,7 @@ struct SignalHandler {
     data: UserData,
 }
 
-impl Events {
+impl CallbackThread {
     pub fn add_system_handler(
         &self,
         callback: hsa_amd_system_event_callback_t,
@@ -52,22 +52,22 @@ impl Events {
 
     pub fn add_signal_handler(
         &self,
-        slot: Slot,
+        host_signal: HostSignal,
         awaited: (hsa_signal_condition_t, i64),
         callback: hsa_amd_signal_handler,
         data: *mut c_void,
     ) -> Status {
         let callback = callback.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
         let handler =
-            SignalHandler { watch: slot.watch(), awaited, callback, data: UserData(data) };
+            SignalHandler { watch: host_signal.watch(), awaited, callback, data: UserData(data) };
         require(
-            self.give(|state| state.signal_handlers.push_back(handler)),
+            self.add_work(|state| state.signal_handlers.push_back(handler)),
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
         )
     }
 
     pub fn call_soon(&self, call: impl FnOnce() + Send + 'static) {
-        self.give(|state| state.calls.push_back(Box::new(call)));
+        self.add_work(|state| state.calls.push_back(Box::new(call)));
     }
 
     /// Passes a fault to the system event handlers. Like ROCr, this reports only the first fault in
@@ -90,8 +90,8 @@ impl Events {
         let info = hsa_amd_event_info_t { memory_fault };
         let event = hsa_amd_event_t { event_type: HSA_AMD_GPU_MEMORY_FAULT_EVENT, info };
         self.call_soon(move || {
-            gpu.wait_until_still();
-            let handlers = Runtime::started().events.0.lock().system_handlers.clone();
+            gpu.wait_until_stopped();
+            let handlers = Runtime::started().callbacks.0.lock().system_handlers.clone();
             let mut is_handled = false;
             for (callback, data) in handlers {
                 // SAFETY: the client gave this callback for this data.
@@ -113,7 +113,7 @@ impl Events {
     }
 
     /// Adds work and wakes the thread, starting it if need be. Returns false if it could not start.
-    fn give(&self, add: impl FnOnce(&mut State)) -> bool {
+    fn add_work(&self, add: impl FnOnce(&mut State)) -> bool {
         let mut state = self.0.lock();
         add(&mut state);
         if !state.has_thread {
@@ -121,7 +121,7 @@ impl Events {
         }
         let has_thread = state.has_thread;
         drop(state);
-        Runtime::started().signals.watchers.ring();
+        Runtime::started().signals.watchers.notify();
         has_thread
     }
 
@@ -149,7 +149,8 @@ impl Events {
 
 fn serve() {
     let runtime = Runtime::started();
-    while let Some(call) = runtime.signals.watchers.sleep_until(|| runtime.events.next_call(), None)
+    while let Some(call) =
+        runtime.signals.watchers.sleep_until(|| runtime.callbacks.next_call(), None)
     {
         call();
     }
