@@ -6,7 +6,6 @@
 //! threads as it likes.
 
 mod access;
-mod brief;
 mod code;
 mod decode;
 mod dispatch;
@@ -22,7 +21,6 @@ mod run;
 #[cfg(test)]
 mod tests;
 
-pub use brief::BriefLock;
 pub use dispatch::{Dispatch, GROUP_APERTURE, PRIVATE_APERTURE};
 pub use fault::{Fault, FaultKind, FaultLocation};
 pub use memory::{AccessKind, AddressSpace, Mapping, MemoryFault, Overlap, Touched};

@@ -9,7 +9,8 @@ use std::thread::Thread;
 use std::time::{Duration, Instant};
 use std::{hint, iter, mem, ptr, thread};
 
-use ochre_shader::{BriefLock, Budget, Worker};
+use ochre_shader::{Budget, Worker};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 /// How long an idle worker spins before it sleeps. This covers the gap between two launches when
@@ -70,7 +71,7 @@ struct ThreadPool {
     spinning: usize,
 }
 
-static POOL: BriefLock<ThreadPool> = BriefLock::new(ThreadPool {
+static POOL: Mutex<ThreadPool> = Mutex::new(ThreadPool {
     tasks: VecDeque::new(),
     started: 0,
     sleeping: Vec::new(),

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::kernel::{Decoders, Kernel};
 use crate::decode::Decoder;
 use crate::host::Vectors;
-use crate::{AddressSpace, BriefLock, Dispatch, FaultKind, Processor};
+use crate::{AddressSpace, Dispatch, FaultKind, Processor};
 
 #[derive(Default)]
 pub struct CodeCache {
-    entries: BriefLock<Entries>,
+    entries: Mutex<Entries>,
     decoders: Arc<Decoders>,
 }
 

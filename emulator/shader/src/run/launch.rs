@@ -5,13 +5,15 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
+
 use super::context::WaveContext;
 use super::group::{Grid, Group};
 use super::wave::WaveRunner;
 use crate::access::Footprint;
 use crate::code::CodeCache;
 use crate::host::{DefaultFloatMode, Vectors, real_time};
-use crate::{AddressSpace, BriefLock, Dispatch, Fault, Processor, Touched};
+use crate::{AddressSpace, Dispatch, Fault, Processor, Touched};
 
 /// The fuel for one turn, in estimated nanoseconds. The clock is read each time that it runs out.
 const QUANTUM: i64 = 20_000;
@@ -71,7 +73,7 @@ impl ShaderCore {
         let state = State { unclaimed: 0..grid.group_count(), ..State::default() };
         Ok(Launch {
             grid,
-            state: BriefLock::new(state),
+            state: Mutex::new(state),
             expected_samples: AtomicU64::new(0),
             counted: dispatch.counted,
         })
@@ -126,7 +128,7 @@ pub struct Worker {
 /// to `RESIDENT_WAVES`.
 pub struct Launch {
     pub(crate) grid: Grid,
-    state: BriefLock<State>,
+    state: Mutex<State>,
     /// How many samples of slow work the rest of the launch will add, at the latest rate.
     expected_samples: AtomicU64,
     counted: bool,
