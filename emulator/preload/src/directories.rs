@@ -34,9 +34,10 @@ fn listings() -> Option<MutexGuard<'static, Vec<Listing>>> {
 }
 
 fn entry(name: &str) -> dirent64 {
-    // SAFETY: the structure is plain data.
-    let mut entry =
-        dirent64 { d_ino: 1, d_reclen: size_of::<dirent64>() as u16, ..unsafe { mem::zeroed() } };
+    // SAFETY: the structure is plain data, so all zeros is a valid value.
+    let mut entry: dirent64 = unsafe { mem::zeroed() };
+    entry.d_ino = 1;
+    entry.d_reclen = size_of::<dirent64>() as u16;
     for (character, byte) in entry.d_name.iter_mut().zip(name.bytes()) {
         *character = byte as c_char;
     }

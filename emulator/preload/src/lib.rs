@@ -32,10 +32,8 @@ fn find_next(cache: &std::sync::atomic::AtomicUsize, terminated_name: &str) -> u
     use std::sync::atomic::Ordering::Relaxed;
     if cache.load(Relaxed) == 0 {
         // SAFETY: the name is terminated.
-        cache.store(
-            unsafe { libc::dlsym(libc::RTLD_NEXT, terminated_name.as_ptr().cast()) } as usize,
-            Relaxed,
-        );
+        let address = unsafe { libc::dlsym(libc::RTLD_NEXT, terminated_name.as_ptr().cast()) };
+        cache.store(address as usize, Relaxed);
     }
     cache.load(Relaxed)
 }

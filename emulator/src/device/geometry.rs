@@ -43,8 +43,8 @@ impl CopyGeometry {
     pub fn runs(&self, part: Range<u64>) -> impl Iterator<Item = ContiguousRun> {
         let [width, height, _] = self.extent;
         (part.start / width..part.end.div_ceil(width)).map(move |row| {
-            let (start, end) =
-                (part.start.max(row * width), part.end.min((row + 1).saturating_mul(width)));
+            let start = part.start.max(row * width);
+            let end = part.end.min((row + 1).saturating_mul(width));
             let locate = |side: &PitchedAddress| {
                 let row_offset = (row % height).wrapping_mul(side.row_pitch);
                 let slice_offset = (row / height).wrapping_mul(side.slice_pitch);
@@ -64,12 +64,10 @@ impl CopyGeometry {
     pub fn copy_part(&self, memory: &AddressSpace, part: Range<u64>) -> Result<(), MemoryFault> {
         for mut run in self.runs(part) {
             while run.size > 0 {
-                let (from, to) = (
-                    memory.find(run.source, AccessKind::Read)?,
-                    memory.find(run.destination, AccessKind::Write)?,
-                );
-                let (from_offset, to_offset) =
-                    (run.source - from.address, run.destination - to.address);
+                let from = memory.find(run.source, AccessKind::Read)?;
+                let to = memory.find(run.destination, AccessKind::Write)?;
+                let from_offset = run.source - from.address;
+                let to_offset = run.destination - to.address;
                 let size = run.size.min(from.size - from_offset).min(to.size - to_offset);
                 // SAFETY: each range is inside a mapping that is held.
                 unsafe {

@@ -19,7 +19,7 @@ const SPIN_TIME: Duration = Duration::from_micros(500);
 const SPINS_BETWEEN_YIELDS: usize = 20;
 /// A worker that was preempted while it spun does not spin again for this long. On a busy core,
 /// Linux runs a thread that wakes from sleep sooner than one that has yielded.
-const SPIN_BAN: Duration = Duration::from_millis(100);
+const NO_SPIN_TIME: Duration = Duration::from_millis(100);
 /// The stack is large because LLVM compiles on the workers.
 const STACK_BYTES: usize = 32 << 20;
 
@@ -269,7 +269,7 @@ fn spin_for_task() {
         thread::yield_now();
         if start.elapsed() > 2 * SPIN_TIME {
             // Another thread had the core for a long time.
-            NO_SPIN_UNTIL.set(Some(start + SPIN_BAN));
+            NO_SPIN_UNTIL.set(Some(start + NO_SPIN_TIME));
             return;
         }
         for _ in 0..SPINS_BETWEEN_YIELDS {

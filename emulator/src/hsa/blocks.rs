@@ -45,8 +45,9 @@ struct MemoryBlock {
 
 impl MemoryBlock {
     fn map(&self, gpu: &Gpu) {
-        let (address, size, host) =
-            (self.addresses.address, self.addresses.size, self.host as *mut u8);
+        let address = self.addresses.address;
+        let size = self.addresses.size;
+        let host = self.host as *mut u8;
         let owner = self.backing.clone().map(|pages| pages as _);
         // SAFETY: `owner` keeps an allocation alive, and a client must keep memory that it has
         // locked. The only possible error is that the block is mapped already.
@@ -135,8 +136,9 @@ impl MemoryBlocks {
         let addresses = Pages::inaccessible(size.saturating_add(offset))
             .ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
         require(can_pin(host, addresses.size), HSA_STATUS_ERROR)?;
-        let (purpose, pool, addresses) =
-            (Purpose::Lock(pointer), Pool::Host(coherence), Arc::new(addresses));
+        let purpose = Purpose::Lock(pointer);
+        let pool = Pool::Host(coherence);
+        let addresses = Arc::new(addresses);
         let block = MemoryBlock {
             purpose,
             pool,

@@ -81,10 +81,8 @@ pub unsafe fn hsa_amd_memory_async_copy(
     require(!destination.is_null() && !source.is_null(), HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
     // SAFETY: `dependencies` is null or points to `dependency_count` signals.
     let dependencies = unsafe { list(dependencies, dependency_count as usize) }?;
-    let (from, to) = (
-        Agent::from_handle(runtime, source_agent)?,
-        Agent::from_handle(runtime, destination_agent)?,
-    );
+    let from = Agent::from_handle(runtime, source_agent)?;
+    let to = Agent::from_handle(runtime, destination_agent)?;
     let signals = CopySignals::new(runtime, dependencies, completion)?;
     if size == 0 {
         // ROCr never completes the signal either.
@@ -178,8 +176,9 @@ fn rectangle(
     (pointer, offset): (hsa_pitched_ptr_t, hsa_dim3_t),
     [width, height, depth]: [u64; 3],
 ) -> Status<PitchedAddress> {
-    let (base, row_pitch, slice_pitch) =
-        (pointer.base as u64, pointer.pitch as u64, pointer.slice as u64);
+    let base = pointer.base as u64;
+    let row_pitch = pointer.pitch as u64;
+    let slice_pitch = pointer.slice as u64;
     let [x, y, z] = [offset.x, offset.y, offset.z].map(u64::from);
     let fits = x + width <= row_pitch
         && if slice_pitch == 0 { depth == 1 } else { y + height <= slice_pitch / row_pitch };

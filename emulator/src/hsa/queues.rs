@@ -174,11 +174,11 @@ pub unsafe fn hsa_queue_create(
     )?;
     let pages = Pages::sparse(PAGE + u64::from(size) * AQL_PACKET_BYTES as u64);
     let pages = Arc::new(pages.ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?);
-    let (address, doorbell) =
-        (pages.address, runtime.signals.create(0, SignalKind::Doorbell)?.handle());
+    let address = pages.address;
+    let doorbell = runtime.signals.create(0, SignalKind::Doorbell)?.handle();
     let base_address = (address + PAGE) as *mut c_void;
-    let (features, id) =
-        (HSA_QUEUE_FEATURE_KERNEL_DISPATCH, runtime.queues.made.fetch_add(1, Relaxed));
+    let features = HSA_QUEUE_FEATURE_KERNEL_DISPATCH;
+    let id = runtime.queues.made.fetch_add(1, Relaxed);
     let hsa_queue = hsa_queue_t {
         r#type: kind,
         features,

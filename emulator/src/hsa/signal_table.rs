@@ -258,8 +258,8 @@ impl HostSignal {
 
     pub fn times(self) -> hsa_amd_profiling_dispatch_time_t {
         let time = |offset| self.field(offset).load(Relaxed) as u64;
-        let (start, end) =
-            (time(offset_of!(amd_signal_t, start_ts)), time(offset_of!(amd_signal_t, end_ts)));
+        let start = time(offset_of!(amd_signal_t, start_ts));
+        let end = time(offset_of!(amd_signal_t, end_ts));
         hsa_amd_profiling_dispatch_time_t { start, end }
     }
 

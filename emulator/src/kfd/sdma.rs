@@ -214,8 +214,8 @@ fn rectangle(words: [u32; LONGEST_PACKET], major_version: u32) -> CopyGeometry {
     let side = |words: &[u32]| {
         let row_pitch = (bits(words[3], 32 - pitch_bits, pitch_bits) + 1) << element_shift;
         let slice_pitch = (bits(words[4], 0, slice_bits) + 1) << element_shift;
-        let (base, [x, y, z]) =
-            (u64::from(words[0]) | u64::from(words[1]) << 32, point(words[2], words[3]));
+        let base = u64::from(words[0]) | u64::from(words[1]) << 32;
+        let [x, y, z] = point(words[2], words[3]);
         PitchedAddress {
             address: base.wrapping_add((x << element_shift) + y * row_pitch + z * slice_pitch),
             row_pitch,

@@ -269,8 +269,8 @@ impl Inspector {
     ) -> Result<(), Violation> {
         self.with_state(|state| {
             rules::check_copy(&request.geometry)?;
-            let (completion_signal, dependencies) =
-                (Some(request.completion_signal), request.dependencies.clone());
+            let completion_signal = Some(request.completion_signal);
+            let dependencies = request.dependencies.clone();
             let kernargs = Vec::new();
             state.add(
                 operation,

@@ -71,8 +71,8 @@ impl ClientRegions {
         let coarse =
             self.overlapping(range.clone()).filter(|region| region.coherence == Coherence::Coarse);
         let piece = |region: &ClientRegion| {
-            let (address, end) =
-                (range.start.max(region.address), range.end.min(region.address + region.size));
+            let address = range.start.max(region.address);
+            let end = range.end.min(region.address + region.size);
             let host = region.host + (address - region.address);
             Piece {
                 address,

@@ -35,10 +35,8 @@ fn gpus_come_in_list_order_with_their_arrangements() {
             );
             access
         };
-        let (never, on_request) = (
-            HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED,
-            HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT,
-        );
+        let never = HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
+        let on_request = HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT;
         assert_eq!(client.gpus.len(), 3);
         assert_eq!(client.processor(0), GPU);
         assert_eq!(client.agent_info::<u32>(client.gpus[2], HSA_AMD_AGENT_INFO_DRIVER_NODE_ID), 3);
@@ -129,8 +127,8 @@ fn the_ring_wraps_around() {
 #[test]
 fn barriers_wait_for_all_or_for_any() {
     everywhere(GPU, |client| {
-        let (queue, [first, second, any, all]) =
-            (client.queue(0), [1; 4].map(|value| client.signal(value)));
+        let queue = client.queue(0);
+        let [first, second, any, all] = [1; 4].map(|value| client.signal(value));
         queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_OR, &[first, second], any));
         queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[first, NO_SIGNAL, second], all));
         pause();
@@ -245,8 +243,8 @@ fn pointers_are_told_apart() {
             );
             info
         };
-        let (plain, pooled) =
-            (vec![0u8; BYTES].leak().as_mut_ptr() as u64, client.buffer(Memory::Fine, 0));
+        let plain = vec![0u8; BYTES].leak().as_mut_ptr() as u64;
+        let pooled = client.buffer(Memory::Fine, 0);
         assert_eq!(describe(plain).r#type, HSA_EXT_POINTER_TYPE_UNKNOWN);
         let (locked, info) = (client.lock(plain, BYTES), describe(plain + 8));
         assert_eq!(
@@ -264,8 +262,8 @@ fn pointers_are_told_apart() {
 #[test]
 fn two_gpus_share_vram() {
     everywhere("gfx1030:large-bar,gfx1030:large-bar", |client| {
-        let (vram, out) =
-            (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Coarse, 0));
+        let vram = client.allocate(Memory::Vram(0), BYTES);
+        let out = client.buffer(Memory::Coarse, 0);
         client.allow(&client.gpus, vram);
         let queues = [0, 1].map(|gpu| client.queue(gpu));
         let producer = queues[0].dispatch("fill", vram, 0, 40);
@@ -283,8 +281,8 @@ fn two_gpus_share_vram() {
 #[test]
 fn fills_and_rectangular_and_synchronous_copies_move_the_right_bytes() {
     everywhere("gfx1030:small-bar", |client| {
-        let (vram, host) =
-            (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Fine, 0));
+        let vram = client.allocate(Memory::Vram(0), BYTES);
+        let host = client.buffer(Memory::Fine, 0);
         write(host, &Vec::from_iter(0..WORDS as u32));
         ok!(client, hsa_amd_memory_fill(vram as _, 999, WORDS));
         let cube = |address| hsa_pitched_ptr_t { base: address as _, pitch: 16, slice: 64 };
@@ -325,8 +323,8 @@ fn fills_and_rectangular_and_synchronous_copies_move_the_right_bytes() {
 #[test]
 fn copies_have_rocrs_sharp_edges() {
     everywhere(GPU, |client| {
-        let (vram, host) =
-            (client.allocate(Memory::Vram(0), BYTES), client.buffer(Memory::Fine, 0));
+        let vram = client.allocate(Memory::Vram(0), BYTES);
+        let host = client.buffer(Memory::Fine, 0);
         let (empty, gpu, cpu) = (client.copy(vram, host, 0, &[]), client.gpus[0], client.cpu);
         let status = hsa!(
             client,
@@ -335,8 +333,8 @@ fn copies_have_rocrs_sharp_edges() {
         assert_eq!(status, HSA_STATUS_ERROR_INVALID_ARGUMENT);
 
         let gate = client.signal(1);
-        let (_, behind) =
-            (client.copy(vram, host, 4, &[gate]), client.copy(vram + 4, host, 4, &[]));
+        let _ = client.copy(vram, host, 4, &[gate]);
+        let behind = client.copy(vram + 4, host, 4, &[]);
         pause();
         assert_eq!(client.load(behind), 1);
         client.store(gate, 0);
@@ -396,8 +394,9 @@ fn handlers_and_waits_for_any_see_a_change() {
             hsa!(client, hsa_signal_subtract_screlease(changed, 3));
         });
         let (mut conditions, mut limits, mut value) = ([less; 2], [10; 2], 0);
-        let (signals, conditions, limits) =
-            (signals.as_mut_ptr(), conditions.as_mut_ptr(), limits.as_mut_ptr());
+        let signals = signals.as_mut_ptr();
+        let conditions = conditions.as_mut_ptr();
+        let limits = limits.as_mut_ptr();
         let (state, place) = (HSA_WAIT_STATE_BLOCKED, &raw mut value);
         let wait = || {
             hsa!(

@@ -190,10 +190,8 @@ impl Client {
     }
 
     pub fn pool(&self, memory: Memory) -> hsa_amd_memory_pool_t {
-        let (fine, coarse) = (
-            HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED,
-            HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED,
-        );
+        let fine = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED;
+        let coarse = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED;
         let (agent, wanted) = match memory {
             Memory::Fine => (self.cpu, fine),
             Memory::Kernarg => (self.cpu, fine | HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT),
@@ -429,8 +427,9 @@ pub fn barrier(
 impl Queue {
     /// An ordered dispatch of one work-group, with system-scope fences and a completion signal.
     pub fn dispatch(&self, kernel: &str, out: u64, input: u64, value: u32) -> Dispatch {
-        let (client, name, mut symbol) =
-            (self.client, CString::new(format!("{kernel}.kd")).unwrap(), Default::default());
+        let client = self.client;
+        let name = CString::new(format!("{kernel}.kd")).unwrap();
+        let mut symbol = Default::default();
         let (executable, place) = (client.executable(), &raw mut symbol);
         ok!(
             client,

@@ -8,8 +8,9 @@ use crate::{EVERY_FRONT, Front, run_on};
 #[track_caller]
 fn queue_error(expected: hsa_status_t, spoil: impl FnOnce(&Queue, Dispatch) -> Dispatch) {
     run_on(EVERY_FRONT, "gfx1030", |client| {
-        let (queue, other, out) =
-            (client.queue(0), client.queue(0), client.buffer(Memory::Fine, 0));
+        let queue = client.queue(0);
+        let other = client.queue(0);
+        let out = client.buffer(Memory::Fine, 0);
         let packet = spoil(&queue, queue.dispatch("fill", out, 0, 1));
         queue.submit(packet);
         assert_eq!(client.failure(), Failure::Queue(expected));
@@ -61,10 +62,11 @@ fn too_much_scratch_is_refused() {
 #[test]
 fn a_memory_fault_halts_the_gpu_and_the_process_goes_on() {
     let reports = run_on(EVERY_FRONT, "gfx1030", |client| {
-        let (queue, other, out) =
-            (client.queue(0), client.queue(0), client.buffer(Memory::Fine, 0));
-        let (bad, later) =
-            (queue.dispatch("fill", 0x1234, 0, 1), other.dispatch("fill", out, 0, 1));
+        let queue = client.queue(0);
+        let other = client.queue(0);
+        let out = client.buffer(Memory::Fine, 0);
+        let bad = queue.dispatch("fill", 0x1234, 0, 1);
+        let later = other.dispatch("fill", out, 0, 1);
         queue.submit(bad);
         assert_eq!(
             client.failure(),

@@ -133,8 +133,9 @@ fn the_read_index_is_early_on_one_lap_and_late_on_the_next() {
         }
         eventually(|| (queue.read_index() == 64).then_some(()));
 
-        let (gate, first, out) =
-            (queue.gate(), any_dispatch(client, queue), client.buffer(Memory::Fine, 0));
+        let gate = queue.gate();
+        let first = any_dispatch(client, queue);
+        let out = client.buffer(Memory::Fine, 0);
         queue.submit(first);
         queue.submit(queue.dispatch("spin", out, client.buffer(Memory::Fine, 0), 0));
         client.store(gate, 0);

@@ -266,8 +266,8 @@ impl AccessStep {
                     // SAFETY: `values` has a dword for each lane, and the window holds every part
                     // of each active lane.
                     unsafe {
-                        let (host, value) =
-                            (hosts[lane % N].add(4 * part).cast::<T>(), values.add(lane));
+                        let host = hosts[lane % N].add(4 * part).cast::<T>();
+                        let value = values.add(lane);
                         if stores {
                             host.write_unaligned(T::truncate(*value))
                         } else {

@@ -30,8 +30,9 @@ fn field(word: u32, start: u32, width: u32) -> u32 {
 
 impl Descriptor {
     pub fn new(raw: &kernel_descriptor_t, address: u64, processor: &Processor) -> Self {
-        let (resources, setup, properties) =
-            (raw.compute_pgm_rsrc1, raw.compute_pgm_rsrc2, raw.kernel_code_properties);
+        let resources = raw.compute_pgm_rsrc1;
+        let setup = raw.compute_pgm_rsrc2;
+        let properties = raw.kernel_code_properties;
         let is_wave32 = processor.generation >= Generation::Gfx10
             && properties & KERNEL_CODE_PROPERTY_ENABLE_WAVEFRONT_SIZE32 != 0;
         let granule = if is_wave32 || processor.unifies_accumulators() { 8 } else { 4 };

@@ -20,10 +20,8 @@ struct Product {
 impl Product {
     fn parse(name: &str) -> Option<Self> {
         let mut words = name.splitn(4, '_').skip(2);
-        let (result, rest) = (
-            DataKind::parse(words.next()?.trim_start_matches('b'))?,
-            words.next()?.trim_end_matches("_1k"),
-        );
+        let result = DataKind::parse(words.next()?.trim_start_matches('b'))?;
+        let rest = words.next()?.trim_end_matches("_1k");
         let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
         let (size, depth) = (numbers.next()?.parse().ok()?, numbers.nth(1)?.parse().ok()?);
         let is_bf16 = rest.ends_with("bf16");
@@ -114,8 +112,8 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
     let Operand::Vgpr(first) = instruction.operand(0) else { return None };
     for (sum, item) in sums.into_iter().zip(0..) {
         let position = item * spacing + skip;
-        let (register, shift) =
-            (Operand::Vgpr(first + (position / 32) as u16), i64::from(position % 32));
+        let register = Operand::Vgpr(first + (position / 32) as u16);
+        let shift = i64::from(position % 32);
         wave.write(
             register,
             if result.bits == 16 {

@@ -261,8 +261,9 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     }
 
     pub fn mask_of(&mut self, booleans: &[LlvmValue]) -> LlvmValue {
-        let (llvm, chunk, lanes) =
-            (&mut self.writer.llvm, self.writer.chunk as u32, self.writer.target.lanes as u32);
+        let llvm = &mut self.writer.llvm;
+        let chunk = self.writer.chunk as u32;
+        let lanes = self.writer.target.lanes as u32;
         booleans.iter().zip(0..).fold(
             LlvmType::int(lanes).constant(0),
             |mask, (&booleans, index)| {
@@ -357,8 +358,9 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     }
 
     fn permute(&mut self, node: &Node) -> Chunks {
-        let (chunk, lanes, values) =
-            (self.writer.chunk, self.writer.target.lanes, self.get(node.inputs[0]));
+        let chunk = self.writer.chunk;
+        let lanes = self.writer.target.lanes;
+        let values = self.get(node.inputs[0]);
         if let Some(sources) = (0..lanes)
             .map(|lane| self.fixed_value(node.inputs[1], lane, 8))
             .collect::<Option<Vec<_>>>()
@@ -393,8 +395,9 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
     /// The address of the vector register with a computed number, or `otherwise` if there is none
     /// such.
     fn indexed(&mut self, number: Id, otherwise: LlvmValue) -> LlvmValue {
-        let (number, target, llvm) =
-            (self.scalar(number), self.writer.target, &mut self.writer.llvm);
+        let number = self.scalar(number);
+        let target = self.writer.target;
+        let llvm = &mut self.writer.llvm;
         let exists = llvm.compare("icmp ult", number, I32.constant(target.vector_registers.into()));
         let offset = llvm.with("mul", number, 4 * target.lanes as u64);
         let offset = llvm.with("add", offset, Register::Vector(0).offset(target.lanes) as u64);
@@ -415,8 +418,8 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
 
     /// Loads a result that the interpreter has left in a slot.
     pub fn receive(&mut self, node: &Node, slot: ValueSlot) -> Chunks {
-        let ((ty, count), temporaries) =
-            (self.chunk_layout(node), self.writer.area(Area::Temporaries));
+        let (ty, count) = self.chunk_layout(node);
+        let temporaries = self.writer.area(Area::Temporaries);
         self.writer.load_chunks(ty, count, temporaries, slot.offset())
     }
 

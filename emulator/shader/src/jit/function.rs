@@ -141,10 +141,8 @@ impl Writer<'_> {
         let routine = self.region.routine;
         if routine.has_prologue && self.region.blocks.contains_key(&routine.entry) {
             let left = self.llvm.load(I32, self.context, offset_of!(WaveContext, chainable_waves));
-            let (has_next, [next, last]) = (
-                self.llvm.compare("icmp ne", left, I32.constant(0)),
-                [(); 2].map(|()| self.llvm.label()),
-            );
+            let has_next = self.llvm.compare("icmp ne", left, I32.constant(0));
+            let [next, last] = [(); 2].map(|()| self.llvm.label());
             self.llvm.branch(has_next, next, last);
             self.llvm.start(next);
             let (left, ids) = (self.llvm.with("sub", left, 1), self.area(Area::WorkItemIds));
@@ -169,8 +167,8 @@ impl Writer<'_> {
         let fuel = self.llvm.load(I64, self.context, offset_of!(WaveContext, fuel));
         let fuel = self.llvm.with("sub", fuel, self.region.weight(to, from) as u64 / 4 + 1);
         self.llvm.store(fuel, self.context, offset_of!(WaveContext, fuel));
-        let (has_fuel, spent) =
-            (self.llvm.compare("icmp sge", fuel, I64.constant(0)), self.llvm.label());
+        let has_fuel = self.llvm.compare("icmp sge", fuel, I64.constant(0));
+        let spent = self.llvm.label();
         self.llvm.require(has_fuel, spent);
         self.go_to(scope, to);
         self.llvm.start(spent);
@@ -283,7 +281,7 @@ impl Writer<'_> {
         self.llvm.load(POINTER, self.context, area_offset(area))
     }
 
-    /// Has the interpreter run a step.
+    /// Writes a call that makes the interpreter run a step.
     pub fn call(&mut self, step: Step) {
         let call = Box::pin(InterpreterCall { step, target: self.target });
         let [thunk, argument] =

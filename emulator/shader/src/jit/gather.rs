@@ -32,17 +32,16 @@ impl BlockWriter<'_, '_> {
         let [start, size] = [offset_of!(Window, start), offset_of!(Window, size)]
             .map(|field| llvm.load(I64, context, window + field));
         // Find the first and the last index at which `span` bytes fit in the window.
-        let (to_start, room) =
-            (llvm.binary("sub", start, base), llvm.with("sub", size, span as u64));
+        let to_start = llvm.binary("sub", start, base);
+        let room = llvm.with("sub", size, span as u64);
         let least = if access.high == High::Sign { i64::from(i32::MIN) } else { 0 };
-        let [first, last] =
-            [(I64.constant(access.scale - 1), "smax", least), (room, "smin", i32::MAX.into())].map(
-                |(more, limiter, limit)| {
-                    let distance = llvm.intrinsic("sadd.sat", I64, &[to_start, more]);
-                    let index = llvm.with("ashr", distance, access.scale.trailing_zeros().into());
-                    llvm.intrinsic(limiter, I64, &[index, I64.constant(limit as u64)])
-                },
-            );
+        let mut index_at = |offset, limiter, limit: i64| {
+            let distance = llvm.intrinsic("sadd.sat", I64, &[to_start, offset]);
+            let index = llvm.with("ashr", distance, access.scale.trailing_zeros().into());
+            llvm.intrinsic(limiter, I64, &[index, I64.constant(limit as u64)])
+        };
+        let first = index_at(I64.constant(access.scale - 1), "smax", least);
+        let last = index_at(room, "smin", i32::MAX.into());
         conditions.push(llvm.compare("icmp sle", first, last));
         let [first, last] = [first, last].map(|index| llvm.resize(index, 32));
         let width = llvm.binary("sub", last, first);
@@ -119,15 +118,14 @@ impl BlockWriter<'_, '_> {
         pointers: &[LlvmValue],
     ) -> Chunks {
         let (access, ty) = (attempt.access, I32.times(self.writer.chunk));
-        let (active, distance) =
-            (self.get(self.block.body.active), part * self.part_distance(attempt));
+        let active = self.get(self.block.body.active);
+        let distance = part * self.part_distance(attempt);
         let data = access.data.get(part).map(|&data| self.get(data));
         let (indices, llvm) = (self.get(access.index), &mut self.writer.llvm);
         let move_chunk = |(index, &pointers): (usize, &LlvmValue)| {
-            let (mut pointers, active) = (
-                llvm.offset(pointers, pointers.ty.ints(64).constant(distance as u64)),
-                active[index],
-            );
+            let mut pointers =
+                llvm.offset(pointers, pointers.ty.ints(64).constant(distance as u64));
+            let active = active[index];
             if is_narrow(attempt) {
                 let (scale, indices) = (access.scale, indices[index]);
                 pointers = llvm.value(

@@ -162,8 +162,8 @@ impl BlockWriter<'_, '_> {
         let mut conditions = Vec::new();
         let pointers = match path {
             Path::Scalar => {
-                let (address, mask) =
-                    (self.scalar(attempt.access.base), self.scalar(attempt.access.mask));
+                let address = self.scalar(attempt.access.base);
+                let mask = self.scalar(attempt.access.mask);
                 conditions.push(self.writer.llvm.compare("icmp ne", mask, mask.ty.constant(0)));
                 Chunks::from_elem(
                     self.translate(attempt, address, attempt.access.size(), &mut conditions),
@@ -262,8 +262,8 @@ impl BlockWriter<'_, '_> {
         let base = self.scalar(access.base);
         let Some(buffer) = access.buffer else { return base };
         let (format, offset) = (self.scalar(buffer.format), self.scalar(buffer.scalar_offset));
-        let (llvm, [expected_base, expected_format]) =
-            (&mut self.writer.llvm, private_descriptor(self.writer.target.lanes));
+        let llvm = &mut self.writer.llvm;
+        let [expected_base, expected_format] = private_descriptor(self.writer.target.lanes);
         conditions.push(llvm.compare("icmp eq", format, I64.constant(expected_format)));
         // Any other flags leave an address far outside the window.
         let address = llvm.with("xor", base, expected_base & !BUFFER_ADDRESS);
@@ -330,8 +330,8 @@ impl BlockWriter<'_, '_> {
         let field = llvm.binary("shl", field, position);
         let others = llvm.with("xor", field, u64::MAX);
         let insert = |(&old, data): (&LlvmValue, LlvmValue)| {
-            let (kept, shifted) =
-                (llvm.binary("and", old, others), llvm.binary("shl", data, position));
+            let kept = llvm.binary("and", old, others);
+            let shifted = llvm.binary("shl", data, position);
             let placed = llvm.binary("and", shifted, field);
             llvm.binary("or", kept, placed)
         };

@@ -35,8 +35,8 @@ impl Function {
         let chunks = chunks.map(|chunk| self.float(chunk));
         let registers =
             [0, 4, 8, 12].map(|first| self.shuffle(chunks[0], chunks[1], first..first + 4));
-        let (ty, all) =
-            (registers[0].ty, format!("{{{}}}", list(registers.map(|register| register.ty))));
+        let ty = registers[0].ty;
+        let all = format!("{{{}}}", list(registers.map(|register| register.ty)));
         let arguments = list(registers);
         let tied = self.value(
             ty,

@@ -151,8 +151,8 @@ fn choose(routine: &Routine, sample_value: u64) -> Option<Choice> {
     let is_trivial = |block: &Block| block.sites.is_empty() && cost(block) <= SMALL_BLOCK_COST;
     let has_run = |block: &Block| block.programs.iter().any(|program| program.get().is_some());
     let gather = |wanted: &dyn Fn(usize) -> bool, may_stop_short: bool| {
-        let (mut choice, mut total_cost) =
-            (Choice { blocks: Vec::new(), value: 0 }, COST_PER_REGION);
+        let mut choice = Choice { blocks: Vec::new(), value: 0 };
+        let mut total_cost = COST_PER_REGION;
         for (number, block) in
             routine.blocks.iter().enumerate().filter(|(number, _)| wanted(*number))
         {

@@ -46,8 +46,8 @@ impl BlockWriter<'_, '_> {
             && shape == (Shape { row: lanes, stride: 4 })
         {
             let ahead = self.writer.llvm.with("add", address, (INDEX_DISTANCE * 4 * lanes) as u64);
-            let (host, dummy) =
-                (self.translate(attempt, ahead, 4 * lanes, &mut conditions), self.dummy_memory());
+            let host = self.translate(attempt, ahead, 4 * lanes, &mut conditions);
+            let dummy = self.dummy_memory();
             let host = self.writer.llvm.select(conditions[0], host, dummy);
             self.known.streams.push((attempt.id, host));
         }

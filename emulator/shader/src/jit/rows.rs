@@ -91,8 +91,9 @@ impl BlockWriter<'_, '_> {
 
     /// Returns the origins, and whether the active lanes grow from them by `steps`.
     fn test_steps(&mut self, id: Id, steps: IndexSteps, is_ragged: bool) -> (Chunks, LlvmValue) {
-        let (values, chunk, row) =
-            (self.get(id), self.writer.chunk, steps.reach(self.writer.target.lanes));
+        let values = self.get(id);
+        let chunk = self.writer.chunk;
+        let row = steps.reach(self.writer.target.lanes);
         let ramp = self.table(|lane| {
             (lane % steps.row) as u64 * steps.per_lane
                 + (lane / steps.row) as u64 * steps.per_row.unwrap_or(0)
@@ -235,8 +236,9 @@ impl BlockWriter<'_, '_> {
         pitch: usize,
         rows: &[LlvmValue],
     ) -> Option<Vec<Chunks>> {
-        let (chunk, part_size, stride) =
-            (self.writer.chunk, usize::from(access.part_size), shape.stride as usize);
+        let chunk = self.writer.chunk;
+        let part_size = usize::from(access.part_size);
+        let stride = shape.stride as usize;
         let offset = |lane: usize| lane / shape.row * pitch + lane % shape.row * stride;
         let span = offset(chunk - 1) + access.size();
         if shape.row >= chunk
@@ -246,8 +248,8 @@ impl BlockWriter<'_, '_> {
         {
             return None;
         }
-        let (llvm, ty) =
-            (&mut self.writer.llvm, LlvmType::int(8 * part_size as u32).times(span / part_size));
+        let llvm = &mut self.writer.llvm;
+        let ty = LlvmType::int(8 * part_size as u32).times(span / part_size);
         let loaded: Chunks =
             rows.iter().step_by(chunk / shape.row).map(|&row| llvm.load(ty, row, 0)).collect();
         let mut pick = |all: LlvmValue, part: usize| {
@@ -272,8 +274,9 @@ impl BlockWriter<'_, '_> {
         shape: Shape,
         rows: &[LlvmValue],
     ) -> Vec<Chunks> {
-        let (part_size, stride, chunk) =
-            (usize::from(access.part_size), shape.stride as usize, self.writer.chunk);
+        let part_size = usize::from(access.part_size);
+        let stride = shape.stride as usize;
+        let chunk = self.writer.chunk;
         let (element, spacing) = (LlvmType::int(8 * part_size as u32), stride / part_size);
         let chunks = rows.len() * shape.row / chunk;
         if self.is_transposed(access, shape) {
@@ -340,8 +343,9 @@ impl BlockWriter<'_, '_> {
         data: &[Chunks],
         masked: bool,
     ) {
-        let (part_size, stride, chunk) =
-            (usize::from(attempt.access.part_size), shape.stride as usize, self.writer.chunk);
+        let part_size = usize::from(attempt.access.part_size);
+        let stride = shape.stride as usize;
+        let chunk = self.writer.chunk;
         let (spacing, parts) = (stride / part_size, data.len());
         let exec = self.row_mask(0, self.writer.target.lanes);
         for index in 0..self.writer.chunk_count() {
@@ -370,8 +374,8 @@ impl BlockWriter<'_, '_> {
                     self.writer.llvm.store(values, pointer, 0);
                     continue;
                 }
-                let (active, llvm) =
-                    (self.booleans(exec, index * chunk + first, count), &mut self.writer.llvm);
+                let active = self.booleans(exec, index * chunk + first, count);
+                let llvm = &mut self.writer.llvm;
                 let picks = elements().map(|(lane, part)| if part < parts { lane } else { count });
                 let mask = llvm.shuffle(active, active.ty.constant(0), picks);
                 if attempt.is_shared() {

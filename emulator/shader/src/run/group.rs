@@ -39,8 +39,9 @@ pub struct Grid {
 
 impl Grid {
     pub fn new(kernel: Arc<Kernel>, dispatch: &Dispatch) -> Result<Self, FaultKind> {
-        let (target, size, group_size) =
-            (kernel.target, dispatch.grid_size, dispatch.workgroup_size.map(u32::from));
+        let target = kernel.target;
+        let size = dispatch.grid_size;
+        let group_size = dispatch.workgroup_size.map(u32::from);
         let items: u64 = group_size.iter().map(|&length| u64::from(length)).product();
         let private_size = if kernel.descriptor.has_private_memory {
             dispatch.private_segment_size as usize
@@ -265,9 +266,9 @@ impl Group {
                 return Ok(false);
             }
             let mut wave = self.start_wave(grid, context);
+            // Compiled code may run some of the following waves too, and counts them off.
             let offered = context.chainable_waves;
-            // SAFETY: the group and the context are set up for `grid`, and `storage` is this
-            // group's.
+            // SAFETY: this group, which owns `storage`, and the context are set up for `grid`.
             let exit = unsafe { wave.take_turn(storage, grid, runner, context) };
             let taken = (offered - std::mem::take(&mut context.chainable_waves)) as u16;
             (self.started, wave.number) = (self.started + taken, wave.number + taken);
@@ -294,8 +295,7 @@ impl Group {
                     turn += 1;
                     continue;
                 }
-                // SAFETY: the group and the context are set up for `grid`, and `storage` is this
-                // group's.
+                // SAFETY: this group, which owns `storage`, and the context are set up for `grid`.
                 match unsafe { wave.take_turn(storage, grid, runner, context) } {
                     Exit::BARRIER | Exit::SLEEP => turn += 1,
                     Exit::END => _ = self.unfinished.swap_remove(turn),
@@ -310,8 +310,9 @@ impl Group {
     /// copies its registers from the context.
     #[inline(always)]
     fn start_wave(&mut self, grid: &Grid, context: &mut WaveContext) -> RunningWave {
-        let (descriptor, lanes, number) =
-            (&grid.kernel.descriptor, self.layout.lanes, self.started);
+        let descriptor = &grid.kernel.descriptor;
+        let lanes = self.layout.lanes;
+        let number = self.started;
         self.started += 1;
         // If the previous wave has ended, this one reuses its frame, which is still in the host's
         // cache.

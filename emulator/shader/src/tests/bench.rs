@@ -135,8 +135,8 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     pub fn new(code: &'a CodeObject) -> Self {
-        let (core, file) =
-            (ShaderCore::new(code.processor), object::File::parse(&*code.bytes).unwrap());
+        let core = ShaderCore::new(code.processor);
+        let file = object::File::parse(&*code.bytes).unwrap();
         // Buffers straddle a 4 GiB boundary early on.
         let mut bench = Self {
             core,

@@ -213,8 +213,8 @@ fn junk_is_refused_or_run_but_never_crashes() {
         let code = CodeObject::assemble(processor, lanes, &[bodies.concat()]);
         let mut bench = Bench::new(&code);
         let mut dispatch = bench.dispatch("k0", 40, &[]);
-        let (address, mut descriptor) =
-            (dispatch.kernel_object, bench.read::<u64>(dispatch.kernel_object, 8));
+        let address = dispatch.kernel_object;
+        let mut descriptor = bench.read::<u64>(dispatch.kernel_object, 8);
         let entry = address.wrapping_add(descriptor[2]);
         for (mnemonic, number) in sample.keys().zip(0..) {
             dispatch.kernel_object = 0x1000 + 64 * number;
@@ -229,12 +229,11 @@ fn junk_is_refused_or_run_but_never_crashes() {
 
 /// Where each of 128 work-items goes in a table of 2048 elements, or `u32::MAX` for nowhere.
 fn places(random: &mut Random) -> Vec<u32> {
-    let (row, step, spacing) =
-        ([8, 16, 32, 64][random.below(4)], [0, 1, 1, 1, 2, 3][random.below(6)], random.below(100));
-    let (start, skips) = (
-        [0, 2047 - (127 / row * spacing + (row - 1) * step)][random.below(2)],
-        [0, random.awkward()][random.below(2)],
-    );
+    let row = [8, 16, 32, 64][random.below(4)];
+    let step = [0, 1, 1, 1, 2, 3][random.below(6)];
+    let spacing = random.below(100);
+    let start = [0, 2047 - (127 / row * spacing + (row - 1) * step)][random.below(2)];
+    let skips = [0, random.awkward()][random.below(2)];
     let scatters = random.below(4) == 0;
     let place = |item: usize| match (skips >> (item % 64) & 1, scatters) {
         (1, _) => u32::MAX,
@@ -285,8 +284,8 @@ fn accesses_of_any_shape_are_right_whatever_shape_they_were_compiled_for() {
                 let arguments = [bench.buffer(&places), table_address, out, scattered];
                 bench.compiles = round >= 2;
                 bench.run(&format!("{ty}_"), 128, &arguments).unwrap();
-                let (mut expected_out, mut expected_scattered) =
-                    (vec![0; 128 * size], vec![0; 2048 * size]);
+                let mut expected_out = vec![0; 128 * size];
+                let mut expected_scattered = vec![0; 2048 * size];
                 for (item, place) in places
                     .iter()
                     .map(|&place| place as usize)
@@ -319,8 +318,8 @@ fn accesses_of_any_shape_are_right_whatever_shape_they_were_compiled_for() {
 fn statements(random: &mut Random, depth: u32) -> String {
     let statement = |_| {
         let [a, b, c] = [(); 3].map(|()| format!("v[{}]", random.below(6)));
-        let (operator, bit) =
-            (["+", "-", "*", "^", "|", "&"][random.below(6)], 1 << random.below(5));
+        let operator = ["+", "-", "*", "^", "|", "&"][random.below(6)];
+        let bit = 1 << random.below(5);
         let mut inner = || statements(&mut Random(random.next()), depth.saturating_sub(1));
         let (first, second) = if depth > 0 { (inner(), inner()) } else { Default::default() };
         match random.below(if depth > 0 { 9 } else { 5 }) {
