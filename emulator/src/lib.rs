@@ -10,7 +10,6 @@ mod device;
 mod hsa;
 mod kfd;
 mod settings;
-mod spare_memory;
 mod strict;
 
 use std::ffi::{c_int, c_void};
@@ -32,3 +31,7 @@ extern "C" fn __wrap___cxa_atexit(
 ) -> c_int {
     0
 }
+
+/// A GPU does not stop when its host is out of memory, so the emulator keeps some for itself.
+#[global_allocator]
+static RESERVE: ochre_guest::reserve::Reserve<4> = ochre_guest::reserve::Reserve::empty();

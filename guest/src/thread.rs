@@ -1,5 +1,6 @@
-//! Threads that take none of the application's signals.
+//! Threads that take none of the application's signals, and what the application's own can bear.
 
+use std::ops::Range;
 use std::{io, mem, ptr};
 
 use crate::float_mode::DefaultMode;
@@ -34,4 +35,27 @@ pub fn spawn(
         libc::pthread_sigmask(libc::SIG_SETMASK, &own, ptr::null_mut());
         started.map(drop)
     }
+}
+
+/// The bytes of stack that this thread has left. It is 0 on a stack that is not the thread's own,
+/// such as a coroutine's.
+#[inline]
+pub fn stack_left() -> usize {
+    thread_local!(static STACK: Range<usize> = stack_addresses());
+    let marker = 0u8;
+    let here = ptr::from_ref(&marker).addr();
+    STACK.with(|stack| if stack.contains(&here) { here - stack.start } else { 0 })
+}
+
+fn stack_addresses() -> Range<usize> {
+    let (mut start, mut size) = (ptr::null_mut(), 0);
+    // SAFETY: the attributes are used only if they were filled, and are then destroyed once.
+    unsafe {
+        let mut attributes = mem::zeroed();
+        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
+            libc::pthread_attr_destroy(&mut attributes);
+        }
+    }
+    start.addr()..start.addr() + size
 }

@@ -44,7 +44,7 @@ impl Pages {
     }
 
     fn reserve(size: u64, protection: i32) -> Option<Self> {
-        crate::spare_memory::restore();
+        crate::RESERVE.refill();
         let size = size.checked_next_multiple_of(PAGE)?;
         let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
         let reserved_size = size.checked_add(GAP + alignment - PAGE)?;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Once};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
-use std::{hint, iter, mem, ptr, thread};
+use std::{hint, iter, mem, thread};
 
 use ochre_shader::{Budget, Worker};
 use parking_lot::Mutex;
@@ -22,6 +22,8 @@ const SPINS_BETWEEN_YIELDS: usize = 20;
 const NO_SPIN_TIME: Duration = Duration::from_millis(100);
 /// The stack is large because LLVM compiles on the workers.
 const STACK_BYTES: usize = 32 << 20;
+/// The least stack on which an application's thread runs a task itself.
+const CALLER_STACK_BYTES: usize = 256 << 10;
 
 /// Work for the scheduler: a queue, a DMA ring, or a share of a dispatch or a copy.
 pub trait Task: Send + Sync + Sized + 'static {
@@ -116,8 +118,10 @@ pub fn submit(task: Arc<dyn AnyTask>, times: usize) {
 /// Runs a task briefly on the calling thread, which saves small work two hand-offs between threads.
 pub fn run_here(task: &Arc<impl Task>) {
     // A thread that is exiting has lost its thread-local `Worker`, so it leaves the task to the
-    // pool.
-    if CALLER_WORKER.try_with(|worker| run(task, &mut worker.borrow_mut(), Budget::Brief)).is_err()
+    // pool. So does one with little stack left.
+    let run = |worker: &RefCell<Worker>| run(task, &mut worker.borrow_mut(), Budget::Brief);
+    if ochre_guest::thread::stack_left() < CALLER_STACK_BYTES
+        || CALLER_WORKER.try_with(run).is_err()
     {
         submit(task.clone(), 1);
     }
@@ -155,20 +159,10 @@ fn has_tasks() -> bool {
 
 /// Starts a thread that leaves the application's signals to the application's threads.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
-    // SAFETY: the sets are plain data, and the caller's mask is put back once the new thread has
-    // inherited ours.
-    unsafe {
-        let (mut all, mut previous) = mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-        let started = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(body);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, ptr::null_mut());
-        static REPORTED: Once = Once::new();
-        let report = |error: &_| {
-            REPORTED.call_once(|| crate::report(format_args!("cannot start a thread: {error}")))
-        };
-        started.inspect_err(report).is_ok()
-    }
+    static REPORTED: Once = Once::new();
+    let Err(error) = ochre_guest::thread::spawn(name, STACK_BYTES, body) else { return true };
+    REPORTED.call_once(|| crate::report(format_args!("cannot start a thread: {error}")));
+    false
 }
 
 impl ThreadPool {
@@ -204,7 +198,7 @@ impl WorkersToWake {
             thread.unpark();
         }
         for _ in 0..self.new {
-            if !spawn("ochre-gpu", work) {
+            if !spawn("gpu", work) {
                 POOL.lock().started -= 1;
             }
         }

@@ -117,7 +117,7 @@ impl CallbackThread {
         let mut state = self.0.lock();
         add(&mut state);
         if !state.has_thread {
-            state.has_thread = scheduler::spawn("ochre-events", serve);
+            state.has_thread = scheduler::spawn("events", serve);
         }
         let has_thread = state.has_thread;
         drop(state);

@@ -112,7 +112,7 @@ unsafe fn copy_on_host(
 ) -> Status {
     let CopySignals { dependencies, completion, is_profiled } = signals;
     completion.note_copy(is_profiled);
-    let started = scheduler::spawn("ochre-copy", move || {
+    let started = scheduler::spawn("copy", move || {
         for dependency in dependencies {
             dependency.sleep_until(|value| value == 0, None);
         }

@@ -80,6 +80,9 @@ impl Runtime {
             .map(|&board| Gpu::new(board, &Front, &settings, inspector))
             .collect();
         crate::device::scheduler::start_first_worker();
+        // AMD's runtime has threads that take signals, and this front has none. Everything else
+        // works without the watch, so a failure to start it is no error.
+        let _ = ochre_guest::termination::watch();
         Ok(Self {
             inspector,
             blocks: MemoryBlocks::default(),

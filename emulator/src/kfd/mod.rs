@@ -63,7 +63,7 @@ impl Kfd {
         // ROCr's own kernels use wave64 on every GPU. Their decoders are set up in the background,
         // while ROCr is still starting.
         let to_warm_up = gpus.clone();
-        scheduler::spawn("ochre-decoders", move || {
+        scheduler::spawn("decoders", move || {
             for gpu in to_warm_up {
                 gpu.core.warm_up(64);
             }

@@ -26,7 +26,7 @@ pub struct Poller {
 
 impl Poller {
     pub fn start(&self) -> KfdResult {
-        if *self.started.get_or_init(|| scheduler::spawn("ochre-doorbell", poll)) {
+        if *self.started.get_or_init(|| scheduler::spawn("doorbell", poll)) {
             Ok(())
         } else {
             Err(libc::ENOMEM)

@@ -111,7 +111,7 @@ impl Queue {
     }
 
     pub fn ring_doorbell(self: &Arc<Self>, index: u64) {
-        crate::spare_memory::restore();
+        crate::RESERVE.refill();
         let previous = self.doorbell_end.fetch_max(index.wrapping_add(1), SeqCst);
         if !self.gpu.strict {
             return scheduler::run_here(self);
