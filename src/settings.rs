@@ -12,6 +12,8 @@ pub struct Settings {
     pub hsa_runtime: Option<OsString>,
     /// Whether `ROCR_VISIBLE_DEVICES` makes AMD's runtime hide some GPUs.
     pub hsa_hides_devices: bool,
+    /// `GPU_SINGLE_ALLOC_PERCENT`, if it is from 1 to 100.
+    pub single_allocation_percent: Option<u32>,
     /// `OCHRE_LOG`.
     pub log: Option<String>,
     /// `OCHRE_CACHE_DIR`, or its default. `None` when the cache is off.
@@ -31,6 +33,9 @@ pub fn get() -> &'static Settings {
     static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
         hsa_runtime: value("OCHRE_HSA_RUNTIME"),
         hsa_hides_devices: var_os("ROCR_VISIBLE_DEVICES").is_some(),
+        single_allocation_percent: text("GPU_SINGLE_ALLOC_PERCENT")
+            .and_then(|percent| percent.trim().parse().ok())
+            .filter(|percent| (1..=100).contains(percent)),
         log: text("OCHRE_LOG"),
         cache_folder: match value("OCHRE_CACHE_DIR") {
             Some(off) if off == "off" => None,

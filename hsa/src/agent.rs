@@ -189,6 +189,23 @@ impl Agent {
         Ok(Some(Pool { handle, is_host: self.is(HSA_DEVICE_TYPE_CPU), owner: self, kind, size }))
     }
 
+    /// Whether this agent can reach a pool's allocations, at once or when it is allowed to.
+    pub fn can_be_allowed(self, pool: &Pool) -> bool {
+        // SAFETY: `query` offers more room than the attribute needs.
+        query::<u32>(|value| unsafe {
+            call!(
+                self.runtime,
+                hsa_amd_agent_memory_pool_get_info(
+                    self.handle,
+                    pool.handle,
+                    HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS,
+                    value
+                )
+            )
+        })
+        .is_ok_and(|access| access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED)
+    }
+
     /// The links between this agent and a pool: none for its own pools, and for those that it
     /// cannot reach.
     fn links(self, pool: &Pool) -> Result<Vec<hsa_amd_memory_pool_link_info_t>> {
