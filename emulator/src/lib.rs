@@ -6,6 +6,7 @@
 //! drive the GPU. The program that calls a front is its *client*. [`strict`] checks a client for
 //! mistakes that only real hardware would expose.
 
+mod control;
 mod device;
 mod hsa;
 mod kfd;

@@ -11,6 +11,8 @@ use std::sync::OnceLock;
 pub struct Emulator {
     pub open: unsafe extern "C" fn(path: *const c_char, flags: c_int) -> c_int,
     pub ioctl: unsafe extern "C" fn(request: u32, argument: *mut c_void) -> c_int,
+    pub render_ioctl:
+        unsafe extern "C" fn(gpu: c_int, request: u32, argument: *mut c_void) -> c_int,
     pub gpu_of: extern "C" fn(descriptor: c_int) -> c_int,
     pub open_gpu: extern "C" fn(gpu: c_int) -> c_int,
     pub gpu_name: extern "C" fn(gpu: c_int) -> *const c_char,
@@ -58,6 +60,7 @@ fn open_library() -> Option<Emulator> {
         Some(Emulator {
             open: function(library, c"ochre_kfd_open")?,
             ioctl: function(library, c"ochre_kfd_ioctl")?,
+            render_ioctl: function(library, c"ochre_kfd_render_ioctl")?,
             gpu_of: function(library, c"ochre_kfd_gpu_of")?,
             open_gpu: function(library, c"ochre_kfd_open_gpu")?,
             gpu_name: function(library, c"ochre_kfd_gpu_name")?,

@@ -112,8 +112,14 @@ file_openers!(open fopen, open64 fopen64);
 unsafe extern "C" fn ioctl(descriptor: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
     // The console's requests have the type `K` too, but their codes hold no argument size.
     let is_for_kfd = (request >> 8) as u8 == b'K' && (request >> 16) as u16 != 0;
-    // SAFETY: `argument` is what the request expects, whichever of the two handles it.
+    let is_for_drm = (request >> 8) as u8 == b'd';
+    // SAFETY: `argument` is what the request expects, whoever handles it.
     unsafe {
+        if let Some(emulator) = emulator::loaded().filter(|_| is_for_drm)
+            && let gpu @ 0.. = (emulator.gpu_of)(descriptor)
+        {
+            return with_errno((emulator.render_ioctl)(gpu, request as u32, argument));
+        }
         match emulator::loaded().filter(|_| is_for_kfd) {
             Some(emulator) => with_errno((emulator.ioctl)(request as u32, argument)),
             None => next!(ioctl: fn(c_int, c_ulong, ...) -> c_int)(descriptor, request, argument),

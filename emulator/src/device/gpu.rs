@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ochre_shader::{AccessKind, AddressSpace, Fault, FaultKind, MemoryFault, ShaderCore};
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use super::Board;
 use crate::settings::Settings;
@@ -18,6 +18,9 @@ pub trait Driver: Sync {
 
     /// The GPU has halted for good.
     fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault);
+
+    /// The GPU has been reset, and has stopped for good.
+    fn was_reset(&self, gpu: &'static Gpu);
 
     /// Describes the kernel or the buffer at an address, in a phrase for a fault's message.
     fn describe(&self, gpu: &Gpu, address: u64) -> Option<String>;
@@ -66,9 +69,12 @@ pub struct Gpu {
     /// calls.
     pub inspector: Option<&'static Inspector>,
     halted: AtomicBool,
+    was_reset: AtomicBool,
     /// Each thread that is touching memory for this GPU holds a read lock.
     running: RwLock<()>,
 }
+
+static STARTED: Mutex<Vec<&'static Gpu>> = Mutex::new(Vec::new());
 
 impl Gpu {
     /// A GPU lasts as long as the process.
@@ -81,7 +87,7 @@ impl Gpu {
         let core = ShaderCore::new(board.processor);
         core.warm_up(board.processor.wave_size);
 
-        Box::leak(Box::new(Self {
+        let gpu = Box::leak(Box::new(Self {
             board,
             core,
             driver,
@@ -89,8 +95,16 @@ impl Gpu {
             counts_instructions: count,
             inspector,
             halted: AtomicBool::new(false),
+            was_reset: AtomicBool::new(false),
             running: RwLock::new(()),
-        }))
+        }));
+        STARTED.lock().push(gpu);
+        gpu
+    }
+
+    /// The GPU at a position in the list, once a front has started it.
+    pub fn started(index: usize) -> Option<&'static Self> {
+        STARTED.lock().iter().copied().find(|gpu| gpu.board.index == index)
     }
 
     pub fn memory(&self) -> &AddressSpace {
@@ -127,6 +141,25 @@ impl Gpu {
             inspector.disable();
         }
         self.driver.memory_fault(self, fault);
+    }
+
+    /// Stops every queue and copy for good, and tells the driver.
+    pub fn reset(&'static self) {
+        if self.was_reset.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        self.halted.store(true, Ordering::SeqCst);
+        if let Some(inspector) = self.inspector {
+            inspector.disable();
+        }
+        self.wait_until_stopped();
+        self.driver.was_reset(self);
+    }
+
+    /// The kernel driver refuses to create, change or destroy a queue while it resets a GPU. Here
+    /// that time never ends, because a client cannot know when it has.
+    pub fn was_reset(&self) -> bool {
+        self.was_reset.load(Ordering::SeqCst)
     }
 
     /// Fails work that belongs to no queue. A memory fault is the only way to tell the client.

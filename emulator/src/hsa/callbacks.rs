@@ -28,6 +28,7 @@ struct State {
     system_handlers:
         Vec<(unsafe extern "C" fn(*const hsa_amd_event_t, *mut c_void) -> hsa_status_t, UserData)>,
     has_reported_fault: bool,
+    has_reported_reset: bool,
 }
 
 struct SignalHandler {
@@ -89,6 +90,26 @@ impl CallbackThread {
         };
         let info = hsa_amd_event_info_t { memory_fault };
         let event = hsa_amd_event_t { event_type: HSA_AMD_GPU_MEMORY_FAULT_EVENT, info };
+        self.raise(gpu, event, "fault");
+    }
+
+    /// Passes a reset to the system event handlers. Like ROCr, this reports only the first reset in
+    /// a process.
+    pub fn was_reset(&self, gpu: &'static Gpu) {
+        if mem::replace(&mut self.0.lock().has_reported_reset, true) {
+            return;
+        }
+        let hw_exception = hsa_amd_gpu_hw_exception_info_t {
+            agent: Agent::Gpu(gpu).handle(),
+            reset_type: HSA_AMD_HW_EXCEPTION_RESET_TYPE_OTHER,
+            reset_cause: HSA_AMD_HW_EXCEPTION_CAUSE_GPU_HANG,
+        };
+        let info = hsa_amd_event_info_t { hw_exception };
+        let event = hsa_amd_event_t { event_type: HSA_AMD_GPU_HW_EXCEPTION_EVENT, info };
+        self.raise(gpu, event, "reset");
+    }
+
+    fn raise(&self, gpu: &'static Gpu, event: hsa_amd_event_t, name: &'static str) {
         self.call_soon(move || {
             gpu.wait_until_stopped();
             let handlers = Runtime::started().callbacks.0.lock().system_handlers.clone();
@@ -98,10 +119,10 @@ impl CallbackThread {
                 is_handled |= unsafe { callback(&event, data.get()) } == HSA_STATUS_SUCCESS;
             }
             if !is_handled {
-                crate::report(
-                    "no system event handler took the fault, \
-                     so ROCr would have aborted the process",
-                );
+                crate::report(format_args!(
+                    "no system event handler took the {name}, \
+                     so ROCr would have aborted the process"
+                ));
             }
         });
     }

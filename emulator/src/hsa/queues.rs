@@ -169,7 +169,7 @@ pub unsafe fn hsa_queue_create(
     let siblings =
         entries.values().filter(|entry| entry.queue.gpu.board.index == gpu.board.index).count();
     require(
-        size <= largest_ring(gpu) && siblings < MAX_QUEUES as usize,
+        size <= largest_ring(gpu) && siblings < MAX_QUEUES as usize && !gpu.was_reset(),
         HSA_STATUS_ERROR_OUT_OF_RESOURCES,
     )?;
     let pages = Pages::sparse(PAGE + u64::from(size) * AQL_PACKET_BYTES as u64);
@@ -223,12 +223,25 @@ fn describe_queue(gpu: &Gpu, hsa_queue: hsa_queue_t) -> amd_queue_t {
 pub fn hsa_queue_destroy(queue: *mut hsa_queue_t) -> Status {
     let runtime = Runtime::get()?;
     let entry = runtime.queues.find(queue)?;
+    complain_if_reset(&entry.queue);
     runtime.queues.destroy(runtime, &entry);
     Ok(())
 }
 
+/// ROCr asserts that the kernel driver removes an active queue without an error, and distributions
+/// build it with its assertions.
+fn complain_if_reset(queue: &Queue) {
+    if queue.gpu.was_reset() && !queue.is_stopped() {
+        queue
+            .gpu
+            .report("a queue was stopped after a reset, so ROCr would have aborted the process");
+    }
+}
+
 pub fn hsa_queue_inactivate(queue: *mut hsa_queue_t) -> Status {
-    Runtime::get()?.queues.find(queue)?.queue.stop();
+    let entry = Runtime::get()?.queues.find(queue)?;
+    complain_if_reset(&entry.queue);
+    entry.queue.stop();
     Ok(())
 }
 
@@ -237,8 +250,9 @@ pub fn hsa_amd_queue_set_priority(
     queue: *mut hsa_queue_t,
     priority: hsa_amd_queue_priority_t,
 ) -> Status {
-    Runtime::get()?.queues.find(queue)?;
-    require(priority <= HSA_AMD_QUEUE_PRIORITY_HIGH, HSA_STATUS_ERROR_INVALID_ARGUMENT)
+    let entry = Runtime::get()?.queues.find(queue)?;
+    require(priority <= HSA_AMD_QUEUE_PRIORITY_HIGH, HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+    require(!entry.queue.gpu.was_reset(), HSA_STATUS_ERROR_OUT_OF_RESOURCES)
 }
 
 pub fn hsa_amd_profiling_set_profiler_enabled(queue: *mut hsa_queue_t, enable: c_int) -> Status {

@@ -131,6 +131,10 @@ impl Driver for Front {
         Runtime::started().callbacks.memory_fault(gpu, fault);
     }
 
+    fn was_reset(&self, gpu: &'static Gpu) {
+        Runtime::started().callbacks.was_reset(gpu);
+    }
+
     fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
         Runtime::started().blocks.describe(gpu, address)
     }

@@ -9,10 +9,11 @@ use ochre_shader::{AccessKind, MemoryFault};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::KfdResult;
-use super::ioctl::{CreateEvent, EventData, WaitEvents};
+use super::ioctl::{CreateEvent, EventData, HardwareException, WaitEvents};
 use crate::device::{Gpu, PAGE};
 
 const SIGNAL: u32 = 0;
+const HARDWARE_EXCEPTION: u32 = 3;
 const MEMORY: u32 = 8;
 const MAX_SIGNAL_EVENTS: u32 = 4096;
 const FIRST_OTHER_EVENT: u32 = 1 << 30;
@@ -26,6 +27,8 @@ pub struct Events(Mutex<Table>);
 struct Table {
     by_id: HashMap<u32, Event>,
     fault: Option<(&'static Gpu, MemoryFault)>,
+    /// The GPU that was reset last.
+    reset: Option<&'static Gpu>,
 }
 
 #[derive(Default)]
@@ -90,9 +93,13 @@ impl Events {
     pub fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
         let mut table = self.0.lock();
         table.fault.get_or_insert((gpu, fault));
-        for event in table.by_id.values_mut().filter(|event| event.kind == MEMORY) {
-            event.set();
-        }
+        table.set_all(MEMORY);
+    }
+
+    pub fn was_reset(&self, gpu: &'static Gpu) {
+        let mut table = self.0.lock();
+        table.reset = Some(gpu);
+        table.set_all(HARDWARE_EXCEPTION);
     }
 
     pub fn wait(&self, awaited: &mut [EventData], request: &mut WaitEvents) -> KfdResult {
@@ -125,12 +132,13 @@ impl Events {
             let has_happened = has_happened(&table, goal);
             let Some(event) = table.by_id.get_mut(&data.event_id) else { continue };
             event.waiters.retain(|other| !Arc::ptr_eq(other, &waiter));
-            if event.kind == MEMORY
-                && has_happened
-                && let Some((gpu, fault)) = table.fault
-            {
-                MutexGuard::unlocked(&mut table, || gpu.wait_until_stopped());
-                *data = describe_fault(gpu, fault, *data);
+            match (event.kind, table.fault, table.reset) {
+                (MEMORY, Some((gpu, fault)), _) if has_happened => {
+                    MutexGuard::unlocked(&mut table, || gpu.wait_until_stopped());
+                    *data = describe_fault(gpu, fault, *data);
+                }
+                (HARDWARE_EXCEPTION, _, Some(gpu)) if has_happened => describe_reset(gpu, data),
+                _ => {}
             }
         }
         Ok(())
@@ -138,6 +146,12 @@ impl Events {
 }
 
 impl Table {
+    fn set_all(&mut self, kind: u32) {
+        for event in self.by_id.values_mut().filter(|event| event.kind == kind) {
+            event.set();
+        }
+    }
+
     /// Adds a waiter to an event, and returns the waiter's goal.
     fn join(&mut self, id: u32, waiter: &Arc<Condvar>) -> Option<(u32, u64)> {
         let event = self.by_id.get_mut(&id)?;
@@ -157,4 +171,12 @@ fn describe_fault(gpu: &Gpu, fault: MemoryFault, data: EventData) -> EventData {
         gpu_id: gpu.board.gpu_id(),
         ..data
     }
+}
+
+/// The zeros mean that a hang caused a reset of the whole GPU.
+fn describe_reset(gpu: &Gpu, data: &mut EventData) {
+    let gpu_id = gpu.board.gpu_id();
+    let exception = HardwareException { reset_type: 0, reset_cause: 0, memory_lost: 1, gpu_id };
+    let bytes = bytemuck::bytes_of(&exception);
+    bytemuck::bytes_of_mut(data)[..bytes.len()].copy_from_slice(bytes);
 }

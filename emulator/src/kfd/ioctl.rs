@@ -6,8 +6,8 @@ use std::slice;
 use bytemuck::{Pod, Zeroable};
 use ochre_shader::{GROUP_APERTURE, PRIVATE_APERTURE};
 
-use super::{Kfd, KfdResult};
-use crate::device::{TICKS_PER_SECOND, now};
+use super::{Kfd, KfdResult, topology};
+use crate::device::{Board, TICKS_PER_SECOND, now};
 
 const VERSION: [u32; 2] = [1, 11];
 
@@ -34,6 +34,10 @@ const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
+
+/// A render node's `DRM_IOCTL_AMDGPU_INFO`, and its query `AMDGPU_INFO_DEV_INFO`.
+const RENDER_QUERY: u8 = 0x45;
+const DEVICE_INFO: u32 = 0x16;
 
 macro_rules! structures {
     ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* })*) => {$(
@@ -62,6 +66,9 @@ structures! {
         not_present: u32, read_only: u32, no_execute: u32, imprecise: u32, address: u64,
         gpu_id: u32, error_type: u32, extension: u64, event_id: u32, padding: u32
     }
+    /// What the start of an `EventData` holds after a reset.
+    HardwareException { reset_type: u32, reset_cause: u32, memory_lost: u32, gpu_id: u32 }
+    UpdateQueue { ring_address: u64, queue_id: u32, ring_size: u32 }
     TileConfig {
         tables: [u64; 2], table_sizes: [u32; 2], gpu_id: u32, address_config: u32, banks: u32,
         ranks: u32
@@ -72,6 +79,8 @@ structures! {
     Allocate { address: u64, size: u64, handle: u64, mmap_offset: u64, gpu_id: u32, flags: u32 }
     Map { handle: u64, gpu_ids: u64, count: u32, done: u32 }
     AvailableMemory { bytes: u64, gpu_id: u32, padding: u32 }
+    /// The head of a render node's `drm_amdgpu_info`.
+    RenderQuery { answer: u64, room: u32, query: u32 }
 }
 
 /// A request's argument.
@@ -118,7 +127,6 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
         | SET_SCRATCH_BACKING_VA
         | SET_TRAP_HANDLER
         | ACQUIRE_VM
-        | UPDATE_QUEUE
         | SET_CU_MASK => Ok(()),
         SET_XNACK_MODE => {
             argument.with(
@@ -173,6 +181,9 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
         }),
 
         CREATE_QUEUE => argument.with(|request| kfd.queues.create(kfd, request)),
+        UPDATE_QUEUE => {
+            argument.with(|request: &mut UpdateQueue| kfd.queues.update(request.queue_id))
+        }
         DESTROY_QUEUE => argument.with(|id| kfd.queues.destroy(*id)),
 
         CREATE_EVENT => argument.with(|request| kfd.events.create(request)),
@@ -185,6 +196,33 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
         }),
         _ => Err(libc::EINVAL),
     }
+}
+
+/// Performs a request on a GPU's render node.
+///
+/// # Safety
+/// The argument, and the memory that it points to, must be what the request says.
+pub unsafe fn perform_on_render_node(
+    board: &Board,
+    request: u32,
+    argument: *mut c_void,
+) -> KfdResult {
+    if request as u8 != RENDER_QUERY {
+        return Err(libc::EINVAL);
+    }
+    // SAFETY: the argument has the size that the request's code gives.
+    let argument: &[u8] = unsafe { array(argument as u64, request >> 16 & 0x3fff) };
+    // The request's code says that the argument is only read, so `Argument` would not do.
+    let argument = argument.get(..size_of::<RenderQuery>()).ok_or(libc::EINVAL)?;
+    let RenderQuery { answer, room, query } = bytemuck::pod_read_unaligned(argument);
+    if query != DEVICE_INFO || answer == 0 || room == 0 {
+        return Err(libc::EINVAL);
+    }
+    let info = topology::device_info(board);
+    let size = room.min(size_of_val(&info) as u32);
+    // SAFETY: the request points to `room` bytes.
+    unsafe { array(answer, size) }.copy_from_slice(&bytemuck::bytes_of(&info)[..size as usize]);
+    Ok(())
 }
 
 fn describe_apertures(kfd: &Kfd, apertures: &mut [Apertures]) {

@@ -103,6 +103,10 @@ impl Driver for Front {
         kfd().events.memory_fault(gpu, fault);
     }
 
+    fn was_reset(&self, gpu: &'static Gpu) {
+        kfd().events.was_reset(gpu);
+    }
+
     fn describe(&self, gpu: &Gpu, address: u64) -> Option<String> {
         kfd().memory.describe(gpu, address)
     }
@@ -135,6 +139,20 @@ unsafe extern "C" fn ochre_kfd_open(path: *const c_char, flags: c_int) -> c_int 
 unsafe extern "C" fn ochre_kfd_ioctl(request: u32, argument: *mut c_void) -> c_int {
     // SAFETY: the argument and its arrays are what the request says.
     at_boundary(|| unsafe { ioctl::perform(Kfd::get()?, request, argument) }.map(|()| 0))
+}
+
+/// # Safety
+/// The argument, and the memory that it points to, must be what the request says.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ochre_kfd_render_ioctl(
+    index: c_int,
+    request: u32,
+    argument: *mut c_void,
+) -> c_int {
+    at_boundary(|| {
+        // SAFETY: the argument and its memory are what the request says.
+        unsafe { ioctl::perform_on_render_node(board(index)?, request, argument) }.map(|()| 0)
+    })
 }
 
 /// The index of the GPU whose render node this is.

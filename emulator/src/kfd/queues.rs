@@ -44,6 +44,7 @@ struct Table {
 }
 
 struct Entry {
+    gpu: &'static Gpu,
     doorbell: &'static AtomicU64,
     /// The doorbell's value at the last poll. Before gfx9 doorbells are 32 bits wide, so two queues
     /// share this word. Ringing one then runs both, which is harmless.
@@ -59,6 +60,7 @@ enum Engine {
 impl Queues {
     pub fn create(&self, kfd: &Kfd, request: &mut CreateQueue) -> KfdResult {
         let (gpu, mut table) = (kfd.gpu(request.gpu_id)?, self.0.lock());
+        check_not_reset(gpu)?;
         let id = (0..MAX_QUEUES).find(|id| !table.by_id.contains_key(id)).ok_or(libc::ENOMEM)?;
         let has_wide_doorbells = gpu.board.major_version() >= 9;
         let engine = match request.queue_type {
@@ -94,20 +96,26 @@ impl Queues {
                 _ = doorbell.fetch_and(u64::from(u32::MAX) << (32 * (1 - id % 2)), SeqCst)
             }
         }
-        table.by_id.insert(id, Entry { doorbell, last_rung: doorbell.load(SeqCst), engine });
+        table.by_id.insert(id, Entry { gpu, doorbell, last_rung: doorbell.load(SeqCst), engine });
         (request.queue_id, request.doorbell_offset) =
             (id, page_offset + if has_wide_doorbells { offset_in_page } else { 0 });
 
         Ok(())
     }
 
+    /// Only checks the request, as every emulated queue has the same priority.
+    pub fn update(&self, id: u32) -> KfdResult {
+        check_not_reset(self.0.lock().by_id.get(&id).ok_or(libc::EFAULT)?.gpu)
+    }
+
+    /// As in the kernel, the queue is gone even if the request fails because of a reset.
     pub fn destroy(&self, id: u32) -> KfdResult {
         let entry = self.0.lock().by_id.remove(&id).ok_or(libc::EINVAL)?;
         match entry.engine {
             Engine::Compute(queue, _) => queue.stop(),
             Engine::Sdma(ring) => ring.stop(),
         }
-        Ok(())
+        check_not_reset(entry.gpu)
     }
 
     /// Looks at every doorbell and awaited signal, and says whether a doorbell had been rung.
@@ -130,6 +138,10 @@ impl Queues {
         signal::poll_rings();
         was_rung
     }
+}
+
+fn check_not_reset(gpu: &Gpu) -> KfdResult {
+    if gpu.was_reset() { Err(libc::EIO) } else { Ok(()) }
 }
 
 fn write_index(queue: &Queue) -> u64 {

@@ -4,6 +4,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::device::{Arrangement, Board, scheduler};
 
 const AMD_VENDOR_ID: u64 = 0x1002;
@@ -17,6 +19,8 @@ const CACHE_OF_COMPUTE_UNIT_DATA: u64 = 1 | 8;
 const LINK_PCIE: u64 = 2;
 const LINK_ENABLED: u64 = 1;
 const LINK_NOT_COHERENT_WITHOUT_ATOMICS: u64 = 2 | 4 | 8;
+
+const IDS_FLAG_FUSION: u64 = 1;
 
 const CAPABILITY_DOORBELL_TYPE_SHIFT: u32 = 12;
 const CAPABILITY_DOUBLE_MAPPED_RINGS: u64 = 1 << 14;
@@ -169,7 +173,7 @@ pub struct DrmInfo {
     device_id: u32,
     revisions: [u32; 2],
     family: u32,
-    is_apu: u64,
+    ids_flags: u64,
     clocks_and_pipes: [u32; 12],
     wall_clock_khz: u32,
 }
@@ -182,7 +186,42 @@ pub fn drm_info(board: &Board) -> DrmInfo {
         11 => 145,
         _ => 152,
     };
-    let is_apu = (board.arrangement == Arrangement::Apu).into();
+    let ids_flags = if board.arrangement == Arrangement::Apu { IDS_FLAG_FUSION } else { 0 };
     let wall_clock_khz = (Board::WALL_CLOCK_HZ / 1000) as u32;
-    DrmInfo { device_id: board.device_id(), family, is_apu, wall_clock_khz, ..Default::default() }
+    DrmInfo {
+        device_id: board.device_id(),
+        family,
+        ids_flags,
+        wall_clock_khz,
+        ..Default::default()
+    }
+}
+
+/// The head of the kernel's `drm_amdgpu_info_device`, from which libdrm fills a [`DrmInfo`].
+#[repr(C)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+pub struct DeviceInfo {
+    device_id: u32,
+    revisions: [u32; 3],
+    family: u32,
+    engines_and_arrays: [u32; 2],
+    wall_clock_khz: u32,
+    clocks_khz: [u64; 2],
+    compute_units: u32,
+    masks_and_pipes: [u32; 21],
+    ids_flags: u64,
+}
+
+pub fn device_info(board: &Board) -> DeviceInfo {
+    let DrmInfo { device_id, family, ids_flags, wall_clock_khz, .. } = drm_info(board);
+    DeviceInfo {
+        device_id,
+        family,
+        engines_and_arrays: [1, 1],
+        wall_clock_khz,
+        clocks_khz: [Board::CLOCK_MHZ, Board::MEMORY_CLOCK_MHZ].map(|mhz| 1000 * u64::from(mhz)),
+        compute_units: board.compute_units(),
+        ids_flags,
+        ..Default::default()
+    }
 }

@@ -49,6 +49,7 @@ pub(crate) use {hsa, ok};
 pub enum Failure {
     Memory { address: u64, reason: u32 },
     Queue(hsa_status_t),
+    Reset(hsa_agent_t),
 }
 
 static FAILURE: Mutex<Option<Failure>> = Mutex::new(None);
@@ -58,15 +59,20 @@ extern "C" fn on_queue_error(status: hsa_status_t, _: *mut hsa_queue_t, _: *mut 
 }
 
 /// # Safety
-/// `event` must point to a memory fault's event. The emulated GPU raises no other kind.
+/// `event` must point to the event of a memory fault or a reset. The emulated GPU raises no other.
 unsafe extern "C" fn on_system_event(
     event: *const hsa_amd_event_t,
     _: *mut c_void,
 ) -> hsa_status_t {
-    // SAFETY: `event` points to a memory fault's event.
-    let fault = unsafe { (*event).info.memory_fault };
-    let failure =
-        Failure::Memory { address: fault.virtual_address, reason: fault.fault_reason_mask };
+    // SAFETY: `event` points to one of the two kinds of event, and its type says which.
+    let failure = unsafe {
+        if (*event).event_type == HSA_AMD_GPU_HW_EXCEPTION_EVENT {
+            Failure::Reset((*event).info.hw_exception.agent)
+        } else {
+            let fault = (*event).info.memory_fault;
+            Failure::Memory { address: fault.virtual_address, reason: fault.fault_reason_mask }
+        }
+    };
     FAILURE.lock().unwrap().get_or_insert(failure);
     HSA_STATUS_SUCCESS
 }
@@ -95,6 +101,17 @@ pub fn eventually<T>(mut test: impl FnMut() -> Option<T>) -> T {
         assert!(start.elapsed() < Duration::from_secs(30), "still waiting");
         thread::sleep(Duration::from_micros(200));
     }
+}
+
+/// Finds one of the emulator's own functions, as a program that did not load the library would.
+///
+/// # Safety
+/// `F` must be the function's type.
+pub unsafe fn emulator_function<F: Copy>(name: &str) -> F {
+    use libloading::os::unix::{Library, RTLD_NOW};
+    let path = crate::built("libochre_emulator.so");
+    // SAFETY: the library is loaded already and is never unloaded. `F` is the function's type.
+    unsafe { *Library::open(Some(path), RTLD_NOW | libc::RTLD_NOLOAD).unwrap().get(name).unwrap() }
 }
 
 /// Host-visible memory, as words.
@@ -294,19 +311,23 @@ impl Client {
 
     /// Starts a DMA copy on the first GPU, and returns its completion signal.
     pub fn copy(&self, to: u64, from: u64, size: usize, after: &[hsa_signal_t]) -> hsa_signal_t {
+        self.copy_between((self.gpus[0], to), (self.cpu, from), size, after)
+    }
+
+    /// Like `copy`, on the engine that the two agents select.
+    pub fn copy_between(
+        &self,
+        (receiver, to): (hsa_agent_t, u64),
+        (sender, from): (hsa_agent_t, u64),
+        size: usize,
+        after: &[hsa_signal_t],
+    ) -> hsa_signal_t {
         let (done, count) = (self.signal(1), after.len() as u32);
         let after = if after.is_empty() { ptr::null() } else { after.as_ptr() };
         ok!(
             self,
             hsa_amd_memory_async_copy(
-                to as _,
-                self.gpus[0],
-                from as _,
-                self.cpu,
-                size,
-                count,
-                after,
-                done
+                to as _, receiver, from as _, sender, size, count, after, done
             )
         );
         done
@@ -462,6 +483,12 @@ impl Queue {
             completion_signal: client.signal(1),
             ..Default::default()
         }
+    }
+
+    /// Copies a dispatch's kernargs to an address that the CPU can write, and uses them there.
+    pub fn with_kernargs_at(&self, kernarg_address: u64, packet: Dispatch) -> Dispatch {
+        write(kernarg_address, &read(packet.kernarg_address, 5));
+        Dispatch { kernarg_address, ..packet }
     }
 
     pub fn read_index(&self) -> u64 {

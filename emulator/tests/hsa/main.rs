@@ -5,6 +5,7 @@ mod behaviour;
 mod client;
 mod faults;
 mod preload;
+mod reset;
 mod strict;
 
 use std::path::PathBuf;
@@ -26,7 +27,9 @@ enum Front {
 const EVERY_FRONT: &[Front] = &[Front::Plain, Front::Strict, Front::Rocr, Front::StrictRocr];
 
 fn built(name: &str) -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name)
+    // Under a peer's dynamic linker, `current_exe` would name the linker.
+    let program = std::path::absolute(std::env::args_os().next().unwrap()).unwrap();
+    program.ancestors().nth(2).unwrap().join(name)
 }
 
 fn child_on(front: Front, gpus: &str) -> Child {

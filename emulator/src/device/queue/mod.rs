@@ -134,10 +134,14 @@ impl Queue {
         }
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(SeqCst)
+    }
+
     /// Returns guards to hold while touching memory, or `None` if the queue or its GPU has stopped.
     fn enter(&self) -> Option<[RwLockReadGuard<'_, ()>; 2]> {
         let guards = [self.gpu.enter()?, self.running.read_recursive()];
-        if self.stopped.load(SeqCst) { None } else { Some(guards) }
+        if self.is_stopped() { None } else { Some(guards) }
     }
 
     fn fail(&self, failure: Failure) {
