@@ -1,6 +1,7 @@
 //! Strict mode's inspector, which checks that a client keeps HSA's rules.
 
 mod caches;
+mod kernargs;
 mod regions;
 mod rules;
 
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 
 use crate::device::{CopyGeometry, DmaRequest, Gpu, Packet};
 use caches::{Caches, Hazards};
+use kernargs::{KernargCache, KernargLines};
 use regions::ClientRegions;
 pub use regions::{ClientRegion, Coherence};
 pub use rules::check_doorbell;
@@ -57,6 +59,8 @@ struct PendingOperation {
     packet: Option<Packet>,
     /// The kernel arguments as they were when the packet was submitted.
     kernargs: Vec<u8>,
+    /// This is empty unless the kernel arguments are in coarse-grained memory.
+    kernarg_lines: KernargLines,
     completion_signal: Option<u64>,
     /// The signals that it waits for, and that the GPU has not yet seen at zero.
     dependencies: Vec<u64>,
@@ -91,6 +95,8 @@ pub struct Inspector {
 struct State {
     regions: ClientRegions,
     caches: Caches,
+    /// One for each GPU.
+    kernarg_caches: Vec<KernargCache>,
     unfinished: HashMap<Operation, PendingOperation>,
 }
 
@@ -99,6 +105,7 @@ impl Inspector {
         let state = State {
             regions: ClientRegions::default(),
             caches: Caches::new(gpu_count),
+            kernarg_caches: (0..gpu_count).map(|_| KernargCache::default()).collect(),
             unfinished: HashMap::new(),
         };
         Self { state: Mutex::new(state), is_disabled: AtomicBool::new(false) }
@@ -129,6 +136,9 @@ impl Inspector {
                 state.caches.forget(range);
             }
             let range = region.address..region.address + region.size;
+            for cache in &mut state.kernarg_caches {
+                cache.forget(&range);
+            }
             state.find_violation(|pending| match pending.dispatch()? {
                 packet if range.contains(&packet.kernel_object) => Some(Violation::new(
                     "code-freed",
@@ -185,13 +195,18 @@ impl Inspector {
     ) -> Result<(), Violation> {
         self.with_state(|state| {
             let is_dispatch = packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH;
+            let kernargs =
+                if is_dispatch { rules::check_dispatch(gpu, packet)? } else { Vec::new() };
+            let (address, size) = (packet.dispatch().kernarg_address, kernargs.len() as u64);
+            let is_cached = !state.regions.coarse_pieces(span(address, size)).is_empty();
             let pending = PendingOperation {
                 gpu,
                 packet: Some(*packet),
-                kernargs: if is_dispatch {
-                    rules::check_dispatch(gpu, &state.regions, packet)?
+                kernargs,
+                kernarg_lines: if is_cached {
+                    KernargLines::read(gpu, address, size)
                 } else {
-                    Vec::new()
+                    KernargLines::default()
                 },
                 completion_signal: packet.completion_signal(),
                 dependencies: packet.dependencies().collect(),
@@ -207,6 +222,8 @@ impl Inspector {
         }
     }
 
+    /// A ring's packets start in order, barrier bit or not. So as in HSA, a packet's acquire fence
+    /// is complete before any later packet of its ring launches.
     pub fn packet_starting(&self, operation: Operation, packet: &Packet) -> Result<(), Violation> {
         self.with_state(|state| {
             let Some(pending) = state.unfinished.get_mut(&operation) else { return Ok(()) };
@@ -217,7 +234,12 @@ impl Inspector {
                 ));
             }
             pending.hazards = Some(state.caches.begin(pending.gpu.board.index, packet.acquire())?);
-            rules::check_kernargs_unchanged(pending.gpu, packet, &pending.kernargs)
+            rules::check_kernargs_unchanged(pending.gpu, packet, &pending.kernargs)?;
+            let cache = &mut state.kernarg_caches[pending.gpu.board.index];
+            if packet.acquire() == HSA_FENCE_SCOPE_SYSTEM {
+                cache.acquire();
+            }
+            cache.fetch(&pending.kernarg_lines)
         })
     }
 
@@ -232,6 +254,7 @@ impl Inspector {
                 gpu,
                 packet: Some(packet),
                 kernargs,
+                kernarg_lines,
                 hazards: Some(hazards),
                 ..
             }) = pending
@@ -242,9 +265,12 @@ impl Inspector {
             for access in touched {
                 let range = access.address..access.address + access.size;
                 rules::check_still_mapped(gpu, access.address)?;
+                let is_of_kernargs = !access.written && kernarg_lines.cover(&range);
                 for piece in state.regions.coarse_pieces(range) {
                     hazards.check(&piece, access.read, access.written, "a kernel")?;
-                    state.caches.record(gpu.board.index, &piece, access.written);
+                    if !is_of_kernargs {
+                        state.caches.record(gpu.board.index, &piece, access.written);
+                    }
                 }
             }
             state.caches.end(gpu.board.index, packet.release());
@@ -278,6 +304,7 @@ impl Inspector {
                     gpu,
                     packet: None,
                     kernargs,
+                    kernarg_lines: KernargLines::default(),
                     completion_signal,
                     dependencies,
                     hazards: None,

@@ -12,7 +12,7 @@ pub enum Coherence {
     Coarse,
     /// Fine-grained: a kernel's own fences are enough.
     Fine,
-    /// Fine-grained, and fit for kernel arguments.
+    /// Fine-grained, in the pool that is meant for kernel arguments.
     Kernarg,
 }
 
@@ -62,7 +62,7 @@ impl ClientRegions {
         listed.gaps(&range).collect()
     }
 
-    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &ClientRegion> {
+    fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &ClientRegion> {
         let before_end = self.0.range(..range.end).rev().map(|(_, region)| region);
         before_end.take_while(move |region| region.address + region.size > range.start)
     }

@@ -7,7 +7,6 @@ use ochre_hsa_abi::*;
 use ochre_shader::AccessKind;
 use rangemap::RangeSet;
 
-use super::regions::{ClientRegions, Coherence};
 use super::{Violation, span};
 use crate::device::{CopyGeometry, Gpu, Packet};
 
@@ -57,11 +56,7 @@ pub fn check_signal(gpu: &Gpu, signal: u64) -> Result<(), Violation> {
 }
 
 /// Checks a dispatch packet, and returns a copy of its kernel arguments.
-pub fn check_dispatch(
-    gpu: &Gpu,
-    regions: &ClientRegions,
-    packet: &Packet,
-) -> Result<Vec<u8>, Violation> {
+pub fn check_dispatch(gpu: &Gpu, packet: &Packet) -> Result<Vec<u8>, Violation> {
     let (fields, grid, group) = (packet.dispatch(), packet.grid_size(), packet.workgroup_size());
     let is_right = |axis: usize| {
         grid[axis] >= group[axis].into() && (axis < packet.dimensions() || grid[axis] == 1)
@@ -108,13 +103,8 @@ pub fn check_dispatch(
     if kernargs.is_empty() || address == 0 {
         return Ok(Vec::new());
     }
-    let is_in_pool =
-        regions.overlapping(span(address, 1)).any(|region| region.coherence == Coherence::Kernarg);
-    require(is_in_pool && address.is_multiple_of(KERNARG_ALIGNMENT), "kernarg-placement", || {
-        format!(
-            "kernargs at {address:#x} are not at a multiple of {KERNARG_ALIGNMENT} \
-             in the kernarg pool"
-        )
+    require(address.is_multiple_of(KERNARG_ALIGNMENT), "kernarg-placement", || {
+        format!("kernargs at {address:#x} are not at a multiple of {KERNARG_ALIGNMENT}")
     })?;
     require(gpu.memory().read(address, &mut kernargs).is_ok(), "kernarg-placement", || {
         format!("the GPU cannot reach {} bytes of kernargs at {address:#x}", kernel.kernarg_size)

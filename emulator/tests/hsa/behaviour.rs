@@ -98,6 +98,91 @@ fn a_later_packet_can_supply_the_release_and_an_earlier_one_the_acquire() {
 }
 
 #[test]
+fn an_acquire_serves_later_packets_that_overlap_its_own() {
+    everywhere(GPU, |client| {
+        let (queue, host) = (client.queue(0), client.buffer(Memory::Fine, 7));
+        let vram = client.allocate(Memory::Vram(0), BYTES);
+        let outs = [(); 2].map(|()| client.buffer(Memory::Fine, 0));
+        let packets = [(outs[0], SYSTEM), (outs[1], NONE)].map(|(out, acquire)| Dispatch {
+            header: packet_header(HSA_PACKET_TYPE_KERNEL_DISPATCH, false, acquire, SYSTEM),
+            ..queue.dispatch("add", out, vram, 1)
+        });
+        let gate = queue.gate();
+        for packet in packets {
+            queue.submit(packet);
+        }
+        client.wait(client.copy(vram, host, BYTES, &[]));
+        client.store(gate, 0);
+        for (packet, out) in packets.into_iter().zip(outs) {
+            client.wait(packet.completion_signal);
+            assert_eq!(read(out, WORDS), [8; WORDS]);
+        }
+    });
+}
+
+#[test]
+fn kernargs_may_be_cached_with_one_acquire_for_each_lap() {
+    everywhere("gfx1030:large-bar", |client| {
+        let (queue, out) = (client.queue(0), client.buffer(Memory::Fine, 0));
+        for memory in [Memory::Coarse, Memory::Vram(0)] {
+            let ring = client.allocate(memory, 4 * 512);
+            client.allow(&[client.cpu, client.gpus[0]], ring);
+            for value in 0..12 {
+                let (slot, packet) = (u64::from(value % 4), queue.dispatch("fill", out, 0, value));
+                let packet = queue.with_kernargs_at(ring + 512 * slot, packet);
+                queue.run(fenced(packet, if slot == 0 { SYSTEM } else { AGENT }, SYSTEM));
+                assert_eq!(read(out, 1), [value]);
+            }
+        }
+    });
+}
+
+#[test]
+fn a_waiting_upload_holds_up_no_download() {
+    everywhere(GPU, |client| {
+        let [first, second] = [(); 2].map(|()| client.allocate(Memory::Vram(0), BYTES));
+        let (gate, host) = (client.signal(1), client.buffer(Memory::Coarse, 0));
+        let upload = client.copy(first, client.buffer(Memory::Coarse, 1), BYTES, &[gate]);
+        client.wait(client.copy_between((client.cpu, host), (client.gpus[0], second), BYTES, &[]));
+        assert_eq!(client.load(upload), 1);
+        client.store(gate, 0);
+        client.wait(upload);
+    });
+}
+
+#[test]
+fn dma_copies_straight_to_a_peer_between_two_kernels() {
+    everywhere("gfx1030:large-bar,gfx1030:large-bar", |client| {
+        let queues = [0, 1].map(|gpu| client.queue(gpu));
+        let [from, to] =
+            [0, 1].map(|gpu| (client.gpus[gpu], client.allocate(Memory::Vram(gpu), BYTES)));
+        for (_, address) in [from, to] {
+            client.allow(&client.gpus, address);
+        }
+        let out = client.buffer(Memory::Coarse, 0);
+        let producer = queues[0].dispatch("fill", from.1, 0, 40);
+        queues[0].submit(producer);
+        let copied = client.copy_between(to, from, BYTES, &[producer.completion_signal]);
+        queues[1].submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[copied], NO_SIGNAL));
+        queues[1].run(queues[1].dispatch("add", out, to.1, 2));
+        assert_eq!(read(out, WORDS), [42; WORDS]);
+    });
+}
+
+#[test]
+fn an_apu_and_the_host_take_turns_in_memory_that_stays_locked() {
+    everywhere("gfx1030:apu", |client| {
+        let (queue, host) = (client.queue(0), vec![0u32; WORDS].leak().as_mut_ptr() as u64);
+        let locked = client.lock(host, BYTES);
+        for value in [10, 20, 30] {
+            write(host, &[value; WORDS]);
+            queue.run(queue.dispatch("add", locked, locked, 1));
+            assert_eq!(read(host, WORDS), [value + 1; WORDS]);
+        }
+    });
+}
+
+#[test]
 fn parts_of_one_allocation_are_independent() {
     everywhere(GPU, |client| {
         let (queue, host) = (client.queue(0), client.buffer(Memory::Fine, 7));

@@ -202,12 +202,35 @@ fn segments_cover_the_kernels_fixed_sizes() {
 }
 
 #[test]
-fn kernargs_are_in_the_kernarg_pool() {
+fn kernargs_are_within_reach() {
     breaks("kernarg-placement", |client, queue| {
         queue.submit(Dispatch {
-            kernarg_address: client.allocate(Memory::Coarse, 512),
+            kernarg_address: client.allocate_private(Memory::Coarse, 512),
             ..any_dispatch(client, queue)
         });
+    });
+}
+
+#[test]
+fn cached_kernargs_need_a_system_acquire_when_they_are_rewritten() {
+    breaks("missing-acquire", |client, queue| {
+        let (kernargs, out) = (client.allocate(Memory::Coarse, 512), vram(client));
+        // The GPU is never idle, so only the kernargs' own model can see the host's write.
+        let busy = client.queue(0);
+        busy.start_spinning(client.buffer(Memory::Fine, 0));
+        queue.run(queue.with_kernargs_at(kernargs, queue.dispatch("fill", out, 0, 1)));
+        let second = queue.with_kernargs_at(kernargs, queue.dispatch("fill", out, 0, 2));
+        queue.submit(fenced(second, AGENT, SYSTEM));
+    });
+}
+
+#[test]
+fn kernargs_are_cached_by_the_line() {
+    breaks("missing-acquire", |client, queue| {
+        let (kernargs, out) = (client.allocate(Memory::Coarse, 1024), vram(client));
+        queue.run(queue.with_kernargs_at(kernargs + 32, queue.dispatch("fill", out, 0, 1)));
+        let second = queue.with_kernargs_at(kernargs, queue.dispatch("fill", out, 0, 2));
+        queue.submit(fenced(second, AGENT, SYSTEM));
     });
 }
 
