@@ -54,11 +54,15 @@ fn a_gpu_that_was_reset_gives_no_queue() {
         let priority = HSA_AMD_QUEUE_PRIORITY_HIGH;
         let status = hsa!(client, hsa_amd_queue_set_priority(old.raw, priority));
         assert_eq!(status, HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+        client.queue(1);
+        // ROCr 7 fails an assertion while it cleans up after the refusal.
+        if under_rocr() {
+            return;
+        }
         let (gpu, kind, mut new) = (client.gpus[0], HSA_QUEUE_TYPE_MULTI, ptr::null_mut());
         let status =
             hsa!(client, hsa_queue_create(gpu, 64, kind, None, ptr::null_mut(), 0, 0, &mut new));
         assert_eq!(status, HSA_STATUS_ERROR_OUT_OF_RESOURCES);
-        client.queue(1);
     });
 }
 
@@ -81,7 +85,8 @@ fn request<const N: usize>(file: &File, number: u64, words: &mut [u32; N]) -> io
 }
 
 #[test]
-fn the_kernel_driver_raises_its_event_and_fails_to_destroy_a_queue() {
+fn the_kernel_driver_raises_its_event_and_refuses_requests_for_queues() {
+    const CREATE_QUEUE: u64 = 2;
     const DESTROY_QUEUE: u64 = 3;
     const CREATE_EVENT: u64 = 8;
     const WAIT_EVENTS: u64 = 12;
@@ -101,6 +106,10 @@ fn the_kernel_driver_raises_its_event_and_fails_to_destroy_a_queue() {
         let (result, memory_lost, gpu_id) = (wait[5], event[1] as u32, event[1] >> 32);
         assert_eq!((result, memory_lost, gpu_id), (0, 1, 0xa001));
         let error = request(&kfd, DESTROY_QUEUE, &mut [0, 0]).unwrap_err();
+        assert_eq!(error.raw_os_error(), Some(libc::EIO));
+        let mut queue = [0; 14];
+        queue[9] = gpu_id as u32;
+        let error = request(&kfd, CREATE_QUEUE, &mut queue).unwrap_err();
         assert_eq!(error.raw_os_error(), Some(libc::EIO));
     });
     child_on(Front::Rocr, "gfx1030").run();
