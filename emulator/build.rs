@@ -16,5 +16,8 @@ fn main() {
     ] {
         println!("cargo::rustc-cdylib-link-arg=-Wl,{argument}");
     }
+    // With a name of its own, a loaded library can be found without its path.
+    let name = std::env::var("CARGO_PKG_NAME").expect("cargo names the package").replace('-', "_");
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,lib{name}.so");
     println!("cargo::rerun-if-changed=Cargo.toml");
 }

@@ -14,7 +14,7 @@ use ochre_runtime::installation::{self, DRIVER};
 use crate::Result;
 
 const KERNEL_DRIVER: &str = "libochre_kfd.so";
-const ARRANGEMENTS: [&str; 3] = ["small-bar", "large-bar", "apu"];
+const SUFFIXES: [&str; 4] = ["small-bar", "large-bar", "apu", "no-atomics"];
 
 /// Run a command with Ochre as its only OpenCL driver
 ///
@@ -39,7 +39,8 @@ pub struct Arguments {
 /// The options that choose what a command runs on.
 #[derive(clap::Args)]
 pub struct Devices {
-    /// Emulate these GPUs, such as gfx1030. Each may end in :small-bar, :large-bar or :apu
+    /// Emulate these GPUs, such as gfx1030. Each may end in :small-bar, :large-bar or :apu, and in
+    /// :no-atomics
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = emulated_gpu)]
     gpu: Vec<String>,
     /// Put the emulated GPUs under AMD's HSA runtime. An OCL_ICD_VENDORS that is already set is
@@ -55,11 +56,12 @@ pub struct Devices {
 }
 
 fn emulated_gpu(entry: &str) -> std::result::Result<String, String> {
-    let (processor, arrangement) = entry.split_once(':').unwrap_or((entry, ARRANGEMENTS[0]));
+    let mut words = entry.split(':');
+    let processor = words.next().unwrap_or_default();
     if !Target::processors().any(|known| known == processor) {
         Err(format!("`{processor}` is no AMD GPU; try {DEFAULT_EMULATED_GPU}"))
-    } else if !ARRANGEMENTS.contains(&arrangement) {
-        Err(format!("`{arrangement}` is not one of {}", ARRANGEMENTS.join(", ")))
+    } else if let Some(suffix) = words.find(|suffix| !SUFFIXES.contains(suffix)) {
+        Err(format!("`{suffix}` is not one of {}", SUFFIXES.join(", ")))
     } else {
         Ok(entry.into())
     }

@@ -52,19 +52,33 @@ fn parse_list(list: &str, strict: bool) -> Result<Vec<Board>, String> {
 }
 
 fn parse_entry(index: usize, entry: &str, strict: bool) -> Result<Board, String> {
-    let (name, arrangement) = match entry.split_once(':') {
-        None if strict => (entry, Arrangement::SmallBar),
-        None => (entry, Arrangement::LargeBar),
-        Some((name, "small-bar")) => (name, Arrangement::SmallBar),
-        Some((name, "large-bar")) => (name, Arrangement::LargeBar),
-        Some((name, "apu")) => (name, Arrangement::Apu),
-        Some((_, other)) => {
-            return Err(format!("`{other}` is none of small-bar, large-bar and apu"));
+    let mut words = entry.split(':');
+    let name = words.next().unwrap_or_default();
+    let (mut arrangement, mut has_link_atomics) = (None, true);
+    for suffix in words {
+        let chosen = match suffix {
+            "no-atomics" => {
+                has_link_atomics = false;
+                continue;
+            }
+            "small-bar" => Arrangement::SmallBar,
+            "large-bar" => Arrangement::LargeBar,
+            "apu" => Arrangement::Apu,
+            _ => {
+                return Err(format!(
+                    "`{suffix}` is none of small-bar, large-bar, apu and no-atomics"
+                ));
+            }
+        };
+        if arrangement.replace(chosen).is_some() {
+            return Err(format!("`{entry}` arranges its memory in more than one way"));
         }
-    };
+    }
+    let default = if strict { Arrangement::SmallBar } else { Arrangement::LargeBar };
+    let arrangement = arrangement.unwrap_or(default);
     let processor = Processor::named(name).ok_or_else(|| {
         let known: Vec<_> = Processor::ALL.iter().map(|processor| processor.name).collect();
         format!("cannot emulate `{name}`; the choices are {}", known.join(", "))
     })?;
-    Ok(Board { index, processor, arrangement })
+    Ok(Board { index, processor, arrangement, has_link_atomics })
 }

@@ -23,6 +23,8 @@ pub struct Board {
     pub index: usize,
     pub processor: &'static Processor,
     pub arrangement: Arrangement,
+    /// Whether its PCIe link carries atomics.
+    pub has_link_atomics: bool,
 }
 
 impl Board {
@@ -94,6 +96,11 @@ impl Board {
     /// Whether another GPU can map this one's memory.
     pub fn shares_with(&self, peer: &Board) -> bool {
         self.arrangement == Arrangement::LargeBar && peer.arrangement != Arrangement::Apu
+    }
+
+    /// Whether this GPU's atomics reach host memory or, with `Some`, a peer's.
+    pub fn has_atomics_to(&self, peer: Option<&Board>) -> bool {
+        self.has_link_atomics && peer.is_none_or(|peer| peer.has_link_atomics)
     }
 
     /// Whether SRAM ECC is on, if the processor has it.

@@ -162,12 +162,13 @@ pub unsafe fn hsa_amd_agent_memory_pool_get_info(
         HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS => out.put(pool.access(agent)),
         HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS => out.put(u32::from(is_linked)),
         HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO if is_linked => {
-            // Only a GPU's link to host memory has atomics and coherence.
-            let is_to_host = matches!(pool, Pool::Host(_));
+            // Only a GPU's links have atomics, and only the one to host memory is coherent.
+            let peer = pool.owner().gpu().map(|peer| &peer.board);
+            let has_atomics = agent.gpu().is_some_and(|gpu| gpu.board.has_atomics_to(peer));
             out.put(hsa_amd_memory_pool_link_info_t {
-                atomic_support_32bit: is_to_host,
-                atomic_support_64bit: is_to_host,
-                coherent_support: is_to_host,
+                atomic_support_32bit: has_atomics,
+                atomic_support_64bit: has_atomics,
+                coherent_support: peer.is_none(),
                 link_type: HSA_AMD_LINK_INFO_TYPE_PCIE,
                 numa_distance: 20,
                 ..Default::default()

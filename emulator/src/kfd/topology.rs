@@ -18,7 +18,8 @@ const CACHE_OF_COMPUTE_UNIT_DATA: u64 = 1 | 8;
 
 const LINK_PCIE: u64 = 2;
 const LINK_ENABLED: u64 = 1;
-const LINK_NOT_COHERENT_WITHOUT_ATOMICS: u64 = 2 | 4 | 8;
+const LINK_NOT_COHERENT: u64 = 2;
+const LINK_WITHOUT_ATOMICS: u64 = 4 | 8;
 
 const IDS_FLAG_FUSION: u64 = 1;
 
@@ -56,14 +57,17 @@ impl Folder {
         self.add(format!("/nodes/{node}/mem_banks/0/properties"), &bank);
     }
 
-    /// `kind` is `io_links`, or `p2p_links` for those between GPUs.
-    fn add_links(&mut self, from: u32, kind: &str, targets: Vec<u32>) {
+    /// `kind` is `io_links`, or `p2p_links` for those between GPUs. Each target is a node, and
+    /// whether the link to it carries atomics.
+    fn add_links(&mut self, from: u32, kind: &str, targets: Vec<(u32, bool)>) {
         self.add(
             format!("/nodes/{from}/properties"),
             &[(&format!("{kind}_count"), targets.len() as u64)],
         );
-        for (index, to) in targets.into_iter().enumerate() {
-            let flags = LINK_ENABLED | if to == 0 { 0 } else { LINK_NOT_COHERENT_WITHOUT_ATOMICS };
+        for (index, (to, has_atomics)) in targets.into_iter().enumerate() {
+            let flags = LINK_ENABLED
+                | if to == 0 { 0 } else { LINK_NOT_COHERENT }
+                | if has_atomics { 0 } else { LINK_WITHOUT_ATOMICS };
             let weight = if from == 0 || to == 0 { 20 } else { 40 };
             let (from_node, to_node) = (("node_from", from.into()), ("node_to", to.into()));
             let link =
@@ -76,10 +80,11 @@ impl Folder {
         let (node, processor) = (board.node(), board.processor);
         let heap = if board.vram_is_visible() { HEAP_VISIBLE_VRAM } else { HEAP_HIDDEN_VRAM };
         self.add_node(node, board.gpu_id(), processor.name, (heap, Board::VRAM_BYTES));
-        self.add_links(node, "io_links", vec![0]);
+        self.add_links(node, "io_links", vec![(0, board.has_atomics_to(None))]);
         let peers =
             boards.iter().filter(|peer| peer.index != board.index && peer.shares_with(board));
-        self.add_links(node, "p2p_links", peers.map(Board::node).collect());
+        let peers = peers.map(|peer| (peer.node(), board.has_atomics_to(Some(peer))));
+        self.add_links(node, "p2p_links", peers.collect());
 
         let first_simd = (0x8000_0000 + 0x1000 * node).into();
         for (index, bytes) in Board::CACHE_BYTES.into_iter().enumerate() {
@@ -156,7 +161,11 @@ pub fn files(boards: &[Board]) -> BTreeMap<String, String> {
     folder.add_links(
         0,
         "io_links",
-        boards.iter().filter(|board| board.vram_is_visible()).map(Board::node).collect(),
+        boards
+            .iter()
+            .filter(|board| board.vram_is_visible())
+            .map(|board| (board.node(), false))
+            .collect(),
     );
     folder.add_links(0, "p2p_links", Vec::new());
 

@@ -53,6 +53,31 @@ fn gpus_come_in_list_order_with_their_arrangements() {
 }
 
 #[test]
+fn a_link_says_whether_it_carries_atomics() {
+    let gpus = "gfx1030:large-bar,gfx1030:no-atomics:large-bar,gfx1030:large-bar";
+    everywhere(gpus, |client| {
+        let has_atomics = |gpu: usize, memory| {
+            let mut link = hsa_amd_memory_pool_link_info_t::default();
+            let (pool, place) = (client.pool(memory), (&raw mut link).cast());
+            let attribute = HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO;
+            ok!(
+                client,
+                hsa_amd_agent_memory_pool_get_info(client.gpus[gpu], pool, attribute, place)
+            );
+            assert_eq!(link.atomic_support_32bit, link.atomic_support_64bit);
+            link.atomic_support_64bit
+        };
+        assert!(has_atomics(0, Memory::Fine) && has_atomics(0, Memory::Vram(2)));
+        assert!(!has_atomics(1, Memory::Fine) && !has_atomics(0, Memory::Vram(1)));
+
+        // Without atomics, ROCr completes a copy with plain stores.
+        let to = (client.gpus[1], client.allocate(Memory::Vram(1), BYTES));
+        let from = (client.cpu, client.buffer(Memory::Fine, 0));
+        client.wait(client.copy_between(to, from, BYTES, &[]));
+    });
+}
+
+#[test]
 fn data_goes_from_host_through_dma_and_kernels_and_back() {
     everywhere("gfx1030:small-bar", |client| {
         const COUNT: usize = 1 << 18;

@@ -109,9 +109,11 @@ pub fn eventually<T>(mut test: impl FnMut() -> Option<T>) -> T {
 /// `F` must be the function's type.
 pub unsafe fn emulator_function<F: Copy>(name: &str) -> F {
     use libloading::os::unix::{Library, RTLD_NOW};
-    let path = crate::built("libochre_emulator.so");
+    let name_of_library = Some("libochre_emulator.so");
     // SAFETY: the library is loaded already and is never unloaded. `F` is the function's type.
-    unsafe { *Library::open(Some(path), RTLD_NOW | libc::RTLD_NOLOAD).unwrap().get(name).unwrap() }
+    unsafe {
+        *Library::open(name_of_library, RTLD_NOW | libc::RTLD_NOLOAD).unwrap().get(name).unwrap()
+    }
 }
 
 /// Host-visible memory, as words.
