@@ -7,6 +7,7 @@
 //! mistakes that only real hardware would expose.
 
 mod control;
+mod counts;
 mod device;
 mod hsa;
 mod kfd;

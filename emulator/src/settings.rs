@@ -13,8 +13,10 @@ const MAX_GPUS: usize = 16;
 pub struct Settings {
     pub boards: Vec<Board>,
     pub strict: bool,
-    /// Whether to report how many instructions each dispatch executes.
-    pub count: bool,
+    /// Whether to keep the totals of `counts`.
+    pub counts: bool,
+    /// Whether to also report how many instructions each dispatch executes.
+    pub reports_instructions: bool,
 }
 
 impl Settings {
@@ -27,14 +29,15 @@ impl Settings {
     }
 
     fn read(list_variable: &str) -> Result<Self, String> {
-        let is_on = |name| env::var_os(name).is_some_and(|value| value == "1");
-        let (strict, count) = (is_on("OCHRE_STRICT"), is_on("OCHRE_COUNT"));
+        let has = |name, wanted: &str| env::var_os(name).is_some_and(|value| value == wanted);
+        let (strict, reports_instructions) = (has("OCHRE_STRICT", "1"), has("OCHRE_COUNT", "1"));
+        let counts = reports_instructions || has("OCHRE_COUNT", "totals");
         let list = env::var_os(list_variable)
             .filter(|list| !list.is_empty())
             .unwrap_or(DEFAULT_GPU.into());
         let boards = parse_list(&list.to_string_lossy(), strict)
             .map_err(|why| format!("{list_variable}: {why}"))?;
-        Ok(Self { boards, strict, count })
+        Ok(Self { boards, strict, counts, reports_instructions })
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Dispatch {
     /// Whether to fill fresh registers, local and private memory with junk, check `s_waitcnt`, and
     /// record the bytes touched.
     pub strict: bool,
-    /// Whether to count the instructions executed. Only the interpreter counts, so a kernel's count
-    /// is right only if all of its launches are counted.
+    /// Whether to count the instructions executed, and the traffic across the bus. Only the
+    /// interpreter counts, so a kernel's counts are right only if all of its launches are counted.
     pub counted: bool,
 }

@@ -21,8 +21,9 @@ mod run;
 #[cfg(test)]
 mod tests;
 
+pub use access::Traffic;
 pub use dispatch::{Dispatch, GROUP_APERTURE, PRIVATE_APERTURE};
 pub use fault::{Fault, FaultKind, FaultLocation};
-pub use memory::{AccessKind, AddressSpace, Mapping, MemoryFault, Overlap, Touched};
+pub use memory::{AccessKind, AddressSpace, Mapping, MemoryFault, Overlap, Route, Side, Touched};
 pub use processor::{Generation, Processor};
 pub use run::{Budget, Launch, Progress, ShaderCore, Worker};

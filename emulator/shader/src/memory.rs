@@ -15,6 +15,29 @@ pub enum AccessKind {
     Execute,
 }
 
+/// Which side of the bus some memory is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The GPU's own memory. To an APU, all memory is.
+    Local,
+    Host,
+    Peer,
+}
+
+/// How a GPU reaches some memory, as its page table says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub side: Side,
+    /// Whether the GPU's L2 cache may hold the memory, as it may if that is coarse-grained.
+    pub is_cached: bool,
+    /// Whether the link to the memory carries PCIe's atomics.
+    pub has_atomics: bool,
+}
+
+impl Route {
+    pub const LOCAL: Self = Self { side: Side::Local, is_cached: true, has_atomics: true };
+}
+
 /// A range of GPU addresses and the host memory behind it. Every mapping can be read and executed.
 #[derive(Clone)]
 pub struct Mapping {
@@ -22,6 +45,7 @@ pub struct Mapping {
     pub size: u64,
     pub host: *mut u8,
     pub writable: bool,
+    pub route: Route,
     /// Keeps the host memory alive. It may outlive `unmap`: a running kernel holds the mappings
     /// that it uses, and an idle thread may hold a few small ones.
     pub owner: Option<Arc<dyn Any + Send + Sync>>,

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ochre_shader::Processor;
+use ochre_shader::{Processor, Route, Side};
 
 use super::scheduler;
 
@@ -101,6 +101,17 @@ impl Board {
     /// Whether this GPU's atomics reach host memory or, with `Some`, a peer's.
     pub fn has_atomics_to(&self, peer: Option<&Board>) -> bool {
         self.has_link_atomics && peer.is_none_or(|peer| peer.has_link_atomics)
+    }
+
+    /// How this GPU reaches the VRAM of `home` or, for `None`, host memory.
+    pub fn route_to(&self, home: Option<&Board>, is_fine_grained: bool) -> Route {
+        let side = match home {
+            Some(home) if home.index == self.index => return Route::LOCAL,
+            None if self.arrangement == Arrangement::Apu => return Route::LOCAL,
+            Some(_) => Side::Peer,
+            None => Side::Host,
+        };
+        Route { side, is_cached: !is_fine_grained, has_atomics: self.has_atomics_to(home) }
     }
 
     /// Whether SRAM ECC is on, if the processor has it.

@@ -100,6 +100,9 @@ impl DmaRing {
         if let Some(inspector) = self.gpu.inspector {
             inspector.copy_starting(&request.geometry)?;
         }
+        if let Some(meter) = &self.gpu.meter {
+            meter.copy(self.gpu.memory(), &request.geometry);
+        }
         state.is_copying = true;
         state.taken += 1;
         Ok(state

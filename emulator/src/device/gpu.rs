@@ -6,6 +6,7 @@ use ochre_shader::{AccessKind, AddressSpace, Fault, FaultKind, MemoryFault, Shad
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
 use super::Board;
+use super::bus::BusMeter;
 use crate::settings::Settings;
 use crate::strict::{Inspector, Violation};
 
@@ -64,7 +65,9 @@ pub struct Gpu {
     /// Whether strict mode is on. Work then starts late and out of order, and the shader core
     /// checks waits and fills fresh registers with junk.
     pub strict: bool,
-    pub counts_instructions: bool,
+    /// The GPU has one only while counting is on.
+    pub meter: Option<BusMeter>,
+    pub reports_instructions: bool,
     /// Checks strict mode's rules. Only the HSA front has one, since it must see the client's
     /// calls.
     pub inspector: Option<&'static Inspector>,
@@ -81,9 +84,12 @@ impl Gpu {
     pub fn new(
         board: Board,
         driver: &'static dyn Driver,
-        &Settings { strict, count, .. }: &Settings,
+        &Settings { strict, counts, reports_instructions, .. }: &Settings,
         inspector: Option<&'static Inspector>,
     ) -> &'static Self {
+        if counts {
+            crate::counts::start();
+        }
         let core = ShaderCore::new(board.processor);
         core.warm_up(board.processor.wave_size);
 
@@ -92,7 +98,8 @@ impl Gpu {
             core,
             driver,
             strict,
-            counts_instructions: count,
+            meter: counts.then(BusMeter::default),
+            reports_instructions,
             inspector,
             halted: AtomicBool::new(false),
             was_reset: AtomicBool::new(false),

@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
-use ochre_shader::{AccessKind, AddressSpace, Mapping, MemoryFault};
+use ochre_shader::{AccessKind, AddressSpace, Mapping, MemoryFault, Route};
 
 use super::{Board, Gpu};
 
@@ -75,7 +75,8 @@ impl Pages {
         unsafe { libc::madvise(self.reserved_address as _, self.reserved_size as usize, advice) };
     }
 
-    /// Makes the block reachable for a GPU, at the address that it has for the CPU.
+    /// Makes the block reachable for a GPU, at the address that it has for the CPU. This is for
+    /// rings and signals, whose traffic is not counted.
     pub fn map_into(self: &Arc<Self>, memory: &AddressSpace) {
         let (address, size) = (self.address, self.size);
         let mapping = Mapping {
@@ -83,6 +84,7 @@ impl Pages {
             size,
             host: address as *mut u8,
             writable: true,
+            route: Route::LOCAL,
             owner: Some(self.clone()),
         };
         // SAFETY: the mapping owns the pages.

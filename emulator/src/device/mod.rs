@@ -4,6 +4,7 @@
 //! the scheduler's or a driver's own locks.
 
 mod board;
+mod bus;
 mod dma;
 mod geometry;
 mod gpu;

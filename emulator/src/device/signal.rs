@@ -11,6 +11,11 @@ use parking_lot::Mutex;
 
 use super::scheduler::{self, AnyTask, Task};
 use super::{AtomicView, Gpu, now};
+use crate::counts::Count;
+
+/// Marks a signal that ROCr would poll. The driver hears of its changes, but they do not count as
+/// interrupts.
+pub const MAILBOX_OF_POLLED_SIGNAL: u64 = u64::MAX;
 
 /// An `amd_signal_t` in GPU memory.
 ///
@@ -64,11 +69,11 @@ impl Signal {
     pub fn change(&self, change: impl FnOnce(&AtomicI64)) {
         // These are read first, because the client may destroy the signal as soon as its value
         // changes.
-        let has_mailbox =
-            self.fields.u64(offset_of!(amd_signal_t, event_mailbox_ptr)).load(Relaxed) != 0;
+        let mailbox = self.fields.u64(offset_of!(amd_signal_t, event_mailbox_ptr)).load(Relaxed);
         let event_id = self.fields.u32(offset_of!(amd_signal_t, event_id)).load(Relaxed);
+        Count::Interrupts.add((mailbox != 0 && mailbox != MAILBOX_OF_POLLED_SIGNAL).into());
         change(self.value());
-        if has_mailbox {
+        if mailbox != 0 {
             self.gpu.driver.interrupt(event_id);
         }
         wake_rings(self.address);

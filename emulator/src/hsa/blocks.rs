@@ -12,6 +12,7 @@ use super::code_map::CodeMap;
 use super::pools::Pool;
 use super::runtime::Runtime;
 use super::{Status, require};
+use crate::counts;
 use crate::device::{Gpu, PAGE, Pages, Usage, can_pin};
 use crate::strict::{ClientRegion, Coherence};
 
@@ -49,9 +50,12 @@ impl MemoryBlock {
         let size = self.addresses.size;
         let host = self.host as *mut u8;
         let owner = self.backing.clone().map(|pages| pages as _);
+        let home = self.pool.owner().gpu().map(|home| &home.board);
+        let route = gpu.board.route_to(home, self.pool.coherence() != Coherence::Coarse);
+        let mapping = Mapping { address, size, host, writable: true, route, owner };
         // SAFETY: `owner` keeps an allocation alive, and a client must keep memory that it has
         // locked. The only possible error is that the block is mapped already.
-        let _ = unsafe { gpu.memory().map(Mapping { address, size, host, writable: true, owner }) };
+        let _ = unsafe { gpu.memory().map(mapping) };
     }
 
     fn is_cpu_visible(&self) -> bool {
@@ -158,6 +162,10 @@ impl MemoryBlocks {
         if let Some(inspector) = runtime.inspector {
             let (coherence, is_cpu_visible) = (block.pool.coherence(), block.is_cpu_visible());
             inspector.allocated(ClientRegion { address, size, host, coherence, is_cpu_visible });
+        }
+        // ROCr locks the pages of a host pool's allocation too.
+        if matches!(block.pool, Pool::Host(_)) {
+            counts::page_lock(size);
         }
         let mut table = self.0.lock();
         if let Purpose::Lock(pointer) = block.purpose {

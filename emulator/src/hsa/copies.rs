@@ -11,7 +11,10 @@ use super::agents::Agent;
 use super::runtime::Runtime;
 use super::signal_table::HostSignal;
 use super::{Out, Status, list, require};
-use crate::device::{CopyGeometry, DmaRequest, DmaRing, Gpu, PitchedAddress, now, scheduler};
+use crate::counts::Count;
+use crate::device::{
+    Arrangement, CopyGeometry, DmaRequest, DmaRing, Gpu, PitchedAddress, now, scheduler,
+};
 
 /// A GPU's DMA rings. As in ROCr, there is one for each direction.
 pub struct Engines {
@@ -210,6 +213,19 @@ fn inspected(
     });
 }
 
+/// Counts a synchronous copy as DMA. Each side is a GPU's VRAM or, for `None`, host memory.
+fn count_copy(to: Option<&Gpu>, from: Option<&Gpu>, size: u64) {
+    let discrete = |gpu: Option<&Gpu>| {
+        gpu.filter(|gpu| gpu.board.arrangement != Arrangement::Apu).map(|gpu| gpu.board.index)
+    };
+    match (discrete(to), discrete(from)) {
+        (to, from) if to == from => {}
+        (_, None) => Count::DmaBytesToDevice.add(size),
+        (None, _) => Count::DmaBytesToHost.add(size),
+        _ => Count::DmaBytesBetweenPeers.add(size),
+    }
+}
+
 /// # Safety
 /// Each range must lie in one block, or be valid host memory.
 pub unsafe fn hsa_memory_copy(
@@ -225,6 +241,7 @@ pub unsafe fn hsa_memory_copy(
     };
     let ((to, to_gpu), (from, from_gpu)) = (locate(destination as u64), locate(source as u64));
     if size > 0 {
+        count_copy(to_gpu, from_gpu, size as u64);
         let geometry = CopyGeometry::linear(destination as u64, source as u64, size as u64);
         // SAFETY: each range is a block's host memory or, if no block holds it, the client's.
         inspected(runtime, from_gpu.or(to_gpu), geometry, || unsafe { to.copy_from(from, size) });

@@ -11,6 +11,7 @@ use ochre_hsa_abi::*;
 use parking_lot::{Condvar, Mutex};
 
 use super::Status;
+use crate::device::signal::MAILBOX_OF_POLLED_SIGNAL;
 use crate::device::{Gpu, Pages, signal};
 
 const MAX_SIGNALS: u32 = 1 << 20;
@@ -151,7 +152,7 @@ impl SignalTable {
         let signal = amd_signal_t {
             kind: abi_kind,
             value,
-            event_mailbox_ptr: 1,
+            event_mailbox_ptr: if flags & HAS_EVENT != 0 { 1 } else { MAILBOX_OF_POLLED_SIGNAL },
             event_id: index,
             ..Default::default()
         };

@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use ochre_shader::{GROUP_APERTURE, PRIVATE_APERTURE};
 
 use super::{Kfd, KfdResult, topology};
+use crate::counts::Count;
 use crate::device::{Board, TICKS_PER_SECOND, now};
 
 const VERSION: [u32; 2] = [1, 11];
@@ -118,6 +119,8 @@ unsafe fn array<'a, T>(address: u64, count: u32) -> &'a mut [T] {
 pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) -> KfdResult {
     // SAFETY: the argument has the size that the request's code gives.
     let argument = Argument(unsafe { array(argument as u64, request >> 16 & 0x3fff) });
+    let count = if request as u8 == WAIT_EVENTS { Count::DriverWaits } else { Count::DriverCalls };
+    count.add(1);
     kfd.poller.wake();
     match request as u8 {
         GET_VERSION => argument.update(|version| *version = VERSION),

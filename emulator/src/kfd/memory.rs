@@ -6,16 +6,20 @@ use std::os::fd::AsRawFd;
 use std::ptr;
 use std::sync::Arc;
 
-use ochre_shader::{AccessKind, Mapping};
+use ochre_shader::{AccessKind, Mapping, Route};
 use parking_lot::Mutex;
 
 use super::ioctl::Allocate;
 use super::{Kfd, KfdResult, queues};
+use crate::counts;
 use crate::device::{Gpu, PAGE, Usage, can_pin};
 
 const VRAM: u32 = 1;
+const GTT: u32 = 1 << 1;
 const USERPTR: u32 = 1 << 2;
 const DOORBELL: u32 = 1 << 3;
+const UNCACHED: u32 = 1 << 25;
+const COHERENT: u32 = 1 << 26;
 /// Marks a ring from before gfx9. Its request asks for twice the ring's size, to map it twice.
 const AQL_QUEUE_MEM: u32 = 1 << 27;
 const PUBLIC: u32 = 1 << 29;
@@ -62,7 +66,9 @@ impl Drop for View {
 }
 
 struct BufferObject {
+    /// Its route is set for each GPU that maps it.
     mapping: Mapping,
+    is_fine_grained: bool,
     /// The GPU whose VRAM it takes.
     home: Option<&'static Gpu>,
 }
@@ -110,6 +116,7 @@ impl BufferObjects {
             size,
             host: host as *mut u8,
             writable: has(WRITABLE),
+            route: Route::LOCAL,
             owner,
         };
         let home = has(VRAM).then_some(gpu);
@@ -117,7 +124,11 @@ impl BufferObjects {
             return Err(libc::ENOMEM);
         }
         table.offsets_used += size;
-        table.by_handle.insert(handle, BufferObject { mapping, home });
+        if has(USERPTR) || has(GTT) {
+            counts::page_lock(size);
+        }
+        let is_fine_grained = has(COHERENT) || has(UNCACHED);
+        table.by_handle.insert(handle, BufferObject { mapping, is_fine_grained, home });
         (request.handle, request.mmap_offset) = (handle, offset);
         Ok(())
     }
@@ -144,9 +155,10 @@ impl BufferObjects {
         }) {
             return Err(libc::EINVAL);
         }
+        let route = gpu.board.route_to(buffer.home.map(|home| &home.board), buffer.is_fine_grained);
         // SAFETY: a view keeps its memory alive, and ROCr keeps pinned memory until it has unmapped
         // it. The only possible error is that the buffer is mapped already.
-        let _ = unsafe { gpu.memory().map(buffer.mapping.clone()) };
+        let _ = unsafe { gpu.memory().map(Mapping { route, ..buffer.mapping.clone() }) };
         Ok(())
     }
 

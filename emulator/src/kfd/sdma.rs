@@ -8,6 +8,7 @@ use ochre_shader::{AccessKind, Budget, MemoryFault, Worker};
 use parking_lot::Mutex;
 
 use super::ioctl::CreateQueue;
+use crate::counts::Count;
 use crate::device::scheduler::{self, Task};
 use crate::device::{
     AtomicView, CopyGeometry, Failure, Gpu, PitchedAddress, QueueError, now, signal,
@@ -160,6 +161,14 @@ impl SdmaRing {
     /// Executes a command. Returns false if it is a poll that must be tried again.
     fn execute(&self, command: Command) -> Result<bool, MemoryFault> {
         let memory = self.gpu.memory();
+        match (&self.gpu.meter, &command) {
+            (Some(meter), Command::Copy(geometry)) => meter.copy(memory, geometry),
+            (Some(meter), &Command::Fill { address, size, .. }) => {
+                meter.fill(memory, address, size)
+            }
+            (_, Command::Trap { .. }) => Count::Interrupts.add(1),
+            _ => {}
+        }
         match command {
             Command::Nothing => {}
             Command::Copy(geometry) => geometry.copy_part(memory, 0..geometry.size())?,

@@ -56,3 +56,8 @@ global uint table[2] = {11, 22};
 global uint *global pointer_into_table = &table[1];
 
 KERNEL(follow_relocation) { out[id()] = *pointer_into_table; }
+
+// Each lane reads in[0], `value` times.
+KERNEL(reread) {
+    for (uint i = 0; i < value; i++) out[id()] += ((global const volatile uint *)in)[0];
+}

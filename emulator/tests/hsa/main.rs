@@ -3,6 +3,7 @@
 
 mod behaviour;
 mod client;
+mod counts;
 mod faults;
 mod preload;
 mod reset;

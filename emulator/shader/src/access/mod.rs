@@ -4,13 +4,16 @@
 mod atomic;
 mod locate;
 mod shape;
+mod traffic;
 mod translate;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use locate::{Addresses, SegmentAddress};
 pub use locate::{BUFFER_ADDRESS, PRIVATE_MEMORY, private_descriptor};
 pub use shape::{AccessSite, Shape};
+pub use traffic::{Traffic, TrafficLog};
 pub use translate::{Footprint, Translator, Window, window_for};
 
 use crate::host::for_each_host;
@@ -88,6 +91,9 @@ impl AccessStep {
             if mask == 0 {
                 return Ok(());
             }
+            if context.is_counted {
+                context.traffic.start_instruction();
+            }
             if access.action == Action::ScalarLoad {
                 return self.load_scalars(context).map_err(|fault| (FaultKind::Memory(fault), 0));
             }
@@ -153,8 +159,8 @@ impl AccessStep {
         match location {
             SegmentAddress::Global(address) => {
                 let host = context.translator.find(self.site.window, address, size)?;
-                if self.strict && host.is_some() {
-                    context.footprint.add(address..address + size, self.access.writes());
+                if self.is_recorded(context) && host.is_some() {
+                    self.record(address..address + size, context);
                 }
                 Ok(host)
             }
@@ -173,6 +179,23 @@ impl AccessStep {
         }
     }
 
+    /// Whether each access to global memory must go through `resolve`, with its exact bytes.
+    #[inline(always)]
+    fn is_recorded(&self, context: &WaveContext) -> bool {
+        self.strict | context.is_counted
+    }
+
+    fn record(&self, bytes: Range<u64>, context: &mut WaveContext) {
+        let written = self.access.writes();
+        if self.strict {
+            context.footprint.add(bytes.clone(), written);
+        }
+        if context.is_counted {
+            let route = context.translator.routes[self.site.window];
+            context.traffic.add(route, bytes, written, self.access.action == Action::ScalarLoad);
+        }
+    }
+
     /// Loads or stores dwords for a full wave, eight lanes at a time. Returns false if the lanes
     /// must be moved one by one instead.
     ///
@@ -187,7 +210,9 @@ impl AccessStep {
     ) -> bool {
         let (size, stride) = (self.access.size(), shape.stride as usize);
         let (stride, part_stride) = match at.space {
-            _ if self.access.part_size != 4 || self.strict && stride > size => return false,
+            _ if self.access.part_size != 4 || self.is_recorded(context) && stride > size => {
+                return false;
+            }
             Space::Private if stride == 0 && shape.row == N && at.indices[0].is_multiple_of(4) => {
                 (4, 4 * N)
             }
@@ -315,7 +340,7 @@ impl AccessStep {
         context: &WaveContext,
     ) -> Option<[*mut u8; N]> {
         let window = match at.space {
-            Space::Global | Space::Flat if !self.strict => {
+            Space::Global | Space::Flat if !self.is_recorded(context) => {
                 context.translator.windows[self.site.window]
             }
             Space::Local => context.local,

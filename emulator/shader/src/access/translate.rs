@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{AccessKind, AddressSpace, Mapping, MemoryFault, Touched};
+use crate::{AccessKind, AddressSpace, Mapping, MemoryFault, Route, Touched};
 
 /// A range of GPU addresses and the host memory behind it. Compiled code reads these fields.
 #[derive(Clone, Copy)]
@@ -42,6 +42,8 @@ pub fn window_for(number: usize, writes: bool) -> usize {
 #[repr(C)]
 pub struct Translator {
     pub windows: [Window; WINDOW_COUNT],
+    /// The route of each window that is not empty.
+    pub routes: [Route; WINDOW_COUNT],
     /// The indices of the windows that are not empty.
     opened: Vec<usize>,
     pinned: Vec<Arc<Mapping>>,
@@ -54,6 +56,7 @@ impl Default for Translator {
     fn default() -> Self {
         Self {
             windows: [Window::EMPTY; WINDOW_COUNT],
+            routes: [Route::LOCAL; WINDOW_COUNT],
             opened: Vec::new(),
             pinned: Vec::new(),
             memory: None,
@@ -114,12 +117,13 @@ impl Translator {
             address.wrapping_sub(mapping.address) < mapping.size
                 && (mapping.writable || access == AccessKind::Read)
         };
-        let window_of = |mapping: &Mapping| Window {
-            start: mapping.address,
-            size: mapping.size,
-            host: mapping.host,
+        let window_of = |mapping: &Mapping| {
+            (
+                Window { start: mapping.address, size: mapping.size, host: mapping.host },
+                mapping.route,
+            )
         };
-        let window = match self.pinned.iter().rev().take(16).find(serves) {
+        let (window, route) = match self.pinned.iter().rev().take(16).find(serves) {
             Some(mapping) => window_of(mapping),
             None => {
                 let memory = self.memory.as_ref().ok_or(MemoryFault {
@@ -137,6 +141,7 @@ impl Translator {
             self.opened.push(index);
         }
         self.windows[index] = window;
+        self.routes[index] = route;
         Ok(window)
     }
 }

@@ -1,7 +1,7 @@
 //! The state that the running wave's code, interpreted or compiled, works with.
 
 use crate::FaultKind;
-use crate::access::{Footprint, Translator, Window};
+use crate::access::{Footprint, TrafficLog, Translator, Window};
 use crate::host::Storage;
 use crate::interpret::{Area, Areas};
 use crate::ir::register::SCALAR_COUNT;
@@ -61,6 +61,8 @@ pub struct WaveContext {
     pub sampler: TimeSampler,
     pub instructions_interpreted: u64,
     pub footprint: Footprint,
+    pub is_counted: bool,
+    pub traffic: TrafficLog,
     pub fault: Option<WaveFault>,
     temporaries: Storage,
     temporaries_size: usize,
@@ -83,6 +85,8 @@ impl Default for WaveContext {
             translator: Translator::default(),
             sampler: TimeSampler::default(),
             footprint: Footprint::default(),
+            is_counted: false,
+            traffic: TrafficLog::default(),
             fault: None,
             temporaries: Storage::default(),
             temporaries_size: 0,

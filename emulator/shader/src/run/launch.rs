@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::context::WaveContext;
 use super::group::{Grid, Group};
 use super::wave::WaveRunner;
-use crate::access::Footprint;
+use crate::access::{Footprint, Traffic, TrafficLog};
 use crate::code::CodeCache;
 use crate::host::{DefaultFloatMode, Vectors, real_time};
 use crate::{AddressSpace, Dispatch, Fault, Processor, Touched};
@@ -152,6 +152,8 @@ struct State {
     fault: Option<Fault>,
     complete: bool,
     footprint: Footprint,
+    /// Only a counted launch has one.
+    traffic: Option<Box<TrafficLog>>,
     instructions: u64,
 }
 
@@ -224,6 +226,7 @@ impl Launch {
         if let Some(claim) = claim {
             let _mode = DefaultFloatMode::enter();
             self.grid.enter(&mut worker.context);
+            worker.context.is_counted = self.counted;
             worker.context.fuel = QUANTUM;
             worker.runner.switch_to(&self.grid.kernel);
             let mut call = WorkCall {
@@ -250,6 +253,9 @@ impl Launch {
         state.instructions += std::mem::take(&mut worker.context.instructions_interpreted);
         if self.grid.kernel.target.strict {
             state.footprint.absorb(&mut worker.context.footprint);
+        }
+        if self.counted {
+            state.traffic.get_or_insert_default().absorb(&mut worker.context.traffic);
         }
         if let Err(fault) = outcome {
             state.fault.get_or_insert(fault);
@@ -291,6 +297,11 @@ impl Launch {
     /// How many instructions a counted launch's waves have executed.
     pub fn instructions(&self) -> u64 {
         self.state.lock().instructions
+    }
+
+    /// What a counted launch has done to the host's memory, and to its GPU's peers'.
+    pub fn traffic(&self) -> [Traffic; 2] {
+        self.state.lock().traffic.get_or_insert_default().traffic()
     }
 
     /// The bytes that a strict launch has read, then those that it has written, in order and

@@ -172,6 +172,7 @@ impl<'a> Bench<'a> {
                 size: bytes.len() as u64,
                 host,
                 writable,
+                route: crate::Route::LOCAL,
                 owner: Some(Arc::new(storage)),
             };
             self.core.memory().map(mapping).unwrap();

@@ -248,6 +248,9 @@ impl Queue {
             if let Some(inspector) = self.gpu.inspector {
                 inspector.packet_starting(self.operation(index), &packet)?;
             }
+            if let Some(meter) = &self.gpu.meter {
+                meter.acquire(packet.acquire());
+            }
             let started =
                 (packet.completion_signal().is_some() && self.ring.is_profiled()).then(now);
             if packet.kind() == HSA_PACKET_TYPE_KERNEL_DISPATCH {
@@ -368,7 +371,7 @@ impl Queue {
             queue_address: self.ring.address,
             dispatch_id: index,
             strict: self.gpu.strict,
-            counted: self.gpu.counts_instructions,
+            counted: self.gpu.meter.is_some(),
         };
         self.gpu
             .core
@@ -388,6 +391,9 @@ impl Queue {
     ) -> Result<(), Failure> {
         if let Some(inspector) = self.gpu.inspector {
             inspector.packet_finishing(self.operation(index), touched)?;
+        }
+        if let Some(meter) = &self.gpu.meter {
+            meter.release(packet.release());
         }
         self.ring.advance_read_index(state.oldest(), state.next, false);
         if let Some(address) = packet.completion_signal() {

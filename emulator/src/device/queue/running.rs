@@ -48,7 +48,10 @@ impl RunningDispatch {
     ) -> Result<bool, Failure> {
         let kernel_object = self.packet.dispatch().kernel_object;
         result.map_err(|fault| queue.gpu.explain(fault, kernel_object))?;
-        if queue.gpu.counts_instructions {
+        if let Some(meter) = &queue.gpu.meter {
+            meter.kernel(launch.traffic());
+        }
+        if queue.gpu.reports_instructions {
             let (count, kernel) = (launch.instructions(), queue.gpu.describe_code(kernel_object));
             queue.gpu.report(&format!("{count} wave instructions{kernel}"));
         }
