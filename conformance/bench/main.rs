@@ -7,6 +7,7 @@ mod contender;
 mod footprint;
 mod long_kernel;
 mod out_of_order;
+mod patterns;
 mod recorded;
 mod report;
 
@@ -23,7 +24,7 @@ use report::{Ratio, Row};
 #[derive(Parser)]
 struct Options {
     /// Benchmarks to run, by name or by group (kernels, long-kernel, host, footprint, recorded,
-    /// out-of-order, transfers, code, spirv). The default is all
+    /// out-of-order, transfers, code, spirv, patterns). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -51,7 +52,7 @@ struct Options {
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     /// Run one benchmark in this process, on the loader's first platform, and print its seconds
-    /// (for a profiler)
+    /// or a pattern's counts (for a profiler)
     #[arg(long, value_name = "NAME")]
     measure: Option<String>,
 }
@@ -84,6 +85,9 @@ const GROUPS: &[Group] = &[
 ];
 
 fn measure_here(options: &Options, name: &str) -> Result<(), String> {
+    if let Some(pattern) = patterns::PATTERNS.iter().find(|pattern| pattern.name == name) {
+        return patterns::count_here(pattern);
+    }
     let contender = options.only.first().unwrap_or(&Contender::Ochre);
     let benchmark =
         contender.benchmark(name).ok_or_else(|| format!("there is no such benchmark as {name}"))?;
@@ -171,7 +175,8 @@ fn compare(options: &Options) -> Result<(), String> {
         GROUPS
             .iter()
             .flat_map(|group| group.benchmarks.iter().map(|it| it.name).chain([group.name]))
-            .chain([code::NAME, code::SPIRV])
+            .chain(patterns::PATTERNS.iter().map(|pattern| pattern.name))
+            .chain([code::NAME, code::SPIRV, patterns::NAME])
     };
     if let Some(unknown) = options.filter.iter().find(|word| !names().any(|name| name == *word)) {
         return Err(format!("{unknown} is not one of: {}", names().collect::<Vec<_>>().join(" ")));
@@ -187,7 +192,7 @@ fn compare(options: &Options) -> Result<(), String> {
     });
     let cache = tempfile::tempdir()
         .map_err(|error| format!("cannot create a folder for caches: {error}"))?;
-    let (mut failed, mut bars) = (false, Vec::new());
+    let (mut failed, mut has_times, mut bars) = (false, false, Vec::new());
     for group in GROUPS {
         let wanted = |it: &&Benchmark| {
             options.filter.is_empty()
@@ -198,6 +203,7 @@ fn compare(options: &Options) -> Result<(), String> {
         let rows = group.benchmarks.iter().filter(wanted).map(measure);
         let rows: Vec<_> = rows.filter(|row| !row.samples.is_empty()).collect();
         if !rows.is_empty() {
+            has_times = true;
             print!("\n{}", report::table(group.name, &rows, group.ratios, group.name == "kernels"));
         }
         let compared = rows.iter().filter(|_| !group.ratios.is_empty());
@@ -212,10 +218,13 @@ fn compare(options: &Options) -> Result<(), String> {
     if wants(code::NAME) && contenders.contains(&Contender::Amd) {
         print!("\n{}", code::table(options)?);
     }
-    println!(
-        "\nTimes are medians over {} rounds. A ratio above 1 means that Ochre is faster.",
-        options.rounds
-    );
+    failed |= !patterns::compare(options, cache.path());
+    if has_times {
+        println!(
+            "\nTimes are medians over {} rounds. A ratio above 1 means that Ochre is faster.",
+            options.rounds
+        );
+    }
     if let Some(file) = &options.chart {
         std::fs::write(file, chart::svg(&bars))
             .map_err(|error| format!("cannot write {}: {error}", file.display()))?;

@@ -45,6 +45,15 @@ impl Peers {
         self.0.join("debian13/etc/OpenCL/vendors")
     }
 
+    /// Starts a program on the libraries of ROCm 7, which include its ROCr.
+    pub fn with_rocm7(&self) -> PathBuf {
+        self.0.join("with-rocm7")
+    }
+
+    pub fn amd_7_vendors(&self) -> PathBuf {
+        self.0.join("rocm7/etc/OpenCL/vendors")
+    }
+
     pub fn pocl_vendors(&self) -> PathBuf {
         self.0.join("pocl7/etc/OpenCL/vendors")
     }
