@@ -14,6 +14,8 @@ pub const DYNAMIC_STACK_SIZE: u32 = 16 << 10;
 pub use ochre_compiler_interface::features::MAX_GLOBAL_VARIABLE_SIZE;
 /// The most private memory that the HSA runtime gives one wave.
 pub const MAX_PRIVATE_MEMORY_PER_WAVE: usize = (8 << 20) - 1024;
+/// From RDNA 4 on, a work-group's id in each of those dimensions has 16 bits.
+pub const MOST_GROUPS_IN_Y_OR_Z: usize = 65535;
 pub const MAX_DEVICES: usize = 64;
 /// As many as AMD's driver uses. More would make the GPU's scheduler swap them in and out.
 pub const RINGS_PER_PRIORITY: usize = 4;

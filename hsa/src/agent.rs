@@ -91,7 +91,7 @@ impl Agent {
         self.runtime
     }
 
-    fn is(self, kind: hsa_device_type_t) -> bool {
+    pub(crate) fn is(self, kind: hsa_device_type_t) -> bool {
         self.info::<u32>(HSA_AGENT_INFO_DEVICE).is_ok_and(|found| found == kind)
     }
 

@@ -6,6 +6,7 @@
 mod agent;
 pub mod code_object;
 mod executable;
+mod host_pages;
 mod memory;
 mod queue;
 mod runtime;

@@ -5,8 +5,11 @@ use std::ptr::{self, NonNull};
 
 use ochre_hsa_abi::*;
 
+use crate::host_pages::{Failure, HostPages};
 use crate::runtime::call;
-use crate::{Agent, HostSpan, Pool, Result, Signal};
+use crate::{Agent, HostSpan, Pool, Result, Runtime, Signal};
+
+const PAGE: usize = 4096;
 
 /// Memory from a pool. Its owner keeps it until no packet or copy needs it.
 #[derive(Debug)]
@@ -15,6 +18,7 @@ pub struct Allocation {
     address: usize,
     size: usize,
     is_host: bool,
+    host_pages: Option<HostPages>,
 }
 
 impl Pool {
@@ -29,21 +33,10 @@ impl Pool {
             address: start.expose_provenance(),
             size,
             is_host: self.is_host,
+            host_pages: None,
         };
         if !users.is_empty() {
-            let agents: Vec<hsa_agent_t> = users.iter().map(|agent| agent.handle).collect();
-            // SAFETY: the list has that many agents, and `start` was just allocated.
-            unsafe {
-                call!(
-                    runtime,
-                    hsa_amd_agents_allow_access(
-                        agents.len() as u32,
-                        agents.as_ptr(),
-                        ptr::null(),
-                        start
-                    )
-                )
-            }?;
+            allocation.allow(users)?;
         }
         Ok(allocation)
     }
@@ -63,6 +56,45 @@ impl Allocation {
         self.owner
     }
 
+    /// Replaces the list of agents, besides its owner, that can reach it.
+    pub fn allow(&self, users: &[Agent]) -> Result<()> {
+        let agents: Vec<hsa_agent_t> = users.iter().map(|agent| agent.handle).collect();
+        let (count, start) = (agents.len() as u32, pointer(self.address()));
+        // SAFETY: the list has that many agents, and `start` is allocated.
+        unsafe {
+            call!(
+                self.owner.runtime,
+                hsa_amd_agents_allow_access(count, agents.as_ptr(), ptr::null(), start)
+            )
+        }
+    }
+
+    /// Gives new VRAM ordinary host pages at its own addresses. The CPU then reaches those, and the
+    /// GPU still reaches the VRAM. Returns `None` if the system does not allow that.
+    pub fn with_host_pages(mut self) -> Option<Self> {
+        if self.is_host {
+            return None;
+        }
+        // SAFETY: a pool allocates whole pages. Rust has no span of VRAM, and `self` drops the host
+        // pages before it frees the allocation.
+        match unsafe { HostPages::cover(self.address, self.size.next_multiple_of(PAGE)) } {
+            Ok(pages) => {
+                self.host_pages = Some(pages);
+                Some(self)
+            }
+            Err(Failure::NothingChanged) => None,
+            Err(Failure::AddressesLost) => {
+                std::mem::forget(self);
+                None
+            }
+        }
+    }
+
+    /// Its host pages, if it has any, at other addresses by which they can be locked.
+    pub fn host_pages(&self) -> Option<HostSpan<'_>> {
+        self.host_pages.as_ref().map(HostPages::alias)
+    }
+
     /// The bytes, if they are in host memory. VRAM is never offered: the CPU may be unable to reach
     /// it.
     pub fn host_span(&self) -> Option<HostSpan<'_>> {
@@ -74,32 +106,50 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        self.host_pages = None;
         // SAFETY: the address came from the pool, and every span borrowed `self`.
         unsafe { (self.owner.runtime.functions.hsa_amd_memory_pool_free)(pointer(self.address())) };
     }
 }
 
-/// Ordinary host memory that one GPU can reach for now, perhaps at another address.
-pub struct LockedMemory<'a> {
-    gpu: Agent,
-    memory: HostSpan<'a>,
+/// Ordinary host memory that some GPUs can reach for now, perhaps at another address.
+pub struct LockedMemory {
+    runtime: &'static Runtime,
+    host_address: u64,
     address: u64,
 }
 
-impl LockedMemory<'_> {
+impl LockedMemory {
     pub fn address(&self) -> u64 {
         self.address
     }
 }
 
-impl Drop for LockedMemory<'_> {
+impl Drop for LockedMemory {
     fn drop(&mut self) {
         // SAFETY: this address was locked once for `self`.
+        unsafe { (self.runtime.functions.hsa_amd_memory_unlock)(pointer(self.host_address)) };
+    }
+}
+
+impl Runtime {
+    /// Fails for memory that cannot be pinned, such as read-only pages and mapped files.
+    pub fn lock(&'static self, memory: HostSpan<'_>, gpus: &[Agent]) -> Result<LockedMemory> {
+        let mut agents: Vec<hsa_agent_t> = gpus.iter().map(|gpu| gpu.handle).collect();
+        let (host_address, count) = (memory.address() as u64, agents.len() as i32);
+        let (start, mut address) = (pointer(host_address), ptr::null_mut());
+        // SAFETY: the list has that many agents. Locking touches none of the bytes.
         unsafe {
-            (self.gpu.runtime.functions.hsa_amd_memory_unlock)(
-                pointer(self.memory.address() as u64),
+            call!(
+                self,
+                hsa_amd_memory_lock(start, memory.len(), agents.as_mut_ptr(), count, &mut address)
             )
-        };
+        }?;
+        Ok(LockedMemory {
+            runtime: self,
+            host_address,
+            address: address.expose_provenance() as u64,
+        })
     }
 }
 
@@ -108,7 +158,7 @@ impl Drop for LockedMemory<'_> {
 pub enum Registration {
     /// Nothing, so it may be locked.
     None,
-    /// It is all in one allocation that the GPU can reach, at the same address.
+    /// It is all in one allocation of host memory that the GPU can reach, at the same address.
     Reachable,
     /// It is allocated or locked for others. With ROCr 5, locking and unlocking it would unmap it
     /// from their GPUs.
@@ -122,6 +172,7 @@ impl Agent {
             [None, None] => Registration::None,
             [Some((info, true)), _]
                 if info.r#type == HSA_EXT_POINTER_TYPE_HSA
+                    && Agent { handle: info.agentOwner, ..self }.is(HSA_DEVICE_TYPE_CPU)
                     && end <= info.agentBaseAddress + info.sizeInBytes as u64 =>
             {
                 Registration::Reachable
@@ -157,20 +208,6 @@ impl Agent {
                 .then_some((info, can_reach))
         }
     }
-
-    /// Fails for memory that cannot be pinned, such as read-only pages and mapped files.
-    pub fn lock(self, memory: HostSpan<'_>) -> Result<LockedMemory<'_>> {
-        let (start, mut agent, mut address) =
-            (pointer(memory.address() as u64), self.handle, ptr::null_mut());
-        // SAFETY: the span is valid for as long as the lock, which borrows it.
-        unsafe {
-            call!(
-                self.runtime,
-                hsa_amd_memory_lock(start, memory.len(), &mut agent, 1, &mut address)
-            )
-        }?;
-        Ok(LockedMemory { gpu: self, memory, address: address.expose_provenance() as u64 })
-    }
 }
 
 /// One end of a DMA copy.
@@ -182,16 +219,24 @@ pub struct CopyEnd {
 }
 
 impl Signal {
-    /// Starts a DMA copy that takes this signal from 1 to 0, or below 0 if it fails.
+    /// Has a DMA engine make a copy once all of `awaited` are 0. That takes this signal from 1 to 0,
+    /// or below 0 if it fails.
     ///
     /// # Safety
-    /// The GPU among the two owners must be able to reach `size` bytes at both ends. Those bytes
-    /// and this signal must stay allocated until the signal drops, and Rust must hold no reference
-    /// to the bytes.
-    pub unsafe fn start_copy(&self, to: CopyEnd, from: CopyEnd, size: usize) -> Result<()> {
+    /// The GPUs among the two owners must be able to reach `size` bytes at both ends. Those bytes
+    /// and all the signals must stay allocated until this one drops, and Rust must hold no
+    /// reference to the bytes.
+    pub unsafe fn start_copy<'a>(
+        &self,
+        to: CopyEnd,
+        from: CopyEnd,
+        size: usize,
+        awaited: impl IntoIterator<Item = &'a Signal>,
+    ) -> Result<()> {
         // The runtime accepts an empty copy but never signals it.
         self.reset(i64::from(size != 0));
-        // SAFETY: both ends and the signal outlast the copy. An empty list of dependencies must be
+        let awaited: Vec<hsa_signal_t> = awaited.into_iter().map(|signal| signal.handle).collect();
+        // SAFETY: both ends and the signals outlast the copy. An empty list of dependencies must be
         // a null pointer.
         unsafe {
             call!(
@@ -202,8 +247,8 @@ impl Signal {
                     pointer(from.address),
                     from.owner.handle,
                     size,
-                    0,
-                    ptr::null(),
+                    awaited.len() as u32,
+                    if awaited.is_empty() { ptr::null() } else { awaited.as_ptr() },
                     self.handle
                 )
             )

@@ -69,6 +69,24 @@ impl Signal {
         }?;
         Ok([time.start, time.end].map(|ticks| self.runtime.nanoseconds(ticks)))
     }
+
+    /// The same for a DMA copy that was started after [`Runtime::time_copies`].
+    pub fn copy_times(&self) -> Result<[u64; 2]> {
+        let mut time = hsa_amd_profiling_async_copy_time_t::default();
+        // SAFETY: the handle is live, and `time` is a place for the result.
+        unsafe {
+            call!(self.runtime, hsa_amd_profiling_get_async_copy_time(self.handle, &mut time))
+        }?;
+        Ok([time.start, time.end].map(|ticks| self.runtime.nanoseconds(ticks)))
+    }
+}
+
+impl Runtime {
+    /// Has DMA engines record when each copy starts and ends, from now on.
+    pub fn time_copies(&self) -> Result<()> {
+        // SAFETY: this only sets a flag.
+        unsafe { call!(self, hsa_amd_profiling_async_copy_enable(true)) }
+    }
 }
 
 impl Drop for Signal {

@@ -143,7 +143,10 @@ extension_functions! {
         clGetCommandBufferInfoKHR, clCommandBarrierWithWaitListKHR, clCommandSVMMemcpyKHR
     }
     references { clRetainCommandBufferKHR, clReleaseCommandBufferKHR }
-    buffer { clCommandCopyBufferKHR, clCommandCopyBufferRectKHR, clCommandFillBufferKHR }
+    buffer {
+        clCommandCopyBufferKHR, clCommandCopyBufferRectKHR, clCommandFillBufferKHR,
+        clEnqueueCopyBufferP2PAMD
+    }
     image_commands {
         clCommandCopyImageKHR, clCommandCopyImageToBufferKHR, clCommandCopyBufferToImageKHR,
         clCommandFillImageKHR

@@ -1,11 +1,11 @@
 //! Kernarg memory that is handed out in order and taken back in order.
 
-use ochre_hsa::{Allocation, HostSpan};
+use ochre_hsa::HostSpan;
 
 /// The size of a ring's arena.
 pub(crate) const ARENA_SIZE: usize = 1 << 20;
-/// A cache line, so that the CPU never writes to one that a running kernel has read.
-const MIN_ALIGNMENT: usize = 128;
+/// The longest cache line, so that the CPU never writes to one that a running kernel has read.
+const MIN_ALIGNMENT: usize = 256;
 
 /// A count of all the bytes ever handed out. It wraps around the arena's memory.
 pub(crate) type ArenaPosition = usize;
@@ -19,9 +19,19 @@ pub(crate) struct Arena<'a> {
 }
 
 impl<'a> Arena<'a> {
-    /// The memory is the host's, and its size is a power of two.
-    pub fn new(memory: &'a Allocation) -> Self {
-        Self { memory: memory.host_span().expect("kernarg memory is the host's"), head: 0, tail: 0 }
+    /// The memory's size is a power of two.
+    pub fn new(memory: HostSpan<'a>) -> Self {
+        Self { memory, head: 0, tail: 0 }
+    }
+
+    /// Counts the times that the head has entered one of the memory's two halves.
+    pub fn lap(&self) -> usize {
+        self.head.saturating_sub(1) / (ARENA_SIZE / 2)
+    }
+
+    /// Whether all that was handed out of the head's half, the last time round, has come back.
+    pub fn is_lap_free(&self) -> bool {
+        self.tail >= self.lap().saturating_sub(1) * (ARENA_SIZE / 2)
     }
 
     /// The bytes have the same address on the GPU. Returns `None` if they are all in use.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use ochre_hsa::{Allocation, Apertures, Dispatch, HostSpan};
+use ochre_hsa::{Apertures, Dispatch, HostSpan};
 use smallvec::SmallVec;
 
 use super::arena::Arena;
+use super::dma::CopyResources;
 use super::printf::PrintfBuffer;
 use super::replay::Replay;
 use super::transfer::Transfer;
@@ -52,6 +53,7 @@ pub(crate) enum Output<'a> {
     /// The packed rows of a staged read.
     Rows(HostSpan<'a>),
     Printf(PrintfBuffer),
+    Copy(CopyResources),
 }
 
 #[derive(Default)]
@@ -65,14 +67,14 @@ pub(crate) struct Encoded<'a> {
 pub(crate) struct Encoder<'a> {
     pub arena: Arena<'a>,
     pub apertures: Apertures,
-    /// Kernarg memory is uncached, so a segment is put together here and copied in one piece.
+    /// A kernarg segment is put together here, since Rust can hold no reference into the arena.
     segment: Vec<u8>,
 }
 
 type Attempt<T> = std::result::Result<T, Refusal>;
 
 impl<'a> Encoder<'a> {
-    pub fn new(kernargs: &'a Allocation, apertures: Apertures) -> Self {
+    pub fn new(kernargs: HostSpan<'a>, apertures: Apertures) -> Self {
         Self { arena: Arena::new(kernargs), apertures, segment: Vec::new() }
     }
 
@@ -147,12 +149,11 @@ impl Command {
     pub(crate) fn last_outside_write(&self, device: ContextDevice<'_>) -> Moment {
         let Work::Packets(packets) = &self.work else { return Moment::NEVER };
         let besides_uses = match packets {
-            // The host has just written the `printf` buffer's header, or the image descriptors.
-            Packets::Launch(launch) if launch.code.prints || launch.has_images() => Moment::ALWAYS,
+            // The host has just written the `printf` buffer's header.
+            Packets::Launch(launch) if launch.code.prints => Moment::ALWAYS,
             Packets::Launch(launch) => {
                 launch.code.loaded.moment.max(device.context.address_space.last_outside_write())
             }
-            Packets::Staged(_, transfer) if !transfer.is_read() => Moment::ALWAYS,
             Packets::Staged(kernels, _) | Packets::Blit(kernels, _) => kernels.loaded_at,
             Packets::Replay(replay) => {
                 let parts = replay.commands.iter().map(|part| part.last_outside_write(device));
@@ -170,7 +171,10 @@ impl Command {
             (Output::Rows(rows), Work::Packets(Packets::Staged(_, transfer))) => {
                 transfer.unstage(rows)?;
             }
-            (Output::Rows(_), _) => unreachable!("only a staged transfer leaves rows"),
+            (Output::Copy(resources), Work::Dma(dma)) => dma.finish(resources)?,
+            (Output::Rows(_) | Output::Copy(_), _) => {
+                unreachable!("the output is another command's")
+            }
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ impl Command {
         Self { ends_on_host: true, ..Self::new(Label::Order("map"), Work::None) }
     }
 
-    /// Takes back SVM. Kernels always acquire that at system scope, so nothing need be recorded.
+    /// Takes back SVM in host memory. Kernels always acquire that, so nothing need be recorded.
     pub fn unmap_svm() -> Self {
         Self::new(Label::Order("unmap"), Work::None)
     }
@@ -20,6 +20,7 @@ impl Command {
         if mapping.region.backing().maps_in_place() {
             return Ok(Self::map_in_place());
         }
+        mapping.region.backing().pin_host_view(device.context.gpus(), mapping.extent.bytes())?;
         let needs_content = mapping.access != MapAccess::Overwrite;
         let mut label = Label::Order("map");
         if needs_content {
@@ -37,7 +38,7 @@ impl Command {
                 }
                 let region = mapping.region.with_layout(layout);
                 backing.fetch(whole.device, region.range(extent))?;
-                Transfer { host_layout: layout, region, extent, ..whole }.run(ring)
+                Transfer { host_layout: layout, region, extent, ..whole.clone() }.run(ring)
             })
         }))
     }

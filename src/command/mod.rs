@@ -2,11 +2,13 @@
 //!
 //! Each constructor here takes one kind of OpenCL command. It gets the memory and kernels that the
 //! command needs, while an error can still be returned, and decides how the work is best done. The
-//! result is the ranges that the command uses, and either packets or a job for the host.
+//! result is the ranges that the command uses, and its work: packets, a DMA copy, or a job for the host.
 
 mod arena;
+mod dma;
 mod encode;
 mod map;
+mod peers;
 mod pointers;
 mod printf;
 mod replay;
@@ -15,9 +17,12 @@ mod transfer;
 use std::sync::Arc;
 
 pub(crate) use arena::{ARENA_SIZE, ArenaPosition};
+pub(crate) use dma::DmaCopy;
+use dma::DmaTransfer;
 pub(crate) use encode::{Encoded, Encoder, Output, Packets, Refusal};
 pub(crate) use transfer::PieceRunner;
 
+use crate::device::Gpu;
 use crate::error::Result;
 use crate::kernel::{Grid, Kernel, Launch};
 use crate::memory::blit::Source;
@@ -38,6 +43,8 @@ pub(crate) enum Work {
     /// The command only takes its place in the order.
     None,
     Packets(Packets),
+    /// One copy by a DMA engine. If the engine cannot take it, it is run like a host job.
+    Dma(Box<DmaTransfer>),
     /// Runs once the command's dependencies have completed, and its memory is on its device.
     Host(Runner, HostJob),
 }
@@ -103,6 +110,10 @@ impl Command {
             return Ok(Self::marker());
         }
         from.backing().allocate_on(device.index)?;
+        to.backing().allocate_on(device.index)?;
+        if let Some(command) = Self::copy_across_bus(device, from, to, extent) {
+            return Ok(command);
+        }
         let source = Source::Memory(from.on_device(device.index));
         let mut command = Self::blit("copy", device, source, to, extent)?;
         command.uses.push(Use::reading(from, extent));
@@ -182,6 +193,39 @@ impl Command {
     /// Each of the application's kernels that it runs, with the memory that the kernel uses.
     pub(crate) fn launches(&self) -> impl Iterator<Item = (&Launch, &[Use])> {
         self.parts().iter().filter_map(|part| Some((part.as_launch()?, &part.uses[..])))
+    }
+
+    /// Whether it takes bytes from the application's memory when it is submitted, and not when its
+    /// dependencies have completed.
+    pub(crate) fn reads_host_early(&self) -> bool {
+        match &self.work {
+            Work::Packets(Packets::Staged(_, transfer)) => !transfer.is_read(),
+            Work::Dma(dma) => dma.is_staged && !dma.transfer.is_read(),
+            _ => false,
+        }
+    }
+
+    /// Whether the GPU itself writes to the application's own memory.
+    pub(crate) fn writes_host(&self, gpu: &Gpu) -> bool {
+        let in_place = |used: &Use| used.writer.is_some() && used.backing().is_application_memory();
+        self.dma_reads() == Some(true) || (gpu.properties.is_apu && self.uses().any(in_place))
+    }
+
+    /// For a DMA transfer, whether it goes to the host.
+    pub(crate) fn dma_reads(&self) -> Option<bool> {
+        match &self.work {
+            Work::Dma(dma) => Some(dma.transfer.is_read()),
+            _ => None,
+        }
+    }
+
+    /// Does its work on this thread, unless that is packets.
+    pub(crate) fn run_on_host(&self, ring: &dyn PieceRunner) -> Result<()> {
+        match &self.work {
+            Work::Host(_, job) => job(ring),
+            Work::Dma(dma) => dma.transfer.run(ring),
+            Work::None | Work::Packets(_) => Ok(()),
+        }
     }
 
     pub(crate) fn prints(&self) -> bool {

@@ -9,13 +9,6 @@ use super::{Command, Label, Runner};
 use crate::error::Result;
 use crate::memory::{Context, ContextDevice, Extent, Layout, Pattern, Region};
 
-/// The region of a device allocation that the bytes are in. `None` if the CPU can reach them.
-fn in_vram(context: &Context, bytes: HostSpan<'_>) -> Result<Option<Region>> {
-    let allocation = context.allocation_of(bytes.address(), bytes.len())?;
-    let in_vram = allocation.filter(|allocation| allocation.is_in_vram());
-    Ok(in_vram.map(|allocation| allocation.region_from(bytes.address())))
-}
-
 fn is_reachable(region: &Region, device: ContextDevice<'_>) -> bool {
     region.backing().is_reachable(device.index, device.gpu)
 }
@@ -28,7 +21,7 @@ impl Command {
         to: HostSpan<'static>,
     ) -> Result<Self> {
         let (size, extent) = (to.len(), Extent::linear(to.len()));
-        let ends = (in_vram(device.context, from)?, in_vram(device.context, to)?);
+        let ends = (device.context.region_in_vram(from)?, device.context.region_in_vram(to)?);
         let overlap = to.address().abs_diff(from.address()) < size;
         ensure!(!overlap, CL_MEM_COPY_OVERLAP, "the source and the destination overlap");
         match ends {
@@ -53,7 +46,7 @@ impl Command {
         to: HostSpan<'static>,
         pattern: Pattern,
     ) -> Result<Self> {
-        let Some(region) = in_vram(device.context, to)? else {
+        let Some(region) = device.context.region_in_vram(to)? else {
             return Ok(Self::by_cpu("fill", to.len(), move || pattern.fill(to)));
         };
         let is_own = is_reachable(&region, device);

@@ -22,7 +22,7 @@ impl PrintfBuffer {
         static SPARE_BUFFERS: Spares<Allocation> = Spares::new();
         // The memory is cached, because the kernel reserves its records with an atomic operation
         // that PCIe may not carry.
-        let allocate = || code.gpu.try_allocate(Placement::HostCached, PRINTF_BUFFER_SIZE);
+        let allocate = || code.gpu.allocate_whole(Placement::HostCached, PRINTF_BUFFER_SIZE);
         let buffer = Self { memory: SPARE_BUFFERS.lease(code.gpu, allocate)?, code: code.clone() };
         buffer.bytes().write(0, bytemuck::bytes_of(&Header::new(PRINTF_BUFFER_SIZE)));
         Ok(buffer)

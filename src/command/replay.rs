@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use ochre_hsa::{Allocation, Apertures, Dispatch};
+use ochre_hsa::{Apertures, Dispatch};
 
 use super::{Command, Encoder, Label, Packets, Refusal, Work};
-use crate::device::{Gpu, Placement};
+use crate::device::{Block, Gpu, Placement};
 use crate::error::Result;
 use crate::memory::Moment;
 
@@ -16,7 +16,7 @@ pub(crate) struct Replay {
     pub(super) dispatches: Vec<Dispatch>,
     pub(super) commands: Vec<Command>,
     pub(super) encoded_at: Moment,
-    _kernargs: Allocation,
+    _kernargs: Block,
 }
 
 impl Command {
@@ -26,7 +26,9 @@ impl Command {
         match &self.work {
             Work::None | Work::Packets(Packets::Blit(..)) => true,
             Work::Packets(Packets::Launch(_)) => !self.prints(),
-            Work::Packets(Packets::Staged(..) | Packets::Replay(_)) | Work::Host(..) => false,
+            Work::Packets(Packets::Staged(..) | Packets::Replay(_))
+            | Work::Dma(_)
+            | Work::Host(..) => false,
         }
     }
 
@@ -34,7 +36,7 @@ impl Command {
     pub(crate) fn join_for_replay(
         commands: &[Command],
         longest: usize,
-        gpu: &Gpu,
+        gpu: &'static Gpu,
         apertures: Apertures,
     ) -> Result<Vec<Command>> {
         let runs = commands.chunk_by(|a, b| a.can_be_replayed() && b.can_be_replayed());
@@ -53,11 +55,12 @@ impl Command {
 
 impl Replay {
     /// The size of the kernarg memory is found by trying.
-    fn new(commands: &[Command], gpu: &Gpu, apertures: Apertures) -> Result<Self> {
+    fn new(commands: &[Command], gpu: &'static Gpu, apertures: Apertures) -> Result<Self> {
         let mut size = SMALLEST_KERNARGS;
         loop {
-            let kernargs = gpu.allocate(Placement::Kernarg, size)?;
-            match encode_all(commands, Encoder::new(&kernargs, apertures)) {
+            let kernargs = gpu.allocate(Placement::HostCached, size)?;
+            let bytes = kernargs.host_span().expect("kernarg memory is the host's");
+            match encode_all(commands, Encoder::new(bytes, apertures)) {
                 Ok(dispatches) => {
                     let (commands, encoded_at) = (commands.to_vec(), Moment::of_write());
                     return Ok(Self { dispatches, commands, encoded_at, _kernargs: kernargs });

@@ -5,15 +5,19 @@
 //! | The backing is in host memory | By the CPU |
 //! | Small | In one packet, through the ring's arena |
 //! | Short rows with gaps | Through the arena too, piece by piece |
-//! | Any other | By DMA |
+//! | Linear | As a DMA copy that waits for its predecessors' signals |
+//! | Any other | By DMA copies that a host job starts and waits for |
 
 use ochre_hsa::HostSpan;
 
+use super::dma::DmaTransfer;
 use super::{ARENA_SIZE, Command, Label, Packets, Runner, Work};
 use crate::device::Gpu;
 use crate::error::Result;
 use crate::memory::blit::BlitKernels;
-use crate::memory::{ContextDevice, Extent, Layout, Region, Use, Writer};
+use crate::memory::{
+    ContextDevice, Extent, Layout, MOST_LOCKED, Owner, Pin, Region, Use, WORTH_LOCKING, Writer,
+};
 
 /// Up to this size, going through the ring is quicker than a thread and the DMA engine.
 const MOST_STAGED: usize = 16 << 10;
@@ -27,13 +31,18 @@ const PIECE_SIZE: usize = ARENA_SIZE / 8;
 pub(crate) trait PieceRunner {
     /// The pieces wait for nothing. Returns when none is in flight any more, even after a failure.
     fn run(&self, pieces: &mut dyn Iterator<Item = Command>) -> Result<()>;
+
+    /// Whether a DMA copy in this direction might have to wait for another queue's kernel.
+    fn is_engine_held_up(&self, to_host: bool) -> bool;
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum HostMemory {
     Application(HostSpan<'static>),
     /// Where maps show the transfer's backing.
     HostView,
+    /// Another backing, which is in host memory.
+    Backing(Owner),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,6 +70,9 @@ impl Command {
         to: (HostSpan<'static>, Layout),
         extent: Extent,
     ) -> Result<Self> {
+        if let Some(svm) = in_svm(device, to)? {
+            return Self::copy_unless_same(device, &from, &svm, extent);
+        }
         Transfer::with_application(device, Direction::ToHost, from, to, extent).lower(device)
     }
 
@@ -70,9 +82,73 @@ impl Command {
         to: Region,
         extent: Extent,
     ) -> Result<Self> {
+        if let Some(svm) = in_svm(device, from)? {
+            return Self::copy_unless_same(device, &svm, &to, extent);
+        }
         let direction = Direction::ToDevice(Writer::Command);
         Transfer::with_application(device, direction, to, from, extent).lower(device)
     }
+
+    /// A buffer may be read into, or written from, the very memory that it was created to use.
+    fn copy_unless_same(
+        device: ContextDevice<'_>,
+        from: &Region,
+        to: &Region,
+        extent: Extent,
+    ) -> Result<Self> {
+        if std::ptr::eq(from.backing(), to.backing()) && from.range(extent) == to.range(extent) {
+            return Ok(Self::marker());
+        }
+        Self::copy(device, from, to, extent)
+    }
+
+    /// For a large linear copy between a buffer in host memory and one in VRAM. A DMA engine does
+    /// that while kernels run, and a blit would keep compute units waiting for the bus.
+    pub(super) fn copy_across_bus(
+        device: ContextDevice<'_>,
+        from: &Region,
+        to: &Region,
+        extent: Extent,
+    ) -> Option<Self> {
+        let is_on_host = |region: &Region| region.backing().host_span(device.index).is_some();
+        let (direction, on_host, in_vram, host_use) = match (is_on_host(from), is_on_host(to)) {
+            _ if extent.bytes() <= MOST_STAGED => return None,
+            (true, false) => {
+                (Direction::ToDevice(Writer::Command), from, to, Use::reading(from, extent))
+            }
+            (false, true) => {
+                (Direction::ToHost, to, from, Use::writing(to, extent, Writer::Command))
+            }
+            _ => return None,
+        };
+        let transfer = Transfer {
+            direction,
+            host: HostMemory::Backing(on_host.owner.clone()),
+            host_layout: on_host.layout,
+            region: in_vram.clone(),
+            extent,
+            gpu: device.gpu,
+            device: device.index,
+        };
+        if !transfer.joined_extent().is_linear() {
+            return None;
+        }
+        let mut command = transfer.into_dma(false);
+        command.label = Label::Bytes("copy", extent.bytes());
+        command.uses.push(host_use);
+        Some(command)
+    }
+}
+
+/// The application's rows as a region, if they are in SVM whose bytes are in VRAM at present.
+fn in_svm(
+    device: ContextDevice<'_>,
+    (bytes, layout): (HostSpan<'_>, Layout),
+) -> Result<Option<Region>> {
+    let start = device.context.region_in_vram(bytes)?;
+    Ok(start.map(|start| {
+        start.with_layout(Layout { offset: start.layout.offset + layout.offset, ..layout })
+    }))
 }
 
 impl Transfer {
@@ -92,13 +168,20 @@ impl Transfer {
             return Ok(Command::marker());
         }
         self.region.backing().allocate_on(self.device)?;
-        // A staged write takes its bytes when it is submitted, and a kernel that is still running
+        // Staging takes a write's bytes when it is submitted, and a kernel that is still running
         // then may be writing them if they are in SVM.
-        let must_wait_for_kernels =
-            !self.is_read() && device.context.allocation_at(self.host_bytes()?.address()).is_some();
-        if self.can_use_ring() && self.extent.bytes() <= MOST_STAGED && !must_wait_for_kernels {
+        let may_stage =
+            self.is_read() || device.context.allocation_at(self.host_bytes()?.address()).is_none();
+        let size = self.extent.bytes();
+        if self.can_use_ring() && size <= MOST_STAGED && may_stage {
             let kernels = BlitKernels::of(self.gpu)?;
             return Ok(self.into_staged(kernels));
+        }
+        if self.can_use_ring() && self.joined_extent().is_linear() {
+            let is_pinned = Pin::existing(self.gpu, self.linear_host_bytes()?).is_some();
+            if is_pinned || size <= MOST_LOCKED {
+                return Ok(self.into_dma(may_stage && !is_pinned && size < WORTH_LOCKING));
+            }
         }
         let is_quick = self.is_within_host() && self.extent.bytes() <= MOST_ON_ANY_THREAD;
         let runner = if is_quick { Runner::AnyThread } else { Runner::TransferThread };
@@ -112,6 +195,23 @@ impl Transfer {
         let (label, used, ends_on_host) = (self.label(), self.as_use(), self.is_read());
         let work = Work::Packets(Packets::Staged(kernels, Box::new(self)));
         Command { uses: smallvec::smallvec![used], work, ends_on_host, label }
+    }
+
+    fn into_dma(self, is_staged: bool) -> Command {
+        let (label, used, ends_on_host) =
+            (self.label(), self.as_use(), is_staged && self.is_read());
+        let work = Work::Dma(Box::new(DmaTransfer { transfer: self, is_staged }));
+        Command { uses: smallvec::smallvec![used], work, ends_on_host, label }
+    }
+
+    /// Its extent, with the rows that touch on both sides joined.
+    fn joined_extent(&self) -> Extent {
+        self.extent.simplify([self.host_layout, self.region.layout]).0
+    }
+
+    /// The host's end of a transfer that is linear.
+    pub(super) fn linear_host_bytes(&self) -> Result<HostSpan<'_>> {
+        Ok(self.host_bytes()?.part(self.host_layout.offset, self.extent.bytes()))
     }
 
     fn label(&self) -> Label {
@@ -138,8 +238,11 @@ impl Transfer {
     }
 
     fn host_bytes(&self) -> Result<HostSpan<'_>> {
-        match self.host {
-            HostMemory::Application(bytes) => Ok(bytes),
+        match &self.host {
+            HostMemory::Application(bytes) => Ok(*bytes),
+            HostMemory::Backing(owner) => {
+                Ok(owner.backing().host_span(self.device).expect("it was made for host memory"))
+            }
             HostMemory::HostView => self.region.backing().host_view(),
         }
     }
@@ -174,9 +277,16 @@ impl Transfer {
     /// Moves the bytes now, and waits for that.
     pub(super) fn run(&self, ring: &dyn PieceRunner) -> Result<()> {
         let Self { region, host_layout, extent, device, .. } = self;
-        let (joined, _) = extent.simplify([*host_layout, region.layout]);
+        let _writing = match &self.host {
+            HostMemory::Backing(owner) if self.is_read() => {
+                Some(owner.backing().begin_outside_write())
+            }
+            _ => None,
+        };
+        let joined = self.joined_extent();
         let has_short_rows = !joined.is_linear() && joined.row_bytes < SHORTEST_DMA_ROW;
-        if self.can_use_ring() && (has_short_rows || extent.bytes() <= MOST_STAGED) {
+        let suits_ring = has_short_rows || extent.bytes() <= MOST_STAGED;
+        if self.can_use_ring() && (suits_ring || ring.is_engine_held_up(self.is_read())) {
             let kernels = BlitKernels::of(self.gpu)?;
             return ring.run(&mut self.pieces().map(|piece| piece.into_staged(kernels)));
         }
@@ -188,16 +298,16 @@ impl Transfer {
         }
     }
 
-    /// Cuts it into transfers of whole rows, several of which fit in an arena.
+    /// Cuts it into transfers, several of which fit in an arena.
     fn pieces(&self) -> impl Iterator<Item = Transfer> {
-        let row_bytes = self.extent.row_bytes;
+        let row_bytes = self.extent.row_bytes.min(PIECE_SIZE);
         let rows = (PIECE_SIZE / row_bytes).max(1);
         let most = Extent { row_bytes, rows, slices: (rows / self.extent.rows).max(1) };
         self.extent.pieces(most).map(|(position, extent)| Self {
             host_layout: self.host_layout.at(position),
             region: self.region.with_layout(self.region.layout.at(position)),
             extent,
-            ..*self
+            ..self.clone()
         })
     }
 }

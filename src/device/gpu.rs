@@ -7,23 +7,30 @@ use ochre_compiler_interface::{Target, features};
 use ochre_hsa::{Agent, Allocation, GpuProperties, Runtime};
 
 use super::Device;
+use super::heap::{Block, Heap};
 use super::loss::Loss;
 use super::pools::{Placement, Pools};
 use crate::error::Result;
+use crate::settings;
 
 /// Before an allocation of this size, it is worth freeing what completed commands still hold.
 const LARGE_ALLOCATION: usize = 1 << 20;
+/// The share of the memory that one buffer may take, unless the user sets it, and at most.
+const SINGLE_ALLOCATION_PERCENT: u32 = 95;
+const MOST_SINGLE_ALLOCATION_PERCENT: u32 = 98;
 
 pub struct Gpu {
     device: &'static Device,
     pub(crate) runtime: &'static Runtime,
     pub(crate) agent: Agent,
     /// Every GPU of the process: they can all reach our host memory.
-    peers: Vec<Agent>,
+    all_agents: Vec<Agent>,
     pub properties: GpuProperties,
     /// The major, minor and stepping of its instruction set.
     pub version: [u32; 3],
     pools: Pools,
+    /// One for each [`Placement`].
+    heaps: [Heap; Placement::COUNT],
     work_in_flight: OnceLock<&'static dyn WorkInFlight>,
     /// The number of rings and DMA engines that are working for us.
     activity: AtomicUsize,
@@ -55,7 +62,7 @@ impl Gpu {
         runtime: &'static Runtime,
         agent: Agent,
         properties: GpuProperties,
-        peers: Vec<Agent>,
+        all_agents: Vec<Agent>,
     ) -> Result<Self> {
         let target = &properties.target;
         let Ok(version) = target.parse().map(|target: Target| target.version()) else {
@@ -69,10 +76,11 @@ impl Gpu {
             device,
             runtime,
             agent,
-            peers,
+            all_agents,
             pools: Pools::find(runtime, agent, properties.is_apu)?,
             properties,
             version,
+            heaps: std::array::from_fn(|_| Heap::new()),
             work_in_flight: OnceLock::new(),
             activity: 0.into(),
             loss: Loss::new(),
@@ -99,17 +107,19 @@ impl Gpu {
 
     /// The rest is left for code, scratch memory and the display.
     pub fn max_allocation(&self) -> usize {
-        (self.global_memory_size() / 4 * 3) & !0xfff
+        let percent =
+            settings::get().single_allocation_percent.unwrap_or(SINGLE_ALLOCATION_PERCENT);
+        let percent = percent.min(MOST_SINGLE_ALLOCATION_PERCENT) as usize;
+        (self.global_memory_size() / 100 * percent) & !0xfff
     }
 
     /// An old HSA runtime does not say, and nor does any for host memory. Then all of it counts as
     /// free.
     pub fn free_memory(&self) -> usize {
-        let is_vram = self.pools.get(Placement::Device).owner == self.agent;
         self.agent
             .free_memory()
             .ok()
-            .filter(|_| is_vram)
+            .filter(|_| self.has_vram())
             .unwrap_or(usize::MAX)
             .min(self.global_memory_size())
     }
@@ -137,30 +147,66 @@ impl Gpu {
         self.pools.get(Placement::HostCoherent).owner
     }
 
-    /// Never waits, so it may be called with a ring locked.
-    pub(crate) fn try_allocate(&self, placement: Placement, size: usize) -> Result<Allocation> {
-        let pool = self.pools.get(placement);
-        let users = if pool.owner == self.agent { &[][..] } else { &self.peers };
-        pool.allocate(size, users).map_err(|cause| match cause.is_out_of_memory() {
-            true => error!(
-                CL_MEM_OBJECT_ALLOCATION_FAILURE,
-                "there is no room for {size} bytes: {cause}"
-            ),
-            false => cause.into(),
+    /// Whether buffers live in memory that the CPU does not touch.
+    pub(crate) fn has_vram(&self) -> bool {
+        self.pools.get(Placement::Device).owner == self.agent
+    }
+
+    /// Whether the two GPUs can be allowed to reach each other's VRAM.
+    pub fn is_peer_of(&self, other: &Gpu) -> bool {
+        let can_reach = |gpu: &Gpu, owner: &Gpu| {
+            owner.has_vram() && gpu.agent.can_be_allowed(owner.pools.get(Placement::Device))
+        };
+        self != other && can_reach(self, other) && can_reach(other, self)
+    }
+
+    /// Lets every GPU that can do so reach a block of this one's VRAM. Says whether that worked.
+    pub(crate) fn share(&self, block: &Block) -> bool {
+        *block.chunk.is_shared.get_or_init(|| {
+            let vram = self.pools.get(Placement::Device);
+            let mut users = self.all_agents.clone();
+            users.retain(|agent| agent.can_be_allowed(vram));
+            block.chunk.allocation.allow(&users).is_ok()
         })
     }
 
+    /// An allocation straight from the HSA runtime. This never waits for commands, so it may be
+    /// called with a ring locked.
+    pub(crate) fn allocate_whole(&self, placement: Placement, size: usize) -> Result<Allocation> {
+        let pool = self.pools.get(placement);
+        let users = if pool.owner == self.agent { &[][..] } else { &self.all_agents };
+        let no_room = |cause: &dyn std::fmt::Display| {
+            error!(CL_MEM_OBJECT_ALLOCATION_FAILURE, "there is no room for {size} bytes: {cause}")
+        };
+        match pool.allocate(size, users) {
+            Ok(vram) if placement == Placement::DeviceWithHostPages => {
+                vram.with_host_pages().ok_or_else(|| no_room(&"host pages cannot be mapped"))
+            }
+            Ok(allocation) => Ok(allocation),
+            Err(cause) if cause.is_out_of_memory() => Err(no_room(&cause)),
+            Err(cause) => Err(cause.into()),
+        }
+    }
+
     /// When memory is short, waits for submitted commands, which may hold released buffers.
-    pub(crate) fn allocate(&self, placement: Placement, size: usize) -> Result<Allocation> {
-        let Some(work) = self.work_in_flight() else { return self.try_allocate(placement, size) };
-        if size >= LARGE_ALLOCATION {
+    pub(crate) fn allocate(&'static self, placement: Placement, size: usize) -> Result<Block> {
+        let heap = &self.heaps[placement as usize];
+        let attempt = || heap.allocate(size, |size| self.allocate_whole(placement, size));
+        if size >= LARGE_ALLOCATION
+            && let Some(work) = self.work_in_flight()
+        {
             work.retire();
         }
-        if let Ok(allocation) = self.try_allocate(placement, size) {
-            return Ok(allocation);
+        if let Ok(block) = attempt() {
+            return Ok(block);
         }
-        work.drain();
-        self.try_allocate(placement, size)
+        if let Some(work) = self.work_in_flight() {
+            work.drain();
+        }
+        for heap in &self.heaps {
+            heap.trim();
+        }
+        attempt()
     }
 
     pub(crate) fn set_work_in_flight(&self, work: &'static dyn WorkInFlight) {

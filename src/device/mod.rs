@@ -1,6 +1,7 @@
 //! The devices that applications see, and the HSA runtime behind them.
 
 mod gpu;
+mod heap;
 mod loss;
 mod per_gpu;
 mod pools;
@@ -12,6 +13,7 @@ use ochre_hsa::{Agent, Fault, GpuProperties, Runtime};
 
 pub use gpu::Gpu;
 pub(crate) use gpu::{Activity, WorkInFlight};
+pub(crate) use heap::Block;
 pub(crate) use loss::LossListener;
 pub(crate) use per_gpu::{Lease, PerGpu, Spares};
 pub(crate) use pools::Placement;

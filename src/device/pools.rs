@@ -9,18 +9,22 @@ use crate::error::Result;
 pub(crate) enum Placement {
     /// Wherever kernels reach it fastest.
     Device,
+    /// In VRAM, with host pages at the same addresses.
+    DeviceWithHostPages,
     /// In host memory that the GPU may cache, where every atomic operation works.
     HostCached,
     /// In host memory that is coherent while kernels run.
     HostCoherent,
-    Kernarg,
+}
+
+impl Placement {
+    pub(super) const COUNT: usize = 4;
 }
 
 pub(super) struct Pools {
     device: Pool,
     host_cached: Pool,
     host_coherent: Pool,
-    kernarg: Pool,
     pub local_memory_size: usize,
     pub global_memory_size: usize,
     pub has_host_atomics: bool,
@@ -52,7 +56,7 @@ impl Pools {
             device,
             host_cached,
             host_coherent,
-            kernarg: pick(&host, &[PoolKind::Kernarg])?,
+
             local_memory_size: pick(&own, &[PoolKind::Group])?.size,
             global_memory_size,
             has_host_atomics: is_apu || gpu.has_atomics_in(&host_coherent).unwrap_or(false),
@@ -61,10 +65,9 @@ impl Pools {
 
     pub fn get(&self, placement: Placement) -> &Pool {
         match placement {
-            Placement::Device => &self.device,
+            Placement::Device | Placement::DeviceWithHostPages => &self.device,
             Placement::HostCached => &self.host_cached,
             Placement::HostCoherent => &self.host_coherent,
-            Placement::Kernarg => &self.kernarg,
         }
     }
 }

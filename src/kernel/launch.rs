@@ -175,10 +175,6 @@ fn put<const N: usize>(bytes: &mut [u8], offset: usize, value: [u8; N]) {
 }
 
 impl Launch {
-    pub fn has_images(&self) -> bool {
-        !self.images.is_empty()
-    }
-
     /// The name or number of the argument that points into these addresses, if one does.
     pub fn argument_in(&self, addresses: &Range<u64>) -> Option<String> {
         let address_in = |parameter: &Parameter| match parameter.kind {

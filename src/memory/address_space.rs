@@ -1,12 +1,12 @@
 //! Memory that applications name by address: SVM, USM, and buffers with device addresses.
-//!
-//! Whatever the host may touch lives in host memory, the only kind that every CPU and GPU sees at
-//! one address.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
+use ochre_hsa::HostSpan;
+
+use super::mapping::Mappings;
 use super::visibility::LastWrite;
 use super::{Backing, Context, Layout, Memory, Moment, Owner, Region};
 use crate::device::{Gpu, Placement};
@@ -19,6 +19,8 @@ const PAGE: usize = 4096;
 pub enum PointerKind {
     CoarseSvm,
     FineSvm,
+    /// Fine-grained, with atomic operations that the host sees while a kernel runs.
+    AtomicSvm,
     Host,
     Shared,
     /// For one device alone.
@@ -34,6 +36,7 @@ pub struct PointerAllocation {
     /// Only kept for the application to ask about.
     pub flags: u64,
     pub(crate) backing: Arc<Backing>,
+    pub(super) mappings: Arc<Mappings>,
 }
 
 impl PointerAllocation {
@@ -45,14 +48,14 @@ impl PointerAllocation {
         self.backing.size
     }
 
-    pub(crate) fn is_in_vram(&self) -> bool {
+    fn is_in_vram(&self) -> bool {
         self.backing.host_span(0).is_none()
     }
 
     /// The bytes from this address on.
-    pub(crate) fn region_from(self, address: usize) -> Region {
+    pub(super) fn region_from(&self, address: usize) -> Region {
         let layout = Layout::linear(address - self.start());
-        Region { owner: Owner::Pointer(self.backing), layout }
+        Region { owner: Owner::Pointer(self.backing.clone()), layout }
     }
 }
 
@@ -61,6 +64,7 @@ pub(crate) struct AddressSpace {
     allocations: Mutex<BTreeMap<usize, PointerAllocation>>,
     /// Spares the look-up of every host pointer in the many contexts that never allocate.
     has_allocations: AtomicBool,
+    has_coherent_memory: AtomicBool,
     /// Under their address on each device. Addresses are unique across devices.
     buffers: Mutex<BTreeMap<u64, Weak<Memory>>>,
     /// One for all of this memory, since no command says which of it a kernel reads.
@@ -72,14 +76,20 @@ impl AddressSpace {
         Self {
             allocations: Mutex::leaf(BTreeMap::new()),
             has_allocations: false.into(),
+            has_coherent_memory: false.into(),
             buffers: Mutex::leaf(BTreeMap::new()),
-            last_write: Arc::default(),
+            last_write: LastWrite::new(),
         }
     }
 
     /// Every kernel of the context must acquire at system scope once after this moment.
     pub fn last_outside_write(&self) -> Moment {
         self.last_write.get()
+    }
+
+    /// Whether kernels may meet uncached host memory, where atomic operations cross the bus.
+    pub fn has_coherent_memory(&self) -> bool {
+        self.has_coherent_memory.load(Ordering::Relaxed)
     }
 
     pub(super) fn last_write(&self) -> Arc<LastWrite> {
@@ -113,13 +123,14 @@ impl AddressSpace {
 }
 
 impl Context {
-    /// Returns a page-aligned address. A device allocation names its device.
+    /// A device allocation names its device. The alignment is a power of two up to a page, or 0.
     pub fn allocate_pointer(
         &self,
         kind: PointerKind,
         gpu: Option<&'static Gpu>,
         flags: u64,
         size: usize,
+        alignment: usize,
     ) -> Result<usize> {
         let users = gpu.as_ref().map_or(self.gpus(), std::slice::from_ref);
         let limit = users.iter().map(|gpu| gpu.max_allocation()).min().unwrap_or(0);
@@ -128,14 +139,29 @@ impl Context {
             CL_INVALID_BUFFER_SIZE,
             "the size is {size}, not from 1 to {limit} bytes"
         );
-        let placement = match kind {
-            PointerKind::Device => Placement::Device,
-            PointerKind::CoarseSvm if self.gpus().len() == 1 => Placement::HostCached,
-            _ => Placement::HostCoherent,
+        let (space, owner) = (&self.address_space, users[0]);
+        // The extra byte keeps a pointer just past the end out of the next allocation.
+        let allocate = |placement| owner.allocate(placement, (size + 1).max(alignment));
+        let block = match kind {
+            PointerKind::Device => allocate(Placement::Device)?,
+            // With several devices, no one VRAM would serve them all.
+            PointerKind::CoarseSvm
+                if self.gpus().len() == 1 && owner.has_vram() && !owner.properties.is_apu =>
+            {
+                match allocate(Placement::DeviceWithHostPages) {
+                    Ok(block) => block,
+                    Err(_) => allocate(Placement::HostCached)?,
+                }
+            }
+            PointerKind::CoarseSvm | PointerKind::FineSvm => allocate(Placement::HostCached)?,
+            PointerKind::AtomicSvm | PointerKind::Host | PointerKind::Shared => {
+                space.has_coherent_memory.store(true, Ordering::Relaxed);
+                allocate(Placement::HostCoherent)?
+            }
         };
-        let (space, memory) = (&self.address_space, users[0].allocate(placement, size)?);
-        let backing = Arc::new(Backing::for_pointer(self, users[0], memory, space.last_write()));
-        let allocation = PointerAllocation { kind, gpu, flags, backing };
+        let backing = Arc::new(Backing::for_pointer(self, owner, block, size, space.last_write()));
+        let allocation =
+            PointerAllocation { kind, gpu, flags, backing, mappings: Arc::new(Mappings::new()) };
         if !allocation.is_in_vram() {
             space.last_write.raise_to(Moment::ALWAYS);
         }
@@ -195,11 +221,25 @@ impl Context {
 
     /// Refuses a device allocation where the CPU would have to read or write it.
     pub fn check_host_pointer(&self, address: usize) -> Result<()> {
+        let is_for_device =
+            |found: PointerAllocation| found.kind == PointerKind::Device && found.is_in_vram();
         ensure!(
-            !self.allocation_at(address).is_some_and(|allocation| allocation.is_in_vram()),
+            !self.allocation_at(address).is_some_and(is_for_device),
             CL_INVALID_VALUE,
             "{address:#x} is in a device allocation, which the host cannot reach"
         );
         Ok(())
+    }
+
+    /// Where the bytes that an application names by pointer are, if they are in VRAM at present.
+    /// Coarse-grained SVM is, except while it is mapped.
+    pub(crate) fn region_in_vram(&self, bytes: HostSpan<'_>) -> Result<Option<Region>> {
+        let Some(allocation) = self.allocation_of(bytes.address(), bytes.len())? else {
+            return Ok(None);
+        };
+        let region = allocation.region_from(bytes.address());
+        let is_in_vram =
+            allocation.is_in_vram() && !allocation.backing.is_mapped_at(region.layout.offset);
+        Ok(is_in_vram.then_some(region))
     }
 }

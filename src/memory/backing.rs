@@ -1,17 +1,18 @@
 //! The bytes behind every kind of memory: buffers, images, SVM and USM.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use ochre_hsa::{Allocation, HostBuffer, HostSpan};
+use ochre_hsa::HostSpan;
 
 use super::currency::Currency;
-use super::visibility::{LastWrite, Moment};
-use super::{Context, Extent, Layout, Mapping, dma};
-use crate::device::{Gpu, Placement};
+use super::host_view::{HostView, ViewKind};
+use super::pins::Pin;
+use super::visibility::{LastWrite, Moment, OutsideWrite};
+use super::{Context, Extent, Layout, dma};
+use crate::device::{Block, Gpu, Placement};
 use crate::error::Result;
-use crate::limits;
 use crate::lock::{Mutex, Rank};
 
 /// What a new memory object starts with.
@@ -24,22 +25,19 @@ pub enum InitialContent {
     Use(HostSpan<'static>),
 }
 
-/// Where the host sees the bytes when they are mapped.
-enum HostView {
-    /// In the very allocation that kernels use.
-    InPlace,
-    /// In the memory that the application gave with `CL_MEM_USE_HOST_PTR`.
-    Application(HostSpan<'static>),
-    /// In host memory that is allocated at the first map.
-    Mirror(OnceLock<HostBuffer>),
+/// The memory in which a device finds the bytes.
+enum Storage {
+    Allocated(Block),
+    /// The application's own memory, which an APU uses in place.
+    Application(HostSpan<'static>, Pin),
 }
 
-/// The allocation that one device of the context uses.
+/// The copy that one device of the context uses.
 struct DeviceCopy {
     /// The GPU that allocates it, and whose DMA engine reaches it.
     gpu: &'static Gpu,
     /// Made at the first use on that device, and never moved.
-    allocation: OnceLock<Arc<Allocation>>,
+    storage: OnceLock<Arc<Storage>>,
 }
 
 /// Where the bytes that a command puts in a backing come from.
@@ -60,20 +58,34 @@ pub(crate) struct Backing {
     pub size: usize,
     /// In the order of the context's devices.
     copies: Box<[DeviceCopy]>,
-    host_view: HostView,
+    pub(super) view: HostView,
     /// Whether the application holds it by pointer. All devices then share one allocation.
     pub is_pointer: bool,
     /// False while there is only one copy, and then `currency` is not kept.
     has_several_copies: AtomicBool,
-    currency: Mutex<Currency>,
-    /// Held while a map copies, so that a second map of those bytes does not complete too soon.
-    refreshing: Mutex<()>,
-    open_maps: AtomicUsize,
+    pub(super) currency: Mutex<Currency>,
     /// Memory that kernels can reach by address alone shares this with its whole address space.
     last_outside_write: Arc<LastWrite>,
 }
 
 impl Backing {
+    fn with_copies(
+        size: usize,
+        copies: impl Iterator<Item = DeviceCopy>,
+        view: ViewKind,
+        last_outside_write: Arc<LastWrite>,
+    ) -> Self {
+        Self {
+            size,
+            copies: copies.collect(),
+            view: HostView::new(view),
+            is_pointer: false,
+            has_several_copies: false.into(),
+            currency: Mutex::new(Rank::Currency, Currency::default()),
+            last_outside_write,
+        }
+    }
+
     /// For a buffer or an image.
     pub(super) fn new(
         context: &Context,
@@ -82,39 +94,43 @@ impl Backing {
         content: InitialContent,
         last_outside_write: Arc<LastWrite>,
     ) -> Result<Self> {
-        let gpus = context.gpus();
-        // Cached host memory admits one writing agent at a time, so devices cannot share it.
-        let is_alone = gpus.len() == 1;
-        let placement =
-            if prefers_host && is_alone { Placement::HostCached } else { Placement::Device };
-        let home = gpus.iter().position(|gpu| size <= gpu.max_allocation()).unwrap_or(0);
-        let allocation = gpus[home].allocate(placement, size)?;
-        let (host_view, currency) = match content {
-            InitialContent::Use(bytes) => {
-                (HostView::Application(bytes), Currency::only_on_host(bytes.len()))
-            }
-            _ if is_alone && allocation.host_span().is_some() => {
-                (HostView::InPlace, Currency::default())
-            }
-            _ => (HostView::Mirror(OnceLock::new()), Currency::default()),
+        // Among several devices, it is not yet known which will use it.
+        let storage = match context.gpus() {
+            [gpu] => Some(Storage::new(gpu, size, prefers_host, content)?),
+            _ => None,
         };
-        let mut copies: Box<[_]> =
-            gpus.iter().map(|&gpu| DeviceCopy { gpu, allocation: OnceLock::new() }).collect();
-        copies[home].allocation = Arc::new(allocation).into();
-        let backing = Self {
-            size,
-            copies,
-            is_pointer: false,
-            has_several_copies: (!is_alone || matches!(host_view, HostView::Application(_))).into(),
-            host_view,
-            currency: Mutex::new(Rank::Currency, currency),
-            refreshing: Mutex::new(Rank::HostView, ()),
-            open_maps: 0.into(),
-            last_outside_write,
+        let view = match (&storage, content) {
+            (Some(Storage::Application(..)), _) => {
+                // Applications that ask for this expect kernels to see their writes without a map.
+                last_outside_write.raise_to(Moment::ALWAYS);
+                ViewKind::InPlace
+            }
+            (_, InitialContent::Use(bytes)) => ViewKind::Application(bytes),
+            (Some(storage), _) if storage.host_span().is_some() => ViewKind::InPlace,
+            _ => ViewKind::Mirror(OnceLock::new()),
         };
-        if let InitialContent::Copy(bytes) = content {
-            backing.write(home, 0, bytes)?;
-            backing.note_write(home, 0..size, Writer::Command);
+        let copies = context.gpus().iter().map(|&gpu| DeviceCopy { gpu, storage: OnceLock::new() });
+        let mut backing = Self::with_copies(size, copies, view, last_outside_write);
+        match storage {
+            Some(storage) => backing.copies[0].storage = Arc::new(storage).into(),
+            None => backing.start_keeping_currency(),
+        }
+        match content {
+            InitialContent::Copy(bytes) if backing.copies.len() == 1 => {
+                backing.write(0, 0, bytes)?
+            }
+            InitialContent::Copy(bytes) => {
+                let Ok(mirror) = backing.host_view() else {
+                    refuse!(CL_OUT_OF_HOST_MEMORY, "there is no host memory for {size} bytes");
+                };
+                mirror.copy_from(bytes);
+                *backing.currency.get_mut() = Currency::only_on_host(bytes.len());
+            }
+            InitialContent::Use(bytes) if !backing.maps_in_place() => {
+                backing.start_keeping_currency();
+                *backing.currency.get_mut() = Currency::only_on_host(bytes.len());
+            }
+            InitialContent::Use(_) | InitialContent::Undefined => {}
         }
         Ok(backing)
     }
@@ -123,46 +139,73 @@ impl Backing {
     pub(super) fn for_pointer(
         context: &Context,
         gpu: &'static Gpu,
-        allocation: Allocation,
+        block: Block,
+        size: usize,
         last_outside_write: Arc<LastWrite>,
     ) -> Self {
-        let allocation = Arc::new(allocation);
-        let copy = |_| DeviceCopy { gpu, allocation: allocation.clone().into() };
-        Self {
-            size: allocation.size(),
-            copies: context.gpus().iter().map(copy).collect(),
-            host_view: HostView::InPlace,
-            is_pointer: true,
-            has_several_copies: false.into(),
-            currency: Mutex::new(Rank::Currency, Currency::default()),
-            refreshing: Mutex::new(Rank::HostView, ()),
-            open_maps: 0.into(),
-            last_outside_write,
-        }
+        let view =
+            if block.host_pages().is_some() { ViewKind::SameAddress } else { ViewKind::InPlace };
+        let storage = Arc::new(Storage::Allocated(block));
+        let copies =
+            context.gpus().iter().map(|_| DeviceCopy { gpu, storage: storage.clone().into() });
+        Self { is_pointer: true, ..Self::with_copies(size, copies, view, last_outside_write) }
     }
 
-    /// Makes sure that the device has its allocation.
+    /// Makes sure that the device has its copy, in host memory if its own is full.
     pub fn allocate_on(&self, device: usize) -> Result<()> {
-        let DeviceCopy { gpu, allocation } = &self.copies[device];
-        if allocation.get().is_none() {
-            // If another thread was quicker, this allocation is freed again.
-            let _ = allocation.set(Arc::new(gpu.allocate(Placement::Device, self.size)?));
+        let DeviceCopy { gpu, storage } = &self.copies[device];
+        if storage.get().is_none() {
+            let block = match gpu.allocate(Placement::Device, self.size) {
+                Ok(block) => block,
+                Err(_) => gpu.allocate(Placement::HostCached, self.size)?,
+            };
+            // If another thread was quicker, this block is freed again.
+            let _ = storage.set(Arc::new(Storage::Allocated(block)));
         }
         Ok(())
     }
 
-    fn allocation(&self, device: usize) -> &Allocation {
-        let allocation = self.copies[device].allocation.get();
-        allocation.expect("a backing is allocated when a command that uses it is made")
+    fn storage(&self, device: usize) -> &Storage {
+        let storage = self.copies[device].storage.get();
+        storage.expect("a backing is allocated when a command that uses it is made")
     }
 
     pub fn address(&self, device: usize) -> u64 {
-        self.allocation(device).address()
+        match self.storage(device) {
+            Storage::Allocated(block) => block.address(),
+            Storage::Application(_, pin) => pin.address,
+        }
     }
 
     /// The device's copy, if it is in host memory.
     pub fn host_span(&self, device: usize) -> Option<HostSpan<'_>> {
-        self.allocation(device).host_span()
+        self.storage(device).host_span()
+    }
+
+    fn block(&self, device: usize) -> Option<&Block> {
+        match &**self.copies[device].storage.get()? {
+            Storage::Allocated(block) => Some(block),
+            Storage::Application(..) => None,
+        }
+    }
+
+    pub(super) fn host_pages(&self) -> Option<HostSpan<'_>> {
+        self.block(0)?.host_pages()
+    }
+
+    /// Whether kernels use the memory that the application gave with `CL_MEM_USE_HOST_PTR`.
+    pub fn is_application_memory(&self) -> bool {
+        self.maps_in_place() && self.block(0).is_none()
+    }
+
+    /// The address that the application already knows the bytes by, if any.
+    pub(super) fn application_address(&self) -> Option<usize> {
+        match self.view.kind {
+            ViewKind::Application(bytes) => Some(bytes.address()),
+            _ if self.is_pointer => Some(self.address(0) as usize),
+            _ if self.is_application_memory() => self.host_span(0).map(HostSpan::address),
+            _ => None,
+        }
     }
 
     /// Whether the device's kernels can use it. Only another device's USM allocation is not.
@@ -175,11 +218,9 @@ impl Backing {
         self.last_outside_write.get()
     }
 
-    /// Runs `write`, which changes a device's copy by means other than a kernel.
-    fn write_outside<T>(&self, write: impl FnOnce() -> T) -> T {
-        let outcome = write();
-        self.last_outside_write.raise_to(Moment::of_write());
-        outcome
+    /// Call it before the CPU or a DMA engine changes a device's copy, and drop the result after.
+    pub fn begin_outside_write(&self) -> OutsideWrite {
+        self.last_outside_write.begin()
     }
 
     fn vram(&self, device: usize, offset: usize) -> dma::Vram {
@@ -201,15 +242,14 @@ impl Backing {
         from_layout: Layout,
         extent: Extent,
     ) -> Result<()> {
-        self.write_outside(|| {
-            for (offset, row) in layout.pair_rows(from, from_layout, extent) {
-                match self.host_span(device) {
-                    Some(own) => own.part(offset, row.len()).copy_from(row),
-                    None => dma::upload(self.vram(device, offset), row)?,
-                }
+        let _writing = self.begin_outside_write();
+        for (offset, row) in layout.pair_rows(from, from_layout, extent) {
+            match self.host_span(device) {
+                Some(own) => own.part(offset, row.len()).copy_from(row),
+                None => dma::upload(self.vram(device, offset), row)?,
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     /// Copies rows out of the device's copy, and waits for that.
@@ -231,7 +271,7 @@ impl Backing {
     }
 
     /// Copies a range of one device's copy of `source` into a copy of this backing, and waits for
-    /// that. It goes through host memory, which works whether or not the GPUs can reach each other.
+    /// that. The two may be on different GPUs.
     pub fn relay(
         &self,
         (device, offset): (usize, usize),
@@ -241,16 +281,58 @@ impl Backing {
         if let Some(bytes) = source.host_span(source_device) {
             return self.write(device, offset, bytes.part(range.start, range.len()));
         }
-        let from = source.vram(source_device, range.start);
-        self.write_outside(|| match self.host_span(device) {
-            Some(own) => dma::download(from, own.part(offset, range.len())),
-            None => dma::relay(self.vram(device, offset), from, range.len()),
-        })
+        let (_writing, from) =
+            (self.begin_outside_write(), source.vram(source_device, range.start));
+        if let Some(own) = self.host_span(device) {
+            return dma::download(from, own.part(offset, range.len()));
+        }
+        let to = self.vram(device, offset);
+        let are_peers =
+            to.gpu.is_peer_of(from.gpu) && self.share(device) && source.share(source_device);
+        if are_peers || to.gpu == from.gpu {
+            dma::copy_directly(to, from, range.len())
+        } else {
+            dma::copy_through_host(to, from, range.len())
+        }
+    }
+
+    fn share(&self, device: usize) -> bool {
+        self.block(device).is_some_and(|block| self.copies[device].gpu.share(block))
+    }
+}
+
+impl Storage {
+    /// For the only device of a context.
+    fn new(
+        gpu: &'static Gpu,
+        size: usize,
+        prefers_host: bool,
+        content: InitialContent,
+    ) -> Result<Self> {
+        if let InitialContent::Use(bytes) = content
+            && gpu.properties.is_apu
+            && let Some(pin) = Pin::new(&[gpu], bytes)
+        {
+            return Ok(Self::Application(bytes, pin));
+        }
+        let placement = if prefers_host { Placement::HostCached } else { Placement::Device };
+        Ok(Self::Allocated(gpu.allocate(placement, size)?))
+    }
+
+    fn host_span(&self) -> Option<HostSpan<'_>> {
+        match self {
+            Self::Allocated(block) => block.host_span(),
+            Self::Application(bytes, _) => Some(*bytes),
+        }
     }
 }
 
 /// Keeping the copies current.
 impl Backing {
+    pub(super) fn start_keeping_currency(&self) {
+        self.has_several_copies.store(true, Ordering::Release);
+    }
+
     fn has_several_copies(&self) -> bool {
         self.has_several_copies.load(Ordering::Acquire)
     }
@@ -263,6 +345,14 @@ impl Backing {
         }
         let Some(currency) = self.currency.try_lock() else { return false };
         needed.is_empty() || currency.stale_on(device, needed).next().is_none()
+    }
+
+    /// A device whose copy of the range is current, if there is one, and otherwise `preferred`.
+    pub fn holder_of(&self, range: Range<usize>, preferred: usize) -> usize {
+        let has_all = |device: &usize| {
+            self.copies[*device].storage.get().is_some() && self.is_ready_on(*device, range.clone())
+        };
+        std::iter::once(preferred).chain(0..self.copies.len()).find(has_all).unwrap_or(preferred)
     }
 
     /// Brings the device's copy of the range up to date. Its writers must have completed.
@@ -303,79 +393,5 @@ impl Backing {
                 currency.outdate_host_view(range);
             }
         }
-    }
-}
-
-/// Showing the bytes to the host.
-impl Backing {
-    /// Whether mapping shows the very bytes that kernels use.
-    pub fn maps_in_place(&self) -> bool {
-        matches!(self.host_view, HostView::InPlace)
-    }
-
-    /// The address that the application already knows the bytes by, if any.
-    pub(super) fn application_address(&self) -> Option<usize> {
-        match self.host_view {
-            HostView::Application(bytes) => Some(bytes.address()),
-            _ if self.is_pointer => Some(self.address(0) as usize),
-            _ => None,
-        }
-    }
-
-    /// Where maps show the bytes.
-    pub fn host_view(&self) -> Result<HostSpan<'_>> {
-        let view = match &self.host_view {
-            HostView::InPlace => self.host_span(0),
-            HostView::Application(bytes) => Some(*bytes),
-            HostView::Mirror(mirror) => {
-                if mirror.get().is_none()
-                    && let Some(new) = HostBuffer::new(self.size, limits::BUFFER_ALIGNMENT)
-                {
-                    let _ = mirror.set(new);
-                    self.has_several_copies.store(true, Ordering::Release);
-                }
-                mirror.get().map(HostBuffer::span)
-            }
-        };
-        let size = self.size;
-        view.ok_or_else(|| {
-            error!(CL_MAP_FAILURE, "there is no host memory to map {size} bytes into")
-        })
-    }
-
-    /// Counts a new map. Returns whether the host view should be taken as stale throughout.
-    ///
-    /// A mirror is trusted only while a map holds it open, and might hold the host's writes. That
-    /// way a map is right even after a kernel wrote to a buffer that was declared read-only.
-    pub(super) fn open_map(&self) -> bool {
-        let is_first = self.open_maps.fetch_add(1, Ordering::Relaxed) == 0;
-        is_first && matches!(self.host_view, HostView::Mirror(_))
-    }
-
-    pub(super) fn close_map(&self) {
-        self.open_maps.fetch_sub(1, Ordering::Relaxed);
-    }
-
-    /// Calls `copy` for each part of the map's rows that is stale in the host view. Leaving the
-    /// rest alone keeps what the host has written through another map.
-    pub fn refresh_host_view(
-        &self,
-        mapping: &Mapping,
-        mut copy: impl FnMut(Layout, Extent) -> Result<()>,
-    ) -> Result<()> {
-        let _refreshing = self.refreshing.lock();
-        let mut currency = self.currency.lock();
-        if mapping.starts_afresh {
-            currency.outdate_host_view(0..self.size);
-        }
-        let stale = currency.claim_for_host_view(mapping.region.layout, mapping.extent);
-        drop(currency);
-        for (layout, extent) in stale {
-            if let Err(error) = copy(layout, extent) {
-                self.currency.lock().outdate_host_view(mapping.region.range(mapping.extent));
-                return Err(error);
-            }
-        }
-        Ok(())
     }
 }

@@ -7,14 +7,16 @@ use super::pattern::MAX_PATTERN_SIZE;
 use super::{Extent, Layout, Moment, Pattern};
 use crate::device::{Gpu, PerGpu};
 use crate::error::Result;
+use crate::limits::MOST_GROUPS_IN_Y_OR_Z;
 
 /// The code object for each processor, which `build.rs` compiled from `blit.cl`.
 pub(crate) static CODE_OBJECTS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/blit.rs"));
 
 const BYTES_PER_ITEM: usize = 16;
 const GROUP_SIZE: usize = 256;
-/// Keeps every dimension of a grid within what all GPUs report.
-const MOST_PER_DISPATCH: Extent = Extent { row_bytes: 1 << 34, rows: 1 << 24, slices: 1 << 24 };
+/// Keeps every dimension of a grid within what all GPUs can count.
+const MOST_PER_DISPATCH: Extent =
+    Extent { row_bytes: 1 << 34, rows: MOST_GROUPS_IN_Y_OR_Z, slices: MOST_GROUPS_IN_Y_OR_Z };
 
 /// Rows at a GPU address.
 #[repr(C)]

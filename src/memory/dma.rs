@@ -1,23 +1,20 @@
 //! Moves bytes between host memory and VRAM with the DMA engines.
 //!
-//! Every function here waits for its copy. An engine reaches only host memory that the HSA runtime
-//! allocated or locked. So a large transfer locks the application's pages, and a small one goes
-//! through staging memory.
+//! Every function here waits for its copy. A large transfer locks the application's pages, and a
+//! small one goes through staging memory.
 
-use std::ops::Range;
+use ochre_hsa::{Allocation, CopyEnd, HostSpan, Signal};
 
-use ochre_hsa::{Allocation, CopyEnd, HostSpan, Registration, Signal};
-
+use super::pins::Pin;
 use crate::device::{Activity, Gpu, Lease, Placement, Spares};
 use crate::error::Result;
-use crate::lock::Mutex;
 
 /// The CPU fills or empties one staging chunk while the engine moves the other.
 const CHUNK: usize = 512 << 10;
 /// From this size, locking the application's pages costs less than copying them.
-const WORTH_LOCKING: usize = 1 << 20;
+pub(crate) const WORTH_LOCKING: usize = 1 << 20;
 /// Bounds the memory that one transfer locks at a time.
-const MOST_LOCKED: usize = 64 << 20;
+pub(crate) const MOST_LOCKED: usize = 64 << 20;
 const PAGE: usize = 4096;
 
 /// An address in a GPU's own memory. Whoever passes it keeps that memory allocated for the call.
@@ -55,7 +52,7 @@ impl Engine {
         gpu.check_alive()?;
         let staging = SPARE_STAGING.lease(gpu, || {
             Ok(Staging {
-                memory: gpu.try_allocate(Placement::HostCoherent, 2 * CHUNK)?,
+                memory: gpu.allocate_whole(Placement::HostCoherent, 2 * CHUNK)?,
                 signals: [Signal::new(gpu.runtime)?, Signal::new(gpu.runtime)?],
             })
         })?;
@@ -76,7 +73,7 @@ impl Engine {
         // SAFETY: each end is VRAM, staging memory or locked pages, and is held until the copy has
         // been waited for, at the latest when `self` is dropped. Rust reaches none of them but
         // through spans.
-        let started = unsafe { signal.start_copy(to, from, size) };
+        let started = unsafe { signal.start_copy(to, from, size, []) };
         if started.is_err() {
             signal.reset(0);
         }
@@ -117,31 +114,18 @@ impl Drop for Engine {
     }
 }
 
-/// The pages that transfers have locked. HSA does not keep overlapping locks coherent, and the end
-/// of one may undo the other.
-static LOCKED_PAGES: Mutex<Vec<Range<usize>>> = Mutex::leaf(Vec::new());
-
 /// Runs `copy` on the host's bytes where they are. Returns `None` if they should be staged instead.
-fn in_place<T>(gpu: &Gpu, bytes: HostSpan<'_>, copy: impl FnOnce(CopyEnd) -> T) -> Option<T> {
-    let end = |address| CopyEnd { address, owner: gpu.host_agent() };
-    match gpu.agent.registration(bytes) {
-        Registration::Reachable => return Some(copy(end(bytes.address() as u64))),
-        Registration::None if bytes.len() >= WORTH_LOCKING => {}
-        Registration::None | Registration::Other => return None,
-    }
-    let pages = bytes.address() / PAGE..(bytes.address() + bytes.len()).div_ceil(PAGE);
-    let mut locked_pages = LOCKED_PAGES.lock();
-    if locked_pages.iter().any(|other| other.start < pages.end && pages.start < other.end) {
-        return None;
-    }
-    locked_pages.push(pages.clone());
-    drop(locked_pages);
-    let result = match gpu.agent.lock(bytes) {
-        Ok(locked) => Some(copy(end(locked.address()))),
-        Err(_) => None,
+fn in_place<T>(
+    gpu: &'static Gpu,
+    bytes: HostSpan<'_>,
+    copy: impl FnOnce(CopyEnd) -> T,
+) -> Option<T> {
+    let pin = if bytes.len() >= WORTH_LOCKING {
+        Pin::new(&[gpu], bytes)?
+    } else {
+        Pin::existing(gpu, bytes)?
     };
-    LOCKED_PAGES.lock().retain(|other| *other != pages);
-    result
+    Some(copy(CopyEnd { address: pin.address, owner: gpu.host_agent() }))
 }
 
 /// Cuts a span into pieces of this size, each with its offset.
@@ -193,8 +177,15 @@ pub(super) fn download(from: Vram, to: HostSpan<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Copies from one GPU to another. The second takes one chunk while the first delivers the next.
-pub(super) fn relay(to: Vram, from: Vram, size: usize) -> Result<()> {
+/// Copies within one GPU, or between two that can each reach both ends.
+pub(super) fn copy_directly(to: Vram, from: Vram, size: usize) -> Result<()> {
+    to.gpu.check_alive()?;
+    let _receiving = to.gpu.activity();
+    Engine::new(from.gpu)?.copy(to.at(0), from.at(0), size)
+}
+
+/// Copies between any two GPUs. The second takes one chunk while the first delivers the next.
+pub(super) fn copy_through_host(to: Vram, from: Vram, size: usize) -> Result<()> {
     let outbound = Engine::new(from.gpu)?;
     // Declared last, so that its copies end before the other's chunks are given back.
     let inbound = Engine::new(to.gpu)?;
@@ -209,7 +200,7 @@ pub(super) fn relay(to: Vram, from: Vram, size: usize) -> Result<()> {
 
 /// The HSA runtime sets an engine up at its first copy, which takes over a millisecond.
 pub(super) fn start_engine(gpu: &'static Gpu) -> Result<()> {
-    let target = gpu.try_allocate(Placement::Device, PAGE)?;
+    let target = gpu.allocate_whole(Placement::Device, PAGE)?;
     if target.host_span().is_some() {
         return Ok(());
     }

@@ -1,10 +1,12 @@
-//! The open maps of a memory object.
+//! The open maps of a memory object or an SVM allocation.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Extent, Layout, Memory, Owner, Region};
+use super::{Backing, Extent, Layout, Memory, Owner, PointerAllocation, Region};
 use crate::error::Result;
+use crate::lock::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MapAccess {
@@ -19,40 +21,88 @@ pub struct Mapping {
     pub(crate) region: Region,
     pub(crate) extent: Extent,
     pub(crate) access: MapAccess,
-    /// Whether to forget that any of the host view is current.
-    pub(super) starts_afresh: bool,
+    /// The ranges of the host view that count as stale, whatever has been noted.
+    pub(super) untrusted: Vec<Range<usize>>,
 }
 
 /// It does not hold its region, since that would keep the memory object alive.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct OpenMap {
     layout: Layout,
     extent: Extent,
     access: MapAccess,
+    span: Range<usize>,
 }
 
 /// The open maps of one object, by the address that each returned.
-#[derive(Default)]
-pub(super) struct Mappings {
-    open: BTreeMap<usize, Vec<OpenMap>>,
-    count: usize,
-}
+pub(super) struct Mappings(Mutex<BTreeMap<usize, Vec<OpenMap>>>);
 
 impl Mappings {
-    fn add(&mut self, address: usize, map: OpenMap) {
-        self.open.entry(address).or_default().push(map);
-        self.count += 1;
+    pub fn new() -> Self {
+        Self(Mutex::leaf(BTreeMap::new()))
+    }
+
+    fn add(&self, address: usize, map: OpenMap) {
+        self.0.lock().entry(address).or_default().push(map);
     }
 
     /// Removes the latest map at this address, since applications close maps in nested order.
-    fn remove(&mut self, address: usize) -> Option<OpenMap> {
-        let at_address = self.open.get_mut(&address)?;
-        let map = at_address.pop()?;
+    fn remove(&self, address: usize) -> Option<OpenMap> {
+        let mut open = self.0.lock();
+        let at_address = open.get_mut(&address)?;
+        let map = at_address.pop();
         if at_address.is_empty() {
-            self.open.remove(&address);
+            open.remove(&address);
         }
-        self.count -= 1;
-        Some(map)
+        map
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.lock().values().map(Vec::len).sum()
+    }
+
+    fn open(
+        &self,
+        region: Region,
+        extent: Extent,
+        access: MapAccess,
+        enqueue: impl FnOnce(Mapping) -> Result<()>,
+    ) -> Result<usize> {
+        let (owner, layout, span) = (region.owner.clone(), region.layout, region.range(extent));
+        let address = owner.backing().mapped_address()? + layout.offset;
+        let untrusted = owner.backing().open_map(&span);
+        if let Err(error) = enqueue(Mapping { region, extent, access, untrusted }) {
+            owner.backing().close_map(&span);
+            return Err(error);
+        }
+        self.add(address, OpenMap { layout, extent, access, span });
+        Ok(address)
+    }
+
+    fn close(
+        &self,
+        owner: Owner,
+        address: usize,
+        enqueue: impl FnOnce(Mapping) -> Result<()>,
+    ) -> Result<()> {
+        let Some(map) = self.remove(address) else {
+            refuse!(CL_INVALID_VALUE, "{address:#x} is not an open map of this memory");
+        };
+        let OpenMap { layout, extent, access, .. } = map;
+        let region = Region { owner: owner.clone(), layout };
+        let outcome = enqueue(Mapping { region, extent, access, untrusted: Vec::new() });
+        match outcome {
+            Ok(()) => owner.backing().close_map(&map.span),
+            Err(_) => self.add(address, map),
+        }
+        outcome
+    }
+
+    /// For an object that is destroyed while it is mapped. Its backing may live on.
+    pub fn abandon(&mut self, backing: &Backing) {
+        for map in self.0.get_mut().values().flatten() {
+            backing.close_map(&map.span);
+        }
     }
 }
 
@@ -65,15 +115,7 @@ impl Memory {
         access: MapAccess,
         enqueue: impl FnOnce(Mapping) -> Result<()>,
     ) -> Result<usize> {
-        let layout = region.layout;
-        let address = self.backing.host_view()?.address() + layout.offset;
-        let starts_afresh = self.backing.open_map();
-        if let Err(error) = enqueue(Mapping { region, extent, access, starts_afresh }) {
-            self.backing.close_map();
-            return Err(error);
-        }
-        self.mappings.lock().add(address, OpenMap { layout, extent, access });
-        Ok(address)
+        self.mappings.open(region, extent, access, enqueue)
     }
 
     /// Closes the map that returned this address, if `enqueue` succeeds.
@@ -82,27 +124,37 @@ impl Memory {
         address: usize,
         enqueue: impl FnOnce(Mapping) -> Result<()>,
     ) -> Result<()> {
-        let Some(map) = self.mappings.lock().remove(address) else {
-            refuse!(CL_INVALID_VALUE, "{address:#x} is not an open map of this memory object");
-        };
-        let OpenMap { layout, extent, access } = map;
-        let region = Region { owner: Owner::Object(self.clone()), layout };
-        let outcome = enqueue(Mapping { region, extent, access, starts_afresh: false });
-        match outcome {
-            Ok(()) => self.backing.close_map(),
-            Err(_) => self.mappings.lock().add(address, map),
-        }
-        outcome
+        self.mappings.close(Owner::Object(self.clone()), address, enqueue)
     }
 
     pub fn map_count(&self) -> usize {
-        self.mappings.lock().count
+        self.mappings.count()
+    }
+}
+
+/// Only an allocation that is not mapped in place needs to keep track of its maps.
+impl PointerAllocation {
+    pub fn maps_in_place(&self) -> bool {
+        self.backing.maps_in_place()
     }
 
-    /// For an object that is destroyed while it is mapped. Its backing may live on.
-    pub(super) fn close_all_maps(&mut self) {
-        for _ in 0..self.mappings.get_mut().count {
-            self.backing.close_map();
-        }
+    /// Opens a map of a range that is known to fit, if `enqueue` succeeds.
+    pub fn map(
+        &self,
+        address: usize,
+        size: usize,
+        access: MapAccess,
+        enqueue: impl FnOnce(Mapping) -> Result<()>,
+    ) -> Result<()> {
+        self.mappings.open(self.region_from(address), Extent::linear(size), access, enqueue)?;
+        Ok(())
+    }
+
+    pub fn unmap(&self, address: usize, enqueue: impl FnOnce(Mapping) -> Result<()>) -> Result<()> {
+        self.mappings.close(Owner::Pointer(self.backing.clone()), address, enqueue)
+    }
+
+    pub fn has_open_maps(&self) -> bool {
+        !self.mappings.0.lock().is_empty()
     }
 }

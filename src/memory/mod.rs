@@ -11,10 +11,12 @@ mod context;
 mod currency;
 mod dma;
 mod format;
+mod host_view;
 mod image;
 mod layout;
 mod mapping;
 mod pattern;
+mod pins;
 mod region;
 mod visibility;
 mod warm_up;
@@ -26,21 +28,24 @@ pub use address_space::{PointerAllocation, PointerKind};
 pub use backing::InitialContent;
 pub(crate) use backing::{Backing, Writer};
 pub use context::{Context, ContextDevice};
+pub(crate) use dma::{MOST_LOCKED, WORTH_LOCKING};
 pub use format::{Format, supported_formats};
 pub use image::{Image, ImageKind};
 pub use layout::{Extent, Layout};
+use mapping::Mappings;
 pub use mapping::{MapAccess, Mapping};
 pub use ochre_hsa::HostSpan;
 pub use pattern::Pattern;
+pub(crate) use pins::Pin;
 pub use region::Region;
 pub(crate) use region::{Owner, Use, Uses};
-pub(crate) use visibility::Moment;
+use visibility::LastWrite;
+pub(crate) use visibility::{Moment, OutsideWrite};
 pub(crate) use warm_up::warm_up_during;
 
 use crate::attachment::Attachment;
 use crate::error::Result;
 use crate::limits;
-use crate::lock::Mutex;
 
 /// A buffer, sub-buffer or image.
 pub struct Memory {
@@ -51,7 +56,7 @@ pub struct Memory {
     /// The `cl_mem_flags`, with those that it inherits.
     pub flags: u64,
     pub image: Option<Image>,
-    mappings: Mutex<mapping::Mappings>,
+    mappings: Mappings,
     /// Whether the application asked to know its address on each device.
     is_addressed: bool,
     pub attachment: Attachment,
@@ -109,8 +114,18 @@ impl Memory {
         }
         let prefers_host = flags & opencl_sys::CL_MEM_ALLOC_HOST_PTR != 0;
         let last_write =
-            if is_addressed { context.address_space.last_write() } else { Arc::default() };
+            if is_addressed { context.address_space.last_write() } else { LastWrite::new() };
+        let in_svm = match content {
+            InitialContent::Copy(bytes) => {
+                context.region_in_vram(bytes)?.map(|svm| (svm, bytes.len()))
+            }
+            InitialContent::Use(_) | InitialContent::Undefined => None,
+        };
+        let content = if in_svm.is_some() { InitialContent::Undefined } else { content };
         let backing = Backing::new(context, size, prefers_host, content, last_write)?;
+        if let Some((svm, length)) = in_svm {
+            backing.relay((0, 0), svm.backing(), (0, svm.range(Extent::linear(length))))?;
+        }
         Ok(Self::over(context, flags, Arc::new(backing), 0..size))
     }
 
@@ -126,7 +141,7 @@ impl Memory {
             size: range.len(),
             flags,
             image: None,
-            mappings: Mutex::leaf(Default::default()),
+            mappings: Mappings::new(),
             is_addressed: false,
             attachment: Attachment::default(),
             parent: None,
@@ -219,6 +234,6 @@ impl Drop for Memory {
         if self.is_addressed {
             self.context.address_space.remove_buffer(self);
         }
-        self.close_all_maps();
+        self.mappings.abandon(&self.backing);
     }
 }

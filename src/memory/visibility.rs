@@ -5,7 +5,8 @@
 //! any other needs only the cheaper agent scope. So all memory remembers the [`Moment`] of its last
 //! outside write, and each ring remembers the moment of its last acquire at system scope.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 /// A place in the order of all outside writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,15 +32,41 @@ impl Moment {
 }
 
 /// The moment of the last outside write to some memory.
-#[derive(Default)]
-pub(super) struct LastWrite(AtomicU64);
+pub(super) struct LastWrite {
+    finished: AtomicU64,
+    in_flight: AtomicUsize,
+}
 
 impl LastWrite {
+    /// For new memory. The GPU may have cached what was at its addresses before an outside write.
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self { finished: Moment::now().0.into(), in_flight: 0.into() })
+    }
+
+    /// While a write is in flight, no acquire so far can be known to come after it.
     pub fn get(&self) -> Moment {
-        Moment(self.0.load(Ordering::Acquire))
+        match self.in_flight.load(Ordering::Acquire) {
+            0 => Moment(self.finished.load(Ordering::Acquire)),
+            _ => Moment::ALWAYS,
+        }
     }
 
     pub fn raise_to(&self, moment: Moment) {
-        self.0.fetch_max(moment.0, Ordering::AcqRel);
+        self.finished.fetch_max(moment.0, Ordering::AcqRel);
+    }
+
+    pub fn begin(self: &Arc<Self>) -> OutsideWrite {
+        self.in_flight.fetch_add(1, Ordering::AcqRel);
+        OutsideWrite(self.clone())
+    }
+}
+
+/// An outside write in flight. Dropping it records that the write has finished.
+pub(crate) struct OutsideWrite(Arc<LastWrite>);
+
+impl Drop for OutsideWrite {
+    fn drop(&mut self) {
+        self.0.raise_to(Moment::of_write());
+        self.0.in_flight.fetch_sub(1, Ordering::AcqRel);
     }
 }

@@ -6,8 +6,10 @@
 //! how a command on a ring comes to its end.
 
 mod command_buffer;
+mod copy_ring;
 mod event;
 mod fence;
+mod packets;
 mod pending;
 mod queue;
 mod retire;

@@ -7,6 +7,7 @@ use opencl_sys::CL_COMPLETE;
 use smallvec::SmallVec;
 
 use super::fence::Fence;
+use super::ring::RingPosition;
 use super::ring_pool::RingPool;
 use super::{Event, Queue, Submission};
 use crate::command::{Command, PieceRunner, Runner, Work};
@@ -16,6 +17,8 @@ pub(super) type Dependencies = SmallVec<[Arc<Event>; 2]>;
 
 /// Past this many, a command waits on the host and not behind a row of barrier packets.
 const MOST_AWAITED_FENCES: usize = 20;
+/// The same for a DMA copy.
+const MOST_AWAITED_BY_COPY: usize = 5;
 /// The host packs or unpacks one piece of a transfer while the GPU copies another.
 const PIECES_IN_FLIGHT: usize = 2;
 
@@ -78,7 +81,10 @@ pub(super) struct Pending {
 #[derive(Default)]
 pub(super) struct Predecessors {
     pub on_own_ring: bool,
-    pub on_other_rings: SmallVec<[Arc<Fence>; 1]>,
+    /// Of those on other rings. A DMA engine has no barrier bit, so for a copy that is all of them.
+    pub fences: SmallVec<[Arc<Fence>; 1]>,
+    /// Whether any has the GPU write to the application's memory.
+    pub write_host: bool,
 }
 
 impl Pending {
@@ -91,7 +97,7 @@ impl Pending {
         let (from_queue, mut dependencies) = (earlier_in_queue.len(), earlier_in_queue);
         dependencies.extend(submission.wait_list.iter().cloned());
         let route = match command.work {
-            Work::None | Work::Packets(_) => Route::Ring,
+            Work::None | Work::Packets(_) | Work::Dma(_) => Route::Ring,
             Work::Host(runner, _) => Route::Host(runner),
         };
         Self {
@@ -136,9 +142,16 @@ impl Pending {
 
     /// Whether it can go to its ring before this dependency completes, and wait for it there.
     pub fn can_follow(&self, dependency: &Event) -> bool {
-        let own_ring = self.queue().ring;
+        let Some(position) = dependency.position() else { return false };
         self.route == Route::Ring
-            && dependency.position().is_some_and(|position| position.can_be_followed_on(own_ring))
+            && position.ring.gpu == self.queue().gpu
+            && !position.ends_on_host
+            && (!position.has_output_pending || self.shares_packet_ring_with(position))
+            && !(position.writes_host && self.command.reads_host_early())
+    }
+
+    fn shares_packet_ring_with(&self, position: RingPosition) -> bool {
+        std::ptr::eq(position.ring, self.queue().ring) && self.command.dma_reads().is_none()
     }
 
     /// The first dependency that still holds it back.
@@ -165,6 +178,11 @@ impl Pending {
     fn divert(mut self, route: Route, unblocked: &mut Unblocked) {
         self.reroute(route);
         unblocked.extend([Box::new(self)]);
+    }
+
+    /// For a transfer that the DMA engine's ring cannot take.
+    pub fn divert_to_host(self, unblocked: &mut Unblocked) {
+        self.divert(Route::Host(Runner::TransferThread), unblocked);
     }
 
     /// Its dependencies are as far as its route needs.
@@ -216,25 +234,37 @@ impl Pending {
         if matches!(self.command.work, Work::None) && self.dependencies.iter().all(is_complete) {
             return self.run_on_host(unblocked);
         }
-        match self.predecessors() {
-            Some(predecessors) => self.queue().ring.submit(self, predecessors, unblocked),
-            None => self.divert(Route::RingAfterCompletion, unblocked),
+        let Some(predecessors) = self.predecessors() else {
+            return self.divert(Route::RingAfterCompletion, unblocked);
+        };
+        let Some(to_host) = self.command.dma_reads() else {
+            return self.queue().ring.submit(self, predecessors, unblocked);
+        };
+        match RingPool::of(self.queue().gpu).dma_ring(to_host) {
+            Ok(ring) => ring.submit_copy(self, predecessors, unblocked),
+            Err(_) => self.divert_to_host(unblocked),
         }
     }
 
     /// `None` when there are too many to wait for on the GPU.
     fn predecessors(&self) -> Option<Predecessors> {
+        let most = if self.command.dma_reads().is_some() {
+            MOST_AWAITED_BY_COPY
+        } else {
+            MOST_AWAITED_FENCES
+        };
         let mut found = Predecessors::default();
         for position in self.dependencies.iter().filter_map(|event| event.position()) {
-            if std::ptr::eq(position.ring, self.queue().ring) {
+            found.write_host |= position.writes_host;
+            if self.shares_packet_ring_with(position) {
                 found.on_own_ring = true;
             } else if let Some(fence) = position.ring.unfinished_fence_of(position.number)
-                && !found.on_other_rings.iter().any(|known| Arc::ptr_eq(known, &fence))
+                && !found.fences.iter().any(|known| Arc::ptr_eq(known, &fence))
             {
-                if found.on_other_rings.len() == MOST_AWAITED_FENCES {
+                if found.fences.len() == most {
                     return None;
                 }
-                found.on_other_rings.push(fence);
+                found.fences.push(fence);
             }
         }
         Some(found)
@@ -288,10 +318,7 @@ impl Pending {
     fn run_job(&mut self) -> Result<()> {
         self.queue().gpu.check_alive()?;
         self.fetch_memory()?;
-        match &self.command.work {
-            Work::Host(_, job) => job(self.queue()),
-            Work::None | Work::Packets(_) => Ok(()),
-        }
+        self.command.run_on_host(self.queue())
     }
 
     pub fn fail(self, error: Error, unblocked: &mut Unblocked) {
@@ -327,5 +354,9 @@ impl PieceRunner for Arc<Queue> {
             outcome = outcome.and(event.wait());
         }
         outcome
+    }
+
+    fn is_engine_held_up(&self, to_host: bool) -> bool {
+        RingPool::of(self.gpu).is_engine_held_up(to_host, self)
     }
 }

@@ -89,6 +89,9 @@ impl Queue {
         let device_index = context.index_of(device)?;
         let gpu = context.gpus()[device_index];
         gpu.check_alive()?;
+        if options.profiling || trace::is_on() {
+            gpu.runtime.time_copies()?;
+        }
         let state = State { gate: Weak::new(), unordered: WeakList::new(), unreported: None };
         let queue = Arc::new(Self {
             gpu,

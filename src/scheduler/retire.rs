@@ -20,7 +20,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::pending::Unblocked;
-use super::ring::{Batch, Entry, Ring, State};
+use super::ring::{Batch, Entry, Ring, RingKind, State};
+use super::ring_pool::RingPool;
 use crate::error::Error;
 use crate::lock::Guard;
 
@@ -168,6 +169,14 @@ impl Ring {
             None if stopped_after.is_some() => 0,
             None => state.batches.iter().take_while(|batch| batch.fence.is_done()).count(),
         };
+        let has_failed = |batch: &Batch| batch.fence.signal.value() < 0;
+        if loss.is_none()
+            && state.writer.is_none()
+            && state.batches.iter().take(count).any(has_failed)
+        {
+            // Packets that wait for that copy would never start.
+            return self.gpu.lose("a DMA copy failed".into(), None);
+        }
         batches.extend(state.batches.drain(..count));
         let Some(arena_end) = batches.last().map(|batch| batch.arena_end) else { return };
         let length = batches.iter().map(|batch| batch.length).sum();
@@ -175,6 +184,7 @@ impl Ring {
         // Other threads may submit while the commands end.
         drop(state);
 
+        RingPool::of(self.gpu).pins.release_completed();
         let printed = entries.iter().filter(|entry| entry.command.prints()).count();
         let mut entries = entries.drain(..);
         for batch in batches.drain(..) {
@@ -187,7 +197,9 @@ impl Ring {
         }
 
         let mut state = self.state.lock();
-        state.encoder.arena.tail = arena_end;
+        if let Some(writer) = &mut state.writer {
+            writer.encoder.arena.tail = arena_end;
+        }
         state.printing -= printed;
         if state.entries.is_empty() {
             state.activity = None;
@@ -226,8 +238,11 @@ impl Ring {
     /// the times are kept from passing the present, or the end of a command that it waited for.
     fn times_of(&self, batch: &Batch, latest_end: &mut u64) -> [u64; 2] {
         let now = self.gpu.now();
-        let times = batch.fence.signal.packet_times(self.gpu.agent).unwrap_or([now; 2]);
-        let [start, end] = times.map(|time| time.min(now));
+        let times = match self.kind {
+            RingKind::Packets(_) => batch.fence.signal.packet_times(self.gpu.agent),
+            RingKind::Dma { .. } => batch.fence.signal.copy_times(),
+        };
+        let [start, end] = times.unwrap_or([now; 2]).map(|time| time.min(now));
         let start = if batch.was_ordered { start.max(*latest_end) } else { start };
         *latest_end = end.max(start).max(*latest_end);
         [start, end.max(start)]

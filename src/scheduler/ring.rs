@@ -1,4 +1,4 @@
-//! A hardware ring that several command queues share, and how commands are written to it.
+//! A hardware ring or DMA engine that several command queues share, and the commands on it.
 //!
 //! A ring numbers its commands from 1, and groups them into *batches*. Signals are scarce and cost
 //! an interrupt, so only a batch's last packet has one. That packet releases at system scope, and
@@ -10,22 +10,22 @@ use std::collections::VecDeque;
 use std::sync::atomic::{self, AtomicU64, AtomicUsize};
 use std::sync::{Arc, mpsc};
 
-use ochre_hsa::{Apertures, Dispatch, Ordering, Priority, Scope, Signal};
+use ochre_hsa::Apertures;
 use smallvec::SmallVec;
 
 use super::Event;
 use super::fence::Fence;
+use super::packets::{PacketPlan, PacketWriter};
 use super::pending::{Pending, Predecessors, Unblocked};
 use super::retire::{Retirement, Watch};
 use super::suspects::Suspects;
-use crate::command::{ARENA_SIZE, ArenaPosition, Command, Encoded, Encoder, Output, Refusal};
-use crate::device::{Activity, Gpu, Placement};
+use crate::command::{ArenaPosition, Command, Output, Refusal};
+use crate::device::{Activity, Gpu};
 use crate::error::Result;
-use crate::lock::{Condvar, Mutex, Rank};
+use crate::lock::{Condvar, Guard, Mutex, Rank};
 use crate::memory::Moment;
 use crate::workers;
 
-const RING_SIZE: u32 = 4096;
 /// Bounds the signals in use, since a process has only 4,096 that can interrupt.
 const MOST_BATCHES: usize = 128;
 /// A longer batch would hold on to memory that its first commands no longer need.
@@ -40,27 +40,13 @@ const MOST_PRINTF_BUFFERS: usize = 8;
 pub(super) struct RingPosition {
     pub ring: &'static Ring,
     pub number: u64,
-    followers: Followers,
-}
-
-/// Which commands may wait for one on the GPU. All others wait on the host until it is retired.
-#[derive(Clone, Copy)]
-enum Followers {
-    /// The host has a part in the command's end.
-    None,
-    /// It, or a command before it, has yet to print. Only this ring is sure to retire them first.
-    OnSameRing,
-    OnSameGpu,
-}
-
-impl RingPosition {
-    pub fn can_be_followed_on(self, ring: &Ring) -> bool {
-        match self.followers {
-            Followers::None => false,
-            Followers::OnSameRing => std::ptr::eq(self.ring, ring),
-            Followers::OnSameGpu => self.ring.gpu == ring.gpu,
-        }
-    }
+    /// The host has a part in its end, so nothing can wait for it on the GPU.
+    pub ends_on_host: bool,
+    /// It, or a command before it on its ring, has yet to print. Only a command on the same ring is
+    /// sure to be retired after that.
+    pub has_output_pending: bool,
+    /// It, or a command that it waits for, has the GPU write to the application's memory.
+    pub writes_host: bool,
 }
 
 /// A command that has been written to the ring. It holds all that the command's packets name.
@@ -68,8 +54,8 @@ pub(super) struct Entry {
     pub event: Arc<Event>,
     pub command: Command,
     pub output: Option<Output<'static>>,
-    /// The fences of other rings that its barrier packets wait for.
-    _awaited: SmallVec<[Arc<Fence>; 1]>,
+    /// The fences of other rings that it waits for.
+    pub awaited: SmallVec<[Arc<Fence>; 1]>,
 }
 
 pub(super) struct Batch {
@@ -83,8 +69,8 @@ pub(super) struct Batch {
 }
 
 pub(super) struct State {
-    queue: ochre_hsa::Queue,
-    pub encoder: Encoder<'static>,
+    /// `None` for a DMA engine.
+    pub writer: Option<PacketWriter>,
     pub entries: VecDeque<Entry>,
     pub batches: VecDeque<Batch>,
     /// The fence that will close the open commands. It is got beforehand, so closing cannot fail.
@@ -98,16 +84,20 @@ pub(super) struct State {
     pub overflow: VecDeque<Box<Pending>>,
     /// The number of entries that have yet to print.
     pub printing: usize,
-    /// The ring has acquired, at system scope, every outside write up to this one.
-    acquired: Moment,
     pub watch: Watch,
     /// Once the device is lost: the number of the last command that had completed.
     pub stopped_after: Option<u64>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum RingKind {
+    Packets(ochre_hsa::Priority),
+    Dma { to_host: bool },
+}
+
 pub(super) struct Ring {
     pub gpu: &'static Gpu,
-    pub priority: Priority,
+    pub kind: RingKind,
     /// The number of command queues that use it.
     users: AtomicUsize,
     pub state: Mutex<State>,
@@ -120,7 +110,7 @@ pub(super) struct Ring {
 
 impl Ring {
     /// Rings last as long as the process: creating one is slow, and there are few.
-    pub fn new(gpu: &'static Gpu, priority: Priority) -> Result<&'static Self> {
+    pub fn new(gpu: &'static Gpu, kind: RingKind) -> Result<&'static Self> {
         // The watcher starts first, because a hardware ring cannot be given back if that fails.
         let (to_watcher, new_ring) = mpsc::channel::<&'static Self>();
         workers::spawn("ring", move || {
@@ -128,13 +118,12 @@ impl Ring {
                 ring.keep_watch();
             }
         })?;
-        let kernargs = gpu.try_allocate(Placement::Kernarg, ARENA_SIZE)?;
-        let on_error = move |cause| gpu.lose(format!("queue error ({cause})"), None);
-        let size = RING_SIZE.min(gpu.properties.max_queue_size);
-        let queue = ochre_hsa::Queue::new(gpu.agent, size, priority, on_error)?;
+        let writer = match kind {
+            RingKind::Packets(priority) => Some(PacketWriter::new(gpu, priority)?),
+            RingKind::Dma { .. } => None,
+        };
         let state = State {
-            encoder: Encoder::new(Box::leak(Box::new(kernargs)), queue.apertures()),
-            queue,
+            writer,
             entries: VecDeque::new(),
             batches: VecDeque::new(),
             open_fence: None,
@@ -143,13 +132,12 @@ impl Ring {
             submitted: 0,
             overflow: VecDeque::new(),
             printing: 0,
-            acquired: Moment::NEVER,
             watch: Watch::default(),
             stopped_after: None,
         };
         let ring = &*Box::leak(Box::new(Self {
             gpu,
-            priority,
+            kind,
             users: 0.into(),
             state: Mutex::new(Rank::Ring, state),
             retirement: Mutex::new(Rank::Retirement, Retirement::default()),
@@ -173,13 +161,13 @@ impl Ring {
     }
 
     pub fn apertures(&self) -> Apertures {
-        self.state.lock().encoder.apertures
+        self.state.lock().writer().encoder.apertures
     }
 
     /// The most commands to write at once. The GPU can work on one such run while the next waits
     /// for room.
     pub fn longest_replay(&self) -> usize {
-        self.state.lock().queue.size() / 4
+        self.state.lock().writer().queue.size() / 4
     }
 
     /// Writes the command's packets or, if there is no room, keeps it until there is.
@@ -195,40 +183,53 @@ impl Ring {
             _ => pending.command.last_outside_write(pending.queue().device()),
         };
         let mut state = self.state.lock();
-        let arena_head = state.encoder.arena.head;
-        let encoded = match state.prepare(self.gpu, &pending.command, &predecessors) {
-            Ok(encoded) => encoded,
-            Err(Refusal::NoRoom) => {
-                state.encoder.arena.head = arena_head;
-                state.overflow.push_back(Box::new(pending));
-                let latest = state.submitted;
-                return self.hurry_locked(state, latest);
-            }
+        let needs_signal = pending.is_observed || pending.queue().is_timed();
+        let now = pending.queue().now();
+        match state.write(
+            self.gpu,
+            &pending.command,
+            &predecessors,
+            last_outside_write,
+            needs_signal,
+        ) {
+            Ok(output) => self.add_entry(state, pending, predecessors, output, now, unblocked),
+            Err(Refusal::NoRoom) => self.keep_until_there_is_room(state, pending),
             Err(Refusal::Failed(error)) => {
-                state.encoder.arena.head = arena_head;
                 drop(state);
-                return pending.fail(self.gpu.loss().cloned().unwrap_or(error), unblocked);
+                pending.fail(self.gpu.loss().cloned().unwrap_or(error), unblocked);
             }
-        };
+        }
+    }
 
-        let Pending { event, command, is_observed, .. } = pending;
-        let queue = event.command_queue();
-        let needs_signal = is_observed || queue.is_timed() || encoded.output.is_some();
-        let now = queue.now();
+    pub fn keep_until_there_is_room(&self, mut state: Guard<'_, State>, pending: Pending) {
+        state.overflow.push_back(Box::new(pending));
+        let latest = state.submitted;
+        self.hurry_locked(state, latest);
+    }
+
+    /// Takes charge of a command that was given to the GPU at the time `now`, and unlocks the ring.
+    pub fn add_entry(
+        &'static self,
+        mut state: Guard<'_, State>,
+        Pending { event, command, .. }: Pending,
+        predecessors: Predecessors,
+        output: Option<Output<'static>>,
+        now: u64,
+        unblocked: &mut Unblocked,
+    ) {
         state.activity.get_or_insert_with(|| self.gpu.activity());
-        state.write(&encoded.dispatches, &predecessors, last_outside_write, needs_signal);
         state.printing += usize::from(command.prints());
-        let followers = match state.printing {
-            _ if command.ends_on_host => Followers::None,
-            0 => Followers::OnSameGpu,
-            _ => Followers::OnSameRing,
-        };
         let number = state.submitted;
-        let position = RingPosition { ring: self, number, followers };
+        let position = RingPosition {
+            ring: self,
+            number,
+            ends_on_host: command.ends_on_host,
+            has_output_pending: state.printing > 0,
+            writes_host: predecessors.write_host || command.writes_host(self.gpu),
+        };
         let has_callbacks = event.submitted(position, now, unblocked);
         let with_callbacks = has_callbacks.then(|| event.clone());
-        let (output, _awaited) = (encoded.output, predecessors.on_other_rings);
-        state.entries.push_back(Entry { event, command, output, _awaited });
+        state.entries.push_back(Entry { event, command, output, awaited: predecessors.fences });
 
         let should_retire = state.should_retire_in_passing();
         if let Some(event) = with_callbacks {
@@ -253,8 +254,10 @@ impl Ring {
     /// Stops the ring of a lost device, and shows `suspects` the commands that had not completed.
     pub fn stop(&self, suspects: &mut Suspects) {
         let mut state = self.state.lock();
-        state.queue.stop();
-        let done = state.batches.iter().take_while(|batch| batch.fence.is_done());
+        if let Some(writer) = &mut state.writer {
+            writer.queue.stop();
+        }
+        let done = state.batches.iter().take_while(|batch| batch.fence.signal.value() == 0);
         let completed: usize = done.map(|batch| batch.length).sum();
         state.stopped_after = Some(state.submitted - (state.entries.len() - completed) as u64);
         state.close_through(u64::MAX);
@@ -263,22 +266,29 @@ impl Ring {
         }
     }
 
-    /// Ends the sleep of all who wait for a stopped ring.
+    /// Ends the sleep of all threads that wait for a stopped ring. Packets and copies wait for 0, so
+    /// they never start.
     pub fn wake_waiters(&self) {
         for batch in &self.state.lock().batches {
-            batch.fence.signal.store(0);
+            batch.fence.signal.store(-1);
         }
     }
 }
 
 impl State {
-    /// Gets everything that the command needs, so that writing it cannot fail.
-    fn prepare(
+    fn writer(&mut self) -> &mut PacketWriter {
+        self.writer.as_mut().expect("a command queue's ring takes packets")
+    }
+
+    /// Writes a command's packets, and returns its output. A refusal changes nothing.
+    fn write(
         &mut self,
         gpu: &Gpu,
         command: &Command,
         predecessors: &Predecessors,
-    ) -> std::result::Result<Encoded<'static>, Refusal> {
+        last_outside_write: Moment,
+        needs_signal: bool,
+    ) -> std::result::Result<Option<Output<'static>>, Refusal> {
         if gpu.is_lost() {
             return Err(error!(CL_OUT_OF_RESOURCES, "the device is lost").into());
         }
@@ -286,89 +296,41 @@ impl State {
         if self.batches.len() >= MOST_BATCHES || lacks_printf_buffer {
             return Err(Refusal::NoRoom);
         }
-        let encoded = self.encoder.encode(command)?;
-        let awaited = predecessors.on_other_rings.len();
-        let barriers = awaited.div_ceil(ochre_hsa::Queue::SIGNALS_PER_BARRIER);
-        // One more slot stays free, for a packet that closes the batch.
-        let packets = barriers + encoded.dispatches.len().max(1) + 1;
-        if packets >= self.queue.size() {
-            let cause = format!("the command needs {packets} packets, more than a ring holds");
-            return Err(error!(CL_OUT_OF_RESOURCES, "{cause}").into());
-        }
-        if !self.queue.has_room(packets) {
-            return Err(Refusal::NoRoom);
-        }
         if self.open_fence.is_none() {
             self.open_fence = Some(Fence::new(gpu)?);
         }
-        Ok(encoded)
-    }
+        let encoded = self.writer().prepare(command, predecessors)?;
 
-    /// Writes a command's packets and rings the doorbell. The caller then adds its entry.
-    fn write(
-        &mut self,
-        dispatches: &[Dispatch],
-        predecessors: &Predecessors,
-        last_outside_write: Moment,
-        needs_signal: bool,
-    ) {
-        for awaited in predecessors.on_other_rings.chunks(ochre_hsa::Queue::SIGNALS_PER_BARRIER) {
-            let ordering = Ordering { barrier: false, acquire: Scope::None, release: Scope::None };
-            self.push_barrier(awaited, ordering, None);
-        }
+        let is_ordered = predecessors.on_own_ring
+            || self.open_length > 0
+            || encoded.dispatches.len() > 1
+            || self.writer().must_order_next_dispatch();
         // A packet without the barrier bit may finish before earlier ones, so it is a whole batch.
-        let barrier = predecessors.on_own_ring || self.open_length > 0 || dispatches.len() > 1;
-        let closes_batch = needs_signal || !barrier || self.open_length + 1 == LONGEST_BATCH;
+        let closes_batch = needs_signal
+            || encoded.output.is_some()
+            || !is_ordered
+            || self.open_length + 1 == LONGEST_BATCH;
         let fence = if closes_batch { self.open_fence.take() } else { None };
-        let signal = fence.as_ref().map(|fence| &*fence.signal);
-        let release = if closes_batch { Scope::System } else { Scope::Agent };
-
-        if let Some((last, others)) = dispatches.split_last() {
-            for dispatch in others {
-                let acquire = self.acquire_scope(last_outside_write, barrier);
-                self.push_dispatch(
-                    dispatch,
-                    Ordering { barrier, acquire, release: Scope::Agent },
-                    None,
-                );
-            }
-            let acquire = self.acquire_scope(last_outside_write, barrier);
-            self.push_dispatch(last, Ordering { barrier, acquire, release }, signal);
-        } else {
-            self.push_barrier(&[], Ordering { barrier, acquire: Scope::None, release }, signal);
-        }
+        self.writer().write(PacketPlan {
+            dispatches: &encoded.dispatches,
+            predecessors,
+            last_outside_write,
+            is_ordered,
+            completion: fence.as_ref().map(|fence| &*fence.signal),
+        });
         self.submitted += 1;
         self.open_length += 1;
         if let Some(fence) = fence {
-            self.add_batch(fence, barrier);
+            self.add_batch(fence, is_ordered);
         }
-        self.queue.ring_doorbell();
+        Ok(encoded.output)
     }
 
-    /// The narrowest scope at which the next dispatch sees that write.
-    fn acquire_scope(&mut self, last_outside_write: Moment, has_barrier_bit: bool) -> Scope {
-        if last_outside_write <= self.acquired {
-            return Scope::Agent;
-        }
-        // Later packets can rely on this acquire only if no earlier one is still running beside it.
-        if has_barrier_bit {
-            self.acquired = Moment::now();
-        }
-        Scope::System
-    }
-
-    fn push_dispatch(&mut self, dispatch: &Dispatch, ordering: Ordering, done: Option<&Signal>) {
-        tracing::trace!("{dispatch:x?} {ordering:?}");
-        // SAFETY: the command's entry holds its kernel and its memory, and its batch holds the
-        // signal and its part of the arena. They are retired only when the batch is done or the
-        // ring is stopped. Rust reaches that memory only through spans.
-        unsafe { self.queue.push_dispatch(dispatch, ordering, done) }
-    }
-
-    fn push_barrier(&mut self, awaited: &[Arc<Fence>], ordering: Ordering, done: Option<&Signal>) {
-        let awaited = awaited.iter().map(|fence| &*fence.signal);
-        // SAFETY: signals are pooled, and never freed.
-        unsafe { self.queue.push_barrier(awaited, ordering, done) }
+    /// Counts a command that has been given to the GPU as a batch of its own.
+    pub fn add_whole_batch(&mut self, fence: Arc<Fence>) {
+        self.submitted += 1;
+        self.open_length += 1;
+        self.add_batch(fence, false);
     }
 
     /// Whether the caller has just closed a batch on a crowded ring, whose oldest batch is done.
@@ -390,21 +352,19 @@ impl State {
             fence,
             last: self.submitted,
             length: std::mem::take(&mut self.open_length),
-            arena_end: self.encoder.arena.head,
+            arena_end: self.writer.as_ref().map_or(0, |writer| writer.encoder.arena.head),
             was_ordered,
         });
     }
 
     /// Makes sure that the command with this number is in a batch, so that its end can be seen.
     pub fn close_through(&mut self, number: u64) {
-        if number <= self.submitted - self.open_length as u64 {
+        if self.open_length == 0 || number <= self.submitted - self.open_length as u64 {
             return;
         }
         let Some(fence) = self.open_fence.take() else { return };
         if self.stopped_after.is_none() {
-            let ordering = Ordering { barrier: true, acquire: Scope::None, release: Scope::System };
-            self.push_barrier(&[], ordering, Some(&fence.signal));
-            self.queue.ring_doorbell();
+            self.writer().close_batch(&fence.signal);
         }
         self.add_batch(fence, true);
     }

@@ -1,8 +1,12 @@
 //! The rings and threads that all command queues on one GPU share.
 
+use std::sync::Arc;
+
 use ochre_hsa::Priority;
 
-use super::ring::Ring;
+use super::Queue;
+use super::copy_ring::PinsInFlight;
+use super::ring::{Ring, RingKind};
 use super::suspects::Suspects;
 use crate::device::{Gpu, PerGpu, WorkInFlight};
 use crate::error::Result;
@@ -17,6 +21,7 @@ pub(super) struct RingPool {
     gpu: &'static Gpu,
     rings: Mutex<Vec<&'static Ring>>,
     pub transfer_threads: Workers,
+    pub pins: PinsInFlight,
 }
 
 impl RingPool {
@@ -26,6 +31,7 @@ impl RingPool {
             gpu,
             rings: Mutex::new(Rank::RingPool, Vec::new()),
             transfer_threads: Workers::new("transfer", TRANSFER_THREADS),
+            pins: PinsInFlight::new(),
         })
     }
 
@@ -35,11 +41,12 @@ impl RingPool {
         self.gpu.set_work_in_flight(self);
         self.transfer_threads.start()?;
         let mut rings = self.rings.lock();
-        let candidates = || rings.iter().copied().filter(|ring| ring.priority == priority);
+        let kind = RingKind::Packets(priority);
+        let candidates = || rings.iter().copied().filter(|ring| ring.kind == kind);
         let is_full = candidates().count() == RINGS_PER_PRIORITY;
         let ring = match candidates().min_by_key(|ring| ring.users()) {
             Some(ring) if ring.users() == 0 || is_full => ring,
-            least_shared => match Ring::new(self.gpu, priority) {
+            least_shared => match Ring::new(self.gpu, kind) {
                 Ok(ring) => {
                     rings.push(ring);
                     ring
@@ -49,6 +56,24 @@ impl RingPool {
         };
         ring.join();
         Ok(ring)
+    }
+
+    /// The ring of the DMA engine for one direction, which is made at its first use.
+    pub fn dma_ring(&self, to_host: bool) -> Result<&'static Ring> {
+        let (mut rings, kind) = (self.rings.lock(), RingKind::Dma { to_host });
+        if let Some(ring) = rings.iter().find(|ring| ring.kind == kind) {
+            return Ok(ring);
+        }
+        let ring = Ring::new(self.gpu, kind)?;
+        rings.push(ring);
+        Ok(ring)
+    }
+
+    /// See [`Ring::is_held_up_for`].
+    pub fn is_engine_held_up(&self, to_host: bool, queue: &Arc<Queue>) -> bool {
+        let rings = self.rings.lock();
+        let mut engine = rings.iter().filter(|ring| ring.kind == RingKind::Dma { to_host });
+        engine.any(|ring| ring.is_held_up_for(queue))
     }
 
     fn rings(&self) -> Vec<&'static Ring> {
@@ -74,8 +99,7 @@ impl WorkInFlight for RingPool {
         for ring in &rings {
             ring.stop(&mut suspects);
         }
-        // Waking sets the signals. Before all rings had stopped, one that waits for a failed
-        // command of another would take that as leave to go on.
+        // Waking changes signals that every ring needed to tell what had completed.
         for ring in &rings {
             ring.wake_waiters();
         }

@@ -25,6 +25,7 @@ const fn language(name: &'static str) -> Feature {
 
 const EXTENSIONS: &[Feature] = &[
     extension("cl_amd_assembly_program"),
+    extension("cl_amd_copy_buffer_p2p"),
     extension("cl_amd_device_attribute_query"),
     extension("cl_amd_media_ops"),
     extension("cl_amd_media_ops2"),

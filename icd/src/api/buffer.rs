@@ -3,12 +3,12 @@
 use ochre_icd_macros::entry_point;
 use ochre_runtime::command::Command;
 use ochre_runtime::error::Result;
-use ochre_runtime::memory::{Extent, HostSpan, Layout, Pattern, Region};
+use ochre_runtime::memory::{Extent, HostSpan, Layout, Memory, Pattern, Region};
 
 use super::enqueue::Enqueue;
 use super::flags;
 use crate::cl::*;
-use crate::raw;
+use crate::{handle, raw};
 
 /// Rows in the application's memory.
 pub(super) type HostRows = (HostSpan<'static>, Layout);
@@ -281,4 +281,30 @@ pub unsafe fn copy_rectangle(
     );
     let (from, to) = (Region::new(source, read, extent)?, Region::new(target, written, extent)?);
     call.submit(CL_COMMAND_COPY_BUFFER_RECT, Command::copy(call.device(), &from, &to, extent)?)
+}
+
+/// `cl_amd_copy_buffer_p2p`: one of the two buffers may be from another context.
+#[entry_point(clEnqueueCopyBufferP2PAMD)]
+pub fn copy_between_peers(
+    call: Enqueue,
+    from: cl_mem,
+    to: cl_mem,
+    from_offset: usize,
+    to_offset: usize,
+    size: usize,
+) -> Result<()> {
+    let extent = Extent::linear(size);
+    let end = |buffer, offset| {
+        let buffer = handle::get::<Memory>(buffer)?;
+        let is_buffer = buffer.image.is_none();
+        ensure!(is_buffer, CL_INVALID_MEM_OBJECT, "the memory object is an image, not a buffer");
+        Ok((buffer.context.clone(), Region::new(buffer, Layout::linear(offset), extent)?))
+    };
+    let command = Command::copy_across_contexts(
+        call.device(),
+        end(from, from_offset)?,
+        end(to, to_offset)?,
+        size,
+    )?;
+    call.submit(CL_COMMAND_COPY_BUFFER, command)
 }

@@ -11,10 +11,12 @@ const HOST_ACCESS: cl_mem_flags =
     CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
 const HOST_POINTER: cl_mem_flags =
     CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+/// A hint for AMD's driver to use VRAM that the CPU can map. Ochre makes an ordinary buffer.
+const CL_MEM_USE_PERSISTENT_MEM_AMD: cl_mem_flags = 1 << 6;
 
 pub fn check(flags: cl_mem_flags) -> Result<()> {
     ensure!(
-        flags & !(KERNEL_ACCESS | HOST_ACCESS | HOST_POINTER) == 0,
+        flags & !(KERNEL_ACCESS | HOST_ACCESS | HOST_POINTER | CL_MEM_USE_PERSISTENT_MEM_AMD) == 0,
         CL_INVALID_VALUE,
         "{flags:#x} has unknown flags"
     );

@@ -4,7 +4,7 @@ use ochre_icd_macros::entry_point;
 use ochre_runtime::command::Command;
 use ochre_runtime::device::Gpu;
 use ochre_runtime::error::Result;
-use ochre_runtime::memory::{Context, PointerKind};
+use ochre_runtime::memory::{Context, PointerAllocation, PointerKind};
 
 use super::enqueue::Enqueue;
 use super::{buffer, flags};
@@ -12,7 +12,7 @@ use crate::cl::*;
 use crate::handle;
 use crate::raw::{self, Opaque};
 
-/// Every allocation starts on a page.
+/// A page.
 const MAX_ALIGNMENT: cl_uint = 4096;
 
 pub fn capabilities(gpu: &Gpu) -> cl_device_svm_capabilities {
@@ -46,8 +46,12 @@ pub fn allocate(
         "the link to a device does not carry SVM atomics"
     );
     check_alignment(alignment)?;
-    let kind = if is_fine { PointerKind::FineSvm } else { PointerKind::CoarseSvm };
-    context.allocate_pointer(kind, None, flags, size).map(raw::pointer)
+    let kind = match (is_fine, has_atomics) {
+        (false, _) => PointerKind::CoarseSvm,
+        (true, false) => PointerKind::FineSvm,
+        (true, true) => PointerKind::AtomicSvm,
+    };
+    context.allocate_pointer(kind, None, flags, size, alignment as usize).map(raw::pointer)
 }
 
 pub(super) fn check_alignment(alignment: cl_uint) -> Result<()> {
@@ -100,12 +104,17 @@ pub unsafe fn enqueue_free(
     call.submit(CL_COMMAND_SVM_FREE, command)
 }
 
-/// Refuses a range that starts in an allocation and leaves it. Other host memory is the
-/// application's affair.
-fn check_range(call: &Enqueue, pointer: *const c_void, size: usize) -> Result<()> {
+/// The allocation that holds the range, if a map of it must copy. Refuses a range that starts in an
+/// allocation and leaves it. Other host memory is the application's affair.
+fn allocation_to_copy(
+    call: &Enqueue,
+    pointer: *const c_void,
+    size: usize,
+) -> Result<Option<PointerAllocation>> {
     ensure!(!pointer.is_null(), CL_INVALID_VALUE, "the pointer is null");
     call.queue.context.check_host_pointer(pointer.addr())?;
-    call.queue.context.allocation_of(pointer.addr(), size).map(drop)
+    let allocation = call.queue.context.allocation_of(pointer.addr(), size)?;
+    Ok(allocation.filter(|allocation| !allocation.maps_in_place()))
 }
 
 /// # Safety
@@ -173,16 +182,23 @@ pub fn map(
     pointer: *mut c_void,
     size: usize,
 ) -> Result<()> {
-    check_range(&call, pointer, size)?;
+    let allocation = allocation_to_copy(&call, pointer, size)?;
     ensure!(size > 0, CL_INVALID_VALUE, "the size to map is 0");
-    flags::map_access(flags)?;
-    call.submit_blocking(CL_COMMAND_SVM_MAP, blocking, Command::map_in_place())
+    let access = flags::map_access(flags)?;
+    let submit = |command| call.submit_blocking(CL_COMMAND_SVM_MAP, blocking, command);
+    let Some(allocation) = allocation else { return submit(Command::map_in_place()) };
+    allocation
+        .map(pointer.addr(), size, access, |mapping| submit(Command::map(call.device(), mapping)?))
 }
 
 #[entry_point(clEnqueueSVMUnmap, works_without_memory)]
 pub fn unmap(call: Enqueue, pointer: *mut c_void) -> Result<()> {
-    check_range(&call, pointer, 0)?;
-    call.submit(CL_COMMAND_SVM_UNMAP, Command::unmap_svm())
+    let submit = |command| call.submit(CL_COMMAND_SVM_UNMAP, command);
+    match allocation_to_copy(&call, pointer, 0)? {
+        Some(allocation) if allocation.has_open_maps() => allocation
+            .unmap(pointer.addr(), |mapping| submit(Command::unmap(call.device(), mapping)?)),
+        _ => submit(Command::unmap_svm()),
+    }
 }
 
 /// Shared memory has one home, so nothing moves.

@@ -87,7 +87,13 @@ unsafe fn allocate(
         "{flags:#x} are not valid flags for this kind of allocation"
     );
     context
-        .allocate_pointer(kind, index.map(|index| context.gpus()[index]), flags, size)
+        .allocate_pointer(
+            kind,
+            index.map(|index| context.gpus()[index]),
+            flags,
+            size,
+            alignment as usize,
+        )
         .map(raw::pointer)
 }
 
@@ -108,7 +114,9 @@ pub fn query(context: cl_context, pointer: *const c_void, name: cl_uint) -> Resu
                 PointerKind::Host => CL_MEM_TYPE_HOST_INTEL,
                 PointerKind::Device => CL_MEM_TYPE_DEVICE_INTEL,
                 PointerKind::Shared => CL_MEM_TYPE_SHARED_INTEL,
-                PointerKind::CoarseSvm | PointerKind::FineSvm => return None,
+                PointerKind::CoarseSvm | PointerKind::FineSvm | PointerKind::AtomicSvm => {
+                    return None;
+                }
             };
             Some((kind, allocation))
         });

@@ -6,6 +6,7 @@ use opencl_sys::*;
 
 use super::Answer;
 use crate::api::queue;
+use crate::handle;
 
 const LOCAL_MEMORY_BANKS: cl_uint = 32;
 /// Bits in one memory channel, and the bytes that go to it in a row.
@@ -14,6 +15,8 @@ const CHANNEL_INTERLEAVE: cl_uint = 256;
 const TOPOLOGY_TYPE_PCIE_AMD: u8 = 1;
 const CL_DEVICE_MAX_REAL_TIME_COMPUTE_QUEUES_AMD: cl_device_info = 0x404D;
 const CL_DEVICE_MAX_REAL_TIME_COMPUTE_UNITS_AMD: cl_device_info = 0x404E;
+const CL_DEVICE_NUM_P2P_DEVICES_AMD: cl_device_info = 0x4088;
+const CL_DEVICE_P2P_DEVICES_AMD: cl_device_info = 0x4089;
 const CL_DEVICE_SINGLE_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4231;
 const CL_DEVICE_DOUBLE_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4232;
 const CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4233;
@@ -21,6 +24,12 @@ const CL_DEVICE_HALF_FP_ATOMIC_CAPABILITIES_EXT: cl_device_info = 0x4233;
 /// From gfx10, a work-group runs on a pair of compute units, and AMD's driver counts the pairs.
 pub(super) fn units_per_processor(gpu: &Gpu) -> u32 {
     if gpu.version[0] >= 10 { 2 } else { 1 }
+}
+
+/// The devices with which this one can copy directly.
+fn peers_of(gpu: &Gpu) -> Vec<&'static Gpu> {
+    let gpus = handle::devices().filter_map(|device| device.gpu().ok());
+    gpus.filter(|other| gpu.is_peer_of(other)).collect()
 }
 
 pub(super) fn query(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
@@ -62,6 +71,8 @@ fn amd_attributes(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         }
         CL_DEVICE_SIMD_WIDTH_AMD => Answer::uint(if major >= 10 { 32 } else { 16 }),
         CL_DEVICE_SIMD_INSTRUCTION_WIDTH_AMD => Answer::uint(1),
+        CL_DEVICE_NUM_P2P_DEVICES_AMD => Answer::uint(peers_of(gpu).len() as u32),
+        CL_DEVICE_P2P_DEVICES_AMD => Answer::devices(&peers_of(gpu)),
         CL_DEVICE_GLOBAL_FREE_MEMORY_AMD => {
             let free = gpu.free_memory();
             Answer::OneOrTwoSizes([free, free.min(gpu.max_allocation())].map(|bytes| bytes >> 10))
