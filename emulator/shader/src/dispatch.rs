@@ -26,8 +26,8 @@ pub struct Dispatch {
     pub queue_address: u64,
     /// The packet's index in its queue.
     pub dispatch_id: u64,
-    /// Whether to fill fresh registers, local and private memory with junk, check `s_waitcnt`, and
-    /// record the bytes touched.
+    /// Whether to fill fresh registers, local and private memory with junk, check `s_waitcnt` and
+    /// the atomics that cross the bus, and record the bytes touched.
     pub strict: bool,
     /// Whether to count the instructions executed, and the traffic across the bus. Only the
     /// interpreter counts, so a kernel's counts are right only if all of its launches are counted.

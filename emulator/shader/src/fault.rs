@@ -18,6 +18,8 @@ pub enum FaultKind {
     Trap(u8),
     /// In strict mode: a register was used before the `s_waitcnt` that covers its load.
     MissingWait(String),
+    /// In strict mode: an atomic had to cross a bus that does not carry it.
+    UncarriedAtomic(String),
 }
 
 /// Where a running wave faulted.
@@ -51,6 +53,7 @@ impl fmt::Display for Fault {
             FaultKind::Unmodelled(text) => write!(f, "the emulator does not model `{text}`"),
             FaultKind::Trap(id) => write!(f, "the kernel executed s_trap {id}"),
             FaultKind::MissingWait(what) => write!(f, "missing s_waitcnt: {what}"),
+            FaultKind::UncarriedAtomic(what) => write!(f, "{what}"),
         }?;
         match self.location {
             Some(FaultLocation { pc, workgroup, work_item }) => {

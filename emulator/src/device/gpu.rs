@@ -63,7 +63,7 @@ pub struct Gpu {
     pub core: ShaderCore,
     pub driver: &'static dyn Driver,
     /// Whether strict mode is on. Work then starts late and out of order, and the shader core
-    /// checks waits and fills fresh registers with junk.
+    /// checks waits and atomics, and fills fresh registers with junk.
     pub strict: bool,
     /// The GPU has one only while counting is on.
     pub meter: Option<BusMeter>,
@@ -203,6 +203,7 @@ impl Gpu {
                 Failure::Queue(QueueError::IllegalInstruction, message)
             }
             FaultKind::MissingWait(_) => Violation::new("missing-waitcnt", message).into(),
+            FaultKind::UncarriedAtomic(_) => Violation::new("bus-atomic", message).into(),
             _ => Failure::Queue(QueueError::Exception, message),
         }
     }

@@ -61,3 +61,17 @@ KERNEL(follow_relocation) { out[id()] = *pointer_into_table; }
 KERNEL(reread) {
     for (uint i = 0; i < value; i++) out[id()] += ((global const volatile uint *)in)[0];
 }
+
+// These name the instruction, because the compiler would choose one that PCIe carries.
+#define ATOMIC(name, type)                                                                         \
+    KERNEL(atomic_##name) {                                                                        \
+        __asm__ volatile("global_atomic_" #name " %0, %1, off" : : "v"(out), "v"((type)value));    \
+    }
+
+ATOMIC(add, uint)
+ATOMIC(add_x2, ulong)
+ATOMIC(swap, uint)
+ATOMIC(cmpswap, ulong)
+ATOMIC(sub, uint)
+ATOMIC(inc, uint)
+ATOMIC(or, uint)

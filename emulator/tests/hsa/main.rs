@@ -1,6 +1,7 @@
 //! Drives the emulator as a bare HSA client does. The libraries must have been built: `make test`
 //! sees to that.
 
+mod atomics;
 mod behaviour;
 mod client;
 mod counts;

@@ -5,6 +5,26 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::lanes_of;
 use crate::ir::Atomic;
+use crate::{FaultKind, Route, Side};
+
+/// Checks that an atomic would reach its memory. The L2 cache performs those in local memory and in
+/// the host's coarse-grained memory. The others cross PCIe, which has only three operations. Even a
+/// subtraction or an increment is lost there.
+pub fn check_route(operation: Atomic, route: Route, address: u64) -> Result<(), FaultKind> {
+    let memory = match route.side {
+        Side::Host if !route.is_cached => "fine-grained host memory",
+        Side::Peer => "another GPU's memory",
+        Side::Host | Side::Local => return Ok(()),
+    };
+    let limit = match operation {
+        _ if !route.has_atomics => "this link carries no atomics",
+        Atomic::Add | Atomic::Swap | Atomic::CompareSwap => return Ok(()),
+        _ => "PCIe carries only add, swap and compare-and-swap",
+    };
+    Err(FaultKind::UncarriedAtomic(format!(
+        "an atomic {operation:?} at {address:#x} is in {memory}, and {limit}"
+    )))
+}
 
 /// Returns the new value of a location of 32 bits or, if `wide`, 64. The result may have junk in
 /// the bits above that.

@@ -452,6 +452,12 @@ impl AccessStep {
                 }
                 continue;
             };
+            if self.strict
+                && let SegmentAddress::Global(address) = location
+            {
+                let route = context.translator.routes[self.site.window];
+                atomic::check_route(operation, route, address).map_err(|fault| (fault, first))?;
+            }
             let change = |value| {
                 atomic::combine_lanes(operation, size == 8, value, sharers, &operands, &mut old)
             };
