@@ -135,7 +135,7 @@ pub fn write(address: u64, values: &[u32]) {
 /// The test kernels, compiled once for all the processes that need them.
 pub fn code_object(processor: &str) -> Vec<u8> {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/hsa/kernels.cl");
-    let built = std::env::current_exe().unwrap().metadata().unwrap().modified().unwrap();
+    let built = crate::test_program().metadata().unwrap().modified().unwrap();
     let stamp = built.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs();
     let path = format!("{}/hsa-kernels-{processor}-{stamp}", env!("CARGO_TARGET_TMPDIR"));
     std::fs::read(&path).unwrap_or_else(|_| {

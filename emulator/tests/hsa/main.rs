@@ -28,10 +28,13 @@ enum Front {
 
 const EVERY_FRONT: &[Front] = &[Front::Plain, Front::Strict, Front::Rocr, Front::StrictRocr];
 
+/// Under a peer's dynamic linker, `current_exe` would name the linker.
+fn test_program() -> PathBuf {
+    std::path::absolute(std::env::args_os().next().unwrap()).unwrap()
+}
+
 fn built(name: &str) -> PathBuf {
-    // Under a peer's dynamic linker, `current_exe` would name the linker.
-    let program = std::path::absolute(std::env::args_os().next().unwrap()).unwrap();
-    program.ancestors().nth(2).unwrap().join(name)
+    test_program().ancestors().nth(2).unwrap().join(name)
 }
 
 fn child_on(front: Front, gpus: &str) -> Child {
