@@ -3,20 +3,20 @@
 #include "library.h"
 
 // LLVM wants a fence's order, scope and address space as literals. Images live in global memory.
-#define FENCE_IN_SCOPE(order, scope)                                                                                   \
-    if (flags == CLK_LOCAL_MEM_FENCE) __builtin_amdgcn_fence(order, scope, "local");                                   \
-    else if (flags & CLK_LOCAL_MEM_FENCE) __builtin_amdgcn_fence(order, scope);                                        \
-    else __builtin_amdgcn_fence(order, scope, "global");                                                               \
+#define FENCE_IN_SCOPE(order, scope)                                                 \
+    if (flags == CLK_LOCAL_MEM_FENCE) __builtin_amdgcn_fence(order, scope, "local"); \
+    else if (flags & CLK_LOCAL_MEM_FENCE) __builtin_amdgcn_fence(order, scope);      \
+    else __builtin_amdgcn_fence(order, scope, "global");                             \
     break;
 
-#define FENCE(order)                                                                                                   \
-    switch (scope) {                                                                                                   \
-    case memory_scope_work_item: FENCE_IN_SCOPE(order, "singlethread")                                                 \
-    case memory_scope_sub_group: FENCE_IN_SCOPE(order, "wavefront")                                                    \
-    case memory_scope_work_group: FENCE_IN_SCOPE(order, "workgroup")                                                   \
-    case memory_scope_device: FENCE_IN_SCOPE(order, "agent")                                                           \
-    default: FENCE_IN_SCOPE(order, "")                                                                                 \
-    }                                                                                                                  \
+#define FENCE(order)                                                   \
+    switch (scope) {                                                   \
+    case memory_scope_work_item: FENCE_IN_SCOPE(order, "singlethread") \
+    case memory_scope_sub_group: FENCE_IN_SCOPE(order, "wavefront")    \
+    case memory_scope_work_group: FENCE_IN_SCOPE(order, "workgroup")   \
+    case memory_scope_device: FENCE_IN_SCOPE(order, "agent")           \
+    default: FENCE_IN_SCOPE(order, "")                                 \
+    }                                                                  \
     break;
 
 HELPER void fence(cl_mem_fence_flags flags, memory_order order, memory_scope scope) {
@@ -30,13 +30,16 @@ HELPER void fence(cl_mem_fence_flags flags, memory_order order, memory_scope sco
     }
 }
 
-INLINE_BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order, memory_scope scope) {
+INLINE_BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order,
+                                           memory_scope scope) {
     fence(flags, order, scope);
 }
 
 // Programs written for OpenCL 1.x pass data between groups with these, so they reach the whole
 // device.
-INLINE_BUILTIN void mem_fence(cl_mem_fence_flags flags) { fence(flags, memory_order_acq_rel, memory_scope_device); }
+INLINE_BUILTIN void mem_fence(cl_mem_fence_flags flags) {
+    fence(flags, memory_order_acq_rel, memory_scope_device);
+}
 INLINE_BUILTIN void read_mem_fence(cl_mem_fence_flags flags) {
     fence(flags, memory_order_acquire, memory_scope_device);
 }
@@ -44,8 +47,8 @@ INLINE_BUILTIN void write_mem_fence(cl_mem_fence_flags flags) {
     fence(flags, memory_order_release, memory_scope_device);
 }
 
-// Ordering local memory costs next to nothing, and many kernels count on it whatever flags they
-// pass.
+// A barrier always orders local memory. That costs almost nothing, and many kernels rely on it
+// whatever flags they pass.
 INLINE_BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
     flags |= CLK_LOCAL_MEM_FENCE;
     fence(flags, memory_order_release, scope);
@@ -53,8 +56,12 @@ INLINE_BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope sc
     fence(flags, memory_order_acquire, scope);
 }
 
-INLINE_BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { work_group_barrier(flags, memory_scope_work_group); }
-INLINE_BUILTIN void barrier(cl_mem_fence_flags flags) { work_group_barrier(flags, memory_scope_work_group); }
+INLINE_BUILTIN void work_group_barrier(cl_mem_fence_flags flags) {
+    work_group_barrier(flags, memory_scope_work_group);
+}
+INLINE_BUILTIN void barrier(cl_mem_fence_flags flags) {
+    work_group_barrier(flags, memory_scope_work_group);
+}
 
 INLINE_BUILTIN void sub_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
     fence(flags, memory_order_release, scope);
@@ -62,4 +69,6 @@ INLINE_BUILTIN void sub_group_barrier(cl_mem_fence_flags flags, memory_scope sco
     fence(flags, memory_order_acquire, scope);
 }
 
-INLINE_BUILTIN void sub_group_barrier(cl_mem_fence_flags flags) { sub_group_barrier(flags, memory_scope_sub_group); }
+INLINE_BUILTIN void sub_group_barrier(cl_mem_fence_flags flags) {
+    sub_group_barrier(flags, memory_scope_sub_group);
+}

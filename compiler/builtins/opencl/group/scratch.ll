@@ -5,6 +5,7 @@ target triple = "amdgcn-amd-amdhsa"
 
 @__ochre_group_slots = hidden addrspace(3) global [32 x i64] poison, align 8
 
-define hidden ptr addrspace(3) @__ochre_group_scratch() alwaysinline nounwind willreturn memory(none) {
+define hidden ptr addrspace(3) @__ochre_group_scratch()
+    alwaysinline nounwind willreturn memory(none) {
   ret ptr addrspace(3) @__ochre_group_slots
 }

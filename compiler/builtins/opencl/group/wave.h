@@ -7,10 +7,13 @@
 uint ballot_32(bool) INTRINSIC("amdgcn.ballot.i32");
 ulong ballot_64(bool) INTRINSIC("amdgcn.ballot.i64");
 uint backward_permute(uint byte_address, uint) INTRINSIC("amdgcn.ds.bpermute");
-uint update_dpp(uint old, uint, uint control, uint rows, uint banks, bool zero) INTRINSIC("amdgcn.update.dpp.i32");
+uint update_dpp(uint old, uint, uint control, uint rows, uint banks, bool zero)
+    INTRINSIC("amdgcn.update.dpp.i32");
 
 // One bit for each active lane whose predicate holds.
-HELPER ulong ballot(bool predicate) { return __ochre_wave_size == 32 ? ballot_32(predicate) : ballot_64(predicate); }
+HELPER ulong ballot(bool predicate) {
+    return __ochre_wave_size == 32 ? ballot_32(predicate) : ballot_64(predicate);
+}
 HELPER ulong active_lanes(void) { return ballot(true); }
 
 // How many bits of the mask belong to lower lanes.
@@ -22,16 +25,17 @@ HELPER uint count_below(ulong mask) {
 HELPER uint this_lane(void) { return count_below(~0UL); }
 HELPER uint last_active_lane(void) { return 63 - __builtin_clzl(active_lanes()); }
 
-// Runs a statement for each lane of a mask that is the same in every lane.
-#define FOR_EACH_LANE(lane, mask)                                                                                      \
+// Runs a statement once for each set bit of `mask`, which must be the same in every lane.
+#define FOR_EACH_LANE(lane, mask) \
     for (ulong left = mask, lane; left && (lane = __builtin_ctzl(left), true); left &= left - 1)
 
-// Every lane must name the same source.
+// Reads a word from the lane `source`, which must be the same in every lane.
 HELPER uint read_word(uint word, uint source) { return __builtin_amdgcn_readlane(word, source); }
 HELPER uint read_first_word(uint word, uint unused) { return __builtin_amdgcn_readfirstlane(word); }
 
-// Each lane names its own source. gfx7 has no instruction for that, and from gfx10 on it stays
-// within 32 lanes.
+// Reads a word from the lane `source`, which may differ between lanes. The instruction for that is
+// missing on gfx7, and from gfx10 on it cannot cross between the halves of a 64-lane wave. Those
+// cases take a loop.
 HELPER uint permute_word(uint word, uint source) {
     bool split = __ochre_isa >= GFX10 && __ochre_wave_size == 64;
     if (__ochre_isa >= GFX8 && !(split && ballot((source ^ this_lane()) & 32)))
@@ -44,8 +48,8 @@ HELPER uint permute_word(uint word, uint source) {
     return result;
 }
 
-// The word from `distance` lanes below, or `fill` where that is outside this row of 16 lanes. Not
-// on gfx7.
+// Reads the word from `distance` lanes below, or gives `fill` if that is outside this row of 16
+// lanes. gfx7 lacks the instruction.
 HELPER uint shift_row_word(uint word, uint fill, uint distance) {
     enum { ROW_SHIFT_RIGHT = 0x110, ALL = 0xf };
     switch (distance) {
@@ -56,10 +60,10 @@ HELPER uint shift_row_word(uint word, uint fill, uint distance) {
     }
 }
 
-// The same moves for any scalar type, a word at a time.
-#define WORDS(T, Bits)                                                                                                 \
-    HELPER uint low_word(T value) { return as_##Bits(value); }                                                         \
-    HELPER uint high_word(T value) { return (ulong)as_##Bits(value) >> 32; }                                           \
+// The instructions move 32 bits, so other scalar types are moved a word at a time.
+#define WORDS(T, Bits)                                                       \
+    HELPER uint low_word(T value) { return as_##Bits(value); }               \
+    HELPER uint high_word(T value) { return (ulong)as_##Bits(value) >> 32; } \
     HELPER T T##_from_words(uint low, uint high) { return as_##T((Bits)((ulong)high << 32 | low)); }
 WORDS(char, uchar)
 WORDS(uchar, uchar)
@@ -73,18 +77,19 @@ WORDS(long, ulong)
 WORDS(ulong, ulong)
 WORDS(double, ulong)
 
-#define MOVE(T, name, move_word)                                                                                       \
-    HELPER T name(T value, uint source) {                                                                              \
-        return T##_from_words(move_word(low_word(value), source),                                                      \
-                              sizeof(T) > 4 ? move_word(high_word(value), source) : 0);                                \
+#define MOVE(T, name, move_word)                                                        \
+    HELPER T name(T value, uint source) {                                               \
+        return T##_from_words(move_word(low_word(value), source),                       \
+                              sizeof(T) > 4 ? move_word(high_word(value), source) : 0); \
     }
 FOR_SCALARS(MOVE, read_lane, read_word)
 FOR_SCALARS(MOVE, read_first_lane, read_first_word)
 FOR_SCALARS(MOVE, permute, permute_word)
 
-#define SHIFT_ROW(T)                                                                                                   \
-    HELPER T shift_row(T value, T fill, uint distance) {                                                               \
-        return T##_from_words(shift_row_word(low_word(value), low_word(fill), distance),                               \
-                              sizeof(T) > 4 ? shift_row_word(high_word(value), high_word(fill), distance) : 0);        \
+#define SHIFT_ROW(T)                                                                          \
+    HELPER T shift_row(T value, T fill, uint distance) {                                      \
+        return T##_from_words(                                                                \
+            shift_row_word(low_word(value), low_word(fill), distance),                        \
+            sizeof(T) > 4 ? shift_row_word(high_word(value), high_word(fill), distance) : 0); \
     }
 FOR_SCALARS(SHIFT_ROW)

@@ -4,43 +4,50 @@
 
 local void *__ochre_group_scratch(void);
 
-#define SCAN(T, operation, kind)                                                                                       \
-    BUILTIN T work_group_##kind##_##operation(T value) {                                                               \
-        T earlier = across_waves(OP_##operation, sub_group_reduce_##operation(value), get_sub_group_id());             \
-        return combine(OP_##operation, earlier, sub_group_##kind##_##operation(value));                                \
+#define SCAN(T, operation, kind)                                                                   \
+    BUILTIN T work_group_##kind##_##operation(T value) {                                           \
+        T earlier =                                                                                \
+            across_waves(OP_##operation, sub_group_reduce_##operation(value), get_sub_group_id()); \
+        return combine(OP_##operation, earlier, sub_group_##kind##_##operation(value));            \
     }
 
-#define COLLECTIVES(T, operation)                                                                                      \
-    BUILTIN T work_group_reduce_##operation(T value) {                                                                 \
-        return across_waves(OP_##operation, sub_group_reduce_##operation(value), get_num_sub_groups());                \
-    }                                                                                                                  \
-    SCAN(T, operation, scan_inclusive)                                                                                 \
+#define COLLECTIVES(T, operation)                                                \
+    BUILTIN T work_group_reduce_##operation(T value) {                           \
+        return across_waves(OP_##operation, sub_group_reduce_##operation(value), \
+                            get_num_sub_groups());                               \
+    }                                                                            \
+    SCAN(T, operation, scan_inclusive)                                           \
     SCAN(T, operation, scan_exclusive)
 
 // Each function ends with a barrier, so that the next may reuse the scratch memory.
-#define FAMILY(T)                                                                                                      \
-    /* Publishes this wave's total, and combines those of the first `count` waves. */                                  \
-    HELPER T across_waves(Operation operation, T total, uint count) {                                                  \
-        local T *totals = __ochre_group_scratch();                                                                     \
-        if (get_sub_group_local_id() == 0) totals[get_sub_group_id()] = total;                                         \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                                                  \
-        T result = T##_identity(operation);                                                                            \
-        for (uint wave = 0; wave < count; wave++) result = combine(operation, result, totals[wave]);                   \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                                                  \
-        return result;                                                                                                 \
-    }                                                                                                                  \
-    BUILTIN T work_group_broadcast(T value, size_t x, size_t y, size_t z) {                                            \
-        local T *slot = __ochre_group_scratch();                                                                       \
-        if (get_local_id(0) == x && get_local_id(1) == y && get_local_id(2) == z) *slot = value;                       \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                                                  \
-        value = *slot;                                                                                                 \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                                                  \
-        return value;                                                                                                  \
-    }                                                                                                                  \
-    BUILTIN T work_group_broadcast(T value, size_t x, size_t y) { return work_group_broadcast(value, x, y, 0); }       \
-    BUILTIN T work_group_broadcast(T value, size_t x) { return work_group_broadcast(value, x, 0, 0); }                 \
-    COLLECTIVES(T, add)                                                                                                \
-    COLLECTIVES(T, min)                                                                                                \
+#define FAMILY(T)                                                                                \
+    /* Publishes this wave's total, and combines those of the first `count` waves. */            \
+    HELPER T across_waves(Operation operation, T total, uint count) {                            \
+        local T *totals = __ochre_group_scratch();                                               \
+        if (get_sub_group_local_id() == 0) totals[get_sub_group_id()] = total;                   \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                            \
+        T result = T##_identity(operation);                                                      \
+        for (uint wave = 0; wave < count; wave++)                                                \
+            result = combine(operation, result, totals[wave]);                                   \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                            \
+        return result;                                                                           \
+    }                                                                                            \
+    BUILTIN T work_group_broadcast(T value, size_t x, size_t y, size_t z) {                      \
+        local T *slot = __ochre_group_scratch();                                                 \
+        if (get_local_id(0) == x && get_local_id(1) == y && get_local_id(2) == z) *slot = value; \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                            \
+        value = *slot;                                                                           \
+        barrier(CLK_LOCAL_MEM_FENCE);                                                            \
+        return value;                                                                            \
+    }                                                                                            \
+    BUILTIN T work_group_broadcast(T value, size_t x, size_t y) {                                \
+        return work_group_broadcast(value, x, y, 0);                                             \
+    }                                                                                            \
+    BUILTIN T work_group_broadcast(T value, size_t x) {                                          \
+        return work_group_broadcast(value, x, 0, 0);                                             \
+    }                                                                                            \
+    COLLECTIVES(T, add)                                                                          \
+    COLLECTIVES(T, min)                                                                          \
     COLLECTIVES(T, max)
 FAMILY(int)
 FAMILY(uint)

@@ -1,5 +1,5 @@
-// What an image argument points to. `ImageDescriptor`, in the compiler's interface crate, is the
-// runtime's view.
+// The descriptor that an image argument points to. The runtime fills it in through
+// `ImageDescriptor`, in interface/src/image.rs, and the two layouts must agree.
 #pragma once
 
 #include "library.h"
@@ -11,7 +11,7 @@ typedef struct __attribute__((packed, aligned(8))) {
     ulong slice_pitch;
     int width;
     int height;
-    // Of a 3D image, or the number of layers in an array.
+    // The depth of a 3D image, or the number of layers in an array.
     int depth;
     int order;
     int type;
@@ -34,15 +34,19 @@ HELPER uint dimensions(Shape shape) { return shape == SHAPE_3D ? 3 : shape >= SH
 HELPER bool has_y(Shape shape) { return dimensions(shape) > 1; }
 HELPER bool has_z(Shape shape) { return shape != SHAPE_1D && shape != SHAPE_2D; }
 
-#define WIDEN(T)                                                                                                       \
-    HELPER T##3 widen(Shape shape, T at) { return (T##3)(at, 0, 0); }                                                  \
-    HELPER T##3 widen(Shape shape, T##2 at) { return shape == SHAPE_2D ? (T##3)(at, 0) : (T##3)(at.x, 0, at.y); }      \
+// Turns any image's coordinates into (x, y, z).
+#define WIDEN(T)                                                          \
+    HELPER T##3 widen(Shape shape, T at) { return (T##3)(at, 0, 0); }     \
+    HELPER T##3 widen(Shape shape, T##2 at) {                             \
+        return shape == SHAPE_2D ? (T##3)(at, 0) : (T##3)(at.x, 0, at.y); \
+    }                                                                     \
     HELPER T##3 widen(Shape shape, T##4 at) { return at.xyz; }
 WIDEN(int)
 WIDEN(float)
 
 HELPER bool contains(Image image, Shape shape, int3 at) {
-    bool x = (uint)at.x < image->width, y = (uint)at.y < image->height, z = (uint)at.z < image->depth;
+    bool x = (uint)at.x < image->width, y = (uint)at.y < image->height,
+         z = (uint)at.z < image->depth;
     return x && (y || !has_y(shape)) && (z || !has_z(shape));
 }
 
@@ -54,13 +58,15 @@ HELPER global void *pixel_address(Image image, Shape shape, int3 at) {
     return image->pixels + offset;
 }
 
-// Each list gives an image type, its shape, and the suffix of its coordinates' type.
-#define FOR_SAMPLED_IMAGES(M, ...)                                                                                     \
-    M(image1d_t, SHAPE_1D, , __VA_ARGS__)                                                                              \
-    M(image1d_array_t, SHAPE_1D_ARRAY, 2, __VA_ARGS__)                                                                 \
-    M(image2d_t, SHAPE_2D, 2, __VA_ARGS__)                                                                             \
-    M(image2d_array_t, SHAPE_2D_ARRAY, 4, __VA_ARGS__)                                                                 \
+// These lists apply M to each image type, with its shape and the width of its coordinate vector.
+#define FOR_SAMPLED_IMAGES(M, ...)                     \
+    M(image1d_t, SHAPE_1D, , __VA_ARGS__)              \
+    M(image1d_array_t, SHAPE_1D_ARRAY, 2, __VA_ARGS__) \
+    M(image2d_t, SHAPE_2D, 2, __VA_ARGS__)             \
+    M(image2d_array_t, SHAPE_2D_ARRAY, 4, __VA_ARGS__) \
     M(image3d_t, SHAPE_3D, 4, __VA_ARGS__)
-#define FOR_COLOR_IMAGES(M, ...) FOR_SAMPLED_IMAGES(M, __VA_ARGS__) M(image1d_buffer_t, SHAPE_1D, , __VA_ARGS__)
-#define FOR_DEPTH_IMAGES(M, ...)                                                                                       \
-    M(image2d_depth_t, SHAPE_2D, 2, __VA_ARGS__) M(image2d_array_depth_t, SHAPE_2D_ARRAY, 4, __VA_ARGS__)
+#define FOR_COLOR_IMAGES(M, ...) \
+    FOR_SAMPLED_IMAGES(M, __VA_ARGS__) M(image1d_buffer_t, SHAPE_1D, , __VA_ARGS__)
+#define FOR_DEPTH_IMAGES(M, ...)                 \
+    M(image2d_depth_t, SHAPE_2D, 2, __VA_ARGS__) \
+    M(image2d_array_depth_t, SHAPE_2D_ARRAY, 4, __VA_ARGS__)

@@ -2,8 +2,8 @@
 
 #include "descriptor.h"
 
-// A sampler is its CLK_* bits, dressed as a pointer. Clang calls this for the samplers that a
-// program declares.
+// A sampler has the type of a pointer, but its value is just its CLK_* bits. Clang calls this for
+// the samplers that a program declares.
 __attribute__((always_inline)) constant void *__translate_sampler_initializer(uint bits) {
     return (constant void *)(ulong)bits;
 }
@@ -17,18 +17,19 @@ HELPER int3 clamp_to_image(Image image, int3 at) {
     return __builtin_elementwise_min(__builtin_elementwise_max(at, (int3)0), last);
 }
 
-// For pixels of up to 8 bytes. The format is the same in every lane, so branches on it are scalar
-// ones.
+// Loads a pixel of up to 8 bytes. The format is the same in every lane, so these are cheap scalar
+// branches.
 HELPER ulong load_narrow(Image image, global void *pixel) {
     uint size = image->pixel_size;
     if (size >= 4) return size > 4 ? *(global ulong *)pixel : *(global uint *)pixel;
     return size > 1 ? *(global ushort *)pixel : *(global uchar *)pixel;
 }
 
-// Red, green, blue and alpha as they are stored. A border pixel is all zero bits, and so is opaque
-// exactly when the format has no alpha, as the specification wants.
+// Extracts the bits of red, green, blue and alpha. A border pixel is passed as all zero bits. It
+// then comes out opaque exactly when the format has no alpha, as the specification requires.
 HELPER uint4 decode_uint4(Image image, ulong bits) {
-    uint4 channels = __builtin_convertvector((ulong4)bits >> __builtin_convertvector(image->shift, ulong4), uint4);
+    uint4 channels = __builtin_convertvector(
+        (ulong4)bits >> __builtin_convertvector(image->shift, ulong4), uint4);
     return (channels & image->read_mask) | (uint4)(0, 0, 0, image->opaque);
 }
 
@@ -36,9 +37,10 @@ HELPER int4 decode_int4(Image image, ulong bits) {
     return as_int4(decode_uint4(image, bits) << image->sign_shift) >> image->sign_shift;
 }
 
-// The transfer function, arranged so that 1.0 stays exact.
+// The sRGB transfer function, arranged so that 1.0 stays exact.
 HELPER float3 from_srgb(float3 c) {
-    return c <= 0.04045f ? c * (float)(1 / 12.92) : native_powr((c - 1) * (float)(1 / 1.055) + 1, (float3)2.4f);
+    return c <= 0.04045f ? c * (float)(1 / 12.92)
+                         : native_powr((c - 1) * (float)(1 / 1.055) + 1, (float3)2.4f);
 }
 
 HELPER float4 decode_float4(Image image, ulong bits) {
@@ -46,26 +48,28 @@ HELPER float4 decode_float4(Image image, ulong bits) {
     if (image->type > CLK_HALF_FLOAT) return as_float4(channels);
     if (image->type > CLK_UNORM_INT16)
         return __builtin_convertvector(as_half4(__builtin_convertvector(channels, short4)), float4);
-    // A correctly rounded division, as texture units give: programs multiply back and truncate.
+    // This divides with correct rounding, as texture units do. Programs rely on that when they
+    // multiply the result back and truncate it.
     float4 whole = __builtin_convertvector(channels, float4);
     float step_error = fma(-image->step, image->one, 1) * image->step;
-    float4 color = __builtin_elementwise_max(fma(whole, image->step, whole * step_error), (float4)-1);
+    float4 color =
+        __builtin_elementwise_max(fma(whole, image->step, whole * step_error), (float4)-1);
     return image->order >= CLK_sRGB ? (float4)(from_srgb(color.xyz), color.w) : color;
 }
 
-#define READER(T)                                                                                                      \
-    SHARED T read_##T(Image image, Shape shape, uint sampler, int3 at) {                                               \
-        int3 inside = clamp_to_image(image, at);                                                                       \
-        /* Layers have no border. */                                                                                   \
-        if (shape != SHAPE_3D) at.z = inside.z;                                                                        \
-        bool border = addressing(sampler) == CLK_ADDRESS_CLAMP && !contains(image, shape, at);                         \
-        global void *pixel = pixel_address(image, shape, inside);                                                      \
-        if (image->pixel_size > 8) {                                                                                   \
-            T color = *(global T *)pixel;                                                                              \
-            return border ? 0 : color;                                                                                 \
-        }                                                                                                              \
-        ulong bits = load_narrow(image, pixel);                                                                        \
-        return decode_##T(image, border ? 0 : bits);                                                                   \
+#define READER(T)                                                                              \
+    SHARED T read_##T(Image image, Shape shape, uint sampler, int3 at) {                       \
+        int3 inside = clamp_to_image(image, at);                                               \
+        /* Layers have no border. */                                                           \
+        if (shape != SHAPE_3D) at.z = inside.z;                                                \
+        bool border = addressing(sampler) == CLK_ADDRESS_CLAMP && !contains(image, shape, at); \
+        global void *pixel = pixel_address(image, shape, inside);                              \
+        if (image->pixel_size > 8) {                                                           \
+            T color = *(global T *)pixel;                                                      \
+            return border ? 0 : color;                                                         \
+        }                                                                                      \
+        ulong bits = load_narrow(image, pixel);                                                \
+        return decode_##T(image, border ? 0 : bits);                                           \
     }
 READER(float4)
 READER(int4)
@@ -74,16 +78,21 @@ READER(uint4)
 // A coordinate in pixels, folded into the image if the sampler repeats.
 HELPER float unnormalize(uint sampler, float coordinate, int size) {
     if (addressing(sampler) == CLK_ADDRESS_REPEAT) coordinate -= floor(coordinate);
-    if (addressing(sampler) == CLK_ADDRESS_MIRRORED_REPEAT) coordinate = fabs(coordinate - 2 * rint(0.5f * coordinate));
+    if (addressing(sampler) == CLK_ADDRESS_MIRRORED_REPEAT)
+        coordinate = fabs(coordinate - 2 * rint(0.5f * coordinate));
     return sampler & CLK_NORMALIZED_COORDS_TRUE ? coordinate * size : coordinate;
 }
 
-// Huge values and NaN land outside the image, with room to add one.
+// Converts a whole number to an index. Huge values and NaN give an index outside the image, to
+// which 1 can be added without overflow.
 HELPER int to_index(float whole) { return fmin(fmax(whole, -2.0f), 0x1p30f); }
 
-// Takes an index that is at most one outside the image.
+// Wraps an index around if the sampler repeats. The index is at most one pixel outside the image.
 HELPER int wrap(uint sampler, int index, int size) {
-    return addressing(sampler) != CLK_ADDRESS_REPEAT ? index : index < 0 ? size - 1 : index >= size ? 0 : index;
+    return addressing(sampler) != CLK_ADDRESS_REPEAT ? index
+           : index < 0                               ? size - 1
+           : index >= size                           ? 0
+                                                     : index;
 }
 
 HELPER int nearest_index(uint sampler, float coordinate, int size) {
@@ -91,8 +100,10 @@ HELPER int nearest_index(uint sampler, float coordinate, int size) {
 }
 
 HELPER int3 nearest(Image image, Shape shape, uint sampler, float3 at) {
-    return (int3)(nearest_index(sampler, at.x, image->width), nearest_index(sampler, at.y, image->height),
-                  shape == SHAPE_3D ? nearest_index(sampler, at.z, image->depth) : to_index(rint(at.z)));
+    return (int3)(nearest_index(sampler, at.x, image->width),
+                  nearest_index(sampler, at.y, image->height),
+                  shape == SHAPE_3D ? nearest_index(sampler, at.z, image->depth)
+                                    : to_index(rint(at.z)));
 }
 
 // The two pixels that a coordinate lies between, on one axis.
@@ -112,7 +123,8 @@ HELPER int pick(Span span, bool upper, float *weight) {
     return upper ? span.upper : span.lower;
 }
 
-// A loop, so that a call holds one copy of the decoder and not eight.
+// Linear filtering. The loop stays rolled, so that each call holds one copy of the decoder instead
+// of up to eight.
 HELPER float4 blend(Image image, Shape shape, uint sampler, float3 at) {
     Span x = span(sampler, at.x, image->width), y = span(sampler, at.y, image->height);
     Span z = span(sampler, at.z, image->depth);
@@ -135,9 +147,9 @@ SHARED float4 read_float4(Image image, Shape shape, uint sampler, float3 at) {
 }
 
 // Integers are never filtered.
-#define NEAREST_READER(T)                                                                                              \
-    SHARED T read_##T(Image image, Shape shape, uint sampler, float3 at) {                                             \
-        return read_##T(image, shape, sampler, nearest(image, shape, sampler, at));                                    \
+#define NEAREST_READER(T)                                                           \
+    SHARED T read_##T(Image image, Shape shape, uint sampler, float3 at) {          \
+        return read_##T(image, shape, sampler, nearest(image, shape, sampler, at)); \
     }
 NEAREST_READER(int4)
 NEAREST_READER(uint4)
@@ -147,19 +159,24 @@ NEAREST_READER(uint4)
 
 #define READ(T, shape, sampler) read_##T(DESCRIPTOR(image), shape, sampler, widen(shape, at))
 
-#define SAMPLED(Type, shape, N, name, T)                                                                               \
-    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, int##N at) {                                        \
-        return READ(T, shape, SAMPLER(sampler));                                                                       \
-    }                                                                                                                  \
-    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, float##N at) {                                      \
-        return READ(T, shape, SAMPLER(sampler));                                                                       \
+#define SAMPLED(Type, shape, N, name, T)                                          \
+    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, int##N at) {   \
+        return READ(T, shape, SAMPLER(sampler));                                  \
+    }                                                                             \
+    INLINE_BUILTIN T name(read_only Type image, sampler_t sampler, float##N at) { \
+        return READ(T, shape, SAMPLER(sampler));                                  \
     }
 
-#define UNSAMPLED(Type, shape, N, name, T)                                                                             \
-    INLINE_BUILTIN T name(read_only Type image, int##N at) { return READ(T, shape, CLK_ADDRESS_NONE); }                \
-    INLINE_BUILTIN T name(read_write Type image, int##N at) { return READ(T, shape, CLK_ADDRESS_NONE); }
+#define UNSAMPLED(Type, shape, N, name, T)                    \
+    INLINE_BUILTIN T name(read_only Type image, int##N at) {  \
+        return READ(T, shape, CLK_ADDRESS_NONE);              \
+    }                                                         \
+    INLINE_BUILTIN T name(read_write Type image, int##N at) { \
+        return READ(T, shape, CLK_ADDRESS_NONE);              \
+    }
 
-#define FAMILY(...) FOR_SAMPLED_IMAGES(SAMPLED, __VA_ARGS__) FOR_COLOR_IMAGES(UNSAMPLED, __VA_ARGS__)
+#define FAMILY(...) \
+    FOR_SAMPLED_IMAGES(SAMPLED, __VA_ARGS__) FOR_COLOR_IMAGES(UNSAMPLED, __VA_ARGS__)
 FAMILY(read_imagef, float4)
 FAMILY(read_imageh, half4)
 FAMILY(read_imagei, int4)

@@ -2,7 +2,8 @@
 
 #include "descriptor.h"
 
-// The encoders are for pixels of up to 8 bytes, and leave junk above each channel's bits.
+// Converts a colour to the channels of a pixel of up to 8 bytes. The bits above each channel may
+// hold anything, since `store_narrow` masks them.
 HELPER uint4 encode(Image image, float4 color) {
     if (image->type > CLK_HALF_FLOAT) return as_uint4(color);
     if (image->type > CLK_UNORM_INT16)
@@ -33,12 +34,12 @@ HELPER void store_narrow(Image image, global void *pixel, uint4 channels) {
     }
 }
 
-#define WRITER(T)                                                                                                      \
-    SHARED void write(Image image, Shape shape, int3 at, T color) {                                                    \
-        if (!contains(image, shape, at)) return;                                                                       \
-        global void *pixel = pixel_address(image, shape, at);                                                          \
-        if (image->pixel_size > 8) *(global T *)pixel = color;                                                         \
-        else store_narrow(image, pixel, encode(image, color));                                                         \
+#define WRITER(T)                                                   \
+    SHARED void write(Image image, Shape shape, int3 at, T color) { \
+        if (!contains(image, shape, at)) return;                    \
+        global void *pixel = pixel_address(image, shape, at);       \
+        if (image->pixel_size > 8) *(global T *)pixel = color;      \
+        else store_narrow(image, pixel, encode(image, color));      \
     }
 WRITER(float4)
 WRITER(int4)
@@ -48,11 +49,13 @@ HELPER void write(Image image, Shape shape, int3 at, half4 color) {
     write(image, shape, at, __builtin_convertvector(color, float4));
 }
 
-HELPER void write(Image image, Shape shape, int3 at, float depth) { write(image, shape, at, (float4)depth); }
+HELPER void write(Image image, Shape shape, int3 at, float depth) {
+    write(image, shape, at, (float4)depth);
+}
 
-#define WRITE(access, Type, shape, N, name, T)                                                                         \
-    INLINE_BUILTIN void name(access Type image, int##N at, T color) {                                                  \
-        write(DESCRIPTOR(image), shape, widen(shape, at), color);                                                      \
+#define WRITE(access, Type, shape, N, name, T)                        \
+    INLINE_BUILTIN void name(access Type image, int##N at, T color) { \
+        write(DESCRIPTOR(image), shape, widen(shape, at), color);     \
     }
 #define WRITES(...) WRITE(write_only, __VA_ARGS__) WRITE(read_write, __VA_ARGS__)
 

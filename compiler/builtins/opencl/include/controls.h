@@ -1,9 +1,10 @@
-// What the library knows of the program that it joins. The compiler defines each constant before it
-// optimises, and removes the branches that they rule out even when it does not optimise. A branch
-// may therefore hold an instruction that only some processors have.
+// Constants that tell the library about the program that it is linked into.
+//
+// The compiler defines them for each program, and removes the branches that they rule out, even
+// under -cl-opt-disable. A branch may therefore hold an instruction that only some processors have.
 #pragma once
 
-// major * 1000 + minor * 100 + stepping: 10300 is gfx1030, and 9010 is gfx90a.
+// The processor, as major * 1000 + minor * 100 + stepping: 10300 is gfx1030, and 9010 is gfx90a.
 extern constant int __ochre_isa;
 extern constant int __ochre_wave_size;
 // The rest are 0 or 1, and follow the build options.

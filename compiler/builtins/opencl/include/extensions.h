@@ -1,4 +1,4 @@
-// What programs need beyond opencl-c-base.h.
+// Declarations that programs need and that Clang's opencl-c-base.h lacks.
 
 // The extension is for every version of the language, but Clang defines its feature macros only
 // from 3.0.

@@ -3,8 +3,8 @@
 
 #include "library.h"
 
-#define TERNARY(R, name, A, B, C, result)                                                                              \
-    INLINE_BUILTIN R name(A a, B b, C c) { return result; }                                                            \
+#define TERNARY(R, name, A, B, C, result)                   \
+    INLINE_BUILTIN R name(A a, B b, C c) { return result; } \
     VECTORS_3(R, name, A, B, C)
 #define WORDS(name, result) TERNARY(uint, name, uint, uint, uint, result)
 
@@ -29,8 +29,8 @@ TERNARY(int, amd_bfe, int, uint, uint, __builtin_amdgcn_sbfe(a, b, c))
 TERNARY(ulong, amd_qsad, ulong, uint, ulong, quad_sad(a, b, c))
 TERNARY(ulong, amd_mqsad, ulong, uint, ulong, masked_quad_sad(a, b, c))
 
-#define ORDER(T, low, high)                                                                                            \
-    TERNARY(T, amd_min3, T, T, T, low(low(a, b), c))                                                                   \
+#define ORDER(T, low, high)                          \
+    TERNARY(T, amd_min3, T, T, T, low(low(a, b), c)) \
     TERNARY(T, amd_max3, T, T, T, high(high(a, b), c))
 ORDER(int, min, max)
 ORDER(uint, min, max)
@@ -39,8 +39,8 @@ TERNARY(int, amd_median3, int, int, int, max(min(a, b), min(max(a, b), c)))
 WORDS(amd_median3, max(min(a, b), min(max(a, b), c)))
 TERNARY(float, amd_median3, float, float, float, __builtin_amdgcn_fmed3f(a, b, c))
 
-// This one has neither an intrinsic nor a pattern. Assembly would hide a constant from the
-// optimiser.
+// LLVM has neither an intrinsic nor a pattern for v_bfm_b32, so it takes assembly. A constant width
+// uses plain C, since the optimiser cannot see through assembly.
 INLINE_BUILTIN uint amd_bfm(uint width, uint offset) {
     if (__builtin_constant_p(width)) return ((1u << width) - 1) << offset;
     uint mask;
@@ -60,8 +60,8 @@ INLINE_BUILTIN uint amd_pack(float4 bytes) {
     return __builtin_amdgcn_cvt_pk_u8_f32(bytes.w, 3, packed);
 }
 
-#define UNPACK(byte)                                                                                                   \
-    INLINE_BUILTIN float amd_unpack##byte(uint word) { return word >> 8 * byte & 0xff; }                               \
+#define UNPACK(byte)                                                                     \
+    INLINE_BUILTIN float amd_unpack##byte(uint word) { return word >> 8 * byte & 0xff; } \
     VECTORS_1(float, amd_unpack##byte, uint)
 UNPACK(0)
 UNPACK(1)

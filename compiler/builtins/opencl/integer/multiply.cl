@@ -1,5 +1,5 @@
-// Wide, narrow and saturating products. libclc's overflow signed integers on the way, which is
-// undefined.
+// mul_hi, mad_hi, mad_sat, mul24 and mad24. libclc's versions overflow signed integers on the way,
+// which is undefined.
 
 #include "library.h"
 
@@ -7,15 +7,15 @@ typedef __int128 int128;
 typedef unsigned __int128 uint128;
 
 // `Wide` holds any product of two T, plus a third.
-#define PRODUCTS(T, Wide, lowest, highest)                                                                             \
-    INLINE_BUILTIN T mul_hi(T a, T b) { return (Wide)a * b >> 8 * sizeof(T); }                                         \
-    INLINE_BUILTIN T mad_hi(T a, T b, T c) { return (Wide)mul_hi(a, b) + c; }                                          \
-    INLINE_BUILTIN T mad_sat(T a, T b, T c) {                                                                          \
-        Wide exact = (Wide)a * b + c;                                                                                  \
-        return exact < lowest ? lowest : exact > highest ? highest : exact;                                            \
-    }                                                                                                                  \
-    VECTORS_2(T, mul_hi, T, T)                                                                                         \
-    VECTORS_3(T, mad_hi, T, T, T)                                                                                      \
+#define PRODUCTS(T, Wide, lowest, highest)                                     \
+    INLINE_BUILTIN T mul_hi(T a, T b) { return (Wide)a * b >> 8 * sizeof(T); } \
+    INLINE_BUILTIN T mad_hi(T a, T b, T c) { return (Wide)mul_hi(a, b) + c; }  \
+    INLINE_BUILTIN T mad_sat(T a, T b, T c) {                                  \
+        Wide exact = (Wide)a * b + c;                                          \
+        return exact < lowest ? lowest : exact > highest ? highest : exact;    \
+    }                                                                          \
+    VECTORS_2(T, mul_hi, T, T)                                                 \
+    VECTORS_3(T, mad_hi, T, T, T)                                              \
     VECTORS_3(T, mad_sat, T, T, T)
 PRODUCTS(int, long, INT_MIN, INT_MAX)
 PRODUCTS(long, int128, LONG_MIN, LONG_MAX)

@@ -3,7 +3,7 @@
 
 #include "real.h"
 
-// These skip the library's own functions, which would each have to be linked and inlined.
+// These bypass the library's own functions, each of which would have to be linked and inlined.
 #define fma(a, b, c) __builtin_elementwise_fma((real)(a), (real)(b), (real)(c))
 #define fabs(x) __builtin_elementwise_abs(x)
 #define fmin(a, b) __builtin_elementwise_minnum((real)(a), (real)(b))
@@ -16,7 +16,7 @@
 #define signbit(x) __builtin_signbit(x)
 #define ldexp BY_PRECISION(__builtin_ldexpf, __builtin_ldexp)
 
-// An argument that becomes the result must still obey -cl-denorms-are-zero.
+// Flushes a denormal under -cl-denorms-are-zero, for an argument that is returned unchanged.
 #define flushed(x) __builtin_elementwise_canonicalize(x)
 
 // x = mantissa * 2^exponent, with a mantissa in [0.5, 1). Zero, infinity and NaN are their own
@@ -34,26 +34,30 @@
 
 #define EPSILON BY_PRECISION(FLT_EPSILON, DBL_EPSILON)
 
-// Adding this rounds to an integer and leaves that integer in the low bits. A cast would be
-// undefined for NaN.
+// Adding ROUNDER to a small number rounds it to an integer, which `integer_in` then reads from the
+// low bits of the sum. This stands in for a cast, which would be undefined for NaN.
 #define ROUNDER BY_PRECISION(0x1.8p23f, 0x1.8p52)
-HELPER int integer_in(real shifted) { return BY_PRECISION(as_uint(shifted) - as_uint(ROUNDER), as_ulong(shifted)); }
+HELPER int integer_in(real shifted) {
+    return BY_PRECISION(as_uint(shifted) - as_uint(ROUNDER), as_ulong(shifted));
+}
 
-// Newton's step doubles the bits of a reciprocal.
-HELPER real refine_reciprocal(real x, real estimate) { return fma(fma(-x, estimate, 1), estimate, estimate); }
+// One step of Newton's method, which doubles the correct bits of a reciprocal.
+HELPER real refine_reciprocal(real x, real estimate) {
+    return fma(fma(-x, estimate, 1), estimate, estimate);
+}
 
 // Good to 23 bits in float and 46 in double, for finite x well inside the normal range.
 HELPER real reciprocal(real x) {
     return SINGLE ? hardware_reciprocal(x) : refine_reciprocal(x, hardware_reciprocal(x));
 }
 
-// A little over half an ulp from a / b, under the same conditions.
+// Gives a / b to a little over half an ulp, under the same conditions as `reciprocal`.
 HELPER real divide(real a, real b) {
     real inverse = reciprocal(b), quotient = a * inverse;
     return fma(fma(-quotient, b, a), inverse, quotient);
 }
 
-// Coefficients run from the constant term up.
+// HORNER_n evaluates a polynomial of n coefficients, which run from the constant term up.
 #define HORNER_2(x, c, last) fma(x, last, c)
 #define HORNER_3(x, c, ...) fma(x, HORNER_2(x, __VA_ARGS__), c)
 #define HORNER_4(x, c, ...) fma(x, HORNER_3(x, __VA_ARGS__), c)
@@ -75,7 +79,7 @@ typedef struct {
 HELPER real rounded(Pair a) { return a.high + a.low; }
 HELPER Pair negated(Pair a) { return PAIR(-a.high, -a.low); }
 
-// Exact, provided that a is zero or the larger in magnitude.
+// Like `exact_sum` but cheaper. It is exact only if a is zero or the larger in magnitude.
 HELPER Pair ordered_sum(real a, real b) {
     real sum = a + b;
     return PAIR(sum, (a - sum) + b);
@@ -106,5 +110,9 @@ HELPER Pair multiply(Pair a, Pair b) {
     return PAIR(product.high, fma(a.high, b.low, product.low));
 }
 
-#define LOG2_E BY_PRECISION(PAIR(0x1.715476p0f, 0x1.4ae0cp-26f), PAIR(0x1.71547652b82fep0, 0x1.777d0ffda0d24p-56))
-#define HALF_PI BY_PRECISION(PAIR(0x1.921fb6p0f, -0x1.777a5cp-25f), PAIR(0x1.921fb54442d18p0, 0x1.1a62633145c07p-54))
+#define LOG2_E                                        \
+    BY_PRECISION(PAIR(0x1.715476p0f, 0x1.4ae0cp-26f), \
+                 PAIR(0x1.71547652b82fep0, 0x1.777d0ffda0d24p-56))
+#define HALF_PI                                         \
+    BY_PRECISION(PAIR(0x1.921fb6p0f, -0x1.777a5cp-25f), \
+                 PAIR(0x1.921fb54442d18p0, 0x1.1a62633145c07p-54))

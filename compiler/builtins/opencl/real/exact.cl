@@ -1,8 +1,9 @@
-// Fused multiplication, and taking numbers apart.
+// fma, and the functions that take a number apart: frexp, ilogb, logb and fract.
 
 #include "real.h"
 
-#define FMA(T) INLINE_BUILTIN T fma(T a, T b, T c) { return __builtin_elementwise_fma(a, b, c); }
+#define FMA(T) \
+    INLINE_BUILTIN T fma(T a, T b, T c) { return __builtin_elementwise_fma(a, b, c); }
 FOR_WIDTHS(real, FMA)
 
 INLINE_BUILTIN real frexp(real x, private int *power) {
@@ -14,22 +15,27 @@ STORING_FORMS(STORING_1, real, frexp, int)
 BUILTIN int ilogb(real x) {
     int power;
     frexp(x, &power);
-    return x == 0 ? FP_ILOGB0 : __builtin_isnan(x) ? FP_ILOGBNAN : __builtin_isinf(x) ? INT_MAX : power - 1;
+    return x == 0               ? FP_ILOGB0
+           : __builtin_isnan(x) ? FP_ILOGBNAN
+           : __builtin_isinf(x) ? INT_MAX
+                                : power - 1;
 }
 VECTORS_1(int, ilogb, real)
 
-BUILTIN real logb(real x) { return x == 0 ? -INFINITY : __builtin_isfinite(x) ? (real)ilogb(x) : x * x; }
+BUILTIN real logb(real x) {
+    return x == 0 ? -INFINITY : __builtin_isfinite(x) ? (real)ilogb(x) : x * x;
+}
 ALL_FORMS_1(logb)
 
 // Zeros and infinities keep their sign. The result stays below one even when the subtraction rounds
 // up to it.
-#define FRACT(T, below_one)                                                                                            \
-    BUILTIN T fract(T x, private T *whole) {                                                                           \
-        *whole = __builtin_elementwise_floor(x);                                                                       \
-        T fraction = x - *whole;                                                                                       \
-        if (x == 0 || __builtin_isinf(x)) return __builtin_elementwise_copysign((T)0, x);                              \
-        return fraction == 1 ? below_one : fraction;                                                                   \
-    }                                                                                                                  \
+#define FRACT(T, below_one)                                                               \
+    BUILTIN T fract(T x, private T *whole) {                                              \
+        *whole = __builtin_elementwise_floor(x);                                          \
+        T fraction = x - *whole;                                                          \
+        if (x == 0 || __builtin_isinf(x)) return __builtin_elementwise_copysign((T)0, x); \
+        return fraction == 1 ? below_one : fraction;                                      \
+    }                                                                                     \
     STORING_FORMS(STORING_1, T, fract, T)
 FRACT(real, BY_PRECISION(0x1.fffffep-1f, 0x1.fffffffffffffp-1))
 

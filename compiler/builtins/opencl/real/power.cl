@@ -7,8 +7,8 @@ HELPER Pair any_log_as_pair(real x) {
     return PAIR(is_positive_finite(x) ? logarithm.high : log_of_special(x), logarithm.low);
 }
 
-// e^(y ln x). What arithmetic makes of zeros, infinities and negative x is just what powr
-// specifies.
+// e^(y ln x). For zeros, infinities and negative x, the plain arithmetic gives just the results
+// that are specified for powr.
 HELPER real raise(real x, Pair y) { return exp_of_pair(multiply(any_log_as_pair(x), y)); }
 
 HELPER real raise(real x, real y) {
@@ -34,10 +34,12 @@ BUILTIN real pow(real x, real y) {
     return copysign(magnitude, odd ? x : 0);
 }
 
-// A float cannot hold every int.
+// Converts n exactly. That takes a pair, since a float cannot hold every int.
 HELPER Pair as_pair(int n) { return SINGLE ? ordered_sum(n & -256, n & 255) : PAIR(n, 0); }
 
-BUILTIN real pown(real x, int n) { return copysign(raise(n == 0 ? 1 : fabs(x), as_pair(n)), n & 1 ? x : 0); }
+BUILTIN real pown(real x, int n) {
+    return copysign(raise(n == 0 ? 1 : fabs(x), as_pair(n)), n & 1 ? x : 0);
+}
 
 BUILTIN real rootn(real x, int n) {
     Pair degree = as_pair(n);
@@ -54,10 +56,10 @@ ALL_FORMS_WITH_INT(rootn)
 
 #if SINGLE
 
-// Clang would mark its own built-in as allowed an error of 3 ulp.
+// This is LLVM's intrinsic, because Clang would allow its own built-in an error of 3 ulp.
 float correctly_rounded_sqrt(float) INTRINSIC("sqrt.f32");
 
-// The instructions take denormals for zero.
+// The instructions take a denormal for zero, so one must be scaled up first.
 HELPER bool needs_scaling(float x) { return !__ochre_flush_f32 && x < FLT_MIN; }
 
 BUILTIN float sqrt(float x) {
@@ -94,7 +96,9 @@ BUILTIN double rsqrt(double x) {
 BUILTIN real hypot(real x, real y) {
     int power = exponent(fmax(fabs(x), fabs(y)));
     real a = ldexp(x, -power), b = ldexp(y, -power), squares = fma(a, a, b * b);
-    return isinf(x) || isinf(y) ? INFINITY : ldexp(BY_PRECISION(hardware_sqrt, __builtin_sqrt)(squares), power);
+    return isinf(x) || isinf(y)
+               ? INFINITY
+               : ldexp(BY_PRECISION(hardware_sqrt, __builtin_sqrt)(squares), power);
 }
 
 ALL_FORMS_1(sqrt)

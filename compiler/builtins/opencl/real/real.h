@@ -1,7 +1,8 @@
-// Files in this directory are compiled twice: with SINGLE set, `real` is float, and otherwise it is
-// double. The single pass also defines the half forms, which compute in float.
+// Files in this directory are compiled twice. With SINGLE set, `real` is float, and otherwise it is
+// double. The pass for float also defines the half forms, which compute in float.
 //
-// Polynomials are minimax fits for the range and with the relative error that their comments give.
+// The polynomials are minimax fits. The comment on each gives its range and relative error. Where
+// it gives two errors, the first is for float and the second for double.
 #pragma once
 
 #include "library.h"
@@ -16,45 +17,53 @@
 #define IF_SINGLE(...)
 #endif
 
-// Each of these completes a built-in whose scalar form is defined.
-#define ALL_FORMS_1(name)                                                                                              \
-    VECTORS_1(real, name, real)                                                                                        \
-    IF_SINGLE(BUILTIN half name(half x) { return name((float)x); } VECTORS_1(half, name, half))
-#define ALL_FORMS_2(name)                                                                                              \
-    VECTORS_2(real, name, real, real)                                                                                  \
-    IF_SINGLE(BUILTIN half name(half x, half y) { return name((float)x, (float)y); } VECTORS_2(half, name, half, half))
-#define ALL_FORMS_WITH_INT(name)                                                                                       \
-    VECTORS_2(real, name, real, int)                                                                                   \
-    IF_SINGLE(BUILTIN half name(half x, int n) { return name((float)x, n); } VECTORS_2(half, name, half, int))
+// Given a built-in's scalar form for `real`, these define its vector forms and its half forms.
+#define ALL_FORMS_1(name)                                           \
+    VECTORS_1(real, name, real)                                     \
+    IF_SINGLE(BUILTIN half name(half x) { return name((float)x); }) \
+    IF_SINGLE(VECTORS_1(half, name, half))
+#define ALL_FORMS_2(name)                                                             \
+    VECTORS_2(real, name, real, real)                                                 \
+    IF_SINGLE(BUILTIN half name(half x, half y) { return name((float)x, (float)y); }) \
+    IF_SINGLE(VECTORS_2(half, name, half, half))
+#define ALL_FORMS_WITH_INT(name)                                              \
+    VECTORS_2(real, name, real, int)                                          \
+    IF_SINGLE(BUILTIN half name(half x, int n) { return name((float)x, n); }) \
+    IF_SINGLE(VECTORS_2(half, name, half, int))
 
-// A built-in with a second result, of type `Out`, is written for private scalars. These supply its
-// other widths and address spaces.
-#define STORING_1(Space, N, T, name, Out)                                                                              \
-    BUILTIN T##N name(T##N x, Space Out##N *out) {                                                                     \
-        Out##N second;                                                                                                 \
-        T##N first = name(x, &second);                                                                                 \
-        *out = second;                                                                                                 \
-        return first;                                                                                                  \
+// Some built-ins, such as frexp, store a second result of type `Out` through a pointer. Each is
+// written once, for a scalar and a private pointer, and STORING_FORMS defines the other widths and
+// address spaces. Its M is STORING_1 or STORING_2, by the number of other arguments.
+#define STORING_1(Space, N, T, name, Out)          \
+    BUILTIN T##N name(T##N x, Space Out##N *out) { \
+        Out##N second;                             \
+        T##N first = name(x, &second);             \
+        *out = second;                             \
+        return first;                              \
     }
-#define STORING_2(Space, N, T, name, Out)                                                                              \
-    BUILTIN T##N name(T##N x, T##N y, Space Out##N *out) {                                                             \
-        Out##N second;                                                                                                 \
-        T##N first = name(x, y, &second);                                                                              \
-        *out = second;                                                                                                 \
-        return first;                                                                                                  \
+#define STORING_2(Space, N, T, name, Out)                  \
+    BUILTIN T##N name(T##N x, T##N y, Space Out##N *out) { \
+        Out##N second;                                     \
+        T##N first = name(x, y, &second);                  \
+        *out = second;                                     \
+        return first;                                      \
     }
-#define HALVE_STORING(N, lo, hi, M, T, name, Out)                                                                      \
-    BUILTIN T##N name(M##_PARAMETERS(T##N), private Out##N *out) {                                                     \
-        __auto_type low = ((Out##N)0).lo;                                                                              \
-        __auto_type high = ((Out##N)0).hi;                                                                             \
-        T##N first = (T##N)(name(M##_HALF(lo), &low), name(M##_HALF(hi), &high));                                      \
-        *out = (Out##N)(low, high);                                                                                    \
-        return first;                                                                                                  \
-    }                                                                                                                  \
+#define HALVE_STORING(N, lo, hi, M, T, name, Out)                                 \
+    BUILTIN T##N name(M##_PARAMETERS(T##N), private Out##N *out) {                \
+        __auto_type low = ((Out##N)0).lo;                                         \
+        __auto_type high = ((Out##N)0).hi;                                        \
+        T##N first = (T##N)(name(M##_HALF(lo), &low), name(M##_HALF(hi), &high)); \
+        *out = (Out##N)(low, high);                                               \
+        return first;                                                             \
+    }                                                                             \
     OTHER_SPACES(M, N, T, name, Out)
 #define STORING_1_PARAMETERS(T) T x
 #define STORING_2_PARAMETERS(T) T x, T y
 #define STORING_1_HALF(part) x.part
 #define STORING_2_HALF(part) x.part, y.part
-#define OTHER_SPACES(M, ...) M(global, __VA_ARGS__) M(local, __VA_ARGS__) M(generic, __VA_ARGS__)
-#define STORING_FORMS(M, T, name, Out) OTHER_SPACES(M, , T, name, Out) FOR_HALVES(HALVE_STORING, M, T, name, Out)
+#define OTHER_SPACES(M, ...) \
+    M(global, __VA_ARGS__)   \
+    M(local, __VA_ARGS__)    \
+    M(generic, __VA_ARGS__)
+#define STORING_FORMS(M, T, name, Out) \
+    OTHER_SPACES(M, , T, name, Out) FOR_HALVES(HALVE_STORING, M, T, name, Out)

@@ -7,7 +7,7 @@
 typedef struct {
     real remainder, divisor;
     int power;
-    // Its low bits.
+    // The low bits of the quotient.
     uint quotient;
 } Division;
 
@@ -43,8 +43,10 @@ BUILTIN real remquo(real x, real y, private int *quotient) {
     if (!has_remainder(x, y)) return NAN;
     Division division = divide_whole(fabs(x), fabs(y));
     real twice = 2 * division.remainder;
-    bool round_up = twice > division.divisor || (twice == division.divisor && division.quotient & 1);
-    real remainder = ldexp(round_up ? division.remainder - division.divisor : division.remainder, division.power);
+    bool round_up =
+        twice > division.divisor || (twice == division.divisor && division.quotient & 1);
+    real remainder = ldexp(round_up ? division.remainder - division.divisor : division.remainder,
+                           division.power);
     int low_bits = (division.quotient + round_up) & 127;
     *quotient = !signbit(x) == !signbit(y) ? low_bits : -low_bits;
     return signbit(x) ? -remainder : remainder;
@@ -60,6 +62,8 @@ ALL_FORMS_2(remainder)
 STORING_FORMS(STORING_2, real, remquo, int)
 
 #if SINGLE
-BUILTIN half remquo(half x, half y, private int *quotient) { return remquo((float)x, (float)y, quotient); }
+BUILTIN half remquo(half x, half y, private int *quotient) {
+    return remquo((float)x, (float)y, quotient);
+}
 STORING_FORMS(STORING_2, half, remquo, int)
 #endif

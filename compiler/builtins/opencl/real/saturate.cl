@@ -15,35 +15,40 @@ SATURATE(uint, "fptoui.sat.i32")
 SATURATE(long, "fptosi.sat.i64")
 SATURATE(ulong, "fptoui.sat.i64")
 
-// fmax prefers the bound to a NaN, which is right only where the bound is zero.
-#define CLAMP(T, lowest, highest)                                                                                      \
-    HELPER T saturate_to_##T(real x) {                                                                                 \
-        real number = lowest && __builtin_isnan(x) ? 0 : x;                                                            \
-        return (int)__builtin_elementwise_minnum(__builtin_elementwise_maxnum(number, (real)lowest), (real)highest);   \
+// For a NaN, fmax gives the lower bound. That is right only if the bound is zero, so signed types
+// need a test.
+#define CLAMP(T, lowest, highest)                                               \
+    HELPER T saturate_to_##T(real x) {                                          \
+        real number = lowest && __builtin_isnan(x) ? 0 : x;                     \
+        return (int)__builtin_elementwise_minnum(                               \
+            __builtin_elementwise_maxnum(number, (real)lowest), (real)highest); \
     }
 CLAMP(char, CHAR_MIN, CHAR_MAX)
 CLAMP(uchar, 0, UCHAR_MAX)
 CLAMP(short, SHRT_MIN, SHRT_MAX)
 CLAMP(ushort, 0, USHRT_MAX)
 
-// The width is part of the name, so the vector forms cannot be had by halving.
+// The width is part of a conversion's name, so VECTORS_1 cannot define the vector forms.
 #define LANES_2(f) f(x.s0), f(x.s1)
 #define LANES_3(f) LANES_2(f), f(x.s2)
 #define LANES_4(f) LANES_3(f), f(x.s3)
 #define LANES_8(f) LANES_4(f), f(x.s4), f(x.s5), f(x.s6), f(x.s7)
-#define LANES_16(f) LANES_8(f), f(x.s8), f(x.s9), f(x.sa), f(x.sb), f(x.sc), f(x.sd), f(x.se), f(x.sf)
-#define VECTOR(N, lo, hi, T, From, mode)                                                                               \
-    INLINE_BUILTIN T##N convert_##T##N##_sat##mode(From##N x) { return (T##N)(LANES_##N(convert_##T##_sat##mode)); }
+#define LANES_16(f) \
+    LANES_8(f), f(x.s8), f(x.s9), f(x.sa), f(x.sb), f(x.sc), f(x.sd), f(x.se), f(x.sf)
+#define VECTOR(N, lo, hi, T, From, mode)                        \
+    INLINE_BUILTIN T##N convert_##T##N##_sat##mode(From##N x) { \
+        return (T##N)(LANES_##N(convert_##T##_sat##mode));      \
+    }
 
-#define CONVERT(T, From, mode, whole)                                                                                  \
-    BUILTIN T convert_##T##_sat##mode(From x) { return saturate_to_##T(whole); }                                       \
+#define CONVERT(T, From, mode, whole)                                            \
+    BUILTIN T convert_##T##_sat##mode(From x) { return saturate_to_##T(whole); } \
     FOR_HALVES(VECTOR, T, From, mode)
 
-#define MODES(T, From)                                                                                                 \
-    CONVERT(T, From, , x)                                                                                              \
-    CONVERT(T, From, _rtz, x)                                                                                          \
-    CONVERT(T, From, _rte, __builtin_elementwise_rint(x))                                                              \
-    CONVERT(T, From, _rtp, __builtin_elementwise_ceil(x))                                                              \
+#define MODES(T, From)                                    \
+    CONVERT(T, From, , x)                                 \
+    CONVERT(T, From, _rtz, x)                             \
+    CONVERT(T, From, _rte, __builtin_elementwise_rint(x)) \
+    CONVERT(T, From, _rtp, __builtin_elementwise_ceil(x)) \
     CONVERT(T, From, _rtn, __builtin_elementwise_floor(x))
 
 FOR_INTEGERS(MODES, real)

@@ -2,15 +2,15 @@
 
 #include "exponential.h"
 
-// Stirling's series is good to the last bit from here up.
+// Stirling's series is accurate to the last bit for arguments from this one up.
 #define STIRLING_START BY_PRECISION(6, 12)
 
 // ln gamma(z) = (z - 1/2) ln z - z + ln(2 pi) / 2 + 1 / 12z - ...
 HELPER Pair stirling(Pair z) {
     real inverse = divide(1, z.high), w = inverse * inverse;
     real series = BY_PRECISION(HORNER_4(w, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680),
-                               HORNER_7(w, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188, -691.0 / 360360,
-                                        1.0 / 156));
+                               HORNER_7(w, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680,
+                                        1.0 / 1188, -691.0 / 360360, 1.0 / 156));
     Pair offset = BY_PRECISION(PAIR(0x1.d67f1cp-1f, 0x1.0c97d6p-26f),
                                PAIR(0x1.d67f1c864beb5p-1, -0x1.65b5a1b7ff5dfp-55));
     Pair logarithm = log_as_pair(log_parts(z.high));
@@ -32,7 +32,8 @@ BUILTIN real tgamma(real x) {
     }
     // gamma(-a) = pi / (a sin(-pi a) gamma(a))
     Exponential e = exp_parts(x > 0 ? stirling(z) : negated(stirling(z)));
-    real factor = x > 0 ? divide(1, rounded(product)) : divide(rounded(product) * (real)M_PI, a * sinpi(x));
+    real factor =
+        x > 0 ? divide(1, rounded(product)) : divide(rounded(product) * (real)M_PI, a * sinpi(x));
     return ldexp(fma(e.fraction, factor, factor), e.power);
 }
 ALL_FORMS_1(tgamma)
@@ -41,13 +42,14 @@ BUILTIN real erf(real x) {
     if (fabs(x) >= 1) return copysign(1 - erfc(fabs(x)), x);
     // erf(x) / x - 1, to 2^-28 or 2^-55.
     real z = x * x;
-    real p = BY_PRECISION(
-        HORNER_7(z, 0x1.06eba8p-3f, -0x1.81274p-2f, 0x1.ce2d5p-4f, -0x1.b7fe88p-6f, 0x1.542ddp-8f, -0x1.a50934p-11f,
-            0x1.4c2f46p-14f),
-        HORNER_11(z, 0x1.06eba8214db68p-3, -0x1.812746b03799cp-2, 0x1.ce2f21a03f77cp-4, -0x1.b82ce311a268fp-6,
-            0x1.565bccedb4c2ep-8, -0x1.c02dae8318cfcp-11, 0x1.f9a29134d9f67p-14, -0x1.f4c7d1dcad94p-17,
-            0x1.b9677593f6cabp-20, -0x1.5b731532e918p-23, HORNER_2(z, 0x1.d324db8f43cc8p-27,
-            -0x1.9ffd73ff2d928p-31)));
+    real p =
+        BY_PRECISION(HORNER_7(z, 0x1.06eba8p-3f, -0x1.81274p-2f, 0x1.ce2d5p-4f, -0x1.b7fe88p-6f,
+                              0x1.542ddp-8f, -0x1.a50934p-11f, 0x1.4c2f46p-14f),
+                     HORNER_11(z, 0x1.06eba8214db68p-3, -0x1.812746b03799cp-2, 0x1.ce2f21a03f77cp-4,
+                               -0x1.b82ce311a268fp-6, 0x1.565bccedb4c2ep-8, -0x1.c02dae8318cfcp-11,
+                               0x1.f9a29134d9f67p-14, -0x1.f4c7d1dcad94p-17, 0x1.b9677593f6cabp-20,
+                               -0x1.5b731532e918p-23,
+                               HORNER_2(z, 0x1.d324db8f43cc8p-27, -0x1.9ffd73ff2d928p-31)));
     return fma(x, p, x);
 }
 ALL_FORMS_1(erf)
@@ -58,8 +60,9 @@ HELPER float lgamma_of_positive(float a) {
     if (a >= STIRLING_START) return a < 0x1p30f ? rounded(stirling(PAIR(a, 0))) : a * (log(a) - 1);
     // lgamma(2 + t) / t for |t| <= 1/2, to 2^-24.3. The recurrence leads from there to a.
     float n = rint(a), t = a - n;
-    float p = HORNER_9(t, 0x1.b0ee6p-2f, 0x1.4a34ccp-2f, -0x1.13dfecp-4f, 0x1.51357ep-6f, -0x1.e42474p-8f,
-                       0x1.795d2ap-9f, -0x1.34c3cep-10f, 0x1.2abfb8p-11f, -0x1.1af462p-12f);
+    float p =
+        HORNER_9(t, 0x1.b0ee6p-2f, 0x1.4a34ccp-2f, -0x1.13dfecp-4f, 0x1.51357ep-6f, -0x1.e42474p-8f,
+                 0x1.795d2ap-9f, -0x1.34c3cep-10f, 0x1.2abfb8p-11f, -0x1.1af462p-12f);
     float product = n == 0 ? fma(a, a, a) : n == 1 ? a : 1;
     for (float k = 2; k < n; k++) product *= k + t;
     return fma(t, p, n < 2 ? -log(product) : log(product)) + 0;
@@ -88,8 +91,9 @@ BUILTIN float erfc(float x) {
     // The result underflows before this.
     float a = fabs(x) > 10.25f ? 10.25f : fabs(x), t = divide(a - 2, a + 2);
     // erfc(a) e^(a^2) (1 + 2a), to 2^-24.9.
-    float p = HORNER_10(t, 0x1.46e80ep0f, -0x1.7bf618p-4f, -0x1.540852p-3f, 0x1.4ffc56p-3f, -0x1.bc08d8p-5f,
-                        -0x1.081fb6p-7f, 0x1.1abc3cp-7f, 0x1.58362p-10f, -0x1.416044p-10f, -0x1.a196dcp-12f);
+    float p = HORNER_10(t, 0x1.46e80ep0f, -0x1.7bf618p-4f, -0x1.540852p-3f, 0x1.4ffc56p-3f,
+                        -0x1.bc08d8p-5f, -0x1.081fb6p-7f, 0x1.1abc3cp-7f, 0x1.58362p-10f,
+                        -0x1.416044p-10f, -0x1.a196dcp-12f);
     Exponential e = exp_parts(exact_product(a, -a));
     float factor = divide(p, fma(2, a, 1)), tail = ldexp(fma(e.fraction, factor, factor), e.power);
     return x == 0 ? 1 : x < 0 ? 2 - tail : tail;

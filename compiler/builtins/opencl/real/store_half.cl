@@ -1,4 +1,5 @@
-// Stores of half with a directed rounding. libclc's mishandle values far below the smallest half.
+// vstore_half with a directed rounding. libclc's versions round the wrong way for values far below
+// the smallest half.
 
 #include "real.h"
 
@@ -7,22 +8,23 @@
 HELPER real round_to_half(real x, bool away_from_zero) {
     half nearest = x;
     real wanted = __builtin_elementwise_abs(x), got = __builtin_elementwise_abs((real)nearest);
-    return as_half((ushort)(as_ushort(nearest) + (away_from_zero ? got < wanted : -(got > wanted))));
+    return as_half(
+        (ushort)(as_ushort(nearest) + (away_from_zero ? got < wanted : -(got > wanted))));
 }
 
-#define ROUND_HALVES(N, lo, hi, T, mode)                                                                               \
+#define ROUND_HALVES(N, lo, hi, T, mode) \
     SHARED T##N round##mode(T##N x) { return (T##N)(round##mode(x.lo), round##mode(x.hi)); }
 
-#define STORE(Space, name, T, mode)                                                                                    \
+#define STORE(Space, name, T, mode) \
     BUILTIN void name##mode(T x, size_t offset, Space half *p) { name(round##mode(x), offset, p); }
 #define STORE_ANYWHERE(...) STORE(private, __VA_ARGS__) OTHER_SPACES(STORE, __VA_ARGS__)
-#define STORES(N, lo, hi, T, mode)                                                                                     \
+#define STORES(N, lo, hi, T, mode) \
     STORE_ANYWHERE(vstore_half##N, T##N, mode) STORE_ANYWHERE(vstorea_half##N, T##N, mode)
 
-#define MODE(mode, away_from_zero)                                                                                     \
-    SHARED real round##mode(real x) { return round_to_half(x, away_from_zero); }                                       \
-    FOR_HALVES(ROUND_HALVES, real, mode)                                                                               \
-    STORE_ANYWHERE(vstore_half, real, mode)                                                                            \
+#define MODE(mode, away_from_zero)                                               \
+    SHARED real round##mode(real x) { return round_to_half(x, away_from_zero); } \
+    FOR_HALVES(ROUND_HALVES, real, mode)                                         \
+    STORE_ANYWHERE(vstore_half, real, mode)                                      \
     FOR_HALVES(STORES, real, mode)
 MODE(_rtz, false)
 MODE(_rtp, x > 0)
