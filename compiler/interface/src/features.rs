@@ -1,10 +1,10 @@
-//! The one table of what the device offers. Device queries and the compiler's macros both come from
-//! it.
+//! The extensions and language features that the device offers. Both the device's queries and the
+//! compiler's macros come from this table, so they cannot disagree.
 
 /// The major and minor version of OpenCL, and of the newest OpenCL C.
 pub const OPENCL_VERSION: [u32; 2] = [3, 1];
 
-/// Code reaches its variables by 32-bit offsets.
+/// The largest global variable. It is bounded because code reaches its variables by 32-bit offsets.
 pub const MAX_GLOBAL_VARIABLE_SIZE: usize = 256 << 20;
 
 /// An OpenCL extension, or an optional feature of OpenCL C.

@@ -1,9 +1,10 @@
-//! How bytes cross into the compiler library, and on into its C++. `shim/shim.h` mirrors these
-//! types.
+//! The types in which bytes pass into the compiler library, and on into its C++. `shim/shim.h`
+//! mirrors them.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
 
+/// A `&[u8]` with a C layout.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Bytes<'a> {
@@ -20,17 +21,16 @@ impl<'a> From<&'a [u8]> for Bytes<'a> {
 
 impl<'a> Bytes<'a> {
     pub fn get(self) -> &'a [u8] {
-        // SAFETY: both sides make these only from bytes that outlive them. An empty one may be
-        // null.
+        // C++ may give a null pointer for an empty string.
         if self.size == 0 {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.data, self.size) }
+            return &[];
         }
+        // SAFETY: Rust and C++ both make a `Bytes<'a>` only from bytes that live for `'a`.
+        unsafe { std::slice::from_raw_parts(self.data, self.size) }
     }
 }
 
-/// Receives bytes that live only for the call.
+/// A `&mut dyn FnMut(&[u8])` with a C layout. The bytes that it receives live only for the call.
 #[repr(C)]
 pub struct Sink<'a> {
     context: *mut c_void,
@@ -40,15 +40,17 @@ pub struct Sink<'a> {
 
 impl<'a> Sink<'a> {
     pub fn new<F: FnMut(&[u8])>(receiver: &'a mut F) -> Self {
+        /// # Safety
+        /// `context` points to an `F` that nothing else is using.
         unsafe extern "C" fn receive<F: FnMut(&[u8])>(context: *mut c_void, bytes: Bytes) {
-            // SAFETY: the context is the closure that the sink borrows.
+            // SAFETY: `context` points to an `F`, and this call has it to itself.
             (unsafe { &mut *context.cast::<F>() })(bytes.get());
         }
         Self { context: (&raw mut *receiver).cast(), receive: receive::<F>, lifetime: PhantomData }
     }
 
     pub fn send(&mut self, bytes: &[u8]) {
-        // SAFETY: whoever made the sink paired the function with its context.
+        // SAFETY: `new` paired the function with its closure, which the sink borrows mutably.
         unsafe { (self.receive)(self.context, bytes.into()) }
     }
 }

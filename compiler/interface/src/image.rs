@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct ImageDescriptor {
-    /// Room for a texture unit's descriptor. Zero.
+    /// Reserved for a texture unit's descriptor, and zero for now.
     pub hardware: [u32; 12],
     /// The first pixel. It and both pitches are multiples of the pixel size.
     pub address: u64,
@@ -43,9 +43,9 @@ pub struct ChannelLayout {
     opaque: u32,
     /// How far a signed channel's top bit is from bit 31. Zero for other types.
     sign_shift: u32,
-    /// The integer that stands for 1.0 in a normalised type, and its reciprocal. Zero for other
-    /// types.
+    /// The integer that stands for 1.0 in a normalised type. Zero for other types.
     one: f32,
+    /// The reciprocal of `one`, or zero.
     step: f32,
 }
 
@@ -53,7 +53,7 @@ impl ChannelLayout {
     /// Takes a `cl_channel_order` and a `cl_channel_type`. Where either is unknown, every pixel
     /// reads as zero.
     pub fn new(order: u32, data_type: u32) -> Self {
-        let (Some(stored), Some((bits, signed, one, normalized))) =
+        let (Some(stored), Some(ChannelType { bits, signed, one, normalized })) =
             (stored_channels(order), channel_type(data_type))
         else {
             return Self::default();
@@ -94,10 +94,17 @@ fn stored_channels(order: u32) -> Option<&'static [&'static str]> {
     })
 }
 
-/// A channel's width, whether it is a signed integer, its bits for the value 1, and whether it is
-/// normalised.
-fn channel_type(data_type: u32) -> Option<(u32, bool, u32, bool)> {
-    Some(match data_type {
+struct ChannelType {
+    bits: u32,
+    /// Whether it is stored as a signed integer.
+    signed: bool,
+    /// The stored bits of the value 1.
+    one: u32,
+    normalized: bool,
+}
+
+fn channel_type(data_type: u32) -> Option<ChannelType> {
+    let (bits, signed, one, normalized) = match data_type {
         0x10D0 /* SNORM_INT8 */ => (8, true, 0x7f, true),
         0x10D1 /* SNORM_INT16 */ => (16, true, 0x7fff, true),
         0x10D2 /* UNORM_INT8 */ => (8, false, 0xff, true),
@@ -111,11 +118,12 @@ fn channel_type(data_type: u32) -> Option<(u32, bool, u32, bool)> {
         0x10DD /* HALF_FLOAT */ => (16, false, 0x3c00, false),
         0x10DE /* FLOAT */ => (32, false, 1f32.to_bits(), false),
         _ => return None,
-    })
+    };
+    Some(ChannelType { bits, signed, one, normalized })
 }
 
-/// A sampler argument is no real pointer: its 64 bits hold OpenCL C's `CLK_*` constants, or-ed
-/// together.
+/// A sampler argument has the type of a pointer, but its 64 bits hold these `CLK_*` constants of
+/// OpenCL C, or-ed together.
 pub mod sampler_bits {
     pub const NORMALIZED_COORDS: u64 = 1;
     pub const ADDRESS_NONE: u64 = 0;

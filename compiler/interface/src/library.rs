@@ -15,8 +15,10 @@ const ENTRY_POINT: &CStr = c"ochre_compiler_run_job";
 /// The processor time that one build may take, unless `OCHRE_BUILD_SECONDS` says otherwise.
 const DEFAULT_SECONDS: u64 = 1800;
 
-/// Runs a [`Request`] given in MessagePack. On the caller's thread, `log` receives the log, and
-/// `answer` the rest of the [`Response`] in MessagePack. A job that was abandoned has no answer.
+/// Runs a [`Request`] that is given in MessagePack, for at most `seconds` of processor time.
+///
+/// `log` receives the build log, and `answer` the rest of the [`Response`] in MessagePack. Both are
+/// called on the caller's thread. If the job crashes or meets a limit, the answer is empty.
 pub type EntryPoint = extern "C" fn(request: Bytes, seconds: u64, log: Sink, answer: Sink);
 
 /// The loaded compiler. Any number of threads may use it at once.

@@ -1,4 +1,4 @@
-//! What [`Action::Disassemble`](crate::Action::Disassemble) answers with.
+//! Disassembled code: the answer to [`Action::Disassemble`](crate::Action::Disassemble).
 
 use std::collections::BTreeMap;
 

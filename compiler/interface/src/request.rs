@@ -23,21 +23,23 @@ pub enum Action {
     Compile { source: ByteBuf, headers: Vec<Header> },
     /// Compiled objects and libraries to a code object or, with `-create-library`, a library.
     Link { inputs: Vec<ByteBuf> },
-    /// A binary that is not yet a code object to one, as `clBuildProgram` does for it.
+    /// Bitcode, IR text, assembly or an unlinked object to a code object, as `clBuildProgram` does
+    /// for a program made from a binary.
     Finish { binary: ByteBuf },
     /// SPIR-V to code object. Each constant is a specialisation id and its value.
     BuildIl { il: ByteBuf, constants: Vec<(u32, ByteBuf)> },
     /// SPIR-V to compiled object.
     CompileIl { il: ByteBuf, constants: Vec<(u32, ByteBuf)> },
-    /// Any input to the form that a person asked to see.
+    /// Any input to IR, assembly or a code object, as `ochre build` does.
     Translate { input: ByteBuf, language: Language, form: Form },
     /// A code object to a [`Listing`](crate::listing::Listing), which takes the place of the
     /// response's binary.
     Disassemble { executable: ByteBuf },
-    /// Answers with a [`Toolkit`](crate::toolkit::Toolkit) in the same way.
+    /// Gives a [`Toolkit`](crate::toolkit::Toolkit) in place of the response's binary.
     ExportBuiltins,
 }
 
+/// What [`Action::Translate`] reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Language {
     /// OpenCL C or assembly.
@@ -47,6 +49,7 @@ pub enum Language {
     Binary,
 }
 
+/// What [`Action::Translate`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Form {
     /// LLVM IR as text, after optimisation.
@@ -67,7 +70,7 @@ pub struct Response {
     pub log: String,
     /// The program binary, with its checksum.
     pub binary: Result<ByteBuf, Failure>,
-    /// Every path that the job looked at.
+    /// Every path that the job looked at. A cached response holds only while all are unchanged.
     pub dependencies: Vec<Dependency>,
     /// False when running the job again would do something else, as with `__TIME__`.
     pub cacheable: bool,

@@ -144,7 +144,9 @@ impl FromStr for Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.processor)?;
-        self.settings()
-            .try_for_each(|(name, on)| write!(f, ":{name}{}", if on { '+' } else { '-' }))
+        for (name, on) in self.settings() {
+            write!(f, ":{name}{}", if on { '+' } else { '-' })?;
+        }
+        Ok(())
     }
 }

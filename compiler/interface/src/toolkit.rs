@@ -1,4 +1,4 @@
-//! What [`Action::ExportBuiltins`](crate::Action::ExportBuiltins) answers with.
+//! The answer to [`Action::ExportBuiltins`](crate::Action::ExportBuiltins).
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -8,11 +8,11 @@ use serde_bytes::ByteBuf;
 pub struct Toolkit {
     /// Bitcode, for `-mlink-builtin-bitcode`.
     pub library: ByteBuf,
-    /// The library is for one wave size.
+    /// The only wave size that the library works with.
     pub wave_size: u32,
     /// For `-include`.
     pub header: String,
-    /// The driver's other arguments.
+    /// The other arguments for `clang`.
     pub arguments: Vec<String>,
 }
 

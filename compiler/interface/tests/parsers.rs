@@ -145,45 +145,75 @@ fn refusals_say_what_the_binary_is() {
     );
 }
 
+/// Patterns for strings that resemble build options and `printf` formats.
+const OPTION_LIKE: &str =
+    r#"(-[DIUWgox]|-include|-load|-Xclang|-cl-std=|-mmax-vgprs=|[ "\\,=0-9a@\x00é]){0,12}"#;
+const FORMAT_LIKE: &str = concat!(
+    "(%|%[-+ #0]{0,2}[0-9]{0,2}(\\.[0-9]{0,2})?(v[0-9]{1,2})?[hl]{0,2}[diuxfgacspn]",
+    "|[a\\\\x7]){0,5}"
+);
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
-    fn any_quoted_value_stays_one_argument(values in vec(vec(prop_oneof![1u8.., Just(b'"'), Just(b'\\'), Just(b' ')], 1..12), 0..4)) {
-        let options: Vec<u8> = values.iter().flat_map(|value| [b" -I ", &quote(value)[..]].concat()).collect();
+    fn any_quoted_value_stays_one_argument(
+        values in vec(vec(prop_oneof![1u8.., Just(b'"'), Just(b'\\'), Just(b' ')], 1..12), 0..4),
+    ) {
+        let options: Vec<u8> =
+            values.iter().flat_map(|value| [b" -I ", &quote(value)[..]].concat()).collect();
         let expected: Vec<_> = values.iter().map(|value| [b"-I", &value[..]].concat()).collect();
         prop_assert_eq!(clang_arguments(&options), expected);
     }
 
     #[test]
-    fn only_harmless_arguments_reach_clang(options in r#"(-[DIUWgox]|-include|-load|-Xclang|-cl-std=|-mmax-vgprs=|[ "\\,=0-9a@\x00é]){0,12}"#) {
-        for argument in Options::parse(options.as_bytes()).into_iter().flat_map(|options| options.clang) {
-            let is_joined = |start: &&str| argument.to_bytes().strip_prefix(start.as_bytes()).is_some_and(|value| !value.is_empty());
-            prop_assert!(["-D", "-I", "-U", "-W", "-include"].iter().any(is_joined), "{argument:?}");
+    fn only_harmless_arguments_reach_clang(options in OPTION_LIKE) {
+        let parsed = Options::parse(options.as_bytes());
+        for argument in parsed.map_or(Vec::new(), |options| options.clang) {
+            let is_joined = |start: &&str| {
+                let value = argument.to_bytes().strip_prefix(start.as_bytes());
+                value.is_some_and(|value| !value.is_empty())
+            };
+            let is_harmless = ["-D", "-I", "-U", "-W", "-include"].iter().any(is_joined);
+            prop_assert!(is_harmless, "{argument:?}");
         }
     }
 
     #[test]
-    fn any_text_survives_the_metadata(text in vec(prop_oneof![1u8.., Just(b'\\'), Just(b'n'), Just(b':')], 0..20)) {
-        let escaped = text.iter().flat_map(|&byte| vec![byte; 1 + usize::from(byte == b'%')]).collect();
-        prop_assert_eq!(render(&Format { argument_sizes: vec![], text: escaped }.to_metadata(1), &[]), text);
+    fn any_text_survives_the_metadata(
+        text in vec(prop_oneof![1u8.., Just(b'\\'), Just(b'n'), Just(b':')], 0..20),
+    ) {
+        let escaped = text.iter().flat_map(|&byte| vec![byte; 1 + usize::from(byte == b'%')]);
+        let format = Format { argument_sizes: vec![], text: escaped.collect() };
+        prop_assert_eq!(render(&format.to_metadata(1), &[]), text);
     }
 
     #[test]
     fn any_records_render_within_bounds(
-        text in "(%|%[-+ #0]{0,2}[0-9]{0,2}(\\.[0-9]{0,2})?(v[0-9]{1,2})?[hl]{0,2}[diuxfgacspn]|[a\\\\x7]){0,5}",
+        text in FORMAT_LIKE,
         argument_sizes in vec(prop_oneof![Just(VARIABLE_SIZE), 1u32..140, any::<u32>()], 0..4),
         words in vec(prop_oneof![Just(1u32), any::<u32>()], 0..80),
     ) {
         let formats = Formats::new([Format { argument_sizes, text: text.into() }.to_metadata(1)]);
+        let output = formats.render(&buffer(bytemuck::cast_slice(&words)));
         // The widest field is a double in full with 99 decimals, in each of 16 lanes.
-        prop_assert!(formats.render(&buffer(bytemuck::cast_slice(&words))).len() <= words.len() * 5 * 16 * 420);
+        prop_assert!(output.len() <= words.len() * 5 * 16 * 420);
     }
 
     #[test]
-    fn any_change_to_sealed_bitcode_is_refused(bitcode in vec(any::<u8>(), 4..64), place: prop::sample::Index, change in 1u8..) {
+    fn any_change_to_sealed_bitcode_is_refused(
+        bitcode in vec(any::<u8>(), 4..64),
+        place: prop::sample::Index,
+        change in 1u8..,
+    ) {
         let mut sealed = binary::bitcode::seal(&bitcode, &gfx1030(), true);
-        prop_assert_eq!(binary::inspect(&sealed).map(|found| (found.kind, found.target)), Ok((Kind::Library, Some(gfx1030()))));
+        let found = binary::inspect(&sealed).map(|found| (found.kind, found.target));
+        prop_assert_eq!(found, Ok((Kind::Library, Some(gfx1030()))));
         let place = place.index(sealed.len());
         prop_assert!(binary::inspect(&sealed[..place]).is_err());
         sealed[place] ^= change;
@@ -191,10 +221,14 @@ proptest! {
     }
 
     #[test]
-    fn no_random_elf_passes_as_ours(changes in vec((16usize..256, prop_oneof![0u8..5, Just(56), Just(64), any::<u8>()]), 0..24)) {
+    fn no_random_elf_passes_as_ours(
+        changes in vec((16usize..256, prop_oneof![0u8..5, Just(56), Just(64), any::<u8>()]), 0..24),
+    ) {
         let mut bytes = elf(64, 3, 224);
         bytes.resize(256, 0);
-        changes.into_iter().for_each(|(place, value)| bytes[place] = value);
+        for (place, value) in changes {
+            bytes[place] = value;
+        }
         prop_assert!(!binary::inspect(&bytes).is_ok_and(|found| found.sealed));
     }
 }

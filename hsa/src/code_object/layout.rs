@@ -1,5 +1,5 @@
-//! Checks the parts of an ELF file that AMD's loader follows without a check. It would abort, or
-//! write out of bounds.
+//! Checks the parts of an ELF file that AMD's loader trusts. Given a damaged one, the loader would
+//! abort the process or write out of bounds.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
 
 use super::Malformed;
 
-type Header = FileHeader64<LE>;
+type ElfHeader = FileHeader64<LE>;
 
 const KERNEL_DESCRIPTOR_SIZE: u64 = 64;
 /// `R_AMDGPU_ABS64` and `R_AMDGPU_RELATIVE64`.
@@ -21,12 +21,13 @@ fn require(holds: bool, fault: &str) -> Result<(), Malformed> {
     if holds { Ok(()) } else { Err(Malformed(fault.into())) }
 }
 
-fn holds(range: &Range<u64>, start: u64, size: u64) -> bool {
+/// Whether `size` bytes from `start` all lie in `range`.
+fn contains(range: &Range<u64>, start: u64, size: u64) -> bool {
     range.contains(&start) && size <= range.end - start
 }
 
-pub fn check(header: &Header, bytes: &[u8]) -> Result<(), Malformed> {
-    let (image, sections) = (image(header, bytes)?, header.sections(LE, bytes)?);
+pub fn check(header: &ElfHeader, bytes: &[u8]) -> Result<(), Malformed> {
+    let (loaded, sections) = (loaded_range(header, bytes)?, header.sections(LE, bytes)?);
     let has = |kind| sections.iter().any(|section| section.sh_type(LE) == kind);
     require(has(elf::SHT_NOTE), "it has no section of notes")?;
     require(
@@ -37,7 +38,7 @@ pub fn check(header: &Header, bytes: &[u8]) -> Result<(), Malformed> {
     let is_listed =
         names.sh_type(LE) == elf::SHT_STRTAB && usize::from(header.e_shnum(LE)) == sections.len();
     require(is_listed, "its header miscounts its sections")?;
-    let file = File { bytes, image, sections };
+    let file = ElfFile { bytes, loaded, sections };
     for (index, section) in file.sections.enumerate() {
         let data = section.data(LE, bytes)?;
         file.sections.section_name(LE, section)?;
@@ -53,7 +54,9 @@ pub fn check(header: &Header, bytes: &[u8]) -> Result<(), Malformed> {
         match section.sh_type(LE) {
             elf::SHT_STRTAB => require(data.ends_with(&[0]), "a table of names has no end")?,
             elf::SHT_NOTE => {
-                NoteIterator::<Header>::new(LE, 4, data)?.try_for_each(|note| note.map(drop))?
+                for note in NoteIterator::<ElfHeader>::new(LE, 4, data)? {
+                    note?;
+                }
             }
             elf::SHT_SYMTAB | elf::SHT_DYNSYM => file.check_symbols(index)?,
             elf::SHT_RELA => file.check_relocations(section)?,
@@ -63,30 +66,31 @@ pub fn check(header: &Header, bytes: &[u8]) -> Result<(), Malformed> {
     Ok(())
 }
 
-/// The addresses that the loader gives memory to, from the first segment to the last.
-fn image(header: &Header, bytes: &[u8]) -> Result<Range<u64>, Malformed> {
-    let mut image: Option<Range<u64>> = None;
+/// The addresses that the loader allocates, from the start of the first segment to the end of the
+/// last.
+fn loaded_range(header: &ElfHeader, bytes: &[u8]) -> Result<Range<u64>, Malformed> {
+    let mut loaded: Option<Range<u64>> = None;
     for segment in header.program_headers(LE, bytes)? {
         require(segment.data(LE, bytes).is_ok(), "a segment lies outside the file")?;
         if segment.p_type(LE) == elf::PT_LOAD {
             let (start, size) = (segment.p_vaddr(LE), segment.p_memsz(LE));
-            let image = image.get_or_insert(start..start);
+            let loaded = loaded.get_or_insert(start..start);
             let fits = segment.p_filesz(LE) <= size && start.checked_add(size).is_some();
-            require(fits && start >= image.end, "its segments overlap")?;
-            image.end = start + size;
+            require(fits && start >= loaded.end, "its segments overlap")?;
+            loaded.end = start + size;
         }
     }
-    image.ok_or_else(|| Malformed("it has no segment to load".into()))
+    loaded.ok_or_else(|| Malformed("it has no segment to load".into()))
 }
 
-struct File<'a> {
+struct ElfFile<'a> {
     bytes: &'a [u8],
-    image: Range<u64>,
-    sections: SectionTable<'a, Header>,
+    loaded: Range<u64>,
+    sections: SectionTable<'a, ElfHeader>,
 }
 
-impl<'a> File<'a> {
-    fn symbols(&self, table: SectionIndex) -> Result<SymbolTable<'a, Header>, Malformed> {
+impl<'a> ElfFile<'a> {
+    fn symbols(&self, table: SectionIndex) -> Result<SymbolTable<'a, ElfHeader>, Malformed> {
         Ok(self.sections.symbol_table_by_index(LE, self.bytes, table)?)
     }
 
@@ -109,9 +113,9 @@ impl<'a> File<'a> {
             let extent = start..start.saturating_add(section.sh_size(LE));
             let is_whole = !name.ends_with(b".kd")
                 || (section.sh_type(LE) == elf::SHT_PROGBITS
-                    && holds(&extent, address, KERNEL_DESCRIPTOR_SIZE));
+                    && contains(&extent, address, KERNEL_DESCRIPTOR_SIZE));
             require(
-                self.image.contains(&address) && is_whole,
+                self.loaded.contains(&address) && is_whole,
                 "a symbol lies outside its section",
             )?;
         }
@@ -122,19 +126,23 @@ impl<'a> File<'a> {
         let Some((relocations, table)) = section.rela(LE, self.bytes)? else { return Ok(()) };
         let (symbols, target) = (self.symbols(table)?, section.sh_info(LE) as usize);
         require(target < self.sections.len(), "relocations apply to a missing section")?;
-        // Those that name a section are left from the link, and the loader skips them.
-        for relocation in relocations.iter().filter(|_| target == 0) {
+        // Relocations that name a section are left over from the link, and the loader skips them.
+        if target != 0 {
+            return Ok(());
+        }
+        for relocation in relocations {
             let is_placed = match relocation.r_sym(LE, false) as usize {
                 0 => true,
                 index => {
                     let symbol = symbols.symbol(SymbolIndex(index))?;
-                    symbol.st_type() == elf::STT_NOTYPE || self.image.contains(&symbol.st_value(LE))
+                    symbol.st_type() == elf::STT_NOTYPE
+                        || self.loaded.contains(&symbol.st_value(LE))
                 }
             };
             let size =
                 if WIDE_RELOCATIONS.contains(&relocation.r_type(LE, false).0) { 8 } else { 4 };
             let is_inside =
-                self.image.start == 0 && holds(&self.image, relocation.r_offset(LE), size);
+                self.loaded.start == 0 && contains(&self.loaded, relocation.r_offset(LE), size);
             require(is_placed && is_inside, "a relocation lies outside the segments")?;
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Reads the kernels' metadata from an AMDGPU code object.
+//! Checks an AMDGPU code object, and reads the metadata that describes its kernels.
 
 mod layout;
 
@@ -34,6 +34,7 @@ impl From<object::Error> for Malformed {
     }
 }
 
+/// What a code object says about its program. LLVM's AMDGPUUsage defines the keys.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Metadata {
     #[serde(rename = "amdhsa.kernels")]
@@ -130,7 +131,7 @@ impl Argument {
 }
 
 /// Reads a linked code object of version 3 or later. Every offset and size in the result has been
-/// checked.
+/// checked, and so has everything that AMD's loader would follow blindly.
 pub fn read(bytes: &[u8]) -> Result<Metadata, Malformed> {
     let header = FileHeader64::<LittleEndian>::parse(bytes)?;
     if header.e_machine(LittleEndian) != EM_AMDGPU {
@@ -145,9 +146,9 @@ pub fn read(bytes: &[u8]) -> Result<Metadata, Malformed> {
         let Some(notes) = segment.notes(LittleEndian, bytes)? else { continue };
         for note in notes {
             let note = note?;
-            // Linking several objects leaves one note from each.
+            // A program that was linked from several objects has a note from each.
             if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA {
-                let part = parse_metadata(note.desc())?;
+                let part = read_note(note.desc())?;
                 metadata.kernels.extend(part.kernels);
                 metadata.printf_formats.extend(part.printf_formats);
             }
@@ -159,13 +160,17 @@ pub fn read(bytes: &[u8]) -> Result<Metadata, Malformed> {
     Ok(metadata)
 }
 
-fn parse_metadata(note: &[u8]) -> Result<Metadata, Malformed> {
+/// Reads and checks one metadata note, which is in MessagePack. Leaves `variables_size` at zero.
+pub fn read_note(note: &[u8]) -> Result<Metadata, Malformed> {
     let mut reader = rmp_serde::Deserializer::from_read_ref(note);
     reader.set_max_depth(MAX_METADATA_DEPTH);
     let mut metadata = Metadata::deserialize(&mut reader)
         .map_err(|error| Malformed(format!("metadata: {error}")))?;
     for kernel in &mut metadata.kernels {
-        kernel.required_work_group_size.take_if(|size| *size == [0; 3]);
+        // A size of all zeros means that the kernel requires none.
+        if kernel.required_work_group_size == Some([0; 3]) {
+            kernel.required_work_group_size = None;
+        }
         kernel.kernarg_alignment = kernel.kernarg_alignment.max(1);
         check(kernel).map_err(|fault| Malformed(format!("kernel `{}` {fault}", kernel.name)))?;
     }

@@ -1,4 +1,5 @@
-//! Compiled objects and libraries: bitcode in LLVM's own wrapper, so that `llvm-dis` reads them.
+//! Compiled objects and libraries. They are bitcode in LLVM's own wrapper format, so that
+//! `llvm-dis` can read them.
 
 use std::mem::offset_of;
 
@@ -12,8 +13,9 @@ const OWNER: [u8; 8] = *b"Ochre\0\0\0";
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct Header {
-    // LLVM's five fields. It skips what lies between them and `offset`.
+struct WrapperHeader {
+    // The first five fields are LLVM's. It skips everything between them and `offset`, which leaves
+    // room for ours.
     magic: u32,
     version: u32,
     offset: u32,
@@ -29,33 +31,35 @@ struct Header {
 
 /// Wraps and seals a compiled object or a library.
 pub fn seal(bitcode: &[u8], target: &Target, is_library: bool) -> Vec<u8> {
-    let mut header = Header {
+    let mut header = WrapperHeader {
         magic: WRAPPER_MAGIC,
-        offset: size_of::<Header>() as u32,
+        offset: size_of::<WrapperHeader>() as u32,
         size: bitcode.len() as u32,
         owner: OWNER,
         is_library: is_library.into(),
-        ..Header::zeroed()
+        ..WrapperHeader::zeroed()
     };
     let id = target.to_string();
     header.target[..id.len()].copy_from_slice(id.as_bytes());
     let mut binary = [bytemuck::bytes_of(&header), bitcode].concat();
-    Seal::write(&mut binary, offset_of!(Header, seal));
+    Seal::write(&mut binary, offset_of!(WrapperHeader, seal));
     binary
 }
 
 pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
-    let header: Header = bytemuck::pod_read_unaligned(
-        bytes.get(..size_of::<Header>()).ok_or(damaged("it ends inside its header"))?,
+    let header: WrapperHeader = bytemuck::pod_read_unaligned(
+        bytes.get(..size_of::<WrapperHeader>()).ok_or(damaged("it ends inside its header"))?,
     );
-    if header.owner != OWNER && header.offset as usize != size_of::<Header>() {
+    // Another compiler's wrapper differs in both fields. If only one differs, this is ours and
+    // damaged, and the seal says so.
+    if header.owner != OWNER && header.offset as usize != size_of::<WrapperHeader>() {
         return Ok(Binary {
             kind: Kind::Unfinished(Unfinished::Bitcode),
             target: None,
             sealed: false,
         });
     }
-    Seal::check(bytes, offset_of!(Header, seal))?;
+    Seal::check(bytes, offset_of!(WrapperHeader, seal))?;
     let target =
         String::from_utf8_lossy(&header.target).trim_end_matches('\0').parse().map_err(damaged)?;
     let kind = if header.is_library == 0 { Kind::Object } else { Kind::Library };

@@ -34,7 +34,7 @@ pub fn seal(executable: &mut [u8]) {
     }
 }
 
-/// Where the kernels' metadata is, in MessagePack.
+/// The bytes of the note that holds the kernels' metadata.
 pub fn metadata_range(executable: &[u8]) -> Option<Range<usize>> {
     find_note(executable, b"AMDGPU").ok()?
 }
@@ -84,7 +84,8 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     };
     let Some(target) = Target::from_elf_flags(header.e_flags(LE).0) else {
         return refuse(
-            "is for a generic target or an unknown processor; build it with -mcpu= this device's name",
+            "is for a generic target or an unknown processor; \
+             build it with -mcpu= this device's name",
         );
     };
     if kind == Kind::Executable && !sealed {
@@ -93,7 +94,8 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     Ok(Binary { kind, target: Some(target), sealed })
 }
 
-/// Reads the field by hand, since the old formats are also 32-bit files.
+/// Reads `e_machine` directly, because AMD's old formats are 32-bit files that the ELF reader would
+/// refuse with a less helpful message.
 fn check_machine(bytes: &[u8]) -> Result<(), Error> {
     let Some(&[low, high]) = bytes.get(18..20) else {
         return Err(damaged("it ends inside its header"));
@@ -101,7 +103,8 @@ fn check_machine(bytes: &[u8]) -> Result<(), Error> {
     match u16::from_le_bytes([low, high]) {
         machine if machine == elf::EM_AMDGPU.0 => Ok(()),
         125 | 1001..=1100 | 0xaf5a | 0xaf5b => refuse(
-            "is in the AMDOCL format of AMD's Catalyst and AMDGPU-PRO drivers; build it again from its source",
+            "is in the AMDOCL format of AMD's Catalyst and AMDGPU-PRO drivers; \
+             build it again from its source",
         ),
         _ => refuse(
             "is an ELF file, but not for an AMD GPU; build it with --target=amdgcn-amd-amdhsa",
@@ -118,7 +121,8 @@ fn check_abi(ident: &elf::Ident) -> Result<(), Error> {
     if !(ABI_V4..=ABI_V6).contains(&ident.abi_version) {
         let version = u32::from(ident.abi_version) + 2;
         return refuse(format!(
-            "is a code object v{version}, and Ochre takes v4, v5 and v6; build it with -mcode-object-version=5"
+            "is a code object v{version}, and Ochre takes v4, v5 and v6; \
+             build it with -mcode-object-version=5"
         ));
     }
     Ok(())

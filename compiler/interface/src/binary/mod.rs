@@ -1,4 +1,8 @@
-//! Recognises program binaries, and seals Ochre's own with a checksum.
+//! Recognises program binaries.
+//!
+//! Ochre's own binaries carry a *seal*: the version of its conventions and a checksum of the whole
+//! file. A sealed binary is known to be undamaged, and to expect Ochre's `printf` buffer and image
+//! descriptors.
 
 pub mod bitcode;
 pub mod elf;
@@ -15,12 +19,13 @@ use crate::Target;
 /// image descriptors.
 pub const CONVENTIONS: u32 = 1;
 
+/// What [`inspect`] found out about a program binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Binary {
     pub kind: Kind,
     /// `None` for foreign IR and assembly, whose target only the compiler can read.
     pub target: Option<Target>,
-    /// Whether Ochre made it. Other code expects hardware descriptors for its images.
+    /// Whether Ochre made it. Other compilers' code may expect the hardware's image descriptors.
     pub sealed: bool,
 }
 
@@ -45,7 +50,7 @@ pub enum Unfinished {
     Assembly,
 }
 
-/// What the bytes are, and what to do about it.
+/// Why a binary was refused, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);
 
@@ -66,7 +71,7 @@ fn damaged(detail: impl fmt::Display) -> Error {
 }
 
 impl Binary {
-    /// Refuses code for another GPU than the one with the target id `device`.
+    /// Refuses the binary if it cannot run on the device whose target id is `device`.
     pub fn check_target(&self, device: &str) -> Result<(), Error> {
         match self.target {
             Some(target) if !device.parse().is_ok_and(|device| target.runs_on(&device)) => {
@@ -91,7 +96,8 @@ pub fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
         _ if is_spirv(bytes) => refuse("is SPIR-V; give it to clCreateProgramWithIL"),
         _ if bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || bytes.starts_with(b"CCOB") => {
             refuse(
-                "is an offload bundle; take this GPU's code object out with clang-offload-bundler --unbundle",
+                "is an offload bundle; \
+                 take this GPU's code object out with clang-offload-bundler --unbundle",
             )
         }
         _ if is_assembly(bytes) => unfinished(Unfinished::Assembly),
@@ -123,8 +129,8 @@ fn has_line_starting(text: &[u8], starts: &[&str]) -> bool {
 
 /// The bytes of an executable to give the HSA runtime.
 ///
-/// For an exact target, version 6 differs from version 5 only in its number, which ROCr before 6.3
-/// refuses.
+/// ROCr before 6.3 refuses code object version 6. For an exact target that version differs from 5
+/// only in its number, so the number is changed.
 pub fn for_loader(executable: &[u8]) -> Cow<'_, [u8]> {
     let mut bytes = Cow::Borrowed(executable);
     if executable.get(elf::ABI_VERSION_OFFSET) == Some(&elf::ABI_V6) {
@@ -133,7 +139,7 @@ pub fn for_loader(executable: &[u8]) -> Cow<'_, [u8]> {
     bytes
 }
 
-/// What marks a binary as Ochre's, in either container.
+/// Marks a binary as Ochre's. A code object holds it in a note, and bitcode in its wrapper.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct Seal {

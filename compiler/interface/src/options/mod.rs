@@ -13,7 +13,7 @@ pub use words::quote;
 
 const STANDARDS: &[&str] = &["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0", "CL3.1"];
 
-/// Clang takes these as they are, and nothing after it needs them.
+/// Options that only Clang needs. They are passed on unchanged.
 const FOR_CLANG: &[&str] = &[
     "-cl-finite-math-only",
     "-cl-mad-enable",
@@ -25,7 +25,7 @@ const FOR_CLANG: &[&str] = &[
     "-w",
 ];
 
-/// These ask for what Ochre always does, or for a liberty that it does not take.
+/// Options that ask for what Ochre always does, or allow what it never does.
 const WITHOUT_EFFECT: &[&str] =
     &["-cl-kernel-arg-info", "-cl-no-subgroup-ifp", "-cl-strict-aliasing"];
 
@@ -91,7 +91,7 @@ impl Options {
         let mut words = words::split(text)?.into_iter();
         while let Some(word) = words.next() {
             options
-                .take(&word, &mut words)
+                .parse_option(&word, &mut words)
                 .map_err(|fault| format!("{fault} '{}'", String::from_utf8_lossy(&word)))?;
         }
         if options.enable_link_options && !options.create_library {
@@ -100,7 +100,9 @@ impl Options {
         Ok(options)
     }
 
-    fn take(
+    /// Reads one option, and takes its value from `rest` if that is a separate word. An error is
+    /// the start of a sentence that the option itself ends.
+    fn parse_option(
         &mut self,
         word: &[u8],
         rest: &mut impl Iterator<Item = Vec<u8>>,
@@ -108,42 +110,44 @@ impl Options {
         const NO_VALUE: &str = "no value follows the option";
         let mut next = || rest.next().filter(|value| !value.is_empty()).ok_or(NO_VALUE);
         match word {
-            // An empty folder is what an unset variable in a build script leaves.
+            // An unset variable in a build script leaves an empty folder name, which is ignored.
             b"-I" => match rest.next().ok_or(NO_VALUE)? {
                 folder if folder.is_empty() => {}
-                folder => self.pass(&[word, &folder].concat()),
+                folder => self.pass_to_clang(&[word, &folder].concat()),
             },
-            b"-D" | b"-U" | b"-include" => self.pass(&[word, &next()?].concat()),
-            [b'-', b'D' | b'U' | b'I', ..] => self.pass(word),
+            b"-D" | b"-U" | b"-include" => self.pass_to_clang(&[word, &next()?].concat()),
+            [b'-', b'D' | b'U' | b'I', ..] => self.pass_to_clang(word),
             b"-source-name" => self.source_name = c_string(&next()?),
             b"-x" if next()? == b"clc" => {}
             b"-x" => return Err("the language must be 'clc' after"),
             // AMD's driver takes the name of a file to write, and ignores it.
-            b"-o" => drop(next()?),
+            b"-o" => {
+                next()?;
+            }
             b"-save-temps" | b"-save-temps-all" => self.save_temps = Some(PathBuf::new()),
-            [b'-', b'W', b'f', b',', list @ ..] => self.take_for_front_end(list),
+            [b'-', b'W', b'f', b',', list @ ..] => self.parse_front_end_list(list),
             _ => {
                 match word.strip_prefix(b"-save-temps=").or(word.strip_prefix(b"-save-temps-all="))
                 {
                     Some(prefix) => self.save_temps = Some(OsStr::from_bytes(prefix).into()),
-                    None => self.take_named(&String::from_utf8_lossy(word))?,
+                    None => self.parse_flag(&String::from_utf8_lossy(word))?,
                 }
             }
         }
         Ok(())
     }
 
-    /// AMD's `-Wf,` hands options to its front end. Those that Ochre does not know could only tune
-    /// that one.
-    fn take_for_front_end(&mut self, list: &[u8]) {
+    /// AMD's `-Wf,A,B` passes options to its front end. Those that Ochre does not know could only
+    /// tune AMD's compiler, so they are ignored.
+    fn parse_front_end_list(&mut self, list: &[u8]) {
         let mut words =
             list.split(|&byte| byte == b',').map(<[u8]>::to_vec).collect::<Vec<_>>().into_iter();
         while let Some(word) = words.next() {
-            let _unknown = self.take(&word, &mut words);
+            let _unknown = self.parse_option(&word, &mut words);
         }
     }
 
-    fn take_named(&mut self, word: &str) -> Result<(), &'static str> {
+    fn parse_flag(&mut self, word: &str) -> Result<(), &'static str> {
         match word {
             "-g" => self.debug = true,
             "-cl-opt-disable" | "-O0" => self.optimization = 0,
@@ -153,31 +157,33 @@ impl Options {
             "-cl-denorms-are-zero" => self.flush_denormals = true,
             "-cl-fp32-correctly-rounded-divide-sqrt" => {
                 self.correctly_rounded = true;
-                self.pass(word.as_bytes());
+                self.pass_to_clang(word.as_bytes());
             }
             "-cl-unsafe-math-optimizations" | "-cl-fast-relaxed-math" => {
                 (self.unsafe_math, self.flush_denormals) = (true, true);
-                self.pass(word.as_bytes());
+                self.pass_to_clang(word.as_bytes());
             }
             "-cl-uniform-work-group-size" => {
                 self.uniform_work_groups = true;
-                self.pass(word.as_bytes());
+                self.pass_to_clang(word.as_bytes());
             }
-            "-fno-strict-aliasing" => self.pass(b"-relaxed-aliasing"),
+            "-fno-strict-aliasing" => self.pass_to_clang(b"-relaxed-aliasing"),
             "-mwavefrontsize64" => self.wave_size = Some(64),
             "-mno-wavefrontsize64" => self.wave_size = Some(32),
             "-mcumode" | "-mno-cumode" => self.cu_mode = word == "-mcumode",
             "-fglobal-isel" | "-fno-global-isel" => self.global_isel = word == "-fglobal-isel",
             "-create-library" => self.create_library = true,
             "-enable-link-options" => self.enable_link_options = true,
-            _ if FOR_CLANG.contains(&word) || is_warning(word) => self.pass(word.as_bytes()),
+            _ if FOR_CLANG.contains(&word) || is_warning(word) => {
+                self.pass_to_clang(word.as_bytes())
+            }
             _ if WITHOUT_EFFECT.contains(&word) || amd::is_without_effect(word) => {}
-            _ => self.take_setting(word)?,
+            _ => self.parse_setting(word)?,
         }
         Ok(())
     }
 
-    fn take_setting(&mut self, word: &str) -> Result<(), &'static str> {
+    fn parse_setting(&mut self, word: &str) -> Result<(), &'static str> {
         let number = |text: &str, max| {
             text.parse()
                 .ok()
@@ -207,7 +213,7 @@ impl Options {
         Ok(())
     }
 
-    fn pass(&mut self, argument: &[u8]) {
+    fn pass_to_clang(&mut self, argument: &[u8]) {
         self.clang.push(c_string(argument));
     }
 }

@@ -1,10 +1,10 @@
-//! Splits an option string into words, and spells a word for one.
+//! Splits an option string into words, and quotes a word for use in one.
 
 /// Splits at white space outside double quotes. Unlike a shell, this leaves `'a'`, `#x` and `\n` to
 /// the preprocessor.
 ///
-/// Quotes group and are removed, but for a string literal with no white space in a definition: `-D
-/// NAME="text"`.
+/// Double quotes group words and are removed. The exception is a definition such as
+/// `-D NAME="text"`: quotes with no white space between them stay, and make a string literal.
 pub fn split(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
     if text.contains(&0) {
         return Err("the options hold a zero byte".into());
@@ -44,8 +44,8 @@ pub fn split(text: &[u8]) -> Result<Vec<Vec<u8>>, String> {
     Ok(words)
 }
 
-/// Reads on from an opening quote. Returns the content, and the length up to and with the closing
-/// quote.
+/// Reads the text that follows an opening quote. Returns the content, and the number of bytes read,
+/// including the closing quote.
 fn unquote(text: &[u8]) -> Option<(Vec<u8>, usize)> {
     let mut content = Vec::new();
     let mut bytes = text.iter().copied().enumerate().peekable();
@@ -61,10 +61,15 @@ fn unquote(text: &[u8]) -> Option<(Vec<u8>, usize)> {
     }
 }
 
-/// Spells any bytes as one word of an option string.
+/// Quotes any bytes so that they are one word of an option string.
 pub fn quote(word: &[u8]) -> Vec<u8> {
-    let escaped = word
-        .iter()
-        .flat_map(|&byte| b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
-    [b'"'].into_iter().chain(escaped).chain([b'"']).collect()
+    let mut quoted = vec![b'"'];
+    for &byte in word {
+        if matches!(byte, b'"' | b'\\') {
+            quoted.push(b'\\');
+        }
+        quoted.push(byte);
+    }
+    quoted.push(b'"');
+    quoted
 }

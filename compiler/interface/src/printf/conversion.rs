@@ -6,11 +6,11 @@ use half::f16;
 
 use super::until_zero;
 
-/// The largest width or precision. C promises 4095.
+/// The largest width or precision. C requires only 4095.
 const MAX_WIDTH: u32 = 65_535;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Piece<'a> {
+pub enum FormatPiece<'a> {
     Text(&'a [u8]),
     Conversion(Conversion<'a>),
 }
@@ -25,19 +25,20 @@ pub struct Conversion<'a> {
     specifier: u8,
 }
 
-/// Splits a format. A specification that OpenCL C does not have is text.
-pub fn pieces(mut format: &[u8]) -> impl Iterator<Item = Piece<'_>> {
+/// Splits a format into text and conversions. A conversion that OpenCL C does not have is printed
+/// as text.
+pub fn pieces(mut format: &[u8]) -> impl Iterator<Item = FormatPiece<'_>> {
     std::iter::from_fn(move || {
         let (piece, rest) = match format {
             [] => return None,
-            [b'%', b'%', rest @ ..] => (Piece::Text(b"%"), rest),
+            [b'%', b'%', rest @ ..] => (FormatPiece::Text(b"%"), rest),
             [b'%', rest @ ..] => match Conversion::parse(rest) {
-                Some((conversion, rest)) => (Piece::Conversion(conversion), rest),
-                None => (Piece::Text(b"%"), rest),
+                Some((conversion, rest)) => (FormatPiece::Conversion(conversion), rest),
+                None => (FormatPiece::Text(b"%"), rest),
             },
             _ => {
                 let (text, rest) = split_while(format, |byte| byte != b'%');
-                (Piece::Text(text), rest)
+                (FormatPiece::Text(text), rest)
             }
         };
         format = rest;
@@ -86,7 +87,8 @@ impl<'a> Conversion<'a> {
         self.specifier == b's'
     }
 
-    /// An argument of the wrong size prints a wrong value, and nothing worse.
+    /// Appends the argument as text. One of the wrong size prints a wrong value, but is never read
+    /// past its end.
     pub(super) fn render(&self, argument: &[u8], output: &mut Vec<u8>) {
         if self.is_string() {
             let text = CString::new(until_zero(argument)).expect("it was cut at the first zero");

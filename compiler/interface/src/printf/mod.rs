@@ -1,9 +1,9 @@
 //! The `printf` buffer, and its rendering. Stored binaries depend on this layout.
 //!
-//! A buffer is a [`Header`], then records. A record is a format's `u32` id, then its arguments,
-//! each padded to four bytes. This is the layout of LLVM's own lowering, so that code from AMD's
-//! compiler prints too. Ours adds the argument size [`VARIABLE_SIZE`], for text that is known only
-//! when the kernel runs.
+//! A buffer is a [`Header`] followed by records. A record is a format's `u32` id followed by its
+//! arguments, each padded to four bytes. LLVM's own lowering uses the same layout, so code from
+//! AMD's compiler can print too. Ochre adds the argument size [`VARIABLE_SIZE`], for strings whose
+//! length is known only when the kernel runs.
 
 mod conversion;
 
@@ -12,7 +12,7 @@ use std::fmt::Write;
 
 use bytemuck::{Pod, Zeroable};
 
-pub use conversion::{Conversion, Piece, pieces};
+pub use conversion::{Conversion, FormatPiece, pieces};
 
 /// The size of an argument that is text up to a zero byte.
 pub const VARIABLE_SIZE: u32 = 0;
@@ -21,8 +21,8 @@ pub const VARIABLE_SIZE: u32 = 0;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Header {
-    /// Bytes of records asked for. Past `capacity`, some were dropped, and an id of 0 follows the
-    /// last that fitted.
+    /// The bytes that kernels have asked for. If that is more than `capacity`, some records were
+    /// dropped, and an id of 0 follows the last one that fitted.
     pub used: u32,
     /// Bytes after the header.
     pub capacity: u32,
@@ -111,8 +111,8 @@ impl Formats {
         )
     }
 
-    /// The output of a used buffer, header included. It ends at the first record that makes no
-    /// sense.
+    /// The text that a buffer holds. `buffer` starts with the header. The text ends at the first
+    /// record that cannot be read.
     pub fn render(&self, buffer: &[u8]) -> Vec<u8> {
         let mut output = Vec::new();
         let Some((header, records)) = buffer.split_at_checked(size_of::<Header>()) else {
@@ -120,12 +120,17 @@ impl Formats {
         };
         let header: Header = bytemuck::pod_read_unaligned(header);
         let mut records = &records[..records.len().min(header.used.min(header.capacity) as usize)];
-        conversion::in_c_locale(
-            || while self.render_record(&mut records, &mut output).is_some() {},
-        );
+        conversion::in_c_locale(|| {
+            while !records.is_empty() {
+                if self.render_record(&mut records, &mut output).is_none() {
+                    break;
+                }
+            }
+        });
         output
     }
 
+    /// Prints the first record and moves past it. Gives `None` if it is unknown or cut short.
     fn render_record(&self, records: &mut &[u8], output: &mut Vec<u8>) -> Option<()> {
         let id = u32::from_le_bytes(take(records, 4)?.try_into().ok()?);
         let format = self.0.get(&id)?;
@@ -137,8 +142,8 @@ impl Formats {
         };
         for piece in pieces(text) {
             match piece {
-                Piece::Text(text) => output.extend_from_slice(text),
-                Piece::Conversion(conversion) => {
+                FormatPiece::Text(text) => output.extend_from_slice(text),
+                FormatPiece::Conversion(conversion) => {
                     conversion.render(arguments.next().unwrap_or_default(), output)
                 }
             }
