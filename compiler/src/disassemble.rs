@@ -24,7 +24,7 @@ pub fn list(job: &Job, executable: &[u8]) -> Outcome<Listing> {
     let table = if file.symbol_table().is_some() { file.symbols() } else { file.dynamic_symbols() };
     let mut symbols: Vec<_> = table.collect();
     symbols.sort_by_key(|symbol| symbol.address());
-    // From the symbol to the end of its section.
+    // The bytes from a symbol to the end of its section.
     let bytes_from = |symbol: &object::Symbol| {
         let section = file.section_by_index(symbol.section_index()?).ok()?;
         section.data().ok()?.get(symbol.address().checked_sub(section.address())? as usize..)
@@ -35,7 +35,7 @@ pub fn list(job: &Job, executable: &[u8]) -> Outcome<Listing> {
                 .and_then(|bytes| bytes.get(WAVE32_BYTE))
                 .is_some_and(|byte| byte & WAVE32_BIT != 0)
     };
-    let decoder = Decoder::new(&job.target, symbols.iter().any(is_wave32));
+    let disassembler = Disassembler::new(&job.target, symbols.iter().any(is_wave32));
 
     let functions: Vec<_> =
         symbols.iter().filter(|symbol| symbol.kind() == SymbolKind::Text).collect();
@@ -45,9 +45,9 @@ pub fn list(job: &Job, executable: &[u8]) -> Outcome<Listing> {
         // Hand-written assembly often gives no size.
         let gap = functions.get(index + 1).map_or(u64::MAX, |next| next.address() - address);
         let size = (code.len() as u64).min(if symbol.size() == 0 { gap } else { symbol.size() });
-        let mut instructions = decoder
-            .as_ref()
-            .map_or(Vec::new(), |decoder| decoder.decode(&code[..size as usize], address));
+        let mut instructions = disassembler.as_ref().map_or(Vec::new(), |disassembler| {
+            disassembler.decode(&code[..size as usize], address)
+        });
         let lines = read_lines(executable, address, size, &mut listing.sources);
         for instruction in &mut instructions {
             instruction.line =
@@ -59,9 +59,9 @@ pub fn list(job: &Job, executable: &[u8]) -> Outcome<Listing> {
     Ok(listing)
 }
 
-struct Decoder(LLVMDisasmContextRef);
+struct Disassembler(LLVMDisasmContextRef);
 
-impl Decoder {
+impl Disassembler {
     fn new(target: &Target, is_wave32: bool) -> Option<Self> {
         // Before gfx8, LLVM's disassembler ends in a fatal error.
         if target.version()[0] < 8 {
@@ -82,7 +82,7 @@ impl Decoder {
                 None,
             )
         };
-        (!context.is_null()).then(|| Self(context))
+        if context.is_null() { None } else { Some(Self(context)) }
     }
 
     fn decode(&self, mut code: &[u8], mut address: u64) -> Vec<Instruction> {
@@ -106,9 +106,9 @@ impl Decoder {
     }
 }
 
-impl Drop for Decoder {
+impl Drop for Disassembler {
     fn drop(&mut self) {
-        // SAFETY: the context is ours.
+        // SAFETY: `new` created the context, and nothing else frees it.
         unsafe { LLVMDisasmDispose(self.0) };
     }
 }
@@ -120,8 +120,10 @@ fn read_lines(
     size: u64,
     sources: &mut BTreeMap<String, String>,
 ) -> BTreeMap<u64, Option<Line>> {
+    /// # Safety
+    /// `receiver` points to a `&mut dyn FnMut(LineRow)` that nothing else is using.
     unsafe extern "C" fn receive(receiver: *mut c_void, row: LineRow) {
-        // SAFETY: the pointer is to the closure below.
+        // SAFETY: `receiver` points to that type, and this call has it to itself.
         (unsafe { &mut *receiver.cast::<&mut dyn FnMut(LineRow)>() })(row);
     }
     let mut lines = BTreeMap::new();
@@ -132,7 +134,7 @@ fn read_lines(
             .or_insert_with(|| String::from_utf8_lossy(row.source.get()).into());
         lines.insert(row.address, (row.line != 0).then_some(Line { file, number: row.line }));
     };
-    // SAFETY: this is a job's thread, and `receive` gets the pointer that it expects.
+    // SAFETY: the context points to the closure, as `receive` requires.
     unsafe {
         shim::ochre_read_lines(executable.into(), start, size, (&raw mut receiver).cast(), receive)
     };

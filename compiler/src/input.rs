@@ -2,14 +2,13 @@
 
 use inkwell::module::Module;
 use ochre_compiler_interface::Failure;
-
 use serde_bytes::ByteBuf;
 
 use crate::job::Job;
 use crate::llvm::{FunctionExt, ModuleExt, TRIPLE};
 use crate::report::Outcome;
 
-/// Reads a compiled object or a library, whose checksum vouches for it.
+/// Reads a compiled object or a library. It needs no verifying, since its seal has been checked.
 pub fn read_own<'a>(job: &'a Job, bytes: &[u8]) -> Outcome<Module<'a>> {
     job.llvm.parse(bytes, &job.options.source_name).map_err(|fault| {
         job.report.write(fault.as_bytes());
@@ -32,14 +31,13 @@ pub fn read_spirv<'a>(
     let invalid = |fault: &str| {
         job.report.fail(Failure::Program, format!("the SPIR-V is not valid: {}", fault.trim_end()))
     };
-    let settings = ochre_spirv::Settings {
+    let options = ochre_spirv::TranslationOptions {
         constants: constants.iter().map(|(id, value)| (*id, &value[..])).collect(),
         correctly_rounded: job.options.correctly_rounded,
         unsafe_math: job.options.unsafe_math,
         uniform_work_groups: job.options.uniform_work_groups,
     };
-    let text =
-        ochre_spirv::translate(il, &settings).map_err(|fault| invalid(&fault.to_string()))?;
+    let text = ochre_spirv::translate(il, &options).map_err(|fault| invalid(&fault.to_string()))?;
     let text = format!("target triple = \"{TRIPLE}\"\n{text}");
     let module =
         job.llvm.parse(text.as_bytes(), c"<translation>").map_err(|fault| invalid(&fault))?;

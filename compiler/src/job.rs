@@ -9,24 +9,25 @@ use ochre_compiler_interface::{Action, Failure, Form, Header, Language, Request,
 use serde::Serialize;
 use serde_bytes::ByteBuf;
 
-use crate::backend::{self, Lease, Machine};
-use crate::llvm::{ModuleExt, Session};
-use crate::lower::{self, Mode};
+use crate::backend::{self, Backend, BorrowedMachine};
+use crate::llvm::{LlvmContext, ModuleExt};
+use crate::lower::{self, CodeSettings};
 use crate::report::{Outcome, Report};
 use crate::temps::Temps;
 use crate::{disassemble, export, frontend, input, shim};
 
+/// One request, with what every stage needs to carry it out.
 pub struct Job<'a> {
     pub target: Target,
     pub options: Options,
     pub report: &'a Report,
-    pub llvm: Session<'a>,
+    pub llvm: LlvmContext<'a>,
     pub temps: Temps<'a>,
-    pub machine: OnceCell<Lease>,
+    pub machine: OnceCell<BorrowedMachine>,
 }
 
 /// A program on its way to a code object.
-enum Stage<'a> {
+enum Intermediate<'a> {
     Module(Module<'a>),
     Assembly(&'a [u8]),
     Relocatable(&'a [u8]),
@@ -44,19 +45,16 @@ pub fn run(request: &Request, report: &Report) -> Outcome<Vec<u8>> {
     if options.wave_size == Some(32) && target.default_wave_size() == 64 {
         return Err(invalid(format!("{} has only waves of 64", target.processor)));
     }
-    if let Some(unknown) = options
-        .disabled_guards
-        .iter()
-        .find(|name| !shim::ochre_disable_guard(name.as_bytes().into()))
-    {
-        let names = shim::collect(|names| shim::ochre_list_guards(names)).1;
-        return Err(invalid(format!(
-            "no guard is called '{unknown}'; there are: {}",
-            String::from_utf8_lossy(&names)
-        )));
+    for name in &options.disabled_guards {
+        if !shim::ochre_disable_guard(name.as_bytes().into()) {
+            let (_, names) = shim::collect(|names| shim::ochre_list_guards(names));
+            let names = String::from_utf8_lossy(&names);
+            return Err(invalid(format!("no guard is called '{name}'; there are: {names}")));
+        }
     }
     let temps = Temps::new(request, &options, &target, report);
-    let llvm = Session::new(report, !options.clang.iter().any(|argument| **argument == *c"-w"));
+    let shows_warnings = !options.clang.iter().any(|argument| **argument == *c"-w");
+    let llvm = LlvmContext::new(report, shows_warnings);
     Job { target, options, report, llvm, temps, machine: OnceCell::new() }.perform(&request.action)
 }
 
@@ -73,10 +71,11 @@ impl Job<'_> {
                 input: binary,
                 language: Language::Binary,
                 form: Form::CodeObject,
-            } => self.vet(
-                self.finish(self.read_binary(binary)?, Form::CodeObject)?,
-                std::slice::from_ref(binary),
-            ),
+            } => {
+                let executable = self.finish(self.read_binary(binary)?, Form::CodeObject)?;
+                self.refuse_stock_libclc(&executable, std::slice::from_ref(binary))?;
+                Ok(executable)
+            }
             Action::Translate { input, language: Language::Source, form } => {
                 self.finish(self.read_source(input)?, *form)
             }
@@ -101,19 +100,21 @@ impl Job<'_> {
             Action::ExportBuiltins => Ok(serialize(&export::toolkit(self)?)),
             Action::Link { inputs } => {
                 let module = self.link(inputs)?;
-                match self.options.create_library {
-                    true => Ok(self.seal_bitcode(&module)),
-                    false => self.vet(self.finish_module(module, Form::CodeObject)?, inputs),
+                if self.options.create_library {
+                    return Ok(self.seal_bitcode(&module));
                 }
+                let executable = self.finish_module(module, Form::CodeObject)?;
+                self.refuse_stock_libclc(&executable, inputs)?;
+                Ok(executable)
             }
         }
     }
 
-    fn read_source<'a>(&'a self, source: &'a [u8]) -> Outcome<Stage<'a>> {
+    fn read_source<'a>(&'a self, source: &'a [u8]) -> Outcome<Intermediate<'a>> {
         Ok(if binary::is_assembly(source) {
-            Stage::Assembly(source)
+            Intermediate::Assembly(source)
         } else {
-            Stage::Module(self.compile(source, &[])?)
+            Intermediate::Module(self.compile(source, &[])?)
         })
     }
 
@@ -129,36 +130,36 @@ impl Job<'_> {
         Ok(module)
     }
 
-    fn read_binary<'a>(&'a self, bytes: &'a [u8]) -> Outcome<Stage<'a>> {
-        let inspected = binary::inspect(bytes)
-            .and_then(|binary| binary.check_target(&self.target.to_string()).map(|()| binary))
-            .map_err(|fault| self.report.fail(Failure::InvalidBinary, fault))?;
+    fn read_binary<'a>(&'a self, bytes: &'a [u8]) -> Outcome<Intermediate<'a>> {
+        let invalid = |fault| self.report.fail(Failure::InvalidBinary, fault);
+        let inspected = binary::inspect(bytes).map_err(invalid)?;
+        inspected.check_target(&self.target.to_string()).map_err(invalid)?;
         Ok(match inspected.kind {
-            Kind::Object | Kind::Library => Stage::Module(input::read_own(self, bytes)?),
+            Kind::Object | Kind::Library => Intermediate::Module(input::read_own(self, bytes)?),
             Kind::Unfinished(Unfinished::Bitcode | Unfinished::IrText) => {
                 let module = input::read_foreign(self, bytes)?;
                 lower::record_options(self, &module);
-                Stage::Module(module)
+                Intermediate::Module(module)
             }
-            Kind::Unfinished(Unfinished::Assembly) => Stage::Assembly(bytes),
-            Kind::Unfinished(Unfinished::Relocatable) => Stage::Relocatable(bytes),
-            Kind::Executable => Stage::Executable(bytes),
+            Kind::Unfinished(Unfinished::Assembly) => Intermediate::Assembly(bytes),
+            Kind::Unfinished(Unfinished::Relocatable) => Intermediate::Relocatable(bytes),
+            Kind::Executable => Intermediate::Executable(bytes),
         })
     }
 
-    /// Stock libclc can be recognised only in machine code, so foreign inputs are judged by what
-    /// they became.
-    fn vet(&self, executable: Vec<u8>, inputs: &[ByteBuf]) -> Outcome<Vec<u8>> {
+    /// Stock libclc can be recognised only in machine code. So if any input came from another
+    /// compiler, this checks the finished executable.
+    fn refuse_stock_libclc(&self, executable: &[u8], inputs: &[ByteBuf]) -> Outcome<()> {
         if inputs.iter().any(|input| binary::inspect(input).is_ok_and(|binary| !binary.sealed)) {
-            let checked = binary::stock_libclc::check(&executable, &self.target);
+            let checked = binary::stock_libclc::check(executable, &self.target);
             checked.map_err(|fault| self.report.fail(Failure::InvalidBinary, fault))?;
         }
-        Ok(executable)
+        Ok(())
     }
 
     fn link<'a>(&'a self, inputs: &'a [ByteBuf]) -> Outcome<Module<'a>> {
         let mut modules = inputs.iter().map(|input| match self.read_binary(input)? {
-            Stage::Module(module) => Ok(module),
+            Intermediate::Module(module) => Ok(module),
             _ => Err(self.report.fail(
                 Failure::InvalidBinary,
                 "machine code cannot be linked; give source or LLVM IR",
@@ -177,17 +178,21 @@ impl Job<'_> {
         binary::bitcode::seal(&module.to_bitcode(), &self.target, self.options.create_library)
     }
 
-    fn finish<'a>(&'a self, stage: Stage<'a>, form: Form) -> Outcome<Vec<u8>> {
+    fn finish<'a>(&'a self, stage: Intermediate<'a>, form: Form) -> Outcome<Vec<u8>> {
         let object = match (stage, form) {
-            (Stage::Module(module), _) => return self.finish_module(module, form),
-            (Stage::Executable(bytes), Form::CodeObject) => return Ok(bytes.to_vec()),
-            (Stage::Relocatable(object), Form::CodeObject) => {
-                let advice = "Ochre adds built-in functions to bitcode (-emit-llvm), but cannot to machine code";
-                return backend::link(self, object, &[])
-                    .inspect_err(|_| self.report.message("", "note", advice));
+            (Intermediate::Module(module), _) => return self.finish_module(module, form),
+            (Intermediate::Executable(bytes), Form::CodeObject) => return Ok(bytes.to_vec()),
+            (Intermediate::Relocatable(object), Form::CodeObject) => {
+                let linked = backend::link(self, object, &[]);
+                if linked.is_err() {
+                    let advice = "Ochre adds built-in functions to bitcode (-emit-llvm), \
+                                  but cannot to machine code";
+                    self.report.message("", "note", advice);
+                }
+                return linked;
             }
-            (Stage::Assembly(text), Form::CodeObject) => {
-                Machine::new(self, &Mode::requested(self)).assemble(text)?
+            (Intermediate::Assembly(text), Form::CodeObject) => {
+                Backend::new(self, &CodeSettings::requested(self)).assemble(text)?
             }
             _ => {
                 return Err(self
@@ -199,21 +204,21 @@ impl Job<'_> {
     }
 
     fn finish_module<'a>(&'a self, module: Module<'a>, form: Form) -> Outcome<Vec<u8>> {
-        let mode = Mode::of_program(self, &module)?;
-        let machine = Machine::new(self, &mode);
-        if mode.global_isel {
+        let settings = CodeSettings::of_program(self, &module)?;
+        let backend = Backend::new(self, &settings);
+        if settings.global_isel {
             self.report.message("", "note", backend::GLOBAL_ISEL_CAUTION);
         }
         self.temps.save("ll", || Ok(module.to_text()))?;
-        let silent_kernels = lower::complete(self, &module, &mode, &machine)?;
-        machine.optimize(&module)?;
+        let silent_kernels = lower::complete(self, &module, &settings, &backend)?;
+        backend.optimize(&module)?;
         lower::refuse_undefined(self, &module)?;
         self.temps.save("opt.ll", || Ok(module.to_text()))?;
-        self.temps.save("s", || machine.emit_assembly(module.duplicate()))?;
+        self.temps.save("s", || backend.emit_assembly(module.duplicate()))?;
         match form {
             Form::Ir => Ok(module.to_text()),
-            Form::Assembly => machine.emit_assembly(module),
-            Form::CodeObject => backend::link(self, &machine.emit_object(module)?, &silent_kernels),
+            Form::Assembly => backend.emit_assembly(module),
+            Form::CodeObject => backend::link(self, &backend.emit_object(module)?, &silent_kernels),
         }
     }
 }

@@ -1,8 +1,14 @@
 //! `libochre_compiler.so`: OpenCL C, LLVM IR or assembly in, AMDGPU code object out.
 //!
-//! A request runs as a [`job::Job`]. The [`frontend`] or [`input`] makes a module, [`lower`] makes
-//! it whole, and the [`backend`] makes it machine code. The shim contains each job, so that a crash
-//! only fails it: `shim/job.h` says how.
+//! Each request runs as a [`job::Job`], in three steps:
+//!
+//! 1. [`frontend`] (for OpenCL C) or [`input`] (for IR and SPIR-V) makes an LLVM module.
+//! 2. [`lower`] checks it, and links in `printf` and the built-in functions.
+//! 3. [`backend`] optimises it, and makes a code object.
+//!
+//! The C++ under `shim/` supplies what LLVM's C interface lacks. It also runs each job on a thread
+//! and a heap of its own, so that a crash fails only that job: `shim/job.h` says how. The C++ under
+//! `guards/` works around LLVM's miscompiles.
 
 mod backend;
 mod disassemble;
@@ -30,7 +36,7 @@ const _: EntryPoint = ochre_compiler_run_job;
 /// allocate, panic or use a static variable.
 #[unsafe(no_mangle)]
 pub extern "C" fn ochre_compiler_run_job(request: Bytes, seconds: u64, log: Sink, answer: Sink) {
-    let limits = shim::Limits {
+    let limits = shim::JobLimits {
         memory: limits::MEMORY,
         largest_block: limits::LARGEST_BLOCK,
         stack: limits::STACK,
@@ -40,9 +46,9 @@ pub extern "C" fn ochre_compiler_run_job(request: Bytes, seconds: u64, log: Sink
     shim::ochre_run_job(initialize, work, request, limits, log, answer);
 }
 
-/// Before the first job, and again after each restart.
+/// Runs before the first job, and again after each restart of the library.
 extern "C" fn initialize() {
-    // Unwinding would run LLVM's destructors on whatever state caused the panic.
+    // A panic abandons the job. Unwinding would run LLVM's destructors on the state that caused it.
     std::panic::set_hook(Box::new(|panic| {
         shim::ochre_abandon(
             format!("the compiler failed, which is a bug in Ochre: {panic}").as_bytes().into(),

@@ -1,11 +1,11 @@
-//! What one build may use. docs/compiler.md states these, and so do the messages in
-//! `frontend/watch.rs`.
+//! The limits on one build. docs/compiler.md and the messages in `frontend/watch.rs` repeat these
+//! numbers, and must change with them.
 
 const MIB: usize = 1 << 20;
 
 /// Heap memory in use at one time. hashcat's VeraCrypt kernels need more than 2 GiB.
 pub const MEMORY: usize = 8192 * MIB;
-/// One block of it. Whatever grows without end meets this limit first.
+/// One allocation. An array that grows without end meets this limit first.
 pub const LARGEST_BLOCK: usize = 256 * MIB;
 /// The stack of a job. Only the pages that it touches cost memory.
 pub const STACK: usize = 256 * MIB;
@@ -17,9 +17,9 @@ pub const LOG_SIZE: usize = MIB;
 /// Tokens in the program after preprocessing.
 pub const TOKENS: u64 = 10_000_000;
 /// Tokens and macro expansions that the preprocessor handles for one macro in the source.
-pub const PREPROCESSOR_STEPS: u64 = 5_000_000;
-/// The same for the whole program, with a long token counting for more.
-pub const PREPROCESSOR_WORK: u64 = 100_000_000;
+pub const STEPS_PER_MACRO: u64 = 5_000_000;
+/// The same steps, counted over the whole program.
+pub const PREPROCESSOR_STEPS: u64 = 100_000_000;
 /// A token that passes through a macro. Clang takes quadratic time to quote one.
 pub const MACRO_TOKEN_LENGTH: u32 = 128 << 10;
 /// Subscripts or array bounds in a row.

@@ -17,7 +17,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// The shim keeps the log, so that it outlives a job that is abandoned.
+    /// Appends to the build log. The shim holds the log, so that it survives a job that crashes.
     pub fn write(&self, text: &[u8]) {
         shim::ochre_log(text.into());
     }

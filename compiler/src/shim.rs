@@ -7,7 +7,7 @@ use llvm_sys::target_machine::LLVMTargetMachineRef;
 pub use ochre_compiler_interface::foreign::{Bytes, Sink, collect};
 
 #[repr(C)]
-pub struct Limits {
+pub struct JobLimits {
     pub memory: usize,
     pub largest_block: usize,
     pub stack: usize,
@@ -61,19 +61,31 @@ unsafe extern "C" {
         initialize: extern "C" fn(),
         work: extern "C" fn(Bytes, Sink),
         request: Bytes,
-        limits: Limits,
+        limits: JobLimits,
         log: Sink,
         answer: Sink,
     );
 
-    // These run only in a job, as all of this crate does but for its entry point.
+    // The rest need a job's thread. All of this crate runs on one, except for its entry point and
+    // `initialize`.
     pub safe fn ochre_log(text: Bytes);
     pub safe fn ochre_abandon(reason: Bytes) -> !;
     pub safe fn ochre_disable_guard(name: Bytes) -> bool;
     pub safe fn ochre_list_guards(names: Sink);
+    pub safe fn ochre_link(object: Bytes, executable: Sink) -> bool;
+
+    /// # Safety
+    /// The pointers in `job` are valid, its callbacks accept its `context`, and the LLVM context is
+    /// alive.
     pub fn ochre_generate_module(job: &FrontEndJob, context: LLVMContextRef) -> LLVMModuleRef;
+    /// # Safety
+    /// The pointers in `job` are valid, and its callbacks accept its `context`.
     pub fn ochre_preprocess(job: &FrontEndJob, output: Sink);
+    /// # Safety
+    /// The diagnostic is alive.
     pub fn ochre_describe_diagnostic(diagnostic: LLVMDiagnosticInfoRef, message: Sink) -> u64;
+    /// # Safety
+    /// The machine is alive.
     pub fn ochre_assemble(
         machine: LLVMTargetMachineRef,
         name: Bytes,
@@ -81,20 +93,30 @@ unsafe extern "C" {
         debug: bool,
         object: Sink,
     ) -> bool;
+    /// # Safety
+    /// The module is alive.
     pub fn ochre_set_code_object_version(module: LLVMModuleRef, version: u32);
+    /// # Safety
+    /// The module is alive.
     pub fn ochre_forbid_contraction(module: LLVMModuleRef);
+    /// # Safety
+    /// The machine and the module are alive.
     pub fn ochre_optimize(
         machine: LLVMTargetMachineRef,
         module: LLVMModuleRef,
         pipeline: Bytes,
         vectorizes: bool,
     );
+    /// # Safety
+    /// The machine and the module are alive.
     pub fn ochre_generate_code(
         machine: LLVMTargetMachineRef,
         module: LLVMModuleRef,
         as_text: bool,
         output: Sink,
     );
+    /// # Safety
+    /// `receive` may be called with `context`.
     pub fn ochre_read_lines(
         executable: Bytes,
         start: u64,
@@ -102,5 +124,4 @@ unsafe extern "C" {
         context: *mut c_void,
         receive: unsafe extern "C" fn(*mut c_void, LineRow),
     );
-    pub fn ochre_link(object: Bytes, executable: Sink) -> bool;
 }

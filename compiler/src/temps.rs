@@ -19,7 +19,8 @@ impl<'a> Temps<'a> {
             report.forbid_caching();
             let is_folder = prefix.as_os_str().is_empty() || prefix.is_dir();
             let mut stem = if is_folder { prefix.join("ochre") } else { prefix }.into_os_string();
-            // An application builds many programs with the same options.
+            // The hash tells apart the many programs that an application builds with the same
+            // options.
             stem.push(format!(
                 "_{}_{}.",
                 &blake3::hash(&request.to_bytes()).to_hex()[..8],
@@ -30,7 +31,8 @@ impl<'a> Temps<'a> {
         Self { stem, report }
     }
 
-    /// Calls `content` only if files are wanted. One that cannot be written costs a warning.
+    /// Calls `content` and saves the result, but only under `-save-temps`. A file that cannot be
+    /// written gives a warning.
     pub fn save(&self, extension: &str, content: impl FnOnce() -> Outcome<Vec<u8>>) -> Outcome<()> {
         let Some(mut path) = self.stem.clone() else { return Ok(()) };
         path.push(extension);

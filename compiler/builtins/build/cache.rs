@@ -8,13 +8,14 @@ use std::{env, fs};
 use crate::Result;
 use crate::split::Piece;
 
-pub struct Cache {
+pub struct PieceCache {
     root: PathBuf,
-    /// When this build script was made: another one may cut differently.
+    /// When this build script was built. A changed script may split modules differently, so this is
+    /// part of every key.
     generation: SystemTime,
 }
 
-impl Cache {
+impl PieceCache {
     pub fn new(root: PathBuf) -> Result<Self> {
         Ok(Self { root, generation: env::current_exe()?.metadata()?.modified()? })
     }
@@ -28,8 +29,8 @@ impl Cache {
         let mut hasher = DefaultHasher::new();
         (self.generation, input).hash(&mut hasher);
         let directory = self.root.join(name);
-        // Written last, so that its presence vouches for the rest. Each line names one piece's
-        // symbols.
+        // The listing is written last, so if it exists the pieces are complete. Each of its lines
+        // names the symbols of one piece.
         let listing = directory.join(format!("{:x}", hasher.finish()));
         let bitcode = |number: usize| directory.join(format!("{number}.bc"));
 

@@ -32,17 +32,17 @@ const CLANG_OPTIONS: &[&str] = &[
     "-Wno-override-module",
 ];
 
-/// Only a tidying. Real optimisation waits for the program, whose processor and options decide most
-/// branches.
+/// These only tidy the IR. Real optimisation waits until the library is linked into a program,
+/// whose processor and options decide most branches.
 const PASSES: &str = "always-inline,function(sroa,early-cse,instsimplify,simplifycfg),globaldce";
 
 /// A source file, compiled one way.
-pub struct Unit<'a> {
+pub struct CompileUnit<'a> {
     source: &'a Path,
     definition: Option<&'static str>,
 }
 
-impl<'a> Unit<'a> {
+impl<'a> CompileUnit<'a> {
     /// Files in a directory named `real` serve for both `float` and `double`, and are compiled once
     /// for each.
     pub fn all_of(source: &'a Path) -> Vec<Self> {
@@ -56,7 +56,7 @@ impl<'a> Unit<'a> {
         format!("{}{}", self.source.display(), self.definition.unwrap_or_default())
     }
 
-    /// Everything that the bitcode depends on.
+    /// The preprocessed source, which holds everything that the bitcode depends on.
     pub fn preprocess(&self) -> Result<Vec<u8>> {
         if self.source.extension().is_some_and(|extension| extension == "ll") {
             return Ok(std::fs::read(self.source)?);

@@ -1,4 +1,5 @@
-//! Compiles our OpenCL C, lays it over libclc, and packs the result for `src/lib.rs` to embed.
+//! Compiles our OpenCL C, adds the functions of libclc that it does not replace, and packs the
+//! result for `src/lib.rs` to embed.
 
 mod cache;
 mod compile;
@@ -9,8 +10,8 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use cache::Cache;
-use compile::Unit;
+use cache::PieceCache;
+use compile::CompileUnit;
 use split::Piece;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -22,11 +23,11 @@ fn main() -> Result<()> {
     println!("cargo::rerun-if-changed={SOURCES}");
     println!("cargo::rerun-if-changed={LIBCLC}");
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let cache = Cache::new(out.join("pieces"))?;
+    let cache = PieceCache::new(out.join("pieces"))?;
 
     let mut pieces = Vec::new();
     for source in sources(Path::new(SOURCES))? {
-        for unit in Unit::all_of(&source) {
+        for unit in CompileUnit::all_of(&source) {
             let make = || split::cut(&unit.to_bitcode()?, |_| true);
             pieces.extend(cache.get_or_make(&unit.name(), &unit.preprocess()?, make)?);
         }

@@ -1,4 +1,5 @@
-//! Cuts a module into pieces. Opening a module costs time for each of its symbols, used or not.
+//! Cuts a module into small pieces. Opening a module takes time for each of its symbols, used or
+//! not, so a build should open only the pieces that it needs.
 
 use std::ptr;
 
@@ -13,8 +14,8 @@ use crate::Result;
 
 const SYMBOLS_PER_PIECE: usize = 32;
 
-/// Large modules are cut in stages, into this many parts at a time, so that they are opened only so
-/// often.
+/// A large module is cut in stages, into this many parts at a time. Cutting out each piece directly
+/// would open the whole module once for each.
 const FAN_OUT: usize = 16;
 
 pub struct Piece {
@@ -74,7 +75,9 @@ fn extract(bitcode: &[u8], symbols: &[String]) -> Result<Vec<u8>> {
         piece.add_function(symbol, function.get_type(), None);
     }
     piece.link_in_module(source)?;
-    piece.get_functions().for_each(forget_target);
+    for function in piece.get_functions() {
+        forget_target(function);
+    }
     Ok(write(&piece))
 }
 

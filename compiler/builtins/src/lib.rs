@@ -12,21 +12,21 @@ pub const EXTENSION_HEADER: &str = include_str!("../opencl/include/extensions.h"
 /// Every module and every symbol's name.
 static DATA: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/data"));
 
-/// An [`Entry`] for each symbol, sorted by name.
+/// An [`IndexEntry`] for each symbol, sorted by name.
 static INDEX: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/index"));
 
 /// Where a symbol's name is, and where its module is.
-type Entry = [Span; 2];
+type IndexEntry = [DataRange; 2];
 
 /// A start and an end in [`DATA`], each a little-endian `u32`.
-type Span = [[u8; 4]; 2];
+type DataRange = [[u8; 4]; 2];
 
-fn entries() -> &'static [Entry] {
+fn entries() -> &'static [IndexEntry] {
     INDEX.as_chunks().0.as_chunks().0.as_chunks().0
 }
 
-fn bytes(span: Span) -> &'static [u8] {
-    let [start, end] = span.map(|offset| u32::from_le_bytes(offset) as usize);
+fn bytes(range: DataRange) -> &'static [u8] {
+    let [start, end] = range.map(|offset| u32::from_le_bytes(offset) as usize);
     &DATA[start..end]
 }
 

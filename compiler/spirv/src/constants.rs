@@ -5,10 +5,11 @@ use spirv::{Decoration, Op};
 use crate::Result;
 use crate::body::{integer_comparison, integer_operation};
 use crate::module::{Deferred, Translator};
-use crate::types::{Kind, Type, Value, list};
+use crate::types::{Type, TypeKind, Value, list};
 use crate::words::{Id, Operands};
 
-/// Constants that share parts are spelled out in full, which could double the text at each level.
+/// The limit on one constant's text. Shared parts are spelled out in full, so the text could double
+/// at each level of nesting.
 const MAX_TEXT: usize = 64 << 20;
 
 impl<'a> Translator<'a> {
@@ -34,7 +35,7 @@ impl<'a> Translator<'a> {
             Op::Constant | Op::SpecConstant => {
                 number(&ty, self.specialization(id).unwrap_or(operands.literal(ty.bits()?)?))
             }
-            // A sampler is OpenCL C's `CLK_` bits, dressed as a pointer.
+            // A sampler has the type of a pointer, but its value is OpenCL C's `CLK_*` bits.
             Op::ConstantSampler => {
                 let (addressing, normalized, linear) =
                     (operands.word()? & 7, operands.word()? & 1, operands.word()? & 1);
@@ -67,7 +68,7 @@ impl<'a> Translator<'a> {
 
     fn specialization(&self, id: Id) -> Option<u64> {
         let wanted = self.decoration(id, Decoration::SpecId)?.optional()?;
-        let (_, bytes) = self.settings.constants.iter().find(|(given, _)| *given == wanted)?;
+        let (_, bytes) = self.options.constants.iter().find(|(given, _)| *given == wanted)?;
         Some(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
     }
 
@@ -78,9 +79,9 @@ impl<'a> Translator<'a> {
             refuse!("the constant is too large");
         }
         let (open, close) = match ty.kind() {
-            Kind::Vector(..) => ("<", ">"),
-            Kind::Array(..) => ("[", "]"),
-            Kind::Struct { packed: true, .. } => ("<{", "}>"),
+            TypeKind::Vector(..) => ("<", ">"),
+            TypeKind::Array(..) => ("[", "]"),
+            TypeKind::Struct { packed: true, .. } => ("<{", "}>"),
             _ => ("{", "}"),
         };
         Ok(format!("{open}{}{close}", list(parts)))
@@ -159,10 +160,10 @@ fn fold_integers(op: Op, ty: &Type, left: &Value, right: &Value) -> Option<Strin
     Some(number(ty, bits & (u64::MAX >> (64 - ty.bits().ok()?))))
 }
 
-/// Floating-point numbers go as their bits, which keeps every NaN.
+/// Spells a constant. A floating-point number is written as its bits, which preserves every NaN.
 fn number(ty: &Type, bits: u64) -> String {
     match ty.kind() {
-        Kind::Float(width) => format!("bitcast (i{width} {bits} to {ty})"),
+        TypeKind::Float(width) => format!("bitcast (i{width} {bits} to {ty})"),
         _ => bits.to_string(),
     }
 }

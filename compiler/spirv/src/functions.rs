@@ -1,7 +1,8 @@
 //! Functions, and the wrappers through which kernels are launched and other objects are linked.
 //!
-//! Each function of the module is internal, and has flat pointers. A wrapper has the types that
-//! OpenCL C would give.
+//! Each function of the module becomes an internal one that takes flat pointers. A kernel, an
+//! export or an import also gets a wrapper, whose parameters have the types that OpenCL C would
+//! give them. Those are called the *native* types here.
 
 use std::collections::HashSet;
 
@@ -14,7 +15,7 @@ use spirv::{LinkageType, Op, StorageClass};
 use crate::Result;
 use crate::body::Body;
 use crate::module::{Translator, quoted};
-use crate::types::{Kind, Type, Value, address_space, list, pointer_in};
+use crate::types::{Type, TypeKind, Value, address_space, list, pointer_in};
 use crate::words::{self, Id, Operands};
 
 const DEFAULT_MAX_WORK_GROUP_SIZE: u64 = 256;
@@ -30,13 +31,15 @@ pub fn function_name(id: Id) -> String {
     format!("@spirv.{id}")
 }
 
-/// At `-O0` Clang forbids the inlining of every function, even of a kernel. Nobody else has a
-/// reason to.
+/// Whether the module was built at `-O0`. Clang then marks every function `DontInline`, even a
+/// kernel, and nothing else has a reason to mark a kernel so.
 pub fn is_unoptimised(module: &[u32]) -> Result<bool> {
     let (mut kernels, mut found) = (HashSet::new(), false);
     words::for_each_instruction(module, |op, operands| {
         match (op, operands.0) {
-            (Op::EntryPoint, &[_, kernel, ..]) => _ = kernels.insert(kernel),
+            (Op::EntryPoint, &[_, kernel, ..]) => {
+                kernels.insert(kernel);
+            }
             (Op::Function, &[_, id, control, ..]) if kernels.contains(&id) => {
                 found |= FunctionControl::from_bits_truncate(control)
                     .contains(FunctionControl::DONT_INLINE);
@@ -58,10 +61,9 @@ impl Translator<'_> {
 
     pub fn add_parameter(&mut self, ty: Type, id: Id) -> Result<Value> {
         let given = ty.constant(format!("%p{id}"));
-        self.body
-            .signature
-            .iter_mut()
-            .for_each(|signature| signature.parameters.push((id, given.clone())));
+        if let Some(signature) = &mut self.body.signature {
+            signature.parameters.push((id, given.clone()));
+        }
         if !self.has_attribute(id, Attribute::ByVal) {
             return Ok(given);
         }
@@ -89,7 +91,7 @@ impl Translator<'_> {
         // Khronos's translator makes the entry point a wrapper, and exports the body under the
         // kernel's name.
         let is_kernel = !kernel_names.is_empty()
-            || linkage.iter().any(|(name, _)| self.kernel_names.contains(name));
+            || linkage.as_ref().is_some_and(|(name, _)| self.kernel_names.contains(name));
         let inlining = match signature.control {
             control if is_kernel || control.contains(FunctionControl::INLINE) => "alwaysinline",
             control if control.contains(FunctionControl::DONT_INLINE) && self.heeds_dont_inline => {
@@ -106,7 +108,8 @@ impl Translator<'_> {
         for name in &kernel_names {
             self.define_kernel(&signature, name)?;
         }
-        // A kernel's name is taken, so its body is exported under the name that Clang calls it by.
+        // The kernel itself has the name, so its body is exported under the name that Clang uses to
+        // call a kernel from another.
         let rename = |name| {
             if self.kernel_names.contains(&name) {
                 format!("__clang_ocl_kern_imp_{name}")
@@ -125,7 +128,7 @@ impl Translator<'_> {
 
     /// A parameter's or a result's type as OpenCL C passes it, and how a narrow integer is widened.
     fn native(&self, id: Id, ty: &Type) -> (String, &'static str) {
-        let is_narrow = matches!(ty.kind(), Kind::Int(8 | 16) | Kind::Bool);
+        let is_narrow = matches!(ty.kind(), TypeKind::Int(8 | 16) | TypeKind::Bool);
         let extension = [(Attribute::Zext, "zeroext"), (Attribute::Sext, "signext")]
             .into_iter()
             .find(|&(attribute, _)| is_narrow && self.has_attribute(id, attribute));
@@ -206,8 +209,8 @@ impl Translator<'_> {
                     ),
                 )
             } else if let Ok((class, _)) = value.ty.pointer() {
-                // The runtime places local memory by this, and the pointee's own type may say too
-                // little.
+                // The runtime aligns a local memory argument by this. The pointee's type alone may
+                // ask for too little.
                 let alignment = if class == StorageClass::Workgroup {
                     self.local_alignment(id, value)?
                 } else {
@@ -256,22 +259,22 @@ impl Translator<'_> {
     fn describe_argument(&self, id: Id, ty: &Type) -> Result<[String; 6]> {
         let has = |attribute| self.has_attribute(id, attribute);
         let name_of = |id: Id, ty: &Type| match ty.kind() {
-            Kind::Struct { .. } | Kind::Opaque => {
+            TypeKind::Struct { .. } | TypeKind::Opaque => {
                 self.names.get(&id).map_or("struct".into(), |name| name.replace('.', " "))
             }
             _ => ty.opencl_name(true),
         };
         let (space, access, type_name) = match ty.kind() {
-            Kind::Pointer(_, content) if has(Attribute::ByVal) => {
+            TypeKind::Pointer(_, content) if has(Attribute::ByVal) => {
                 (0, "none", name_of(*content, &self.type_of(*content)?))
             }
-            Kind::Pointer(class, content) => {
+            TypeKind::Pointer(class, content) => {
                 // The metadata numbers constant memory as SPIR does.
                 let space =
                     if *class == StorageClass::UniformConstant { 2 } else { address_space(*class) };
                 (space, "none", name_of(*content, &self.type_of(*content)?) + "*")
             }
-            Kind::Image(image) => {
+            TypeKind::Image(image) => {
                 let access = match image.access {
                     AccessQualifier::ReadOnly => "read_only",
                     AccessQualifier::WriteOnly => "write_only",
@@ -279,7 +282,7 @@ impl Translator<'_> {
                 };
                 (1, access, image.name() + "_t")
             }
-            Kind::Sampler => (0, "none", "sampler_t".into()),
+            TypeKind::Sampler => (0, "none", "sampler_t".into()),
             _ => (0, "none", name_of(0, ty)),
         };
         let is_volatile = self.decoration(id, Decoration::Volatile).is_some();
@@ -315,9 +318,10 @@ impl Translator<'_> {
             .as_ref()
             .map(|sizes| sizes.iter().fold(1, |total: u64, &size| total.saturating_mul(size)));
         let (least, most) = total.map_or((1, DEFAULT_MAX_WORK_GROUP_SIZE), |total| (total, total));
-        let uniform = self.settings.uniform_work_groups;
+        let uniform = self.options.uniform_work_groups;
         let mut text = format!(
-            "\"amdgpu-flat-work-group-size\"=\"{least},{most}\" \"uniform-work-group-size\"=\"{uniform}\""
+            "\"amdgpu-flat-work-group-size\"=\"{least},{most}\" \
+             \"uniform-work-group-size\"=\"{uniform}\""
         );
         if !self.may_contract {
             text += &format!(" \"{}\"", crate::CONTRACTION_OFF);
@@ -330,16 +334,17 @@ impl Translator<'_> {
             None => {}
         }
         for (name, sizes) in [("reqd_work_group_size", required), ("work_group_size_hint", hint)] {
-            text.extend(sizes.map(|sizes| {
-                format!(" !{name} !{{{}}}", list(sizes.iter().map(|size| format!("i32 {size}"))))
-            }));
+            if let Some(sizes) = sizes {
+                let sizes = list(sizes.iter().map(|size| format!("i32 {size}")));
+                text += &format!(" !{name} !{{{sizes}}}");
+            }
         }
         if let Some(&[hint]) =
             self.modes.get(&(kernel, ExecutionMode::VecTypeHint)).map(|operands| operands.0)
         {
             let scalar = Type::new(match hint & 0xffff {
-                code @ 0..=3 => Kind::Int(8 << code),
-                code => Kind::Float(16 << (code - 4).min(2)),
+                code @ 0..=3 => TypeKind::Int(8 << code),
+                code => TypeKind::Float(16 << (code - 4).min(2)),
             });
             text += &format!(
                 " !vec_type_hint !{{{} undef, i32 1}}",

@@ -1,8 +1,8 @@
 //! Checks SPIR-V for OpenCL, and translates it to LLVM IR for AMDGPU. This crate links no LLVM.
 //!
-//! The IR is text. LLVM's parser and verifier then judge whether a module's types agree, where its
-//! builders would assume so. Each line ends in a comment that names its instruction, and so do
-//! their messages.
+//! The IR is written as text. LLVM's parser and verifier then check that a module's types agree,
+//! which its builders would only assume. Each line ends in a comment that names the SPIR-V
+//! instruction, so LLVM's error messages show it too.
 //!
 //! Built-in functions become calls under OpenCL C's mangled names, so that both languages share one
 //! library.
@@ -46,7 +46,7 @@ impl std::error::Error for Error {}
 type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Default)]
-pub struct Settings<'a> {
+pub struct TranslationOptions<'a> {
     /// Values for specialisation constants, by id, in little-endian bytes.
     pub constants: Vec<(u32, &'a [u8])>,
     pub correctly_rounded: bool,
@@ -54,7 +54,8 @@ pub struct Settings<'a> {
     pub uniform_work_groups: bool,
 }
 
-pub fn translate(bytes: &[u8], settings: &Settings) -> Result<String> {
+/// Translates a module to LLVM IR text, without a target triple.
+pub fn translate(bytes: &[u8], settings: &TranslationOptions) -> Result<String> {
     check(bytes)?;
     module::Translator::new(settings).translate(&words::read(bytes)?)
 }

@@ -9,29 +9,30 @@ use crate::body::Body;
 use crate::functions::is_unoptimised;
 use crate::types::{Type, Value, address_space, pointer_in};
 use crate::words::{self, Id, Operands};
-use crate::{INSTRUCTION_SETS, Result, Settings};
+use crate::{INSTRUCTION_SETS, Result, TranslationOptions};
 
-/// What is computed afresh at the start of each function that uses it.
+/// A module-level value that LLVM cannot express as a constant. Each function that uses it computes
+/// it in its entry block.
 #[derive(Clone)]
 pub enum Deferred<'a> {
-    /// A specialisation that LLVM has no constant expression for.
+    /// An `OpSpecConstantOp` that LLVM has no constant expression for.
     Operation(Op, Type, Operands<'a>),
     BuiltIn(Type, spirv::BuiltIn),
 }
 
 pub struct Translator<'a> {
-    pub settings: &'a Settings<'a>,
+    pub options: &'a TranslationOptions<'a>,
     pub types: HashMap<Id, Type>,
     /// Constants and variables.
     pub globals: HashMap<Id, Value>,
     pub deferred: HashMap<Id, Deferred<'a>>,
     pub names: HashMap<Id, String>,
-    /// Each kernel that is still to come, with its names.
+    /// The kernels whose functions have not been translated yet, each with its names.
     pub entry_points: BTreeMap<Id, Vec<String>>,
     pub kernel_names: HashSet<String>,
     pub modes: HashMap<(Id, ExecutionMode), Operands<'a>>,
     pub may_contract: bool,
-    /// Whether `DontInline` is its author's wish.
+    /// Whether to obey `DontInline`. That is false for a module that was built at `-O0`.
     pub heeds_dont_inline: bool,
     /// The function being translated.
     pub body: Body<'a>,
@@ -39,6 +40,7 @@ pub struct Translator<'a> {
     pub library: BTreeMap<String, String>,
     /// The names of the functions that the module itself imports or exports.
     pub linked: HashSet<String>,
+    /// The instruction being translated, for the comment on each line.
     pub op: Op,
     decorations: HashMap<Id, Vec<Operands<'a>>>,
     opencl_sets: HashSet<Id>,
@@ -56,9 +58,9 @@ pub fn quoted(text: &str) -> String {
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(settings: &'a Settings) -> Self {
+    pub fn new(options: &'a TranslationOptions) -> Self {
         Self {
-            settings,
+            options,
             types: HashMap::new(),
             globals: HashMap::new(),
             deferred: HashMap::new(),
@@ -116,8 +118,8 @@ impl<'a> Translator<'a> {
         self.decoration(id, Decoration::LinkageAttributes).map(read).transpose()
     }
 
-    /// `, align N` if the object is decorated so. Only the lowest bit counts: Clang 22 writes 128
-    /// as -128.
+    /// The text `, align N` if the object has an alignment, and otherwise nothing. Only the lowest
+    /// set bit of the number counts, because Clang 22 writes 128 as -128.
     pub fn alignment(&self, id: Id) -> Result<String> {
         let bytes = match self.decoration(id, Decoration::AlignmentId) {
             Some(mut operands) => self.constant(operands.word()?)?.number(),
@@ -143,7 +145,9 @@ impl<'a> Translator<'a> {
             | Op::MemberDecorateString
             | Op::GroupMemberDecorate
             | Op::DecorateString => {}
-            Op::Name => drop(self.names.insert(operands.word()?, operands.string()?)),
+            Op::Name => {
+                self.names.insert(operands.word()?, operands.string()?);
+            }
             _ if op.is_debug() => {}
             Op::ExtInstImport => self.import_set(operands.word()?, &operands.string()?)?,
             Op::ExtInst if operands.0.get(2).is_some_and(|&set| !self.is_opencl_set(set)) => {}
@@ -156,7 +160,7 @@ impl<'a> Translator<'a> {
             Op::ExecutionMode | Op::ExecutionModeId => {
                 let (function, mode) =
                     (operands.word()?, operands.enumerant(ExecutionMode::from_u32)?);
-                // Kernels share their functions, so one kernel's wish holds for all.
+                // Kernels share their functions, so if one forbids contraction, all do.
                 self.may_contract &= mode != ExecutionMode::ContractionOff;
                 self.modes.insert((function, mode), operands);
             }
@@ -166,10 +170,9 @@ impl<'a> Translator<'a> {
             }
             Op::GroupDecorate => {
                 let group = self.decorations.get(&operands.word()?).cloned().unwrap_or_default();
-                operands
-                    .0
-                    .iter()
-                    .for_each(|&target| self.decorations.entry(target).or_default().extend(&group));
+                for &target in operands.0 {
+                    self.decorations.entry(target).or_default().extend(&group);
+                }
             }
             Op::Function => self.begin_function(operands)?,
             _ if self.body.is_open() => self.in_order(op, operands)?,

@@ -7,7 +7,7 @@ use spirv::{AddressingModel, Decoration, MemoryModel, Op};
 
 use crate::{Result, words};
 
-/// Every version from 1.0 to this one.
+/// Ochre takes SPIR-V from 1.0 up to this minor version.
 pub const NEWEST_MINOR_VERSION: u32 = 6;
 
 pub const CAPABILITIES: &[Capability] = &[
@@ -75,8 +75,8 @@ pub struct Summary {
     pub constant_sizes: BTreeMap<u32, usize>,
 }
 
-/// Checks what can be told without translating: the framing, the version and the needs that the
-/// module declares.
+/// Checks what can be known without translating: the framing, the version, the capabilities and the
+/// memory model.
 pub fn check(bytes: &[u8]) -> Result<Summary> {
     let words = words::read(bytes)?;
     let [_, minor, major, _] = words[1].to_le_bytes();
@@ -107,10 +107,14 @@ pub fn check(bytes: &[u8]) -> Result<Summary> {
                     constant_ids.insert(target, id);
                 }
             }
-            Op::TypeInt | Op::TypeFloat => drop(widths.insert(operands.word()?, operands.word()?)),
+            Op::TypeInt | Op::TypeFloat => {
+                widths.insert(operands.word()?, operands.word()?);
+            }
             Op::SpecConstant | Op::SpecConstantTrue | Op::SpecConstantFalse => {
                 let size = widths.get(&operands.word()?).map_or(1, |&bits| bits as usize / 8);
-                constant_sizes.extend(constant_ids.get(&operands.word()?).map(|&id| (id, size)));
+                if let Some(&id) = constant_ids.get(&operands.word()?) {
+                    constant_sizes.insert(id, size);
+                }
             }
             Op::Function | Op::FunctionEnd => in_function = op == Op::Function,
             _ => {}

@@ -1,8 +1,8 @@
-//! Types and values, as both languages see them.
+//! SPIR-V's types and values, each with its spelling in LLVM IR.
 //!
-//! SPIR-V's pointers all have 64 bits, and AMDGPU's private and local ones have 32. So those two
-//! are flat pointers here, which keeps the layout of structures. LLVM's optimiser finds their
-//! address spaces again.
+//! Every pointer in SPIR-V has 64 bits, but AMDGPU's private and local pointers have 32. So those
+//! two kinds become flat pointers, which keeps the layout of structures. LLVM's optimiser later
+//! recovers their address spaces.
 
 use std::fmt;
 use std::rc::Rc;
@@ -19,12 +19,12 @@ const MAX_NESTING: usize = 256;
 pub struct Type(Rc<Definition>);
 
 struct Definition {
-    kind: Kind,
+    kind: TypeKind,
     llvm: String,
     nesting: usize,
 }
 
-pub enum Kind {
+pub enum TypeKind {
     Void,
     Bool,
     Int(u32),
@@ -37,7 +37,7 @@ pub enum Kind {
     },
     /// The pointee may be defined later.
     Pointer(StorageClass, Id),
-    Image(Image),
+    Image(ImageType),
     Sampler,
     SampledImage(Type),
     Event,
@@ -46,14 +46,14 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub struct Image {
+pub struct ImageType {
     pub dim: Dim,
     pub is_depth: bool,
     pub is_array: bool,
     pub access: AccessQualifier,
 }
 
-impl Image {
+impl ImageType {
     /// OpenCL C's name, without its `_t`.
     pub fn name(&self) -> String {
         let dim = match self.dim {
@@ -82,11 +82,12 @@ pub fn address_space(class: StorageClass) -> u32 {
 }
 
 impl Type {
-    /// An aggregate has a name, so that nesting does not multiply the text.
-    fn named(kind: Kind, llvm: String) -> Self {
+    /// A type with a given spelling. Arrays and structures are spelled by a name, so that nesting
+    /// does not multiply the text.
+    fn named(kind: TypeKind, llvm: String) -> Self {
         let nesting = match &kind {
-            Kind::Array(element, _) => element.0.nesting + 1,
-            Kind::Struct { members, .. } => {
+            TypeKind::Array(element, _) => element.0.nesting + 1,
+            TypeKind::Struct { members, .. } => {
                 members.iter().map(|member| member.0.nesting + 1).max().unwrap_or(1)
             }
             _ => 0,
@@ -94,69 +95,69 @@ impl Type {
         Self(Rc::new(Definition { kind, llvm, nesting }))
     }
 
-    pub fn new(kind: Kind) -> Self {
+    pub fn new(kind: TypeKind) -> Self {
         let llvm = kind.spell();
         Self::named(kind, llvm)
     }
 
     pub fn int(bits: u32) -> Self {
-        Self::new(Kind::Int(bits))
+        Self::new(TypeKind::Int(bits))
     }
 
-    pub fn kind(&self) -> &Kind {
+    pub fn kind(&self) -> &TypeKind {
         &self.0.kind
     }
 
     /// A vector's element, or else the type itself.
     pub fn scalar(&self) -> &Type {
-        if let Kind::Vector(element, _) = self.kind() { element } else { self }
+        if let TypeKind::Vector(element, _) = self.kind() { element } else { self }
     }
 
     pub fn lanes(&self) -> u32 {
-        if let Kind::Vector(_, lanes) = self.kind() { *lanes } else { 1 }
+        if let TypeKind::Vector(_, lanes) = self.kind() { *lanes } else { 1 }
     }
 
     pub fn with_lanes(&self, lanes: u32) -> Type {
         if lanes == 1 {
             self.scalar().clone()
         } else {
-            Self::new(Kind::Vector(self.scalar().clone(), lanes))
+            Self::new(TypeKind::Vector(self.scalar().clone(), lanes))
         }
     }
 
     /// The width of a number, or of each lane.
     pub fn bits(&self) -> Result<u32> {
         match self.scalar().kind() {
-            Kind::Int(bits) | Kind::Float(bits) => Ok(*bits),
-            Kind::Bool => Ok(1),
+            TypeKind::Int(bits) | TypeKind::Float(bits) => Ok(*bits),
+            TypeKind::Bool => Ok(1),
             _ => refuse!("a number is needed, not {self}"),
         }
     }
 
     pub fn is_float(&self) -> bool {
-        matches!(self.scalar().kind(), Kind::Float(_))
+        matches!(self.scalar().kind(), TypeKind::Float(_))
     }
 
     pub fn is_void(&self) -> bool {
-        matches!(self.kind(), Kind::Void)
+        matches!(self.kind(), TypeKind::Void)
     }
 
     pub fn pointer(&self) -> Result<(StorageClass, Id)> {
-        let Kind::Pointer(class, pointee) = self.kind() else {
+        let TypeKind::Pointer(class, pointee) = self.kind() else {
             refuse!("a pointer is needed, not {self}")
         };
         Ok((*class, *pointee))
     }
 
     pub fn is_pointer(&self) -> bool {
-        matches!(self.kind(), Kind::Pointer(..))
+        matches!(self.kind(), TypeKind::Pointer(..))
     }
 
     /// The type of a composite's part.
     pub fn member(&self, index: u64) -> Result<Type> {
         match self.kind() {
-            Kind::Vector(element, _) | Kind::Array(element, _) => Ok(element.clone()),
-            Kind::Struct { members, .. } if index < members.len() as u64 => {
+            TypeKind::Vector(element, _) | TypeKind::Array(element, _) => Ok(element.clone()),
+            TypeKind::Struct { members, .. } if index < members.len() as u64 => {
                 Ok(members[index as usize].clone())
             }
             _ => refuse!("{self} has no member {index}"),
@@ -177,13 +178,13 @@ impl Type {
     /// OpenCL C's name for a number or a vector.
     pub fn opencl_name(&self, signed: bool) -> String {
         let scalar = match self.scalar().kind() {
-            Kind::Float(16) => "half",
-            Kind::Float(32) => "float",
-            Kind::Float(_) => "double",
-            Kind::Int(8) => "char",
-            Kind::Int(16) => "short",
-            Kind::Int(32) => "int",
-            Kind::Int(_) => "long",
+            TypeKind::Float(16) => "half",
+            TypeKind::Float(32) => "float",
+            TypeKind::Float(_) => "double",
+            TypeKind::Int(8) => "char",
+            TypeKind::Int(16) => "short",
+            TypeKind::Int(32) => "int",
+            TypeKind::Int(_) => "long",
             _ => return "void".into(),
         };
         let lanes = if self.lanes() > 1 { self.lanes().to_string() } else { String::new() };
@@ -212,7 +213,7 @@ pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-impl Kind {
+impl TypeKind {
     fn spell(&self) -> String {
         match self {
             Self::Void => "void".into(),
@@ -256,9 +257,11 @@ impl Value {
 
     /// Its value, if it is an integer constant.
     pub fn number(&self) -> Option<u64> {
-        let is_integer = matches!(self.ty.kind(), Kind::Int(_));
-        if &*self.text == "zeroinitializer" { Some(0) } else { self.text.parse().ok() }
-            .filter(|_| is_integer)
+        match (self.ty.kind(), &*self.text) {
+            (TypeKind::Int(_), "zeroinitializer") => Some(0),
+            (TypeKind::Int(_), text) => text.parse().ok(),
+            _ => None,
+        }
     }
 
     pub fn retyped(&self, ty: &Type) -> Self {
@@ -285,7 +288,7 @@ impl Translator<'_> {
     pub fn define_type(&mut self, op: Op, mut operands: Operands) -> Result<()> {
         let id = operands.word()?;
         let kind = self.read_kind(op, id, &mut operands)?;
-        let ty = if matches!(kind, Kind::Array(..) | Kind::Struct { .. }) {
+        let ty = if matches!(kind, TypeKind::Array(..) | TypeKind::Struct { .. }) {
             self.declare(format!("%t{id} = type {}", kind.spell()));
             Type::named(kind, format!("%t{id}"))
         } else {
@@ -298,20 +301,20 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn read_kind(&mut self, op: Op, id: Id, operands: &mut Operands) -> Result<Kind> {
+    fn read_kind(&mut self, op: Op, id: Id, operands: &mut Operands) -> Result<TypeKind> {
         Ok(match op {
-            Op::TypeVoid => Kind::Void,
-            Op::TypeBool => Kind::Bool,
+            Op::TypeVoid => TypeKind::Void,
+            Op::TypeBool => TypeKind::Bool,
             Op::TypeInt | Op::TypeFloat => match (op, operands.word()?) {
-                (Op::TypeInt, bits @ (8 | 16 | 32 | 64)) => Kind::Int(bits),
-                (Op::TypeFloat, bits @ (16 | 32 | 64)) => Kind::Float(bits),
+                (Op::TypeInt, bits @ (8 | 16 | 32 | 64)) => TypeKind::Int(bits),
+                (Op::TypeFloat, bits @ (16 | 32 | 64)) => TypeKind::Float(bits),
                 (_, bits) => refuse!("no such type has {bits} bits"),
             },
             Op::TypeVector => match (self.type_of(operands.word()?)?, operands.word()?) {
                 (element, lanes @ (2 | 3 | 4 | 8 | 16))
                     if element.lanes() == 1 && element.bits().is_ok() =>
                 {
-                    Kind::Vector(element, lanes)
+                    TypeKind::Vector(element, lanes)
                 }
                 (element, lanes) => refuse!("no vector has {lanes} of {element}"),
             },
@@ -320,9 +323,9 @@ impl Translator<'_> {
                 let Some(length) = self.constant(operands.word()?)?.number() else {
                     refuse!("the length is not known")
                 };
-                Kind::Array(element, length)
+                TypeKind::Array(element, length)
             }
-            Op::TypeStruct => Kind::Struct {
+            Op::TypeStruct => TypeKind::Struct {
                 members: operands
                     .0
                     .iter()
@@ -331,9 +334,11 @@ impl Translator<'_> {
                 packed: self.decoration(id, Decoration::CPacked).is_some(),
             },
             Op::TypePointer => {
-                Kind::Pointer(operands.enumerant(StorageClass::from_u32)?, operands.word()?)
+                TypeKind::Pointer(operands.enumerant(StorageClass::from_u32)?, operands.word()?)
             }
-            Op::TypeForwardPointer => Kind::Pointer(operands.enumerant(StorageClass::from_u32)?, 0),
+            Op::TypeForwardPointer => {
+                TypeKind::Pointer(operands.enumerant(StorageClass::from_u32)?, 0)
+            }
             Op::TypeImage => {
                 let &[_, dim, depth, arrayed, 0, _, _, access] = operands.0 else {
                     refuse!("an image needs an access qualifier, and cannot be multisampled");
@@ -343,12 +348,17 @@ impl Translator<'_> {
                     refuse!("OpenCL has no {dim:?} image");
                 }
                 let access = Operands(&[access]).enumerant(AccessQualifier::from_u32)?;
-                Kind::Image(Image { dim, is_depth: depth == 1, is_array: arrayed == 1, access })
+                TypeKind::Image(ImageType {
+                    dim,
+                    is_depth: depth == 1,
+                    is_array: arrayed == 1,
+                    access,
+                })
             }
-            Op::TypeSampler => Kind::Sampler,
-            Op::TypeSampledImage => Kind::SampledImage(self.type_of(operands.word()?)?),
-            Op::TypeEvent => Kind::Event,
-            Op::TypeFunction | Op::TypeOpaque => Kind::Opaque,
+            Op::TypeSampler => TypeKind::Sampler,
+            Op::TypeSampledImage => TypeKind::SampledImage(self.type_of(operands.word()?)?),
+            Op::TypeEvent => TypeKind::Event,
+            Op::TypeFunction | Op::TypeOpaque => TypeKind::Opaque,
             _ => refuse!("the device has no such type"),
         })
     }

@@ -62,7 +62,7 @@ impl Operands<'_> {
         self.0.is_empty()
     }
 
-    /// A number as wide as a type of so many bits.
+    /// Reads a literal number of a type with this many bits.
     pub fn literal(&mut self, bits: u32) -> Result<u64> {
         let low = u64::from(self.word()?);
         Ok(if bits > 32 {

@@ -1,5 +1,5 @@
-//! Target machines. One that has been used holds tables that are a fifth of a small build's work,
-//! so it is kept.
+//! Creates LLVM's target machines, and keeps the last one for the next job. A machine builds tables
+//! on its first use, which takes a fifth of the time of a small build.
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -15,34 +15,36 @@ use llvm_sys::target_machine::{
 use crate::llvm::TRIPLE;
 
 #[derive(PartialEq)]
-pub struct Key {
+pub struct MachineKey {
     pub processor: &'static str,
     pub features: String,
     pub level: OptimizationLevel,
     pub global_isel: bool,
 }
 
-struct Entry {
-    key: Key,
+struct KeyedMachine {
+    key: MachineKey,
     machine: TargetMachine,
 }
 
 // SAFETY: a target machine belongs to no thread or context, and one job at a time has it.
-unsafe impl Send for Entry {}
+unsafe impl Send for KeyedMachine {}
 
-/// Nobody waits for the lock, since going without costs only time.
-static IDLE: Mutex<Option<Entry>> = Mutex::new(None);
+/// The machine that the last job used. It is only ever locked with `try_lock`: a job that misses it
+/// just creates another.
+static IDLE: Mutex<Option<KeyedMachine>> = Mutex::new(None);
 
-pub struct Lease(ManuallyDrop<Entry>);
+/// A machine that one job is using. Dropping it offers the machine to the next job.
+pub struct BorrowedMachine(ManuallyDrop<KeyedMachine>);
 
-impl Lease {
-    pub fn new(key: Key) -> Self {
+impl BorrowedMachine {
+    pub fn new(key: MachineKey) -> Self {
         let idle = IDLE.try_lock().ok().and_then(|mut idle| idle.take_if(|entry| entry.key == key));
-        Self(ManuallyDrop::new(idle.unwrap_or_else(|| Entry { machine: create(&key), key })))
+        Self(ManuallyDrop::new(idle.unwrap_or_else(|| KeyedMachine { machine: create(&key), key })))
     }
 }
 
-impl Deref for Lease {
+impl Deref for BorrowedMachine {
     type Target = TargetMachine;
 
     fn deref(&self) -> &TargetMachine {
@@ -50,15 +52,19 @@ impl Deref for Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for BorrowedMachine {
     fn drop(&mut self) {
-        // SAFETY: this is the entry's last use through the lease.
+        // SAFETY: `self` is being dropped, so nothing reads the field again.
         let entry = unsafe { ManuallyDrop::take(&mut self.0) };
-        let _displaced = IDLE.try_lock().map(|mut idle| idle.replace(entry)).ok();
+        let Ok(mut idle) = IDLE.try_lock() else { return };
+        let older = idle.replace(entry);
+        // Destroying a machine takes a while, so the lock is released first.
+        drop(idle);
+        drop(older);
     }
 }
 
-fn create(key: &Key) -> TargetMachine {
+fn create(key: &MachineKey) -> TargetMachine {
     let triple = TargetTriple::create(TRIPLE);
     let target = Target::from_triple(&triple).expect("AMDGPU is linked in");
     let machine = target

@@ -11,21 +11,23 @@ use ochre_compiler_interface::binary::elf;
 
 use crate::job::Job;
 use crate::llvm::{ModuleExt, space};
-use crate::lower::{self, Mode};
+use crate::lower::{self, CodeSettings};
 use crate::report::Outcome;
 use crate::shim;
-use machines::Key;
-pub use machines::Lease;
+pub use machines::BorrowedMachine;
+use machines::MachineKey;
 
-/// The built-in library guards each instruction that some GPUs lack with a constant, which must
-/// fold even here.
-const MINIMAL_PASSES: &str = "always-inline,function(sroa,instsimplify,simplifycfg,lower-constant-intrinsics),globaldce,\
-                              amdgpu-attributor";
+/// The passes for `-O0`. The built-in library tests a constant before each instruction that some
+/// GPUs lack, and those tests must be folded away even without optimisation.
+const MINIMAL_PASSES: &str = "always-inline,\
+    function(sroa,instsimplify,simplifycfg,lower-constant-intrinsics),\
+    globaldce,amdgpu-attributor";
 
-/// docs/miscompiles.md gives the method.
-pub const GLOBAL_ISEL_CAUTION: &str = "-fglobal-isel is less reliable than the default: LLVM got about 1 in 400 small random functions wrong with it";
+/// docs/miscompiles.md says how this rate was measured.
+pub const GLOBAL_ISEL_CAUTION: &str = "-fglobal-isel is less reliable than the default: \
+    LLVM got about 1 in 400 small random functions wrong with it";
 
-/// Before the first job.
+/// Runs before the first job.
 pub fn initialize() {
     Target::initialize_amd_gpu(&InitializationConfig::default());
     shim::LLVMInitializeAMDGPUDisassembler();
@@ -33,33 +35,38 @@ pub fn initialize() {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Output {
+enum FileType {
     Assembly,
     Object,
 }
 
-pub struct Machine<'a> {
+/// LLVM's optimiser, code generator and assembler, set up for one job.
+pub struct Backend<'a> {
     job: &'a Job<'a>,
     machine: &'a TargetMachine,
     optimization: u8,
 }
 
-impl<'a> Machine<'a> {
-    pub fn new(job: &'a Job<'a>, mode: &Mode) -> Self {
-        let level = match mode.optimization {
+impl<'a> Backend<'a> {
+    pub fn new(job: &'a Job<'a>, settings: &CodeSettings) -> Self {
+        let level = match settings.optimization {
             // With no optimisation at all, LLVM spills every value and large kernels run out of
             // stack.
             0 | 1 => OptimizationLevel::Less,
             2 => OptimizationLevel::Default,
             _ => OptimizationLevel::Aggressive,
         };
-        let features = mode.target_features(&job.target).join(",");
-        let key =
-            Key { processor: job.target.processor, features, level, global_isel: mode.global_isel };
+        let features = settings.target_features(&job.target).join(",");
+        let key = MachineKey {
+            processor: job.target.processor,
+            features,
+            level,
+            global_isel: settings.global_isel,
+        };
         Self {
             job,
-            machine: job.machine.get_or_init(|| Lease::new(key)),
-            optimization: mode.optimization,
+            machine: job.machine.get_or_init(|| BorrowedMachine::new(key)),
+            optimization: settings.optimization,
         }
     }
 
@@ -67,8 +74,9 @@ impl<'a> Machine<'a> {
         self.machine.get_target_data()
     }
 
-    /// Makes the module one for this machine. Hand-written IR need not say what it is for.
-    pub fn adopt(&self, module: &Module) {
+    /// Gives the module this machine's triple, data layout and code object version. Hand-written IR
+    /// may leave them out.
+    pub fn set_target(&self, module: &Module) {
         module.set_triple(&self.machine.get_triple());
         module.set_data_layout(&self.data_layout().get_data_layout());
         // SAFETY: the module is alive.
@@ -89,7 +97,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn emit_assembly(&self, module: Module) -> Outcome<Vec<u8>> {
-        self.emit(module, Output::Assembly)
+        self.emit(module, FileType::Assembly)
     }
 
     pub fn emit_object(&self, module: Module<'a>) -> Outcome<Vec<u8>> {
@@ -100,18 +108,21 @@ impl<'a> Machine<'a> {
         note.set_linkage(Linkage::Private);
         note.set_section(Some(elf::NOTE_SECTION));
         note.set_alignment(4);
-        self.emit(module, Output::Object)
+        self.emit(module, FileType::Object)
     }
 
-    fn emit(&self, module: Module, output: Output) -> Outcome<Vec<u8>> {
-        module.assembly_texts().for_each(|text| self.note_included_files(text));
+    fn emit(&self, module: Module, output: FileType) -> Outcome<Vec<u8>> {
+        for text in module.assembly_texts() {
+            self.note_included_files(text);
+        }
         self.job.llvm.track_assembly(&module);
-        // Whether a budget of registers is too small shows only once they are allocated.
+        // Only register allocation can tell that a budget is too small, so try it on a copy.
         if lower::has_register_budget(&module) {
             if let Some(code) =
                 self.job.llvm.unless_out_of_registers(|| self.generate(module.duplicate(), output))
             {
-                return self.job.llvm.check().map(|()| code);
+                self.job.llvm.check()?;
+                return Ok(code);
             }
             self.job
                 .llvm
@@ -119,12 +130,13 @@ impl<'a> Machine<'a> {
             lower::remove_register_budget(&module);
         }
         let code = self.generate(module, output);
-        self.job.llvm.check().map(|()| code)
+        self.job.llvm.check()?;
+        Ok(code)
     }
 
-    /// Code generation changes the module, so it is the last use.
-    fn generate(&self, module: Module, output: Output) -> Vec<u8> {
-        let (machine, as_text) = (self.machine.as_mut_ptr(), output == Output::Assembly);
+    /// Takes the module by value, because code generation changes it.
+    fn generate(&self, module: Module, output: FileType) -> Vec<u8> {
+        let (machine, as_text) = (self.machine.as_mut_ptr(), output == FileType::Assembly);
         // SAFETY: machine and module are alive.
         shim::collect(|code| unsafe {
             shim::ochre_generate_code(machine, module.as_mut_ptr(), as_text, code)
@@ -144,7 +156,7 @@ impl<'a> Machine<'a> {
         let text = [text, note.as_bytes()].concat();
         let options = &self.job.options;
         let (machine, name) = (self.machine.as_mut_ptr(), options.source_name.as_bytes().into());
-        // SAFETY: this is a job's thread, and the machine is alive.
+        // SAFETY: the machine is alive.
         let assemble = |object: shim::Sink| unsafe {
             shim::ochre_assemble(machine, name, text[..].into(), options.debug, object)
         };
@@ -152,7 +164,8 @@ impl<'a> Machine<'a> {
         if assembled { Ok(object) } else { Err(Failure::Program) }
     }
 
-    /// The assembler reads files by itself, so the cache would not notice a change in them.
+    /// Forbids caching if the text may hold `.include` or `.incbin`. The assembler reads those
+    /// files by itself, so the cache would not notice a change in them.
     fn note_included_files(&self, assembly: &[u8]) {
         if assembly.windows(4).any(|start| start.eq_ignore_ascii_case(b".inc")) {
             self.job.report.forbid_caching();
@@ -162,9 +175,8 @@ impl<'a> Machine<'a> {
 
 /// Links a relocatable code object, and seals it if it is ours.
 pub fn link(job: &Job, object: &[u8], silent_kernels: &[Vec<u8>]) -> Outcome<Vec<u8>> {
-    // SAFETY: this is a job's thread.
     let (linked, mut executable) =
-        shim::collect(|executable| unsafe { shim::ochre_link(object.into(), executable) });
+        shim::collect(|executable| shim::ochre_link(object.into(), executable));
     if !linked {
         return Err(Failure::Program);
     }

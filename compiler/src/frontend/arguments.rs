@@ -7,7 +7,7 @@ use ochre_compiler_interface::features;
 use super::files::{HEADER_FOLDER, PRELUDE_PATH};
 use crate::job::Job;
 use crate::llvm::TRIPLE;
-use crate::lower::Mode;
+use crate::lower::CodeSettings;
 
 const ALWAYS: &[&str] = &[
     "-xcl",
@@ -18,7 +18,8 @@ const ALWAYS: &[&str] = &[
     "2",
     "-fvisibility=hidden",
     "-fapply-global-visibility-to-externs",
-    // Clang only annotates for the optimiser here. Whether that runs is decided later.
+    // This only makes Clang annotate the IR for the optimiser. The back end decides later how much
+    // to optimise.
     "-O3",
     "-discard-value-names",
     "-cl-kernel-arg-info",
@@ -45,7 +46,7 @@ pub fn for_clang(job: &Job) -> Vec<CString> {
     let options = &job.options;
     let mut arguments: Vec<String> = ALWAYS.iter().map(|&argument| argument.into()).collect();
     arguments.extend(["-target-cpu".into(), job.target.processor.into()]);
-    for feature in Mode::requested(job).target_features(&job.target) {
+    for feature in CodeSettings::requested(job).target_features(&job.target) {
         arguments.extend(["-target-feature".into(), feature]);
     }
     let (language, extensions) = language_arguments(job);
@@ -57,15 +58,15 @@ pub fn for_clang(job: &Job) -> Vec<CString> {
     let ours =
         arguments.into_iter().map(|argument| CString::new(argument).expect("it holds no zero"));
     let name = [c"-main-file-name".into(), options.source_name.clone()];
-    // Applications expect a search of the working directory, as other drivers make.
+    // Other drivers search the working directory for headers, and applications rely on it.
     ours.chain(name).chain(options.clang.iter().cloned()).chain([c"-I.".into()]).collect()
 }
 
-/// What describes the device's OpenCL C: arguments that Clang's driver takes too, and the `-cl-ext`
-/// argument.
+/// The arguments that describe the device's OpenCL C. The first result suits both `clang` and
+/// `clang -cc1`. The second is the `-cl-ext` argument, which only `-cc1` takes.
 ///
-/// Clang defines macros only for the features that it knows, and some of those only for later
-/// versions of the language.
+/// The features' macros are defined here, because Clang defines only those that it knows, and some
+/// of them only for later versions of the language.
 pub fn language_arguments(job: &Job) -> (Vec<String>, String) {
     let (processor, standard) = (job.target.processor, job.options.standard);
     let extensions = || features::extensions(processor).map(|feature| feature.name);
@@ -84,8 +85,9 @@ pub fn language_arguments(job: &Job) -> (Vec<String>, String) {
             features::MAX_GLOBAL_VARIABLE_SIZE
         ));
     }
-    // Programs for 1.0 and 1.1 use what 1.2 added, as other drivers allow. Clang 22 stops at 3.0,
-    // and what 3.1 adds are functions of extensions, which are all declared already.
+    // Versions 1.0 and 1.1 are parsed as 1.2, because other drivers let programs use its additions.
+    // Version 3.1 is parsed as 3.0, the newest that Clang 22 knows. It adds only functions that
+    // extensions already declare.
     let parsed_as = standard.clamp("CL1.2", "CL3.0");
     arguments.push(format!("-cl-std={parsed_as}"));
     if standard != parsed_as {

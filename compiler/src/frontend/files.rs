@@ -12,7 +12,7 @@ use crate::limits;
 use crate::report::Report;
 use crate::shim::FileContent;
 
-/// Where the application's headers seem to be.
+/// The made-up folder that holds the headers given to `clCompileProgram`.
 pub const HEADER_FOLDER: &str = "<headers>";
 pub const PRELUDE_PATH: &str = "/<ochre>/opencl-c.h";
 
@@ -22,17 +22,17 @@ const PRELUDE: [&str; 3] = [
     ochre_builtins::EXTENSION_HEADER,
 ];
 
-struct File {
+struct SourceFile {
     /// With a zero byte after it, for Clang's lexer.
     text: Vec<u8>,
-    /// Device and inode, by which `#pragma once` knows a file under another name.
+    /// The device and inode, by which `#pragma once` recognises a file under another name.
     identity: (u64, u64),
 }
 
 pub struct Files<'a> {
-    in_memory: HashMap<PathBuf, File>,
+    in_memory: HashMap<PathBuf, SourceFile>,
     /// Each path is read once, so Clang and the cache see the same content.
-    on_disk: HashMap<PathBuf, Option<File>>,
+    on_disk: HashMap<PathBuf, Option<SourceFile>>,
     report: &'a Report,
 }
 
@@ -40,11 +40,11 @@ impl<'a> Files<'a> {
     pub fn new(headers: &[Header], report: &'a Report) -> Self {
         let mut in_memory = HashMap::new();
         let mut add = |path: &Path, text: &[u8]| {
-            let file = File {
+            let file = SourceFile {
                 text: [text, b"\0"].concat(),
                 identity: (u64::MAX - 1, in_memory.len() as u64),
             };
-            // Of two headers with one name, the specification wants the first.
+            // If two headers have the same name, the specification says that the first is used.
             in_memory.entry(without_dots(path)).or_insert(file);
         };
         add(PRELUDE_PATH.as_ref(), PRELUDE.concat().as_bytes());
@@ -74,7 +74,7 @@ impl<'a> Files<'a> {
     }
 }
 
-fn read_from_disk(path: &Path, report: &Report) -> Option<File> {
+fn read_from_disk(path: &Path, report: &Report) -> Option<SourceFile> {
     let metadata = path.metadata().ok();
     match &metadata {
         Some(metadata) if metadata.is_dir() => return None,
@@ -95,10 +95,10 @@ fn read_from_disk(path: &Path, report: &Report) -> Option<File> {
     report.depends_on(path, text.as_deref());
     let (mut text, metadata) = text.zip(metadata)?;
     text.push(0);
-    Some(File { text, identity: (metadata.dev(), metadata.ino()) })
+    Some(SourceFile { text, identity: (metadata.dev(), metadata.ino()) })
 }
 
-/// Resolves `..` by spelling alone, as far as the folder of headers.
+/// Resolves `..` without looking at the disk, and never leaves the folder of headers.
 fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components() {

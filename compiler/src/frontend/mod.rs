@@ -14,21 +14,21 @@ use crate::report::Outcome;
 use crate::shim::{self, Bytes, FileContent, FrontEndJob, TokenSummary};
 pub use arguments::language_arguments;
 use files::Files;
-use watch::Watch;
+use watch::TokenLimits;
 
-/// What Clang calls back into.
-struct Host<'a> {
+/// The state behind the functions that Clang calls back.
+struct Callbacks<'a> {
     files: Files<'a>,
-    watch: Watch<'a>,
+    limits: TokenLimits<'a>,
 }
 
 pub fn compile<'a>(job: &'a Job, source: &[u8], headers: &[Header]) -> Outcome<Module<'a>> {
     let source = [source, b"\0"].concat();
     let mut arguments = arguments::for_clang(job);
-    // SAFETY: this is a job's thread, and the context outlives the module.
+    // SAFETY: `run` fills in valid pointers and callbacks, and the context outlives the module.
     let module = run(job, &arguments, &source, headers, |clang| unsafe {
         let module = shim::ochre_generate_module(clang, job.llvm.context().raw());
-        (!module.is_null()).then(|| Module::new(module))
+        if module.is_null() { None } else { Some(Module::new(module)) }
     });
     let module = module.ok_or(Failure::Program)?;
     // A source can declare one of LLVM's intrinsics with the wrong type.
@@ -37,8 +37,8 @@ pub fn compile<'a>(job: &'a Job, source: &[u8], headers: &[Header]) -> Outcome<M
         .map_err(|fault| job.report.fail(Failure::Program, fault.to_string_lossy().trim_end()))?;
     job.temps.save("i", || {
         arguments.push(c"-w".into());
-        // SAFETY: this is a job's thread.
         let preprocess = |clang: &FrontEndJob| {
+            // SAFETY: `run` fills in valid pointers and callbacks.
             shim::collect(|text| unsafe { shim::ochre_preprocess(clang, text) }).1
         };
         Ok(run(job, &arguments, &source, headers, preprocess))
@@ -46,6 +46,7 @@ pub fn compile<'a>(job: &'a Job, source: &[u8], headers: &[Header]) -> Outcome<M
     Ok(module)
 }
 
+/// Describes the job for the shim, and passes that to `action`. `source` ends in a zero byte.
 fn run<T>(
     job: &Job,
     arguments: &[CString],
@@ -54,28 +55,43 @@ fn run<T>(
     action: impl FnOnce(&FrontEndJob) -> T,
 ) -> T {
     let arguments: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
-    let mut host = Host { files: Files::new(headers, job.report), watch: Watch::new(job.report) };
+    let mut callbacks =
+        Callbacks { files: Files::new(headers, job.report), limits: TokenLimits::new(job.report) };
     action(&FrontEndJob {
         arguments: arguments.as_ptr(),
         argument_count: arguments.len(),
         name: job.options.source_name.as_bytes().into(),
         source: source[..source.len() - 1].into(),
-        context: (&raw mut host).cast(),
+        context: (&raw mut callbacks).cast(),
         read_file,
         watch_token,
     })
 }
 
-unsafe extern "C" fn read_file(host: *mut c_void, path: Bytes, content: *mut FileContent) -> bool {
-    // SAFETY: `run` made the pointer, and Clang makes one call at a time.
-    let host = unsafe { &mut *host.cast::<Host>() };
-    // SAFETY: the shim passes a place for the answer. `Files` keeps the text for as long as Clang
-    // runs.
-    host.files.read(path.get()).map(|file| unsafe { content.write(file) }).is_some()
+/// Gives Clang a file's content, or returns false if there is no such file.
+///
+/// # Safety
+/// `callbacks` points to a [`Callbacks`] that nothing else is using, and `content` is writable. The
+/// text that is stored there is valid only as long as that `Callbacks` is.
+unsafe extern "C" fn read_file(
+    callbacks: *mut c_void,
+    path: Bytes,
+    content: *mut FileContent,
+) -> bool {
+    // SAFETY: `callbacks` points to a `Callbacks`, and this call has it to itself.
+    let callbacks = unsafe { &mut *callbacks.cast::<Callbacks>() };
+    let Some(file) = callbacks.files.read(path.get()) else { return false };
+    // SAFETY: `content` is writable.
+    unsafe { content.write(file) };
+    true
 }
 
-unsafe extern "C" fn watch_token(host: *mut c_void, token: TokenSummary) -> *const c_char {
-    // SAFETY: `run` made the pointer, and Clang makes one call at a time.
-    let host = unsafe { &mut *host.cast::<Host>() };
-    host.watch.see(token).err().map_or(std::ptr::null(), CStr::as_ptr)
+/// Returns why the build must stop at this token, or null.
+///
+/// # Safety
+/// `callbacks` points to a [`Callbacks`] that nothing else is using.
+unsafe extern "C" fn watch_token(callbacks: *mut c_void, token: TokenSummary) -> *const c_char {
+    // SAFETY: `callbacks` points to a `Callbacks`, and this call has it to itself.
+    let callbacks = unsafe { &mut *callbacks.cast::<Callbacks>() };
+    callbacks.limits.check(token).err().map_or(std::ptr::null(), CStr::as_ptr)
 }

@@ -1,4 +1,5 @@
-//! Stops a source that would exhaust Clang's stack, memory or patience, by looking at its tokens.
+//! Counts the tokens that Clang reads, and stops a source before it exhausts the stack or the
+//! memory, or takes unreasonably long.
 
 use std::ffi::CStr;
 
@@ -6,42 +7,46 @@ use crate::limits;
 use crate::report::Report;
 use crate::shim::TokenSummary;
 
-/// A token counts as one more step for each so many bytes.
+/// A long token counts as an extra step for every this many bytes.
 const BYTES_PER_STEP: u32 = 8;
 
-/// Clang takes quadratic time over a chain of `&&` or `||`.
+/// `&&` and `||` count for more than other operators, because Clang takes quadratic time over a
+/// chain of them.
 const LOGICAL_OPERATOR_WEIGHT: u32 = 5;
 
-pub struct Watch<'a> {
+pub struct TokenLimits<'a> {
     report: &'a Report,
     /// Where the stack was at the first token.
     stack_top: Option<usize>,
+    /// The tokens that have reached the parser.
     tokens: u64,
-    work: u64,
-    work_before_macro: u64,
-    depth: Depth,
+    /// All the tokens and macro expansions that the preprocessor has handled.
+    steps: u64,
+    /// The value of `steps` at the last parsed token that did not come from a macro.
+    steps_before_macro: u64,
+    depth: ExpressionDepth,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> TokenLimits<'a> {
     pub fn new(report: &'a Report) -> Self {
-        let depth = Depth::default();
-        Self { report, stack_top: None, tokens: 0, work: 0, work_before_macro: 0, depth }
+        let depth = ExpressionDepth::default();
+        Self { report, stack_top: None, tokens: 0, steps: 0, steps_before_macro: 0, depth }
     }
 
-    pub fn see(&mut self, token: TokenSummary) -> Result<(), &'static CStr> {
+    /// Counts a token. An error is the message for the log.
+    pub fn check(&mut self, token: TokenSummary) -> Result<(), &'static CStr> {
         if token.reads_clock {
             self.report.forbid_caching();
         }
-        self.work += u64::from(1 + token.length / BYTES_PER_STEP);
+        self.steps += u64::from(1 + token.length / BYTES_PER_STEP);
         if token.parsed {
             self.tokens += 1;
             if !token.from_macro {
-                self.work_before_macro = self.work;
+                self.steps_before_macro = self.steps;
             }
             if self.depth.after(token) > limits::EXPRESSION_DEPTH {
-                return Err(
-                    c"an expression chains more than 20,000 operators, or 4,000 logical ones; split it into statements",
-                );
+                return Err(c"an expression chains more than 20,000 operators, \
+                             or 4,000 logical ones; split it into statements");
             }
         }
         if self.depth.inner.dimensions > limits::DIMENSIONS {
@@ -50,9 +55,9 @@ impl<'a> Watch<'a> {
             Err(c"a token in a macro is longer than 128 KiB")
         } else if self.tokens > limits::TOKENS {
             Err(c"the program has more than 10 million tokens after preprocessing")
-        } else if self.work - self.work_before_macro > limits::PREPROCESSOR_STEPS {
+        } else if self.steps - self.steps_before_macro > limits::STEPS_PER_MACRO {
             Err(c"a macro takes more than 5 million steps to expand")
-        } else if self.work > limits::PREPROCESSOR_WORK {
+        } else if self.steps > limits::PREPROCESSOR_STEPS {
             Err(c"preprocessing takes more than 100 million steps")
         } else if self.stack_top.get_or_insert(stack_position()).saturating_sub(stack_position())
             > limits::PARSER_STACK
@@ -71,10 +76,10 @@ fn stack_position() -> usize {
 
 /// An upper bound on the depth of the expression being parsed.
 ///
-/// Clang parses `a + b + c + …` in a loop, so the stack shows nothing, and then walks the tree by
-/// recursion.
+/// Clang parses `a + b + c + …` in a loop, so the parser's stack does not show the depth. Later
+/// stages then walk the tree recursively, and would overflow.
 #[derive(Default)]
-struct Depth {
+struct ExpressionDepth {
     inner: Brackets,
     outer: Vec<Brackets>,
     previous: u8,
@@ -105,7 +110,7 @@ impl Brackets {
     }
 }
 
-impl Depth {
+impl ExpressionDepth {
     fn after(&mut self, token: TokenSummary) -> u32 {
         let punctuator = token.punctuator;
         if punctuator == b'[' {

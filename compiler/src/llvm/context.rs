@@ -22,7 +22,7 @@ use crate::shim;
 const LACK_OF_REGISTERS: [&str; 3] =
     ["ran out of registers", "more registers than", "no registers from class"];
 
-pub struct Session<'a> {
+pub struct LlvmContext<'a> {
     context: Context,
     diagnostics: Rc<Diagnostics<'a>>,
 }
@@ -31,13 +31,15 @@ struct Diagnostics<'a> {
     report: &'a Report,
     shows_warnings: bool,
     failed: Cell<bool>,
-    /// While a lack of registers is no error, whether there has been one.
+    /// `Some` only during `unless_out_of_registers`. It then says whether the registers have run
+    /// out.
     lacks_registers: Cell<Option<bool>>,
-    /// Where each line of inline assembly is. Its `srcloc` is its position here, from 1.
+    /// The source location of each line of inline assembly. A line's `srcloc` is its index here
+    /// plus one.
     assembly_lines: RefCell<Vec<String>>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> LlvmContext<'a> {
     pub fn new(report: &'a Report, shows_warnings: bool) -> Self {
         let context = Context::create();
         let diagnostics = Rc::new(Diagnostics {
@@ -62,7 +64,8 @@ impl<'a> Session<'a> {
         &self.context
     }
 
-    /// Fails if LLVM has reported an error. It carries on after most of them.
+    /// Fails if LLVM has reported an error. LLVM carries on after most errors, so each stage must
+    /// ask.
     pub fn check(&self) -> Outcome<()> {
         if self.diagnostics.failed.get() { Err(Failure::Program) } else { Ok(()) }
     }
@@ -91,7 +94,7 @@ impl<'a> Session<'a> {
                 bytes.len(),
                 name.as_ptr(),
             );
-            // Text needs names, which from then on would only cost time.
+            // The parser of IR text needs value names. After parsing they would only cost time.
             LLVMContextSetDiscardValueNames(self.context.raw(), 0);
             let failed = ir_reader::LLVMParseIRInContext2(
                 self.context.raw(),
@@ -126,7 +129,8 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Inkwell's own would replace the diagnostic handler.
+    /// Links `source` into `destination`. Inkwell's function for this would replace our diagnostic
+    /// handler.
     pub fn link(&self, destination: &Module, source: Module) -> Outcome<()> {
         let source = ManuallyDrop::new(source);
         // SAFETY: both modules are valid, and LLVM frees the source.
@@ -155,7 +159,7 @@ impl<'a> Session<'a> {
 }
 
 extern "C" fn diagnose(diagnostic: LLVMDiagnosticInfoRef, diagnostics: *mut c_void) {
-    // SAFETY: LLVM passes a live diagnostic, and the pointer that `Session::new` gave it.
+    // SAFETY: LLVM passes a live diagnostic, and the pointer that `LlvmContext::new` gave it.
     let (diagnostics, severity) =
         unsafe { (&*diagnostics.cast::<Diagnostics>(), LLVMGetDiagInfoSeverity(diagnostic)) };
     let severity = match severity {
@@ -163,7 +167,7 @@ extern "C" fn diagnose(diagnostic: LLVMDiagnosticInfoRef, diagnostics: *mut c_vo
         LLVMDSWarning if diagnostics.shows_warnings => "warning",
         _ => return,
     };
-    // SAFETY: as above.
+    // SAFETY: the diagnostic is alive until this handler returns.
     let (line, message) =
         shim::collect(|sink| unsafe { shim::ochre_describe_diagnostic(diagnostic, sink) });
     let lines = diagnostics.assembly_lines.borrow();
@@ -172,9 +176,12 @@ extern "C" fn diagnose(diagnostic: LLVMDiagnosticInfoRef, diagnostics: *mut c_vo
     if let Some(lacks_registers) = diagnostics.lacks_registers.get()
         && (lacks_registers || LACK_OF_REGISTERS.iter().any(|words| message.contains(words)))
     {
-        // What follows such an error comes of it.
-        return diagnostics.lacks_registers.set(Some(true));
+        // Any later error is a consequence of this one, and is dropped too.
+        diagnostics.lacks_registers.set(Some(true));
+        return;
     }
-    diagnostics.failed.set(diagnostics.failed.get() || severity == "error");
+    if severity == "error" {
+        diagnostics.failed.set(true);
+    }
     diagnostics.report.message(location, severity, message.trim_start_matches("<unknown>:0:0: "));
 }

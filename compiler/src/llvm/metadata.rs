@@ -1,4 +1,5 @@
-//! Reads metadata, on whose less usual operands inkwell panics.
+//! Reads the source locations that the front end stores as metadata. This uses LLVM's C interface,
+//! because inkwell panics on some kinds of operand.
 
 use std::ptr::null_mut;
 
@@ -13,14 +14,14 @@ const LOCATIONS: &str = "ochre.locations";
 
 /// A node, string or constant that belongs to a live module. It never leaves this file.
 #[derive(Clone, Copy)]
-struct Metadata(LLVMValueRef);
+struct MetadataRef(LLVMValueRef);
 
-impl Metadata {
+impl MetadataRef {
     fn attached(context: &Context, instruction: InstructionValue, kind: &str) -> Option<Self> {
         instruction.get_metadata(context.get_kind_id(kind)).map(|node| Self(node.as_value_ref()))
     }
 
-    /// None unless it is a node.
+    /// The operands of a node. Anything else has none.
     fn operands(self) -> Vec<Self> {
         // SAFETY: only a node is asked for operands, and the vector has room for them.
         unsafe {
@@ -38,10 +39,13 @@ impl Metadata {
         // SAFETY: LLVM returns null unless it is a string, and else text of that length.
         unsafe {
             let text = LLVMGetMDString(self.0, &mut length);
-            (!text.is_null()).then(|| {
+            if text.is_null() {
+                return None;
+            }
+            Some(
                 String::from_utf8_lossy(std::slice::from_raw_parts(text.cast(), length as usize))
-                    .into()
-            })
+                    .into(),
+            )
         }
     }
 }
@@ -60,12 +64,13 @@ pub(super) fn function_location(function: FunctionValue) -> Option<String> {
             .find(is_ours)
             .map(|index| LLVMValueMetadataEntriesGetMetadata(entries, index));
         LLVMDisposeValueMetadataEntries(entries);
-        Metadata(LLVMMetadataAsValue(context.raw(), node?))
+        MetadataRef(LLVMMetadataAsValue(context.raw(), node?))
     };
     node.operands().first()?.text()
 }
 
 pub fn assembly_locations(context: &Context, call: InstructionValue) -> Vec<String> {
-    let lines = Metadata::attached(context, call, LOCATIONS).map_or(Vec::new(), Metadata::operands);
-    lines.into_iter().filter_map(Metadata::text).collect()
+    let lines =
+        MetadataRef::attached(context, call, LOCATIONS).map_or(Vec::new(), MetadataRef::operands);
+    lines.into_iter().filter_map(MetadataRef::text).collect()
 }

@@ -1,11 +1,11 @@
-//! What inkwell lacks, over LLVM's C interface.
+//! Helpers that inkwell lacks, written over LLVM's C interface.
 
+mod context;
 mod metadata;
-mod session;
 mod values;
 
+pub use context::LlvmContext;
 pub use metadata::assembly_locations;
-pub use session::Session;
 pub use values::{
     FunctionExt, ModuleExt, assembly_constraints, call_arguments, called_function, constant_string,
     is_indirect_call, operand_values,

@@ -1,4 +1,4 @@
-//! Questions about modules, functions and calls.
+//! Queries on LLVM's modules, functions and calls.
 
 use std::ffi::{CStr, c_char};
 
@@ -40,7 +40,7 @@ impl<'a> ModuleExt<'a> for Module<'a> {
         // SAFETY: the module and its context own the texts.
         let at_file_scope =
             unsafe { borrow_text(|length| LLVMGetModuleInlineAsm(self.as_mut_ptr(), length)) };
-        // SAFETY: as above, and the callee is inline assembly.
+        // SAFETY: the callee is inline assembly, whose text the context owns.
         let of_call = |call: InstructionValue| unsafe {
             borrow_text(|length| {
                 LLVMGetInlineAsmAsmString(LLVMGetCalledValue(call.as_value_ref()), length)
@@ -62,7 +62,7 @@ impl<'a> ModuleExt<'a> for Module<'a> {
     }
 
     fn to_bitcode(&self) -> Vec<u8> {
-        // SAFETY: the buffer is new.
+        // SAFETY: the buffer is new, so nothing else owns it.
         unsafe { take_buffer(LLVMWriteBitcodeToMemoryBuffer(self.as_mut_ptr())) }
     }
 }
@@ -139,13 +139,9 @@ fn callee(instruction: InstructionValue) -> Option<LLVMValueRef> {
 }
 
 pub fn called_function(instruction: InstructionValue<'_>) -> Option<FunctionValue<'_>> {
+    let callee = callee(instruction)?;
     // SAFETY: the callee is alive, and is wrapped only if it is a function.
-    callee(instruction).filter(|&callee| !unsafe { LLVMIsAFunction(callee) }.is_null()).and_then(
-        |function| {
-            // SAFETY: it is a function.
-            unsafe { FunctionValue::new(function) }
-        },
-    )
+    unsafe { if LLVMIsAFunction(callee).is_null() { None } else { FunctionValue::new(callee) } }
 }
 
 pub fn is_inline_assembly(instruction: InstructionValue) -> bool {
@@ -155,14 +151,13 @@ pub fn is_inline_assembly(instruction: InstructionValue) -> bool {
 
 /// The constraints of a call of inline assembly, such as `=v,s,~{memory}`.
 pub fn assembly_constraints(call: InstructionValue) -> Option<String> {
-    let assembly = callee(call).filter(|_| is_inline_assembly(call))?;
+    if !is_inline_assembly(call) {
+        return None;
+    }
+    let assembly = callee(call)?;
     // SAFETY: it is inline assembly, and its context owns the text.
-    Some(
-        String::from_utf8_lossy(unsafe {
-            borrow_text(|length| LLVMGetInlineAsmConstraintString(assembly, length))
-        })
-        .into(),
-    )
+    let text = unsafe { borrow_text(|length| LLVMGetInlineAsmConstraintString(assembly, length)) };
+    Some(String::from_utf8_lossy(text).into())
 }
 
 pub fn is_indirect_call(instruction: InstructionValue) -> bool {
@@ -204,10 +199,13 @@ pub fn call_arguments(call: InstructionValue<'_>) -> Vec<BasicValueEnum<'_>> {
 pub fn constant_string(pointer: BasicValueEnum) -> Option<Vec<u8>> {
     // SAFETY: each value is alive, and is asked only what its kind can answer.
     let text = unsafe {
-        let variable = Some(LLVMIsAGlobalVariable(pointer.as_value_ref()))
-            .filter(|variable| !variable.is_null())?;
-        let content = Some(LLVMGetInitializer(variable)).filter(|content| !content.is_null())?;
-        if LLVMIsGlobalConstant(variable) == 0
+        let variable = LLVMIsAGlobalVariable(pointer.as_value_ref());
+        if variable.is_null() {
+            return None;
+        }
+        let content = LLVMGetInitializer(variable);
+        if content.is_null()
+            || LLVMIsGlobalConstant(variable) == 0
             || LLVMIsAConstantDataArray(content).is_null()
             || LLVMIsConstantString(content) == 0
         {
@@ -223,14 +221,17 @@ pub fn constant_string(pointer: BasicValueEnum) -> Option<Vec<u8>> {
 unsafe fn borrow_text<'a>(get: impl FnOnce(&mut usize) -> *const c_char) -> &'a [u8] {
     let mut length = 0;
     let text = get(&mut length);
-    // SAFETY: the caller's promise.
-    if text.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(text.cast(), length) } }
+    if text.is_null() {
+        return &[];
+    }
+    // SAFETY: `get` returned text of this length, which lives for `'a`.
+    unsafe { std::slice::from_raw_parts(text.cast(), length) }
 }
 
 /// # Safety
 /// The caller owns the buffer, and gives it up.
 pub unsafe fn take_buffer(buffer: LLVMMemoryBufferRef) -> Vec<u8> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller gave the buffer up, so it is valid here and freed only here.
     unsafe {
         let bytes = std::slice::from_raw_parts(
             LLVMGetBufferStart(buffer).cast(),
@@ -243,9 +244,9 @@ pub unsafe fn take_buffer(buffer: LLVMMemoryBufferRef) -> Vec<u8> {
 }
 
 /// # Safety
-/// The caller owns the message, and gives it up.
+/// The caller owns this message from LLVM, and gives it up.
 pub unsafe fn take_message(message: *mut c_char) -> Vec<u8> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller gave the message up, so it is valid here and freed only here.
     unsafe {
         let bytes = CStr::from_ptr(message).to_bytes().to_vec();
         LLVMDisposeMessage(message);

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use inkwell::module::{Linkage, Module};
 
-use super::Mode;
+use super::CodeSettings;
 use crate::job::Job;
 use crate::llvm::{FunctionExt, ModuleExt};
 use crate::report::Outcome;
@@ -15,9 +15,11 @@ const NEVER_NATIVE: &[&str] =
 /// Those that it lacks only in double precision.
 const NATIVE_BELOW_DOUBLE: &[&str] = &["exp", "exp10", "exp2", "log", "log10", "log2"];
 
-/// Marks the program's functions for the guards. One that overloads a built-in with the same
-/// parameters is renamed, or the library's functions would call it too.
-pub fn set_own_functions_apart(module: &Module) {
+/// Marks the program's own functions, so that the guards can tell them from the library's.
+///
+/// A function with the same name and parameters as a built-in is also renamed. Otherwise the
+/// library's functions would call it in place of the built-in.
+pub fn mark_own_functions(module: &Module) {
     for function in module.definitions() {
         function.set_attribute("ochre-own", "");
         let name = function.get_name().to_string_lossy().into_owned();
@@ -27,20 +29,21 @@ pub fn set_own_functions_apart(module: &Module) {
     }
 }
 
-pub fn link(job: &Job, module: &Module, mode: &Mode) -> Outcome<()> {
+pub fn link(job: &Job, module: &Module, settings: &CodeSettings) -> Outcome<()> {
     replace_math_intrinsics(module);
-    // Each module may need more, from itself or from another.
+    // A module of the library may itself call other built-ins, so repeat until nothing is new.
     let mut tried = HashSet::new();
     loop {
-        let declared = module.symbols().filter(|symbol| symbol.is_declaration());
-        let names =
-            declared.filter_map(|symbol| symbol.get_name().to_str().ok().map(str::to_owned));
-        let new_names = names.filter(|name| tried.insert(name.clone()));
-        let mut seen = HashSet::new();
-        let needed: Vec<_> = new_names
-            .filter_map(|name| ochre_builtins::find(&name))
-            .filter(|part| seen.insert(part.as_ptr()))
-            .collect();
+        let mut needed: Vec<&[u8]> = Vec::new();
+        for symbol in module.symbols().filter(|symbol| symbol.is_declaration()) {
+            if let Ok(name) = symbol.get_name().to_str()
+                && tried.insert(name.to_owned())
+                && let Some(part) = ochre_builtins::find(name)
+                && !needed.iter().any(|&other| std::ptr::eq(other, part))
+            {
+                needed.push(part);
+            }
+        }
         if needed.is_empty() {
             break;
         }
@@ -48,13 +51,14 @@ pub fn link(job: &Job, module: &Module, mode: &Mode) -> Outcome<()> {
             job.llvm.link(module, job.llvm.open_lazily(part)?)?;
         }
     }
-    define_controls(job, module, mode);
+    define_controls(job, module, settings);
     Ok(())
 }
 
-pub fn define_controls(job: &Job, module: &Module, mode: &Mode) {
+/// Defines the constants that `builtins/opencl/include/controls.h` declares.
+pub fn define_controls(job: &Job, module: &Module, settings: &CodeSettings) {
     for variable in module.get_globals().filter(|variable| variable.is_declaration()) {
-        if let Some(value) = mode.control(variable.get_name().to_bytes(), &job.target) {
+        if let Some(value) = settings.control(variable.get_name().to_bytes(), &job.target) {
             variable.set_initializer(&job.llvm.context().i32_type().const_int(value.into(), false));
             variable.set_constant(true);
             variable.set_linkage(Linkage::Internal);
@@ -62,7 +66,8 @@ pub fn define_controls(job: &Job, module: &Module, mode: &Mode) {
     }
 }
 
-/// This comes before linking, since the library's `native_` functions want the approximations.
+/// Replaces the math intrinsics that the GPU lacks with built-in functions. This must come before
+/// linking, because the library's `native_` functions use those intrinsics for their rough results.
 fn replace_math_intrinsics(module: &Module) {
     for intrinsic in module
         .get_functions()

@@ -1,4 +1,4 @@
-//! What the call graph tells about each kernel.
+//! Checks and orders a program's call graph.
 
 use std::collections::HashMap;
 
@@ -11,8 +11,8 @@ use crate::limits;
 use crate::llvm::{FunctionExt, ModuleExt, called_function};
 use crate::report::Outcome;
 
-/// Refuses recursion, to which LLVM would give too little stack without a word, and inlining that
-/// has no end.
+/// Refuses recursion, for which LLVM would silently reserve too little stack. Also refuses a
+/// function that would grow too large once its calls are inlined.
 pub fn check(job: &Job, module: &Module) -> Outcome<()> {
     let refuse = |function: FunctionValue, fault: &str| {
         job.report.message(
@@ -51,9 +51,10 @@ enum Visit {
     Done,
 }
 
-/// The functions that kernels reach, each after all that it calls, or else one that is recursive.
+/// The functions that kernels can reach, each listed after all that it calls. The error is a
+/// function that is recursive.
 ///
-/// The search has a stack of its own, since a chain of calls may be long.
+/// The search keeps its own stack instead of recursing, since a chain of calls may be long.
 pub fn callees_first<'a>(module: &Module<'a>) -> Result<Vec<FunctionValue<'a>>, FunctionValue<'a>> {
     let callees = |function: FunctionValue<'a>| function.instructions().filter_map(called_function);
     let mut visits = HashMap::new();

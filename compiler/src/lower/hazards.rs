@@ -1,4 +1,4 @@
-//! Refuses what LLVM would crash on, or never finish, without a word.
+//! Refuses, with a message, instructions on which LLVM would crash or never finish.
 
 use inkwell::module::Module;
 use inkwell::types::{AnyTypeEnum, BasicTypeEnum};
@@ -26,13 +26,14 @@ pub fn check(job: &Job, module: &Module) -> Outcome<()> {
     Ok(())
 }
 
+/// What is wrong with the instruction, as the rest of a sentence about its function.
 fn hazard(job: &Job, instruction: InstructionValue) -> Option<String> {
     let accesses_resource = |operand| {
         let pointer = instruction.get_operand(operand)?.value()?.into_pointer_value();
         let is_resource = pointer.get_type().get_address_space() == space::BUFFER_RESOURCE.into();
         is_resource.then(|| "uses a buffer resource as an address".into())
     };
-    // Each vector that is computed is an operand somewhere, or else is dead.
+    // Looking at operands is enough: a vector that is nobody's operand is dead code.
     let mut types = operand_values(instruction).map(|value| value.get_type());
     if types.any(
         |ty| matches!(ty, BasicTypeEnum::VectorType(vector) if vector.get_size() > VECTOR_LANES),
@@ -49,17 +50,20 @@ fn hazard(job: &Job, instruction: InstructionValue) -> Option<String> {
                 (is_gone && job.target.version()[0] >= 10)
                     .then(|| format!("uses buffer_wbinvl1, which {} lacks", job.target))
             }
-            Some(callee) => misfit_call(instruction, callee),
-            None => misfit_register(job, instruction),
+            Some(callee) => mismatched_call(instruction, callee),
+            None => mismatched_register(job, instruction),
         },
         _ => None,
     }
 }
 
 /// SPIR-V passes a structure by its address, and OpenCL C passes a small one in registers. LLVM
-/// would link the two.
-fn misfit_call(call: InstructionValue, callee: FunctionValue) -> Option<String> {
-    let is_address = |ty| matches!(ty, BasicTypeEnum::PointerType(ty) if ty.get_address_space() == space::PRIVATE.into());
+/// would link such a call to such a function without complaint.
+fn mismatched_call(call: InstructionValue, callee: FunctionValue) -> Option<String> {
+    let is_address = |ty| match ty {
+        BasicTypeEnum::PointerType(ty) => ty.get_address_space() == space::PRIVATE.into(),
+        _ => false,
+    };
     let given: Vec<_> =
         call_arguments(call).into_iter().map(|argument| is_address(argument.get_type())).collect();
     let taken: Vec<_> =
@@ -67,17 +71,19 @@ fn misfit_call(call: InstructionValue, callee: FunctionValue) -> Option<String> 
     let fits = callee.get_type().is_var_arg()
         || given.iter().chain(&taken).all(|is| !is)
         || given == taken;
-    (!fits).then(|| {
-        let advice = "between SPIR-V and OpenCL C, pass a structure by pointer";
-        format!(
-            "calls '{}', which is defined with other parameters; {advice}",
-            callee.source_name()
-        )
-    })
+    if fits {
+        return None;
+    }
+    let advice = "between SPIR-V and OpenCL C, pass a structure by pointer";
+    Some(format!(
+        "calls '{}', which is defined with other parameters; {advice}",
+        callee.source_name()
+    ))
 }
 
-/// LLVM checks an operand against a numbered register that exists, but not against any other.
-fn misfit_register(job: &Job, call: InstructionValue) -> Option<String> {
+/// Checks that each register named in inline assembly's constraints can hold its operand. LLVM
+/// checks that only for numbered registers that the GPU has.
+fn mismatched_register(job: &Job, call: InstructionValue) -> Option<String> {
     let constraints = assembly_constraints(call)?;
     let mut results = match call.get_type() {
         AnyTypeEnum::StructType(results) => results.get_field_types(),

@@ -1,29 +1,31 @@
-//! Makes a program's module whole: everything that it calls defined, and only its kernels visible.
+//! Prepares a program's module for the optimiser: checks it, defines everything that it calls, and
+//! hides all but its kernels.
 
 mod builtins;
 mod calls;
 mod hazards;
-mod mode;
 mod printf;
+mod settings;
 
 use inkwell::module::{Linkage, Module};
 use inkwell::{AddressSpace, GlobalVisibility};
 use ochre_compiler_interface::Failure;
 
-use crate::backend::Machine;
+use crate::backend::Backend;
 use crate::job::Job;
 use crate::llvm::{FunctionExt, ModuleExt, space};
 use crate::report::Outcome;
 use crate::shim;
 pub use builtins::define_controls;
-pub use mode::{Mode, has_register_budget, remove_register_budget};
 pub use printf::support as printf_support;
+pub use settings::{CodeSettings, has_register_budget, remove_register_budget};
 
-/// Makes a new module carry its options, since it may be linked by a job that has others.
+/// Stores the job's options in a new module, since a job with other options may link it later.
 pub fn record_options(job: &Job, module: &Module) {
     for function in module.definitions() {
-        mode::record(job, function);
-        // An `inline` function in a header is defined by every object that includes it.
+        settings::record(job, function);
+        // An `inline` function in a header is defined by every object that includes it. Weak
+        // linkage lets those objects link.
         let is_inline = function.has_flag("inlinehint");
         let linkage = function.get_linkage();
         if linkage == Linkage::AvailableExternally
@@ -34,14 +36,15 @@ pub fn record_options(job: &Job, module: &Module) {
     }
 }
 
-/// Returns the names of the kernels that never print, if others do.
+/// Prepares a linked program for the optimiser. If the program prints, returns the names of the
+/// kernels that never do.
 pub fn complete<'a>(
     job: &'a Job,
     module: &Module<'a>,
-    mode: &Mode,
-    machine: &Machine,
+    settings: &CodeSettings,
+    backend: &Backend,
 ) -> Outcome<Vec<Vec<u8>>> {
-    machine.adopt(module);
+    backend.set_target(module);
     calls::check(job, module)?;
     hazards::check(job, module)?;
     // SPIR-V's `ContractionOff` also holds in what a kernel imports. The built-ins, not linked yet,
@@ -53,12 +56,13 @@ pub fn complete<'a>(
         // SAFETY: the module is alive.
         unsafe { shim::ochre_forbid_contraction(module.as_mut_ptr()) };
     }
-    builtins::set_own_functions_apart(module);
-    let silent_kernels = printf::lower(job, module, machine)?;
-    builtins::link(job, module, mode)?;
-    mode.apply(job, module);
+    builtins::mark_own_functions(module);
+    let silent_kernels = printf::lower(job, module, backend)?;
+    builtins::link(job, module, settings)?;
+    settings.apply(job, module);
     hide_all_but_kernels(module);
-    job.llvm.check().map(|()| silent_kernels)
+    job.llvm.check()?;
+    Ok(silent_kernels)
 }
 
 fn hide_all_but_kernels(module: &Module) {
@@ -76,7 +80,8 @@ fn hide_all_but_kernels(module: &Module) {
     }
 }
 
-/// Runs after optimisation, so that a call in dead code does no harm.
+/// Refuses functions and variables that are used but not defined. This runs after optimisation, so
+/// that a call in dead code does no harm.
 pub fn refuse_undefined(job: &Job, module: &Module) -> Outcome<()> {
     let mut outcome = Ok(());
     let mut refuse = |location: &str, what: String| {

@@ -40,7 +40,8 @@ full:
 define linkonce_odr i32 @__ochre_printf_measure(ptr %string) nounwind {
 entry:
   %is_null = icmp eq ptr %string, null
-  %text = select i1 %is_null, ptr addrspacecast (ptr addrspace(4) @__ochre_printf_null to ptr), ptr %string
+  %text = select i1 %is_null,
+                 ptr addrspacecast (ptr addrspace(4) @__ochre_printf_null to ptr), ptr %string
   br label %next
 next:
   %index = phi i32 [ 0, %entry ], [ %length, %next ]
@@ -56,10 +57,12 @@ done:
 }
 
 ; Copies a string that measured `size`. If it has changed since, the copy still stays within that.
-define linkonce_odr void @__ochre_printf_copy(ptr addrspace(1) %field, ptr %string, i32 %size) nounwind {
+define linkonce_odr void @__ochre_printf_copy(ptr addrspace(1) %field, ptr %string, i32 %size)
+    nounwind {
 entry:
   %is_null = icmp eq ptr %string, null
-  %text = select i1 %is_null, ptr addrspacecast (ptr addrspace(4) @__ochre_printf_null to ptr), ptr %string
+  %text = select i1 %is_null,
+                 ptr addrspacecast (ptr addrspace(4) @__ochre_printf_null to ptr), ptr %string
   br label %next
 next:
   %index = phi i32 [ 0, %entry ], [ %length, %next ]

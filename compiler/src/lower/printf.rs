@@ -12,9 +12,9 @@ use inkwell::values::{
     PointerValue, ValueKind,
 };
 use ochre_compiler_interface::Failure;
-use ochre_compiler_interface::printf::{Format, Piece, VARIABLE_SIZE, pieces};
+use ochre_compiler_interface::printf::{Format, FormatPiece, VARIABLE_SIZE, pieces};
 
-use crate::backend::Machine;
+use crate::backend::Backend;
 use crate::job::Job;
 use crate::llvm::{
     FunctionExt, ModuleExt, call_arguments, called_function, constant_string, is_indirect_call,
@@ -26,36 +26,38 @@ use crate::report::Outcome;
 const FORMATS: &str = "llvm.printf.fmts";
 const ALLOCATE: &str = "__printf_alloc";
 
-/// Returns the names of the kernels that never print, if others do.
-pub fn lower<'a>(job: &'a Job, module: &Module<'a>, machine: &Machine) -> Outcome<Vec<Vec<u8>>> {
+/// Replaces every call. If there are any, returns the names of the kernels that never print.
+pub fn lower<'a>(job: &'a Job, module: &Module<'a>, backend: &Backend) -> Outcome<Vec<Vec<u8>>> {
     let context = job.llvm.context();
     let declared = |name| {
         module.get_function(name).filter(|function| function.as_global_value().is_declaration())
     };
     if let Some(printf) = declared("printf") {
-        let writer = Writer {
+        let rewriter = CallRewriter {
             context,
             module,
             builder: context.create_builder(),
-            layout: machine.data_layout(),
+            layout: backend.data_layout(),
         };
         let calls: Vec<_> =
             module.instructions().filter(|&call| called_function(call) == Some(printf)).collect();
         for call in calls {
-            writer
+            rewriter
                 .replace(call)
                 .map_err(|fault| job.report.fail(Failure::Program, format!("printf: {fault}")))?;
         }
     }
     let Some(allocate) = declared(ALLOCATE) else { return Ok(Vec::new()) };
     let silent = kernels_that_never_call(module, allocate);
-    job.llvm.link(module, support(job, machine)).map(|()| silent)
+    job.llvm.link(module, support(job, backend))?;
+    Ok(silent)
 }
 
-pub fn support<'a>(job: &'a Job, machine: &Machine) -> Module<'a> {
+/// The functions of `printf.ll`, as a module to link.
+pub fn support<'a>(job: &'a Job, backend: &Backend) -> Module<'a> {
     let support =
         job.llvm.parse(include_bytes!("printf.ll"), c"printf.ll").expect("our own IR is valid");
-    machine.adopt(&support);
+    backend.set_target(&support);
     support
 }
 
@@ -81,14 +83,14 @@ struct Field<'a> {
     size: u32,
 }
 
-struct Writer<'a, 'm> {
+struct CallRewriter<'a, 'm> {
     context: &'a Context,
     module: &'m Module<'a>,
     builder: Builder<'a>,
     layout: TargetData,
 }
 
-impl<'a> Writer<'a, '_> {
+impl<'a> CallRewriter<'a, '_> {
     fn replace(&self, call: InstructionValue<'a>) -> Result<(), BuilderError> {
         let arguments = call_arguments(call);
         let literal = arguments.first().and_then(|&format| constant_string(format));
@@ -123,7 +125,8 @@ impl<'a> Writer<'a, '_> {
             }
         };
         let Some(format) = literal else {
-            // The format is copied like any string, and constant memory is where strings are.
+            // The format is not known until the kernel runs, so it is copied like any string. Any
+            // argument that points to constant memory is taken for a string too.
             let is_constant =
                 |value: &BasicValueEnum| value.get_type() == self.pointer(space::CONSTANT).into();
             let each = arguments.iter().enumerate();
@@ -132,8 +135,8 @@ impl<'a> Writer<'a, '_> {
                 .collect();
         };
         let wants_string = pieces(format).filter_map(|piece| match piece {
-            Piece::Conversion(conversion) => Some(conversion.is_string()),
-            Piece::Text(_) => None,
+            FormatPiece::Conversion(conversion) => Some(conversion.is_string()),
+            FormatPiece::Text(_) => None,
         });
         arguments[1..]
             .iter()

@@ -1,7 +1,7 @@
 //! The settings that all of a program's code must share.
 //!
-//! Each function records its own as attributes, which is also how IR from other compilers states
-//! them.
+//! Each function carries its settings as attributes, so that they survive in a compiled object. IR
+//! from other compilers states them in the same way.
 
 use inkwell::attributes::AttributeLoc;
 use inkwell::module::Module;
@@ -22,11 +22,12 @@ const VGPRS: &str = "amdgpu-num-vgpr";
 const SGPRS: &str = "amdgpu-num-sgpr";
 const OPTIMIZATION: &str = "ochre-optimization";
 
-/// LLVM's 300 falls just short for 32 rounds of a dozen instructions, whose counters unrolling
-/// turns into constants.
+/// LLVM's default of 300 is just too low to unroll 32 rounds of a dozen instructions, and unrolling
+/// turns the counters of such loops into constants.
 const UNROLL_THRESHOLD: (&str, &str) = ("amdgpu-unroll-threshold", "400");
 
-/// Services of AMD's own runtimes, whose hidden arguments Ochre leaves empty.
+/// Attributes that turn off services of AMD's own runtimes. Ochre does not fill in their hidden
+/// arguments.
 const UNUSED_SERVICES: &[&str] = &[
     "amdgpu-no-completion-action",
     "amdgpu-no-default-queue",
@@ -35,7 +36,7 @@ const UNUSED_SERVICES: &[&str] = &[
     "amdgpu-no-multigrid-sync-arg",
 ];
 
-pub struct Mode {
+pub struct CodeSettings {
     pub optimization: u8,
     pub global_isel: bool,
     pub wave_size: u32,
@@ -76,7 +77,8 @@ pub fn remove_register_budget(module: &Module) {
     }
 }
 
-/// A kernel's own attributes outrank the options.
+/// Applies the options that limit a kernel's registers and waves, unless it has attributes of its
+/// own for them.
 fn record_budget(job: &Job, function: FunctionValue) {
     let options = &job.options;
     let waves = options.waves_per_simd.as_ref().map(|waves| {
@@ -87,16 +89,17 @@ fn record_budget(job: &Job, function: FunctionValue) {
         (SGPRS, options.max_sgprs.map(|count| count.to_string())),
         ("amdgpu-waves-per-eu", waves),
     ] {
-        if let Some(value) =
-            value.filter(|_| function.is_kernel() && function.attribute(key).is_none())
+        if let Some(value) = value
+            && function.is_kernel()
+            && function.attribute(key).is_none()
         {
             function.set_attribute(key, &value);
         }
     }
 }
 
-impl Mode {
-    /// What the options alone say.
+impl CodeSettings {
+    /// The settings that the job's options ask for, before any function has been seen.
     pub fn requested(job: &Job) -> Self {
         let options = &job.options;
         Self {
@@ -111,7 +114,8 @@ impl Mode {
         }
     }
 
-    /// A liberty is taken only if every function allows it.
+    /// Combines the settings of all the functions. A relaxation, such as flushing denormals,
+    /// applies only if every function allows it.
     pub fn of_program(job: &Job, module: &Module) -> Outcome<Self> {
         let says = |function: FunctionValue, key, text| {
             function.attribute(key).is_some_and(|value| value.contains(text))
@@ -173,22 +177,25 @@ impl Mode {
         })
     }
 
-    /// Gives every function the same target and denormal mode. Those that differ would not be
-    /// inlined.
+    /// Gives every function the same target and denormal mode, because LLVM does not inline between
+    /// functions that differ in those.
     pub fn apply(&self, job: &Job, module: &Module) {
         let features = self.target_features(&job.target).join(",");
         for function in module.definitions() {
             function.set_attribute("target-cpu", job.target.processor);
             function.set_attribute(FEATURES, &features);
             function.remove_string_attribute(AttributeLoc::Function, "denormal-fp-math");
-            match self.flush_denormals {
-                true => function.set_attribute(DENORMALS, FLUSH),
-                false => function.remove_string_attribute(AttributeLoc::Function, DENORMALS),
+            if self.flush_denormals {
+                function.set_attribute(DENORMALS, FLUSH);
+            } else {
+                function.remove_string_attribute(AttributeLoc::Function, DENORMALS);
             }
             if function.attribute(UNROLL_THRESHOLD.0).is_none() {
                 function.set_attribute(UNROLL_THRESHOLD.0, UNROLL_THRESHOLD.1);
             }
-            UNUSED_SERVICES.iter().for_each(|key| function.set_attribute(key, ""));
+            for key in UNUSED_SERVICES {
+                function.set_attribute(key, "");
+            }
             record_budget(job, function);
         }
     }

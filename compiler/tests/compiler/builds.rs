@@ -7,7 +7,7 @@ use ochre_compiler_interface::{Action, Failure, Target, binary};
 use crate::support::*;
 
 /// Holds 64 values at once.
-const HUNGRY: &str = "kernel void k(volatile global int *p) {
+const MANY_REGISTERS: &str = "kernel void k(volatile global int *p) {
     int v[64];
     for (int i = 0; i < 64; i++) v[i] = p[i * 256 + get_local_id(0)];
     for (int i = 0; i < 64; i++) p[i * 256 + get_local_id(0)] = v[63 - i];
@@ -71,7 +71,7 @@ fn kernels_ask_only_for_hidden_arguments_that_they_need() {
 
 #[test]
 fn options_steer_the_code_generator() {
-    let with = |options| kernels(build(HUNGRY, options)).remove(0);
+    let with = |options| kernels(build(MANY_REGISTERS, options)).remove(0);
     let (free, capped) = (with(""), with("-mmax-vgprs=32"));
     assert!(free.vgprs > 64 && free.vgpr_spills == 0 && free.wave_size == 32, "{free:?}");
     assert!(capped.vgprs <= 32 && capped.vgpr_spills > 0, "{capped:?}");
@@ -120,7 +120,7 @@ fn warnings_of_the_optimiser_can_be_hidden() {
 #[test]
 fn an_object_keeps_its_options_until_it_is_linked() {
     let helper = "inline int twice(int x) { return 2 * x; }\n";
-    let wide = compile(&format!("{helper}{HUNGRY}"), "-mwavefrontsize64 -mmax-vgprs=32");
+    let wide = compile(&format!("{helper}{MANY_REGISTERS}"), "-mwavefrontsize64 -mmax-vgprs=32");
     let linked = kernels(run(GPU, "", link(&[wide.clone(), compile(helper, "-mwavefrontsize64")])));
     assert!(linked[0].wave_size == 64 && linked[0].vgprs <= 32, "{linked:?}");
     fails_with(
@@ -217,7 +217,8 @@ fn dynamic_symbols(kind: &str) -> String {
 fn the_library_neither_allocates_from_the_process_nor_ends_it() {
     let imports = dynamic_symbols("--undefined-only");
     assert!(imports.lines().any(|symbol| symbol == "mmap"));
-    let allocators = "malloc calloc realloc reallocarray free aligned_alloc posix_memalign memalign valloc strdup strndup";
+    let allocators = "malloc calloc realloc reallocarray free aligned_alloc \
+                      posix_memalign memalign valloc strdup strndup";
     for symbol in
         allocators.split(' ').chain(["exit", "_Exit", "__cxa_atexit", "__cxa_thread_atexit_impl"])
     {

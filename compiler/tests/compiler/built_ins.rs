@@ -3,15 +3,17 @@
 use crate::support::{assembly, kernel};
 
 /// Uses everything that branches on the processor or the wave size.
-const CHOOSING: &str = "
-    p[1] = sub_group_shuffle(x, p[1]) + sub_group_scan_exclusive_add(x) + sub_group_clustered_reduce_max(x, 4);
-    p[2] = dot(as_char4(x), as_char4(p[2])) + dot(as_uchar4(x), as_char4(p[2])) + dot(as_uchar4(x), as_uchar4(p[2]));";
+const PROCESSOR_SPECIFIC: &str = "
+    p[1] = sub_group_shuffle(x, p[1]) + sub_group_scan_exclusive_add(x)
+        + sub_group_clustered_reduce_max(x, 4);
+    p[2] = dot(as_char4(x), as_char4(p[2])) + dot(as_uchar4(x), as_char4(p[2]))
+        + dot(as_uchar4(x), as_uchar4(p[2]));";
 
 #[test]
 fn no_family_meets_an_instruction_that_it_lacks() {
     for gpu in ["gfx700", "gfx803", "gfx906", "gfx90c", "gfx942", "gfx1010", "gfx1100", "gfx1201"] {
         for options in ["", "-cl-opt-disable -mwavefrontsize64"] {
-            let code = assembly(gpu, &kernel(CHOOSING), options);
+            let code = assembly(gpu, &kernel(PROCESSOR_SPECIFIC), options);
             let has_dot = !["gfx700", "gfx803", "gfx90c", "gfx1010"].contains(&gpu);
             assert_eq!(code.contains("v_dot4"), has_dot, "{gpu} {options}");
             assert_eq!(code.contains("ds_bpermute"), gpu != "gfx700", "{gpu} {options}");

@@ -1,9 +1,9 @@
 //! The waits and cache operations around barriers, fences and atomics.
 //!
-//! An emulator on coherent memory gives right answers without them, so they are held against the
-//! code sequences in the memory model tables of LLVM's AMDGPUUsage. A table may allow less where
-//! nothing is outstanding: each operation here follows a global and a local store, and comes before
-//! a global and a local load.
+//! An emulator on coherent memory gives right answers without them, so these tests compare the
+//! assembly with the memory model tables in LLVM's AMDGPUUsage. A table may allow a shorter
+//! sequence when no access is outstanding. To rule that out, each operation here follows a global
+//! and a local store, and comes before a global and a local load.
 
 use crate::support::assembly;
 
@@ -108,12 +108,13 @@ fn check(family: &Family, cases: &[(String, Vec<&str>)]) {
         .collect();
     assert_eq!(bodies.len(), cases.len());
     for (body, (operation, expected)) in bodies.into_iter().zip(cases) {
-        expected.iter().fold(body, |rest, piece| match rest.split_once(piece) {
-            Some((_, after)) => after,
-            None => {
+        let mut rest = body;
+        for piece in expected {
+            let Some((_, after)) = rest.split_once(piece) else {
                 panic!("{} `{operation}` lacks `{piece}` of {expected:?}:{body}", family.processor)
-            }
-        });
+            };
+            rest = after;
+        }
     }
 }
 

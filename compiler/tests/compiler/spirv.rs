@@ -9,7 +9,8 @@ use crate::support::*;
 
 const START: &str =
     "OpCapability Addresses\nOpCapability Kernel\nOpMemoryModel Physical64 OpenCL\n";
-const TYPES: &str = "%void = OpTypeVoid\n%int = OpTypeInt 32 0\n%float = OpTypeFloat 32\n%one = OpConstant %int 1\n";
+const TYPES: &str = "%void = OpTypeVoid\n%int = OpTypeInt 32 0\n\
+    %float = OpTypeFloat 32\n%one = OpConstant %int 1\n";
 
 fn through(program: &str, arguments: &[&str], input: &str) -> Vec<u8> {
     let mut child = Command::new(program)
@@ -29,7 +30,8 @@ fn assemble(text: &str) -> Vec<u8> {
 }
 
 fn with_body(body: &str) -> Vec<u8> {
-    let function = "%signature = OpTypeFunction %void\n%k = OpFunction %void None %signature\n%entry = OpLabel";
+    let function = "%signature = OpTypeFunction %void\n\
+                    %k = OpFunction %void None %signature\n%entry = OpLabel";
     assemble(&format!(
         "{START}OpEntryPoint Kernel %k \"k\"\n{TYPES}{function}\n{body}\nOpReturn\nOpFunctionEnd"
     ))
@@ -59,7 +61,8 @@ fn refusals_name_the_instruction_or_the_capability() {
 fn damaged_modules_give_a_binary_or_a_log() {
     let source = "typedef struct { char c; float4 v[2]; } S;
         constant S table[2] = {{1}, {2}};
-        kernel void k(global int *p, local float *l, S s, read_only image2d_t image, sampler_t sampler) {
+        kernel void k(global int *p, local float *l, S s,
+                      read_only image2d_t image, sampler_t sampler) {
             for (int i = get_global_id(0); i < *p; i++) switch (i) {
                 case 1: l[i] = fmax(s.v[i].y, table[i].v[1].x); break;
                 case 7: atomic_add(p, convert_int_sat(l[1])); break;

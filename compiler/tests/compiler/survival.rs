@@ -56,20 +56,25 @@ fn endless_growth_fails_the_build() {
     let doubling = tower("#define M0", 60, |this, last| format!("#define M{this} M{last} M{last}"));
     let inlined = tower("void f0(global int *p) { *p += 1; }", 60, |this, last| {
         format!(
-            "__attribute__((always_inline)) void f{this}(global int *p) {{ f{last}(p); f{last}(p); }}"
+            "__attribute__((always_inline)) \
+             void f{this}(global int *p) {{ f{last}(p); f{last}(p); }}"
         )
     });
     let memory = "more memory than the compiler's limits";
     all_fail(&[
         (doubling + "M60", "more than 5 million steps"),
-        (format!("#define B(x) x##x\n#define A(x) B(x)\n{}", nested("A(", "a", ")", 60)), "longer than 128 KiB"),
+        (
+            format!("#define B(x) x##x\n#define A(x) B(x)\n{}", nested("A(", "a", ")", 60)),
+            "longer than 128 KiB",
+        ),
         (inlined + &kernel("f60(p);"), "instructions once inlined"),
         ("constant int a[] = {[1000000000] = 1};".into(), memory),
         (assembler(".incbin \\\"/dev/zero\\\""), memory),
         (assembler(".fill 400000000, 4, 1"), memory),
         (assembler(".rept 100000\\n.rept 100000\\n.set a, 1\\n.endr\\n.endr"), "20 million tokens"),
         (
-            "typedef int V __attribute__((ext_vector_type(1000000))); kernel void k(global V *p) { *p *= p[1]; }"
+            "typedef int V __attribute__((ext_vector_type(1000000))); \
+             kernel void k(global V *p) { *p *= p[1]; }"
                 .into(),
             "more than 1024 elements",
         ),

@@ -1,16 +1,16 @@
 //! Arithmetic, comparisons and bit operations.
 
-// There is an `Op::String` too.
+// The glob import below would otherwise shadow this with `Op::String`.
 use std::string::String;
 
 use spirv::Op::{self, *};
 use spirv::{Decoration, FPFastMathMode};
 
-use super::Instruction;
+use super::Operation;
 use crate::Result;
-use crate::builtins::Argument;
+use crate::builtins::BuiltinArgument;
 use crate::module::Translator;
-use crate::types::{Kind, Type, Value};
+use crate::types::{Type, TypeKind, Value};
 use crate::words::Id;
 
 pub fn integer_operation(op: Op) -> Option<&'static str> {
@@ -76,7 +76,7 @@ fn float_operation(op: Op) -> Option<(&'static str, &'static str)> {
 impl Translator<'_> {
     pub(super) fn arithmetic(
         &mut self,
-        Instruction { op, ty, id, operands }: Instruction,
+        Operation { op, ty, id, operands }: Operation,
     ) -> Result<Value> {
         let values = self.take_rest(operands)?;
         match (op, &values[..]) {
@@ -88,9 +88,9 @@ impl Translator<'_> {
             (BitFieldInsert | BitFieldSExtract | BitFieldUExtract, [bits @ .., offset, count]) => {
                 let int = Type::int(32);
                 let mut arguments: Vec<_> =
-                    bits.iter().map(|bits| Argument::new(bits, false)).collect();
+                    bits.iter().map(|bits| BuiltinArgument::new(bits, false)).collect();
                 for number in [offset, count] {
-                    arguments.push(Argument::new(&self.resize(number, &int, false)?, false));
+                    arguments.push(BuiltinArgument::new(&self.resize(number, &int, false)?, false));
                 }
                 let name = match op {
                     BitFieldInsert => "bitfield_insert",
@@ -168,7 +168,7 @@ impl Translator<'_> {
             FRem => self.call_builtin(
                 "fmod",
                 ty,
-                &[left, right].map(|value| Argument::new(value, true)),
+                &[left, right].map(|value| BuiltinArgument::new(value, true)),
             ),
             SMod | FMod => self.modulo(op, ty, left, right),
             IAddCarry | ISubBorrow | UMulExtended | SMulExtended => {
@@ -185,13 +185,15 @@ impl Translator<'_> {
         let mut terms = Vec::new();
         for pieces in left.chunks(4).zip(right.chunks(4)).map(<[_; 2]>::from) {
             let vectors = pieces.map(|piece| {
-                Argument::new(&self.construct(&ty.with_lanes(lanes.min(4)), piece), true)
+                BuiltinArgument::new(&self.construct(&ty.with_lanes(lanes.min(4)), piece), true)
             });
             terms.push(self.call_builtin("dot", ty, &vectors)?);
         }
-        terms[1..]
-            .iter()
-            .try_fold(terms[0].clone(), |sum, next| self.binary(FAdd, ty, id, &sum, next))
+        let mut sum = terms[0].clone();
+        for term in &terms[1..] {
+            sum = self.binary(FAdd, ty, id, &sum, term)?;
+        }
+        Ok(sum)
     }
 
     /// The remainder that has the divisor's sign.
@@ -201,7 +203,7 @@ impl Translator<'_> {
             _ => [FRem, FAdd, FOrdLessThan, FOrdNotEqual],
         };
         let (flags, zero) =
-            (Type::new(Kind::Bool).with_lanes(ty.lanes()), ty.constant("zeroinitializer"));
+            (Type::new(TypeKind::Bool).with_lanes(ty.lanes()), ty.constant("zeroinitializer"));
         let rest = self.binary(remainder, ty, 0, left, right)?;
         let signs = (
             self.binary(less, &flags, 0, &rest, &zero)?,
@@ -209,9 +211,9 @@ impl Translator<'_> {
         );
         let is_opposed = self.binary(LogicalNotEqual, &flags, 0, &signs.0, &signs.1)?;
         let is_not_zero = self.binary(differs, &flags, 0, &rest, &zero)?;
-        let needs_turning = self.binary(LogicalAnd, &flags, 0, &is_opposed, &is_not_zero)?;
-        let turned = self.binary(add, ty, 0, &rest, right)?;
-        let result = self.emit(ty, format!("select {needs_turning}, {turned}, {rest}"));
+        let needs_adjusting = self.binary(LogicalAnd, &flags, 0, &is_opposed, &is_not_zero)?;
+        let adjusted = self.binary(add, ty, 0, &rest, right)?;
+        let result = self.emit(ty, format!("select {needs_adjusting}, {adjusted}, {rest}"));
         Ok(if op == FMod {
             self.emit(ty, format!("call {ty} @llvm.copysign({result}, {right})"))
         } else {
@@ -240,7 +242,7 @@ impl Translator<'_> {
 
     pub(super) fn integer_dot(
         &mut self,
-        Instruction { op, ty, mut operands, .. }: Instruction,
+        Operation { op, ty, mut operands, .. }: Operation,
     ) -> Result<Value> {
         let signs = [!matches!(op, UDot | UDotAccSat), matches!(op, SDot | SDotAccSat)];
         let [left, right] = self.take(&mut operands)?;
@@ -289,7 +291,7 @@ impl Translator<'_> {
             (mode.contains(FPFastMathMode::NOT_INF), "ninf "),
             (mode.contains(FPFastMathMode::NSZ), "nsz "),
             (mode.contains(FPFastMathMode::ALLOW_RECIP), "arcp "),
-            (self.settings.unsafe_math, "reassoc nsz arcp contract afn "),
+            (self.options.unsafe_math, "reassoc nsz arcp contract afn "),
             (self.may_contract, "contract "),
         ];
         flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, flag)| flag).collect()
@@ -298,7 +300,7 @@ impl Translator<'_> {
     /// The metadata that lets a single-precision division or root be wrong by so many ulps.
     pub fn accuracy(&self, ty: &Type, ulps: f32) -> String {
         let is_relaxed =
-            matches!(ty.scalar().kind(), Kind::Float(32)) && !self.settings.correctly_rounded;
+            matches!(ty.scalar().kind(), TypeKind::Float(32)) && !self.options.correctly_rounded;
         if is_relaxed { format!(", !fpmath !{{float {ulps:.1}}}") } else { String::new() }
     }
 }

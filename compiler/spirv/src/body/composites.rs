@@ -2,28 +2,29 @@
 
 use spirv::Op;
 
-use super::Instruction;
+use super::Operation;
 use crate::Result;
 use crate::module::Translator;
-use crate::types::{Kind, Type, Value, list};
+use crate::types::{Type, TypeKind, Value, list};
 
-/// A logical copy goes part by part.
+/// `OpCopyLogical` takes an instruction for each part, so their number is limited.
 const MAX_COPIED_PARTS: u64 = 1 << 16;
 
 impl Translator<'_> {
     pub(super) fn composite_operation(
         &mut self,
-        Instruction { op, ty, mut operands, .. }: Instruction,
+        Operation { op, ty, mut operands, .. }: Operation,
     ) -> Result<Value> {
         match op {
             Op::VectorExtractDynamic => {
                 let [vector, index] = self.take(&mut operands)?;
                 let element = self.emit(&ty, format!("extractelement {vector}, {index}"));
-                // Khronos's translator writes `get_global_size(n)` so, with no test of `n`.
-                let Some(&beyond) = self.body.beyond_dimensions.get(&vector.text) else {
+                // Khronos's translator turns `get_global_size(n)` into this instruction, without
+                // testing that `n` is below 3.
+                let Some(&beyond) = self.body.past_third_dimension.get(&vector.text) else {
                     return Ok(element);
                 };
-                let exists = self.emit(&Type::new(Kind::Bool), format!("icmp ult {index}, 3"));
+                let exists = self.emit(&Type::new(TypeKind::Bool), format!("icmp ult {index}, 3"));
                 Ok(self.emit(&ty, format!("select {exists}, {element}, {ty} {beyond}")))
             }
             Op::VectorInsertDynamic => {
@@ -37,16 +38,21 @@ impl Translator<'_> {
             Op::CompositeConstruct => {
                 let mut parts = Vec::new();
                 for given in self.take_rest(operands)? {
-                    match ty.lanes() > 1 && given.ty.lanes() > 1 {
-                        true => parts.extend(self.parts(&given, given.ty.lanes())?),
-                        false => parts.push(given),
+                    if ty.lanes() > 1 && given.ty.lanes() > 1 {
+                        parts.extend(self.parts(&given, given.ty.lanes())?);
+                    } else {
+                        parts.push(given);
                     }
                 }
                 Ok(self.construct(&ty, &parts))
             }
             Op::CompositeExtract => {
                 let [whole] = self.take(&mut operands)?;
-                operands.0.iter().try_fold(whole, |whole, &index| self.extract(&whole, index))
+                let mut part = whole;
+                for &index in operands.0 {
+                    part = self.extract(&part, index)?;
+                }
+                Ok(part)
             }
             Op::CompositeInsert => {
                 let [part, mut inner] = self.take(&mut operands)?;
@@ -55,10 +61,11 @@ impl Translator<'_> {
                     enclosing.push((inner.clone(), index));
                     inner = self.extract(&inner, index)?;
                 }
-                Ok(enclosing
-                    .iter()
-                    .rev()
-                    .fold(part, |part, (whole, index)| self.insert(whole, &part, *index)))
+                let mut result = part;
+                for (whole, index) in enclosing.iter().rev() {
+                    result = self.insert(whole, &result, *index);
+                }
+                Ok(result)
             }
             _ => {
                 let [source] = self.take(&mut operands)?;
@@ -93,9 +100,13 @@ impl Translator<'_> {
     pub fn construct(&mut self, ty: &Type, parts: &[Value]) -> Value {
         match parts {
             [scalar] if ty.lanes() == 1 && ty.bits().is_ok() => scalar.clone(),
-            _ => parts.iter().zip(0..).fold(ty.constant("poison"), |whole, (part, index)| {
-                self.insert(&whole, part, index)
-            }),
+            _ => {
+                let mut whole = ty.constant("poison");
+                for (part, index) in parts.iter().zip(0..) {
+                    whole = self.insert(&whole, part, index);
+                }
+                whole
+            }
         }
     }
 
@@ -131,8 +142,8 @@ impl Translator<'_> {
     fn copy_logically(&mut self, source: &Value, ty: &Type, allowance: u64) -> Result<Value> {
         let count = match ty.kind() {
             _ if source.ty.to_string() == ty.to_string() => return Ok(source.clone()),
-            Kind::Array(_, length) => *length,
-            Kind::Struct { members, .. } => members.len() as u64,
+            TypeKind::Array(_, length) => *length,
+            TypeKind::Struct { members, .. } => members.len() as u64,
             _ => refuse!("{} does not match {ty}", source.ty),
         };
         if count > allowance {

@@ -16,7 +16,7 @@ pub struct Flow<'a> {
     pub block: Option<Id>,
     /// How many edges lead from one block to another. LLVM wants an entry in a phi for each.
     edges: HashMap<(Id, Id), usize>,
-    /// Their operands may be defined later, so they are written last.
+    /// Phis are written last, because their operands may be defined later in the function.
     phis: Vec<Phi<'a>>,
     /// The metadata for the back edges to each loop header.
     loops: HashMap<Id, usize>,
@@ -56,8 +56,10 @@ impl<'a> Translator<'a> {
         };
         let flow = &mut self.body.flow;
         let Some(block) = flow.block else { refuse!("it is in no block") };
-        targets.iter().for_each(|&target| *flow.edges.entry((block, target)).or_default() += 1);
-        targets.iter().for_each(|&target| self.body.order.reach(target));
+        for &target in &targets {
+            *flow.edges.entry((block, target)).or_default() += 1;
+            self.body.order.reach(target);
+        }
         let hint = targets.iter().find_map(|target| flow.loops.get(target));
         let hint = hint.map_or(String::new(), |node| format!(", !llvm.loop !{node}"));
         self.statement(text + &hint);
@@ -89,7 +91,9 @@ impl<'a> Translator<'a> {
         };
         let node = self.fresh_number();
         self.declare(format!("!{node} = distinct !{{!{node}, !{{!\"llvm.loop.unroll.{hint}}}}}"));
-        self.body.flow.loops.extend(self.body.flow.block.map(|header| (header, node)));
+        if let Some(header) = self.body.flow.block {
+            self.body.flow.loops.insert(header, node);
+        }
         Ok(())
     }
 
@@ -105,9 +109,10 @@ impl<'a> Translator<'a> {
     pub(super) fn finish_flow(&mut self) -> Result<()> {
         while let Some(Phi { line, block, result, operands }) = self.body.flow.phis.pop() {
             let (mut entries, mut seen) = (Vec::new(), HashSet::new());
-            for &[value, parent] in
-                operands.0.as_chunks().0.iter().filter(|&&[_, parent]| seen.insert(parent))
-            {
+            for &[value, parent] in operands.0.as_chunks().0 {
+                if !seen.insert(parent) {
+                    continue;
+                }
                 let edges = self.body.flow.edges.get(&(parent, block)).copied().unwrap_or_default();
                 entries.extend(vec![format!("[ {}, %b{parent} ]", self.value(value)?.text); edges]);
             }

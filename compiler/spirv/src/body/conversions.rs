@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 
 use spirv::{Decoration, Op, StorageClass};
 
-use super::Instruction;
+use super::Operation;
 use crate::Result;
-use crate::builtins::{Argument, rounding_suffix};
+use crate::builtins::{BuiltinArgument, rounding_suffix};
 use crate::module::Translator;
 use crate::types::{Type, Value};
 
@@ -28,7 +28,7 @@ impl Translator<'_> {
 
     pub(super) fn conversion(
         &mut self,
-        Instruction { op, ty, id, mut operands }: Instruction,
+        Operation { op, ty, id, mut operands }: Operation,
     ) -> Result<Value> {
         use Op::*;
         let [value] = self.take(&mut operands)?;
@@ -47,7 +47,7 @@ impl Translator<'_> {
                 ty.opencl_name(to_signed),
                 rounding.unwrap_or_default()
             );
-            return self.call_builtin(&name, &ty, &[Argument::new(&value, from_signed)]);
+            return self.call_builtin(&name, &ty, &[BuiltinArgument::new(&value, from_signed)]);
         }
         let name = match op {
             UConvert | SConvert => return self.resize(&value, &ty, op == SConvert),
@@ -84,7 +84,7 @@ impl Translator<'_> {
         }
     }
 
-    /// Null unless the generic pointer is to memory of that class.
+    /// Casts a generic pointer to `ty`, or gives null if it points to another kind of memory.
     fn checked_cast(&mut self, pointer: &Value, ty: &Type) -> Result<Value> {
         let [local, private] =
             ["shared", "private"].map(|segment| self.is_in_segment(pointer, segment));

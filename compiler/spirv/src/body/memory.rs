@@ -2,25 +2,25 @@
 
 use spirv::{MemoryAccess, Op};
 
-use super::Instruction;
+use super::Operation;
 use crate::Result;
 use crate::module::Translator;
-use crate::types::{Kind, Type, Value, list};
+use crate::types::{Type, TypeKind, Value, list};
 use crate::words::Operands;
 
 #[derive(Clone, Copy, Default)]
-struct Access {
+struct MemoryOperands {
     is_volatile: bool,
     alignment: Option<u32>,
 }
 
-impl Access {
+impl MemoryOperands {
     fn read(operands: &mut Operands) -> Result<Option<Self>> {
         let Some(mask) = operands.optional().map(MemoryAccess::from_bits_truncate) else {
             return Ok(None);
         };
         let alignment =
-            mask.contains(MemoryAccess::ALIGNED).then(|| operands.word()).transpose()?;
+            if mask.contains(MemoryAccess::ALIGNED) { Some(operands.word()?) } else { None };
         Ok(Some(Self {
             is_volatile: mask.contains(MemoryAccess::VOLATILE),
             alignment: alignment.filter(|&bytes| bytes > 0),
@@ -49,7 +49,7 @@ impl Translator<'_> {
 
     pub(super) fn memory(
         &mut self,
-        Instruction { op, ty, id, mut operands }: Instruction,
+        Operation { op, ty, id, mut operands }: Operation,
     ) -> Result<Value> {
         if op == Op::Variable {
             let variable = self.allocate(&ty, &self.alignment(id)?)?;
@@ -63,11 +63,11 @@ impl Translator<'_> {
         let long = Type::int(64);
         Ok(match op {
             Op::Load => {
-                let access = Access::read(&mut operands)?.unwrap_or_default();
+                let access = MemoryOperands::read(&mut operands)?.unwrap_or_default();
                 let value = self.emit(&ty, access.spell("load", format!("{ty}, {pointer}")));
-                let beyond = &mut self.body.beyond_dimensions;
-                beyond
-                    .extend(beyond.get(&pointer.text).map(|&number| (value.text.clone(), number)));
+                if let Some(&number) = self.body.past_third_dimension.get(&pointer.text) {
+                    self.body.past_third_dimension.insert(value.text.clone(), number);
+                }
                 value
             }
             Op::SizeOf => {
@@ -98,7 +98,8 @@ impl Translator<'_> {
                 self.resize(&elements, &ty, true)?
             }
             _ => match self.take_rest(operands)? {
-                // Leaving this out also lets `printf` see its format.
+                // Zero indices change nothing. Using the pointer itself also lets `printf` see that
+                // its format is a constant.
                 indices if indices.iter().all(|index| index.number() == Some(0)) => pointer,
                 indices => {
                     let (keywords, operands) = self.element_address(op, &pointer, &indices)?;
@@ -110,7 +111,10 @@ impl Translator<'_> {
 
     /// Whether a flat pointer is to the `shared` or the `private` segment.
     pub fn is_in_segment(&mut self, pointer: &Value, segment: &str) -> Value {
-        self.emit(&Type::new(Kind::Bool), format!("call i1 @llvm.amdgcn.is.{segment}({pointer})"))
+        self.emit(
+            &Type::new(TypeKind::Bool),
+            format!("call i1 @llvm.amdgcn.is.{segment}({pointer})"),
+        )
     }
 
     /// The keywords and the operands of the `getelementptr` for an access chain.
@@ -130,7 +134,7 @@ impl Translator<'_> {
         let (mut steps, mut ty) = (vec![first], content.clone());
         for index in inner {
             let number = index.number().unwrap_or(u64::MAX);
-            let is_member = matches!(ty.kind(), Kind::Struct { .. });
+            let is_member = matches!(ty.kind(), TypeKind::Struct { .. });
             ty = ty.member(number)?;
             steps.push(if is_member { Value::int32(number as u32) } else { index.clone() });
         }
@@ -146,12 +150,12 @@ impl Translator<'_> {
             Op::CopyMemory => Some(Type::int(64).constant(self.pointee(&target.ty)?.size())),
             _ => None,
         };
-        let writing = Access::read(&mut operands)?.unwrap_or_default();
+        let writing = MemoryOperands::read(&mut operands)?.unwrap_or_default();
         let Some(size) = size else {
             self.statement(writing.spell("store", format!("{source}, {target}")));
             return Ok(());
         };
-        let reading = Access::read(&mut operands)?.unwrap_or(writing);
+        let reading = MemoryOperands::read(&mut operands)?.unwrap_or(writing);
         let [target, source] = [(target, writing), (source, reading)].map(|(pointer, access)| {
             format!("{} align {} {}", pointer.ty, access.alignment.unwrap_or(1), pointer.text)
         });

@@ -19,7 +19,7 @@ use crate::types::{Type, Value};
 use crate::words::{Id, Operands};
 pub use arithmetic::{integer_comparison, integer_operation};
 use control::Flow;
-use order::Order;
+use order::BlockOrder;
 
 const MAX_DEFERRED_DEPTH: usize = 256;
 
@@ -27,16 +27,16 @@ const MAX_DEFERRED_DEPTH: usize = 256;
 pub struct Body<'a> {
     pub signature: Option<Signature>,
     values: HashMap<Id, Value>,
-    /// The entry block, which is ours: variables, and deferred values.
+    /// An extra entry block, for variables and deferred values.
     prologue: Vec<String>,
     lines: Vec<String>,
-    /// How many deferred values are being computed, each for the last.
+    /// How deeply the deferred values now being computed are nested.
     deferred_depth: usize,
     flow: Flow<'a>,
-    /// For each vector of work-item sizes, and each pointer to one: what OpenCL C gives past the
-    /// third dimension.
-    pub beyond_dimensions: HashMap<Rc<str>, u32>,
-    order: Order<'a>,
+    /// The vectors of work-item ids and sizes, and the pointers to them, by name. With each is the
+    /// value that OpenCL C gives for a dimension past the third.
+    pub past_third_dimension: HashMap<Rc<str>, u32>,
+    order: BlockOrder<'a>,
 }
 
 impl Body<'_> {
@@ -51,7 +51,7 @@ impl Body<'_> {
 
 /// An instruction that has a result.
 #[derive(Clone)]
-pub struct Instruction<'a> {
+pub struct Operation<'a> {
     pub op: Op,
     pub ty: Type,
     pub id: Id,
@@ -95,7 +95,7 @@ impl<'a> Translator<'a> {
         }
         let value = self.in_prologue(|this| match deferred {
             Deferred::Operation(op, ty, operands) => {
-                this.compute(Instruction { op, ty, id, operands })
+                this.compute(Operation { op, ty, id, operands })
             }
             Deferred::BuiltIn(ty, built_in) => this.built_in_variable(&ty, built_in),
         })?;
@@ -124,13 +124,13 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// Converts a register whose real type is `actual` to the type that it is said to have.
+    /// Casts a pointer that has the LLVM type `actual` to the type that `value` claims. This is the
+    /// inverse of `pass_natively`.
     pub fn receive(&mut self, value: &Value, actual: &str) -> Value {
-        match value.ty.to_string() == actual {
-            true => value.clone(),
-            false => self
-                .emit(&value.ty, format!("addrspacecast {actual} {} to {}", value.text, value.ty)),
+        if value.ty.to_string() == actual {
+            return value.clone();
         }
+        self.emit(&value.ty, format!("addrspacecast {actual} {} to {}", value.text, value.ty))
     }
 
     /// Closes the body, and returns its text.
@@ -147,7 +147,7 @@ impl<'a> Translator<'a> {
             FunctionEnd => self.end_function(),
             Label | Branch | BranchConditional | Switch | Return | ReturnValue | Unreachable
             | LoopMerge => self.control(op, operands),
-            // Hints that the optimiser does without.
+            // These are only hints, and are dropped.
             SelectionMerge | LifetimeStart | LifetimeStop | AssumeTrueKHR => Ok(()),
             Store | CopyMemory | CopyMemorySized => self.write_memory(op, operands),
             AtomicStore | AtomicFlagClear => self.atomic_store(op, operands),
@@ -155,7 +155,7 @@ impl<'a> Translator<'a> {
             ImageWrite => self.write_image(operands),
             _ => {
                 let (ty, id) = (self.type_of(operands.word()?)?, operands.word()?);
-                let value = self.compute(Instruction { op, ty: ty.clone(), id, operands })?;
+                let value = self.compute(Operation { op, ty: ty.clone(), id, operands })?;
                 if value.ty.to_string() != ty.to_string() {
                     refuse!("it gives {}, not {ty}", value.ty);
                 }
@@ -165,9 +165,9 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn compute(&mut self, instruction: Instruction<'a>) -> Result<Value> {
+    fn compute(&mut self, instruction: Operation<'a>) -> Result<Value> {
         use Op::*;
-        let Instruction { op, ref ty, id, mut operands } = instruction;
+        let Operation { op, ref ty, id, mut operands } = instruction;
         // The opcodes of one family are mostly adjacent.
         let within = |first: Op, last: Op| (first as u32..=last as u32).contains(&(op as u32));
         match op {

@@ -1,8 +1,8 @@
-//! The order in which blocks are translated: each after one that leads to it, and so after all that
-//! dominate it.
+//! Translates blocks in an order where each follows one that branches to it, and so follows all
+//! that dominate it. A value is then always defined before it is used.
 //!
-//! SPIR-V demands as much, but Khronos's translator keeps the order that LLVM's optimiser left, and
-//! other drivers take that.
+//! SPIR-V requires modules to be in such an order already. But Khronos's translator keeps the order
+//! that LLVM's optimiser left, and other drivers accept that.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -15,17 +15,17 @@ use crate::{Error, Result};
 type Block<'a> = Vec<(Op, Operands<'a>)>;
 
 #[derive(Default)]
-pub struct Order<'a> {
+pub struct BlockOrder<'a> {
     reached: HashSet<Id>,
-    /// Blocks that nothing led to when they came.
+    /// Blocks that were read before any branch to them.
     postponed: BTreeMap<Id, Block<'a>>,
-    /// The one of those that is still being read.
+    /// The postponed block that is still being read.
     reading: Option<Id>,
-    /// Those that have been reached since.
+    /// Postponed blocks that a branch has since reached.
     ready: Vec<Block<'a>>,
 }
 
-impl Order<'_> {
+impl BlockOrder<'_> {
     pub fn reach(&mut self, block: Id) {
         self.reached.insert(block);
         self.ready.extend(self.postponed.remove(&block));
@@ -53,13 +53,17 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
+    /// Translates the blocks that are ready and, if asked, those that nothing reaches.
     fn catch_up(&mut self, with_unreachable: bool) -> Result<()> {
         loop {
             let order = &mut self.body.order;
-            let unreachable = || {
-                with_unreachable.then(|| order.postponed.pop_first()).flatten().map(|entry| entry.1)
+            let block = if let Some(block) = order.ready.pop() {
+                block
+            } else if with_unreachable && let Some((_, block)) = order.postponed.pop_first() {
+                block
+            } else {
+                return Ok(());
             };
-            let Some(block) = order.ready.pop().or_else(unreachable) else { return Ok(()) };
             for (op, operands) in block {
                 self.op = op;
                 self.in_function(op, operands)

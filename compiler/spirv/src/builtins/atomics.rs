@@ -3,16 +3,16 @@
 
 use spirv::{MemorySemantics as Semantics, Op, Scope};
 
-use super::Argument;
+use super::BuiltinArgument;
 use crate::Result;
-use crate::body::Instruction;
+use crate::body::Operation;
 use crate::module::Translator;
-use crate::types::{Kind, Type, Value};
+use crate::types::{Type, TypeKind, Value};
 use crate::words::Operands;
 
 /// OpenCL C's `memory_order`, with its numbers.
 #[derive(Clone, Copy, PartialEq)]
-enum Order {
+enum MemoryOrder {
     Relaxed = 0,
     Acquire = 2,
     Release = 3,
@@ -20,7 +20,7 @@ enum Order {
     Sequential = 5,
 }
 
-impl Order {
+impl MemoryOrder {
     fn of(semantics: &Value) -> Self {
         match flags(semantics) {
             flags if flags.contains(Semantics::SEQUENTIALLY_CONSISTENT) => Self::Sequential,
@@ -31,7 +31,8 @@ impl Order {
         }
     }
 
-    /// LLVM's name, less what an access that only reads, or only writes, cannot have.
+    /// LLVM's name for the order. A store cannot acquire and a load cannot release, so those parts
+    /// are left out.
     fn keyword(self, reads: bool, writes: bool) -> &'static str {
         let acquires = reads && matches!(self, Self::Acquire | Self::AcquireRelease);
         let releases = writes && matches!(self, Self::Release | Self::AcquireRelease);
@@ -65,10 +66,10 @@ fn spell_scope(scope: &Value) -> (&'static str, u32) {
 }
 
 /// OpenCL C's `cl_mem_fence_flags`.
-fn fence_flags(semantics: &Value) -> Argument {
+fn fence_flags(semantics: &Value) -> BuiltinArgument {
     let kinds =
         [Semantics::WORKGROUP_MEMORY, Semantics::CROSS_WORKGROUP_MEMORY, Semantics::IMAGE_MEMORY];
-    Argument::uint(
+    BuiltinArgument::uint(
         kinds
             .into_iter()
             .zip([1, 2, 4])
@@ -79,13 +80,10 @@ fn fence_flags(semantics: &Value) -> Argument {
 }
 
 impl Translator<'_> {
-    pub fn atomic(
-        &mut self,
-        Instruction { op, ty, mut operands, .. }: Instruction,
-    ) -> Result<Value> {
+    pub fn atomic(&mut self, Operation { op, ty, mut operands, .. }: Operation) -> Result<Value> {
         use Op::*;
         let [pointer, scope, semantics] = self.take(&mut operands)?;
-        let (scope, order) = (spell_scope(&scope).0, Order::of(&semantics));
+        let (scope, order) = (spell_scope(&scope).0, MemoryOrder::of(&semantics));
         let name = match op {
             AtomicLoad => {
                 let (order, alignment) = (order.keyword(true, false), ty.bits()? / 8);
@@ -99,10 +97,10 @@ impl Translator<'_> {
                 let orders = format!(
                     "{} {}",
                     order.keyword(true, true),
-                    Order::of(&on_failure).keyword(true, false)
+                    MemoryOrder::of(&on_failure).keyword(true, false)
                 );
-                let pair = Type::new(Kind::Struct {
-                    members: vec![ty, Type::new(Kind::Bool)],
+                let pair = Type::new(TypeKind::Struct {
+                    members: vec![ty, Type::new(TypeKind::Bool)],
                     packed: false,
                 });
                 let outcome = self
@@ -144,7 +142,8 @@ impl Translator<'_> {
         let [pointer, scope, semantics] = self.take(&mut operands)?;
         let value =
             if op == Op::AtomicFlagClear { Value::int32(0) } else { self.value(operands.word()?)? };
-        let (scope, order) = (spell_scope(&scope).0, Order::of(&semantics).keyword(false, true));
+        let (scope, order) =
+            (spell_scope(&scope).0, MemoryOrder::of(&semantics).keyword(false, true));
         self.statement(format!(
             "store atomic {value}, {pointer} {scope} {order}, align {}",
             value.ty.bits()? / 8
@@ -154,7 +153,7 @@ impl Translator<'_> {
 
     pub fn synchronize(&mut self, op: Op, mut operands: Operands) -> Result<()> {
         let memory_scope =
-            |scope: &Value| Argument::enumerator("memory_scope", spell_scope(scope).1);
+            |scope: &Value| BuiltinArgument::enumerator("memory_scope", spell_scope(scope).1);
         let (name, arguments) = match op {
             Op::ControlBarrier => {
                 let [execution, scope, semantics] = self.take(&mut operands)?;
@@ -167,14 +166,14 @@ impl Translator<'_> {
             }
             Op::MemoryBarrier => {
                 let [scope, semantics] = self.take(&mut operands)?;
-                // Translators turn OpenCL 1's `mem_fence` into a relaxed fence, which would be none
-                // at all.
-                let order = if Order::of(&semantics) == Order::Relaxed {
-                    Order::AcquireRelease
+                // Translators turn OpenCL 1's `mem_fence` into a relaxed fence, which would order
+                // nothing.
+                let order = if MemoryOrder::of(&semantics) == MemoryOrder::Relaxed {
+                    MemoryOrder::AcquireRelease
                 } else {
-                    Order::of(&semantics)
+                    MemoryOrder::of(&semantics)
                 };
-                let order = Argument::enumerator("memory_order", order as u32);
+                let order = BuiltinArgument::enumerator("memory_order", order as u32);
                 (
                     "atomic_work_item_fence",
                     vec![fence_flags(&semantics), order, memory_scope(&scope)],
@@ -184,10 +183,11 @@ impl Translator<'_> {
                 let [_execution, count, events] = self.take(&mut operands)?;
                 (
                     "wait_group_events",
-                    vec![Argument::new(&count, true), Argument::new(&events, true)],
+                    vec![BuiltinArgument::new(&count, true), BuiltinArgument::new(&events, true)],
                 )
             }
         };
-        self.call_builtin(name, &Type::new(Kind::Void), &arguments).map(drop)
+        self.call_builtin(name, &Type::new(TypeKind::Void), &arguments)?;
+        Ok(())
     }
 }

@@ -1,17 +1,17 @@
-//! What a work-group or a sub-group does together.
+//! Operations that a work-group or a sub-group performs together.
 
-// There is an `Op::String` too.
+// The glob import below would otherwise shadow this with `Op::String`.
 use std::string::String;
 
 use spirv::Op::{self, *};
 use spirv::{GroupOperation, Scope, StorageClass};
 
-use super::Argument;
+use super::BuiltinArgument;
 use super::atomics::scope_of;
 use crate::Result;
-use crate::body::Instruction;
+use crate::body::Operation;
 use crate::module::Translator;
-use crate::types::{Kind, Type, Value};
+use crate::types::{Type, TypeKind, Value};
 use crate::words::Operands;
 
 /// OpenCL C's name for what combines the values, and whether integers are signed for it.
@@ -36,7 +36,7 @@ fn combiner(op: Op) -> Option<(&'static str, bool)> {
 impl Translator<'_> {
     pub fn group_operation(
         &mut self,
-        Instruction { op, ty, mut operands, .. }: Instruction,
+        Operation { op, ty, mut operands, .. }: Operation,
     ) -> Result<Value> {
         let [execution] = self.take(&mut operands)?;
         if op == GroupAsyncCopy {
@@ -65,13 +65,16 @@ impl Translator<'_> {
                 op == GroupNonUniformRotateKHR && others.is_empty(),
             );
             for part in self.parts(value, value.ty.lanes())? {
-                others.push(Argument::new(&self.resize(&part, &Type::int(bits), false)?, signed));
+                others.push(BuiltinArgument::new(
+                    &self.resize(&part, &Type::int(bits), false)?,
+                    signed,
+                ));
             }
         }
         if (GroupNonUniformBallot as u32..=GroupNonUniformBallotFindMSB as u32)
             .contains(&(op as u32))
         {
-            let first = Argument::new(first, op == GroupNonUniformBallot);
+            let first = BuiltinArgument::new(first, op == GroupNonUniformBallot);
             let result = if op == GroupNonUniformBallot || ty.bits()? == 1 {
                 ty.clone()
             } else {
@@ -86,15 +89,17 @@ impl Translator<'_> {
             results.push(self.call_with_flags(
                 &name,
                 ty.scalar(),
-                &[&[Argument::new(&lane, signed)], &others[..]].concat(),
+                &[&[BuiltinArgument::new(&lane, signed)], &others[..]].concat(),
             )?);
         }
-        Ok(match op {
-            GroupNonUniformAllEqual => results[1..].iter().fold(results[0].clone(), |all, next| {
-                self.emit(&ty, format!("and {all}, {}", next.text))
-            }),
-            _ => self.construct(&ty, &results),
-        })
+        if op != GroupNonUniformAllEqual {
+            return Ok(self.construct(&ty, &results));
+        }
+        let mut all = results[0].clone();
+        for next in &results[1..] {
+            all = self.emit(&ty, format!("and {all}, {}", next.text));
+        }
+        Ok(all)
     }
 
     /// Calls a function that takes and gives truth values as `int`.
@@ -102,9 +107,9 @@ impl Translator<'_> {
         &mut self,
         name: &str,
         result: &Type,
-        arguments: &[Argument],
+        arguments: &[BuiltinArgument],
     ) -> Result<Value> {
-        let (int, is_flag) = (Type::int(32), |ty: &Type| matches!(ty.kind(), Kind::Bool));
+        let (int, is_flag) = (Type::int(32), |ty: &Type| matches!(ty.kind(), TypeKind::Bool));
         let mut arguments = arguments.to_vec();
         for argument in arguments.iter_mut().filter(|argument| is_flag(&argument.value.ty)) {
             argument.value = self.cast("zext", &argument.value, &int);
@@ -124,13 +129,13 @@ impl Translator<'_> {
         {
             refuse!("one end of the copy must be in local memory");
         }
-        let [count, stride] = [count, stride].map(|number| Argument::new(&number, false));
+        let [count, stride] = [count, stride].map(|number| BuiltinArgument::new(&number, false));
         let arguments = [
-            Argument::new(&target, true),
-            Argument::pointer_to_const(&source),
+            BuiltinArgument::new(&target, true),
+            BuiltinArgument::pointer_to_const(&source),
             count,
             stride,
-            Argument::new(&earlier, true),
+            BuiltinArgument::new(&earlier, true),
         ];
         self.call_builtin("async_work_group_strided_copy", event, &arguments)
     }

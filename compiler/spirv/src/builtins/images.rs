@@ -2,11 +2,11 @@
 
 use spirv::{Dim, Op};
 
-use super::Argument;
+use super::BuiltinArgument;
 use crate::Result;
-use crate::body::Instruction;
+use crate::body::Operation;
 use crate::module::Translator;
-use crate::types::{Image, Kind, Type, Value, list};
+use crate::types::{ImageType, Type, TypeKind, Value, list};
 use crate::words::Operands;
 
 /// The first of OpenCL's channel orders and of its channel types. SPIR-V numbers both from 0.
@@ -15,8 +15,8 @@ const CL_SNORM_INT8: u32 = 0x10d0;
 /// The three signed integer types start here.
 const CL_SIGNED_INT8: u32 = 0x10d7;
 
-fn image_of(value: &Value) -> Result<Image> {
-    let Kind::Image(image) = value.ty.kind() else {
+fn image_of(value: &Value) -> Result<ImageType> {
+    let TypeKind::Image(image) = value.ty.kind() else {
         refuse!("an image is needed, not {}", value.ty)
     };
     Ok(*image)
@@ -25,7 +25,7 @@ fn image_of(value: &Value) -> Result<Image> {
 impl Translator<'_> {
     pub fn image_operation(
         &mut self,
-        Instruction { op, ty, mut operands, .. }: Instruction,
+        Operation { op, ty, mut operands, .. }: Operation,
     ) -> Result<Value> {
         let [first] = self.take(&mut operands)?;
         match op {
@@ -61,8 +61,11 @@ impl Translator<'_> {
                 let layers = image.is_array.then_some(("get_image_array_size", 64));
                 let mut sizes = Vec::new();
                 for (name, bits) in extents.into_iter().take(dimensions(image)).chain(layers) {
-                    let size =
-                        self.call_builtin(name, &Type::int(bits), &[Argument::new(&first, true)])?;
+                    let size = self.call_builtin(
+                        name,
+                        &Type::int(bits),
+                        &[BuiltinArgument::new(&first, true)],
+                    )?;
                     sizes.push(self.resize(&size, ty.scalar(), false)?);
                 }
                 Ok(self.construct(&ty, &sizes))
@@ -78,18 +81,18 @@ impl Translator<'_> {
         self.access_image(
             "write_image",
             &texel_type,
-            &Type::new(Kind::Void),
+            &Type::new(TypeKind::Void),
             &[image, coordinate, texel],
-        )
-        .map(drop)
+        )?;
+        Ok(())
     }
 
     /// The image and the sampler of a sampled image.
     fn unpack(&mut self, pair: &Value) -> Result<[Value; 2]> {
-        let Kind::SampledImage(image) = pair.ty.kind() else {
+        let TypeKind::SampledImage(image) = pair.ty.kind() else {
             refuse!("a sampled image is needed, not {}", pair.ty)
         };
-        Ok([(image, 0), (&Type::new(Kind::Sampler), 1)]
+        Ok([(image, 0), (&Type::new(TypeKind::Sampler), 1)]
             .map(|(ty, index)| self.emit(ty, format!("extractvalue {pair}, {index}"))))
     }
 
@@ -113,7 +116,7 @@ impl Translator<'_> {
         ty: &Type,
     ) -> Result<Value> {
         let int = Type::int(32);
-        let constant = self.call_builtin(name, &int, &[Argument::new(image, true)])?;
+        let constant = self.call_builtin(name, &int, &[BuiltinArgument::new(image, true)])?;
         let number = self.emit(&int, format!("sub {constant}, {base}"));
         self.resize(&number, ty, false)
     }
@@ -126,15 +129,17 @@ impl Translator<'_> {
         values: &[Value],
     ) -> Result<Value> {
         if texel.is_float() {
-            let arguments: Vec<_> = values.iter().map(|value| Argument::new(value, true)).collect();
+            let arguments: Vec<_> =
+                values.iter().map(|value| BuiltinArgument::new(value, true)).collect();
             return self.call_builtin(
                 &format!("{stem}{}", if texel.bits()? == 16 { 'h' } else { 'f' }),
                 result,
                 &arguments,
             );
         }
-        // SPIR-V's integers have no sign, so the image's format decides. That takes a branch, and
-        // so a function.
+        // SPIR-V's integers have no sign, so the image's format decides at run time which function
+        // to call. That takes a branch. Each block of SPIR-V must stay one block of IR, so the
+        // branch goes in a function of its own.
         let caller = std::mem::take(&mut self.body);
         let parameters: Vec<_> = values
             .iter()
@@ -147,14 +152,16 @@ impl Translator<'_> {
             &parameters[0],
             &Type::int(32),
         )?;
-        let is_signed = self.emit(&Type::new(Kind::Bool), format!("icmp ult {format}, 3"));
+        let is_signed = self.emit(&Type::new(TypeKind::Bool), format!("icmp ult {format}, 3"));
         self.statement(format!("br {is_signed}, label %i, label %ui"));
         for suffix in ["i", "ui"] {
             self.statement(format!("{suffix}:"));
             let is_texel = |index| result.is_void() && index == 2;
             let each = parameters.iter().enumerate();
             let arguments: Vec<_> = each
-                .map(|(index, value)| Argument::new(value, suffix == "i" || !is_texel(index)))
+                .map(|(index, value)| {
+                    BuiltinArgument::new(value, suffix == "i" || !is_texel(index))
+                })
                 .collect();
             let color = self.call_builtin(&format!("{stem}{suffix}"), result, &arguments)?;
             self.statement(if result.is_void() {
@@ -173,7 +180,7 @@ impl Translator<'_> {
     }
 }
 
-fn dimensions(image: Image) -> usize {
+fn dimensions(image: ImageType) -> usize {
     match image.dim {
         Dim::Dim3D => 3,
         Dim::Dim2D => 2,

@@ -10,11 +10,11 @@ use spirv::{AccessQualifier, StorageClass};
 
 use crate::Result;
 use crate::module::Translator;
-use crate::types::{Kind, Type, Value, address_space, list};
+use crate::types::{Type, TypeKind, Value, address_space, list};
 
 /// A value, with what OpenCL C's overloads know about it and SPIR-V's types do not.
 #[derive(Clone)]
-pub struct Argument {
+pub struct BuiltinArgument {
     value: Value,
     signed: bool,
     points_to_const: bool,
@@ -23,7 +23,7 @@ pub struct Argument {
     enumeration: Option<&'static str>,
 }
 
-impl Argument {
+impl BuiltinArgument {
     pub fn new(value: &Value, signed: bool) -> Self {
         Self {
             value: value.clone(),
@@ -55,8 +55,13 @@ pub fn rounding_suffix(mode: u32) -> Result<&'static str> {
 }
 
 impl Translator<'_> {
-    /// The text of a call, for those that add to it.
-    fn spell_call(&mut self, name: &str, result: &Type, arguments: &[Argument]) -> Result<String> {
+    /// Declares a built-in function, and returns the text of a call without emitting it.
+    fn spell_call(
+        &mut self,
+        name: &str,
+        result: &Type,
+        arguments: &[BuiltinArgument],
+    ) -> Result<String> {
         let mut mangled =
             format!("_Z{}{name}{}", name.len(), if arguments.is_empty() { "v" } else { "" });
         let mut seen = Vec::new();
@@ -77,14 +82,14 @@ impl Translator<'_> {
         &mut self,
         name: &str,
         result: &Type,
-        arguments: &[Argument],
+        arguments: &[BuiltinArgument],
     ) -> Result<Value> {
         let call = self.spell_call(name, result, arguments)?;
         Ok(self.emit(result, call))
     }
 
     /// A type's mangled name in layers, outermost first: `P`, `U3AS1K`, `Dv4_`, `f`.
-    fn mangle(&self, argument: &Argument) -> Result<Vec<String>> {
+    fn mangle(&self, argument: &BuiltinArgument) -> Result<Vec<String>> {
         let named = |name: &str| format!("{}{name}", name.len());
         if let Some(enumeration) = argument.enumeration {
             return Ok(vec![named(enumeration)]);
@@ -100,19 +105,21 @@ impl Translator<'_> {
             layers.extend(["P".into(), qualifiers].into_iter().filter(|layer| !layer.is_empty()));
             ty = argument.pointee.clone().map_or_else(|| self.pointee(&ty), Ok)?;
         }
-        layers.extend((ty.lanes() > 1).then(|| format!("Dv{}_", ty.lanes())));
+        if ty.lanes() > 1 {
+            layers.push(format!("Dv{}_", ty.lanes()));
+        }
         let integer = |letters: [&str; 2]| letters[usize::from(argument.signed)].into();
         layers.push(match ty.scalar().kind() {
-            Kind::Int(8) => integer(["h", "c"]),
-            Kind::Int(16) => integer(["t", "s"]),
-            Kind::Int(32) => integer(["j", "i"]),
-            Kind::Int(_) => integer(["m", "l"]),
-            Kind::Float(16) => "Dh".into(),
-            Kind::Float(32) => "f".into(),
-            Kind::Float(_) => "d".into(),
-            Kind::Sampler => named("ocl_sampler"),
-            Kind::Event => named("ocl_event"),
-            Kind::Image(image) => {
+            TypeKind::Int(8) => integer(["h", "c"]),
+            TypeKind::Int(16) => integer(["t", "s"]),
+            TypeKind::Int(32) => integer(["j", "i"]),
+            TypeKind::Int(_) => integer(["m", "l"]),
+            TypeKind::Float(16) => "Dh".into(),
+            TypeKind::Float(32) => "f".into(),
+            TypeKind::Float(_) => "d".into(),
+            TypeKind::Sampler => named("ocl_sampler"),
+            TypeKind::Event => named("ocl_event"),
+            TypeKind::Image(image) => {
                 let access = match image.access {
                     AccessQualifier::ReadOnly => "ro",
                     AccessQualifier::WriteOnly => "wo",
@@ -126,8 +133,8 @@ impl Translator<'_> {
     }
 }
 
-/// The Itanium ABI names a type that came before by its place among `seen`. Plain numbers are
-/// always spelled out.
+/// Applies the Itanium ABI's substitutions: a type that has appeared before is named by its
+/// position in `seen`. Scalar types are always spelled out.
 fn substitute(layers: &[String], seen: &mut Vec<String>) -> String {
     let whole = layers.concat();
     if layers.is_empty() || layers.len() == 1 && whole.len() <= 2 {

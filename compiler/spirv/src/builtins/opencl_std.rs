@@ -3,17 +3,17 @@
 
 use spirv::{OpenclStd100Op as Std, StorageClass};
 
-use super::{Argument, rounding_suffix};
+use super::{BuiltinArgument, rounding_suffix};
 use crate::Result;
-use crate::body::Instruction;
+use crate::body::Operation;
 use crate::module::Translator;
-use crate::types::{Kind, Type, Value, list, pointer_in};
+use crate::types::{Type, TypeKind, Value, list, pointer_in};
 use crate::words::Operands;
 
 impl Translator<'_> {
     pub fn extended_instruction(
         &mut self,
-        Instruction { ty, mut operands, .. }: Instruction,
+        Operation { ty, mut operands, .. }: Operation,
     ) -> Result<Value> {
         let (_set, op) = (operands.word()?, operands.enumerant(Std::from_u32)?);
         let spelled = format!("{op:?}");
@@ -26,7 +26,8 @@ impl Translator<'_> {
                     refuse!("printf has no format")
                 };
                 let format = self.receive(
-                    &format.retyped(&Type::new(Kind::Pointer(StorageClass::UniformConstant, 0))),
+                    &format
+                        .retyped(&Type::new(TypeKind::Pointer(StorageClass::UniformConstant, 0))),
                     &format.ty.to_string(),
                 );
                 self.library.insert("printf".into(), format!("declare i32 @printf{signature}"));
@@ -54,7 +55,7 @@ impl Translator<'_> {
         let arguments: Vec<_> = values
             .iter()
             .enumerate()
-            .map(|(index, value)| Argument::new(value, is_signed(index)))
+            .map(|(index, value)| BuiltinArgument::new(value, is_signed(index)))
             .collect();
         let call = self.spell_call(name, &ty, &arguments)?;
         let accuracy = if op == Std::sqrt { self.accuracy(&ty, 3.0) } else { String::new() };
@@ -64,8 +65,11 @@ impl Translator<'_> {
     fn vector_load(&mut self, spelled: &str, ty: &Type, mut operands: Operands) -> Result<Value> {
         let [offset, pointer] = self.take(&mut operands)?;
         let arguments = [
-            Argument::new(&offset, false),
-            Argument { pointee: element(spelled, ty), ..Argument::pointer_to_const(&pointer) },
+            BuiltinArgument::new(&offset, false),
+            BuiltinArgument {
+                pointee: element(spelled, ty),
+                ..BuiltinArgument::pointer_to_const(&pointer)
+            },
         ];
         self.call_builtin(&with_lanes(spelled, ty), ty, &arguments)
     }
@@ -85,17 +89,25 @@ impl Translator<'_> {
             &name,
             void,
             &[
-                Argument::new(&data, true),
-                Argument::new(&offset, false),
-                Argument { pointee: element(spelled, &data.ty), ..Argument::new(&pointer, true) },
+                BuiltinArgument::new(&data, true),
+                BuiltinArgument::new(&offset, false),
+                BuiltinArgument {
+                    pointee: element(spelled, &data.ty),
+                    ..BuiltinArgument::new(&pointer, true)
+                },
             ],
         )
     }
 }
 
-/// What is in memory. Clang 22 passes a pointer to a whole array as it stands.
+/// The type of the elements in memory. The pointer's own type cannot be trusted, since Clang 22 may
+/// pass a pointer to a whole array.
 fn element(spelled: &str, data: &Type) -> Option<Type> {
-    Some(if spelled.contains("half") { Type::new(Kind::Float(16)) } else { data.scalar().clone() })
+    Some(if spelled.contains("half") {
+        Type::new(TypeKind::Float(16))
+    } else {
+        data.scalar().clone()
+    })
 }
 
 /// `vload4` for `vloadn`.
