@@ -1,5 +1,5 @@
-//! Compiles the C++ shim and the guards, and links Clang and LLD so that they keep to themselves in
-//! the host's process.
+//! Compiles the C++ shim and the guards, and links Clang and LLD into the library so that none of
+//! their symbols can clash with the application's.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use std::{env, fs};
 /// Every `.cpp` file in these is compiled.
 const FOLDERS: [&str; 2] = ["shim", "guards"];
 
-/// Users before what they use.
+/// In link order: each library comes before those that it uses.
 const LIBRARIES: &[&str] = &[
     "clangCodeGen",
     "clangFrontend",
@@ -43,7 +43,9 @@ fn main() {
     let llvm_config = env::var("DEP_LLVM_22_CONFIG_PATH").expect("llvm-sys found LLVM 22");
     let clang = Path::new(&output(&llvm_config, "--bindir")).join("clang++");
     println!("cargo::rustc-env=CLANG_RESOURCE_DIR={}", output(&clang, "-print-resource-dir"));
-    FOLDERS.iter().for_each(|folder| println!("cargo::rerun-if-changed={folder}"));
+    for folder in FOLDERS {
+        println!("cargo::rerun-if-changed={folder}");
+    }
 
     let files = FOLDERS
         .iter()
@@ -52,22 +54,20 @@ fn main() {
         .map(|file| file.path())
         .filter(|path| path.extension() == Some("cpp".as_ref()))
         .collect();
-    let texts =
-        sources.iter().map(|source| fs::read_to_string(source).expect("the source is readable"));
-    let texts: Vec<_> = texts.collect();
+    let texts: Vec<_> = sources.iter().map(|source| read_with_strings_joined(source)).collect();
     let wrapped: BTreeSet<_> = texts.iter().flat_map(|text| wrapped_symbols(text)).collect();
 
     let mut build = cc::Build::new();
     build.compiler(&clang).cpp(true).cpp_link_stdlib(None).opt_level(2).flag("-fvisibility=hidden");
     build.flag("-isystem").flag(output(&llvm_config, "--includedir"));
     build.flags(output(&llvm_config, "--cxxflags").split_whitespace());
-    // The link may pick our copy of an inline function for LLVM's own use, so ours must lack
-    // assertions as LLVM's do.
+    // The linker may give LLVM our copy of one of its inline functions. LLVM was built without
+    // assertions, so our copies must be too.
     build.define("NDEBUG", None);
     build
         .files(&sources)
-        .file(stand_ins(&output(&llvm_config, "--targets-built")))
-        .file(requirements(&wrapped));
+        .file(empty_targets(&output(&llvm_config, "--targets-built")))
+        .file(required_symbols(&wrapped));
     build.link_lib_modifier("+whole-archive").compile("shim");
 
     println!("cargo::rustc-link-search=native={}", output(&llvm_config, "--libdir"));
@@ -79,14 +79,17 @@ fn main() {
     println!("cargo::rustc-link-lib=static:-bundle=stdc++");
 
     let link = |argument: &str| println!("cargo::rustc-link-arg-cdylib=-Wl,{argument}");
-    wrapped.iter().for_each(|symbol| link(&format!("--wrap={symbol}")));
-    ["--build-id", "--exclude-libs=ALL", "-Bsymbolic", "-z,nodelete", "-z,defs"]
-        .into_iter()
-        .for_each(link);
-    // Loading then touches fewer pages.
-    ["-z,pack-relative-relocs", "-z,keep-text-section-prefix"].into_iter().for_each(link);
-    // Only LLD also wraps the uses of a symbol in the file that defines it, such as a virtual
-    // function's table.
+    for symbol in &wrapped {
+        link(&format!("--wrap={symbol}"));
+    }
+    for argument in ["--build-id", "--exclude-libs=ALL", "-Bsymbolic", "-z,nodelete", "-z,defs"] {
+        link(argument);
+    }
+    // With these two, loading the library touches fewer pages.
+    link("-z,pack-relative-relocs");
+    link("-z,keep-text-section-prefix");
+    // The linker must be LLD. Others do not wrap a symbol's uses in the file that defines it, such
+    // as its entry in a table of virtual functions.
     println!("cargo::rustc-link-arg-cdylib=-B{}", output(&llvm_config, "--bindir"));
     println!("cargo::rustc-link-arg-cdylib=-fuse-ld=lld");
 }
@@ -95,6 +98,12 @@ fn generate(name: &str, text: &str) -> PathBuf {
     let path = Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join(name);
     fs::write(&path, text).expect("the build folder is writable");
     path
+}
+
+/// A long mangled name is written as several string literals, one to a line. This rejoins them.
+fn read_with_strings_joined(source: &Path) -> String {
+    let text = fs::read_to_string(source).expect("the source is readable");
+    text.lines().map(str::trim).collect::<Vec<_>>().join("\n").replace("\"\n\"", "")
 }
 
 /// Every `SYMBOL` that the shim replaces with a `__wrap_SYMBOL`.
@@ -106,19 +115,20 @@ fn wrapped_symbols(source: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Refers to each wrapped function of LLVM's, so that the link fails if LLVM renames one.
-fn requirements(wrapped: &BTreeSet<&str>) -> PathBuf {
+fn required_symbols(wrapped: &BTreeSet<&str>) -> PathBuf {
     let of_llvm = wrapped.iter().filter(|symbol| symbol.starts_with("_Z"));
     let require = |symbol| {
         format!(
-            "extern \"C\" void __real_{symbol}();\n[[gnu::used, gnu::retain]] static auto *{symbol}_ = __real_{symbol};\n"
+            "extern \"C\" void __real_{symbol}();\n\
+             [[gnu::used, gnu::retain]] static auto *{symbol}_ = __real_{symbol};\n"
         )
     };
-    generate("requirements.cpp", &of_llvm.map(require).collect::<String>())
+    generate("required_symbols.cpp", &of_llvm.map(require).collect::<String>())
 }
 
-/// LLD initialises every target, and would load Polly to link bitcode. Empty functions keep their
-/// code out.
-fn stand_ins(targets: &str) -> PathBuf {
+/// LLD refers to every LLVM target and to Polly. Defining those functions as empty ones keeps their
+/// code out of the library.
+fn empty_targets(targets: &str) -> PathBuf {
     let parts = ["Target", "TargetInfo", "TargetMC", "AsmPrinter", "AsmParser", "Disassembler"];
     let others = targets.split_whitespace().filter(|&target| target != "AMDGPU");
     let text: String = others
@@ -127,5 +137,5 @@ fn stand_ins(targets: &str) -> PathBuf {
         })
         .chain(["void getPollyPluginInfo() {}\n".into()])
         .collect();
-    generate("stand_ins.cpp", &text)
+    generate("empty_targets.cpp", &text)
 }

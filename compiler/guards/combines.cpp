@@ -1,8 +1,8 @@
 // Guards that refuse some of the target's rewrites of the selection graph.
 //
 // These faults need shapes that arise only in that graph, once types are legal, so no pass on IR
-// can see them all. LLVM has no hook here, and the link puts `combine` in the place of the target's
-// own function.
+// can see them all. LLVM has no hook here, so the link puts `combine`, at the end of this file, in
+// place of the target's own function.
 
 #include "steps.h"
 
@@ -24,7 +24,7 @@ bool isTargetNode(SDValue value, StringRef name, const SelectionDAG &graph) {
   return actual && StringRef(actual).rsplit("::").second == name;
 }
 
-// Byte `index` of `source`, or with no source the number `index` itself.
+// Where a byte comes from: byte `index` of `source`. With no source, it is the constant `index`.
 struct Byte {
   SDValue source;
   uint64_t index;
@@ -119,7 +119,7 @@ private:
     return std::nullopt;
   }
 
-  // The bytes of the narrow type are the operand's.
+  // An extension keeps the operand's bytes, as far as the `narrow` type reaches.
   std::optional<Byte> throughExtension(SDValue value, uint64_t index, EVT narrow, bool addsZeros) {
     if (index < sizeOf(narrow))
       return trace(value.getOperand(0), index);
@@ -176,8 +176,9 @@ private:
 
 } // namespace
 
-// A sum of products becomes `v_dot4`, though its factors may be wider than bytes and other
-// operations may lie between its terms. Programs that want the instruction have `dot` for it.
+// LLVM turns a sum of products into `v_dot4` even if the factors are wider than bytes, or other
+// operations lie between the terms. The rewrite is refused outright: programs that want the
+// instruction can call `dot`.
 bool formsByteDotProduct(SDNode &node, SDValue replacement, SelectionDAG &) {
   if (node.getOpcode() != ISD::ADD)
     return false;
@@ -188,16 +189,16 @@ bool formsByteDotProduct(SDNode &node, SDValue replacement, SelectionDAG &) {
                       replacement.getConstantOperandVal(0));
 }
 
-// Two contracted products of halves become `v_dot2_f32_f16`, which flushes denormals whatever the
-// mode.
+// LLVM turns two contracted products of halves into `v_dot2_f32_f16`, which flushes denormals even
+// when the program keeps them.
 bool formsHalfDotProduct(SDNode &node, SDValue replacement, SelectionDAG &graph) {
   return node.getOpcode() == ISD::FMA && isTargetNode(replacement, "FDOT2", graph) &&
          graph.getDenormalMode(MVT::f32) != DenormalMode::getPreserveSign();
 }
 
-// Shifts and masks that pack bytes become one `v_perm`, but the search for each byte's source takes
-// a sign for data or for zero, among other slips. The instruction is worth having, so each use of
-// it is checked.
+// LLVM turns shifts and masks that pack bytes into one `v_perm`. Its search for each byte's source
+// makes several mistakes, such as taking sign bits for data or for zeros. The instruction is worth
+// having, so each rewrite is kept if every byte can be traced to the same source before and after.
 bool movesWrongBytes(SDNode &node, SDValue replacement, SelectionDAG &graph) {
   EVT type = node.getValueType(0);
   if ((node.getOpcode() != ISD::OR && node.getOpcode() != ISD::FSHR) ||
@@ -210,13 +211,15 @@ bool movesWrongBytes(SDNode &node, SDValue replacement, SelectionDAG &graph) {
          });
 }
 
-// `(x + y) + carry` becomes one addition, whose carry out then includes that of `x + y`.
+// LLVM turns `(x + y) + carry` into one addition. The carry out of that also includes the carry of
+// `x + y`, which is wrong if anything uses it.
 bool changesCarry(SDNode &node, SelectionDAG &) {
   return (node.getOpcode() == ISD::UADDO_CARRY || node.getOpcode() == ISD::USUBO_CARRY) &&
          node.hasAnyUseOfValue(1);
 }
 
-// `x <> k ? y : k` becomes `x <> k ? y : x`, to save the constant. For a NaN, that is not `k`.
+// To save a constant, LLVM turns `x < k || x > k ? y : k` into `x < k || x > k ? y : x`. When `x`
+// is a NaN, that gives the NaN instead of `k`.
 bool selectsNan(SDNode &node, SelectionDAG &) {
   SDValue test = node.getOpcode() == ISD::SELECT ? node.getOperand(0) : SDValue();
   return test && test.getOpcode() == ISD::SETCC &&
@@ -224,15 +227,15 @@ bool selectsNan(SDNode &node, SelectionDAG &) {
          isa<ConstantFPSDNode>(node.getOperand(2));
 }
 
-// The negation of a clamp becomes the median of the negated operands. A NaN sorts lowest whatever
-// its sign, so it then gives the other bound.
+// LLVM turns the negation of a median into the median of the negated operands. A NaN sorts lowest
+// whatever its sign, so a clamped NaN then gives the wrong bound.
 bool negatesMedian(SDNode &node, SelectionDAG &graph) {
   return node.getOpcode() == ISD::FNEG && isTargetNode(node.getOperand(0), "FMED3", graph) &&
          !node.getFlags().hasNoNaNs();
 }
 
-// A minimum of a maximum becomes a median if the bounds are in order, and +0 is taken to be no more
-// than -0.
+// LLVM turns a minimum of a maximum into a median if the bounds are in order. It wrongly counts a
+// lower bound of +0 and an upper bound of -0 as in order.
 bool clampsBetweenZeros(SDNode &node, SelectionDAG &) {
   auto isBoundedByZero = [](const SDNode &extreme) {
     auto *bound =
@@ -247,17 +250,17 @@ bool clampsBetweenZeros(SDNode &node, SelectionDAG &) {
 } // namespace guards
 
 using Combine = SDValue(const TargetLowering *, SDNode *, TargetLowering::DAGCombinerInfo &);
-Combine realCombine asm(
-    "__real__ZNK4llvm16SITargetLowering17PerformDAGCombineEPNS_6SDNodeERNS_14TargetLowering15DAGCombinerInfoE");
-Combine combine asm(
-    "__wrap__ZNK4llvm16SITargetLowering17PerformDAGCombineEPNS_6SDNodeERNS_14TargetLowering15DAGCombinerInfoE");
+Combine realCombine asm("__real__ZNK4llvm16SITargetLowering17PerformDAGCombineEPNS_6SDNodeE"
+                        "RNS_14TargetLowering15DAGCombinerInfoE");
+Combine combine asm("__wrap__ZNK4llvm16SITargetLowering17PerformDAGCombineEPNS_6SDNodeE"
+                    "RNS_14TargetLowering15DAGCombinerInfoE");
 
 SDValue combine(const TargetLowering *target, SDNode *node,
                 TargetLowering::DAGCombinerInfo &combiner) {
   if (guards::skipsCombine(*node, combiner.DAG))
     return SDValue();
-  // The rewrites that are checked change no node, and LLVM deletes their new ones if nothing uses
-  // them.
+  // It is safe to drop a rewrite after it was made. Those that the guards check change no existing
+  // node, and LLVM deletes new nodes that nothing uses.
   SDValue replacement = realCombine(target, node, combiner);
   bool isProposal = replacement && replacement.getNode() != node;
   return isProposal && guards::isWrongCombine(*node, replacement, combiner.DAG) ? SDValue()

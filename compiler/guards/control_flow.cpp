@@ -1,5 +1,5 @@
-// Guards on the passes that rebuild control flow as the nested branches and loops which a wave can
-// follow.
+// Guards on the structuriser and its neighbours: the passes that rebuild control flow as the nested
+// branches and loops that a wave can follow.
 
 #include "ir.h"
 
@@ -17,8 +17,9 @@ constexpr StringLiteral pinMark = "ochre.pin";
 
 } // namespace
 
-// A loop with several entries is given a single one. If a block branches to two of the entries, the
-// values that it passes to one are lost, and the loop may never end.
+// LLVM rewrites a loop with several entries to have a single one. If one block branches to two of
+// the entries, the values that it passes to one of them are lost, and the loop may never end.
+// Splitting those edges first leaves no such block.
 void splitEdgesToLoopEntries(Function &function) {
   CycleInfo cycles;
   cycles.compute(function);
@@ -32,8 +33,9 @@ void splitEdgesToLoopEntries(Function &function) {
     SplitCriticalEdge(from, to, CriticalEdgeSplittingOptions().setMergeIdenticalEdges());
 }
 
-// The structuriser leaves a loop with the several back edges that it came with. A condition that a
-// work-item computed is then lost while it waits at one of them for those that take another.
+// The structuriser leaves a loop with as many back edges as it had. A work-item that waits at one
+// of them, for work-items that take another, then loses a condition that it had computed. So each
+// loop is given a single back edge first.
 void mergeBackEdges(Function &function) {
   DominatorTree dominators(function);
   LoopInfo loops(dominators);
@@ -45,8 +47,9 @@ void mergeBackEdges(Function &function) {
   }
 }
 
-// The structuriser hoists a free instruction that feeds a phi, and where three paths meet it then
-// gives that value to a wrong path. It cannot hoist a copy, whose operand is still in the block.
+// The structuriser hoists cheap instructions that feed a phi. Where three paths meet, it then gives
+// the hoisted value to the wrong path. So each such input goes through a `freeze`, which cannot be
+// hoisted because its operand is still in the block. `unpinPhiInputs` removes them afterwards.
 void pinPhiInputs(Function &function) {
   for (PHINode *phi : all<PHINode>(function))
     for (Use &input : phi->incoming_values()) {

@@ -1,4 +1,4 @@
-// Guards keep LLVM's and Clang's faults out of the code that Ochre generates. `table.cpp` lists
+// A guard works around one fault of LLVM or Clang that would give wrong code. `table.cpp` lists
 // them all.
 //
 // The shim calls these functions at each point of a build where a guard may act.
@@ -28,21 +28,22 @@ using MachineStep = void (*)(llvm::MachineFunction &);
 
 // A type's definition, or a declaration at file scope, that Clang has parsed and is about to turn
 // into IR.
-struct Source {
+struct ParsedDeclaration {
   clang::Decl &declaration;
   clang::ASTContext &context;
   clang::CodeGen::CodeGenModule &generator;
 };
-void beforeIr(const Source &source);
+void beforeIr(const ParsedDeclaration &source);
 
-// The program is whole, with the built-in functions that it calls.
+// Called once the built-in functions have been linked into the program.
 void beforeOptimizer(llvm::Module &module);
-// `pass` is the name of a class.
+// Whether the optimiser may run a pass, which is named by its C++ class.
 bool allowsPass(llvm::StringRef pass, const llvm::Function &function);
 
 void beforeCodeGenerator(llvm::Module &module);
 void beforeGlobalIsel(llvm::Function &function, const llvm::UniformityInfo &uniformity);
-// `pass` is a name as `llc -debug-pass=Arguments` prints it.
+// The guards to run before a pass of the code generator. The pass is named as
+// `llc -debug-pass=Arguments` prints it.
 llvm::SmallVector<FunctionStep> functionStepsBefore(llvm::StringRef pass);
 llvm::SmallVector<MachineStep> machineStepsBefore(llvm::StringRef pass);
 

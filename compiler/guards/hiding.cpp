@@ -1,7 +1,7 @@
 // Hides a value from the pattern that would miscompile it.
 //
-// An arithmetic fence stops every analysis and every pattern. Once the danger is past it becomes a
-// copy, which LLVM's later passes fold away.
+// The value goes through an arithmetic fence, which no analysis or pattern looks through. Once the
+// faulty pass has run, the fence becomes a copy, which LLVM's later passes remove.
 
 #include "ir.h"
 
@@ -36,8 +36,8 @@ Value *hide(IRBuilderBase &builder, Value *value) {
   return builder.CreateBitCast(builder.CreateTrunc(fenced, integer), type);
 }
 
-// GlobalISel cannot translate a fence. Empty assembly hides as well, but puts the value in a vector
-// register.
+// GlobalISel cannot translate a fence, so each becomes empty inline assembly. That hides the value
+// too, but forces it into a vector register.
 void hideFromGlobalIsel(Function &function) {
   for (IntrinsicInst *fence : all<IntrinsicInst>(function))
     if (fence->getIntrinsicID() == Intrinsic::arithmetic_fence) {
@@ -47,6 +47,7 @@ void hideFromGlobalIsel(Function &function) {
     }
 }
 
+// Turns each fence into a plain copy.
 void revealInMachineCode(MachineFunction &function) {
   for (MachineBasicBlock &block : function)
     for (MachineInstr &instruction : block)

@@ -1,4 +1,4 @@
-// What the guards on IR share.
+// Helpers for the guards that work on IR.
 #pragma once
 
 #include "steps.h"

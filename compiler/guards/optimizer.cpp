@@ -15,9 +15,10 @@ constexpr StringLiteral fenceMark = "ochre.fence";
 
 } // namespace
 
-// An integer with few significant bits is taken to convert exactly, even if it is too large for a
-// half. A conversion onward from the half then skips the infinity. The optimiser makes such
-// conversions from those by way of a float too.
+// LLVM assumes that an integer with few significant bits converts to half exactly, even if it is
+// too large for a half. Converting that half to a wider type then gives the number instead of
+// infinity. The optimiser also makes such conversions out of those that go through a float, so both
+// kinds are fenced until it has finished.
 void fenceHalves(Module &module) {
   for (CastInst *conversion : all<CastInst>(module)) {
     if (!isa<SIToFPInst, UIToFPInst, FPTruncInst>(conversion) ||
@@ -38,8 +39,8 @@ void unfenceHalves(Module &module) {
       replace(*fence, fence->getArgOperand(0));
 }
 
-// `(half)(x < 0 ? 0 : x)` is taken for a maximum, and rebuilt with a comparison that gives +0 for
-// -0.
+// LLVM takes `(half)(x < 0 ? 0 : x)` for a maximum, and rebuilds it with a comparison that gives +0
+// for -0.
 bool mayChooseBetweenZeros(Value &select, Value &left, Value &right) {
   auto *choice = dyn_cast<FPMathOperator>(&select);
   return choice && !choice->hasNoSignedZeros() && left.getType()->isFPOrFPVectorTy() &&
@@ -49,15 +50,16 @@ bool mayChooseBetweenZeros(Value &select, Value &left, Value &right) {
 // The target's pass on library calls goes by name alone, so it would replace a program's own `mad`
 // with the built-in.
 void keepOwnFunctions(Module &module) {
-  // On the function itself, the attribute would keep LLVM from learning anything from its body.
+  // The attribute goes on each call. On the function itself, it would keep LLVM from learning
+  // anything from the body.
   for (CallInst *call : all<CallInst>(module))
     if (call->getCalledFunction() && isProgramsOwn(*call->getCalledFunction()))
       call->addFnAttr(Attribute::NoBuiltin);
 }
 
-// That pass also turns `pow`, `powr` and `rootn` into each other, into products and into square
-// roots, which treat zeros, infinities and negative numbers otherwise. The library has its own
-// short cuts for common exponents.
+// The same pass turns `pow`, `powr` and `rootn` into each other, into products and into square
+// roots, which differ for zeros, infinities and negative numbers. Only the exact rewrites are
+// allowed. The library has its own short cuts for common exponents.
 void keepPowerCalls(Module &module) {
   using namespace PatternMatch;
   for (CallInst *call : all<CallInst>(module)) {
@@ -74,8 +76,8 @@ void keepPowerCalls(Module &module) {
   }
 }
 
-// Before gfx9, any function but a kernel reads the apertures of generic pointers from a wrong
-// address.
+// The apertures say where local and private memory lie among generic addresses. Before gfx9, every
+// function but a kernel reads them from the wrong address, so every function is inlined.
 void inlineEverythingBeforeGfx9(Module &module) {
   for (Function &function : module) {
     if (function.isDeclaration() || function.getCallingConv() == CallingConv::AMDGPU_KERNEL ||
@@ -89,8 +91,8 @@ void inlineEverythingBeforeGfx9(Module &module) {
 
 } // namespace guards
 
-// The link puts this in the place of LLVM's own function, since the optimiser makes the shape and
-// spoils it in one pass.
+// The link puts this in place of LLVM's own function. A separate pass would not do, because the
+// optimiser creates the shape and miscompiles it within one pass.
 using MatchSelect = SelectPatternResult(Value *, Value *&, Value *&, Instruction::CastOps *,
                                         unsigned);
 MatchSelect realMatchSelect asm(

@@ -1,7 +1,7 @@
 // Guards that change the finished selection graph, so that a faulty pattern does not match it.
 //
-// Their faults need constants, and some values become constant only in that graph. LLVM has no hook
-// here, and the link puts `prepare` in the place of the target's own function.
+// These faults involve constants, and some values become constant only in that graph. LLVM has no
+// hook here, so the link puts `prepare` in place of the target's own function.
 
 #include "steps.h"
 
@@ -20,7 +20,7 @@ bool isExactly(SDValue value, double number) {
 
 } // namespace
 
-// `0 - x` is selected as a negation, which gives -0 for +0.
+// LLVM selects `0 - x` as a negation, which gives -0 for +0. `-x + 0` is selected correctly.
 SDValue addNegationToZero(SDNode &node, SelectionDAG &graph) {
   if (node.getOpcode() != ISD::FSUB || !isExactly(node.getOperand(0), 0.0) ||
       node.getFlags().hasNoSignedZeros())
@@ -31,7 +31,8 @@ SDValue addNegationToZero(SDNode &node, SelectionDAG &graph) {
   return graph.getNode(ISD::FADD, place, type, negation, node.getOperand(0), node.getFlags());
 }
 
-// A half of -0 that is packed beside another is taken for zero bits.
+// When LLVM packs a half of -0 beside another half, it takes it for zero bits. Packing the two as
+// integers keeps the sign.
 SDValue packNegativeZeroAsBits(SDNode &node, SelectionDAG &graph) {
   auto isNegativeZero = [](SDValue half) { return isExactly(half, -0.0); };
   if (node.getOpcode() != ISD::BUILD_VECTOR || node.getValueType(0) != MVT::v2f16 ||

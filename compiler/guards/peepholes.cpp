@@ -1,4 +1,5 @@
-// Guards that keep a pass on machine code from seeing two instructions together.
+// Guards on the passes that optimise machine code. Most put a copy or a fence between two
+// instructions, so that the faulty pass does not combine them.
 
 #include "steps.h"
 
@@ -102,8 +103,9 @@ bool mayBeAllOnes(const MachineOperand &operand) {
 
 } // namespace
 
-// A comparison of `n & 1` can use the condition code of the `and`. The last of several may then
-// turn that `and` into a bit test with the opposite sense, under the ones before it.
+// LLVM lets comparisons of `n & 1` reuse the condition code that the `and` sets. For the last of
+// several, it may turn the `and` into a bit test with the opposite sense, which breaks the earlier
+// ones.
 void separateBitTests(MachineFunction &function) {
   for (MachineInstr *mask : allNamed(function, {"S_AND_B32", "S_AND_B64"})) {
     auto comparisons =
@@ -114,8 +116,8 @@ void separateBitTests(MachineFunction &function) {
   }
 }
 
-// A 16-bit arithmetic shift by 8 clears the upper half of its register. Folded into a 32-bit user
-// as a signed byte, it fills that half with the sign.
+// A 16-bit arithmetic shift by 8 clears the upper half of its register. LLVM folds the shift into a
+// 32-bit user as a signed byte, which fills that half with the sign instead.
 void separateShortShifts(MachineFunction &function) {
   for (MachineInstr *shift : allNamed(function, {"V_ASHRREV_I16_e32", "V_ASHRREV_I16_e64"}))
     for (MachineOperand *operand :
@@ -123,8 +125,8 @@ void separateShortShifts(MachineFunction &function) {
       readThrough(TargetOpcode::COPY, *operand);
 }
 
-// An extension of a sign can be folded into an integer operand only. Folded into a float, it
-// becomes one of zeros.
+// The hardware can sign-extend only an integer operand. LLVM also folds a sign extension into a
+// floating-point instruction, where it becomes a zero extension.
 void separateSignExtensions(MachineFunction &function) {
   auto takesFloats = [](const MachineInstr &user) {
     StringRef name = nameOf(user).rsplit('_').first;
@@ -136,8 +138,8 @@ void separateSignExtensions(MachineFunction &function) {
       readThrough(TargetOpcode::COPY, *operand);
 }
 
-// A selection that is shifted into a byte and merged with others is moved down to the merge, past
-// the comparison of the next selection.
+// When a `v_cndmask` is shifted into a byte and merged with others, LLVM moves it down to the
+// merge. That can take it past the next comparison, which overwrites its condition.
 void separateMergedSelections(MachineFunction &function) {
   auto isShift = [](const MachineInstr &user) { return nameOf(user).starts_with("V_LSHLREV_B"); };
   auto isMerge = [](const MachineInstr &user) { return nameOf(user).starts_with("V_OR_B32"); };
@@ -147,8 +149,8 @@ void separateMergedSelections(MachineFunction &function) {
         readThrough(TargetOpcode::COPY, *operand);
 }
 
-// A shift is folded into an indexed read of registers too, which then has no encoding or indexes
-// from a copy.
+// LLVM also folds a shift into `v_movrels`, the indexed read of registers. The result either has no
+// encoding, or indexes from a copy of the first register.
 void separateIndexedReads(MachineFunction &function) {
   for (MachineInstr *read : allNamed(function, {"V_MOVRELS_B32_e32"}))
     for (MachineOperand *operand :
@@ -156,9 +158,9 @@ void separateIndexedReads(MachineFunction &function) {
       readThrough(TargetOpcode::COPY, *operand);
 }
 
-// A loop copies its scalar counter to a vector register, so that each work-item keeps the value at
-// which it left. A use after the loop is then made to read the scalar register, which holds the
-// value of the last to leave.
+// A loop copies its scalar counter to a vector register, so that each work-item keeps the value
+// with which it left the loop. LLVM then makes a use after the loop read the scalar register
+// instead, which holds the value of the last work-item to leave.
 void hideCopiesAfterLoops(MachineFunction &function) {
   if (function.size() == 1)
     return;
@@ -187,8 +189,8 @@ void hideCopiesAfterLoops(MachineFunction &function) {
   }
 }
 
-// `x | -1` is folded to `x`. Earlier passes fold it rightly, but not where -1 is half of a wider
-// constant.
+// LLVM folds `x | -1` to `x` instead of -1. Earlier passes usually fold it correctly first, but not
+// where -1 is half of a wider constant.
 void hideAllOnes(MachineFunction &function) {
   for (MachineInstr *logic : allNamed(function, {"V_OR_B32_e32", "V_OR_B32_e64", "S_OR_B32"}))
     for (unsigned index : {1, 2}) {
@@ -202,8 +204,8 @@ void hideAllOnes(MachineFunction &function) {
     }
 }
 
-// With 16-bit registers, a copy of the upper half of a copy may be made to read a scalar register,
-// which has no halves.
+// On GPUs with 16-bit registers, copy propagation may make a copy of a register's upper half read a
+// scalar register, which has no halves.
 void pinUpperHalves(MachineFunction &function) {
   const TargetRegisterInfo &target = *function.getSubtarget().getRegisterInfo();
   for (MachineInstr *copy : allNamed(function, {"COPY"}))
@@ -213,8 +215,9 @@ void pinUpperHalves(MachineFunction &function) {
       source.setIsRenamable(false);
 }
 
-// With 16-bit registers, a scalar value that moves to a vector register is put in half of another
-// as if it had 16 bits too. Later passes then take it for undefined.
+// On GPUs with 16-bit registers, LLVM may move a scalar value to a 32-bit vector register, and
+// still pack it into half of another as if it had 16 bits. Later passes then take it for undefined.
+// This makes the packing name the low half.
 void narrowPackedHalves(MachineFunction &function) {
   const MachineRegisterInfo &registers = function.getRegInfo();
   const TargetRegisterInfo &target = *registers.getTargetRegisterInfo();
@@ -232,9 +235,9 @@ void narrowPackedHalves(MachineFunction &function) {
     }
 }
 
-// Masking a comparison's result before a branch is needless, so LLVM deletes the `and`, even if a
-// selection relies on its condition code. It does not look past another instruction that sets the
-// result.
+// LLVM deletes an `and` that masks a comparison's result before a branch, even if a select relies
+// on the condition code that it sets. The pass stops at any other instruction that writes the
+// result, so an empty one is put in its way.
 void keepBranchMasks(MachineFunction &function) {
   const MCInstrDesc &nothing = function.getSubtarget().getInstrInfo()->get(TargetOpcode::KILL);
   for (MachineInstr *mask : allNamed(function, {"S_AND_B32", "S_AND_B64"})) {
@@ -250,8 +253,9 @@ void keepBranchMasks(MachineFunction &function) {
   }
 }
 
-// A 64-bit constant that is copied to scalar registers, as a hidden one may be, is given an
-// instruction that can hold only 32 bits of it.
+// When a 64-bit constant is copied to scalar registers, as one that a guard has hidden may be, LLVM
+// picks an instruction that holds only 32 bits of it. This picks the one that is later split in
+// two.
 void splitLongConstants(MachineFunction &function) {
   const TargetInstrInfo &instructions = *function.getSubtarget().getInstrInfo();
   constexpr int64_t leastInlineConstant = -16;

@@ -38,15 +38,15 @@ bool mayHaveShortRows(const Function &kernel) {
 
 } // namespace
 
-// Operands known to fit 24 bits are divided as floats. That is exact only for a numerator below
-// about 2^22.4.
+// LLVM divides operands that fit in 24 bits as floats, which is exact only for a numerator below
+// about 2^22.4. Hiding a wider numerator makes it use the full division.
 void hideWideNumerators(Function &function) {
   constexpr unsigned exactBits = 22, floatBits = 24;
   const DataLayout &layout = function.getDataLayout();
   for (BinaryOperator *division : all<BinaryOperator>(function)) {
     Type *type = division->getType();
     unsigned width = type->getScalarSizeInBits();
-    // A constant of up to 32 bits, or a power of two, never goes that way.
+    // LLVM never uses floats to divide by a constant of up to 32 bits, or by a power of two.
     Value *numerator = division->getOperand(0), *divisor = division->getOperand(1);
     if (!division->isIntDivRem() || width > 64 ||
         (isa<Constant>(divisor) && (width <= 32 || isKnownToBeAPowerOfTwo(divisor, layout))))
@@ -57,8 +57,8 @@ void hideWideNumerators(Function &function) {
                              : computeKnownBits(numerator, layout).countMaxActiveBits();
     if (bits <= exactBits + isSigned)
       continue;
-    // LLVM may know more than we do, so wider numerators are hidden too. That one fits 32 bits
-    // stays known.
+    // LLVM may know more about the range than we do, so numerators that seem wider than 24 bits are
+    // hidden too. If one fits in 32 bits, LLVM can still see that.
     IRBuilder<> builder(division);
     Type *hidden = bits <= 32 && width > floatBits ? type->getWithNewBitWidth(32) : type;
     Value *narrowed = hide(builder, builder.CreateIntCast(numerator, hidden, isSigned));
@@ -66,9 +66,9 @@ void hideWideNumerators(Function &function) {
   }
 }
 
-// An operation on a selection between constants is folded into both, even through a cast that
-// changes the number of elements. The selection then has a condition for each element that it no
-// longer has.
+// LLVM folds an operation on a select between constants into both constants, even through a cast
+// that changes the number of elements. The select's condition then has the wrong number of
+// elements.
 void hideRecastSelections(Function &function) {
   for (BitCastInst *cast : all<BitCastInst>(function))
     if (auto *choice = dyn_cast<SelectInst>(cast->getOperand(0));
@@ -78,9 +78,9 @@ void hideRecastSelections(Function &function) {
       cast->setOperand(0, IRBuilder<>(cast).CreateFreeze(choice));
 }
 
-// A 24-bit multiplication ignores the top byte, so LLVM drops the masks on its operands. With a
-// 64-bit sum it then becomes an instruction that does not ignore it. A plain product is selected
-// correctly, and as well.
+// A 24-bit multiplication ignores the top byte of its operands, so LLVM drops the masks on them. If
+// a 64-bit addition follows, it then picks an instruction that does not ignore that byte. A plain
+// product of masked operands is selected correctly, and is as fast.
 void widenProducts(Function &function) {
   for (IntrinsicInst *product : all<IntrinsicInst>(function)) {
     if (product->getIntrinsicID() != Intrinsic::amdgcn_mul_u24 ||
@@ -96,9 +96,9 @@ void widenProducts(Function &function) {
   }
 }
 
-// A product that is rounded to half is selected as a multiply-add of +0, which turns -0 into +0.
-// Selection makes products of its own, from divisions for one, so only a value that is surely a sum
-// may stay visible.
+// LLVM selects a product that is rounded to half as a multiply-add of +0, which turns -0 into +0.
+// It also makes products of its own, from divisions for example. So everything that is rounded to
+// half is hidden, unless it is certainly a sum.
 void hideNarrowedProducts(Function &function) {
   for (FPTruncInst *rounding : all<FPTruncInst>(function)) {
     auto *intrinsic = dyn_cast<IntrinsicInst>(rounding->getOperand(0));
@@ -111,7 +111,8 @@ void hideNarrowedProducts(Function &function) {
   }
 }
 
-// A pair of halves that takes its signs from wider numbers takes them from the wrong bits.
+// When `copysign` on a pair of halves takes its signs from wider numbers, LLVM reads them from the
+// wrong bits.
 void hideHalfSigns(Function &function) {
   for (IntrinsicInst *call : all<IntrinsicInst>(function))
     if (call->getIntrinsicID() == Intrinsic::copysign && call->getType()->isVectorTy() &&
@@ -119,7 +120,7 @@ void hideHalfSigns(Function &function) {
       hideOperand(call->getArgOperandUse(1));
 }
 
-// `x < y ? x : y` becomes a minimum, which of +0 and -0 gives -0 whichever is `y`.
+// LLVM turns `x < y ? x : y` into a minimum. For +0 and -0 that gives -0, whichever of them is `y`.
 void hideChosenZeros(Function &function) {
   for (SelectInst *choice : all<SelectInst>(function)) {
     Value *left = nullptr, *right = nullptr;
@@ -130,8 +131,8 @@ void hideChosenZeros(Function &function) {
   }
 }
 
-// A mask on the signs of a pair of integers is folded into a selection of one of them. That makes a
-// node too late for it to become an instruction.
+// LLVM folds a mask on the sign bits of a pair of integers into a select of one of them. It does so
+// too late for the new node to become an instruction.
 void hideSignMasks(Function &function) {
   using namespace PatternMatch;
   for (BinaryOperator *logic : all<BinaryOperator>(function))
@@ -156,8 +157,9 @@ void testLongsForZero(Function &function) {
   }
 }
 
-// GlobalISel keeps a phi in a scalar register if all its inputs are in one, even where work-items
-// came by different paths. For GlobalISel, a hidden value is in a vector register.
+// GlobalISel keeps a phi in a scalar register if all its inputs are scalar, even where work-items
+// arrive by different paths. Hiding one input cures that, because under GlobalISel a hidden value
+// is in a vector register.
 void hideDivergentPhiInputs(Function &function, const UniformityInfo &uniformity) {
   SmallVector<PHINode *> phis = all<PHINode>(function);
   erase_if(phis, [&](PHINode *phi) {
@@ -175,9 +177,9 @@ void hideDivergentPhiInputs(Function &function, const UniformityInfo &uniformity
   }
 }
 
-// A private array becomes a vector, and a store to it an insertion, which LLVM may move out of the
-// test that kept its index in bounds. The instruction for that then writes to whatever register the
-// index reaches.
+// LLVM turns a private array into a vector, and a store to it into an insertion. It may then move
+// the insertion out of the test that kept its index in bounds, and the instruction writes to
+// whatever register the index reaches. So the index is clamped.
 void clampVectorIndices(Function &function) {
   for (InsertElementInst *insertion : all<InsertElementInst>(function)) {
     Value *index = insertion->getOperand(2);
@@ -185,7 +187,8 @@ void clampVectorIndices(Function &function) {
     if (isa<Constant>(index))
       continue;
     IRBuilder<> builder(insertion);
-    // The optimiser's own bounds on the index may rest on that test too.
+    // The index is hidden so that the clamp stays: what LLVM knows of its range may come from that
+    // same test.
     index = hide(builder, builder.CreateZExtOrTrunc(index, builder.getInt32Ty()));
     insertion->setOperand(
         2, builder.CreateBinaryIntrinsic(Intrinsic::umin, index, builder.getInt32(last)));
@@ -196,9 +199,9 @@ bool mayMisjudgeIds(const Function &function) {
   return function.hasMetadata("reqd_work_group_size");
 }
 
-// In a kernel with a required size, the first local id without its low bits is taken to be the same
-// across a wave. That is wrong if the mask differs between work-items, or if a smaller group at the
-// edge has shorter rows.
+// In a kernel with a required work-group size, LLVM assumes that `get_local_id(0)` with its low
+// bits masked off is the same across a wave. That is wrong if the mask differs between work-items,
+// or if a partial group at the edge of the grid has shorter rows.
 void hideMaskedIds(Function &function) {
   if (!mayMisjudgeIds(function))
     return;
@@ -217,9 +220,9 @@ void hideMaskedIds(Function &function) {
   }
 }
 
-// gfx950 can do any logic on three operands in one instruction, but LLVM's truth table is wrong
-// when a subexpression appears twice. A function that asks for the instruction itself has to keep
-// it, and has its logic hidden instead.
+// gfx950 can do any logic on three operands in one instruction, but LLVM computes a wrong truth
+// table when a subexpression appears twice. So the instruction is turned off. A function that may
+// ask for it by name has to keep it, and has the operands of its logic hidden instead.
 void avoidTernaryBitOperations(Module &module) {
   auto mayAskForIt = [](CallInst *call) {
     return call->isInlineAsm() || call->getIntrinsicID() == Intrinsic::amdgcn_bitop3;

@@ -86,9 +86,10 @@ void clearCarried(const llvm::DataLayout &layout, llvm::Type *type, uint64_t off
 
 } // namespace
 
-// A small structure or union goes to and from a function as a value of its IR type. A union's is
-// that of one member, so what another member holds in that one's padding is lost.
-void passLossyUnionsByAddress(const Source &source) {
+// Clang passes a small structure or union as a value of its IR type. A union's IR type is that of
+// just one member, so data that another member keeps in that member's padding is lost. Such records
+// are passed by address instead.
+void passLossyUnionsByAddress(const ParsedDeclaration &source) {
   // Smaller records go as integers, and larger ones by address.
   constexpr int64_t smallestAsValue = 9, largestAsValue = 1024;
   auto *record = dyn_cast<RecordDecl>(&source.declaration);
@@ -108,9 +109,9 @@ void passLossyUnionsByAddress(const Source &source) {
 }
 
 // With the generic address space, Clang gives parameters and temporaries a generic address but
-// takes it for a private one, which is half as wide. Comparing it makes invalid IR, and storing it
-// overwrites what lies next to the pointer.
-void castPrivateAddresses(const Source &source) {
+// treats it as a private one, which is half as wide. Comparing the address makes invalid IR, and
+// storing it overwrites what lies next to the pointer. An explicit conversion corrects its width.
+void castPrivateAddresses(const ParsedDeclaration &source) {
   if (!source.context.getLangOpts().OpenCLGenericAddressSpace ||
       !isa<FunctionDecl>(source.declaration))
     return;
@@ -129,7 +130,7 @@ void castPrivateAddresses(const Source &source) {
 }
 
 // Clang crashes when it looks for the literal behind a block in parentheses.
-void stripParenthesesFromBlocks(const Source &source) {
+void stripParenthesesFromBlocks(const ParsedDeclaration &source) {
   if (source.context.getLangOpts().Blocks)
     rewriteExpressions(source.declaration, [](Expr &expression, const Stmt *) {
       bool isBlock = !expression.getType().isNull() && expression.getType()->isBlockPointerType();
@@ -137,9 +138,9 @@ void stripParenthesesFromBlocks(const Source &source) {
     });
 }
 
-// These built-ins are declared `unsigned long long`, which has 128 bits in OpenCL C, but Clang
-// generates 64.
-void widenCounters(const Source &source) {
+// `__builtin_readcyclecounter` and `__builtin_readsteadycounter` return `unsigned long long`, which
+// has 128 bits in OpenCL C, but Clang generates a 64-bit value for them.
+void widenCounters(const ParsedDeclaration &source) {
   rewriteExpressions(source.declaration, [&](Expr &expression, const Stmt *) {
     auto *call = dyn_cast<CallExpr>(&expression);
     unsigned callee = call ? call->getBuiltinCallee() : 0;

@@ -1,4 +1,5 @@
-// What each guard does. The comment on each definition says what would go wrong without it.
+// The functions that implement the guards, by file. The comment on each definition says what would
+// go wrong without it.
 #pragma once
 
 #include "guards.h"
@@ -14,10 +15,10 @@ class Value;
 namespace guards {
 
 // source.cpp
-void passLossyUnionsByAddress(const Source &);
-void castPrivateAddresses(const Source &);
-void stripParenthesesFromBlocks(const Source &);
-void widenCounters(const Source &);
+void passLossyUnionsByAddress(const ParsedDeclaration &);
+void castPrivateAddresses(const ParsedDeclaration &);
+void stripParenthesesFromBlocks(const ParsedDeclaration &);
+void widenCounters(const ParsedDeclaration &);
 
 // unspecified.cpp
 void defineDivision(llvm::Module &);
@@ -27,8 +28,8 @@ void defineUnsetVariables(llvm::Module &);
 void keepInfinities(llvm::Module &);
 
 // optimizer.cpp
-// Says whether a selection was wrongly taken for the minimum or maximum of two numbers, but for a
-// conversion.
+// Called when LLVM takes a select for a converted minimum or maximum of `left` and `right`. Returns
+// true if that is wrong.
 using SelectCheck = bool(llvm::Value &select, llvm::Value &left, llvm::Value &right);
 SelectCheck mayChooseBetweenZeros;
 void fenceHalves(llvm::Module &);
@@ -38,8 +39,9 @@ void keepPowerCalls(llvm::Module &);
 void inlineEverythingBeforeGfx9(llvm::Module &);
 
 // hiding.cpp
-// Gives the same value, of which neither the passes on IR nor instruction selection know anything.
-// It costs no instruction. The value is a number of at most 64 bits, or a vector of them.
+// Returns a value equal to the given one, about which neither the passes on IR nor instruction
+// selection know anything. It costs no instruction. The value must be a number of at most 64 bits,
+// or a vector of them.
 llvm::Value *hide(llvm::IRBuilderBase &, llvm::Value *);
 void hideFromGlobalIsel(llvm::Function &);
 void revealInMachineCode(llvm::MachineFunction &);
@@ -69,16 +71,16 @@ void avoidTernaryBitOperations(llvm::Module &);
 // Says whether the target might rewrite the node wrongly.
 using NodeCheck = bool(llvm::SDNode &, llvm::SelectionDAG &);
 NodeCheck changesCarry, selectsNan, negatesMedian, clampsBetweenZeros;
-// Says whether the target was wrong to replace the node so.
+// Says whether the target's replacement for the node is wrong.
 using CombineCheck = bool(llvm::SDNode &node, llvm::SDValue replacement, llvm::SelectionDAG &);
 CombineCheck formsByteDotProduct, formsHalfDotProduct, movesWrongBytes;
 
 // patterns.cpp
-// Gives what should stand in the place of the node, or nothing.
+// Returns a replacement for the node, or an empty value to leave it alone.
 using NodeRewrite = llvm::SDValue(llvm::SDNode &, llvm::SelectionDAG &);
 NodeRewrite addNegationToZero, packNegativeZeroAsBits;
 
-// table.cpp. These ask each guard that is on.
+// table.cpp. Each of these asks all the guards of its kind that are on.
 SelectCheck isWrongExtreme;
 NodeRewrite beforePatterns;
 NodeCheck skipsCombine;

@@ -1,8 +1,8 @@
-// Every guard, with the place where it acts and the threads in llvm/llvm-project that concern its
-// fault.
+// The table of guards: each one's name, the point of a build where it acts, and the numbers of the
+// issues and pull requests in llvm/llvm-project that concern its fault.
 //
-// `-fno-guard=NAME` turns one off. Each has a test that gives a wrong result that way, so a test
-// that starts to fail under a later LLVM names a guard that can go.
+// `-fno-guard=NAME` turns one off. Each guard has a test that expects a wrong result with it off.
+// If that test fails under a later LLVM, the guard may no longer be needed.
 
 #include "../shim/shim.h"
 #include "steps.h"
@@ -19,45 +19,58 @@ using namespace llvm;
 namespace guards {
 namespace {
 
+// The kinds of action, one for each point where a guard can act.
+//
+// Changes a declaration before Clang turns it into IR.
 struct OnSource {
-  void (*step)(const Source &);
+  void (*step)(const ParsedDeclaration &);
 };
+// Changes the module before it is optimised.
 struct BeforeOptimizer {
   void (*step)(Module &);
 };
+// Skips one of the optimiser's passes for some functions.
 struct SkipPass {
   StringLiteral pass;
   bool (*when)(const Function &);
 };
+// Overrules LLVM when it takes a select for a minimum or a maximum.
 struct OnSelect {
   SelectCheck *isWrong;
 };
+// Changes the module after it is optimised.
 struct BeforeCodeGenerator {
   void (*step)(Module &);
 };
+// Changes a function's IR before the named pass of the code generator.
 struct OnIr {
   StringLiteral before;
   FunctionStep step;
 };
+// Changes a function's IR before GlobalISel translates it.
 struct BeforeGlobalIsel {
   void (*step)(Function &, const UniformityInfo &);
 };
+// Keeps the target from rewriting a node of the selection graph.
 struct SkipCombine {
   NodeCheck *when;
 };
+// Rejects a rewrite that the target has proposed for a node.
 struct OnCombine {
   CombineCheck *isWrong;
 };
+// Replaces a node of the finished graph, before instructions are selected for it.
 struct BeforePatterns {
   NodeRewrite *rewrite;
 };
+// Changes a function's machine code before the named pass.
 struct OnMachineCode {
   StringLiteral before;
   MachineStep step;
 };
 
 struct Guard {
-  // Empty for a step that other guards rely on.
+  // Empty for a step that other guards rely on, which cannot be turned off.
   StringLiteral name;
   std::variant<OnSource, BeforeOptimizer, SkipPass, OnSelect, BeforePatterns, BeforeCodeGenerator,
                OnIr, BeforeGlobalIsel, SkipCombine, OnCombine, OnMachineCode>
@@ -139,7 +152,7 @@ constexpr Guard table[] = {
     {"branch-mask", OnMachineCode{"si-pre-emit-peephole", keepBranchMasks}}, // No thread found
 };
 
-// Each job has a new thread.
+// Each job runs on a new thread, so it starts with every guard on.
 thread_local std::bitset<std::size(table)> isOff;
 
 // Visits the actions of one kind that are on, in the table's order.
@@ -160,7 +173,7 @@ template <typename Action> auto stepsBefore(StringRef pass) {
 
 } // namespace
 
-void beforeIr(const Source &source) {
+void beforeIr(const ParsedDeclaration &source) {
   forEach<OnSource>([&](OnSource action) { action.step(source); });
 }
 

@@ -1,6 +1,6 @@
-// Where OpenCL gives "an unspecified value", LLVM has undefined behaviour or poison. It then infers
-// that the case never happens, and deletes the code that handles it. These guards give each such
-// case a value before the optimiser runs.
+// Where OpenCL gives "an unspecified value", LLVM has undefined behaviour or poison. LLVM then
+// infers that the case never happens, and deletes the code that handles it. These guards give each
+// such case a value before the optimiser runs.
 
 #include "ir.h"
 
@@ -27,20 +27,20 @@ void removeAttribute(Function &function, Attribute::AttrKind kind) {
       call->setAttributes(without(call->getAttributes()));
 }
 
-// An array that stays in memory would cost a store for each element, and loading from it is no
-// danger.
-void setToZeroAtBirth(AllocaInst &variable) {
+// Sets a variable to zero where its lifetime starts. Arrays are left alone: that would cost a store
+// for each element, and loading from one that stays in memory does no harm.
+void zeroInitialize(AllocaInst &variable) {
   Type *type = variable.getAllocatedType();
   if (holdsArray(type) || variable.isArrayAllocation() || type->isTargetExtTy())
     return;
-  SmallVector<Instruction *> births;
+  SmallVector<Instruction *> starts;
   for (User *user : variable.users())
     if (PatternMatch::match(user, PatternMatch::m_Intrinsic<Intrinsic::lifetime_start>()))
-      births.push_back(cast<Instruction>(user));
-  if (births.empty())
-    births.push_back(&variable);
-  for (Instruction *birth : births)
-    IRBuilder<>(birth->getNextNode())
+      starts.push_back(cast<Instruction>(user));
+  if (starts.empty())
+    starts.push_back(&variable);
+  for (Instruction *start : starts)
+    IRBuilder<>(start->getNextNode())
         .CreateAlignedStore(Constant::getNullValue(type), &variable, variable.getAlign());
 }
 
@@ -65,8 +65,8 @@ void replaceUndefinedOperands(Instruction &instruction) {
 
 } // namespace
 
-// Dividing by 1 in place of 0 or -1 leaves no case undefined. The divisor stays as uniform as it
-// was.
+// Divides by 1 in place of 0 or -1, and negates the quotient for -1, so that no case is undefined.
+// A divisor that was the same across the wave stays so.
 void defineDivision(Module &module) {
   for (BinaryOperator *division : all<BinaryOperator>(module)) {
     if (!division->isIntDivRem())
@@ -90,7 +90,8 @@ void defineDivision(Module &module) {
   }
 }
 
-// The GPU converts to 32 bits, and LLVM would trust a narrower result to need no truncation.
+// The GPU converts to 32 bits, and LLVM assumes that a narrower result needs no truncation.
+// Converting to the wide type and then truncating keeps an out-of-range result within its type.
 void defineConversions(Module &module) {
   for (CastInst *conversion : all<CastInst>(module)) {
     if (!isa<FPToSIInst, FPToUIInst>(conversion))
@@ -104,8 +105,8 @@ void defineConversions(Module &module) {
   }
 }
 
-// OpenCL C masks the count itself, as the GPU does. SPIR-V leaves the result of a count that is too
-// large unspecified.
+// Masks the count of a shift, as the GPU does. OpenCL C already does that, but SPIR-V only says
+// that too large a count gives an unspecified result.
 void defineShifts(Module &module) {
   for (BinaryOperator *shift : all<BinaryOperator>(module)) {
     unsigned width = shift->getType()->getScalarSizeInBits();
@@ -115,8 +116,8 @@ void defineShifts(Module &module) {
   }
 }
 
-// Only one work-item may set the variable that all pass to a broadcast. LLVM would conclude that
-// they all set it.
+// Gives unset variables a value. In a common pattern, one work-item sets a variable and all of them
+// pass it to a broadcast. LLVM would conclude that they all take the branch that sets it.
 void defineUnsetVariables(Module &module) {
   for (Function &function : module) {
     if (!function.isIntrinsic())
@@ -126,7 +127,7 @@ void defineUnsetVariables(Module &module) {
     for (Instruction *instruction : all<Instruction>(function)) {
       replaceUndefinedOperands(*instruction);
       if (auto *variable = dyn_cast<AllocaInst>(instruction))
-        setToZeroAtBirth(*variable);
+        zeroInitialize(*variable);
     }
   }
 }

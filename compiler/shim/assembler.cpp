@@ -1,4 +1,4 @@
-// Assembles a whole file, which LLVM's C interface cannot.
+// Assembles a whole file, which LLVM's C interface cannot do.
 
 #include "shim.h"
 
@@ -23,7 +23,8 @@ extern "C" bool ochre_assemble(const TargetMachine *machine, Bytes name, Bytes t
   const MCSubtargetInfo &subtarget = *machine->getMCSubtargetInfo();
   const MCTargetOptions &options = machine->Options.MCOptions;
 
-  // It reports to the standard error stream, which is the log.
+  // The source manager prints errors on the standard error stream, which process.cpp sends to the
+  // log.
   SourceMgr sources(vfs::getRealFileSystem());
   sources.AddNewSourceBuffer(MemoryBuffer::getMemBufferCopy(text.text(), name.text()), SMLoc());
   MCContext context(machine->getTargetTriple(), machine->getMCAsmInfo(),

@@ -36,8 +36,9 @@ unsigned nestingOf(Function &function) {
   return deepest;
 }
 
-// Makes the ways out of a chain's first part meet the way on to the `rest` of it, in a block that
-// parts them again.
+// Cuts a chain of conditions before `rest`. The `exits` of the first part, and its edge to `rest`,
+// all go to one new block. That block then branches to `rest` or to `end`, by the way it was
+// reached. Returns the new block.
 BasicBlock *meetBefore(BasicBlock &rest, ArrayRef<BasicBlock *> exits, BasicBlock &end) {
   BasicBlock *meeting = SplitBlockPredecessors(&end, exits, "");
   FoldSingleEntryPHINodes(&rest);
@@ -53,8 +54,8 @@ BasicBlock *meetBefore(BasicBlock &rest, ArrayRef<BasicBlock *> exits, BasicBloc
   return meeting;
 }
 
-// A value still reaches its uses on every path that can be taken, but no longer on every path in
-// the graph.
+// After a cut, a definition may no longer dominate its uses, though every path that can really be
+// taken still passes through it. This adds the phis that make the IR valid again.
 void repairUses(Function &function) {
   DominatorTree dominators(function);
   for (Instruction *definition : to_vector(make_pointer_range(instructions(function)))) {
@@ -103,7 +104,7 @@ bool flattenChainTo(BasicBlock &end) {
 
 } // namespace
 
-// Each of these takes time for every pair of a test and one before it in a chain.
+// Both passes compare each condition in a chain with every one before it.
 bool isTooSlowToOptimize(StringRef pass, const Function &function) {
   auto endsVeryLongChain = [](const BasicBlock &block) {
     return block.hasNPredecessorsOrMore(deepestNesting);
@@ -112,8 +113,8 @@ bool isTooSlowToOptimize(StringRef pass, const Function &function) {
          any_of(function, endsVeryLongChain);
 }
 
-// A chain nests as deeply as it is long, and most passes on control flow take the square of that.
-// The GPU also keeps a mask in registers for each level.
+// A chain of `else if` nests as deeply as it is long, and most passes on control flow take time
+// quadratic in that depth. The GPU also keeps an execution mask in registers for each level.
 void flattenLongChains(Function &function) {
   for (BasicBlock *end : to_vector(make_pointer_range(make_filter_range(function, endsLongChain))))
     if (flattenChainTo(*end))
@@ -129,14 +130,15 @@ bool isTooSlowToGenerate(StringRef pass, Module &module) {
       return count_if(block, IsaPred<StoreInst>) > storesInVeryLongRun;
     });
   };
-  // The first takes the cube of the nesting, and the second the square of the addresses in a run.
+  // The first pass is cubic in the depth of nesting. The second is quadratic in the number of
+  // addresses in a block.
   return (pass == "si-opt-vgpr-liverange" && any_of(module, isDeep)) ||
          (pass == "slsr" && any_of(module, hasVeryLongRun));
 }
 
-// The schedulers ask of each store whether it overlaps each other access in its block. The register
-// allocator tries to move each value that lives in one block, for each other such value and each
-// register.
+// Long blocks are slow in two places. The schedulers compare each store with every other access in
+// its block. The register allocator tries to move each value that is local to a block, for every
+// other such value and every register.
 void separateLongRuns(Function &function) {
   SmallVector<Instruction *> starts;
   for (BasicBlock &block : function) {
@@ -146,7 +148,7 @@ void separateLongRuns(Function &function) {
         starts.push_back(instruction.getNextNode());
   }
   for (Instruction *start : reverse(starts)) {
-    // The blocks are joined again before the last scheduler, which stops at this.
+    // LLVM joins the blocks again before its last scheduler, so that one needs a barrier.
     IRBuilder<> builder(start);
     builder.CreateIntrinsic(Intrinsic::amdgcn_sched_barrier, {builder.getInt32(0)});
     start->getParent()->splitBasicBlock(start);

@@ -1,7 +1,8 @@
-// Keeps a build's time in step with the size of the program, where one of LLVM's passes would take
-// far longer.
+// Keeps a build's time proportional to the size of the program. Some of LLVM's passes take
+// quadratic or cubic time on certain shapes of code, so those shapes are broken up or the passes
+// are skipped.
 //
-// All of this starts at sizes that kernels written by hand do not reach.
+// None of this applies at the sizes that hand-written kernels reach.
 #pragma once
 
 #include <llvm/IR/Module.h>

@@ -15,7 +15,7 @@ using namespace llvm;
 
 namespace {
 
-// The steps that come before one of LLVM's passes on IR.
+// A pass that runs the guards which belong before one of LLVM's passes on IR.
 class FunctionSteps final : public FunctionPass {
 public:
   explicit FunctionSteps(SmallVector<guards::FunctionStep> steps)
@@ -32,7 +32,7 @@ private:
   SmallVector<guards::FunctionStep> steps;
 };
 
-// The same before a pass on machine code.
+// The same, before one of LLVM's passes on machine code.
 class MachineSteps final : public MachineFunctionPass {
 public:
   explicit MachineSteps(SmallVector<guards::MachineStep> steps)
@@ -73,7 +73,8 @@ private:
   static inline char identity;
 };
 
-// The target builds its pipeline by calling `add`, which is the chance to change it.
+// The target builds its pipeline by calling `add` for each pass. Overriding that lets us insert our
+// passes before LLVM's, and leave some out.
 class Pipeline final : public legacy::PassManager {
 public:
   explicit Pipeline(Module &module) : module(module) {}
@@ -81,7 +82,7 @@ public:
   void add(Pass *pass) override {
     const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
     StringRef name = info ? info->getPassArgument() : "";
-    // Earlier passes would join the blocks again.
+    // This must come late, because earlier passes would join the blocks again.
     if (name == "amdgpu-unify-divergent-exit-nodes")
       PassManager::add(new FunctionSteps({separateLongRuns}));
     if (name == "irtranslator")

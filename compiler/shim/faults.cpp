@@ -9,11 +9,13 @@ namespace {
 
 using Handler = void (*)(int, siginfo_t *, void *);
 
-// An application that installs a handler during a build takes ours for the one before it, and may
-// call or restore it at any later time. That copy of ours must then go on meaning what it replaced,
-// so later builds use the next copy.
+// An application may install a handler of its own during a build. It then saves ours as the
+// previous one, and may call or restore it at any later time, when ours must still pass signals to
+// the handler that it replaced then. So there are several copies of our handler, each with its own
+// saved action, and later builds move on to the next copy.
 constexpr size_t copies = 16;
 
+// What is known about one signal's handlers.
 struct Chain {
   struct sigaction replaced[copies];
   size_t copy;
@@ -33,8 +35,8 @@ void passOn(const struct sigaction &action, int signal, siginfo_t *info, void *c
     return;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
     restoreDefault(signal);
-    // A fault comes again when its instruction is retried. A trap, or a signal that was sent, does
-    // not.
+    // A fault happens again when its instruction is retried. A trap, or a signal that was sent,
+    // does not, so it has to be raised again.
     if (info->si_code <= 0 || signal == SIGTRAP)
       raise(signal);
     return;

@@ -1,5 +1,5 @@
-// Catches the faults of a job's thread while jobs run, and passes every other to the application
-// untouched.
+// Signal handlers that are installed while any job runs. They catch the faults of a job's thread,
+// and pass every other signal on to the application unchanged.
 //
 // Only one thread at a time may call these.
 #pragma once
@@ -12,5 +12,5 @@ constexpr std::array<int, 6> faultSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SI
 // Puts our handler in front of the application's, unless it is there already.
 void catchFaults();
 
-// Gives the application's handlers their place back.
+// Puts the application's handlers back.
 void releaseFaults();

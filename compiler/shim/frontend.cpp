@@ -67,8 +67,9 @@ private:
   StringRef text;
 };
 
-// Whatever is not a file is said to be a folder. Clang then searches folders that do not exist, so
-// that the cache learns of every path where a header could appear later.
+// The file system that Clang sees. It reports any path that is not a file as a folder, so Clang
+// also searches include folders that do not exist. The cache then learns of every path where a
+// header could appear later.
 class JobFileSystem final : public vfs::FileSystem {
 public:
   explicit JobFileSystem(const FrontEndJob &job) : job(job) {}
@@ -100,7 +101,8 @@ private:
   const FrontEndJob &job;
 };
 
-// Shows Rust each token and each macro expansion, which may yield no token at all.
+// Reports each token to Rust, which enforces the limits. Macro expansions are reported too, since
+// they may take time and yield no token.
 class Watcher final : public PPCallbacks {
 public:
   Watcher(const FrontEndJob &job, Preprocessor &preprocessor, BuiltinDeclarations &builtins)
@@ -142,8 +144,8 @@ private:
   unsigned parsedCount = 0;
 };
 
-// After saying that it cannot compile something, Clang may go on with a value of no type, and
-// crash.
+// Prints diagnostics to the log, and stops the job after "cannot compile this". Clang would go on
+// with a value that has no type, and crash.
 class Printer final : public TextDiagnosticPrinter {
 public:
   using TextDiagnosticPrinter::TextDiagnosticPrinter;
@@ -158,7 +160,7 @@ public:
   }
 };
 
-// Shows the guards each declaration before the generator of IR sees it.
+// Lets the guards change each declaration before Clang turns it into IR.
 class GuardSource final : public ASTConsumer {
 public:
   explicit GuardSource(CodeGenerator &generator) : generator(generator) {}
@@ -182,7 +184,7 @@ private:
   CodeGenerator &generator;
 };
 
-// Clang's own action would also bring in its driver for the back end.
+// Generates IR and nothing more. Clang's own action would also link in its driver for the back end.
 class GenerateModule final : public ASTFrontendAction {
 public:
   GenerateModule(llvm::LLVMContext &context, BuiltinDeclarations &builtins)
@@ -206,8 +208,9 @@ private:
     builtins.InitializeSema(compiler.getSema());
     compiler.getSema().addExternalSource(&builtins);
     acceptExtensionPragmas(compiler);
-    // Clang would go on in a new thread when it had used almost 8 MiB of stack. Further than that
-    // from where it thinks the stack starts, it leaves the matter to us.
+    // When Clang has used almost 8 MiB of stack, it continues on a new thread, whose faults nothing
+    // would catch. If it finds that it is already past 8 MiB, it assumes an unusual stack and does
+    // nothing. So this moves the stack pointer past that mark. The memory is never touched.
     noteBottomOfStack(/*ForceSet=*/true);
     void *volatile gap = __builtin_alloca(DesiredStackSize + 1);
     ASTFrontendAction::ExecuteAction();
@@ -223,7 +226,8 @@ private:
     upgradeIntrinsics(*module);
   }
 
-  // Errors in the back end come after the source is gone, perhaps in another process.
+  // Stores source locations as text, for errors in the back end. Those come after the source is
+  // gone, and perhaps in another process.
   void recordLocations(llvm::Function &function) {
     if (const Decl *declaration = generator->GetDeclForMangledName(function.getName()))
       function.setMetadata("ochre.locations",

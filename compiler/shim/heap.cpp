@@ -12,18 +12,19 @@ namespace {
 constexpr size_t pageSize = 4096, naturalAlignment = alignof(max_align_t);
 // Small blocks are carved from chunks, and the others have a mapping each.
 constexpr size_t chunkSize = 1 << 20, largestCarved = 128 << 10;
-// Released blocks up to this size are kept, since faulting their pages in again is a third of a
-// small build's time.
+// Released blocks up to this size are kept for reuse. Faulting their pages in again would take a
+// third of a small build's time.
 constexpr size_t largestKept = 2 << 20;
 
-// It stands just before each block.
-struct Header {
+// This lies just before each block.
+struct BlockHeader {
   enum State : uint32_t { inUse = 0x0c4e0001, released, insideAnother } state;
-  // The size with the header, or else how far back the block that holds this one starts.
+  // The block's size, including this header. For an aligned block that is `insideAnother`, it is
+  // the distance back to the start of the outer block.
   uint32_t size;
 };
 
-Header &headerOf(void *block) { return static_cast<Header *>(block)[-1]; }
+BlockHeader &headerOf(void *block) { return static_cast<BlockHeader *>(block)[-1]; }
 
 // Sizes go in steps of 16 bytes up to 128, and then in eight steps to each power of two.
 constexpr size_t stepBits(size_t size) { return size < 128 ? 4 : 60 - __builtin_clzl(size); }
@@ -34,7 +35,8 @@ constexpr size_t roundUp(size_t size) {
   return ((size - 1) | ((size_t(1) << stepBits(size)) - 1)) + 1;
 }
 
-// Each entry packs a mapping's first page with its length in pages, or is zero.
+// Every mapping of every heap, for `unmapAll`. An entry packs a mapping's first page with its
+// length in pages, and an unused entry is zero.
 constexpr unsigned lengthBits = 20;
 std::atomic<uint64_t> mappings[1 << 15];
 std::atomic<size_t> totalMapped;
@@ -53,8 +55,8 @@ bool replaceMapping(uint64_t old, uint64_t replacement) {
 
 Heap heaps[Heap::count];
 
-// This one serves the library's constructors, which cannot fail, so its first chunk needs no system
-// call.
+// The heap for the library's constructors. They have no way to report failure, so its first chunk
+// is static memory.
 Heap heapOutsideJobs;
 alignas(naturalAlignment) char firstChunk[chunkSize];
 
@@ -141,14 +143,14 @@ void *Heap::allocate(size_t size) {
   static_assert(sizeClassOf(largestKept) < sizeClasses);
   if (size > blockLimit && this == heapOfJob)
     abandonJob("the build needs more memory than the compiler's limits allow");
-  size = roundUp(size + sizeof(Header));
+  size = roundUp(size + sizeof(BlockHeader));
   used += ptrdiff_t(size);
   FreeBlock *kept = size <= largestKept ? freeBlocks[sizeClassOf(size)] : nullptr;
   if (kept)
     freeBlocks[sizeClassOf(size)] = kept->next;
   void *block = kept ? static_cast<void *>(kept) : carve(size);
   if (block)
-    headerOf(block) = {Header::inUse, uint32_t(size)};
+    headerOf(block) = {BlockHeader::inUse, uint32_t(size)};
   return block;
 }
 
@@ -159,15 +161,16 @@ void *Heap::allocateAligned(size_t alignment, size_t size) {
   if (!outer)
     return nullptr;
   size_t distance = alignment - uintptr_t(outer) % alignment;
-  headerOf(outer + distance) = {Header::insideAnother, uint32_t(distance)};
+  headerOf(outer + distance) = {BlockHeader::insideAnother, uint32_t(distance)};
   return outer + distance;
 }
 
 void *Heap::reallocate(void *block, size_t size) {
   if (!block)
     return allocate(size);
-  size_t distance = headerOf(block).state == Header::insideAnother ? headerOf(block).size : 0;
-  size_t room = headerOf(static_cast<char *>(block) - distance).size - sizeof(Header) - distance;
+  size_t distance = headerOf(block).state == BlockHeader::insideAnother ? headerOf(block).size : 0;
+  size_t room =
+      headerOf(static_cast<char *>(block) - distance).size - sizeof(BlockHeader) - distance;
   if (size <= room)
     return block;
   void *moved = allocate(size);
@@ -181,10 +184,10 @@ void *Heap::reallocate(void *block, size_t size) {
 void Heap::release(void *block) {
   if (!block)
     return;
-  if (headerOf(block).state == Header::insideAnother)
+  if (headerOf(block).state == BlockHeader::insideAnother)
     block = static_cast<char *>(block) - headerOf(block).size;
-  Header &header = headerOf(block);
-  if (std::exchange(header.state, Header::released) != Header::inUse)
+  BlockHeader &header = headerOf(block);
+  if (std::exchange(header.state, BlockHeader::released) != BlockHeader::inUse)
     abandonJob("the compiler crashed on this program: it damaged its own memory");
   used -= header.size;
   if (header.size > largestKept)
@@ -193,7 +196,8 @@ void Heap::release(void *block) {
   list = new (block) FreeBlock{list};
 }
 
-// These are all of libc's allocating functions that the library calls. A test holds that.
+// These are all of libc's allocating functions that the library calls. A test checks that it
+// imports no other.
 extern "C" {
 
 void *__wrap_malloc(size_t size) { return currentHeap().allocate(size); }

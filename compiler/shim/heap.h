@@ -1,9 +1,8 @@
-// The library's own heap, which the link puts in place of libc's for this library's calls.
+// The library's own heap. The link sends this library's calls of `malloc` and its relatives here.
 //
-// It counts a job's memory against the limits, keeps damage away from the application's heap, and
-// can be freed whole without knowing what is in it. Each running job has a `Heap` to itself, so
-// allocation takes no lock. A block may be released by any job, and then belongs to that job's
-// heap.
+// Having our own heap lets us count a job's memory against the limits, keep damage away from the
+// application's heap, and free everything at a restart. Each running job has a `Heap` to itself, so
+// allocation takes no lock. Any job may release any block, which then belongs to that job's heap.
 #pragma once
 
 #include <llvm/ADT/StringRef.h>
@@ -14,18 +13,21 @@
 
 class Heap {
 public:
-  // The jobs that can run at once.
+  // There is one heap for each job that can run at once.
   static constexpr unsigned count = 128;
 
   // One thread at a time may call these two.
   static Heap &borrow();
   void giveBack() { isBorrowed = false; }
 
+  // Makes this thread allocate from this heap, within these limits.
   void serveThisThread(size_t memory, size_t largestBlock);
-  // Whether it holds a mapping that `unmapAll` does not know of yet.
+  // Whether it is in the middle of mapping or unmapping. Stopping the job then would leak memory,
+  // because `unmapAll` would not know of it.
   bool isMapping() const { return mapping; }
 
-  // Returns a copy that outlives the job, until the heap's next job has an answer.
+  // Copies a job's answer so that it outlives the job. The copy is freed when this heap's next job
+  // answers.
   llvm::StringRef keepAnswer(llvm::StringRef answer);
 
   static size_t mappedBytes();

@@ -1,4 +1,4 @@
-// What LLVM's C interface leaves out.
+// Operations on IR and diagnostics that LLVM's C interface lacks.
 
 #include "shim.h"
 
@@ -43,7 +43,7 @@ extern "C" void ochre_set_code_object_version(Module *module, uint32_t version) 
   module->setModuleFlag(Module::Error, "amdhsa_code_object_version", version);
 }
 
-// Keeps each product apart from the sum that uses it, except where unsafe math was asked for.
+// Forbids fusing a product with the sum that uses it, except where unsafe math was asked for.
 extern "C" void ochre_forbid_contraction(Module *module) {
   for (Function &function : *module)
     for (Instruction &operation : make_early_inc_range(instructions(function))) {

@@ -13,18 +13,18 @@
 namespace {
 
 constexpr size_t gapSize = 1 << 20, signalStackSize = 256 << 10;
-// A full log still has room to say why the job was abandoned.
+// The log has this much spare room, so that even a full one can say why the job was abandoned.
 constexpr size_t roomForReason = 16 << 10;
 constexpr long nanosecondsPerWait = 20'000'000, nanosecondsPerSecond = 1'000'000'000;
 // Nothing in the library raises this signal, so a fault and a request to stop are easy to tell
 // apart.
 constexpr int stopSignal = SIGBUS;
-// A job that is outside the library's own code this often is waiting for a lock that an abandoned
-// one holds.
+// A job normally stops only inside the library's own code. If this many requests find it elsewhere,
+// it is probably waiting for a lock that an abandoned job holds, and it is stopped anyway.
 constexpr unsigned maxStopRequests = 50;
 
-// A signal handler cannot read a thread_local of a loaded library, since the first read on a thread
-// allocates.
+// The job on each thread. This cannot be a thread_local, because in a loaded library a thread's
+// first read of one allocates, which a signal handler must not do.
 SURVIVES_RESTART pthread_key_t jobKey;
 SURVIVES_RESTART std::atomic<bool> hasJobKey = false;
 SURVIVES_RESTART pthread_once_t jobKeyOnce = PTHREAD_ONCE_INIT;
@@ -83,8 +83,8 @@ void Job::runThread() {
   // A thread inherits the rounding mode and the traps of its creator, and LLVM folds constants with
   // the host's libm.
   std::fesetenv(FE_DFL_ENV);
-  // With a table of descriptors of its own, the files that an abandoned job had open close when the
-  // thread ends.
+  // Give the thread its own table of file descriptors. Files that an abandoned job had open are
+  // then closed when the thread ends.
   syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, CLOSE_RANGE_UNSHARE);
   stack_t signalStack{logStart - signalStackSize, 0, signalStackSize};
   sigaltstack(&signalStack, nullptr);

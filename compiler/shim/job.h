@@ -1,10 +1,13 @@
 // One run of the compiler, contained so that it cannot harm the application.
 //
 // A job has a thread of its own, and runs there as a coroutine on a stack of its own. When it
-// crashes or meets a limit, it is suspended for good. Nothing is unwound and no frame of it ever
-// returns, so no code, Rust or C++, goes on with what the job left half done. The supervisor then
-// discards all that the job could have reached: its stack, the library's heap and the library's
-// static variables. To the compiler, that is the end of one process and the start of another.
+// crashes or meets a limit it is *abandoned*: it is suspended and never resumed. Nothing is unwound
+// and none of its frames returns, so no code, in Rust or C++, ever sees what the job left half
+// done.
+//
+// The supervisor then *restarts* the library. It discards everything that the job could have
+// changed: its stack, the library's heap and the library's static variables. To LLVM, that is the
+// same as one process ending and another starting.
 #pragma once
 
 #include "heap.h"
@@ -16,7 +19,7 @@
 #include <ucontext.h>
 
 // src/limits.rs describes these.
-struct Limits {
+struct JobLimits {
   size_t memory, largestBlock, stack, log;
   uint64_t seconds;
 };
@@ -25,18 +28,19 @@ using Work = void (*)(Bytes request, Sink answer);
 
 class Job {
 public:
-  Job(Work work, Bytes request, Limits limits) : work(work), request(request), limits(limits) {}
+  Job(Work work, Bytes request, JobLimits limits) : work(work), request(request), limits(limits) {}
   Job(const Job &) = delete;
   ~Job();
 
-  // The rest is for the thread that asked for the job.
+  // The thread that asked for the job calls these.
 
-  // Returns false if the host has no room for it.
+  // Returns false if the host has no memory or thread for it.
   bool start(Heap &memory);
   // Waits for a moment, and returns whether the job's thread has ended.
   bool hasEnded() const;
   bool isOverTime() const;
-  // The job may let a few requests pass, to reach a point where it holds none of libc's locks.
+  // Asks the job to abandon itself. It may ignore a few requests, until it is somewhere that it
+  // holds none of libc's locks, so the caller must keep asking.
   void askToStop(const char *reason);
 
   bool wasAbandoned() const { return abandoned; }
@@ -60,7 +64,7 @@ private:
 
   const Work work;
   const Bytes request;
-  const Limits limits;
+  const JobLimits limits;
   Heap *heap = nullptr;
   pthread_t thread = 0;
   // From low addresses to high: a gap that catches overflow, the stack, a stack for signals, and

@@ -1,5 +1,4 @@
-// Where OpenCL C, as programs are written for other drivers, differs from what Clang takes by
-// itself.
+// Makes Clang accept OpenCL C that other drivers accept, and that programs therefore contain.
 #pragma once
 
 #include <clang/Frontend/CompilerInstance.h>
@@ -15,8 +14,8 @@ public:
   void InitializeSema(clang::Sema &analysis) override { sema = &analysis; }
   bool LookupUnqualified(clang::LookupResult &result, clang::Scope *) override;
 
-  // Before the parser looks a name up, joins the built-in functions to the program's overloads of
-  // it.
+  // Called before the parser looks a name up. If the program overloads a built-in function of that
+  // name, this declares the built-in overloads beside the program's.
   void see(const clang::Token &token);
 
 private:

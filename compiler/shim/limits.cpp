@@ -1,4 +1,5 @@
-// Stops LLVM where it would never end, or would go on with nonsense, and has no hook to say so.
+// Stops LLVM in three places where it would never finish or would go on to make wrong code. LLVM
+// has no hooks there, so the link puts these functions in place of its own.
 
 #include "shim.h"
 
@@ -11,14 +12,15 @@ using namespace llvm;
 
 namespace {
 
-// Nested `.rept` directives multiply, and need no memory.
+// Nested `.rept` directives multiply the work without using more memory, so no other limit stops
+// them early.
 constexpr unsigned maxTokensInAssembly = 20'000'000;
 
 // LLVM obeys the count of a `#pragma unroll` whatever the size, and the counts of nested loops
 // multiply.
 constexpr uint64_t maxUnrolledInstructions = 250'000;
 
-// Each job has a new thread.
+// Each job runs on a new thread, so this starts at zero.
 thread_local unsigned tokensInAssembly;
 
 } // namespace
@@ -32,9 +34,13 @@ AsmToken lexAssembly(AsmLexer *lexer) {
 }
 
 decltype(UnrollLoop) realUnroll asm(
-    "__real__ZN4llvm10UnrollLoopEPNS_4LoopENS_17UnrollLoopOptionsEPNS_8LoopInfoEPNS_15ScalarEvolutionEPNS_13DominatorTreeEPNS_15AssumptionCacheEPKNS_19TargetTransformInfoEPNS_25OptimizationRemarkEmitterEbPS1_PNS_9AAResultsE");
-decltype(UnrollLoop) unroll asm(
-    "__wrap__ZN4llvm10UnrollLoopEPNS_4LoopENS_17UnrollLoopOptionsEPNS_8LoopInfoEPNS_15ScalarEvolutionEPNS_13DominatorTreeEPNS_15AssumptionCacheEPKNS_19TargetTransformInfoEPNS_25OptimizationRemarkEmitterEbPS1_PNS_9AAResultsE");
+    "__real__ZN4llvm10UnrollLoopEPNS_4LoopENS_17UnrollLoopOptionsEPNS_8LoopInfoE"
+    "PNS_15ScalarEvolutionEPNS_13DominatorTreeEPNS_15AssumptionCacheE"
+    "PKNS_19TargetTransformInfoEPNS_25OptimizationRemarkEmitterEbPS1_PNS_9AAResultsE");
+decltype(UnrollLoop)
+    unroll asm("__wrap__ZN4llvm10UnrollLoopEPNS_4LoopENS_17UnrollLoopOptionsEPNS_8LoopInfoE"
+               "PNS_15ScalarEvolutionEPNS_13DominatorTreeEPNS_15AssumptionCacheE"
+               "PKNS_19TargetTransformInfoEPNS_25OptimizationRemarkEmitterEbPS1_PNS_9AAResultsE");
 LoopUnrollResult unroll(Loop *loop, UnrollLoopOptions options, LoopInfo *loops,
                         ScalarEvolution *evolution, DominatorTree *dominators,
                         AssumptionCache *assumptions, const TargetTransformInfo *target,

@@ -1,5 +1,5 @@
-// Runs LLD from memory to memory. The link replaces the functions through which it would touch
-// files.
+// Runs LLD with its input and output in memory. The link replaces the two functions through which
+// LLD would open files.
 
 #include "shim.h"
 
@@ -18,7 +18,7 @@ namespace {
 
 constexpr char inputName[] = "<object>";
 
-// LLD keeps its state in globals.
+// LLD keeps its state in globals, so only one job may link at a time.
 std::mutex linker;
 
 struct Link {

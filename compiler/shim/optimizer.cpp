@@ -16,16 +16,17 @@ cl::Option *longestLoopToAnalyze;
 
 } // namespace
 
-// Each of LLVM's options would enter a table as the library loads. LLD resets all in that table at
-// every link, while other jobs are reading them, so none enters it.
+// LLVM's command-line options normally enter a global table when the library loads. LLD resets
+// every option in that table at each link, while other jobs are reading them. So this replaces the
+// registration, and only remembers the one option that we set.
 void registerOption(cl::Option *) asm("__wrap__ZN4llvm2cl6Option11addArgumentEv");
 void registerOption(cl::Option *option) {
   if (option->ArgStr == "unroll-max-iteration-count-to-analyze")
     longestLoopToAnalyze = option;
 }
 
-// LLVM unrolls a loop further when that would fold its counter into constants, but looks only at
-// short loops.
+// LLVM unrolls a loop more readily if that turns its counter into constants, but by default it
+// checks that only for very few iterations. This raises the number to 64.
 extern "C" void ochre_initialize_optimizer() {
   if (cl::Option *option = longestLoopToAnalyze)
     option->addOccurrence(0, option->ArgStr, "64");

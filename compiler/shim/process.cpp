@@ -35,12 +35,13 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
   return __real_pthread_create(thread, attributes, run, argument);
 }
 
-// LLVM's static destructors would run under a live build, or on objects that a restart has
-// discarded.
+// Static destructors are dropped. They could run at exit while a build is still going, or on
+// objects that a restart has discarded.
 int __wrap___cxa_atexit(void (*)(void *), void *, void *) { return 0; }
 
-// libc's takes the loader's lock, which a caller in a library's constructor holds while it waits
-// for the job. What the thread's variables hold stays in the heap until a restart.
+// Destructors of thread-local variables are dropped too. libc's function takes the dynamic loader's
+// lock, and an application that builds from a library's constructor holds that lock while it waits
+// for the job. Memory that such variables own stays in the heap until a restart.
 int __wrap___cxa_thread_atexit_impl(void (*)(void *), void *, void *) { return 0; }
 
 // LLD ends the process after a fatal error, and so may code that has no diagnostic handler at hand.

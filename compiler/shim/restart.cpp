@@ -12,14 +12,15 @@ using Constructor = void (*)(int, char **, char **);
 // The linker defines these.
 #pragma GCC visibility push(hidden)
 extern char libraryStart[] asm("__ehdr_start"), codeEnd[] asm("_etext");
-extern char survivorsStart[] asm("__start_ochre_survivors"), survivorsEnd[] asm(
-                                                                 "__stop_ochre_survivors");
-extern Constructor constructorsStart[] asm("__init_array_start"), constructorsEnd[] asm(
-                                                                      "__init_array_end");
+extern char survivorsStart[] asm("__start_ochre_survivors");
+extern char survivorsEnd[] asm("__stop_ochre_survivors");
+extern Constructor constructorsStart[] asm("__init_array_start");
+extern Constructor constructorsEnd[] asm("__init_array_end");
 #pragma GCC visibility pop
 
 namespace {
 
+// A copy of the library's variables as they were before any constructor ran.
 SURVIVES_RESTART char *firstValues;
 
 // The last segment holds every variable: first those that have a value in the file, then those that

@@ -1,9 +1,11 @@
 // Takes the library back to the moment before its constructors ran, as if it had been unloaded and
 // loaded again.
 //
-// `dlclose` and `dlopen` would need the loader's lock, which an application's constructor may hold
-// while it builds, and the file, which an upgrade may have replaced. Nothing in the library may be
-// running during a restart.
+// `dlclose` and `dlopen` cannot be used for this. They need the dynamic loader's lock, which an
+// application holds if it builds from a constructor. They also need the file, which an upgrade may
+// have replaced.
+//
+// No code of the library may be running during a restart.
 #pragma once
 
 #include <cstdint>

@@ -35,5 +35,6 @@ private:
   uint64_t current_pos() const override { return 0; }
 };
 
-// Fails the job on this thread, which never runs again. job.h says what becomes of its state.
+// Logs the reason and abandons the job on this thread, which never runs again. job.h says what
+// becomes of its state.
 [[noreturn]] void abandonJob(llvm::StringRef reason);

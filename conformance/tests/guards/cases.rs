@@ -1,10 +1,14 @@
-//! The kernels, with macros that `main.rs` defines.
+//! A kernel for each guard, with its input and the right output. `main.rs` defines the macros
+//! `ALL`, `OWN`, `OUT` and `KERNEL` that they use.
 
 use Text::{Body, Ir, Program};
 
 pub enum Text {
+    /// The statements of the kernel.
     Body(&'static str),
+    /// A whole program in OpenCL C.
     Program(&'static str),
+    /// A whole program in LLVM IR.
     Ir(&'static str),
 }
 
@@ -60,17 +64,40 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "parameter-address",
-        Program("int is_at(int n, private int *p) { return &n == p; } KERNEL { int n; out[0] = 5 + is_at(in[0], &n); }"),
+        Program(
+            "int is_at(int n, private int *p) { return &n == p; }
+            KERNEL { int n; out[0] = 5 + is_at(in[0], &n); }",
+        ),
         &[],
         &[5],
     )
     .options("-cl-std=CL2.0"),
-    case("block-parentheses", Body("uint (^next)(uint) = ^(uint n) { return n + 1; }; out[0] = (next)(in[0]);"), &[4], &[5])
-        .options("-cl-std=CL2.0"),
-    case("counter-width", Body("out[0] = 1 + (__builtin_readcyclecounter() < ALL(ulong, 0));"), &[], &[1]),
-    case("division", Body("uint quotient = in[0] / in[1]; out[0] = in[1] ? quotient : 9;"), &[7, 0], &[9]),
+    case(
+        "block-parentheses",
+        Body("uint (^next)(uint) = ^(uint n) { return n + 1; }; out[0] = (next)(in[0]);"),
+        &[4],
+        &[5],
+    )
+    .options("-cl-std=CL2.0"),
+    case(
+        "counter-width",
+        Body("out[0] = 1 + (__builtin_readcyclecounter() < ALL(ulong, 0));"),
+        &[],
+        &[1],
+    ),
+    case(
+        "division",
+        Body("uint quotient = in[0] / in[1]; out[0] = in[1] ? quotient : 9;"),
+        &[7, 0],
+        &[9],
+    ),
     case("division", Body("out[0] = OWN(short, 0) / OWN(short, 1);"), &[0xffff_8000], &[0x8000]),
-    case("conversion", Body("out[0] = convert_uchar(ALL(float, 0));"), &[400f32.to_bits()], &[400 % 256]),
+    case(
+        "conversion",
+        Body("out[0] = convert_uchar(ALL(float, 0));"),
+        &[400f32.to_bits()],
+        &[400 % 256],
+    ),
     case(
         "shift",
         Ir("define amdgpu_kernel void @k(ptr addrspace(1) %out, ptr addrspace(1) %in) {
@@ -87,7 +114,11 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "unset-variable",
-        Body("uint ticket; if (get_local_id(0) == 0) ticket = atomic_inc(out); out[1] = work_group_broadcast(ticket, 0);"),
+        Body(
+            "uint ticket;
+            if (get_local_id(0) == 0) ticket = atomic_inc(out);
+            out[1] = work_group_broadcast(ticket, 0);",
+        ),
         &[],
         &[1, 0],
     )
@@ -106,19 +137,29 @@ pub const CASES: &[Case] = &[
     case(
         "own-function",
         Program(
-            "__attribute__((overloadable)) float mad(float a, float b, float c) { return a - b - c; }
+            "__attribute__((overloadable)) float mad(float a, float b, float c) {
+                return a - b - c;
+            }
             KERNEL { out[0] = mad((float)in[0], (float)in[1], (float)in[2]); }",
         ),
         &[9, 3, 2],
         &[4],
     ),
-    case("half-overflow", Body("OUT(float, 0) = (half)(in[0] & 0xff0000);"), &[0x20000], &[f32::INFINITY.to_bits()]),
+    case(
+        "half-overflow",
+        Body("OUT(float, 0) = (half)(in[0] & 0xff0000);"),
+        &[0x20000],
+        &[f32::INFINITY.to_bits()],
+    ),
     case("power", Body("out[0] = isnan(powr(ALL(float, 0), 2.0f));"), &[SIGN | ONE], &[1]),
     case(
         "aperture",
         Program(
             "__attribute__((noinline)) uint is_local(const uint *p) { return to_local(p) != 0; }
-            KERNEL { local uint shared; out[0] = is_local(in[0] ? (uint *)&shared : (uint *)out); }",
+            KERNEL {
+                local uint shared;
+                out[0] = is_local(in[0] ? (uint *)&shared : (uint *)out);
+            }",
         ),
         &[1],
         &[1],
@@ -128,10 +169,11 @@ pub const CASES: &[Case] = &[
     case(
         "division-24",
         Body(
-            "for (uint top = 0xffff00; top <= 0xffffff; top++) for (uint sides = 1; sides < 64; sides++) {
-                uint word = (top << 8) + OWN(uint, 0), limit = sides + OWN(uint, 0);
-                out[0] |= (word >> 8) % (limit & 63) >= sides;
-            }
+            "for (uint top = 0xffff00; top <= 0xffffff; top++)
+                for (uint sides = 1; sides < 64; sides++) {
+                    uint word = (top << 8) + OWN(uint, 0), limit = sides + OWN(uint, 0);
+                    out[0] |= (word >> 8) % (limit & 63) >= sides;
+                }
             out[1] = 1;",
         ),
         &[],
@@ -139,7 +181,10 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "recast-select",
-        Body("out[0] = as_uint(OWN(ushort2, 0) < OWN(ushort2, 1) ? (ushort2)0xff00 : (ushort2)0) >> 30;"),
+        Body(
+            "out[0] = as_uint(OWN(ushort2, 0) < OWN(ushort2, 1)
+                ? (ushort2)0xff00 : (ushort2)0) >> 30;",
+        ),
         &[0, 0x1_0000],
         &[3],
     ),
@@ -218,10 +263,30 @@ pub const CASES: &[Case] = &[
     )
     .options("-cl-opt-disable")
     .items(3),
-    case("multiply-24", Body("OUT(ulong, 0) = (ulong)(OWN(uint, 0) & 0xffffff) * 1000003 + OWN(uint, 1);"), &[0xff00_0001, 2], &[1000005, 0]),
-    case("zero-minus", Body("OUT(float, 0) = 1 / (0 - OWN(float, 0));"), &[0], &[f32::INFINITY.to_bits()]),
-    case("half-product", Body("vstore_half(OWN(float, 0) * OWN(float, 1), 0, (global half *)out);"), &[SIGN, ONE], &[0x8000]),
-    case("half-zero", Body("half2 pair = OWN(half2, 0); pair.x = -0.0h; OUT(half2, 0) = pair;"), &[0x3c00_3c00], &[0x3c00_8000]),
+    case(
+        "multiply-24",
+        Body("OUT(ulong, 0) = (ulong)(OWN(uint, 0) & 0xffffff) * 1000003 + OWN(uint, 1);"),
+        &[0xff00_0001, 2],
+        &[1000005, 0],
+    ),
+    case(
+        "zero-minus",
+        Body("OUT(float, 0) = 1 / (0 - OWN(float, 0));"),
+        &[0],
+        &[f32::INFINITY.to_bits()],
+    ),
+    case(
+        "half-product",
+        Body("vstore_half(OWN(float, 0) * OWN(float, 1), 0, (global half *)out);"),
+        &[SIGN, ONE],
+        &[0x8000],
+    ),
+    case(
+        "half-zero",
+        Body("half2 pair = OWN(half2, 0); pair.x = -0.0h; OUT(half2, 0) = pair;"),
+        &[0x3c00_3c00],
+        &[0x3c00_8000],
+    ),
     case(
         "half-sign",
         Body("OUT(half2, 0) = copysign(OWN(half2, 0), convert_half2(OWN(double2, 1)));"),
@@ -229,11 +294,19 @@ pub const CASES: &[Case] = &[
         &[0xbc00_3c00],
     )
     .on("gfx906"),
-    case("chosen-zero", Body("double2 x = ALL(double2, 0); OUT(float2, 0) = convert_float2(x < 0 ? x : 0);"), &[0, 0, 0, SIGN], &[0, 0])
-        .on("gfx942"),
+    case(
+        "chosen-zero",
+        Body("double2 x = ALL(double2, 0); OUT(float2, 0) = convert_float2(x < 0 ? x : 0);"),
+        &[0, 0, 0, SIGN],
+        &[0, 0],
+    )
+    .on("gfx942"),
     case(
         "sign-mask",
-        Body("uint2 n = convert_uint2(OWN(double2, 0)); OUT(double2, 0) = convert_double2(n != 0 ? OWN(uint2, 1) & 0x7fffffff : n);"),
+        Body(
+            "uint2 n = convert_uint2(OWN(double2, 0));
+            OUT(double2, 0) = convert_double2(n != 0 ? OWN(uint2, 1) & 0x7fffffff : n);",
+        ),
         &[0, 0x3ff0_0000, SIGN | 1],
         &[0, 0x3ff0_0000, 0, 0],
     )
@@ -267,7 +340,10 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "byte-dot",
-        Body("uint product = (OWN(uint, 0) & 255) * (OWN(uint, 1) & 255); out[0] = (product + (product >> 8) + 1) >> 8;"),
+        Body(
+            "uint product = (OWN(uint, 0) & 255) * (OWN(uint, 1) & 255);
+            out[0] = (product + (product >> 8) + 1) >> 8;",
+        ),
         &[255, 200],
         &[200],
     ),
@@ -281,7 +357,12 @@ pub const CASES: &[Case] = &[
         &[1],
     )
     .on("gfx906"),
-    case("byte-permute", Body("out[0] = OWN(uint, 0) << 8 | OWN(int, 1) >> 24;"), &[1, SIGN], &[0xffff_ff80]),
+    case(
+        "byte-permute",
+        Body("out[0] = OWN(uint, 0) << 8 | OWN(int, 1) >> 24;"),
+        &[1, SIGN],
+        &[0xffff_ff80],
+    ),
     case(
         "carry",
         Body(
@@ -294,19 +375,30 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "nan-select",
-        Body("float x = OWN(float, 0); OUT(float, 0) = x < 3.7f || x > 3.7f ? (float)(OWN(uint, 0) & 255) : 3.7f;"),
+        Body(
+            "float x = OWN(float, 0);
+            OUT(float, 0) = x < 3.7f || x > 3.7f ? (float)(OWN(uint, 0) & 255) : 3.7f;",
+        ),
         &[NAN],
         &[3.7f32.to_bits()],
     ),
     case(
         "negated-median",
-        Body("OUT(float, 0) = -__builtin_amdgcn_fmed3f(OWN(float, 0), OWN(float, 1), OWN(float, 2));"),
+        Body(
+            "OUT(float, 0) =
+                -__builtin_amdgcn_fmed3f(OWN(float, 0), OWN(float, 1), OWN(float, 2));",
+        ),
         &[NAN, 2f32.to_bits(), 4f32.to_bits()],
         &[(-2f32).to_bits()],
     ),
-    case("divergent-phi", Body("out[get_local_id(0)] = sub_group_reduce_add((uchar)(OWN(uint, 0) + 1));"), &[1, 2, 3], &[70; 64])
-        .options("-cl-std=CL3.0 -mwavefrontsize64 -fglobal-isel")
-        .items(64),
+    case(
+        "divergent-phi",
+        Body("out[get_local_id(0)] = sub_group_reduce_add((uchar)(OWN(uint, 0) + 1));"),
+        &[1, 2, 3],
+        &[70; 64],
+    )
+    .options("-cl-std=CL3.0 -mwavefrontsize64 -fglobal-isel")
+    .items(64),
     case(
         "half-register",
         Body(
@@ -334,8 +426,13 @@ pub const CASES: &[Case] = &[
     )
     .on("gfx942")
     .items(2),
-    case("float-sign", Body("OUT(float2, 0) = fmax(as_float2((long)OWN(char, 0)), OWN(float2, 0));"), &[SIGN | ONE | 0xcd, ONE], &[SIGN | ONE | 0xcd, ONE])
-        .on("gfx942"),
+    case(
+        "float-sign",
+        Body("OUT(float2, 0) = fmax(as_float2((long)OWN(char, 0)), OWN(float2, 0));"),
+        &[SIGN | ONE | 0xcd, ONE],
+        &[SIGN | ONE | 0xcd, ONE],
+    )
+    .on("gfx942"),
     case(
         "indexed-read",
         Body(
@@ -350,14 +447,30 @@ pub const CASES: &[Case] = &[
     .on("gfx803"),
     case(
         "bit-test",
-        Body("ulong a[2] = {ALL(ulong, 0), ALL(ulong, 1)}; a[in[6] & 1] = ALL(ulong, 2); OUT(ulong, 0) = a[0], OUT(ulong, 1) = a[1];"),
+        Body(
+            "ulong a[2] = {ALL(ulong, 0), ALL(ulong, 1)};
+            a[in[6] & 1] = ALL(ulong, 2);
+            OUT(ulong, 0) = a[0], OUT(ulong, 1) = a[1];",
+        ),
         &[10, 0, 20, 0, 30, 0, 0],
         &[30, 0, 20, 0],
     )
     // That guard also hides this fault here.
     .options("-fno-guard=vector-index"),
-    case("short-shift", Body("OUT(short2, 0) = OWN(short2, 0) >> (short)8;"), &[0x0100_8000], &[0x0001_ff80]).on("gfx803"),
-    case("saturation", Body("out[0] = add_sat(OWN(uint, 0), 1000u);"), &[u32::MAX - 1], &[u32::MAX]).on("gfx803"),
+    case(
+        "short-shift",
+        Body("OUT(short2, 0) = OWN(short2, 0) >> (short)8;"),
+        &[0x0100_8000],
+        &[0x0001_ff80],
+    )
+    .on("gfx803"),
+    case(
+        "saturation",
+        Body("out[0] = add_sat(OWN(uint, 0), 1000u);"),
+        &[u32::MAX - 1],
+        &[u32::MAX],
+    )
+    .on("gfx803"),
     case(
         "branch-mask",
         Body(
@@ -377,17 +490,58 @@ pub const CASES: &[Case] = &[
     )
     .on("gfx1100")
     .options("-O1 -mwavefrontsize64"),
-    case("half-overflow", Body("OUT(float, 0) = (half)(float)(in[0] << 26);"), &[1], &[f32::INFINITY.to_bits()]),
-    case("converted-zero", Body("OUT(half, 0) = rint((half)(!(OWN(float, 0) < 0) ? OWN(float, 0) : 0));"), &[SIGN], &[0x8000]),
-    case("zero-bounds", Body("OUT(float2, 0) = fmin(fmax(OWN(float2, 0), 0.0f), -0.0f);"), &[ONE], &[SIGN]).on("gfx906"),
-    case("all-ones", Body("OUT(ulong2, 0) = convert_ulong2(OWN(uint2, 0) | (uint2)(63, -1));"), &[], &[63, 0, u32::MAX, 0]).on("gfx906"),
+    case(
+        "half-overflow",
+        Body("OUT(float, 0) = (half)(float)(in[0] << 26);"),
+        &[1],
+        &[f32::INFINITY.to_bits()],
+    ),
+    case(
+        "converted-zero",
+        Body("OUT(half, 0) = rint((half)(!(OWN(float, 0) < 0) ? OWN(float, 0) : 0));"),
+        &[SIGN],
+        &[0x8000],
+    ),
+    case(
+        "zero-bounds",
+        Body("OUT(float2, 0) = fmin(fmax(OWN(float2, 0), 0.0f), -0.0f);"),
+        &[ONE],
+        &[SIGN],
+    )
+    .on("gfx906"),
+    case(
+        "all-ones",
+        Body("OUT(ulong2, 0) = convert_ulong2(OWN(uint2, 0) | (uint2)(63, -1));"),
+        &[],
+        &[63, 0, u32::MAX, 0],
+    )
+    .on("gfx906"),
     case(
         "half-register",
-        Body("int n = ALL(float, 0) != 0 ? get_local_id(0) >> 8 : 0xf472499c; if (n) n = OWN(int, 1) * (char)(n >> 16); out[0] = n;"),
+        Body(
+            "int n = ALL(float, 0) != 0 ? get_local_id(0) >> 8 : 0xf472499c;
+            if (n) n = OWN(int, 1) * (char)(n >> 16);
+            out[0] = n;",
+        ),
         &[0, 2],
         &[2 * 0x72],
     )
     .on("gfx1100"),
-    case("all-ones", Body("OUT(ulong, 0) = ~(rotate((long)OWN(uchar, 0), 0L) | 1) | OWN(long, 0);"), &[0, 5], &[0xffff_fffe, u32::MAX]).on("gfx1201"),
-    case("byte-select", Body("char4 x = OWN(char4, 0); OUT(char4, 0) = (x & (char)31) < (char4)(0, 16, 0, 6) ? x : (char4)0;"), &[0x003f_f07b], &[0]).on("gfx803"),
+    case(
+        "all-ones",
+        Body("OUT(ulong, 0) = ~(rotate((long)OWN(uchar, 0), 0L) | 1) | OWN(long, 0);"),
+        &[0, 5],
+        &[0xffff_fffe, u32::MAX],
+    )
+    .on("gfx1201"),
+    case(
+        "byte-select",
+        Body(
+            "char4 x = OWN(char4, 0);
+            OUT(char4, 0) = (x & (char)31) < (char4)(0, 16, 0, 6) ? x : (char4)0;",
+        ),
+        &[0x003f_f07b],
+        &[0],
+    )
+    .on("gfx803"),
 ];

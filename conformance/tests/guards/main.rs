@@ -10,8 +10,8 @@ use cases::{CASES, Case, Text};
 use ochre_conformance::child::{Child, in_child};
 use ochre_conformance::{Program, Range, Rig};
 
-/// `ALL` is the same for every work-item. The compiler cannot know that of `OWN`, which starts at
-/// the item's own word.
+/// `ALL` reads an input that is the same for every work-item, so it can stay in a scalar register.
+/// `OWN` reads from the work-item's own word onwards, so it needs a vector register.
 const PRELUDE: &str = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
     #define ALL(type, index) ((global const type *)in)[index]
     #define OWN(type, index) ((global const type *)(in + get_local_id(0)))[index]
@@ -60,7 +60,7 @@ fn each_guard_turns_a_wrong_result_into_the_right_one() {
             println!("right without {}", case.guard);
         }
     });
-    // Wrong code may lose the device, so each case has a process.
+    // Wrong code may fault and lose the device, so each case runs in its own process.
     let faults = |(number, case): (usize, &Case)| {
         Child::default().gpus(case.gpu).env("CASE", number.to_string()).run().stdout
     };
