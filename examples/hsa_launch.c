@@ -1,4 +1,5 @@
-/* Runs kernel `k(global uint *out)` of a code object on the HSA runtime, with no OpenCL, and prints the results.
+/* Runs the kernel `k(global uint *out)` of a code object on the HSA runtime, with no OpenCL, and
+ * prints the results.
  *
  *     cc hsa_launch.c -o hsa_launch -lhsa-runtime64
  *     ochre run --rocr -- ./hsa_launch FILE
@@ -48,7 +49,8 @@ static hsa_executable_symbol_t load_kernel(hsa_agent_t gpu, const char *path) {
     hsa_executable_t executable;
     hsa_executable_symbol_t kernel;
     CHECK(hsa_code_object_reader_create_from_file(open(path, O_RDONLY), &reader));
-    CHECK(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL, &executable));
+    CHECK(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, NULL,
+                                    &executable));
     CHECK(hsa_executable_load_agent_code_object(executable, gpu, reader, NULL, NULL));
     CHECK(hsa_executable_freeze(executable, NULL));
     CHECK(hsa_executable_get_symbol_by_name(executable, "k.kd", &gpu, &kernel));
@@ -68,21 +70,27 @@ int main(int argc, char **argv) {
     CHECK(hsa_init());
     CHECK(hsa_iterate_agents(find_gpu, &gpu));
     CHECK(hsa_agent_iterate_regions(gpu, find_shared, &shared));
-    CHECK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_SINGLE, NULL, NULL, UINT32_MAX, UINT32_MAX, &queue));
+    CHECK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_SINGLE, NULL, NULL, UINT32_MAX, UINT32_MAX,
+                           &queue));
     CHECK(hsa_memory_allocate(shared, sizeof *arguments, (void **)&arguments));
     CHECK(hsa_memory_allocate(shared, ITEMS * sizeof *out, (void **)&out));
-    *arguments = (struct arguments){.out = out, .full_groups = {1, 1, 1}, .group_size = {ITEMS, 1, 1}, .dimensions = 1};
+    *arguments = (struct arguments){
+        .out = out, .full_groups = {1, 1, 1}, .group_size = {ITEMS, 1, 1}, .dimensions = 1};
 
     hsa_executable_symbol_t kernel = load_kernel(gpu, argv[1]);
     uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
-    hsa_kernel_dispatch_packet_t *packet = (hsa_kernel_dispatch_packet_t *)queue->base_address + index % queue->size;
+    hsa_kernel_dispatch_packet_t *packet =
+        (hsa_kernel_dispatch_packet_t *)queue->base_address + index % queue->size;
     packet->workgroup_size_x = packet->grid_size_x = ITEMS;
-    packet->workgroup_size_y = packet->grid_size_y = packet->workgroup_size_z = packet->grid_size_z = 1;
+    packet->workgroup_size_y = packet->grid_size_y = packet->workgroup_size_z =
+        packet->grid_size_z = 1;
     packet->kernarg_address = arguments;
-    CHECK(hsa_executable_symbol_get_info(kernel, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &packet->kernel_object));
-    CHECK(hsa_executable_symbol_get_info(kernel, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE,
-                                         &packet->group_segment_size));
-    CHECK(hsa_executable_symbol_get_info(kernel, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE,
+    CHECK(hsa_executable_symbol_get_info(kernel, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT,
+                                         &packet->kernel_object));
+    CHECK(hsa_executable_symbol_get_info(
+        kernel, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE, &packet->group_segment_size));
+    CHECK(hsa_executable_symbol_get_info(kernel,
+                                         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE,
                                          &packet->private_segment_size));
     hsa_signal_t done;
     CHECK(hsa_signal_create(1, 0, NULL, &done));
@@ -94,7 +102,8 @@ int main(int argc, char **argv) {
                       HSA_FENCE_SCOPE_SYSTEM << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE;
     __atomic_store_n((uint32_t *)packet, header | 1 << 16, __ATOMIC_RELEASE);
     hsa_signal_store_screlease(queue->doorbell_signal, index);
-    while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX, HSA_WAIT_STATE_BLOCKED) >= 1) {
+    while (hsa_signal_wait_scacquire(done, HSA_SIGNAL_CONDITION_LT, 1, UINT64_MAX,
+                                     HSA_WAIT_STATE_BLOCKED) >= 1) {
     }
     for (int i = 0; i < ITEMS; i++)
         printf("%u%c", out[i], i + 1 < ITEMS ? ' ' : '\n');

@@ -1,9 +1,11 @@
-/* Builds a file through OpenCL, runs its kernel `k(global uint *out)` as one group of 32, and prints the results.
+/* Builds a file through OpenCL, runs its kernel `k(global uint *out)` as one group of 32, and
+ * prints the results.
  *
  *     cc launch.c -o launch -lOpenCL
  *     ochre run -- ./launch FILE [OPTIONS]
  *
- * A file that ends in .cl or .s is source. Any other is a binary: a code object, bitcode or IR text.
+ * A file that ends in .cl or .s is source. Any other is a binary: a code object, bitcode or IR
+ * text.
  */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
@@ -46,7 +48,8 @@ int main(int argc, char **argv) {
     cl_program program =
         extension && (!strcmp(extension, ".cl") || !strcmp(extension, ".s"))
             ? clCreateProgramWithSource(context, 1, &bytes, &size, &status)
-            : clCreateProgramWithBinary(context, 1, &device, &size, (const unsigned char **)&bytes, NULL, &status);
+            : clCreateProgramWithBinary(context, 1, &device, &size, (const unsigned char **)&bytes,
+                                        NULL, &status);
     check(status, "creating the program");
     status = clBuildProgram(program, 1, &device, argv[2], NULL, NULL);
     clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof log, log, NULL);
@@ -61,8 +64,10 @@ int main(int argc, char **argv) {
     cl_command_queue queue = clCreateCommandQueueWithProperties(context, device, NULL, &status);
     check(status, "clCreateCommandQueueWithProperties");
     check(clSetKernelArg(kernel, 0, sizeof buffer, &buffer), "clSetKernelArg");
-    check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &items, 0, NULL, NULL), "clEnqueueNDRangeKernel");
-    check(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof out, out, 0, NULL, NULL), "clEnqueueReadBuffer");
+    check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &items, 0, NULL, NULL),
+          "clEnqueueNDRangeKernel");
+    check(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof out, out, 0, NULL, NULL),
+          "clEnqueueReadBuffer");
     for (int i = 0; i < ITEMS; i++)
         printf("%u%c", out[i], i + 1 < ITEMS ? ' ' : '\n');
     return 0;

@@ -30,7 +30,12 @@ amdhsa.kernels:
   - .name: k
     .symbol: k.kd
     .args:
-      - {.name: out, .type_name: "uint*", .offset: 0, .size: 8, .value_kind: global_buffer, .address_space: global}
+      - .name: out
+        .type_name: "uint*"
+        .offset: 0
+        .size: 8
+        .value_kind: global_buffer
+        .address_space: global
     .kernarg_segment_size: 8
     .kernarg_segment_align: 8
     .group_segment_fixed_size: 0

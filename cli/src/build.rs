@@ -11,7 +11,7 @@ use ochre_compiler_interface::{Action, Form, Target};
 use ochre_runtime::settings;
 
 use crate::Result;
-use crate::compile::{self, Input, Settings, Tool, print};
+use crate::compile::{self, CompileFlags, Input, LoggingCompiler, print};
 
 /// Compile OpenCL C, SPIR-V, LLVM IR or assembly for any AMD GPU
 ///
@@ -44,7 +44,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "file")]
     list_gpus: bool,
     #[command(flatten)]
-    settings: Settings,
+    flags: CompileFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -60,7 +60,7 @@ enum Emit {
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     match &arguments.file {
         Some(file) => build(arguments, &Input::read(file)?)?,
-        None if arguments.clang_flags => print_clang_flags(&arguments.settings)?,
+        None if arguments.clang_flags => print_clang_flags(&arguments.flags)?,
         None => {
             let line = |name| {
                 format!("{name:8} {}", compile::chips_of(name).join(" ")).trim_end().to_owned()
@@ -73,7 +73,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 }
 
 fn build(arguments: &Arguments, input: &Input) -> Result<()> {
-    let targets = arguments.settings.targets(input.own_target())?;
+    let targets = arguments.flags.targets(input.own_target())?;
     let (form, default_output) = match arguments.emit {
         Emit::Code if input.path == Path::new("-") => (Form::CodeObject, "kernel.hsaco".into()),
         Emit::Code => (
@@ -87,9 +87,9 @@ fn build(arguments: &Arguments, input: &Input) -> Result<()> {
     if output == Path::new("-") && form == Form::CodeObject && targets.len() > 1 {
         return Err("several code objects cannot share standard output; name a file with -o".into());
     }
-    let compiler = Tool::load()?;
+    let compiler = LoggingCompiler::load()?;
     for &target in &targets {
-        let product = input.translate(&compiler, target, form, &arguments.settings.words())?;
+        let product = input.translate(&compiler, target, form, &arguments.flags.words())?;
         if output == Path::new("-") {
             print(&product)?;
             continue;
@@ -110,7 +110,10 @@ fn build(arguments: &Arguments, input: &Input) -> Result<()> {
 fn path_for(output: &Path, target: Target) -> PathBuf {
     let mut name = output.file_stem().unwrap_or_default().to_owned();
     name.push(format!(".{target}").replace(':', "_"));
-    name.extend(output.extension().into_iter().flat_map(|extension| [".".as_ref(), extension]));
+    if let Some(extension) = output.extension() {
+        name.push(".");
+        name.push(extension);
+    }
     output.with_file_name(name)
 }
 
@@ -120,15 +123,15 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
     identity(one).is_some() && identity(one) == identity(other)
 }
 
-fn print_clang_flags(choices: &Settings) -> Result<()> {
-    let [target] = choices.targets(None)?[..] else {
+fn print_clang_flags(flags: &CompileFlags) -> Result<()> {
+    let [target] = flags.targets(None)?[..] else {
         return Err("--clang-flags takes one GPU".into());
     };
     let cache = settings::get()
         .cache_folder
         .as_ref()
         .ok_or("--clang-flags needs a folder; set OCHRE_CACHE_DIR")?;
-    let answer = Tool::load()?.run(target, &choices.words(), Action::ExportBuiltins)?;
+    let answer = LoggingCompiler::load()?.run(target, &flags.words(), Action::ExportBuiltins)?;
     let toolkit = Toolkit::from_bytes(&answer.ok_or("the built-in functions cannot be exported")?)?;
 
     let folder = cache.join("ochre-clang");
@@ -137,7 +140,8 @@ fn print_clang_flags(choices: &Settings) -> Result<()> {
     let header = save(&folder, "builtins.h", toolkit.header.as_bytes())?;
     let files = ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", &library, "-include", &header];
     let words = toolkit.arguments.iter().map(String::as_str).chain(files);
-    // Only white space is quoted, so that `$(…)` works for ordinary paths and `eval` for the rest.
+    // Only a word with white space is quoted. `$(…)` does not remove quotes, so it then works for
+    // ordinary paths, and `eval` works for the rest.
     let quoted = words.map(|word| {
         if word.contains(char::is_whitespace) { shlex::try_quote(word) } else { Ok(word.into()) }
     });

@@ -52,7 +52,7 @@ const CHIPS: &[(&str, &[&str])] = &[
 ];
 
 #[derive(clap::Args)]
-pub struct Settings {
+pub struct CompileFlags {
     /// The GPUs to compile for: gfx1030, 1030, fiji, gfx90a:xnack-, or all [default: gfx1030, or a
     /// binary's own]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
@@ -71,7 +71,7 @@ pub struct Settings {
     options: Vec<OsString>,
 }
 
-impl Settings {
+impl CompileFlags {
     /// The GPUs that were asked for, or else `own`, or else the default.
     pub fn targets(&self, own: Option<Target>) -> Result<Vec<Target>> {
         match &self.gpu[..] {
@@ -81,6 +81,7 @@ impl Settings {
         }
     }
 
+    /// The build options, one word at a time.
     pub fn words(&self) -> Vec<&[u8]> {
         let defines = self.define.iter().flat_map(|name| [b"-D", name.as_bytes()]);
         let includes =
@@ -90,7 +91,7 @@ impl Settings {
     }
 }
 
-/// The first generation has no flat addressing, which HSA needs.
+/// The processors that Ochre compiles for. gfx6 is left out, because HSA needs flat addressing.
 pub fn processors() -> impl Iterator<Item = &'static str> {
     Target::processors().filter(|name| !name.starts_with("gfx6"))
 }
@@ -125,9 +126,10 @@ impl Input {
     /// Reads a file, or standard input for `-`.
     pub fn read(path: &Path) -> Result<Self> {
         let mut bytes = Vec::new();
-        let outcome = match path == Path::new("-") {
-            true => std::io::stdin().read_to_end(&mut bytes),
-            false => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
+        let outcome = if path == Path::new("-") {
+            std::io::stdin().read_to_end(&mut bytes)
+        } else {
+            std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes))
         };
         outcome.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         let binary = match binary::inspect(&bytes) {
@@ -151,7 +153,7 @@ impl Input {
 
     pub fn translate(
         &self,
-        compiler: &Tool,
+        compiler: &LoggingCompiler,
         target: Target,
         form: Form,
         options: &[&[u8]],
@@ -180,14 +182,14 @@ impl Input {
 }
 
 /// The compiler, with its log going to standard error.
-pub struct Tool(Compiler);
+pub struct LoggingCompiler(Compiler);
 
-impl Tool {
+impl LoggingCompiler {
     pub fn load() -> Result<Self> {
         Ok(Self(Compiler::load(&installed(COMPILER)?)?))
     }
 
-    /// `None` if the job failed, as its log has said.
+    /// Gives `None` if the job failed. Its log has then said why.
     pub fn run(
         &self,
         target: Target,

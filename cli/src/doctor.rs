@@ -29,9 +29,10 @@ type Finding = std::result::Result<String, String>;
 fn load(library: impl AsRef<std::ffi::OsStr>) -> std::result::Result<(), String> {
     // SAFETY: any OpenCL application would load these libraries, and they are never unloaded.
     let loaded = unsafe { libloading::Library::new(library.as_ref()) };
-    loaded
-        .map(std::mem::forget)
-        .map_err(|error| std::error::Error::source(&error).unwrap_or(&error).to_string())
+    let library =
+        loaded.map_err(|error| std::error::Error::source(&error).unwrap_or(&error).to_string())?;
+    std::mem::forget(library);
+    Ok(())
 }
 
 fn loader() -> Finding {
@@ -66,7 +67,7 @@ fn icd_file() -> Finding {
         .into_iter()
         .filter(is_icd_file)
         .filter_map(named)
-        .filter(|it| it.0.ends_with(DRIVER))
+        .filter(|(library, _)| library.ends_with(DRIVER))
         .collect();
     match &ours[..] {
         [] if chosen.is_some() => {
@@ -96,8 +97,11 @@ fn icd_file() -> Finding {
 }
 
 fn gpus() -> Finding {
-    let emulated =
-        |what: String| own_library(EMULATOR).and(own_library(EMULATOR_JIT)).map(|_| what);
+    let emulated = |what: String| -> Finding {
+        own_library(EMULATOR)?;
+        own_library(EMULATOR_JIT)?;
+        Ok(what)
+    };
     match (Emulate::from_environment(), survey()) {
         (Emulate::List(gpus), _) => {
             emulated(format!("emulated {}, as OCHRE_EMULATE asks", gpus.join(", ")))
@@ -137,17 +141,18 @@ fn cache() -> Finding {
     let Some(folder) = &settings::get().cache_folder else {
         return Ok("off, so every build compiles".into());
     };
-    let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    created
-        .and_then(|()| tempfile::tempfile_in(folder))
-        .map(|_| folder.display().to_string())
-        .map_err(|error| {
-            format!(
-                "{} cannot be written ({}); set OCHRE_CACHE_DIR to a folder of yours",
-                folder.display(),
-                error.kind()
-            )
-        })
+    let try_writing = || {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        tempfile::tempfile_in(folder)
+    };
+    match try_writing() {
+        Ok(_) => Ok(folder.display().to_string()),
+        Err(error) => Err(format!(
+            "{} cannot be written ({}); set OCHRE_CACHE_DIR to a folder of yours",
+            folder.display(),
+            error.kind()
+        )),
+    }
 }
 
 pub fn run(_: &Arguments) -> Result<ExitCode> {

@@ -1,4 +1,5 @@
-//! `ochre run`: sets up the environment for a command, and becomes it.
+//! `ochre run`: sets up the environment for a command, and then executes it in place of this
+//! process.
 
 use std::env::var_os;
 use std::ffi::{OsStr, OsString};
@@ -32,7 +33,8 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
+    #[arg(required = true, trailing_var_arg = true)]
+    #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
@@ -122,8 +124,8 @@ impl Devices {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Result<Command> {
         let mut command = Command::new(program);
         if !self.rocr || var_os("OCL_ICD_VENDORS").is_none() {
-            // ocl-icd takes a library in the first variable. Khronos's loader finds no folder
-            // there, and reads the second.
+            // ocl-icd accepts a library's path in the first variable. Khronos's loader expects a
+            // folder there, finds none, and reads the second.
             let driver = installed(DRIVER)?;
             command.env("OCL_ICD_VENDORS", &driver).env("OCL_ICD_FILENAMES", &driver);
         }
@@ -138,12 +140,14 @@ impl Devices {
             }
             None => {}
         }
-        command.envs(self.strict.then_some(("OCHRE_STRICT", "1")));
+        if self.strict {
+            command.env("OCHRE_STRICT", "1");
+        }
         Ok(command)
     }
 }
 
-/// Replaces this process. If that fails, gives the status that a shell would.
+/// Replaces this process with the command. If that fails, returns the status that a shell would.
 pub fn become_command(command: &mut Command) -> ExitCode {
     let error = command.exec();
     eprintln!("ochre: cannot run {}: {error}", command.get_program().display());

@@ -73,7 +73,8 @@ fn a_code_object_runs_in_a_plain_hsa_program_under_rocr() {
 fn a_file_as_editors_save_it_builds_for_gpus_by_name() {
     let folder = folder_with("my \"own\".h", "#define NAME found");
     fs::create_dir(folder.path().join("a b")).unwrap();
-    let source = b"\xef\xbb\xbf// caf\xe9\r\n#include <../my \"own\".h>\r\nkernel void NAME(global T *p) { *p = 1; }";
+    let source = b"\xef\xbb\xbf// caf\xe9\r\n#include <../my \"own\".h>\r\n\
+                   kernel void NAME(global T *p) { *p = 1; }";
     fs::write(folder.path().join("a b/c d.cl"), source).unwrap();
     ochre(
         &folder,

@@ -11,8 +11,8 @@ use ochre_compiler_interface::listing::Listing;
 use ochre_compiler_interface::{Action, Form, Target};
 
 use crate::Result;
-use crate::compile::{Input, Settings, Tool, print};
-use report::Program;
+use crate::compile::{CompileFlags, Input, LoggingCompiler, print};
+use report::ProgramReport;
 
 /// Show each kernel's arguments, registers, memory, occupancy and instructions
 ///
@@ -36,26 +36,24 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    settings: Settings,
+    flags: CompileFlags,
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let compiler = Tool::load()?;
+    let compiler = LoggingCompiler::load()?;
     let mut programs = Vec::new();
     for file in &arguments.files {
         let input = Input::read(file)?;
         // Machine code is for one GPU, whatever the other files are compiled for.
         let targets = input
             .own_target()
-            .map_or_else(|| arguments.settings.targets(None), |own| Ok(vec![own]))?;
+            .map_or_else(|| arguments.flags.targets(None), |own| Ok(vec![own]))?;
         for target in targets {
             programs.push(examine(arguments, &compiler, &input, target)?);
         }
     }
-    if let Some(name) = arguments
-        .kernel
-        .as_ref()
-        .filter(|_| programs.iter().all(|program| program.kernels.is_empty()))
+    if let Some(name) = &arguments.kernel
+        && programs.iter().all(|program| program.kernels.is_empty())
     {
         return Err(format!("there is no kernel `{name}`").into());
     }
@@ -70,12 +68,14 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 fn examine(
     arguments: &Arguments,
-    compiler: &Tool,
+    compiler: &LoggingCompiler,
     input: &Input,
     target: Target,
-) -> Result<Program> {
-    let mut options = arguments.settings.words();
-    options.extend(arguments.asm.then_some(&b"-g"[..]));
+) -> Result<ProgramReport> {
+    let mut options = arguments.flags.words();
+    if arguments.asm {
+        options.push(b"-g");
+    }
     let executable = input.translate(compiler, target, Form::CodeObject, &options)?;
     let mut metadata = ochre_hsa::code_object::read(&executable)?;
     let answer =
@@ -89,5 +89,5 @@ fn examine(
         listing.functions.retain(|function| !is_other_kernel(&function.name));
         metadata.kernels.retain(|kernel| kernel.name == *name);
     }
-    Ok(Program::new(&input.path, target, &metadata.kernels, &listing, arguments.asm))
+    Ok(ProgramReport::new(&input.path, target, &metadata.kernels, &listing, arguments.asm))
 }

@@ -4,20 +4,22 @@ use ochre_compiler_interface::Target;
 use ochre_hsa::code_object::Kernel;
 use serde::Serialize;
 
-/// On gfx10 and later these are a work-group processor's. A compute unit there has half of each.
+/// The SIMDs that share one local memory: those of a compute unit or, from gfx10 on, of a
+/// work-group processor.
 const SIMDS: u32 = 4;
+/// Local memory is allocated in steps of this many bytes.
 const LDS_GRANULE: u32 = 512;
 
 #[derive(Serialize)]
 pub struct Occupancy {
     pub waves_per_simd: u32,
     pub most_waves_per_simd: u32,
-    /// Empty when the kernel reaches the hardware's most.
+    /// The resources that limit it. Empty if the kernel reaches the hardware's maximum.
     pub limited_by: Vec<&'static str>,
 }
 
 impl Occupancy {
-    /// For the kernel's largest work-group, and leaving out local memory that is passed as an
+    /// Assumes the kernel's largest work-group, and leaves out local memory that is passed as an
     /// argument.
     pub fn of(kernel: &Kernel, target: Target) -> Self {
         let most = target.max_waves_per_simd();

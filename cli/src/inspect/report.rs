@@ -12,18 +12,18 @@ use super::occupancy::Occupancy;
 
 /// One file, for one GPU.
 #[derive(Serialize)]
-pub struct Program {
+pub struct ProgramReport {
     pub file: String,
     pub gpu: String,
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<KernelReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub assembly: Option<Vec<Function>>,
+    pub assembly: Option<Vec<FunctionReport>>,
 }
 
 #[derive(Serialize)]
-pub struct Kernel {
+pub struct KernelReport {
     pub name: String,
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<ArgumentReport>,
     pub code_bytes: u64,
     pub wave_size: u32,
     pub max_work_group_size: u32,
@@ -41,7 +41,7 @@ pub struct Kernel {
 }
 
 #[derive(Serialize)]
-pub struct Argument {
+pub struct ArgumentReport {
     pub name: Option<String>,
     #[serde(rename = "type")]
     pub type_name: Option<String>,
@@ -61,26 +61,26 @@ pub struct Counts {
 }
 
 #[derive(Serialize)]
-pub struct Function {
+pub struct FunctionReport {
     pub name: String,
-    pub instructions: Vec<Instruction>,
+    pub instructions: Vec<InstructionReport>,
 }
 
 #[derive(Serialize)]
-pub struct Instruction {
+pub struct InstructionReport {
     pub address: u64,
     pub text: String,
-    pub source: Option<Source>,
+    pub source: Option<SourceLine>,
 }
 
 #[derive(PartialEq, Serialize)]
-pub struct Source {
+pub struct SourceLine {
     pub file: String,
     pub line: u32,
     pub text: String,
 }
 
-impl Program {
+impl ProgramReport {
     pub fn new(
         file: &Path,
         target: Target,
@@ -95,17 +95,19 @@ impl Program {
             gpu: target.to_string(),
             kernels: kernels
                 .iter()
-                .map(|kernel| Kernel::new(kernel, functions.get(&kernel.name).copied(), target))
+                .map(|kernel| {
+                    KernelReport::new(kernel, functions.get(&kernel.name).copied(), target)
+                })
                 .collect(),
             assembly: with_assembly.then(|| with_source(listing)),
         }
     }
 }
 
-impl Kernel {
+impl KernelReport {
     fn new(kernel: &code_object::Kernel, code: Option<&listing::Function>, target: Target) -> Self {
         let declared = kernel.arguments.iter().filter(|argument| !argument.is_hidden());
-        let argument = |argument: &code_object::Argument| Argument {
+        let argument = |argument: &code_object::Argument| ArgumentReport {
             name: argument.name.clone(),
             type_name: argument.type_name.clone(),
             kind: argument.kind.clone(),
@@ -154,31 +156,33 @@ fn count(code: &listing::Function) -> Counts {
     counts
 }
 
-fn with_source(listing: &Listing) -> Vec<Function> {
-    // Stock Clang does not embed the source, but it may still be where it was.
-    let text_of =
-        |file: &String, embedded: &String| match Path::new(file).is_file() && embedded.is_empty() {
-            true => String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned(),
-            false => embedded.clone(),
-        };
+fn with_source(listing: &Listing) -> Vec<FunctionReport> {
+    // Stock Clang does not embed the source, but the file may still be on disk.
+    let text_of = |file: &String, embedded: &String| {
+        if embedded.is_empty() && Path::new(file).is_file() {
+            String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned()
+        } else {
+            embedded.clone()
+        }
+    };
     let lines_of =
         |text: String| text.lines().map(|line| line.trim().to_owned()).collect::<Vec<_>>();
     let files: HashMap<_, _> =
         listing.sources.iter().map(|(file, text)| (file, lines_of(text_of(file, text)))).collect();
     let source = |line: &listing::Line| {
         let text = files.get(&line.file).and_then(|lines| lines.get(line.number as usize - 1));
-        Source {
+        SourceLine {
             file: line.file.clone(),
             line: line.number,
             text: text.cloned().unwrap_or_default(),
         }
     };
-    let instruction = |instruction: &listing::Instruction| Instruction {
+    let instruction = |instruction: &listing::Instruction| InstructionReport {
         address: instruction.address,
         text: instruction.text.clone(),
         source: instruction.line.as_ref().map(source),
     };
-    let function = |function: &listing::Function| Function {
+    let function = |function: &listing::Function| FunctionReport {
         name: function.name.clone(),
         instructions: function.instructions.iter().map(instruction).collect(),
     };

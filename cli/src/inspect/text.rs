@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::report::{Argument, Counts, Function, Kernel, Program};
+use super::report::{ArgumentReport, Counts, FunctionReport, KernelReport, ProgramReport};
 
-type Row = (&'static str, fn(&Kernel) -> String);
+type Row = (&'static str, fn(&KernelReport) -> String);
 
 const ROWS: &[Row] = &[
     ("code (bytes)", |kernel| kernel.code_bytes.to_string()),
@@ -19,7 +19,7 @@ const ROWS: &[Row] = &[
     ("scratch (bytes)", |kernel| kernel.scratch_bytes.to_string()),
     ("spilled SGPRs", |kernel| kernel.sgpr_spills.to_string()),
     ("spilled VGPRs", |kernel| kernel.vgpr_spills.to_string()),
-    ("occupancy (waves per SIMD)", |Kernel { occupancy, .. }| {
+    ("occupancy (waves per SIMD)", |KernelReport { occupancy, .. }| {
         format!("{} of {}", occupancy.waves_per_simd, occupancy.most_waves_per_simd)
     }),
     ("limited by", |kernel| match &kernel.occupancy.limited_by[..] {
@@ -31,11 +31,11 @@ const ROWS: &[Row] = &[
     ("memory instructions", |kernel| counted(kernel, |counts| counts.memory)),
 ];
 
-fn counted(kernel: &Kernel, pick: fn(Counts) -> u32) -> String {
+fn counted(kernel: &KernelReport, pick: fn(Counts) -> u32) -> String {
     kernel.instructions.map_or("?".into(), |counts| pick(counts).to_string())
 }
 
-pub fn render(programs: &[Program]) -> String {
+pub fn render(programs: &[ProgramReport]) -> String {
     let mut seen = HashSet::new();
     let kernels = programs
         .iter()
@@ -49,11 +49,12 @@ pub fn render(programs: &[Program]) -> String {
         sections
             .extend(program.assembly.iter().flatten().map(|function| assembly(function, program)));
     }
-    // Names and source lines are other people's text, and the terminal must not obey them.
+    // Names and source lines come from the input file, so control characters must not reach the
+    // terminal.
     sections.join("\n").replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }
 
-fn table(kernel: &Kernel, programs: &[Program]) -> String {
+fn table(kernel: &KernelReport, programs: &[ProgramReport]) -> String {
     let labels = ["", ""].into_iter().chain(ROWS.iter().map(|&(label, _)| label));
     let mut lines: Vec<_> = labels.map(|label| format!("  {label:26}")).collect();
     for program in programs {
@@ -62,16 +63,15 @@ fn table(kernel: &Kernel, programs: &[Program]) -> String {
         let cells: Vec<_> =
             [program.file.clone(), program.gpu.clone()].into_iter().chain(values).collect();
         let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or_default();
-        lines
-            .iter_mut()
-            .zip(cells)
-            .for_each(|(line, cell)| line.push_str(&format!("  {cell:>width$}")));
+        for (line, cell) in lines.iter_mut().zip(cells) {
+            line.push_str(&format!("  {cell:>width$}"));
+        }
     }
     let arguments: Vec<_> = kernel.arguments.iter().map(declaration).collect();
     format!("kernel {}({})\n{}\n", kernel.name, arguments.join(", "), lines.join("\n"))
 }
 
-fn declaration(argument: &Argument) -> String {
+fn declaration(argument: &ArgumentReport) -> String {
     let type_name =
         argument.type_name.clone().unwrap_or_else(|| format!("<{} bytes>", argument.size));
     let is_const = argument.is_const && argument.address_space.as_deref() != Some("constant");
@@ -84,7 +84,7 @@ fn declaration(argument: &Argument) -> String {
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-fn assembly(function: &Function, program: &Program) -> String {
+fn assembly(function: &FunctionReport, program: &ProgramReport) -> String {
     let mut text = format!("{}: ; {}, {}\n", function.name, program.file, program.gpu);
     if function.instructions.is_empty() {
         text.push_str(
