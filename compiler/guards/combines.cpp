@@ -234,6 +234,14 @@ bool negatesMedian(SDNode &node, SelectionDAG &graph) {
          !node.getFlags().hasNoNaNs();
 }
 
+// To negate a double that is built from two words, LLVM negates only the last word. It does the
+// same to a vector that is built from words, and so leaves the other elements as they were.
+bool negatesOnlyLastElement(SDNode &node, SelectionDAG &) {
+  return node.getOpcode() == ISD::FNEG && node.getValueType(0).isVector() &&
+         node.getOperand(0).getOpcode() == ISD::BITCAST &&
+         node.getOperand(0).getOperand(0).getOpcode() == ISD::BUILD_VECTOR;
+}
+
 // LLVM turns a minimum of a maximum into a median if the bounds are in order. It wrongly counts a
 // lower bound of +0 and an upper bound of -0 as in order.
 bool clampsBetweenZeros(SDNode &node, SelectionDAG &) {

@@ -70,7 +70,7 @@ void avoidTernaryBitOperations(llvm::Module &);
 // combines.cpp
 // Says whether the target might rewrite the node wrongly.
 using NodeCheck = bool(llvm::SDNode &, llvm::SelectionDAG &);
-NodeCheck changesCarry, selectsNan, negatesMedian, clampsBetweenZeros;
+NodeCheck changesCarry, selectsNan, negatesMedian, negatesOnlyLastElement, clampsBetweenZeros;
 // Says whether the target's replacement for the node is wrong.
 using CombineCheck = bool(llvm::SDNode &node, llvm::SDValue replacement, llvm::SelectionDAG &);
 CombineCheck formsByteDotProduct, formsHalfDotProduct, movesWrongBytes;

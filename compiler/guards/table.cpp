@@ -129,6 +129,7 @@ constexpr Guard table[] = {
     {"carry", SkipCombine{changesCarry}},                              // 204362
     {"nan-select", SkipCombine{selectsNan}},                           // 213029
     {"negated-median", SkipCombine{negatesMedian}},                    // 203827
+    {"vector-negation", SkipCombine{negatesOnlyLastElement}},          // Fixed in LLVM 23
     {"zero-bounds", SkipCombine{clampsBetweenZeros}},                  // No thread found
     {"zero-minus", BeforePatterns{addNegationToZero}},                 // No thread found
     {"half-zero", BeforePatterns{packNegativeZeroAsBits}},             // No thread found

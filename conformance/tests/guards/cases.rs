@@ -392,6 +392,15 @@ pub const CASES: &[Case] = &[
         &[(-2f32).to_bits()],
     ),
     case(
+        "vector-negation",
+        Body(
+            "float4 x = OWN(float4, 0), bounded = !(ALL(float4, 1) < x) ? x : 3.7f;
+            OUT(float4, 0) = -(bounded == 0 ? x : bounded);",
+        ),
+        &[ONE, ONE, ONE, ONE, ONE, ONE, ONE, ONE],
+        &[SIGN | ONE; 4],
+    ),
+    case(
         "divergent-phi",
         Body("out[get_local_id(0)] = sub_group_reduce_add((uchar)(OWN(uint, 0) + 1));"),
         &[1, 2, 3],
