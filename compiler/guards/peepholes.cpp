@@ -66,41 +66,6 @@ void findScalarSources(const MachineRegisterInfo &registers, Register copy,
         findScalarSources(registers, operand.getReg(), sources);
 }
 
-// Whether the operand may be folded to a constant.
-bool mayBeConstant(const MachineOperand &operand) {
-  if (!operand.isReg())
-    return true;
-  const MachineRegisterInfo &registers = operand.getParent()->getMF()->getRegInfo();
-  const MachineInstr *definition =
-      operand.getReg().isVirtual() ? registers.getVRegDef(operand.getReg()) : nullptr;
-  if (!definition)
-    return false;
-  auto isConstantRegister = [](const MachineOperand &part) {
-    return part.isReg() && mayBeConstant(part);
-  };
-  return definition->isMoveImmediate() || ((definition->isCopy() || definition->isRegSequence()) &&
-                                           any_of(definition->explicit_uses(), isConstantRegister));
-}
-
-// Whether the operand is a constant, or a copy or the inverse of part of one, that may have 32
-// ones.
-bool mayBeAllOnes(const MachineOperand &operand) {
-  if (operand.isImm())
-    return Lo_32(operand.getImm()) == UINT32_MAX ||
-           (Hi_32(operand.getImm()) == UINT32_MAX && nameOf(*operand.getParent()).contains("B64"));
-  if (!operand.isReg() || !operand.getReg().isVirtual())
-    return false;
-  const MachineInstr *definition =
-      operand.getParent()->getMF()->getRegInfo().getVRegDef(operand.getReg());
-  if (!definition)
-    return false;
-  if (StringRef name = nameOf(*definition);
-      name.contains("_NOT_B") || name.contains("_XOR_B") || name.contains("_XNOR_B"))
-    return all_of(definition->explicit_uses(), mayBeConstant);
-  return (definition->isCopy() || definition->isRegSequence() || definition->isMoveImmediate()) &&
-         any_of(definition->explicit_uses(), mayBeAllOnes);
-}
-
 } // namespace
 
 // LLVM lets comparisons of `n & 1` reuse the condition code that the `and` sets. For the last of
@@ -189,19 +154,14 @@ void hideCopiesAfterLoops(MachineFunction &function) {
   }
 }
 
-// LLVM folds `x | -1` to `x` instead of -1. Earlier passes usually fold it correctly first, but not
-// where -1 is half of a wider constant.
-void hideAllOnes(MachineFunction &function) {
-  for (MachineInstr *logic : allNamed(function, {"V_OR_B32_e32", "V_OR_B32_e64", "S_OR_B32"}))
-    for (unsigned index : {1, 2}) {
-      MachineOperand &operand = logic->getOperand(index);
-      if (!mayBeAllOnes(operand))
-        continue;
-      if (operand.isReg())
-        readThrough(TargetOpcode::ARITH_FENCE, operand);
-      else
-        logic->getOperand(3 - index).ChangeToImmediate(-1);
-    }
+// LLVM folds `x | -1` to a move of `x` instead of -1. The -1 may come from the same pass's own
+// folding, so this cannot be foreseen, and the move is corrected as it is made. By then LLVM has
+// removed the -1. If it had folded two constants instead, the remaining operand would be a number.
+void restoreAllOnes(MachineInstr &instruction, const MCInstrDesc &newKind) {
+  if (newKind.isMoveImmediate() &&
+      is_contained({"V_OR_B32_e32", "V_OR_B32_e64", "S_OR_B32"}, nameOf(instruction)) &&
+      !instruction.getOperand(1).isImm())
+    instruction.getOperand(1).ChangeToImmediate(-1);
 }
 
 // On GPUs with 16-bit registers, copy propagation may make a copy of a register's upper half read a
@@ -284,3 +244,16 @@ void hideSaturatedOperands(MachineFunction &function) {
 }
 
 } // namespace guards
+
+// The target calls this to turn an instruction into one of another kind. LLVM has no hook here, so
+// the link puts `mutate` in place of the target's own function.
+using Mutate = void(const TargetInstrInfo *, MachineInstr &, const MCInstrDesc &);
+Mutate realMutate asm("__real__ZNK4llvm11SIInstrInfo24mutateAndCleanupImplicitE"
+                      "RNS_12MachineInstrERKNS_11MCInstrDescE");
+Mutate mutate asm("__wrap__ZNK4llvm11SIInstrInfo24mutateAndCleanupImplicitE"
+                  "RNS_12MachineInstrERKNS_11MCInstrDescE");
+
+void mutate(const TargetInstrInfo *target, MachineInstr &instruction, const MCInstrDesc &newKind) {
+  guards::beforeMutation(instruction, newKind);
+  realMutate(target, instruction, newKind);
+}

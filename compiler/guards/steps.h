@@ -6,6 +6,8 @@
 
 namespace llvm {
 class IRBuilderBase;
+class MachineInstr;
+class MCInstrDesc;
 class SDNode;
 class SDValue;
 class SelectionDAG;
@@ -80,12 +82,6 @@ CombineCheck formsByteDotProduct, formsHalfDotProduct, movesWrongBytes;
 using NodeRewrite = llvm::SDValue(llvm::SDNode &, llvm::SelectionDAG &);
 NodeRewrite addNegationToZero, packNegativeZeroAsBits;
 
-// table.cpp. Each of these asks all the guards of its kind that are on.
-SelectCheck isWrongExtreme;
-NodeRewrite beforePatterns;
-NodeCheck skipsCombine;
-CombineCheck isWrongCombine;
-
 // peepholes.cpp
 void separateBitTests(llvm::MachineFunction &);
 void separateShortShifts(llvm::MachineFunction &);
@@ -93,11 +89,20 @@ void separateSignExtensions(llvm::MachineFunction &);
 void separateMergedSelections(llvm::MachineFunction &);
 void separateIndexedReads(llvm::MachineFunction &);
 void hideCopiesAfterLoops(llvm::MachineFunction &);
-void hideAllOnes(llvm::MachineFunction &);
 void pinUpperHalves(llvm::MachineFunction &);
 void narrowPackedHalves(llvm::MachineFunction &);
 void keepBranchMasks(llvm::MachineFunction &);
 void splitLongConstants(llvm::MachineFunction &);
 void hideSaturatedOperands(llvm::MachineFunction &);
+// Corrects an instruction that the target is about to turn into one of another kind.
+using MutationFix = void(llvm::MachineInstr &, const llvm::MCInstrDesc &newKind);
+MutationFix restoreAllOnes;
+
+// table.cpp. Each of these asks all the guards of its kind that are on.
+SelectCheck isWrongExtreme;
+NodeRewrite beforePatterns;
+NodeCheck skipsCombine;
+CombineCheck isWrongCombine;
+MutationFix beforeMutation;
 
 } // namespace guards

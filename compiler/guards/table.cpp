@@ -68,12 +68,16 @@ struct OnMachineCode {
   StringLiteral before;
   MachineStep step;
 };
+// Corrects a machine instruction while the target turns it into one of another kind.
+struct OnMutation {
+  MutationFix *fix;
+};
 
 struct Guard {
   // Empty for a step that other guards rely on, which cannot be turned off.
   StringLiteral name;
   std::variant<OnSource, BeforeOptimizer, SkipPass, OnSelect, BeforePatterns, BeforeCodeGenerator,
-               OnIr, BeforeGlobalIsel, SkipCombine, OnCombine, OnMachineCode>
+               OnIr, BeforeGlobalIsel, SkipCombine, OnCombine, OnMachineCode, OnMutation>
       action;
 };
 
@@ -139,7 +143,7 @@ constexpr Guard table[] = {
 
     // Passes on machine code.
     {"half-register", OnMachineCode{"si-i1-copies", narrowPackedHalves}},      // 160891, 161290
-    {"all-ones", OnMachineCode{"si-fold-operands", hideAllOnes}},              // Fixed in LLVM 23
+    {"all-ones", OnMutation{restoreAllOnes}},                                  // Fixed in LLVM 23
     {"loop-exit", OnMachineCode{"si-fold-operands", hideCopiesAfterLoops}},    // 203256
     {"float-sign", OnMachineCode{"si-peephole-sdwa", separateSignExtensions}}, // No thread found
     {"byte-select", OnMachineCode{"si-peephole-sdwa", separateMergedSelections}}, // No thread found
@@ -229,6 +233,10 @@ bool isWrongCombine(SDNode &node, SDValue replacement, SelectionDAG &graph) {
   forEach<OnCombine>(
       [&](OnCombine action) { isWrong |= action.isWrong(node, replacement, graph); });
   return isWrong;
+}
+
+void beforeMutation(MachineInstr &instruction, const MCInstrDesc &newKind) {
+  forEach<OnMutation>([&](OnMutation action) { action.fix(instruction, newKind); });
 }
 
 } // namespace guards

@@ -544,6 +544,16 @@ pub const CASES: &[Case] = &[
     )
     .on("gfx1201"),
     case(
+        "all-ones",
+        Body(
+            "int2 low = convert_int2((OWN(ulong2, 0) << 8) / (ulong2)(16, 1));
+            OUT(int2, 0) = OWN(int2, 0) | ~(low & 255);",
+        ),
+        &[0, 5],
+        &[u32::MAX; 2],
+    )
+    .on("gfx1201"),
+    case(
         "byte-select",
         Body(
             "char4 x = OWN(char4, 0);
