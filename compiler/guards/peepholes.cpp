@@ -21,6 +21,12 @@ StringRef nameOf(const MachineInstr &instruction) {
   return instruction.getMF()->getSubtarget().getInstrInfo()->getName(instruction.getOpcode());
 }
 
+const MCInstrDesc &kindNamed(const MachineFunction &function, StringRef name) {
+  const TargetInstrInfo &instructions = *function.getSubtarget().getInstrInfo();
+  auto hasName = [&](unsigned opcode) { return instructions.getName(opcode) == name; };
+  return instructions.get(*find_if(seq(instructions.getNumOpcodes()), hasName));
+}
+
 SmallVector<MachineInstr *> allNamed(MachineFunction &function, ArrayRef<StringRef> names) {
   SmallVector<MachineInstr *> found;
   for (MachineBasicBlock &block : function)
@@ -195,6 +201,31 @@ void narrowPackedHalves(MachineFunction &function) {
     }
 }
 
+// On GPUs with 16-bit registers, LLVM may select a copy of the upper half of a scalar register, as
+// for the sign of a uniform double. No instruction can do that, and LLVM crashes. This first moves
+// the upper half down, with an instruction that leaves the condition code alone.
+void unpackScalarUpperHalves(MachineFunction &function) {
+  MachineRegisterInfo &registers = function.getRegInfo();
+  const TargetRegisterInfo &target = *registers.getTargetRegisterInfo();
+  for (MachineInstr *copy : allNamed(function, {"COPY"})) {
+    MachineOperand &source = copy->getOperand(1);
+    Register whole = source.getReg();
+    if (!whole.isVirtual() || !source.getSubReg() ||
+        target.getSubRegIdxOffset(source.getSubReg()) != 16)
+      continue;
+    const TargetRegisterClass *kind = registers.getRegClass(whole);
+    if (target.isDivergentRegClass(kind) || target.getRegSizeInBits(*kind) != 32)
+      continue;
+    Register upper = registers.cloneVirtualRegister(whole);
+    BuildMI(*copy->getParent(), *copy, copy->getDebugLoc(),
+            kindNamed(function, "S_PACK_HH_B32_B16"), upper)
+        .addReg(whole)
+        .addReg(whole);
+    source.setReg(upper);
+    source.setSubReg(0);
+  }
+}
+
 // LLVM deletes an `and` that masks a comparison's result before a branch, even if a select relies
 // on the condition code that it sets. The pass stops at any other instruction that writes the
 // result, so an empty one is put in its way.
@@ -217,16 +248,12 @@ void keepBranchMasks(MachineFunction &function) {
 // picks an instruction that holds only 32 bits of it. This picks the one that is later split in
 // two.
 void splitLongConstants(MachineFunction &function) {
-  const TargetInstrInfo &instructions = *function.getSubtarget().getInstrInfo();
   constexpr int64_t leastInlineConstant = -16;
   for (MachineInstr *move : allNamed(function, {"S_MOV_B64"})) {
     const MachineOperand &value = move->getOperand(1);
     if (!value.isImm() || (value.getImm() >= leastInlineConstant && value.getImm() <= UINT32_MAX))
       continue;
-    auto isSplitLater = [&](unsigned opcode) {
-      return instructions.getName(opcode) == "S_MOV_B64_IMM_PSEUDO";
-    };
-    move->setDesc(instructions.get(*find_if(seq(instructions.getNumOpcodes()), isSplitLater)));
+    move->setDesc(kindNamed(function, "S_MOV_B64_IMM_PSEUDO"));
   }
 }
 

@@ -91,6 +91,7 @@ void separateIndexedReads(llvm::MachineFunction &);
 void hideCopiesAfterLoops(llvm::MachineFunction &);
 void pinUpperHalves(llvm::MachineFunction &);
 void narrowPackedHalves(llvm::MachineFunction &);
+void unpackScalarUpperHalves(llvm::MachineFunction &);
 void keepBranchMasks(llvm::MachineFunction &);
 void splitLongConstants(llvm::MachineFunction &);
 void hideSaturatedOperands(llvm::MachineFunction &);

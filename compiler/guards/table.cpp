@@ -143,6 +143,7 @@ constexpr Guard table[] = {
 
     // Passes on machine code.
     {"half-register", OnMachineCode{"si-i1-copies", narrowPackedHalves}},      // 160891, 161290
+    {"half-register", OnMachineCode{"si-i1-copies", unpackScalarUpperHalves}}, // No thread found
     {"all-ones", OnMutation{restoreAllOnes}},                                  // Fixed in LLVM 23
     {"loop-exit", OnMachineCode{"si-fold-operands", hideCopiesAfterLoops}},    // 203256
     {"float-sign", OnMachineCode{"si-peephole-sdwa", separateSignExtensions}}, // No thread found

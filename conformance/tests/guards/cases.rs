@@ -554,6 +554,13 @@ pub const CASES: &[Case] = &[
     )
     .on("gfx1201"),
     case(
+        "half-register",
+        Body("OUT(half, 0) = trunc(copysign(0.0h, (half)ALL(double, 0)));"),
+        &[0, 0xbff0_0000],
+        &[0x8000],
+    )
+    .on("gfx1100"),
+    case(
         "byte-select",
         Body(
             "char4 x = OWN(char4, 0);
