@@ -66,7 +66,8 @@ impl HostPages {
         let alias = map(0, size, libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED);
         let aside = map(0, size, PROT_NONE, MAP_PRIVATE);
         // SAFETY: the allocation's range is the caller's, and the other two were just mapped. While
-        // the range is a hole it is anyone's, so it is taken back with a call that replaces nothing.
+        // the range is a hole it is anyone's, so it is taken back with a call that replaces
+        // nothing.
         unsafe {
             let (Some(alias), Some(aside)) = (alias, aside) else {
                 for mapped in alias.into_iter().chain(aside) {

@@ -219,8 +219,8 @@ pub struct CopyEnd {
 }
 
 impl Signal {
-    /// Has a DMA engine make a copy once all of `awaited` are 0. That takes this signal from 1 to 0,
-    /// or below 0 if it fails.
+    /// Has a DMA engine make a copy once all of `awaited` are 0. That takes this signal from 1 to
+    /// 0, or below 0 if it fails.
     ///
     /// # Safety
     /// The GPUs among the two owners must be able to reach `size` bytes at both ends. Those bytes

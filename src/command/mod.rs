@@ -2,7 +2,8 @@
 //!
 //! Each constructor here takes one kind of OpenCL command. It gets the memory and kernels that the
 //! command needs, while an error can still be returned, and decides how the work is best done. The
-//! result is the ranges that the command uses, and its work: packets, a DMA copy, or a job for the host.
+//! result is the ranges that the command uses, and its work: packets, a DMA copy, or a job for the
+//! host.
 
 mod arena;
 mod dma;

@@ -266,8 +266,8 @@ impl Ring {
         }
     }
 
-    /// Ends the sleep of all threads that wait for a stopped ring. Packets and copies wait for 0, so
-    /// they never start.
+    /// Ends the sleep of all threads that wait for a stopped ring. Packets and copies wait for 0,
+    /// so they never start.
     pub fn wake_waiters(&self) {
         for batch in &self.state.lock().batches {
             batch.fence.signal.store(-1);
