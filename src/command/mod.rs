@@ -8,6 +8,7 @@
 mod arena;
 mod dma;
 mod encode;
+mod launch;
 mod map;
 mod peers;
 mod pointers;
@@ -25,7 +26,7 @@ pub(crate) use transfer::PieceRunner;
 
 use crate::device::Gpu;
 use crate::error::Result;
-use crate::kernel::{Grid, Kernel, Launch};
+use crate::kernel::Launch;
 use crate::memory::blit::Source;
 use crate::memory::{ContextDevice, Extent, Memory, Owner, Pattern, Region, Use, Uses, Writer};
 
@@ -87,16 +88,6 @@ impl Command {
 
     pub fn marker() -> Self {
         Self::new(Label::Order("marker"), Work::None)
-    }
-
-    /// Runs the kernel with the arguments that it has now.
-    pub fn launch(device: ContextDevice<'_>, kernel: &Kernel, grid: &Grid) -> Result<Self> {
-        let mut command = Self::marker();
-        if let Some(launch) = kernel.launch(device, grid, &mut command.uses)? {
-            (command.label, command.work) =
-                (Label::Kernels, Work::Packets(Packets::Launch(launch)));
-        }
-        Ok(command)
     }
 
     pub fn copy(
