@@ -39,6 +39,8 @@ void beforeIr(const ParsedDeclaration &source);
 void beforeOptimizer(llvm::Module &module);
 // Whether the optimiser may run a pass, which is named by its C++ class.
 bool allowsPass(llvm::StringRef pass, const llvm::Function &function);
+// Runs before each pass that the optimiser runs on a function.
+void beforePass(llvm::StringRef pass, llvm::Function &);
 
 void beforeCodeGenerator(llvm::Module &module);
 void beforeGlobalIsel(llvm::Function &function, const llvm::UniformityInfo &uniformity);

@@ -4,6 +4,7 @@
 
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/PatternMatch.h>
+#include <llvm/Support/AMDGPUAddrSpace.h>
 
 using namespace llvm;
 
@@ -74,6 +75,20 @@ void keepPowerCalls(Module &module) {
     if (!isExact && !(call->hasNoNaNs() && call->hasNoSignedZeros()))
       call->addFnAttr(Attribute::NoBuiltin);
   }
+}
+
+// The pass that turns private arrays into vectors first notes each index, and then deletes the
+// loads. If an index is itself a load from such an array, the pass goes on to use freed memory. A
+// `freeze` between the two outlives the load, and costs no instruction.
+void separateLoadedIndices(Function &function) {
+  auto isPrivateIndex = [](Use &use) {
+    auto *address = dyn_cast<GetElementPtrInst>(use.getUser());
+    return address && address->getAddressSpace() == AMDGPUAS::PRIVATE_ADDRESS;
+  };
+  for (LoadInst *load : all<LoadInst>(function))
+    if (load->getPointerAddressSpace() == AMDGPUAS::PRIVATE_ADDRESS &&
+        load->getType()->isIntegerTy() && any_of(load->uses(), isPrivateIndex))
+      load->replaceUsesWithIf(IRBuilder<>(load->getNextNode()).CreateFreeze(load), isPrivateIndex);
 }
 
 // The apertures say where local and private memory lie among generic addresses. Before gfx9, every

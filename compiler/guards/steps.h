@@ -38,6 +38,7 @@ void fenceHalves(llvm::Module &);
 void unfenceHalves(llvm::Module &);
 void keepOwnFunctions(llvm::Module &);
 void keepPowerCalls(llvm::Module &);
+void separateLoadedIndices(llvm::Function &);
 void inlineEverythingBeforeGfx9(llvm::Module &);
 
 // hiding.cpp

@@ -34,6 +34,12 @@ struct SkipPass {
   StringLiteral pass;
   bool (*when)(const Function &);
 };
+// Changes a function before each run of one of the optimiser's passes. The step must keep the
+// control flow and the memory accesses as they are, because their analyses are not made again.
+struct BeforePass {
+  StringLiteral before;
+  FunctionStep step;
+};
 // Overrules LLVM when it takes a select for a minimum or a maximum.
 struct OnSelect {
   SelectCheck *isWrong;
@@ -76,8 +82,9 @@ struct OnMutation {
 struct Guard {
   // Empty for a step that other guards rely on, which cannot be turned off.
   StringLiteral name;
-  std::variant<OnSource, BeforeOptimizer, SkipPass, OnSelect, BeforePatterns, BeforeCodeGenerator,
-               OnIr, BeforeGlobalIsel, SkipCombine, OnCombine, OnMachineCode, OnMutation>
+  std::variant<OnSource, BeforeOptimizer, SkipPass, BeforePass, OnSelect, BeforePatterns,
+               BeforeCodeGenerator, OnIr, BeforeGlobalIsel, SkipCombine, OnCombine, OnMachineCode,
+               OnMutation>
       action;
 };
 
@@ -104,6 +111,10 @@ constexpr Guard table[] = {
     {"half-overflow", BeforeCodeGenerator{unfenceHalves}},
     {"converted-zero", OnSelect{mayChooseBetweenZeros}}, // No thread found
     {"power", BeforeOptimizer{keepPowerCalls}},          // 200578, 200579
+
+    // A pass that both the optimiser and the code generator run. Fixed in LLVM 23.
+    {"loaded-index", BeforePass{"AMDGPUPromoteAllocaToVectorPass", separateLoadedIndices}},
+    {"loaded-index", OnIr{"amdgpu-promote-alloca", separateLoadedIndices}},
 
     // The code generator's passes on IR.
     {"aperture", BeforeOptimizer{inlineEverythingBeforeGfx9}},          // No thread found
@@ -192,6 +203,11 @@ bool allowsPass(StringRef pass, const Function &function) {
   forEach<SkipPass>(
       [&](const SkipPass &action) { isSkipped |= action.pass == pass && action.when(function); });
   return !isSkipped;
+}
+
+void beforePass(StringRef pass, Function &function) {
+  for (FunctionStep step : stepsBefore<BeforePass>(pass))
+    step(function);
 }
 
 void beforeCodeGenerator(Module &module) {

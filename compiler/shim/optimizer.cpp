@@ -45,6 +45,10 @@ extern "C" void ochre_optimize(TargetMachine *machine, Module *module, Bytes pip
     return !function || (!(*function)->hasOptNone() && !isTooSlowToOptimize(pass, **function) &&
                          guards::allowsPass(pass, **function));
   });
+  callbacks.registerBeforeNonSkippedPassCallback([](StringRef pass, const Any &unit) {
+    if (const Function *const *function = any_cast<const Function *>(&unit))
+      guards::beforePass(pass, const_cast<Function &>(**function));
+  });
   PassBuilder builder(machine, tuning, std::nullopt, &callbacks);
 
   LoopAnalysisManager loops;

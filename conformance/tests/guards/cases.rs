@@ -570,4 +570,16 @@ pub const CASES: &[Case] = &[
         &[0],
     )
     .on("gfx803"),
+    case(
+        "loaded-index",
+        Body(
+            "uint array[3];
+            for (int i = 0; i < 3; i++) array[i] = OWN(uint, i);
+            uint first = array[0];
+            if (first + in[2] == in[2] && first % 5 < 3) array[first % 5] = first;
+            out[0] = array[0];",
+        ),
+        &[7, 8, 9],
+        &[7],
+    ),
 ];
