@@ -30,7 +30,7 @@ TIDY_SOURCES := $(filter-out $(patsubst %,compiler/shim/%.cpp,assembler frontend
 # The timeout makes a test that hangs fail. The tests' kernels stay out of the user's cache.
 TEST := OCHRE_CHECK_LOCKS=1 OCHRE_CACHE_DIR="$$PWD/target/test-cache" \
 	timeout 1800 $(STAGE)/bin/ochre run
-MEMORY_TESTS := buffers:: maps:: rectangles:: transfers:: model::random_graphs_on_one
+MEMORY_TESTS := buffers:: maps:: placement:: rectangles:: transfers:: model::random_graphs_on_one
 
 .PHONY: all demo test lint api-tests conformance bench install uninstall deb deb-check clean
 .NOTPARALLEL:

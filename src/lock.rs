@@ -27,8 +27,8 @@ pub enum Rank {
     RingPool,
     /// A ring's packets and batches. Its holder tells events their place on the ring.
     Ring,
-    /// The locks that DMA copies in flight hold. Its holder unlocks host memory.
-    PinsInFlight,
+    /// What DMA copies in flight hold. Its holder unlocks host memory.
+    CopiesInFlight,
     /// A queue's latest events. Its holder may drop the last hold on one.
     Queue,
     Event,

@@ -5,6 +5,7 @@
 
 pub mod child;
 pub mod cl;
+pub mod counts;
 mod rig;
 pub mod spirv;
 pub mod stage;

@@ -109,6 +109,12 @@ macro_rules! extension_functions {
 }
 
 extension_functions! {
+    // cl_amd_copy_buffer_p2p
+    fn clEnqueueCopyBufferP2PAMD(
+        queue: cl_command_queue, from: cl_mem, to: cl_mem, from_offset: usize, to_offset: usize,
+        size: usize, wait_count: cl_uint, wait_list: *const cl_event, event: *mut cl_event,
+    ) -> cl_int;
+
     // cl_ext_buffer_device_address
     fn clSetKernelArgDevicePointerEXT(kernel: cl_kernel, index: cl_uint, address: u64) -> cl_int;
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::transfer::Transfer;
 use super::{Command, Output, Work};
-use crate::device::{Lease, Placement, Spares};
+use crate::device::{Placement, Spares};
 use crate::error::Result;
 use crate::memory::{OutsideWrite, Pin, WORTH_LOCKING};
 
@@ -22,13 +22,13 @@ pub(crate) struct DmaCopy {
     pub to: CopyEnd,
     pub from: CopyEnd,
     pub size: usize,
-    pub pin: Option<Pin>,
-    pub output: Output<'static>,
+    pub hold: CopyHold,
+    pub output: Option<Output<'static>>,
 }
 
-/// What a copy holds besides its pin.
-pub(crate) struct CopyResources {
-    pub(super) staging: Option<Lease<Allocation>>,
+/// It is dropped as soon as the copy has completed, before any command that follows is retired.
+pub(crate) struct CopyHold {
+    _pin: Option<Pin>,
     _writes: SmallVec<[OutsideWrite; 1]>,
 }
 
@@ -59,16 +59,16 @@ impl Command {
             if transfer.is_read() { (on_host, on_device) } else { (on_device, on_host) };
         let written = self.uses.iter().filter(|used| used.writer.is_some());
         let _writes = written.map(|used| used.backing().begin_outside_write()).collect();
-        let output = Output::Copy(CopyResources { staging, _writes });
-        Ok(Some(DmaCopy { to, from, size: bytes.len(), pin, output }))
+        let (hold, output) = (CopyHold { _pin: pin, _writes }, staging.map(Output::Staging));
+        Ok(Some(DmaCopy { to, from, size: bytes.len(), hold, output }))
     }
 }
 
 impl DmaTransfer {
     /// Gives the host the bytes of a staged read.
-    pub(super) fn finish(&self, resources: CopyResources) -> Result<()> {
-        match resources.staging.as_ref().and_then(|memory| memory.host_span()) {
-            Some(staging) if self.transfer.is_read() => self.transfer.unstage(staging),
+    pub(super) fn finish(&self, staging: &Allocation) -> Result<()> {
+        match staging.host_span() {
+            Some(bytes) if self.transfer.is_read() => self.transfer.unstage(bytes),
             _ => Ok(()),
         }
     }

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use ochre_hsa::{Apertures, Dispatch, HostSpan};
+use ochre_hsa::{Allocation, Apertures, Dispatch, HostSpan};
 use smallvec::SmallVec;
 
 use super::arena::Arena;
-use super::dma::CopyResources;
 use super::printf::PrintfBuffer;
 use super::replay::Replay;
 use super::transfer::Transfer;
 use super::{Command, Work};
-use crate::device::Gpu;
+use crate::device::{Gpu, Lease};
 use crate::error::{Error, Result};
 use crate::kernel::{DispatchAddresses, Launch};
 use crate::memory::blit::{BlitKernels, Kernargs, Source};
@@ -53,7 +52,8 @@ pub(crate) enum Output<'a> {
     /// The packed rows of a staged read.
     Rows(HostSpan<'a>),
     Printf(PrintfBuffer),
-    Copy(CopyResources),
+    /// The staging memory of a DMA copy.
+    Staging(Lease<Allocation>),
 }
 
 #[derive(Default)]
@@ -171,8 +171,8 @@ impl Command {
             (Output::Rows(rows), Work::Packets(Packets::Staged(_, transfer))) => {
                 transfer.unstage(rows)?;
             }
-            (Output::Copy(resources), Work::Dma(dma)) => dma.finish(resources)?,
-            (Output::Rows(_) | Output::Copy(_), _) => {
+            (Output::Staging(staging), Work::Dma(dma)) => dma.finish(&staging)?,
+            (Output::Rows(_) | Output::Staging(_), _) => {
                 unreachable!("the output is another command's")
             }
         }

@@ -19,8 +19,8 @@ mod transfer;
 use std::sync::Arc;
 
 pub(crate) use arena::{ARENA_SIZE, ArenaPosition};
-pub(crate) use dma::DmaCopy;
 use dma::DmaTransfer;
+pub(crate) use dma::{CopyHold, DmaCopy};
 pub(crate) use encode::{Encoded, Encoder, Output, Packets, Refusal};
 pub(crate) use transfer::PieceRunner;
 
@@ -193,14 +193,34 @@ impl Command {
         match &self.work {
             Work::Packets(Packets::Staged(_, transfer)) => !transfer.is_read(),
             Work::Dma(dma) => dma.is_staged && !dma.transfer.is_read(),
+            // An unmap in place publishes what the host has written by then.
+            Work::None => self.uses.iter().any(|used| used.writer == Some(Writer::Map)),
             _ => false,
         }
     }
 
-    /// Whether the GPU itself writes to the application's own memory.
+    /// Whether it writes to the application's own memory.
     pub(crate) fn writes_host(&self, gpu: &Gpu) -> bool {
         let in_place = |used: &Use| used.writer.is_some() && used.backing().is_application_memory();
-        self.dma_reads() == Some(true) || (gpu.properties.is_apu && self.uses().any(in_place))
+        self.dma_reads() == Some(true)
+            || self.is_staged_read()
+            || (gpu.properties.is_apu && self.uses().any(in_place))
+    }
+
+    pub(crate) fn has_dispatches(&self) -> bool {
+        match &self.work {
+            Work::Packets(Packets::Replay(replay)) => !replay.dispatches.is_empty(),
+            work => matches!(work, Work::Packets(_)),
+        }
+    }
+
+    fn is_staged_read(&self) -> bool {
+        matches!(&self.work, Work::Packets(Packets::Staged(_, transfer)) if transfer.is_read())
+    }
+
+    /// Whether its packets leave something that the host picks up when it is retired.
+    pub(crate) fn has_output(&self) -> bool {
+        self.prints() || self.is_staged_read()
     }
 
     /// For a DMA transfer, whether it goes to the host.

@@ -168,14 +168,15 @@ impl Transfer {
             return Ok(Command::marker());
         }
         self.region.backing().allocate_on(self.device)?;
-        // Staging takes a write's bytes when it is submitted, and a kernel that is still running
-        // then may be writing them if they are in SVM.
-        let may_stage =
-            self.is_read() || device.context.allocation_at(self.host_bytes()?.address()).is_none();
-        let size = self.extent.bytes();
+        // Staging takes a write's bytes when it is submitted, and delivers a read's when it is
+        // retired. If kernels can reach those bytes, that may be too early, or too late for the
+        // next.
+        let is_in_svm = device.context.allocation_at(self.host_bytes()?.address()).is_some();
+        let ends_on_host = self.is_read() && (is_in_svm || device.gpu.properties.is_apu);
+        let (size, may_stage) = (self.extent.bytes(), self.is_read() || !is_in_svm);
         if self.can_use_ring() && size <= MOST_STAGED && may_stage {
             let kernels = BlitKernels::of(self.gpu)?;
-            return Ok(self.into_staged(kernels));
+            return Ok(Command { ends_on_host, ..self.into_staged(kernels) });
         }
         if self.can_use_ring() && self.joined_extent().is_linear() {
             let is_pinned = Pin::existing(self.gpu, self.linear_host_bytes()?).is_some();
@@ -192,9 +193,9 @@ impl Transfer {
     }
 
     fn into_staged(self, kernels: &'static BlitKernels) -> Command {
-        let (label, used, ends_on_host) = (self.label(), self.as_use(), self.is_read());
+        let (label, used) = (self.label(), self.as_use());
         let work = Work::Packets(Packets::Staged(kernels, Box::new(self)));
-        Command { uses: smallvec::smallvec![used], work, ends_on_host, label }
+        Command { uses: smallvec::smallvec![used], ..Command::new(label, work) }
     }
 
     fn into_dma(self, is_staged: bool) -> Command {

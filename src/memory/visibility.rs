@@ -4,9 +4,12 @@
 //! A dispatch that reads such bytes must acquire at system scope, which empties the caches, while
 //! any other needs only the cheaper agent scope. So all memory remembers the [`Moment`] of its last
 //! outside write, and each ring remembers the moment of its last acquire at system scope.
+//!
+//! A write gets its moment when it has finished. A dispatch that is submitted before that, and
+//! waits for the DMA copy on the GPU, always acquires at system scope.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// A place in the order of all outside writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,31 +35,23 @@ impl Moment {
 }
 
 /// The moment of the last outside write to some memory.
-pub(super) struct LastWrite {
-    finished: AtomicU64,
-    in_flight: AtomicUsize,
-}
+pub(super) struct LastWrite(AtomicU64);
 
 impl LastWrite {
     /// For new memory. The GPU may have cached what was at its addresses before an outside write.
     pub fn new() -> Arc<Self> {
-        Arc::new(Self { finished: Moment::now().0.into(), in_flight: 0.into() })
+        Arc::new(Self(Moment::now().0.into()))
     }
 
-    /// While a write is in flight, no acquire so far can be known to come after it.
     pub fn get(&self) -> Moment {
-        match self.in_flight.load(Ordering::Acquire) {
-            0 => Moment(self.finished.load(Ordering::Acquire)),
-            _ => Moment::ALWAYS,
-        }
+        Moment(self.0.load(Ordering::Acquire))
     }
 
     pub fn raise_to(&self, moment: Moment) {
-        self.finished.fetch_max(moment.0, Ordering::AcqRel);
+        self.0.fetch_max(moment.0, Ordering::AcqRel);
     }
 
     pub fn begin(self: &Arc<Self>) -> OutsideWrite {
-        self.in_flight.fetch_add(1, Ordering::AcqRel);
         OutsideWrite(self.clone())
     }
 }
@@ -67,6 +62,5 @@ pub(crate) struct OutsideWrite(Arc<LastWrite>);
 impl Drop for OutsideWrite {
     fn drop(&mut self) {
         self.0.raise_to(Moment::of_write());
-        self.0.in_flight.fetch_sub(1, Ordering::AcqRel);
     }
 }

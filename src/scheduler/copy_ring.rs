@@ -15,40 +15,41 @@ use super::fence::Fence;
 use super::pending::{Pending, Predecessors, Unblocked};
 use super::ring::Ring;
 use super::ring_pool::RingPool;
-use crate::command::DmaCopy;
+use crate::command::{CopyHold, DmaCopy};
 use crate::error::Result;
 use crate::lock::{Mutex, Rank};
-use crate::memory::Pin;
 
 /// Bounds the host memory that is locked or staged for one direction.
 const MOST_COPIES: usize = 16;
 
-/// The locks on the application's memory that copies in flight hold.
+/// What the copies in flight hold: their locks on the application's memory, and their writes that
+/// have yet to be recorded.
 ///
-/// They are not kept with the copy's entry. A kernel that followed the copy may be retired first,
-/// on its own ring, and the application may then free the memory.
-pub(super) struct PinsInFlight {
-    pins: Mutex<Vec<(Arc<Fence>, Pin)>>,
+/// These are not kept with the copy's entry, because a command that followed the copy may be
+/// retired first, on its own ring. The application may then free the memory, or launch a kernel on
+/// the bytes.
+pub(super) struct CopiesInFlight {
+    holds: Mutex<Vec<(Arc<Fence>, CopyHold)>>,
     has_any: AtomicBool,
 }
 
-impl PinsInFlight {
+impl CopiesInFlight {
     pub fn new() -> Self {
-        Self { pins: Mutex::new(Rank::PinsInFlight, Vec::new()), has_any: false.into() }
+        Self { holds: Mutex::new(Rank::CopiesInFlight, Vec::new()), has_any: false.into() }
     }
 
-    fn add(&self, fence: Arc<Fence>, pin: Pin) {
-        let mut pins = self.pins.lock();
-        pins.push((fence, pin));
+    fn add(&self, fence: Arc<Fence>, hold: CopyHold) {
+        let mut holds = self.holds.lock();
+        holds.push((fence, hold));
         self.has_any.store(true, Ordering::Release);
     }
 
-    /// Lets go of the memory of every copy that has completed.
+    /// Every ring calls this before it ends any event.
     pub fn release_completed(&self) {
         if self.has_any.load(Ordering::Acquire) {
-            let mut pins = self.pins.lock();
-            pins.retain(|(fence, _)| !fence.is_done());
-            self.has_any.store(!pins.is_empty(), Ordering::Release);
+            let mut holds = self.holds.lock();
+            holds.retain(|(fence, _)| !fence.is_done());
+            self.has_any.store(!holds.is_empty(), Ordering::Release);
         }
     }
 }
@@ -92,18 +93,16 @@ impl Ring {
             drop(state);
             return pending.fail(self.gpu.loss().cloned().unwrap_or(error), unblocked);
         }
-        if let Some(pin) = copy.pin {
-            RingPool::of(self.gpu).pins.add(fence.clone(), pin);
-        }
+        RingPool::of(self.gpu).copies.add(fence.clone(), copy.hold);
         state.add_whole_batch(fence);
-        self.add_entry(state, pending, predecessors, Some(copy.output), now, unblocked);
+        self.add_entry(state, pending, predecessors, copy.output, now, unblocked);
     }
 
     fn start_copy(&self, copy: &DmaCopy, fence: &Fence, predecessors: &Predecessors) -> Result<()> {
         ensure!(!self.gpu.is_lost(), CL_OUT_OF_RESOURCES, "the device is lost");
         let awaited = predecessors.fences.iter().map(|fence| &*fence.signal);
-        // SAFETY: the command's entry holds its VRAM and its staging memory, and `PinsInFlight` its
-        // lock, until the fence is done. Signals are pooled, and never freed. Rust reaches that
+        // SAFETY: the command's entry holds its VRAM and its staging memory, and `CopiesInFlight`
+        // its lock, until the fence is done. Signals are pooled, and never freed. Rust reaches that
         // memory only through spans.
         Ok(unsafe { fence.signal.start_copy(copy.to, copy.from, copy.size, awaited) }?)
     }

@@ -83,8 +83,10 @@ pub(super) struct Predecessors {
     pub on_own_ring: bool,
     /// Of those on other rings. A DMA engine has no barrier bit, so for a copy that is all of them.
     pub fences: SmallVec<[Arc<Fence>; 1]>,
-    /// Whether any has the GPU write to the application's memory.
+    /// Whether any [writes to the host](RingPosition::writes_host).
     pub write_host: bool,
+    /// Whether any [needs an acquire](RingPosition::needs_acquire).
+    pub need_acquire: bool,
 }
 
 impl Pending {
@@ -116,10 +118,11 @@ impl Pending {
         self.event.command_queue()
     }
 
-    /// Takes a new command as far as it can go. A caller that will wait anyway runs its host job.
+    /// Takes a new command as far as it can go. A caller that will wait anyway does all itself, if
+    /// the GPU has no part in the command.
     pub fn start(mut self, is_blocking: bool) {
         let mut unblocked = Unblocked::default();
-        let runs_here = is_blocking && matches!(self.route, Route::Host(_));
+        let runs_here = is_blocking && matches!(self.command.work, Work::None | Work::Host(..));
         if runs_here && self.dependencies.iter().all(|event| event.wait().is_ok()) {
             self.run_on_host(&mut unblocked);
         } else if self.next_obstacle().is_none() {
@@ -255,6 +258,7 @@ impl Pending {
         };
         let mut found = Predecessors::default();
         for position in self.dependencies.iter().filter_map(|event| event.position()) {
+            found.need_acquire |= position.needs_acquire;
             found.write_host |= position.writes_host;
             if self.shares_packet_ring_with(position) {
                 found.on_own_ring = true;

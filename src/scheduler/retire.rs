@@ -184,8 +184,9 @@ impl Ring {
         // Other threads may submit while the commands end.
         drop(state);
 
-        RingPool::of(self.gpu).pins.release_completed();
+        RingPool::of(self.gpu).copies.release_completed();
         let printed = entries.iter().filter(|entry| entry.command.prints()).count();
+        let delivered = entries.iter().filter(|entry| entry.command.has_output()).count();
         let mut entries = entries.drain(..);
         for batch in batches.drain(..) {
             let has_completed = stopped_after.is_some_and(|completed| batch.last <= completed);
@@ -201,6 +202,7 @@ impl Ring {
             writer.encoder.arena.tail = arena_end;
         }
         state.printing -= printed;
+        state.outputs -= delivered;
         if state.entries.is_empty() {
             state.activity = None;
         }

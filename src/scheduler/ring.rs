@@ -42,11 +42,13 @@ pub(super) struct RingPosition {
     pub number: u64,
     /// The host has a part in its end, so nothing can wait for it on the GPU.
     pub ends_on_host: bool,
-    /// It, or a command before it on its ring, has yet to print. Only a command on the same ring is
-    /// sure to be retired after that.
+    /// It, or a command before it on its ring, has output for the host. Only a command on the same
+    /// ring is sure to be retired after that.
     pub has_output_pending: bool,
-    /// It, or a command that it waits for, has the GPU write to the application's memory.
+    /// It, or a command that it waits for, writes to the application's memory.
     pub writes_host: bool,
+    /// It is a DMA copy, or follows one with no dispatch in between that could have acquired.
+    pub needs_acquire: bool,
 }
 
 /// A command that has been written to the ring. It holds all that the command's packets name.
@@ -84,6 +86,8 @@ pub(super) struct State {
     pub overflow: VecDeque<Box<Pending>>,
     /// The number of entries that have yet to print.
     pub printing: usize,
+    /// The number that have yet to print, or to deliver the bytes of a read.
+    pub outputs: usize,
     pub watch: Watch,
     /// Once the device is lost: the number of the last command that had completed.
     pub stopped_after: Option<u64>,
@@ -132,6 +136,7 @@ impl Ring {
             submitted: 0,
             overflow: VecDeque::new(),
             printing: 0,
+            outputs: 0,
             watch: Watch::default(),
             stopped_after: None,
         };
@@ -180,6 +185,7 @@ impl Ring {
         let last_outside_write = match self.gpu.version {
             // AMD's own driver acquires at system scope before every dispatch on gfx12.0.
             [12, 0, _] => Moment::ALWAYS,
+            _ if predecessors.need_acquire => Moment::ALWAYS,
             _ => pending.command.last_outside_write(pending.queue().device()),
         };
         let mut state = self.state.lock();
@@ -219,13 +225,16 @@ impl Ring {
     ) {
         state.activity.get_or_insert_with(|| self.gpu.activity());
         state.printing += usize::from(command.prints());
+        state.outputs += usize::from(command.has_output());
         let number = state.submitted;
         let position = RingPosition {
             ring: self,
             number,
             ends_on_host: command.ends_on_host,
-            has_output_pending: state.printing > 0,
+            has_output_pending: state.outputs > 0,
             writes_host: predecessors.write_host || command.writes_host(self.gpu),
+            needs_acquire: state.writer.is_none()
+                || (predecessors.need_acquire && !command.has_dispatches()),
         };
         let has_callbacks = event.submitted(position, now, unblocked);
         let with_callbacks = has_callbacks.then(|| event.clone());
@@ -307,7 +316,7 @@ impl State {
             || self.writer().must_order_next_dispatch();
         // A packet without the barrier bit may finish before earlier ones, so it is a whole batch.
         let closes_batch = needs_signal
-            || encoded.output.is_some()
+            || command.prints()
             || !is_ordered
             || self.open_length + 1 == LONGEST_BATCH;
         let fence = if closes_batch { self.open_fence.take() } else { None };

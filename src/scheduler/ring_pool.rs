@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ochre_hsa::Priority;
 
 use super::Queue;
-use super::copy_ring::PinsInFlight;
+use super::copy_ring::CopiesInFlight;
 use super::ring::{Ring, RingKind};
 use super::suspects::Suspects;
 use crate::device::{Gpu, PerGpu, WorkInFlight};
@@ -21,7 +21,7 @@ pub(super) struct RingPool {
     gpu: &'static Gpu,
     rings: Mutex<Vec<&'static Ring>>,
     pub transfer_threads: Workers,
-    pub pins: PinsInFlight,
+    pub copies: CopiesInFlight,
 }
 
 impl RingPool {
@@ -31,7 +31,7 @@ impl RingPool {
             gpu,
             rings: Mutex::new(Rank::RingPool, Vec::new()),
             transfer_threads: Workers::new("transfer", TRANSFER_THREADS),
-            pins: PinsInFlight::new(),
+            copies: CopiesInFlight::new(),
         })
     }
 

@@ -26,6 +26,7 @@ mod linking;
 mod loader;
 mod maps;
 mod model;
+mod placement;
 mod pointers;
 mod printf;
 mod process;

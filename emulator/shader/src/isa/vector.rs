@@ -13,7 +13,9 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
     let name = ParsedName::parse(full_name);
     let stem = name.stem;
     let operands = |first_source| Operands::new(wave, instruction, first_source);
-    if wave.mode.get().indexed_operands() != 0 {
+    // Indexing changes only vector registers, so LLVM may put other instructions in its range.
+    let has_vgpr = || instruction.operands.iter().any(|it| matches!(it.value, Operand::Vgpr(_)));
+    if wave.mode.get().indexed_operands() != 0 && has_vgpr() {
         return match full_name {
             "mov_b32" => lanes::move_relative(wave, instruction, stem),
             _ => None,

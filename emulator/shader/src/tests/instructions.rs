@@ -137,6 +137,8 @@ fn what_other_generations_do_differently() {
             |lane| 100 + 2 * lane),
         ("s_set_gpr_idx_on 1, gpr_idx(SRC0); v_mov_b32 v2, v0; s_set_gpr_idx_off",
             |lane| 100 + lane),
+        ("s_set_gpr_idx_on 1, gpr_idx(SRC0); v_cmp_eq_u32_e64 vcc, 1, 1; s_set_gpr_idx_off; \
+          v_cndmask_b32 v2, v0, v1, vcc", |lane| 100 + lane),
         ("v_mad_u16 v2, v0, 1, 1", |lane| 0xdead_0001 + lane),
     ]);
     check("gfx1100", 32, &[

@@ -105,7 +105,8 @@ impl<'a> Hunter<'a> {
         marker
             .on(CL_COMPLETE, move |status| _ = done.send(status))
             .expect("the marker takes a callback");
-        self.rig.queue.flush().expect("the queue starts its work");
+        // A fault may have lost the device already, and then the marker fails too.
+        let _ = self.rig.queue.flush();
         if is_done.recv_timeout(TIME_LIMIT) != Ok(CL_COMPLETE) {
             println!(
                 "/* This faults or does not end on {}. */\n{}",
