@@ -89,6 +89,7 @@ impl Ring {
         };
 
         let (mut state, now) = (self.state.lock(), pending.queue().now());
+        let _activity = state.early_activity(self.gpu);
         if let Err(error) = self.start_copy(&copy, &fence, &predecessors) {
             drop(state);
             return pending.fail(self.gpu.loss().cloned().unwrap_or(error), unblocked);

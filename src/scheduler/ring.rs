@@ -191,6 +191,7 @@ impl Ring {
         let mut state = self.state.lock();
         let needs_signal = pending.is_observed || pending.queue().is_timed();
         let now = pending.queue().now();
+        let _activity = state.early_activity(self.gpu);
         match state.write(
             self.gpu,
             &pending.command,
@@ -285,6 +286,11 @@ impl Ring {
 }
 
 impl State {
+    /// A command can fault before its entry is added, and the fault must count as ours.
+    pub fn early_activity(&self, gpu: &'static Gpu) -> Option<Activity> {
+        self.activity.is_none().then(|| gpu.activity())
+    }
+
     fn writer(&mut self) -> &mut PacketWriter {
         self.writer.as_mut().expect("a command queue's ring takes packets")
     }
