@@ -1,22 +1,21 @@
 //! Decides which devices appear. This is the only part of the driver that knows about emulation.
 //!
-//! The ICD loader lists devices in every OpenCL process, so nothing here starts an HSA runtime.
+//! The ICD loader lists devices in every OpenCL process, so an HSA runtime is started here only if
+//! the kernel shows an AMD GPU. Then nothing else can tell which GPUs work, or in what order.
 
-use std::ffi::OsString;
-use std::fs;
-use std::io::ErrorKind;
-use std::path::Path;
+mod backend;
+mod topology;
+
+use std::path::PathBuf;
 
 use ochre_compiler_interface::Target;
-use ochre_hsa::{GpuProperties, Runtime};
+
+pub(crate) use backend::Backend;
 
 use crate::installation;
 use crate::limits;
 use crate::settings;
 
-const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology/nodes";
-const HSA_LIBRARIES: [&str; 2] = ["libhsa-runtime64.so.1", "/opt/rocm/lib/libhsa-runtime64.so.1"];
-const AMD_VENDOR_ID: u64 = 0x1002;
 pub const DEFAULT_EMULATED_GPU: &str = "gfx1030";
 pub const EMULATOR: &str = "libochre_emulator.so";
 
@@ -42,114 +41,37 @@ impl Emulate {
     }
 }
 
-/// The real AMD GPUs of this machine.
+/// The real AMD GPUs of this machine, as far as can be told without starting an HSA runtime.
 #[derive(Clone, Debug)]
 pub enum Survey {
     NoGpu,
     /// There is one, but it cannot be used: the cause and the cure, in one line.
     Unusable(String),
-    Usable {
-        gpus: Vec<RealGpu>,
-        hsa_runtime: OsString,
-    },
-}
-
-#[derive(Clone, Debug)]
-pub struct RealGpu {
-    /// Such as `gfx1030`. Old kernels do not say.
-    pub processor: Option<String>,
-    /// The PCI domain, and the bus, device and function.
-    pub pci_address: (u32, u32),
+    /// There is one that this process may open, and an HSA runtime to try.
+    Reachable,
 }
 
 /// Looks for real GPUs, whatever `OCHRE_EMULATE` says.
 pub fn survey() -> Survey {
-    let mut nodes: Vec<u32> = fs::read_dir(TOPOLOGY)
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .collect();
-    nodes.sort_unstable();
-    let (mut gpus, mut obstacle) = (Vec::new(), None);
-    for found in nodes.into_iter().filter_map(|node| read_node(node).transpose()) {
-        match found {
-            Ok(gpu) => gpus.push(gpu),
-            Err(cause) => obstacle = obstacle.or(Some(cause)),
-        }
+    match topology::gpus() {
+        Ok(nodes) if nodes.is_empty() => Survey::NoGpu,
+        nodes => nodes
+            .and_then(|nodes| backend::check_one_loads(&nodes))
+            .map_or_else(Survey::Unusable, |()| Survey::Reachable),
     }
-    if gpus.is_empty() {
-        return obstacle.map_or(Survey::NoGpu, Survey::Unusable);
-    }
-    find_hsa_runtime()
-        .map_or_else(Survey::Unusable, |hsa_runtime| Survey::Usable { gpus, hsa_runtime })
-}
-
-/// `Ok(None)` for a node that is no AMD GPU.
-fn read_node(node: u32) -> Result<Option<RealGpu>, String> {
-    let properties = match fs::read_to_string(format!("{TOPOLOGY}/{node}/properties")) {
-        Ok(properties) => properties,
-        // The kernel hides a GPU's properties from a container that was not given the GPU.
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            return Err(
-                "an AMD GPU is hidden from this container; pass /dev/kfd and /dev/dri into it"
-                    .into(),
-            );
-        }
-        Err(_) => return Ok(None),
-    };
-    let property = |name: &str| {
-        let value = properties.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        value.and_then(|value| value.trim().parse::<u64>().ok()).unwrap_or(0)
-    };
-    if property("simd_count") == 0 || property("vendor_id") != AMD_VENDOR_ID {
-        return Ok(None);
-    }
-    check_access("/dev/kfd")?;
-    check_access(&format!("/dev/dri/renderD{}", property("drm_render_minor")))?;
-    let version = property("gfx_target_version");
-    Ok(Some(RealGpu {
-        processor: (version != 0)
-            .then(|| format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100)),
-        pci_address: (property("domain") as u32, property("location_id") as u32),
-    }))
-}
-
-fn check_access(path: &str) -> Result<(), String> {
-    let Err(error) = fs::File::options().read(true).write(true).open(path) else { return Ok(()) };
-    let cure = match error.kind() {
-        ErrorKind::PermissionDenied => {
-            "join its group (`sudo usermod -aG render $USER`) and log in again"
-        }
-        _ => "load the amdgpu module or, in a container, pass /dev/kfd and /dev/dri into it",
-    };
-    Err(format!("an AMD GPU is present, but {path} cannot be opened ({}); {cure}", error.kind()))
-}
-
-fn find_hsa_runtime() -> Result<OsString, String> {
-    if let Some(chosen) = &settings::get().hsa_runtime {
-        return Runtime::probe(chosen).map(|()| chosen.clone()).map_err(|error| {
-            format!(
-                "an AMD GPU is present, but OCHRE_HSA_RUNTIME is no HSA runtime ({error}); \
-                 correct or unset it"
-            )
-        });
-    }
-    HSA_LIBRARIES
-        .into_iter()
-        .map(OsString::from)
-        .find(|library| Runtime::probe(library).is_ok())
-        .ok_or_else(|| {
-            "an AMD GPU is present, but no HSA runtime is; \
-         install libhsa-runtime64-1 or set OCHRE_HSA_RUNTIME"
-                .into()
-        })
 }
 
 /// The devices to show, and the HSA library that drives them.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Listing {
-    pub hsa_runtime: OsString,
+    pub hsa_runtime: PathBuf,
+    /// That library, if it had to be started in order to list the devices.
+    pub backend: Option<Backend>,
     pub entries: Vec<Entry>,
+    /// The cause and the cure for each GPU that should be listed and is not.
+    pub obstacles: Vec<String>,
+    /// The same for each library that was tried before the one that works.
+    pub passed_over: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -158,58 +80,83 @@ pub(crate) struct Entry {
     pub name: Option<String>,
     /// A device that nobody asked for claims to be a CPU, so as not to lure applications.
     pub is_gpu: bool,
-    pci_address: Option<(u32, u32)>,
-    /// Its place among the agents at that address: a partitioned GPU has several.
-    rank: usize,
+    /// Its place among the HSA runtime's GPUs.
+    pub agent: usize,
 }
 
-impl Entry {
-    /// Picks this entry's agent from all that the HSA runtime shows.
-    pub fn choose<'a, T>(
-        &self,
-        agents: &'a [(T, GpuProperties)],
-    ) -> Option<&'a (T, GpuProperties)> {
-        let is_here = |gpu: &GpuProperties| {
-            self.pci_address.is_none_or(|at| at == (gpu.pci_domain, gpu.pci_location))
-        };
-        agents.iter().filter(|(_, gpu)| is_here(gpu)).nth(self.rank)
+pub(crate) fn list() -> Listing {
+    let mut listing = list_all()
+        .unwrap_or_else(|obstacle| Listing { obstacles: vec![obstacle], ..Listing::default() });
+    if let Some(ordinals) = &settings::get().device_ordinals {
+        let gpus = listing.backend.iter().flat_map(|backend| &backend.gpus);
+        let uuids: Vec<_> = gpus.map(|(_, gpu)| gpu.uuid.as_str()).collect();
+        let chosen = choose(ordinals, listing.entries.len(), &uuids);
+        let place = |entry: &Entry| chosen.iter().position(|agent| *agent == entry.agent);
+        listing.entries.retain(|entry| place(entry).is_some());
+        listing.entries.sort_by_key(place);
     }
+    if let Some(backend) = &listing.backend {
+        listing.entries.retain(|entry| {
+            let target = &backend.gpus[entry.agent].1.target;
+            let is_known = target.parse::<Target>().is_ok();
+            if !is_known {
+                let obstacle =
+                    format!("{target} is newer than this Ochre's compiler; update Ochre");
+                listing.obstacles.push(obstacle);
+            }
+            is_known
+        });
+    }
+    listing.entries.truncate(limits::MAX_DEVICES);
+    listing
+}
+
+/// Reads `GPU_DEVICE_ORDINAL` as AMD's driver does. Each item is a GPU's index or the start of its
+/// UUID, a repeated one does not count, and the first that is neither ends the list.
+fn choose(ordinals: &str, count: usize, uuids: &[&str]) -> Vec<usize> {
+    let index_of = |item: &str| match item.starts_with("GPU-") {
+        true => uuids.iter().position(|uuid| uuid.starts_with(item)),
+        false => (0..count).find(|index| index.to_string() == item),
+    };
+    ordinals.split(',').map_while(index_of).collect()
 }
 
 /// Fails with the cause and the cure when there should be a device and is none.
-pub(crate) fn list() -> Result<Listing, String> {
+fn list_all() -> Result<Listing, String> {
     let emulate = Emulate::from_environment();
     if let Emulate::List(gpus) = &emulate {
         return list_emulated(gpus, true);
     }
-    match survey() {
-        Survey::Usable { gpus, hsa_runtime } => {
-            let entry = |(index, gpu): (usize, &RealGpu)| Entry {
-                name: None,
-                is_gpu: true,
-                pci_address: Some(gpu.pci_address),
-                rank: gpus[..index]
-                    .iter()
-                    .filter(|other| other.pci_address == gpu.pci_address)
-                    .count(),
-            };
-            Ok(Listing {
-                hsa_runtime,
-                entries: gpus.iter().enumerate().map(entry).take(limits::MAX_DEVICES).collect(),
-            })
-        }
-        Survey::Unusable(cause_and_cure) => Err(cause_and_cure),
-        Survey::NoGpu if emulate == Emulate::Off => Ok(Listing::default()),
+    let nodes = topology::gpus()?;
+    if !nodes.is_empty() {
+        list_real(&nodes)
+    } else if emulate == Emulate::Off {
+        Ok(Listing::default())
+    } else {
         // The emulator is optional, so its absence is no fault.
-        Survey::NoGpu => {
-            Ok(list_emulated(&[DEFAULT_EMULATED_GPU.into()], false).unwrap_or_default())
-        }
+        Ok(list_emulated(&[DEFAULT_EMULATED_GPU.into()], false).unwrap_or_default())
     }
+}
+
+fn list_real(nodes: &[topology::Node]) -> Result<Listing, String> {
+    let (backend, passed_over) = backend::choose(nodes)?;
+    let is_unknown = |node: &&topology::Node| {
+        !settings::get().hsa_hides_devices && !backend.gpus.iter().any(|(_, gpu)| node.is(gpu))
+    };
+    let unknown = nodes.iter().filter(is_unknown);
+    let entry = |agent| Entry { name: None, is_gpu: true, agent };
+    Ok(Listing {
+        hsa_runtime: backend.library.clone(),
+        entries: (0..backend.gpus.len()).map(entry).collect(),
+        obstacles: unknown.map(|node| backend::unknown_to(&backend.library, node)).collect(),
+        passed_over,
+        backend: Some(backend),
+    })
 }
 
 fn list_emulated(gpus: &[String], was_asked_for: bool) -> Result<Listing, String> {
     let library = installation::library(EMULATOR);
-    if !Path::exists(&library) {
+    if !library.exists() {
         return Err(format!(
             "OCHRE_EMULATE is set, but {} is missing; install Ochre's emulator",
             library.display()
@@ -222,7 +169,7 @@ fn list_emulated(gpus: &[String], was_asked_for: bool) -> Result<Listing, String
             limits::MAX_DEVICES
         ));
     }
-    let entry = |(rank, gpu): (usize, &String)| {
+    let entry = |(agent, gpu): (usize, &String)| {
         let processor = gpu.split(':').next().unwrap_or_default();
         if !Target::processors().any(|known| known == processor) {
             return Err(format!(
@@ -230,15 +177,11 @@ fn list_emulated(gpus: &[String], was_asked_for: bool) -> Result<Listing, String
                  try {DEFAULT_EMULATED_GPU} or off"
             ));
         }
-        Ok(Entry {
-            name: Some(format!("{processor} (emulated)")),
-            is_gpu: was_asked_for,
-            pci_address: None,
-            rank,
-        })
+        Ok(Entry { name: Some(format!("{processor} (emulated)")), is_gpu: was_asked_for, agent })
     };
     Ok(Listing {
-        hsa_runtime: library.into(),
+        hsa_runtime: library,
         entries: gpus.iter().enumerate().map(entry).collect::<Result<_, _>>()?,
+        ..Listing::default()
     })
 }

@@ -10,6 +10,10 @@ use std::sync::LazyLock;
 pub struct Settings {
     /// `OCHRE_HSA_RUNTIME`.
     pub hsa_runtime: Option<OsString>,
+    /// `ROCM_PATH`.
+    pub rocm_path: Option<PathBuf>,
+    /// `GPU_DEVICE_ORDINAL`.
+    pub device_ordinals: Option<String>,
     /// Whether `ROCR_VISIBLE_DEVICES` makes AMD's runtime hide some GPUs.
     pub hsa_hides_devices: bool,
     /// `GPU_SINGLE_ALLOC_PERCENT`, if it is from 1 to 100.
@@ -32,6 +36,8 @@ pub struct Settings {
 pub fn get() -> &'static Settings {
     static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
         hsa_runtime: value("OCHRE_HSA_RUNTIME"),
+        rocm_path: value("ROCM_PATH").map(PathBuf::from),
+        device_ordinals: text("GPU_DEVICE_ORDINAL"),
         hsa_hides_devices: var_os("ROCR_VISIBLE_DEVICES").is_some(),
         single_allocation_percent: text("GPU_SINGLE_ALLOC_PERCENT")
             .and_then(|percent| percent.trim().parse().ok())

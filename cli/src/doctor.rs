@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use ochre_runtime::device::{Device, PLATFORM};
 use ochre_runtime::discovery::{DEFAULT_EMULATED_GPU, EMULATOR, Emulate, Survey, survey};
 use ochre_runtime::installation::{self, COMPILER, DRIVER};
 use ochre_runtime::settings;
@@ -18,8 +19,8 @@ const VENDORS: &str = "/etc/OpenCL/vendors";
 
 /// Check the set-up, and name the cure for each fault
 ///
-/// Looks at the ICD loader, the ICD file, Ochre's libraries, /dev/kfd, the HSA runtime and the
-/// kernel cache. Exits with 1 if anything is wrong.
+/// Looks at the ICD loader, the ICD file, Ochre's libraries, the kernel cache, /dev/kfd and the HSA
+/// runtime, and starts each device. Exits with 1 if anything is wrong.
 #[derive(clap::Args)]
 pub struct Arguments {}
 
@@ -48,6 +49,11 @@ fn own_library(name: &str) -> Finding {
         .map_err(|error| format!("{error}; install Ochre again"))
 }
 
+/// Whether this is the tree that `make` leaves, which has its own folder of vendors.
+fn is_staged() -> bool {
+    installation::library_folder().join("../../vendors/ochre.icd").exists()
+}
+
 fn icd_file() -> Finding {
     let driver = installation::library(DRIVER);
     let chosen =
@@ -73,9 +79,10 @@ fn icd_file() -> Finding {
         [] if chosen.is_some() => {
             Err(format!("OCL_ICD_VENDORS is {}, which hides Ochre; unset it", place.display()))
         }
-        [] => Err(format!(
-            "none in {VENDORS} names Ochre; run `make install`, or start programs with `ochre run`"
-        )),
+        [] if is_staged() => {
+            Ok("none, as Ochre is not installed; start programs with `ochre run`".into())
+        }
+        [] => Err(format!("none in {VENDORS} names Ochre; install Ochre again")),
         [(library, file)] => match load(library) {
             Ok(()) if library.canonicalize().is_ok_and(|library| library == driver) => {
                 Ok(file.display().to_string())
@@ -96,26 +103,37 @@ fn icd_file() -> Finding {
     }
 }
 
+/// The machine's own AMD GPUs, with those that the kernel offers no compute on.
+pub fn real_gpus() -> Survey {
+    match survey() {
+        Survey::NoGpu if has_amd_display_controller() => Survey::Unusable(
+            "there is an AMD GPU, but the kernel offers no compute on it; load the amdgpu module"
+                .into(),
+        ),
+        survey => survey,
+    }
+}
+
+/// Where the devices come from.
 fn gpus() -> Finding {
     let emulated = |what: String| -> Finding {
         own_library(EMULATOR)?;
         own_library(EMULATOR_JIT)?;
         Ok(what)
     };
-    match (Emulate::from_environment(), survey()) {
+    // This comes first, because the survey loads a library that the driver might not choose.
+    let platform = &*PLATFORM;
+    if let ([], [obstacle, ..]) = (&platform.devices[..], &platform.obstacles[..]) {
+        return Err(obstacle.clone());
+    }
+    let source = match (Emulate::from_environment(), real_gpus()) {
         (Emulate::List(gpus), _) => {
             emulated(format!("emulated {}, as OCHRE_EMULATE asks", gpus.join(", ")))
         }
-        (_, Survey::Usable { gpus, hsa_runtime }) => {
-            let names: Vec<_> =
-                gpus.iter().map(|gpu| gpu.processor.as_deref().unwrap_or("unnamed")).collect();
-            Ok(format!("{}, through /dev/kfd and {}", names.join(", "), hsa_runtime.display()))
+        (_, Survey::Reachable) => {
+            Ok(format!("through /dev/kfd and {}", platform.hsa_runtime.display()))
         }
         (_, Survey::Unusable(cause_and_cure)) => Err(cause_and_cure),
-        (_, Survey::NoGpu) if has_amd_display_controller() => Err(
-            "there is an AMD GPU, but the kernel offers no compute on it; load the amdgpu module"
-                .into(),
-        ),
         (Emulate::Off, Survey::NoGpu) => {
             Err("there is no AMD GPU, and OCHRE_EMULATE is off; unset it".into())
         }
@@ -125,7 +143,24 @@ fn gpus() -> Finding {
         (Emulate::Unset, Survey::NoGpu) => {
             emulated(format!("no AMD GPU, so an emulated {DEFAULT_EMULATED_GPU} of type CPU"))
         }
+    }?;
+    if platform.devices.is_empty() {
+        return Err("GPU_DEVICE_ORDINAL or ROCR_VISIBLE_DEVICES hides them all; unset it".into());
     }
+    Ok(source)
+}
+
+/// Starts the device, and has it run a packet.
+fn device(device: &'static Device) -> Finding {
+    let start = || {
+        let gpu = device.gpu()?;
+        gpu.check_pulse()?;
+        let kind = if gpu.properties.is_apu { "memory shared with the host" } else { "VRAM" };
+        Ok(format!("{}, with {} MiB of {kind}", device.name()?, gpu.global_memory_size() >> 20))
+    };
+    start().map_err(|error: ochre_runtime::error::Error| {
+        format!("{}; see what `dmesg` says, or try another ROCr", error.message)
+    })
 }
 
 fn has_amd_display_controller() -> bool {
@@ -156,23 +191,30 @@ fn cache() -> Finding {
 }
 
 pub fn run(_: &Arguments) -> Result<ExitCode> {
-    let findings = [
-        ("ICD loader", loader()),
-        ("ICD file", icd_file()),
-        ("Driver", own_library(DRIVER)),
-        ("Compiler", own_library(COMPILER)),
-        ("GPUs", gpus()),
-        ("Cache", cache()),
-    ];
-    for (subject, finding) in &findings {
-        match finding {
-            Ok(found) => println!("ok     {subject:<11} {found}"),
-            Err(fault) => println!("FAULT  {subject:<11} {fault}"),
+    // Each line is printed at once, in case the HSA runtime ends the process.
+    let mut status = ExitCode::SUCCESS;
+    let mut report = |subject: &str, finding: Finding| match finding {
+        Ok(found) => println!("ok     {subject:<11} {found}"),
+        Err(fault) => {
+            println!("FAULT  {subject:<11} {fault}");
+            status = ExitCode::FAILURE;
         }
+    };
+    report("ICD loader", loader());
+    report("ICD file", icd_file());
+    report("Driver", own_library(DRIVER));
+    report("Compiler", own_library(COMPILER));
+    report("Cache", cache());
+    report("GPUs", gpus());
+    for cause_and_cure in &PLATFORM.passed_over {
+        println!("note   {:<11} {cause_and_cure}", "Passed over");
     }
-    Ok(if findings.iter().all(|(_, finding)| finding.is_ok()) {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    for (number, listed) in PLATFORM.devices.iter().enumerate() {
+        report(&format!("Device {number}"), device(listed));
+    }
+    // Where there is no device, `gpus` has given the first obstacle.
+    for obstacle in PLATFORM.obstacles.iter().skip(PLATFORM.devices.is_empty().into()) {
+        report("Missing GPU", Err(obstacle.clone()));
+    }
+    Ok(status)
 }

@@ -99,6 +99,12 @@ fn preload(command: &mut Command, library: &Path) {
 }
 
 impl Devices {
+    /// Whether an option or `OCHRE_EMULATE` asks for emulated GPUs.
+    pub fn asks_for_emulator(&self) -> bool {
+        let is_in_environment = matches!(Emulate::from_environment(), Emulate::List(_));
+        !self.gpu.is_empty() || self.rocr || self.strict || is_in_environment
+    }
+
     /// The list of GPUs to emulate, or `None` for the real ones.
     fn emulated(&self) -> Option<String> {
         let stand_in = |why: &str| {
@@ -113,7 +119,7 @@ impl Devices {
             _ if self.rocr || self.strict => Some(DEFAULT_EMULATED_GPU.into()),
             Emulate::Off => None,
             Emulate::Unset => match survey() {
-                Survey::Usable { .. } => None,
+                Survey::Reachable => None,
                 Survey::Unusable(cause_and_cure) => stand_in(&cause_and_cure),
                 Survey::NoGpu => stand_in("this machine has no AMD GPU"),
             },

@@ -7,6 +7,7 @@
 use std::ffi::OsStr;
 use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
@@ -114,4 +115,35 @@ impl Child {
 /// Whether the emulated GPUs stand under AMD's HSA runtime (`ochre run --rocr`).
 pub fn under_rocr() -> bool {
     std::env::var_os("OCHRE_KFD_GPUS").is_some()
+}
+
+/// The file of a library in this process, by the start of its name.
+pub fn loaded_library(name: &str) -> Option<PathBuf> {
+    let maps = std::fs::read_to_string("/proc/self/maps").expect("reading this process's mappings");
+    let line = maps.lines().find(|line| line.contains(&format!("/{name}")))?;
+    Some(line[line.find('/')?..].into())
+}
+
+/// A version of AMD's HSA runtime, as the second number after `.so` in its file's name.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Rocr(u32);
+
+impl Rocr {
+    pub const V6_0: Self = Self(12);
+    pub const V6_3: Self = Self(14);
+    pub const V7_0: Self = Self(18);
+
+    /// The one that this process runs under.
+    pub fn version() -> Option<Self> {
+        under_rocr().then(|| {
+            let path = Self::library().display().to_string();
+            let minor = path.rsplit('.').nth(1).and_then(|minor| minor.parse().ok());
+            Self(minor.expect("the library's name has its version"))
+        })
+    }
+
+    pub fn library() -> PathBuf {
+        crate::Platform::first().devices(crate::sys::CL_DEVICE_TYPE_ALL).expect("listing devices");
+        loaded_library("libhsa-runtime64.so").expect("listing devices loads ROCr")
+    }
 }

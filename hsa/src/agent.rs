@@ -32,6 +32,8 @@ pub struct GpuProperties {
     /// The processor and its settings, such as `gfx90a:sramecc+:xnack-`.
     pub target: String,
     pub product_name: String,
+    /// `GPU-` and 16 hexadecimal digits, or `GPU-XX` if it has no serial number.
+    pub uuid: String,
     pub chip_id: u32,
     pub pci_domain: u32,
     /// Bus, device and function in 8, 5 and 3 bits.
@@ -45,7 +47,8 @@ pub struct GpuProperties {
     /// Data cache sizes from level 1 up; zero where there is none.
     pub cache_sizes: [u32; 4],
     pub max_queue_size: u32,
-    /// Whether it shares its memory with the CPU.
+    /// Whether it shares its memory with the CPU. Older runtimes miss some APUs, which only the
+    /// kernel can tell.
     pub is_apu: bool,
 }
 
@@ -108,6 +111,7 @@ impl Agent {
         Ok(GpuProperties {
             target: self.target()?,
             product_name: text::<64>(self.info(HSA_AMD_AGENT_INFO_PRODUCT_NAME)?),
+            uuid: self.info(HSA_AMD_AGENT_INFO_UUID).map(text::<32>).unwrap_or_default(),
             chip_id: self.info(HSA_AMD_AGENT_INFO_CHIP_ID)?,
             pci_domain: self.info(HSA_AMD_AGENT_INFO_DOMAIN)?,
             pci_location: self.info(HSA_AMD_AGENT_INFO_BDFID)?,

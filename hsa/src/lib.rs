@@ -7,6 +7,7 @@ mod agent;
 pub mod code_object;
 mod executable;
 mod host_pages;
+pub mod library;
 mod memory;
 mod queue;
 mod runtime;

@@ -75,11 +75,13 @@ pub struct Fault {
     pub agent: Agent,
     /// Where a memory fault happened. Hardware gives only the page.
     pub address: Option<u64>,
+    /// Whether the whole GPU was reset, which every process hears of, whatever caused it.
+    pub is_reset: bool,
     pub description: String,
 }
 
-/// An initialised HSA runtime. It is never shut down: threads and exit handlers may use it to the
-/// very end.
+/// An initialised HSA runtime. Once it is in use it is never shut down: threads and exit handlers
+/// may use it to the very end.
 pub struct Runtime {
     pub(crate) functions: Functions,
     ticks_per_second: u64,
@@ -105,6 +107,15 @@ impl Runtime {
         unsafe { call!(runtime, hsa_init()) }?;
         runtime.ticks_per_second = runtime.system_info(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY)?.max(1);
         Ok(Box::leak(Box::new(runtime)))
+    }
+
+    /// Gives up a runtime that is of no use.
+    ///
+    /// # Safety
+    /// Neither the runtime nor anything that came from it may be used afterwards.
+    pub unsafe fn shut_down(&self) {
+        // SAFETY: this undoes the one `hsa_init` of `start`.
+        unsafe { (self.functions.hsa_shut_down)() };
     }
 
     pub(crate) fn check(&self, function: &str, status: hsa_status_t) -> Result<()> {
@@ -185,7 +196,7 @@ impl Runtime {
 }
 
 fn read_fault(runtime: &'static Runtime, event: &hsa_amd_event_t) -> Option<Fault> {
-    let (agent, address, description) = match event.event_type {
+    let (agent, address, is_reset, description) = match event.event_type {
         HSA_AMD_GPU_MEMORY_FAULT_EVENT => {
             // SAFETY: the event's type selects this member.
             let fault = unsafe { event.info.memory_fault };
@@ -207,7 +218,10 @@ fn read_fault(runtime: &'static Runtime, event: &hsa_amd_event_t) -> Option<Faul
                 _ => "no reason was given",
             };
             let address = fault.virtual_address;
-            (fault.agent, Some(address), format!("memory fault at address {address:#x} ({reason})"))
+            // The kernel reports a reset after an ECC error as a memory fault too.
+            let resets = HSA_AMD_MEMORY_FAULT_SRAMECC | HSA_AMD_MEMORY_FAULT_HANG;
+            let description = format!("memory fault at address {address:#x} ({reason})");
+            (fault.agent, Some(address), fault.fault_reason_mask & resets != 0, description)
         }
         HSA_AMD_GPU_HW_EXCEPTION_EVENT => {
             // SAFETY: the event's type selects this member.
@@ -216,12 +230,13 @@ fn read_fault(runtime: &'static Runtime, event: &hsa_amd_event_t) -> Option<Faul
             (
                 exception.agent,
                 None,
+                true,
                 format!("the GPU was reset after {}", if ecc { "an ECC error" } else { "a hang" }),
             )
         }
         _ => return None,
     };
-    Some(Fault { agent: Agent { runtime, handle: agent }, address, description })
+    Some(Fault { agent: Agent { runtime, handle: agent }, address, is_reset, description })
 }
 
 /// Reads an attribute through a roomy, zeroed buffer: some are written wider or narrower than

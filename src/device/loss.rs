@@ -1,16 +1,20 @@
-//! What happens when a GPU faults.
+//! What happens when a GPU faults, or is reset.
 //!
-//! A lost GPU stays lost, since AMD's runtime reports only one memory fault to a process. Losing it
+//! A lost GPU stays lost, since the kernel never runs the process's rings on it again. Losing it
 //! takes two steps. [`Gpu::lose`] records the cause, and may be called on any thread. The first
 //! call of [`Gpu::loss`] after that stops the rings, wakes their waiters and tells the contexts.
+//!
+//! AMD's runtime reports only one memory fault and one reset to a process. After either, a thread
+//! that has waited long for another GPU takes its [`Pulse`].
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use ochre_hsa::Signal;
+use ochre_hsa::{Fault, Signal};
 
 use super::Gpu;
+use super::pulse::Pulse;
 use crate::error::{Error, Result};
 use crate::lock::Mutex;
 use crate::weak_list::WeakList;
@@ -18,11 +22,16 @@ use crate::workers;
 
 /// Nothing wakes a thread that waits for a lost GPU's DMA copy, so it looks this often.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
-/// Once faults are no longer reported, work that takes longer than this counts as having faulted.
-const UNREPORTED_FAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Whether the process has had its one report of a memory fault.
-static FAULTS_GO_UNREPORTED: AtomicBool = AtomicBool::new(false);
+/// Whether the process has had its one report of a memory fault, or of a reset.
+static HAD_REPORT: AtomicBool = AtomicBool::new(false);
+static HAD_RESET: AtomicBool = AtomicBool::new(false);
+
+/// Must hear of every report, whichever GPU it names.
+pub(super) fn note_report(fault: &Fault) {
+    HAD_RESET.fetch_or(fault.is_reset, Ordering::Relaxed);
+    HAD_REPORT.store(true, Ordering::Release);
+}
 
 /// Wants to hear that a GPU is lost. Contexts implement it.
 pub(crate) trait LossListener: Send + Sync {
@@ -34,6 +43,8 @@ pub(super) struct Loss {
     cause: OnceLock<(String, Option<u64>)>,
     /// Set once the rings have been stopped.
     error: OnceLock<Error>,
+    may_be_reset: AtomicBool,
+    pulse: Mutex<Option<Pulse>>,
     listeners: Mutex<WeakList<dyn LossListener>>,
 }
 
@@ -42,6 +53,8 @@ impl Loss {
         Self {
             cause: OnceLock::new(),
             error: OnceLock::new(),
+            may_be_reset: false.into(),
+            pulse: Mutex::leaf(None),
             listeners: Mutex::leaf(WeakList::new()),
         }
     }
@@ -66,31 +79,52 @@ impl Gpu {
         self.loss.listeners.lock().push(&listener);
     }
 
-    /// Whether a fault here would only show as work that never ends.
-    pub(crate) fn faults_go_unreported(&self) -> bool {
-        FAULTS_GO_UNREPORTED.load(Ordering::Relaxed)
+    /// Whether a reset may have taken its rings. The kernel can then refuse to stop them, and AMD's
+    /// runtime asserts that it does not.
+    pub(crate) fn may_be_reset(&self) -> bool {
+        self.loss.may_be_reset.load(Ordering::Acquire)
     }
 
     /// Sleeps until the signal is done or the device is lost.
     pub(crate) fn wait_for(&'static self, signal: &Signal) {
-        let mut unreported_since = None;
         while !self.is_lost() && signal.wait(LONGEST_SLEEP) > 0 {
-            if self.faults_go_unreported()
-                && unreported_since.get_or_insert_with(Instant::now).elapsed()
-                    > UNREPORTED_FAULT_TIMEOUT
-            {
+            if HAD_REPORT.load(Ordering::Acquire) && self.has_no_pulse() {
                 let cause = format!(
-                    "nothing completed for {UNREPORTED_FAULT_TIMEOUT:?}, \
-                     and after another GPU's fault its own go unreported"
+                    "it has not run an empty packet in {:?}, so it has faulted or was reset, \
+                     which the HSA runtime reports only once",
+                    Pulse::LIMIT
                 );
+                let may_be_reset = HAD_RESET.load(Ordering::Relaxed);
+                self.loss.may_be_reset.fetch_or(may_be_reset, Ordering::Release);
                 self.lose(cause, None);
             }
         }
     }
 
+    /// Never waits. If no ring can be had for the pulse, a later call tries again.
+    fn has_no_pulse(&'static self) -> bool {
+        self.prepare_pulse();
+        let Some(mut pulse) = self.loss.pulse.try_lock() else { return false };
+        pulse.as_mut().is_some_and(Pulse::has_stopped)
+    }
+
+    /// This is best done before it is needed: the kernel refuses new rings during a reset.
+    pub(super) fn prepare_pulse(&'static self) {
+        if let Some(mut pulse) = self.loss.pulse.try_lock()
+            && pulse.is_none()
+            && !self.is_lost()
+        {
+            *pulse = Pulse::new(self).ok();
+        }
+    }
+
+    pub(super) fn lose_to(&'static self, fault: Fault) {
+        self.loss.may_be_reset.fetch_or(fault.is_reset, Ordering::Release);
+        self.lose(fault.description, fault.address);
+    }
+
     /// The HSA runtime calls this on a thread that must not block, so another does the work.
     pub(crate) fn lose(&'static self, cause: String, address: Option<u64>) {
-        FAULTS_GO_UNREPORTED.fetch_or(address.is_some(), Ordering::Relaxed);
         if self.loss.cause.set((cause, address)).is_ok() {
             // If the thread does not start, waiters find the loss when their sleep ends.
             let _ = workers::spawn("fault", || _ = self.loss());

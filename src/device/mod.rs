@@ -5,11 +5,12 @@ mod heap;
 mod loss;
 mod per_gpu;
 mod pools;
+mod pulse;
 
-use std::ffi::OsString;
-use std::sync::{LazyLock, OnceLock};
+use std::path::PathBuf;
+use std::sync::{LazyLock, Once, OnceLock};
 
-use ochre_hsa::{Agent, Fault, GpuProperties, Runtime};
+use ochre_hsa::Fault;
 
 pub use gpu::Gpu;
 pub(crate) use gpu::{Activity, WorkInFlight};
@@ -18,10 +19,10 @@ pub(crate) use loss::LossListener;
 pub(crate) use per_gpu::{Lease, PerGpu, Spares};
 pub(crate) use pools::Placement;
 
-use crate::discovery::{self, Entry};
+use crate::discovery::{self, Backend, Entry};
 use crate::error::Result;
 use crate::process;
-use crate::settings;
+use crate::workers;
 
 /// A listed device. It costs nothing until [`Device::gpu`] starts it.
 pub struct Device {
@@ -31,36 +32,50 @@ pub struct Device {
     gpu: OnceLock<Result<Gpu>>,
 }
 
-struct Platform {
-    hsa_runtime: OsString,
-    devices: Vec<Device>,
+/// All the devices, and what `ochre doctor` tells about how they were found.
+pub struct Platform {
+    pub devices: Vec<Device>,
+    pub hsa_runtime: PathBuf,
+    /// The cause and the cure for each GPU that should be among the devices and is not.
+    pub obstacles: Vec<String>,
+    /// The same for each HSA library that was tried before the one that works.
+    pub passed_over: Vec<String>,
     backend: OnceLock<Result<Backend>>,
 }
 
-/// The started HSA runtime.
-struct Backend {
-    runtime: &'static Runtime,
-    gpus: Vec<(Agent, GpuProperties)>,
-}
-
-static PLATFORM: LazyLock<Platform> = LazyLock::new(|| {
+pub static PLATFORM: LazyLock<Platform> = LazyLock::new(|| {
     process::start_log();
-    let listing = discovery::list().unwrap_or_else(|cause_and_cure| {
-        process::advise(&cause_and_cure);
-        Default::default()
-    });
+    let discovery::Listing { hsa_runtime, backend, entries, obstacles, passed_over } =
+        discovery::list();
     let device = |(number, entry)| Device { number, entry, gpu: OnceLock::new() };
-    let devices = listing.entries.into_iter().enumerate().map(device).collect();
-    Platform { hsa_runtime: listing.hsa_runtime, devices, backend: OnceLock::new() }
+    let devices = entries.into_iter().enumerate().map(device).collect();
+    let backend = backend.map_or_else(OnceLock::new, |backend| adopt(Ok(backend)).into());
+    Platform { devices, hsa_runtime, obstacles, passed_over, backend }
 });
+
+impl Platform {
+    /// A missing GPU is worth a line on the terminal only if it leaves no device.
+    fn explain(&self) {
+        for cause_and_cure in self.passed_over.iter().chain(&self.obstacles) {
+            if self.devices.is_empty() {
+                process::advise(cause_and_cure);
+            } else {
+                tracing::warn!("{cause_and_cure}");
+            }
+        }
+    }
+
+    fn backend(&self) -> Result<&Backend> {
+        let backend = self.backend.get_or_init(|| adopt(Backend::start(&self.hsa_runtime)));
+        backend.as_ref().map_err(Clone::clone)
+    }
+}
 
 impl Device {
     pub fn all() -> impl Iterator<Item = &'static Device> {
-        // Only the HSA runtime knows which GPUs its own setting hides.
-        PLATFORM
-            .devices
-            .iter()
-            .filter(|device| !settings::get().hsa_hides_devices || device.gpu().is_ok())
+        static EXPLAINED: Once = Once::new();
+        EXPLAINED.call_once(|| PLATFORM.explain());
+        PLATFORM.devices.iter()
     }
 
     pub fn name(&'static self) -> Result<&'static str> {
@@ -80,52 +95,52 @@ impl Device {
     }
 
     fn start(&'static self) -> Result<Gpu> {
-        let backend = PLATFORM.backend.get_or_init(start_backend).as_ref().map_err(Clone::clone)?;
-        let Some((agent, properties)) = self.entry.choose(&backend.gpus) else {
-            let error = error!(
-                CL_DEVICE_NOT_AVAILABLE,
-                "the HSA runtime does not offer this GPU; a newer one may"
-            );
-            if !settings::get().hsa_hides_devices {
-                process::advise(&error.message);
-            }
-            return Err(error);
+        let backend = PLATFORM.backend()?;
+        let Some((agent, properties)) = backend.gpus.get(self.entry.agent) else {
+            refuse!(CL_DEVICE_NOT_AVAILABLE, "the HSA runtime does not offer this GPU");
         };
-        let peers = backend.gpus.iter().map(|(agent, _)| *agent).collect();
+        let listed = PLATFORM.devices.iter().filter_map(|peer| backend.gpus.get(peer.entry.agent));
+        let peers = listed.map(|(agent, _)| *agent).collect();
         Gpu::new(self, backend.runtime, *agent, properties.clone(), peers)
     }
 }
 
-fn start_backend() -> Result<Backend> {
+/// From the moment that the HSA runtime has started, forks and faults concern us.
+fn adopt(started: ochre_hsa::Result<Backend>) -> Result<Backend> {
     process::watch_for_fork();
-    match Backend::start() {
-        Ok(backend) => Ok(backend),
-        Err(cause) => {
-            let message = format!("{} did not start: {cause}", PLATFORM.hsa_runtime.display());
-            process::advise(&message);
-            refuse!(CL_DEVICE_NOT_AVAILABLE, "{message}")
-        }
-    }
-}
-
-impl Backend {
-    fn start() -> ochre_hsa::Result<Self> {
-        let runtime = Runtime::start(&PLATFORM.hsa_runtime)?;
-        runtime.on_fault(claim_fault)?;
-        let mut gpus = Vec::new();
-        for agent in runtime.gpus()? {
-            gpus.push((agent, agent.gpu_properties()?));
-        }
-        Ok(Self { runtime, gpus })
-    }
+    let adopted =
+        started.and_then(|backend| backend.runtime.on_fault(claim_fault).map(|()| backend));
+    adopted.map_err(|cause| {
+        let message = format!("the HSA runtime did not start: {cause}");
+        process::advise(&message);
+        error!(CL_DEVICE_NOT_AVAILABLE, "{message}")
+    })
 }
 
 /// A fault stops every queue that the process has on that GPU, but it is ours only if we had work
-/// there.
+/// there. A reset is nobody's fault, and no reason to end the process.
 fn claim_fault(fault: Fault) -> bool {
-    let mut started = PLATFORM.devices.iter().filter_map(|device| device.gpu.get()?.as_ref().ok());
-    let Some(gpu) = started.find(|gpu| gpu.agent == fault.agent) else { return false };
-    let is_ours = gpu.is_lost() || gpu.is_busy();
-    gpu.lose(fault.description, fault.address);
+    loss::note_report(&fault);
+    let gpus = PLATFORM.backend().map_or(&[][..], |backend| &backend.gpus);
+    let is_hit = |device: &&Device| {
+        gpus.get(device.entry.agent).is_some_and(|(agent, _)| *agent == fault.agent)
+    };
+    let mut is_ours = fault.is_reset;
+    // A device that is not in use yet is started now, so that it is lost when its turn comes.
+    if let Some(Ok(gpu)) = PLATFORM.devices.iter().find(is_hit).map(Device::gpu) {
+        is_ours |= gpu.is_lost() || gpu.is_busy();
+        gpu.lose_to(fault);
+    }
+    if is_ours {
+        // If the thread does not start, the first long wait on each GPU does this.
+        let _ = workers::spawn("pulse", prepare_pulses);
+    }
     is_ours
+}
+
+fn prepare_pulses() {
+    let started = PLATFORM.devices.iter().filter_map(|device| device.gpu.get()?.as_ref().ok());
+    for gpu in started.filter(|gpu| gpu.work_in_flight().is_some()) {
+        gpu.prepare_pulse();
+    }
 }

@@ -77,6 +77,8 @@ impl BlitKernels {
         else {
             refuse!(CL_OUT_OF_RESOURCES, "Ochre has no copy kernels for {}", gpu.processor());
         };
+        // AMD's runtime needs the GPU in order to load code, and would wait for it for ever.
+        gpu.check_alive()?;
         let executable = Executable::load(gpu.agent, (*bytes).into())?;
         Ok(Self {
             copy: executable.kernel_object(c"copy.kd")?,

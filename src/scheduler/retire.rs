@@ -121,8 +121,7 @@ impl Ring {
 
     /// Returns when the command's event has ended.
     pub fn wait(&self, number: u64) {
-        // Where a long wait counts as a fault, each batch is timed by itself.
-        let mut awaited = if self.gpu.faults_go_unreported() { self.oldest() } else { number };
+        let mut awaited = number;
         while self.oldest() <= number {
             if let Some(fence) = self.unfinished_fence_of(awaited) {
                 fence.wait(self.gpu);

@@ -264,7 +264,9 @@ impl Ring {
     /// Stops the ring of a lost device, and shows `suspects` the commands that had not completed.
     pub fn stop(&self, suspects: &mut Suspects) {
         let mut state = self.state.lock();
-        if let Some(writer) = &mut state.writer {
+        if let Some(writer) = &mut state.writer
+            && !self.gpu.may_be_reset()
+        {
             writer.queue.stop();
         }
         let done = state.batches.iter().take_while(|batch| batch.fence.signal.value() == 0);

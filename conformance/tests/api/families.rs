@@ -1,10 +1,11 @@
 //! One GPU of each family, all in one context.
 
-use ochre_conformance::child::under_rocr;
+use ochre_conformance::child::Rocr;
 
 use crate::support::*;
 
-/// The oldest HSA runtime that the tests run under knows the first five.
+/// The oldest HSA runtime that the tests run under knows the first five, and ROCr 7 refuses
+/// the first.
 const PROCESSORS: [&str; 8] =
     ["gfx803", "gfx900", "gfx906", "gfx90a", "gfx1030", "gfx942", "gfx1100", "gfx1201"];
 
@@ -39,7 +40,11 @@ fn mix_on_host(data: &[u32]) -> Vec<u32> {
 
 #[test]
 fn buffer_passes_through_a_kernel_on_every_family() {
-    let processors = &PROCESSORS[..if under_rocr() { 5 } else { PROCESSORS.len() }];
+    let processors = match Rocr::version() {
+        Some(version) if version >= Rocr::V7_0 => &PROCESSORS[1..],
+        Some(_) => &PROCESSORS[..5],
+        None => &PROCESSORS,
+    };
     in_child(|| {
         let devices = Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap();
         assert_eq!(devices.len(), processors.len());

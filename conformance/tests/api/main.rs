@@ -24,6 +24,7 @@ mod language;
 mod launches;
 mod linking;
 mod loader;
+mod machines;
 mod maps;
 mod model;
 mod placement;

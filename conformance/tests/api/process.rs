@@ -66,10 +66,13 @@ fn forked_child_gets_an_error_from_its_parents_queue() {
 }
 
 #[test]
-fn child_forked_after_listing_devices_may_use_them() {
+fn child_forked_after_listing_devices_may_use_them_unless_they_are_real() {
     isolated(&[], || {
         let devices = Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap();
         in_forked_process(|| {
+            if child::under_rocr() {
+                return Context::new(&devices).is_err_and(|error| error.0 == CL_OUT_OF_RESOURCES);
+            }
             let rig = Rig::on(&devices[..1]);
             rig.output::<u32, 1>(&rig.kernel(INCREMENT), 1, 1) == [1]
         });
@@ -202,10 +205,11 @@ fn listing_devices_loads_no_compiler_and_starts_no_thread() {
         let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
         let (before, resident) = (threads(), memory_status("VmRSS"));
         assert!(!Platform::first().devices(CL_DEVICE_TYPE_ALL).unwrap().is_empty());
-        assert_eq!(threads(), before);
-        // Under AMD's runtime, reading the topology loads the emulator that plays the kernel
-        // driver.
-        assert!(memory_status("VmRSS") < resident + 10_000_000 || child::under_rocr());
+        // Where the kernel shows a GPU, listing starts AMD's runtime, which has threads.
+        if !child::under_rocr() {
+            assert_eq!(threads(), before);
+            assert!(memory_status("VmRSS") < resident + 10_000_000);
+        }
         let loaded = std::fs::read_to_string("/proc/self/maps").unwrap();
         for library in ["libochre_compiler", "libLLVM"] {
             assert!(!loaded.contains(library), "{library}");
