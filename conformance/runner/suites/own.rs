@@ -5,32 +5,43 @@ use std::process::Command;
 use ochre_conformance::stage::{Peers, Stage};
 
 use super::{left_out, listing};
-use crate::job::{Job, by_exit_status};
+use crate::job::{Evidence, Job, Outcome, by_exit_status};
 use crate::{Options, Result};
 
-/// The API tests under the two newer HSA runtimes among the peers.
+/// The API tests under the newer HSA runtimes among the peers.
 pub fn api_jobs(options: &Options) -> Result<Vec<Job>> {
     let Some(peers) = options.peers.as_deref().map(Peers::new) else {
-        return left_out("the API tests under ROCr 6.1 and 6.3", "PEERS=DIR");
+        return left_out("the API tests under ROCr 6.1, 6.3 and 7", "PEERS=DIR");
     };
     let listing = listing(Command::new(&options.api_tests).arg("--list"))?;
     let mut jobs = Vec::new();
     for test in listing.lines().filter_map(|line| line.strip_suffix(": test")) {
         let mut under_6_1 = options.on_ochre(&["--rocr"], peers.with_rocm());
         under_6_1.arg(&options.api_tests);
+        let mut under_7 = options.on_ochre(&["--rocr"], peers.with_rocm7());
+        under_7.arg(&options.api_tests);
         let mut under_6_3 = options.on_ochre(&["--rocr"], &options.api_tests);
         under_6_3.env("LD_LIBRARY_PATH", peers.rocr_6_3());
-        for (version, mut command) in [("6.1", under_6_1), ("6.3", under_6_3)] {
-            command.args(["--exact", test]);
+        for (version, mut command) in [("6.1", under_6_1), ("6.3", under_6_3), ("7", under_7)] {
+            // The soname leads to the peer's library, even if this machine has one in /opt/rocm.
+            command.args(["--exact", test]).env("OCHRE_HSA_RUNTIME", "libhsa-runtime64.so.1");
             jobs.push(Job {
                 name: format!("api/rocr-{version}/{test}"),
                 command,
                 report_variable: None,
-                judge: by_exit_status,
+                judge: judge_api_test,
             });
         }
     }
     Ok(jobs)
+}
+
+/// The test program also succeeds when its one test is ignored.
+fn judge_api_test(evidence: &Evidence) -> Outcome {
+    match by_exit_status(evidence) {
+        Outcome::Passed if evidence.log.contains("test result: ok. 0 passed") => Outcome::Skipped,
+        outcome => outcome,
+    }
 }
 
 pub fn soak_jobs(options: &Options) -> Result<Vec<Job>> {
