@@ -143,6 +143,46 @@ fn doctor_names_the_cure_for_each_fault() {
 }
 
 #[test]
+fn doctor_finds_no_fault_in_a_tree_that_is_not_installed() {
+    let mut doctor = ochre(&["doctor"]);
+    doctor.env("OCHRE_EMULATE", "gfx1030,gfx90c:apu").env("OCHRE_CACHE_DIR", "off");
+    prints("ok     Device 1    gfx90c (emulated), with", 0, &mut doctor);
+    prints("GPU_DEVICE_ORDINAL", 1, doctor.env("GPU_DEVICE_ORDINAL", "2"));
+}
+
+/// Runs `ochre ARGUMENTS` where the kernel shows these GPUs, and with this HSA library.
+fn on_machine(gpus: &str, library: &str, arguments: &[&str]) -> Command {
+    let mut run = ochre(&["run", "--rocr", "--gpu", gpus, "--", "env", "-u", "OCHRE_EMULATE"]);
+    run.arg("target/stage/bin/ochre").args(arguments);
+    run.env("OCHRE_HSA_RUNTIME", library).env("OCHRE_CACHE_DIR", "off");
+    run
+}
+
+const SYSTEMS_ROCR: &str = "libhsa-runtime64.so.1";
+
+#[test]
+fn doctor_starts_each_gpu_and_names_one_that_the_runtime_does_not_know() {
+    prints("Device 0    gfx1030", 0, &mut on_machine("gfx1030", SYSTEMS_ROCR, &["doctor"]));
+    let report = on_machine("gfx1201,gfx1030", SYSTEMS_ROCR, &["doctor"]).output().unwrap();
+    let text = String::from_utf8(report.stdout).unwrap();
+    // A newer system's ROCr knows both.
+    if !text.contains("Device 1") {
+        assert!(text.contains("ok     Device 0    gfx1030") && !report.status.success(), "{text}");
+        assert!(text.contains("does not know this gfx1201"), "{text}");
+        prints("install a newer ROCr", 1, &mut on_machine("gfx1201", SYSTEMS_ROCR, &["doctor"]));
+        prints("FAILED", 1, &mut on_machine("gfx1201", SYSTEMS_ROCR, &["selftest"]));
+    }
+}
+
+#[test]
+fn selftest_does_not_pass_the_emulator_for_an_unusable_gpu() {
+    for command in ["doctor", "selftest"] {
+        let text = ends_with(1, &mut on_machine("gfx1030", "/no/such/library.so", &[command]));
+        assert!(text.contains("correct or unset it") && !text.contains("PASSED"), "{text}");
+    }
+}
+
+#[test]
 fn install_works_from_a_path_with_spaces_and_uninstall_leaves_nothing() {
     let root = tempfile::tempdir().unwrap();
     let prefix = installer("add", root.path());

@@ -4,25 +4,23 @@
 use std::time::{Duration, Instant};
 
 use ochre_conformance::sys::*;
-use ochre_conformance::workloads::{Benchmark, Session};
-use ochre_conformance::{Buffer, Range, Result, Rig};
+use ochre_conformance::{Buffer, Range, Rectangle, Result, Rig};
 
-pub const CHECKS: &[Benchmark] = &[
-    Benchmark::new("coherence", |session| timed(session, coherence)),
-    Benchmark::new("atomics", |session| timed(session, atomics)),
-    Benchmark::new("scratch", |session| timed(session, scratch)),
-    Benchmark::new("wave64", |session| timed(session, wave64)),
-    Benchmark::new("clock", |session| timed(session, clock)),
-    Benchmark::new(PRINTF, |session| timed(session, printf)),
+use crate::{Check, Coverage, same};
+
+pub const CHECKS: &[Check] = &[
+    Check::new("coherence", coherence),
+    Check::new("atomics", atomics),
+    Check::new("scratch", scratch),
+    Check::new("wave64", wave64),
+    Check::new("many-groups", many_groups),
+    Check::new("clock", clock),
+    Check::new(PRINTF, printf),
 ];
 
 /// The one check that is judged by what it prints.
 pub const PRINTF: &str = "printf";
 pub const PRINTED: &str = "7 1.50,-2.00 text\n";
-
-fn timed(session: &Session, check: fn(&Rig)) -> Duration {
-    session.once(|| check(session.rig()))
-}
 
 fn each_kind_of_buffer(rig: &Rig, count: usize) -> [Buffer; 3] {
     let in_host_memory = Buffer::copy_of(&rig.context, CL_MEM_ALLOC_HOST_PTR, &vec![0u32; count]);
@@ -48,7 +46,7 @@ fn overwrite(rig: &Rig, buffer: &Buffer, round: u32) -> Result<()> {
 
 /// The host, copies and distant work-groups take turns at the same addresses, so a stale cache line
 /// shows.
-fn coherence(rig: &Rig) {
+fn coherence(rig: &Rig) -> Coverage {
     let reverse = rig.kernel(
         "kernel void reverse(global uint *to, const global uint *from) {
             to[get_global_id(0)] = from[get_global_size(0) - 1 - get_global_id(0)] + from[0];
@@ -67,10 +65,11 @@ fn coherence(rig: &Rig) {
             }
         }
     }
+    Coverage::Checked
 }
 
 /// Runs atomics on each kind of buffer, because some atomics do not cross PCI Express.
-fn atomics(rig: &Rig) {
+fn atomics(rig: &Rig) -> Coverage {
     let kernel = rig.kernel(
         "kernel void contend(global uint *p) {
             uint me = get_global_id(0);
@@ -82,11 +81,12 @@ fn atomics(rig: &Rig) {
         rig.launch(&kernel, &[&buffer], 1 << 16);
         assert_eq!(rig.download::<u32>(&buffer), [1 << 16, (1 << 16) - 1, u32::MAX, 1 << 16]);
     }
+    Coverage::Checked
 }
 
 /// Each launch needs more private memory than the last, which the HSA runtime must find while the
 /// queue stalls.
-fn scratch(rig: &Rig) {
+fn scratch(rig: &Rig) -> Coverage {
     let source = "kernel void remember(global uint *out) {
         uint own[WORDS], me = get_global_id(0);
         for (uint i = 0; i < WORDS; i++) own[i] = i ^ me;
@@ -100,9 +100,10 @@ fn scratch(rig: &Rig) {
             "with {words} words"
         );
     }
+    Coverage::Checked
 }
 
-fn wave64(rig: &Rig) {
+fn wave64(rig: &Rig) -> Coverage {
     let source = "kernel void mirror(global uint *out) {
         local uint ids[192];
         ids[get_local_id(0)] = get_global_id(0);
@@ -117,10 +118,41 @@ fn wave64(rig: &Rig) {
     let expected =
         |item: u32| if item.is_multiple_of(3) { 0 } else { item / 192 * 192 + 191 - item % 192 };
     assert!((0..).zip(got).all(|(item, got)| got == expected(item)));
+    Coverage::Checked
+}
+
+/// RDNA 4 has only 16 bits for a group's id in Y and in Z, so such a range is run in pieces.
+fn many_groups(rig: &Rig) -> Coverage {
+    const GROUPS: usize = 70_000;
+    let kernel = rig.kernel(
+        "kernel void place(global uint4 *out, uint axis) {
+            out[get_global_id(axis)] += (uint4)(
+                1, get_group_id(axis), get_num_groups(axis), get_global_size(axis));
+        }",
+    );
+    for axis in [1, 2] {
+        let mut size = [1; 3];
+        size[axis] = GROUPS;
+        let out = rig.zeros::<[u32; 4]>(GROUPS);
+        rig.launch(&kernel, &[&out, &(axis as u32)], Range::new(size).local([1; 3]));
+        let count = GROUPS as u32;
+        same(&rig.download(&out), &Vec::from_iter((0..count).map(|id| [1, id, count, count])));
+
+        // Each row or slice is the first word of a pair.
+        size[0] = 4;
+        let side =
+            |pitch| Rectangle { origin: [0; 3], row_pitch: pitch, slice_pitch: pitch * size[1] };
+        let from = rig.upload(&Vec::from_iter((0..count).map(|id| [id, 0])));
+        let to = rig.zeros::<u32>(GROUPS);
+        let copied = rig.queue.enqueue().copy_rectangle((&from, side(8)), (&to, side(4)), size);
+        copied.expect("copying a rectangle");
+        same(&rig.download(&to), &Vec::from_iter(0..count));
+    }
+    Coverage::Checked
 }
 
 /// The device's time stamps must advance at the host's rate.
-fn clock(rig: &Rig) {
+fn clock(rig: &Rig) -> Coverage {
     let queue = rig.new_queue(CL_QUEUE_PROFILING_ENABLE);
     let buffer = rig.zeros::<u8>(4096);
     let stamp = || {
@@ -140,12 +172,14 @@ fn clock(rig: &Rig) {
         on_host.contains(&on_device),
         "{on_device:?} on the device, and {on_host:?} on the host"
     );
+    Coverage::Checked
 }
 
-fn printf(rig: &Rig) {
+fn printf(rig: &Rig) -> Coverage {
     let source = r#"kernel void speak(int n) {
         printf("%d %.2v2hlf %s\n", n, (float2)(1.5f, -2), "text");
     }"#;
     rig.launch(&rig.kernel(source), &[&7], 1);
     rig.queue.finish().expect("finishing the kernel");
+    Coverage::Checked
 }

@@ -2,7 +2,10 @@
 //!
 //! Each check has a process of its own, so that a hang or a GPU fault spoils only that check.
 
+mod atomics;
 mod hardware;
+mod memory;
+mod placement;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -12,43 +15,115 @@ use ochre_conformance::child::{output_within, this_program};
 use ochre_conformance::sys::*;
 use ochre_conformance::table::duration;
 use ochre_conformance::workloads::{Benchmark, Session, host, kernels, transfers};
-use ochre_conformance::{Device, Platform};
+use ochre_conformance::{Device, Platform, Rig};
 
 const CHECK_LIMIT: Duration = Duration::from_secs(20);
 /// Once a device has had this long, its remaining checks are not started.
-const DEVICE_LIMIT: Duration = Duration::from_secs(60);
+const DEVICE_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Parser)]
 struct Options {
-    /// Run one check in this process, and print its seconds
+    /// Run one check in this process, and print its seconds or what it needs
     #[arg(long)]
     check: Option<String>,
     #[arg(long, default_value_t = 0)]
     device: usize,
+    /// The devices are emulated, though the machine has an AMD GPU
+    #[arg(long)]
+    leaves_gpu_untested: bool,
 }
 
-/// All the checks, with the simplest first.
-fn checks() -> impl Iterator<Item = &'static Benchmark> {
-    [host::HOST_COSTS, hardware::CHECKS, transfers::TRANSFERS, kernels::KERNELS]
-        .into_iter()
-        .flatten()
+/// A check that panics if a result is wrong.
+struct Check {
+    name: &'static str,
+    run: fn(&Rig) -> Coverage,
 }
 
-/// Runs one check in a new process. Returns its seconds, or the start of what it printed.
-fn run_check(name: &str, device: usize) -> Result<f64, String> {
+impl Check {
+    const fn new(name: &'static str, run: fn(&Rig) -> Coverage) -> Self {
+        Self { name, run }
+    }
+}
+
+enum Coverage {
+    Checked,
+    /// The check does not apply, because the machine lacks this.
+    Needs(&'static str),
+}
+
+/// A check prints this, or else its seconds.
+const NEEDS: &str = "needs ";
+
+/// Compares long slices, and reports only the first difference.
+#[track_caller]
+fn same<T: PartialEq + std::fmt::Debug>(got: &[T], expected: &[T]) {
+    assert_eq!(got.len(), expected.len(), "lengths");
+    for (index, (got, expected)) in got.iter().zip(expected).enumerate() {
+        assert_eq!(got, expected, "at {index}");
+    }
+}
+
+fn own_checks() -> impl Iterator<Item = &'static Check> {
+    [hardware::CHECKS, atomics::CHECKS, placement::CHECKS].into_iter().flatten()
+}
+
+fn benchmarks() -> impl Iterator<Item = &'static Benchmark> {
+    [host::HOST_COSTS, transfers::TRANSFERS, kernels::KERNELS].into_iter().flatten()
+}
+
+/// The names of all the checks, with the simplest first.
+fn names() -> impl Iterator<Item = &'static str> {
+    let (simplest, others) = (host::HOST_COSTS.len(), || benchmarks().map(|check| check.name));
+    let own = own_checks().map(|check| check.name);
+    others().take(simplest).chain(own).chain(others().skip(simplest))
+}
+
+fn run_here(name: &str, device: usize) {
+    let session = Session::new(device, true, false);
+    let mut coverage = Coverage::Checked;
+    let time = match own_checks().find(|check| check.name == name) {
+        Some(check) => session.once(|| coverage = (check.run)(session.rig())),
+        None => {
+            let benchmark = benchmarks().find(|benchmark| benchmark.name == name);
+            (benchmark.expect("there is a check of that name").measure)(&session)
+        }
+    };
+    match coverage {
+        Coverage::Checked => println!("{}", time.as_secs_f64()),
+        Coverage::Needs(what) => println!("{NEEDS}{what}"),
+    }
+}
+
+enum Outcome {
+    Passed {
+        seconds: f64,
+    },
+    Skipped(String),
+    /// How it ended, and the start of what it printed.
+    Failed(String),
+}
+
+fn run_in_child(name: &str, device: usize) -> Outcome {
     let mut command = this_program();
     command.args(["--check", name, "--device", &device.to_string()]).env("RUST_BACKTRACE", "0");
     command.env("OCHRE_LOG", std::env::var_os("OCHRE_LOG").unwrap_or("warn".into()));
     let (status, output) = output_within(&mut command, CHECK_LIMIT);
     let printed = if name == hardware::PRINTF { hardware::PRINTED } else { "" };
-    let seconds = output.stdout.strip_prefix(printed).and_then(|rest| rest.trim_end().parse().ok());
-    seconds.filter(|_| status.is_some_and(|status| status.success())).ok_or_else(|| {
-        let ending =
-            status.map_or(format!("no end after {CHECK_LIMIT:?}"), |status| status.to_string());
-        let lines =
-            output.stdout.lines().chain(output.stderr.lines()).filter(|line| !line.is_empty());
-        lines.take(12).fold(ending, |report, line| format!("{report}\n      {line:.300}"))
-    })
+    if status.is_some_and(|status| status.success())
+        && let Some(result) = output.stdout.trim_end().strip_prefix(printed)
+    {
+        if let Ok(seconds) = result.parse() {
+            return Outcome::Passed { seconds };
+        } else if result.starts_with(NEEDS) {
+            return Outcome::Skipped(result.into());
+        }
+    }
+    let ending =
+        status.map_or(format!("no end after {CHECK_LIMIT:?}"), |status| status.to_string());
+    let lines = output.stdout.lines().chain(output.stderr.lines()).filter(|line| !line.is_empty());
+    Outcome::Failed(
+        lines.take(12).fold(ending, |report, line| format!("{report}\n      {line:.300}")),
+    )
 }
 
 fn describe_system() {
@@ -64,7 +139,7 @@ fn describe_system() {
         read("/proc/sys/kernel/osrelease").trim()
     );
     for (name, value) in std::env::vars_os() {
-        if ["OCHRE_", "HSA_", "ROCR_"]
+        if ["OCHRE_", "HSA_", "ROCR_", "ROCM_", "GPU_"]
             .iter()
             .any(|prefix| name.to_string_lossy().starts_with(prefix))
         {
@@ -83,35 +158,43 @@ fn describe(device: Device) -> ochre_conformance::Result<String> {
     ))
 }
 
-/// Runs and reports every check on one device. Returns the number that did not pass.
-fn test_device(index: usize, device: Device) -> usize {
+#[derive(Default)]
+struct Tally {
+    passed: usize,
+    failed: usize,
+}
+
+/// Runs and reports every check on one device.
+fn test_device(index: usize, device: Device, tally: &mut Tally) {
     println!(
         "\nDevice {index}: {}",
         describe(device).unwrap_or_else(|error| format!("cannot be queried: {error}"))
     );
     let started = Instant::now();
-    let mut failures = 0;
-    for check in checks() {
+    for name in names() {
         let outcome = if started.elapsed() < DEVICE_LIMIT {
-            run_check(check.name, index)
+            run_in_child(name, index)
         } else {
-            Err("not run, for lack of time".into())
+            Outcome::Failed("not run, for lack of time".into())
         };
         match outcome {
-            Ok(seconds) => println!("  ok    {:<13} {:>9}", check.name, duration(seconds)),
-            Err(report) => {
-                println!("  FAIL  {:<13} {report}", check.name);
-                failures += 1;
+            Outcome::Passed { seconds } => {
+                println!("  ok    {name:<13} {:>9}", duration(seconds));
+                tally.passed += 1;
+            }
+            Outcome::Skipped(reason) => println!("  skip  {name:<13} {reason}"),
+            Outcome::Failed(report) => {
+                println!("  FAIL  {name:<13} {report}");
+                tally.failed += 1;
             }
         }
     }
-    failures
 }
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    if let Some(check) = checks().find(|check| Some(check.name) == options.check.as_deref()) {
-        println!("{}", (check.measure)(&Session::new(options.device, true, false)).as_secs_f64());
+    if let Some(name) = &options.check {
+        run_here(name, options.device);
         return ExitCode::SUCCESS;
     }
     describe_system();
@@ -121,15 +204,21 @@ fn main() -> ExitCode {
         println!("\nFAILED: Ochre shows no device. `ochre doctor` says why.");
         return ExitCode::FAILURE;
     };
-    let failures: usize =
-        devices.iter().enumerate().map(|(index, device)| test_device(index, *device)).sum();
-    let total = devices.len() * checks().count();
+    let mut tally = Tally::default();
+    for (index, device) in devices.into_iter().enumerate() {
+        test_device(index, device, &mut tally);
+    }
+    let (failures, total) = (tally.failed, tally.passed + tally.failed);
     if failures > 0 {
         println!(
             "\nFAILED: {failures} of {total} checks. Please paste all of this report into a bug."
         );
         return ExitCode::FAILURE;
     }
-    println!("\nPASSED: all {total} checks gave the right results.");
+    if options.leaves_gpu_untested {
+        println!("\nEMULATED: all {total} checks gave the right results, but not on the real GPU.");
+    } else {
+        println!("\nPASSED: all {total} checks gave the right results.");
+    }
     ExitCode::SUCCESS
 }
