@@ -1,6 +1,7 @@
 //! Measures Ochre beside other OpenCL drivers. docs/benchmarks.md gives the method.
 
 mod bare_hsa;
+mod built_ins;
 mod chart;
 mod code;
 mod contender;
@@ -24,7 +25,7 @@ use report::{Ratio, Row};
 #[derive(Parser)]
 struct Options {
     /// Benchmarks to run, by name or by group (kernels, long-kernel, host, footprint, recorded,
-    /// out-of-order, transfers, code, spirv, patterns). The default is all
+    /// out-of-order, transfers, code, spirv, built-ins, patterns). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -87,6 +88,10 @@ const GROUPS: &[Group] = &[
 fn measure_here(options: &Options, name: &str) -> Result<(), String> {
     if let Some(pattern) = patterns::PATTERNS.iter().find(|pattern| pattern.name == name) {
         return patterns::count_here(pattern);
+    }
+    if name == built_ins::NAME {
+        built_ins::launch_all();
+        return Ok(());
     }
     let contender = options.only.first().unwrap_or(&Contender::Ochre);
     let benchmark =
@@ -176,7 +181,7 @@ fn compare(options: &Options) -> Result<(), String> {
             .iter()
             .flat_map(|group| group.benchmarks.iter().map(|it| it.name).chain([group.name]))
             .chain(patterns::PATTERNS.iter().map(|pattern| pattern.name))
-            .chain([code::NAME, code::SPIRV, patterns::NAME])
+            .chain([code::NAME, code::SPIRV, built_ins::NAME, patterns::NAME])
     };
     if let Some(unknown) = options.filter.iter().find(|word| !names().any(|name| name == *word)) {
         return Err(format!("{unknown} is not one of: {}", names().collect::<Vec<_>>().join(" ")));
@@ -217,6 +222,9 @@ fn compare(options: &Options) -> Result<(), String> {
     }
     if wants(code::NAME) && contenders.contains(&Contender::Amd) {
         print!("\n{}", code::table(options)?);
+    }
+    if wants(built_ins::NAME) {
+        print!("\n{}", built_ins::table(options)?);
     }
     failed |= !patterns::compare(options, cache.path());
     if has_times {

@@ -2,6 +2,7 @@
 //! arithmetic.
 
 mod atomics;
+mod conversions;
 mod groups;
 mod images;
 mod integers;

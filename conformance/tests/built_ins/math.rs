@@ -8,6 +8,8 @@ use crate::support::{Expressions, all_pairs};
 
 unsafe extern "C" {
     safe fn tgamma(x: f64) -> f64;
+    safe fn asinh(x: f64) -> f64;
+    safe fn acosh(x: f64) -> f64;
     safe fn erf(x: f64) -> f64;
     safe fn erfc(x: f64) -> f64;
     safe fn remainder(x: f64, y: f64) -> f64;
@@ -42,6 +44,9 @@ const CASES: &[Case] = &[
     ("sinh(x)", 4.0, |x, _| x.sinh()),
     ("cosh(x)", 4.0, |x, _| x.cosh()),
     ("tanh(x)", 5.0, |x, _| x.tanh()),
+    ("asinh(x)", 4.0, |x, _| asinh(x)),
+    ("acosh(x)", 4.0, |x, _| acosh(x)),
+    ("cbrt(x)", 2.0, |x, _| x.cbrt()),
     ("tgamma(x)", 16.0, |x, _| tgamma(x)),
     ("erf(x)", 16.0, |x, _| erf(x)),
     ("erfc(x)", 16.0, |x, _| erfc(x)),
@@ -178,6 +183,18 @@ fn particular_values_are_exact() {
                  as_uint(y) == 0x80017bff)",
             1.0,
         ),
+        // Rounding this through float would give a tie, and then the even neighbour.
+        ("(vstore_half_rte(0x1.002000001p0 * x, 0, (private half *)&y), as_ushort2(y).x)", 15361.0),
+        (
+            "(vstore_half2_rte((float2)(0x1.002p0f, 65520) * x, 0, (private half *)&y), \
+                 as_uint(y) == 0x7c003c00)",
+            1.0,
+        ),
+        ("convert_float_rtz(-1e300 * x)", f32::MIN),
+        ("convert_float2_rtp((double2)0x1p-200 * x).y", f32::from_bits(1)),
+        ("convert_float_rtn(-0x1.00000001p0 * x)", (-1f32).next_down()),
+        ("clamp(y, -2 * x, 3 * x)", -2.0),
+        ("clamp((float3)(-5, 1, 5) * x, -2 * x, 3 * x).z", 3.0),
         ("convert_half_rtp(0x1p-63f * x)", 2f32.powi(-24)),
         ("convert_half_rtn(-0x1p-200 * x)", -(2f32.powi(-24))),
         ("exp((half)x)", 2.71875),

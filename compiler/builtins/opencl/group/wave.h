@@ -48,16 +48,34 @@ HELPER uint permute_word(uint word, uint source) {
     return result;
 }
 
-// Reads the word from `distance` lanes below, or gives `fill` if that is outside this row of 16
-// lanes. gfx7 lacks the instruction.
-HELPER uint shift_row_word(uint word, uint fill, uint distance) {
-    enum { ROW_SHIFT_RIGHT = 0x110, ALL = 0xf };
-    switch (distance) {
-    case 1: return update_dpp(fill, word, ROW_SHIFT_RIGHT + 1, ALL, ALL, false);
-    case 2: return update_dpp(fill, word, ROW_SHIFT_RIGHT + 2, ALL, ALL, false);
-    case 4: return update_dpp(fill, word, ROW_SHIFT_RIGHT + 4, ALL, ALL, false);
-    default: return update_dpp(fill, word, ROW_SHIFT_RIGHT + 8, ALL, ALL, false);
+// Fixed patterns in which lanes read each other's words, as DPP encodes them. A row has 16 lanes.
+// gfx7 has none of these, and those that cross rows end with gfx9.
+typedef enum {
+    ROW_SHIFT_1 = 0x111,
+    ROW_SHIFT_2 = 0x112,
+    ROW_SHIFT_4 = 0x114,
+    ROW_SHIFT_8 = 0x118,
+    WAVE_SHIFT_1 = 0x138,
+    // Rows 1 and 3 read the last lane of the row below.
+    FROM_ROW_BELOW = 0x142,
+    // Rows 2 and 3 read lane 31.
+    FROM_HALF_BELOW = 0x143,
+} Shift;
+
+// Reads the word of a lower lane, or gives `fill` in the lanes that have none to read.
+HELPER uint shift_word(uint word, uint fill, Shift shift) {
+#define CASE(shift, rows) \
+    case shift: return update_dpp(fill, word, shift, rows, 0xf, false);
+    switch (shift) {
+        CASE(ROW_SHIFT_1, 0xf)
+        CASE(ROW_SHIFT_2, 0xf)
+        CASE(ROW_SHIFT_4, 0xf)
+        CASE(ROW_SHIFT_8, 0xf)
+        CASE(WAVE_SHIFT_1, 0xf)
+        CASE(FROM_ROW_BELOW, 0xa)
+        CASE(FROM_HALF_BELOW, 0xc)
     }
+#undef CASE
 }
 
 // The instructions move 32 bits, so other scalar types are moved a word at a time.
@@ -86,10 +104,10 @@ FOR_SCALARS(MOVE, read_lane, read_word)
 FOR_SCALARS(MOVE, read_first_lane, read_first_word)
 FOR_SCALARS(MOVE, permute, permute_word)
 
-#define SHIFT_ROW(T)                                                                          \
-    HELPER T shift_row(T value, T fill, uint distance) {                                      \
-        return T##_from_words(                                                                \
-            shift_row_word(low_word(value), low_word(fill), distance),                        \
-            sizeof(T) > 4 ? shift_row_word(high_word(value), high_word(fill), distance) : 0); \
+#define SHIFT(T)                                                                       \
+    HELPER T shifted(T value, T fill, Shift shift) {                                   \
+        return T##_from_words(                                                         \
+            shift_word(low_word(value), low_word(fill), shift),                        \
+            sizeof(T) > 4 ? shift_word(high_word(value), high_word(fill), shift) : 0); \
     }
-FOR_SCALARS(SHIFT_ROW)
+FOR_SCALARS(SHIFT)

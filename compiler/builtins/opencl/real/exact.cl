@@ -1,4 +1,4 @@
-// fma, and the functions that take a number apart: frexp, ilogb, logb and fract.
+// fma, clamp, and the functions that take a number apart: frexp, ilogb, logb and fract.
 
 #include "real.h"
 
@@ -23,7 +23,9 @@ BUILTIN int ilogb(real x) {
 VECTORS_1(int, ilogb, real)
 
 BUILTIN real logb(real x) {
-    return x == 0 ? -INFINITY : __builtin_isfinite(x) ? (real)ilogb(x) : x * x;
+    int power;
+    frexp(x, &power);
+    return x == 0 ? -INFINITY : __builtin_isfinite(x) ? (real)(power - 1) : x * x;
 }
 ALL_FORMS_1(logb)
 
@@ -40,6 +42,15 @@ ALL_FORMS_1(logb)
 FRACT(real, BY_PRECISION(0x1.fffffep-1f, 0x1.fffffffffffffp-1))
 
 #if SINGLE
+// The median of three is one instruction. For a NaN it gives the lower bound, as fmax would.
+INLINE_BUILTIN float clamp(float x, float low, float high) {
+    return __builtin_amdgcn_fmed3f(x, low, high);
+}
+VECTORS_3(float, clamp, float, float, float)
+#define CLAMP_TO_SCALARS(T) \
+    BUILTIN T clamp(T x, float low, float high) { return clamp(x, (T)low, (T)high); }
+FOR_VECTORS(CLAMP_TO_SCALARS, float)
+
 FRACT(half, 0x1.ffcp-1h)
 FOR_WIDTHS(half, FMA)
 

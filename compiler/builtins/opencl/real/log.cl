@@ -1,4 +1,4 @@
-// Logarithms.
+// Logarithms, and the inverse hyperbolic functions that are made of them.
 
 #include "exponential.h"
 
@@ -61,3 +61,26 @@ ALL_FORMS_1(log)
 ALL_FORMS_1(log2)
 ALL_FORMS_1(log10)
 ALL_FORMS_1(log1p)
+
+// In float, libclc's inverse hyperbolic functions are as short as any.
+#if !SINGLE
+
+// From here on both functions are ln(2x), and 1 + x is x. The squares below would overflow later.
+#define LARGE 0x1p60
+
+BUILTIN double asinh(double x) {
+    double a = fabs(x);
+    // a + sqrt(a^2 + 1) - 1, in a form that cancels nothing.
+    double excess = a + divide(a * a, 1 + __builtin_sqrt(fma(a, a, 1)));
+    return copysign(log1p(a > LARGE ? a : excess) + (a > LARGE ? M_LN2 : 0), x);
+}
+
+BUILTIN double acosh(double x) {
+    double t = x - 1, excess = t + __builtin_sqrt(fma(t, t, 2 * t));
+    return x < 1 ? NAN : log1p(x > LARGE ? x : excess) + (x > LARGE ? M_LN2 : 0);
+}
+
+ALL_FORMS_1(asinh)
+ALL_FORMS_1(acosh)
+
+#endif

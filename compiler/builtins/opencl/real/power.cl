@@ -45,7 +45,9 @@ BUILTIN real rootn(real x, int n) {
     Pair degree = as_pair(n);
     real inverse = reciprocal(degree.high);
     real excess = fma(-inverse, degree.low, fma(-inverse, degree.high, 1));
-    real magnitude = raise(fabs(x), ordered_sum(inverse, excess * inverse));
+    real magnitude = SINGLE && __ochre_unsafe_math
+                         ? raise(fabs(x), inverse)
+                         : raise(fabs(x), ordered_sum(inverse, excess * inverse));
     return n == 0 || (x < 0 && !(n & 1)) ? NAN : copysign(magnitude, n & 1 ? x : 0);
 }
 
@@ -79,9 +81,20 @@ BUILTIN float cbrt(float x) {
     root = fma(fma(-square, root, m), hardware_reciprocal(3 * square), root);
     return is_positive_finite(fabs(x)) ? copysign(ldexp(root, power), x) : flushed(x);
 }
-ALL_FORMS_1(cbrt)
 
 #else
+
+BUILTIN double cbrt(double x) {
+    // x = m * 8^power. The bias makes the division round down.
+    int power = (uint)(exponent(x) + 1077) / 3 - 359;
+    double m = ldexp(fabs(x), -3 * power);
+    float estimate = hardware_exp2(hardware_log2(m) * (float)(1.0 / 3));
+    // Each step of Newton's method adds about 20 bits, since the slope is only a float's.
+    double root = estimate, slope = __builtin_amdgcn_rcpf(3 * estimate * estimate);
+    root = fma(fma(-root * root, root, m), slope, root);
+    root = fma(fma(-root * root, root, m), slope, root);
+    return is_positive_finite(fabs(x)) ? copysign(ldexp(root, power), x) : x;
+}
 
 BUILTIN double sqrt(double x) { return __builtin_sqrt(x); }
 
@@ -101,6 +114,7 @@ BUILTIN real hypot(real x, real y) {
                : ldexp(BY_PRECISION(hardware_sqrt, __builtin_sqrt)(squares), power);
 }
 
+ALL_FORMS_1(cbrt)
 ALL_FORMS_1(sqrt)
 ALL_FORMS_1(rsqrt)
 ALL_FORMS_2(hypot)

@@ -31,6 +31,15 @@
     IF_SINGLE(BUILTIN half name(half x, int n) { return name((float)x, n); }) \
     IF_SINGLE(VECTORS_2(half, name, half, int))
 
+// The width is part of a conversion's name, so VECTORS_1 cannot define the vector forms.
+// These apply the scalar form to each lane of `x`.
+#define LANES_2(f) f(x.s0), f(x.s1)
+#define LANES_3(f) LANES_2(f), f(x.s2)
+#define LANES_4(f) LANES_3(f), f(x.s3)
+#define LANES_8(f) LANES_4(f), f(x.s4), f(x.s5), f(x.s6), f(x.s7)
+#define LANES_16(f) \
+    LANES_8(f), f(x.s8), f(x.s9), f(x.sa), f(x.sb), f(x.sc), f(x.sd), f(x.se), f(x.sf)
+
 // Some built-ins, such as frexp, store a second result of type `Out` through a pointer. Each is
 // written once, for a scalar and a private pointer, and STORING_FORMS defines the other widths and
 // address spaces. Its M is STORING_1 or STORING_2, by the number of other arguments.

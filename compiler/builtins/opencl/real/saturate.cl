@@ -28,13 +28,6 @@ CLAMP(uchar, 0, UCHAR_MAX)
 CLAMP(short, SHRT_MIN, SHRT_MAX)
 CLAMP(ushort, 0, USHRT_MAX)
 
-// The width is part of a conversion's name, so VECTORS_1 cannot define the vector forms.
-#define LANES_2(f) f(x.s0), f(x.s1)
-#define LANES_3(f) LANES_2(f), f(x.s2)
-#define LANES_4(f) LANES_3(f), f(x.s3)
-#define LANES_8(f) LANES_4(f), f(x.s4), f(x.s5), f(x.s6), f(x.s7)
-#define LANES_16(f) \
-    LANES_8(f), f(x.s8), f(x.s9), f(x.sa), f(x.sb), f(x.sc), f(x.sd), f(x.se), f(x.sf)
 #define VECTOR(N, lo, hi, T, From, mode)                        \
     INLINE_BUILTIN T##N convert_##T##N##_sat##mode(From##N x) { \
         return (T##N)(LANES_##N(convert_##T##_sat##mode));      \

@@ -1,5 +1,5 @@
-// vstore_half with a directed rounding. libclc's versions round the wrong way for values far below
-// the smallest half.
+// vstore_half with a rounding mode. libclc's directed versions round the wrong way for values far
+// below the smallest half, and its _rte does in software what the conversion does anyway.
 
 #include "real.h"
 
@@ -21,11 +21,12 @@ HELPER real round_to_half(real x, bool away_from_zero) {
 #define STORES(N, lo, hi, T, mode) \
     STORE_ANYWHERE(vstore_half##N, T##N, mode) STORE_ANYWHERE(vstorea_half##N, T##N, mode)
 
-#define MODE(mode, away_from_zero)                                               \
-    SHARED real round##mode(real x) { return round_to_half(x, away_from_zero); } \
-    FOR_HALVES(ROUND_HALVES, real, mode)                                         \
-    STORE_ANYWHERE(vstore_half, real, mode)                                      \
+#define MODE(mode, rounded)                             \
+    SHARED real round##mode(real x) { return rounded; } \
+    FOR_HALVES(ROUND_HALVES, real, mode)                \
+    STORE_ANYWHERE(vstore_half, real, mode)             \
     FOR_HALVES(STORES, real, mode)
-MODE(_rtz, false)
-MODE(_rtp, x > 0)
-MODE(_rtn, x < 0)
+MODE(_rte, x)
+MODE(_rtz, round_to_half(x, false))
+MODE(_rtp, round_to_half(x, x > 0))
+MODE(_rtn, round_to_half(x, x < 0))
