@@ -2,6 +2,7 @@
 
 #include "../guards/guards.h"
 #include "bounds.h"
+#include "conventions.h"
 #include "shim.h"
 
 #include <llvm/Analysis/UniformityAnalysis.h>
@@ -108,6 +109,7 @@ extern "C" void ochre_generate_code(TargetMachine *machine, Module *module, bool
                                     Sink output) {
   for (Function &function : *module)
     flattenLongChains(function);
+  applyConventions(*machine, *module);
   guards::beforeCodeGenerator(*module);
   SmallString<0> code;
   raw_svector_ostream stream(code);

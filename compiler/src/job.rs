@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use inkwell::module::Module;
-use ochre_compiler_interface::binary::{self, Kind, Unfinished};
+use ochre_compiler_interface::binary::{self, ASSEMBLY_CONVENTIONS, CONVENTIONS, Kind, Unfinished};
 use ochre_compiler_interface::options::Options;
 use ochre_compiler_interface::{Action, Failure, Form, Header, Language, Request, Target};
 use serde::Serialize;
@@ -183,7 +183,7 @@ impl Job<'_> {
             (Intermediate::Module(module), _) => return self.finish_module(module, form),
             (Intermediate::Executable(bytes), Form::CodeObject) => return Ok(bytes.to_vec()),
             (Intermediate::Relocatable(object), Form::CodeObject) => {
-                let linked = backend::link(self, object, &[]);
+                let linked = backend::link(self, object, &[], ASSEMBLY_CONVENTIONS);
                 if linked.is_err() {
                     let advice = "Ochre adds built-in functions to bitcode (-emit-llvm), \
                                   but cannot to machine code";
@@ -200,7 +200,7 @@ impl Job<'_> {
                     .fail(Failure::InvalidBinary, "only OpenCL C and LLVM IR can take that form"));
             }
         };
-        backend::link(self, &object, &[])
+        backend::link(self, &object, &[], ASSEMBLY_CONVENTIONS)
     }
 
     fn finish_module<'a>(&'a self, module: Module<'a>, form: Form) -> Outcome<Vec<u8>> {
@@ -218,7 +218,9 @@ impl Job<'_> {
         match form {
             Form::Ir => Ok(module.to_text()),
             Form::Assembly => backend.emit_assembly(module),
-            Form::CodeObject => backend::link(self, &backend.emit_object(module)?, &silent_kernels),
+            Form::CodeObject => {
+                backend::link(self, &backend.emit_object(module)?, &silent_kernels, CONVENTIONS)
+            }
         }
     }
 }

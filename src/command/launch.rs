@@ -1,18 +1,33 @@
 //! Launches of the application's kernels.
 
-use super::{Command, Label, Packets, Work};
+use super::{Command, Label, Packets, Runner, Work};
 use crate::error::Result;
-use crate::kernel::{Grid, Kernel};
-use crate::memory::ContextDevice;
+use crate::kernel::{Grid, Kernel, Launch};
+use crate::memory::{ContextDevice, Uses};
 
 impl Command {
     /// Runs the kernel with the arguments that it has now.
     pub fn launch(device: ContextDevice<'_>, kernel: &Kernel, grid: &Grid) -> Result<Self> {
-        let mut command = Self::marker();
-        if let Some(launch) = kernel.launch(device, grid, &mut command.uses)? {
-            (command.label, command.work) =
-                (Label::Kernels, Work::Packets(Packets::Launch(launch)));
-        }
-        Ok(command)
+        let mut uses = Uses::new();
+        Ok(match kernel.launch(device, grid, &mut uses)? {
+            None => Self::marker(),
+            Some(launch) if launch.must_be_split() => Self::split_launch(launch, uses),
+            Some(launch) => Self::one_dispatch(launch, uses),
+        })
+    }
+
+    fn one_dispatch(launch: Box<Launch>, uses: Uses) -> Self {
+        Self { uses, ..Self::new(Label::Kernels, Work::Packets(Packets::Launch(launch))) }
+    }
+
+    /// A host job feeds the pieces to the ring, since there may be more than a ring holds.
+    fn split_launch(launch: Box<Launch>, uses: Uses) -> Self {
+        let piece_uses = uses.clone();
+        let job =
+            Self::on_host(Label::Order("split launch"), Runner::TransferThread, move |ring| {
+                let as_command = |piece| Self::one_dispatch(Box::new(piece), piece_uses.clone());
+                ring.run(&mut launch.pieces().map(as_command))
+            });
+        Self { uses, ..job }
     }
 }

@@ -1,7 +1,7 @@
 //! The shape of a launch, and the choice of a work-group size when the application gives none.
 
 use crate::error::Result;
-use crate::limits;
+use crate::limits::{self, MOST_GROUPS_IN_Y_OR_Z};
 use crate::program::KernelCode;
 
 /// A launch's shape as the application gives it. Unused dimensions have an offset of 0 and sizes of
@@ -23,11 +23,41 @@ pub(super) struct Shape {
     pub local: [u16; 3],
 }
 
+impl Shape {
+    /// Counts a partial group too.
+    fn groups(&self, axis: usize) -> u32 {
+        self.global[axis].div_ceil(self.local[axis].into())
+    }
+
+    /// The first group of each piece, for a GPU that needs the range split.
+    pub fn piece_starts(self) -> impl Iterator<Item = [u32; 3]> {
+        let starts = move |axis| (0..self.groups(axis)).step_by(MOST_GROUPS_IN_Y_OR_Z);
+        starts(2).flat_map(move |z| starts(1).map(move |y| [0, y, z]))
+    }
+
+    /// The work-items of the piece that starts with this group.
+    pub fn piece_size(&self, first_group: [u32; 3]) -> [u32; 3] {
+        let size = |axis: usize| {
+            let local = u32::from(self.local[axis]);
+            let rest = self.global[axis] - first_group[axis] * local;
+            rest.min(MOST_GROUPS_IN_Y_OR_Z as u32 * local)
+        };
+        [self.global[0], size(1), size(2)]
+    }
+}
+
 impl KernelCode {
+    /// Whether the range has more groups in Y or Z than one dispatch can have. From gfx12 on, those
+    /// two ids have 16 bits each.
+    pub(super) fn must_split(&self, shape: &Shape) -> bool {
+        self.gpu.version[0] >= 12
+            && shape.groups(1).max(shape.groups(2)) as usize > MOST_GROUPS_IN_Y_OR_Z
+    }
+
     /// `None` for an empty grid.
     pub(super) fn shape(&self, grid: &Grid) -> Result<Option<Shape>> {
         let Grid { offset, global, .. } = *grid;
-        // Splitting a larger grid would make the size built-ins wrong.
+        // The size and id built-ins compute in 32 bits.
         let fits = global.iter().all(|size| u32::try_from(*size).is_ok());
         ensure!(
             fits,
@@ -47,12 +77,20 @@ impl KernelCode {
         }
         let local = grid.local.unwrap_or_else(|| self.suggest_group_size(grid));
         self.check_group_size(local, global)?;
-        Ok(Some(Shape {
+        let shape = Shape {
             dimensions: grid.dimensions as u16,
             offset: offset.map(|offset| offset as u64),
             global: global.map(|size| size as u32),
             local: local.map(|size| size as u16),
-        }))
+        };
+        ensure!(
+            self.loaded.can_be_split || !self.must_split(&shape),
+            CL_INVALID_GLOBAL_WORK_SIZE,
+            "the range has more than {MOST_GROUPS_IN_Y_OR_Z} groups in Y or Z, so this GPU must \
+             run it in pieces, which the machine code of `{}` cannot do; build it from source",
+            self.metadata.name
+        );
+        Ok(Some(shape))
     }
 
     fn check_group_size(&self, local: [usize; 3], global: [usize; 3]) -> Result<()> {

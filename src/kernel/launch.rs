@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use ochre_compiler_interface::hidden::{self, CoherentMemory};
 use ochre_compiler_interface::image::ImageDescriptor;
 use ochre_hsa::{Apertures, Dispatch};
 use opencl_sys::CL_MEM_READ_ONLY;
@@ -12,7 +13,7 @@ use super::grid::Shape;
 use super::{Arguments, Binding, Grid, Kernel};
 use crate::error::Result;
 use crate::limits;
-use crate::memory::{ContextDevice, Memory, Owner, Use, Uses};
+use crate::memory::{Context, ContextDevice, Memory, Owner, Use, Uses};
 use crate::program::{Hidden, KernelCode, Parameter, ParameterKind};
 
 /// What `long16` needs, for a local argument whose metadata does not say.
@@ -22,7 +23,11 @@ const DESCRIPTOR_SIZE: usize = size_of::<ImageDescriptor>();
 #[derive(Clone)]
 pub(crate) struct Launch {
     pub code: Arc<KernelCode>,
+    context: Arc<Context>,
+    /// The whole range, even for a piece.
     shape: Shape,
+    /// Where it starts, if it is one piece of a split launch.
+    first_group: Option<[u32; 3]>,
     local_memory_size: u32,
     /// The declared arguments, complete but for the addresses of image descriptors.
     bytes: SmallVec<[u8; 96]>,
@@ -96,8 +101,15 @@ impl Kernel {
             let writes = !matches!(&owner, Owner::Object(memory) if !is_writable(memory));
             uses.push(Use::whole(owner, writes));
         }
-        let local_memory_size = local_memory_size as u32;
-        Ok(Some(Box::new(Launch { code: code.clone(), shape, local_memory_size, bytes, images })))
+        Ok(Some(Box::new(Launch {
+            code: code.clone(),
+            context: device.context.clone(),
+            shape,
+            first_group: None,
+            local_memory_size: local_memory_size as u32,
+            bytes,
+            images,
+        })))
     }
 
     /// Fails if an argument is not set, or names memory that is gone.
@@ -175,6 +187,27 @@ fn put<const N: usize>(bytes: &mut [u8], offset: usize, value: [u8; N]) {
 }
 
 impl Launch {
+    /// Whether only its [pieces](Self::pieces) can be dispatched.
+    pub fn must_be_split(&self) -> bool {
+        self.code.must_split(&self.shape)
+    }
+
+    /// Launches that run the range between them. Each shows the kernel the whole range's sizes and
+    /// ids.
+    pub fn pieces(&self) -> impl Iterator<Item = Self> {
+        self.shape.piece_starts().map(|start| Self { first_group: Some(start), ..self.clone() })
+    }
+
+    /// Tells the kernel which atomic instructions it may use. This changes at most once, when the
+    /// context gets its first coherent memory.
+    pub fn coherent_memory(&self) -> CoherentMemory {
+        match (self.context.address_space.has_coherent_memory(), self.code.gpu.properties.is_apu) {
+            (false, _) => CoherentMemory::None,
+            (true, true) => CoherentMemory::OnChip,
+            (true, false) => CoherentMemory::AcrossBus,
+        }
+    }
+
     /// The name or number of the argument that points into these addresses, if one does.
     pub fn argument_in(&self, addresses: &Range<u64>) -> Option<String> {
         let address_in = |parameter: &Parameter| match parameter.kind {
@@ -211,18 +244,45 @@ impl Launch {
             put(kernargs, *argument, (addresses.kernargs + at as u64).to_le_bytes());
         }
         self.encode_hidden_arguments(kernargs, addresses);
-        let Shape { dimensions, global, local, .. } = self.shape;
+        let whole = self.dispatch(self.shape.global, addresses);
+        if let Some(start) = self.code.hidden_start {
+            self.encode_own_arguments(&mut kernargs[start..], &whole);
+        }
+        match self.first_group {
+            Some(first_group) => self.dispatch(self.shape.piece_size(first_group), addresses),
+            None => whole,
+        }
+    }
+
+    fn dispatch(&self, grid: [u32; 3], addresses: &DispatchAddresses) -> Dispatch {
+        let Shape { dimensions, local, .. } = self.shape;
         Dispatch {
             kernel_object: self.code.object,
             kernarg_address: addresses.kernargs,
             dimensions,
-            grid: global,
+            grid,
             // A packet's group may not exceed its grid. The hidden arguments keep the size that was
             // asked for.
-            group: [0, 1, 2].map(|axis| global[axis].min(local[axis].into()) as u16),
+            group: [0, 1, 2].map(|axis| grid[axis].min(local[axis].into()) as u16),
             group_segment_size: self.local_memory_size,
             private_segment_size: self.code.private_segment_size(),
         }
+    }
+
+    /// `bytes` start at the first hidden argument.
+    fn encode_own_arguments(&self, bytes: &mut [u8], whole: &Dispatch) {
+        put(bytes, hidden::COHERENT_MEMORY, (self.coherent_memory() as u32).to_le_bytes());
+        let Some([_, y, z]) = self.first_group else { return };
+        put::<8>(bytes, hidden::FIRST_GROUP, bytemuck::cast([y, z]));
+        // These are the offsets in `hsa_kernel_dispatch_packet_t`.
+        let packet = &mut bytes[hidden::WHOLE_PACKET..];
+        put(packet, 2, whole.dimensions.to_le_bytes());
+        put::<6>(packet, 4, bytemuck::cast(whole.group));
+        put::<12>(packet, 12, bytemuck::cast(whole.grid));
+        put(packet, 24, whole.private_segment_size.to_le_bytes());
+        put(packet, 28, whole.group_segment_size.to_le_bytes());
+        put(packet, 32, whole.kernel_object.to_le_bytes());
+        put(packet, 40, whole.kernarg_address.to_le_bytes());
     }
 
     fn encode_hidden_arguments(&self, kernargs: &mut [u8], addresses: &DispatchAddresses) {

@@ -65,7 +65,7 @@ impl Build {
             binary::inspect(&bytes).map_err(|cause| error!(CL_INVALID_BINARY, "{cause}"))?;
         self.kind = match found.kind {
             Kind::Executable => {
-                self.module = Some(Arc::new(Module::load(gpu, &bytes, found.sealed)?));
+                self.module = Some(Arc::new(Module::load(gpu, &bytes, &found)?));
                 BinaryKind::Executable
             }
             Kind::Library => BinaryKind::Library,

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::sync::Arc;
 
+use ochre_compiler_interface::hidden;
 use ochre_compiler_interface::printf::Formats;
 use ochre_hsa::{Executable, code_object};
 
@@ -17,6 +18,8 @@ pub(crate) struct Loaded {
     /// When the code and its variables were written to the GPU's memory.
     pub moment: Moment,
     pub formats: Formats,
+    /// Whether the kernels can run a range in pieces.
+    pub can_be_split: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +69,8 @@ pub struct KernelCode {
     pub parameters: Box<[Parameter]>,
     /// Each with its offset.
     pub(crate) hidden: Box<[(Hidden, usize)]>,
+    /// The offset that Ochre's own hidden arguments count from, if the kernel has room for them.
+    pub(crate) hidden_start: Option<usize>,
     /// For each parameter, whether the kernel may write to the memory that it names.
     pub(crate) may_write: Box<[bool]>,
     /// The address of its kernel descriptor, which a dispatch packet gives.
@@ -95,6 +100,9 @@ impl KernelCode {
             .iter()
             .filter_map(|argument| Some((hidden(argument)?, argument.offset)))
             .collect();
+        let first = hidden.iter().find(|(hidden, _)| *hidden == Hidden::FullGroups(0));
+        let has_room = |start: &usize| start + hidden::END <= metadata.kernarg_size;
+        let hidden_start = first.map(|(_, offset)| *offset).filter(has_room);
         let is_only_read = |argument: &code_object::Argument| {
             [&argument.access, &argument.actual_access]
                 .iter()
@@ -107,6 +115,7 @@ impl KernelCode {
             may_write: declared(&metadata).map(|argument| !is_only_read(argument)).collect(),
             prints: hidden.iter().any(|(hidden, _)| *hidden == Hidden::PrintfBuffer),
             hidden,
+            hidden_start,
             object,
             loaded: loaded.clone(),
             metadata,

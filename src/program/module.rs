@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ochre_compiler_interface::binary;
+use ochre_compiler_interface::binary::{self, Binary};
 use ochre_compiler_interface::printf::Formats;
 use ochre_hsa::Executable;
 use ochre_hsa::code_object::{self, Metadata};
@@ -40,9 +40,9 @@ impl Module {
         Ok(metadata)
     }
 
-    pub fn load(gpu: &'static Gpu, bytes: &[u8], is_ours: bool) -> Result<Self> {
+    pub fn load(gpu: &'static Gpu, bytes: &[u8], found: &Binary) -> Result<Self> {
         gpu.check_alive()?;
-        let metadata = Self::check(bytes, is_ours)?;
+        let metadata = Self::check(bytes, found.sealed)?;
         let executable =
             Executable::load(gpu.agent, binary::for_loader(bytes).into()).map_err(|cause| {
                 if cause.is_out_of_memory() {
@@ -55,6 +55,7 @@ impl Module {
             executable,
             moment: Moment::of_write(),
             formats: Formats::new(&metadata.printf_formats),
+            can_be_split: found.can_be_split,
         });
         let kernel = |metadata| KernelCode::new(gpu, &loaded, metadata).map(Arc::new);
         let kernels: Vec<_> = metadata.kernels.into_iter().map(kernel).collect::<Result<_>>()?;

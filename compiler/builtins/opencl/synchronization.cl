@@ -36,15 +36,21 @@ INLINE_BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_orde
 }
 
 // Programs written for OpenCL 1.x pass data between groups with these, so they reach the whole
-// device.
+// device. The specification asks only for the work-group. On gfx94x and gfx950 they stop there, as
+// with AMD's driver, because reaching further writes back and invalidates the L2 cache.
+HELPER memory_scope legacy_scope(void) {
+    bool has_several_l2_caches = __ochre_isa >= GFX940 && __ochre_isa < GFX10;
+    return has_several_l2_caches ? memory_scope_work_group : memory_scope_device;
+}
+
 INLINE_BUILTIN void mem_fence(cl_mem_fence_flags flags) {
-    fence(flags, memory_order_acq_rel, memory_scope_device);
+    fence(flags, memory_order_acq_rel, legacy_scope());
 }
 INLINE_BUILTIN void read_mem_fence(cl_mem_fence_flags flags) {
-    fence(flags, memory_order_acquire, memory_scope_device);
+    fence(flags, memory_order_acquire, legacy_scope());
 }
 INLINE_BUILTIN void write_mem_fence(cl_mem_fence_flags flags) {
-    fence(flags, memory_order_release, memory_scope_device);
+    fence(flags, memory_order_release, legacy_scope());
 }
 
 // A barrier always orders local memory. That costs almost nothing, and many kernels rely on it

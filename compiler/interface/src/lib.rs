@@ -3,6 +3,7 @@
 pub mod binary;
 pub mod features;
 pub mod foreign;
+pub mod hidden;
 pub mod image;
 mod library;
 pub mod listing;

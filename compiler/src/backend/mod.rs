@@ -174,7 +174,12 @@ impl<'a> Backend<'a> {
 }
 
 /// Links a relocatable code object, and seals it if it is ours.
-pub fn link(job: &Job, object: &[u8], silent_kernels: &[Vec<u8>]) -> Outcome<Vec<u8>> {
+pub fn link(
+    job: &Job,
+    object: &[u8],
+    silent_kernels: &[Vec<u8>],
+    conventions: u32,
+) -> Outcome<Vec<u8>> {
     let (linked, mut executable) =
         shim::collect(|executable| shim::ochre_link(object.into(), executable));
     if !linked {
@@ -183,7 +188,7 @@ pub fn link(job: &Job, object: &[u8], silent_kernels: &[Vec<u8>]) -> Outcome<Vec
     if !silent_kernels.is_empty() {
         metadata::remove_printf_buffer(&mut executable, silent_kernels);
     }
-    elf::seal(&mut executable);
+    elf::seal(&mut executable, conventions);
     job.temps.save("hsaco", || Ok(executable.clone()))?;
     Ok(executable)
 }

@@ -61,3 +61,14 @@ fn saturation_survives_a_literal_operand_on_gfx8() {
         assert!(assembly("gfx803", &kernel(&body), "").contains(" clamp"), "{expression}");
     }
 }
+
+/// `v_mad_f32` and `v_mac_f32` flush denormals, and `mad` must round each step correctly.
+#[test]
+fn mad_is_one_instruction_on_gfx8_if_denormals_may_be_flushed() {
+    let body = "global float *f = (global float *)p + get_local_id(0); *f = mad(f[1], f[2], f[3]);";
+    for options in ["", "-cl-denorms-are-zero", "-cl-fast-relaxed-math"] {
+        let code = assembly("gfx803", &kernel(body), options);
+        let is_one = code.contains("v_mad_f32") || code.contains("v_mac_f32");
+        assert_eq!(is_one, !options.is_empty(), "{options}");
+    }
+}

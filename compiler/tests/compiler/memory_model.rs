@@ -5,7 +5,7 @@
 //! sequence when no access is outstanding. To rule that out, each operation here follows a global
 //! and a local store, and comes before a global and a local load.
 
-use crate::support::assembly;
+use crate::support::{assembly, kernel};
 
 /// What one family's tables ask for.
 struct Family {
@@ -144,10 +144,11 @@ fn barriers_release_before_and_acquire_after() {
 fn fences_order_memory_at_their_scope() {
     for family in FAMILIES {
         let both = |scope: usize| [family.release[scope], family.acquire[scope]].concat();
+        // Kernels written for OpenCL 1 rely on `mem_fence` between work-groups.
+        let legacy_scope = if family.processor == "gfx942" { GROUP } else { DEVICE };
         let mut cases = vec![
             ("mem_fence(CLK_LOCAL_MEM_FENCE)".into(), vec![family.wait_for_local]),
-            // Kernels written for OpenCL 1 rely on this between work-groups.
-            ("mem_fence(CLK_GLOBAL_MEM_FENCE)".into(), both(DEVICE)),
+            ("mem_fence(CLK_GLOBAL_MEM_FENCE)".into(), both(legacy_scope)),
         ];
         for (scope, name) in SCOPES.iter().enumerate() {
             let fence = |order| {
@@ -160,6 +161,15 @@ fn fences_order_memory_at_their_scope() {
             cases.push((fence("seq_cst"), both(scope)));
         }
         check(family, &cases);
+    }
+}
+
+#[test]
+fn the_fences_of_opencl_1_leave_the_l2_cache_of_gfx942_alone() {
+    for fence in ["mem_fence", "read_mem_fence", "write_mem_fence"] {
+        let body = format!("p[1] = x; {fence}(CLK_GLOBAL_MEM_FENCE); p[2] = p[x];");
+        let code = assembly("gfx942", &kernel(&body), "");
+        assert!(!code.contains("buffer_wbl2") && !code.contains("buffer_inv"), "{code}");
     }
 }
 

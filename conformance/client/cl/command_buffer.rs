@@ -38,6 +38,21 @@ impl CommandBuffer {
         record!(self, after, clCommandNDRangeKernelKHR(kernel.raw(), 1, null(), &items, null()))
     }
 
+    pub fn launch_groups<const N: usize>(
+        &self,
+        after: &[u32],
+        kernel: &Kernel,
+        global: [usize; N],
+        local: [usize; N],
+    ) -> Result<u32> {
+        let (global, local) = (global.as_ptr(), local.as_ptr());
+        record!(
+            self,
+            after,
+            clCommandNDRangeKernelKHR(kernel.raw(), N as u32, null(), global, local)
+        )
+    }
+
     /// Fills the whole buffer.
     pub fn fill<T: Pod>(&self, after: &[u32], buffer: &Buffer, value: T) -> Result<u32> {
         let (pattern, size) = ((&raw const value).cast(), buffer.size());

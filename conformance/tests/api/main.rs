@@ -21,6 +21,7 @@ mod handles;
 mod image_commands;
 mod kernels;
 mod language;
+mod large_grids;
 mod launches;
 mod linking;
 mod loader;

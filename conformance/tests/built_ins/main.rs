@@ -7,5 +7,6 @@ mod groups;
 mod images;
 mod integers;
 mod math;
+mod shared_atomics;
 mod spirv;
 mod support;

@@ -6,7 +6,8 @@
 #include "library.h"
 
 // A C11 atomic may act on memory that the host or another GPU shares. Told so, LLVM uses a
-// compare-and-swap loop for any operation that the bus may not carry.
+// compare-and-swap loop for any operation that the bus may not carry. That matters with stock
+// Clang. Ochre's compiler makes its own choice, in shim/conventions.cpp.
 #define ANY_MEMORY [[clang::atomic(fine_grained_memory, remote_memory)]]
 
 #define FOR_SPACES(M, ...) \

@@ -1,7 +1,6 @@
 // The atomics of OpenCL 1.x: relaxed, and atomic across the device.
 //
-// Each is one machine instruction. LLVM allows that because Clang tells it by default that the
-// memory is not fine-grained.
+// Each is one machine instruction. shim/conventions.cpp adds another way for memory across the bus.
 
 #include "library.h"
 

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::{Binary, Error, Kind, Seal, Unfinished, damaged};
+use super::{Binary, CONVENTIONS, Error, Kind, Seal, Unfinished, damaged};
 use crate::Target;
 
 const WRAPPER_MAGIC: u32 = 0x0b17_c0de;
@@ -42,7 +42,7 @@ pub fn seal(bitcode: &[u8], target: &Target, is_library: bool) -> Vec<u8> {
     let id = target.to_string();
     header.target[..id.len()].copy_from_slice(id.as_bytes());
     let mut binary = [bytemuck::bytes_of(&header), bitcode].concat();
-    Seal::write(&mut binary, offset_of!(WrapperHeader, seal));
+    Seal::write(&mut binary, offset_of!(WrapperHeader, seal), CONVENTIONS);
     binary
 }
 
@@ -53,15 +53,11 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     // Another compiler's wrapper differs in both fields. If only one differs, this is ours and
     // damaged, and the seal says so.
     if header.owner != OWNER && header.offset as usize != size_of::<WrapperHeader>() {
-        return Ok(Binary {
-            kind: Kind::Unfinished(Unfinished::Bitcode),
-            target: None,
-            sealed: false,
-        });
+        return Ok(Binary::foreign(Unfinished::Bitcode));
     }
     Seal::check(bytes, offset_of!(WrapperHeader, seal))?;
     let target =
         String::from_utf8_lossy(&header.target).trim_end_matches('\0').parse().map_err(damaged)?;
     let kind = if header.is_library == 0 { Kind::Object } else { Kind::Library };
-    Ok(Binary { kind, target: Some(target), sealed: true })
+    Ok(Binary { kind, target: Some(target), sealed: true, can_be_split: false })
 }

@@ -28,9 +28,9 @@ pub fn blank_note() -> Vec<u8> {
 }
 
 /// Fills in a code object's blank note, if it has one.
-pub fn seal(executable: &mut [u8]) {
+pub fn seal(executable: &mut [u8], conventions: u32) {
     if let Ok(Some(offset)) = find_seal(executable) {
-        Seal::write(executable, offset);
+        Seal::write(executable, offset, conventions);
     }
 }
 
@@ -60,9 +60,10 @@ fn find_note(bytes: &[u8], owner: &[u8]) -> object::Result<Option<Range<usize>>>
 
 pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     let seal = find_seal(bytes);
-    if let Ok(Some(offset)) = seal {
-        Seal::check(bytes, offset)?;
-    }
+    let can_be_split = match seal {
+        Ok(Some(offset)) => Seal::check(bytes, offset)? >= 2,
+        _ => false,
+    };
     check_machine(bytes)?;
     let sealed = seal.map_err(damaged)?.is_some();
     let header = FileHeader64::<LE>::parse(bytes).map_err(damaged)?;
@@ -91,7 +92,7 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     if kind == Kind::Executable && !sealed {
         stock_libclc::check(bytes, &target)?;
     }
-    Ok(Binary { kind, target: Some(target), sealed })
+    Ok(Binary { kind, target: Some(target), sealed, can_be_split })
 }
 
 /// Reads `e_machine` directly, because AMD's old formats are 32-bit files that the ELF reader would

@@ -15,9 +15,11 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::Target;
 
-/// The version of what a kernel and the runtime agree on beyond AMD's ABI: `printf` records and
-/// image descriptors.
-pub const CONVENTIONS: u32 = 1;
+/// The version of what a kernel and the runtime agree on beyond AMD's ABI: `printf` records,
+/// image descriptors, and from version 2 [hidden arguments](crate::hidden) of its own.
+pub const CONVENTIONS: u32 = 2;
+/// The version for machine code that the compiler did not generate, which need not read those.
+pub const ASSEMBLY_CONVENTIONS: u32 = 1;
 
 /// What [`inspect`] found out about a program binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,8 @@ pub struct Binary {
     pub target: Option<Target>,
     /// Whether Ochre made it. Other compilers' code may expect the hardware's image descriptors.
     pub sealed: bool,
+    /// Whether it is a code object whose kernels can run a range in pieces.
+    pub can_be_split: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +75,10 @@ fn damaged(detail: impl fmt::Display) -> Error {
 }
 
 impl Binary {
+    fn foreign(form: Unfinished) -> Self {
+        Self { kind: Kind::Unfinished(form), target: None, sealed: false, can_be_split: false }
+    }
+
     /// Refuses the binary if it cannot run on the device whose target id is `device`.
     pub fn check_target(&self, device: &str) -> Result<(), Error> {
         match self.target {
@@ -86,8 +94,7 @@ impl Binary {
 
 /// Says what `bytes` are, after checking their seal if they have one.
 pub fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
-    let unfinished =
-        |form| Ok(Binary { kind: Kind::Unfinished(form), target: None, sealed: false });
+    let unfinished = |form| Ok(Binary::foreign(form));
     match bytes {
         [] => refuse("is empty"),
         [0x7f, b'E', b'L', b'F', ..] => elf::inspect(bytes),
@@ -156,13 +163,14 @@ impl Seal {
         hasher.finalize().into()
     }
 
-    fn write(binary: &mut [u8], offset: usize) {
-        binary[offset..][..size_of::<u32>()].copy_from_slice(&CONVENTIONS.to_le_bytes());
-        let seal = Self { conventions: CONVENTIONS, checksum: Self::checksum(binary, offset) };
+    fn write(binary: &mut [u8], offset: usize, conventions: u32) {
+        binary[offset..][..size_of::<u32>()].copy_from_slice(&conventions.to_le_bytes());
+        let seal = Self { conventions, checksum: Self::checksum(binary, offset) };
         binary[offset..][..size_of::<Seal>()].copy_from_slice(bytemuck::bytes_of(&seal));
     }
 
-    fn check(binary: &[u8], offset: usize) -> Result<(), Error> {
+    /// Returns the version of the conventions.
+    fn check(binary: &[u8], offset: usize) -> Result<u32, Error> {
         let stored: Seal = bytemuck::pod_read_unaligned(&binary[offset..][..size_of::<Seal>()]);
         if Self::checksum(binary, offset) != stored.checksum {
             return Err(damaged("its checksum is wrong"));
@@ -172,6 +180,6 @@ impl Seal {
                 "was made by a later version of Ochre; update Ochre, or build the program again",
             );
         }
-        Ok(())
+        Ok(stored.conventions)
     }
 }
