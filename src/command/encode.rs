@@ -101,7 +101,10 @@ impl<'a> Encoder<'a> {
                     encoded.output = Some(Output::Rows(rows));
                 }
             }
-            Packets::Replay(replay) => encoded.dispatches.extend_from_slice(&replay.dispatches),
+            Packets::Replay(replay) => {
+                replay.refresh();
+                encoded.dispatches.extend_from_slice(&replay.dispatches);
+            }
         }
         Ok(encoded)
     }
@@ -157,7 +160,7 @@ impl Command {
             Packets::Staged(kernels, _) | Packets::Blit(kernels, _) => kernels.loaded_at,
             Packets::Replay(replay) => {
                 let parts = replay.commands.iter().map(|part| part.last_outside_write(device));
-                parts.fold(replay.encoded_at, Moment::max)
+                parts.fold(replay.refresh(), Moment::max)
             }
         };
         let uses = self.uses.iter().map(|used| used.backing().last_outside_write());

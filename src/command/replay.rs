@@ -1,7 +1,8 @@
 //! Joins a command buffer's commands into runs whose packets are made once and replayed.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use ochre_compiler_interface::hidden::CoherentMemory;
 use ochre_hsa::{Apertures, Dispatch};
 
 use super::{Command, Encoder, Label, Packets, Refusal, Work};
@@ -15,8 +16,12 @@ const SMALLEST_KERNARGS: usize = 4096;
 pub(crate) struct Replay {
     pub(super) dispatches: Vec<Dispatch>,
     pub(super) commands: Vec<Command>,
-    pub(super) encoded_at: Moment,
-    _kernargs: Block,
+    kernargs: Block,
+    apertures: Apertures,
+    encoded_at: Moment,
+    /// What its kernels were told then.
+    coherent_memory: Option<CoherentMemory>,
+    refreshed_at: OnceLock<Moment>,
 }
 
 impl Command {
@@ -56,6 +61,7 @@ impl Command {
 impl Replay {
     /// The size of the kernarg memory is found by trying.
     fn new(commands: &[Command], gpu: &'static Gpu, apertures: Apertures) -> Result<Self> {
+        let coherent_memory = coherent_memory(commands);
         let mut size = SMALLEST_KERNARGS;
         loop {
             let kernargs = gpu.allocate(Placement::HostCached, size)?;
@@ -63,13 +69,43 @@ impl Replay {
             match encode_all(commands, Encoder::new(bytes, apertures)) {
                 Ok(dispatches) => {
                     let (commands, encoded_at) = (commands.to_vec(), Moment::of_write());
-                    return Ok(Self { dispatches, commands, encoded_at, _kernargs: kernargs });
+                    return Ok(Self {
+                        dispatches,
+                        commands,
+                        kernargs,
+                        apertures,
+                        encoded_at,
+                        coherent_memory,
+                        refreshed_at: OnceLock::new(),
+                    });
                 }
                 Err(Refusal::NoRoom) => size *= 4,
                 Err(Refusal::Failed(error)) => return Err(error),
             }
         }
     }
+
+    /// Writes the kernarg segments again if the context has got its first coherent memory since
+    /// they were made. Returns when they were last written.
+    ///
+    /// A replay in flight comes to no harm. Only that one word changes in each, and either value is
+    /// right for it.
+    pub(super) fn refresh(&self) -> Moment {
+        if coherent_memory(&self.commands) == self.coherent_memory {
+            return self.encoded_at;
+        }
+        *self.refreshed_at.get_or_init(|| {
+            let bytes = self.kernargs.host_span().expect("kernarg memory is the host's");
+            let encoded = encode_all(&self.commands, Encoder::new(bytes, self.apertures));
+            assert!(encoded.is_ok(), "the same commands fit in the same memory");
+            Moment::of_write()
+        })
+    }
+}
+
+/// All the launches share a context and a GPU, so the first speaks for them.
+fn coherent_memory(commands: &[Command]) -> Option<CoherentMemory> {
+    Some(commands.iter().find_map(Command::as_launch)?.coherent_memory())
 }
 
 fn encode_all(

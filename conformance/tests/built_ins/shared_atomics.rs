@@ -5,7 +5,7 @@ use std::ptr::null;
 
 use ochre_conformance::child::{Child, in_child};
 use ochre_conformance::sys::*;
-use ochre_conformance::{Kernel, Range, Rig, check, create};
+use ochre_conformance::{CommandBuffer, Kernel, Range, Rig, check, create};
 
 use crate::support::PRELUDE;
 
@@ -108,4 +108,32 @@ fn every_atomic_is_right_in_every_memory() {
     for gpu in ["gfx803", "gfx906", "gfx942", "gfx1030", "gfx1100", "gfx1201"] {
         Child::default().gpus(&format!("{gpu}:small-bar")).env("OCHRE_STRICT", "1").run();
     }
+}
+
+#[test]
+fn a_recorded_launch_is_right_in_memory_that_came_later() {
+    in_child(|| {
+        let rig = Rig::default();
+        let kernel = rig.kernel(
+            "kernel void k(global ulong *link) {
+                if (*link) atomic_max((global uint *)*link, (uint)get_global_id(0));
+            }",
+        );
+        let link = rig.zeros::<u64>(1);
+        kernel.set(0, &link).unwrap();
+        let commands = CommandBuffer::new(&rig.queue).unwrap();
+        commands.launch(&[], &kernel, 100).unwrap();
+        commands.finalize().unwrap();
+        commands.replay(rig.queue.enqueue()).unwrap();
+
+        let cell = allocate_on_host(&rig, 4).cast::<u32>();
+        // SAFETY: the allocation holds one word, and no kernel knows of it yet.
+        unsafe { cell.write(0) };
+        rig.queue.enqueue().write(&link, 0, &[cell as u64]).unwrap();
+        commands.replay(rig.queue.enqueue()).unwrap();
+        rig.queue.finish().unwrap();
+        // SAFETY: the kernel has finished with the word.
+        assert_eq!(unsafe { cell.read() }, 99);
+    });
+    Child::default().gpus("gfx1030:small-bar").env("OCHRE_STRICT", "1").run();
 }
