@@ -20,6 +20,7 @@ mod processor;
 mod run;
 #[cfg(test)]
 mod tests;
+mod texture;
 
 pub use access::Traffic;
 pub use dispatch::{Dispatch, GROUP_APERTURE, PRIVATE_APERTURE};

@@ -41,7 +41,8 @@ pub struct Addresses<const N: usize> {
     /// The upper half of each index, or for a buffer each record number.
     pub highs: [u32; N],
     private_base: u64,
-    format: u64,
+    /// The second half of a buffer's descriptor.
+    pub format: u64,
     scalar_offset: u32,
 }
 
@@ -118,11 +119,20 @@ impl<const N: usize> Addresses<N> {
         }
     }
 
+    /// The distance between a buffer's records.
+    pub fn stride(&self) -> u64 {
+        self.base >> 48 & 0x3fff
+    }
+
+    pub fn is_swizzled(&self) -> bool {
+        self.base & SWIZZLED != 0
+    }
+
     fn in_buffer(&self, lane: usize, offset: u64) -> SegmentAddress {
-        let (stride, records) = (self.base >> 48 & 0x3fff, self.format & u64::from(u32::MAX));
+        let (stride, records) = (self.stride(), self.format & u64::from(u32::MAX));
         let record = u64::from(self.highs[lane])
             + if self.format & ADDS_LANE != 0 { lane as u64 } else { 0 };
-        let (swizzled, scalar_offset) = (self.base & SWIZZLED != 0, u64::from(self.scalar_offset));
+        let (swizzled, scalar_offset) = (self.is_swizzled(), u64::from(self.scalar_offset));
         // This field of the descriptor is OOB_SELECT, which chooses the range check.
         let in_range = match self.format >> 60 & 3 {
             0 => record < records && offset < stride,

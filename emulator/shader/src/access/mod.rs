@@ -4,6 +4,7 @@
 mod atomic;
 mod locate;
 mod shape;
+mod texels;
 mod traffic;
 mod translate;
 
@@ -96,6 +97,9 @@ impl AccessStep {
             }
             if access.action == Action::ScalarLoad {
                 return self.load_scalars(context).map_err(|fault| (FaultKind::Memory(fault), 0));
+            }
+            if let Some(texture) = &access.texture {
+                return self.move_texels::<N>(texture, mask, context);
             }
             let addresses = Addresses::<N>::read(access, &context.areas);
             if let Action::Atomic(operation) = access.action {

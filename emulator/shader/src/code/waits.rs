@@ -16,6 +16,8 @@ use crate::{FaultKind, Generation};
 enum Unit {
     /// Vector memory, whose loads return in order.
     Vector,
+    /// RDNA 4's samples, which return in order. Earlier GPUs count them with vector memory.
+    Sample,
     /// Local memory, whose loads return in order.
     Local,
     /// Scalar memory, whose loads return in any order.
@@ -25,9 +27,9 @@ enum Unit {
 impl Unit {
     fn counter(self, generation: Generation) -> &'static str {
         let names = if generation == Generation::Gfx12 {
-            ["loadcnt", "dscnt", "kmcnt"]
+            ["loadcnt", "samplecnt", "dscnt", "kmcnt"]
         } else {
-            ["vmcnt", "lgkmcnt", "lgkmcnt"]
+            ["vmcnt", "vmcnt", "lgkmcnt", "lgkmcnt"]
         };
         names[self as usize]
     }
@@ -126,8 +128,8 @@ fn registers(operand: &ParsedOperand) -> impl Iterator<Item = Register> + use<> 
 fn classify(instruction: &Instruction, generation: Generation) -> (&'static [Unit], bool) {
     let name = instruction.name();
     let mentions = |words: &[&str]| words.iter().any(|word| name.contains(word));
-    let returns =
-        name.contains("_load") || name.contains("_atomic") && instruction.returns_old_value();
+    let returns = mentions(&["_load", "image_sample", "image_get"])
+        || name.contains("_atomic") && instruction.returns_old_value();
     // Stores have had a counter of their own since RDNA.
     let is_counted = returns || generation < Generation::Gfx10 || name == "global_inv";
     match name.split('_').next() {
@@ -139,7 +141,10 @@ fn classify(instruction: &Instruction, generation: Generation) -> (&'static [Uni
         }
         Some("flat") if is_counted => (&[Unit::Vector, Unit::Local], returns),
         Some("flat") => (&[Unit::Local], false),
-        Some("global" | "scratch" | "buffer") if is_counted => (&[Unit::Vector], returns),
+        Some("image") if generation == Generation::Gfx12 && name.contains("_sample") => {
+            (&[Unit::Sample], true)
+        }
+        Some("global" | "scratch" | "buffer" | "image") if is_counted => (&[Unit::Vector], returns),
         _ => (&[], false),
     }
 }
@@ -153,7 +158,7 @@ fn step(
     let name = instruction.name();
     if name.starts_with("s_wait") {
         let before = pending.clone();
-        let allowed = [Unit::Vector, Unit::Local, Unit::Scalar]
+        let allowed = [Unit::Vector, Unit::Sample, Unit::Local, Unit::Scalar]
             .map(|unit| unit.allowed_by(instruction, generation));
         pending.retain(|(_, unit), load| {
             allowed[*unit as usize].is_none_or(|allowed| load.followers < allowed)

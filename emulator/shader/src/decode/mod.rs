@@ -108,7 +108,8 @@ impl Decoder {
             LLVMDisasmInstruction(self.context, input, bytes.len() as u64, 0, output, text.len())
         };
         let text = CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?;
-        (size > 0).then(|| (text.trim().to_owned(), size))
+        // Some image instructions are printed with two spaces after the mnemonic.
+        (size > 0).then(|| (text.trim().replace("  ", " "), size))
     }
 }
 

@@ -165,6 +165,8 @@ fn parse_integer(text: &str) -> Option<i64> {
 
 impl ParsedOperand {
     fn parse(mut text: &str) -> Self {
+        // An image instruction may list its addresses in brackets. Each counts as an operand.
+        text = text.trim_start_matches('[');
         let minus =
             text.strip_prefix('-').filter(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
         text = minus.unwrap_or(text);

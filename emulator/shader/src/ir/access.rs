@@ -2,6 +2,8 @@
 
 use smallvec::SmallVec;
 
+use super::TextureOperands;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
     /// At `base + scale * (high:index)`.
@@ -92,6 +94,7 @@ pub struct MemoryAccess<T> {
     /// For a flat access, the address of the wave's private memory.
     pub private_base: Option<T>,
     pub buffer: Option<BufferOperands<T>>,
+    pub texture: Option<Box<TextureOperands<T>>>,
     /// Varying dwords to store, or an atomic's operands.
     pub data: SmallVec<[T; 4]>,
     pub pc: u64,
@@ -128,6 +131,7 @@ impl<T: Copy> MemoryAccess<T> {
                 scalar_offset: rename(buffer.scalar_offset),
                 record: buffer.record.map(&mut rename),
             }),
+            texture: self.texture.as_ref().map(|texture| Box::new(texture.map(&mut rename))),
             data: self.data.iter().map(|&data| rename(data)).collect(),
             pc: self.pc,
         }

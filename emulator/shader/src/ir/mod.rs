@@ -9,11 +9,13 @@ mod access;
 mod graph;
 pub mod register;
 mod simplify;
+mod texture;
 mod value;
 
 pub use access::{Action, Atomic, BufferOperands, High, MemoryAccess, Space};
 pub use graph::{Graph, Linear};
 pub use register::{Register, RegisterSet};
+pub use texture::{Dimensions, Geometry, ImageAction, ImageOperands, TextureOperands};
 pub use value::Value;
 
 use crate::FaultKind;

@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::Wave;
 use super::kind::{Class, DataKind, ParsedName};
+use super::{Wave, texture};
 use crate::Generation;
 use crate::access::PRIVATE_MEMORY;
 use crate::decode::{Instruction, Operand};
@@ -22,10 +22,7 @@ struct Format {
 impl Format {
     fn parse(text: &str) -> Option<Self> {
         let half = text.contains("d16").then(|| if text.contains("d16_hi") { 16 } else { 0 });
-        let element = text
-            .split('_')
-            .find(|word| !matches!(*word, "d16" | "hi"))
-            .filter(|_| !text.contains("format"))?;
+        let element = text.split('_').find(|word| !matches!(*word, "d16" | "hi"))?;
         let bytes = match element {
             "byte" | "ubyte" | "sbyte" | "b8" | "u8" | "i8" => 1,
             "short" | "ushort" | "sshort" | "b16" | "u16" | "i16" => 2,
@@ -47,7 +44,7 @@ impl Format {
 }
 
 /// Describes a load of one dword by the active lanes. Callers change the fields that differ.
-fn dword_load<'a>(
+pub fn dword_load<'a>(
     wave: &Wave<'a>,
     instruction: &Instruction,
     space: Space,
@@ -65,6 +62,7 @@ fn dword_load<'a>(
         scale: 1,
         private_base: None,
         buffer: None,
+        texture: None,
         data: SmallVec::new(),
         pc: instruction.address,
     }
@@ -351,6 +349,9 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
         }
     };
     match verb {
+        "load" | "store" if rest.contains("format") => {
+            texture::formatted_buffer(wave, instruction, at, verb == "store", rest);
+        }
         "load" => {
             // These modifiers mark an atomic load. On a GPU the `s_waitcnt` before a sequentially
             // consistent load orders it after earlier stores. The host needs a fence for that.

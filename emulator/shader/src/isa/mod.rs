@@ -14,6 +14,7 @@ mod memory;
 mod numeric;
 mod operands;
 mod scalar;
+mod texture;
 mod transcendental;
 mod vector;
 mod wave;
@@ -202,6 +203,7 @@ fn execute(wave: &Wave, instruction: &Instruction) -> Option<Terminator<Label>> 
         "ds" => lanes::exchange(wave, instruction, name)
             .or_else(|| memory::local(wave, instruction, name)),
         "flat" | "global" | "scratch" | "buffer" => memory::vector(wave, instruction, unit, name),
+        "image" => texture::image(wave, instruction, name),
         _ => None,
     };
     if modelled.is_none() {

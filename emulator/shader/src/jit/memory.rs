@@ -86,6 +86,7 @@ impl BlockWriter<'_, '_> {
             // A strict launch records every byte touched, which only the interpreter does.
             _ if target.strict && matches!(access.space, Space::Global | Space::Flat) => Vec::new(),
             _ if access.buffer.is_some_and(|buffer| buffer.record.is_some()) => Vec::new(),
+            _ if access.texture.is_some() => Vec::new(),
             Action::Atomic(_) => Vec::new(),
             Action::ScalarLoad => vec![Path::Scalar],
             Action::Load | Action::Store => site.plan().into_iter().filter_map(path).collect(),

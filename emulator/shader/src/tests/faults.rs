@@ -74,8 +74,8 @@ fn bad_code_fails_by_name_and_only_if_it_is_reached() {
         false,
         &[
             (
-                "image_load v[0:3], v0, s[8:15] dmask:15 dim:SQ_RSRC_IMG_1D",
-                "does not model `image_load",
+                "image_load_pck v[0:3], v0, s[8:15] dmask:15 dim:SQ_RSRC_IMG_1D",
+                "does not model `image_load_pck",
             ),
             ("s_round_mode 3; v_add_f32 v0, v0, v0", "directed rounding"),
             (".long 0xffffffff", "0xffffffff is not an instruction"),

@@ -5,3 +5,4 @@ mod faults;
 mod instructions;
 mod kernels;
 mod random;
+mod textures;

@@ -1,0 +1,134 @@
+//! An image's descriptor, and where its texels are.
+
+use super::{Format, Texel, Unmodelled, field};
+use crate::Generation::{self, *};
+use crate::ir::Geometry;
+
+/// The entry of gfx8's table of tilings that the kernel driver makes linear.
+const GFX8_LINEAR: u32 = 8;
+
+/// The height of a band in the opaque layout.
+const BAND: u64 = 8;
+
+enum Layout {
+    /// The pitches count texels.
+    Linear { row_pitch: u64, slice_pitch: u64 },
+    /// Stands for every tiling. Each slice is cut into bands, which hold their columns from right
+    /// to left. That needs no padding, so it fits wherever the hardware's tiling does.
+    Opaque,
+}
+
+pub struct Image {
+    pub format: Format,
+    pub geometry: Geometry,
+    /// The width, the height, and the depth or the number of layers.
+    pub size: [u32; 3],
+    address: u64,
+    first_layer: u32,
+    layout: Layout,
+}
+
+impl Image {
+    pub fn new(words: &[u32; 8], generation: Generation) -> Result<Self, Unmodelled> {
+        let get = |word: usize, start, width| field(words[word], start, width);
+        let geometry = match get(3, 28, 4) {
+            8 => Geometry::Line,
+            9 => Geometry::Plane,
+            10 => Geometry::Volume,
+            12 => Geometry::Lines,
+            13 => Geometry::Planes,
+            other => return Err(format!("an image descriptor of type {other}")),
+        };
+        let levels = match generation {
+            Gfx8 => get(3, 12, 8),
+            Gfx9 => get(3, 12, 8) | get(5, 28, 4),
+            Gfx10 => get(3, 12, 8) | get(5, 4, 4),
+            Gfx11 => get(3, 12, 8),
+            Gfx12 => get(1, 25, 5) | get(3, 15, 5),
+        };
+        if levels != 0 {
+            return Err("an image with mipmaps".into());
+        }
+        if generation < Gfx12 && get(6, 21, 1) != 0 {
+            return Err("a compressed image".into());
+        }
+        let format = Format::of_image(words, generation)?;
+        let (last_x, last_y, last_z) = match generation {
+            Gfx8 | Gfx9 => (get(2, 0, 14), get(2, 14, 14), get(4, 0, 13)),
+            Gfx10 | Gfx11 => (get(1, 30, 2) | get(2, 0, 12) << 2, get(2, 14, 14), get(4, 0, 13)),
+            Gfx12 => (get(1, 30, 2) | get(2, 0, 14) << 2, get(2, 14, 16), get(4, 0, 14)),
+        };
+        let (first_layer, last_layer) = match (geometry, generation) {
+            (Geometry::Line | Geometry::Plane, _) => (0, 0),
+            (Geometry::Volume, _) => (0, last_z),
+            (_, Gfx8) => (get(5, 0, 13), get(5, 13, 13)),
+            (_, Gfx9) => (get(5, 0, 13), last_z),
+            _ => (get(4, 16, 13), last_z),
+        };
+        let height = if geometry.axes() == 1 { 1 } else { last_y + 1 };
+        let size = [last_x + 1, height, last_layer.saturating_sub(first_layer) + 1];
+        let is_linear = get(3, 20, 5) == if generation == Gfx8 { GFX8_LINEAR } else { 0 };
+        let layout = if is_linear {
+            let padded = |bytes: u32| size[0].next_multiple_of(bytes / format.size() as u32);
+            // From RDNA 2 on, an image with one slice may have a pitch in place of its depth.
+            let custom = |width| {
+                let has_one_slice = matches!(geometry, Geometry::Line | Geometry::Plane);
+                Some(get(4, 0, width) + 1).filter(|&pitch| has_one_slice && pitch > 1)
+            };
+            let row_pitch = match generation {
+                Gfx8 => get(4, 13, 14) + 1,
+                Gfx9 => get(4, 13, 16) + 1,
+                Gfx10 | Gfx11 => custom(14).unwrap_or(padded(256)),
+                Gfx12 => custom(16).unwrap_or(padded(128)),
+            };
+            // RDNA 4 pads its rows less, but spaces its slices as before.
+            let slice_row = if generation == Gfx12 { padded(256) } else { row_pitch };
+            let slice_pitch = u64::from(slice_row) * u64::from(height);
+            Layout::Linear { row_pitch: row_pitch.into(), slice_pitch }
+        } else {
+            Layout::Opaque
+        };
+        let address = u64::from(words[0]) << 8 | u64::from(get(1, 0, 8)) << 40;
+        Ok(Self { format, geometry, size, address, first_layer, layout })
+    }
+
+    /// Sorts an instruction's coordinates into x, y, the slice and the level. `given` is the
+    /// geometry that they are for. Coordinates that the image has no use for become zero.
+    pub fn arrange(&self, given: Geometry, [a, b, c, d]: [u32; 4]) -> [u32; 4] {
+        let [x, y, slice, level] = match given {
+            Geometry::Line => [a, 0, 0, b],
+            Geometry::Plane => [a, b, 0, c],
+            Geometry::Lines => [a, 0, b, c],
+            Geometry::Volume | Geometry::Planes => [a, b, c, d],
+        };
+        match self.geometry {
+            Geometry::Line => [x, 0, 0, level],
+            Geometry::Plane => [x, y, 0, level],
+            Geometry::Lines => [x, 0, slice, level],
+            Geometry::Volume | Geometry::Planes => [x, y, slice, level],
+        }
+    }
+
+    /// What `image_get_resinfo` returns.
+    pub fn describe(&self, given: Geometry, level: u32) -> Texel {
+        let [width, height, slices] = if level == 0 { self.size } else { [0; 3] };
+        [width, if given == Geometry::Lines { slices } else { height }, slices, 1]
+    }
+
+    /// A texel's address, if it is inside the image.
+    pub fn locate(&self, position: [u32; 3]) -> Option<u64> {
+        if position.iter().zip(&self.size).any(|(index, size)| index >= size) {
+            return None;
+        }
+        let ([x, y, z], [width, height, _]) = (position.map(u64::from), self.size.map(u64::from));
+        let slice = z + u64::from(self.first_layer);
+        let index = match self.layout {
+            Layout::Linear { row_pitch, slice_pitch } => slice * slice_pitch + y * row_pitch + x,
+            Layout::Opaque => {
+                let top = y - y % BAND;
+                (slice * height + top) * width + (width - 1 - x) * BAND.min(height - top) + y % BAND
+            }
+        };
+        Some(self.address + index * self.format.size() as u64)
+    }
+}
