@@ -1,6 +1,6 @@
 //! Launches of the application's kernels.
 
-use super::{Command, Label, Packets, Runner, Work};
+use super::{Command, JobThread, Label, Packets, Work};
 use crate::error::Result;
 use crate::kernel::{Grid, Kernel, Launch};
 use crate::memory::{ContextDevice, Uses};
@@ -23,11 +23,10 @@ impl Command {
     /// A host job feeds the pieces to the ring, since there may be more than a ring holds.
     fn split_launch(launch: Box<Launch>, uses: Uses) -> Self {
         let piece_uses = uses.clone();
-        let job =
-            Self::on_host(Label::Order("split launch"), Runner::TransferThread, move |ring| {
-                let as_command = |piece| Self::one_dispatch(Box::new(piece), piece_uses.clone());
-                ring.run(&mut launch.pieces().map(as_command))
-            });
+        let job = Self::on_host(Label::Order("split launch"), JobThread::Transfer, move |ring| {
+            let as_command = |piece| Self::one_dispatch(Box::new(piece), piece_uses.clone());
+            ring.run(&mut launch.pieces().map(as_command))
+        });
         Self { uses, ..job }
     }
 }

@@ -1,7 +1,7 @@
 //! Maps and unmaps. The host gets the bytes in place where it can reach them, and otherwise a copy.
 
 use super::transfer::{Direction, HostMemory, Transfer};
-use super::{Command, Label, Runner, Work};
+use super::{Command, JobThread, Label, Work};
 use crate::error::Result;
 use crate::memory::{ContextDevice, MapAccess, Mapping, Use, Writer};
 
@@ -30,7 +30,7 @@ impl Command {
         let whole = host_view_transfer(device, &mapping, Direction::ToHost);
         // What must be copied is known only when the commands before the map have run. So the job
         // fetches for itself, and the command declares no use.
-        Ok(Self::on_host(label, Runner::TransferThread, move |ring| {
+        Ok(Self::on_host(label, JobThread::Transfer, move |ring| {
             let backing = mapping.region.backing();
             backing.refresh_host_view(&mapping, |layout, extent| {
                 if !needs_content {

@@ -48,20 +48,20 @@ pub(crate) enum Work {
     /// One copy by a DMA engine. If the engine cannot take it, it is run like a host job.
     Dma(Box<DmaTransfer>),
     /// Runs once the command's dependencies have completed, and its memory is on its device.
-    Host(Runner, HostJob),
+    Host(JobThread, HostJob),
 }
 
 pub(crate) type HostJob = Arc<dyn Fn(&dyn PieceRunner) -> Result<()> + Send + Sync>;
 
 /// Which thread should run a host job.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Runner {
+pub(crate) enum JobThread {
     /// The job waits for nothing, and takes less time than waking a thread would.
-    AnyThread,
+    Any,
     /// A transfer thread, or the caller if the call is blocking.
-    TransferThread,
+    Transfer,
     /// The job calls the application.
-    CallbackThread,
+    Callback,
 }
 
 /// What a command is called in a trace.
@@ -80,10 +80,10 @@ impl Command {
 
     fn on_host(
         label: Label,
-        runner: Runner,
+        thread: JobThread,
         job: impl Fn(&dyn PieceRunner) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(label, Work::Host(runner, Arc::new(job)))
+        Self::new(label, Work::Host(thread, Arc::new(job)))
     }
 
     pub fn marker() -> Self {
@@ -156,7 +156,7 @@ impl Command {
 
     /// Calls the application, and completes when that returns.
     pub fn callback(callback: impl Fn() + Send + Sync + 'static) -> Self {
-        Self::on_host(Label::Order("callback"), Runner::CallbackThread, move |_| {
+        Self::on_host(Label::Order("callback"), JobThread::Callback, move |_| {
             callback();
             Ok(())
         })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Command, Label, Runner};
+use super::{Command, JobThread, Label};
 use crate::error::Result;
 use crate::memory::{Context, ContextDevice, Extent, Region, Writer};
 
@@ -28,7 +28,7 @@ impl Command {
         let [from_device, to_device] =
             are_local.map(|is_local| if is_local { device.index } else { 0 });
         // Uses are always on the queue's device, so the job sees to both ends' copies itself.
-        Ok(Self::on_host(Label::Bytes("copy", size), Runner::TransferThread, move |_| {
+        Ok(Self::on_host(Label::Bytes("copy", size), JobThread::Transfer, move |_| {
             let (source, target) = (from.backing(), to.backing());
             let from_device = source.holder_of(from.range(extent), from_device);
             let to_device = target.holder_of(to.range(extent), to_device);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ochre_hsa::HostSpan;
 
 use super::transfer::MOST_ON_ANY_THREAD;
-use super::{Command, Label, Runner};
+use super::{Command, JobThread, Label};
 use crate::error::Result;
 use crate::memory::{Context, ContextDevice, Extent, Layout, Pattern, Region};
 
@@ -33,7 +33,7 @@ impl Command {
             }
             (Some(from), Some(to)) => {
                 let index = device.index;
-                Ok(Self::on_host(Label::Bytes("copy", size), Runner::TransferThread, move |_| {
+                Ok(Self::on_host(Label::Bytes("copy", size), JobThread::Transfer, move |_| {
                     let (target, source) = ((index, to.layout.offset), (index, from.range(extent)));
                     to.backing().relay(target, from.backing(), source)
                 }))
@@ -55,9 +55,8 @@ impl Command {
     }
 
     fn by_cpu(verb: &'static str, size: usize, work: impl Fn() + Send + Sync + 'static) -> Self {
-        let runner =
-            if size <= MOST_ON_ANY_THREAD { Runner::AnyThread } else { Runner::TransferThread };
-        Self::on_host(Label::Bytes(verb, size), runner, move |_| {
+        let thread = if size <= MOST_ON_ANY_THREAD { JobThread::Any } else { JobThread::Transfer };
+        Self::on_host(Label::Bytes(verb, size), thread, move |_| {
             work();
             Ok(())
         })
@@ -66,7 +65,7 @@ impl Command {
     /// An address that is no allocation by then is reported to the context's error callback.
     pub fn free_pointers(context: &Arc<Context>, addresses: Vec<usize>) -> Self {
         let context = context.clone();
-        Self::on_host(Label::Order("free"), Runner::AnyThread, move |_| {
+        Self::on_host(Label::Order("free"), JobThread::Any, move |_| {
             for &address in addresses.iter().filter(|address| **address != 0) {
                 if let Err(error) = context.free_pointer(address) {
                     context.report_later(format!("clEnqueueSVMFree: {error}"));

@@ -11,7 +11,7 @@
 use ochre_hsa::HostSpan;
 
 use super::dma::DmaTransfer;
-use super::{ARENA_SIZE, Command, Label, Packets, Runner, Work};
+use super::{ARENA_SIZE, Command, JobThread, Label, Packets, Work};
 use crate::device::Gpu;
 use crate::error::Result;
 use crate::memory::blit::BlitKernels;
@@ -185,9 +185,9 @@ impl Transfer {
             }
         }
         let is_quick = self.is_within_host() && self.extent.bytes() <= MOST_ON_ANY_THREAD;
-        let runner = if is_quick { Runner::AnyThread } else { Runner::TransferThread };
+        let thread = if is_quick { JobThread::Any } else { JobThread::Transfer };
         let (label, used) = (self.label(), self.as_use());
-        let mut command = Command::on_host(label, runner, move |ring| self.run(ring));
+        let mut command = Command::on_host(label, thread, move |ring| self.run(ring));
         command.uses.push(used);
         Ok(command)
     }

@@ -19,6 +19,9 @@ const LARGE_ALLOCATION: usize = 1 << 20;
 const SINGLE_ALLOCATION_PERCENT: u32 = 95;
 const MOST_SINGLE_ALLOCATION_PERCENT: u32 = 98;
 
+/// From ROCr 6.1 on, the runtime sets about 140 MiB of VRAM aside for scratch memory.
+const LEFT_FREE: usize = 192 << 20;
+
 pub struct Gpu {
     device: &'static Device,
     pub(crate) runtime: &'static Runtime,
@@ -107,10 +110,13 @@ impl Gpu {
 
     /// The rest is left for code, scratch memory and the display.
     pub fn max_allocation(&self) -> usize {
-        let percent =
-            settings::get().single_allocation_percent.unwrap_or(SINGLE_ALLOCATION_PERCENT);
-        let percent = percent.min(MOST_SINGLE_ALLOCATION_PERCENT) as usize;
-        (self.global_memory_size() / 100 * percent) & !0xfff
+        let total = self.global_memory_size();
+        let share = |percent: u32| total / 100 * percent as usize;
+        let most = match settings::get().single_allocation_percent {
+            Some(percent) => share(percent.min(MOST_SINGLE_ALLOCATION_PERCENT)),
+            None => share(SINGLE_ALLOCATION_PERCENT).min(total - LEFT_FREE.min(total / 4)),
+        };
+        most & !0xfff
     }
 
     /// An old HSA runtime does not say, and nor does any for host memory. Then all of it counts as

@@ -10,7 +10,7 @@ use super::fence::Fence;
 use super::ring::RingPosition;
 use super::ring_pool::RingPool;
 use super::{Event, Queue, Submission};
-use crate::command::{Command, PieceRunner, Runner, Work};
+use crate::command::{Command, JobThread, PieceRunner, Work};
 use crate::error::{Error, Result};
 
 pub(super) type Dependencies = SmallVec<[Arc<Event>; 2]>;
@@ -52,7 +52,7 @@ enum Route {
     /// To a transfer thread, which makes its memory current and sends it on to the ring.
     Fetch,
     /// To the thread that is to run its host job.
-    Host(Runner),
+    Host(JobThread),
     /// Nowhere: a dependency has failed. It fails too, after the commands before it in its queue.
     Fail,
 }
@@ -100,7 +100,7 @@ impl Pending {
         dependencies.extend(submission.wait_list.iter().cloned());
         let route = match command.work {
             Work::None | Work::Packets(_) | Work::Dma(_) => Route::Ring,
-            Work::Host(runner, _) => Route::Host(runner),
+            Work::Host(thread, _) => Route::Host(thread),
         };
         Self {
             event,
@@ -185,7 +185,7 @@ impl Pending {
 
     /// For a transfer that the DMA engine's ring cannot take.
     pub fn divert_to_host(self, unblocked: &mut Unblocked) {
-        self.divert(Route::Host(Runner::TransferThread), unblocked);
+        self.divert(Route::Host(JobThread::Transfer), unblocked);
     }
 
     /// Its dependencies are as far as its route needs.
@@ -193,13 +193,13 @@ impl Pending {
         match self.route {
             Route::Ring | Route::RingAfterCompletion => self.submit(unblocked),
             Route::Fetch => self.on_transfer_thread(Self::fetch_for_ring),
-            Route::Host(Runner::AnyThread) if self.has_current_memory() => {
+            Route::Host(JobThread::Any) if self.has_current_memory() => {
                 self.run_on_host(unblocked);
             }
-            Route::Host(Runner::AnyThread | Runner::TransferThread) => {
+            Route::Host(JobThread::Any | JobThread::Transfer) => {
                 self.on_transfer_thread(Self::run_on_host);
             }
-            Route::Host(Runner::CallbackThread) => {
+            Route::Host(JobThread::Callback) => {
                 let callbacks = self.queue().context.callbacks.clone();
                 callbacks.run_beside(self.into_job(Self::run_on_host));
             }

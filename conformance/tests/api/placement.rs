@@ -97,7 +97,9 @@ fn one_buffer_takes_nearly_all_memory_after_small_ones_have_gone() {
         rig.queue.enqueue().read(&buffer, most - 4, &mut last).unwrap();
         assert_eq!(last, [7]);
     });
-    for (setting, expected) in [("", "95"), ("100", "98"), ("50", "50")] {
+    // AMD's newer runtimes keep too much for themselves to allow the highest setting.
+    let highest = Some(("100", "98")).filter(|_| !child::under_rocr());
+    for (setting, expected) in [("", "91"), ("50", "50")].into_iter().chain(highest) {
         let child = Child::default().gpus("gfx1030").env("EXPECTED", expected);
         child.env("GPU_SINGLE_ALLOC_PERCENT", setting).run();
     }

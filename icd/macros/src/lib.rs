@@ -38,7 +38,7 @@ pub fn entry_point(arguments: TokenStream, item: TokenStream) -> TokenStream {
 const OPTIONS: [&str; 4] = ["works_without_memory", "releases", "recorded", "no_error_code"];
 
 fn expand(name: &Ident, options: &[Ident], function: &ItemFn) -> syn::Result<Tokens> {
-    if let Some(unknown) = options.iter().find(|word| !OPTIONS.iter().any(|known| word == &known)) {
+    if let Some(unknown) = options.iter().find(|word| !OPTIONS.iter().any(|known| *word == known)) {
         return Err(Error::new(unknown.span(), format!("expected one of {OPTIONS:?}")));
     }
     let has = |option: &str| options.iter().any(|word| word == option);
