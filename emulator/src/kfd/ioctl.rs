@@ -148,13 +148,14 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
         GET_TILE_CONFIG => argument.update(|config: &mut TileConfig| {
             // ROCr's address library needs a valid layout even if no image is ever made. This one
             // has four pipes.
-            *config = TileConfig {
-                table_sizes: [0; 2],
-                address_config: 2,
-                banks: 0,
-                ranks: 0,
-                ..*config
-            };
+            for (index, table) in [&gfx8_tilings()[..], &[GFX8_BANKS; 16]].into_iter().enumerate() {
+                let size = config.table_sizes[index].min(table.len() as u32);
+                // SAFETY: the request points to two tables, and gives their sizes.
+                let entries = unsafe { array(config.tables[index], size) };
+                entries.copy_from_slice(&table[..size as usize]);
+                config.table_sizes[index] = size;
+            }
+            *config = TileConfig { address_config: 2, banks: 0, ranks: 0, ..*config };
         }),
         GET_PROCESS_APERTURES_NEW => argument.update(|request: &mut GetApertures| {
             // SAFETY: the request points to `count` apertures.
@@ -240,4 +241,22 @@ fn describe_apertures(kfd: &Kfd, apertures: &mut [Apertures]) {
             padding: 0,
         };
     }
+}
+
+/// A GB_MACROTILE_MODE with sixteen banks, each one tile wide and high.
+const GFX8_BANKS: u32 = 3 << 6;
+
+/// The GB_TILE_MODE registers, from which ROCr chooses an image's layout on gfx8. Later GPUs need
+/// no table. Entry 8 is linear, three are tiled in one level and the rest in two.
+fn gfx8_tilings() -> [u32; 32] {
+    const FOUR_PIPES: u32 = 5 << 6;
+    const THIN: u32 = 1 << 22;
+    std::array::from_fn(|index| {
+        let array_mode = match index {
+            8 => 1,
+            5 | 9 | 13 => 2,
+            _ => 4,
+        };
+        array_mode << 2 | FOUR_PIPES | THIN
+    })
 }
