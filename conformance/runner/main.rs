@@ -68,6 +68,9 @@ struct Options {
     /// The folder of unpacked peers, for the API tests under newer HSA runtimes
     #[arg(long, value_name = "DIR")]
     peers: Option<PathBuf>,
+    /// Run the CTS on AMD's OpenCL 7 from the peers, to check the emulator and not Ochre
+    #[arg(long, requires_all = ["peers", "rocr"], conflicts_with = "spirv")]
+    amd: bool,
     /// The program that holds the API tests
     #[arg(long, value_name = "FILE", default_value = "target/release/api-tests")]
     api_tests: PathBuf,
@@ -106,7 +109,8 @@ fn selects(pattern: &Pattern, test: &str) -> bool {
 impl Options {
     fn wants(&self, test: &str) -> bool {
         let any = |patterns: &[Pattern]| patterns.iter().any(|pattern| selects(pattern, test));
-        (self.filter.is_empty() || any(&self.filter)) && !any(&self.except)
+        let is_chosen = (self.filter.is_empty() || any(&self.filter)) && !any(&self.except);
+        is_chosen && (!self.amd || test.starts_with("cts/"))
     }
 
     /// Whether a test of this group could be wanted. If not, the slow listing of it is skipped.
@@ -139,7 +143,8 @@ impl Options {
     fn results_folder(&self) -> PathBuf {
         let modes: String = self.modes().map(|flag| &flag[1..]).collect();
         let producer = self.spirv.map_or(String::new(), |producer| format!("-{}", producer.name()));
-        self.out.join(self.gpu.as_deref().unwrap_or("default").to_owned() + &modes + &producer)
+        let (gpu, driver) = (self.gpu.as_deref(), if self.amd { "-amd" } else { "" });
+        self.out.join(gpu.unwrap_or("default").to_owned() + &modes + &producer + driver)
     }
 }
 

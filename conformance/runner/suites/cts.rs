@@ -5,6 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use ochre_conformance::stage::Peers;
+
 use super::{left_out, listing};
 use crate::job::{Evidence, Job, Outcome};
 use crate::{Options, Result};
@@ -113,6 +115,17 @@ fn programs(folder: &Path) -> Result<Vec<PathBuf>> {
     }
 }
 
+/// The command that starts one of the CTS's programs on the driver under test.
+fn start(options: &Options, program: &Path) -> Command {
+    let Some(peers) = options.peers.as_deref().filter(|_| options.amd).map(Peers::new) else {
+        return options.on_ochre(&[], program);
+    };
+    // The peer's script chooses AMD's driver only if no other has been chosen.
+    let mut command = options.on_ochre(&[], "env");
+    command.args(["-u", "OCL_ICD_VENDORS"]).arg(peers.with_rocm7()).arg(program);
+    command
+}
+
 pub fn jobs(options: &Options) -> Result<Vec<Job>> {
     let Some(folder) = &options.cts else { return left_out("the Khronos CTS", "CTS=DIR") };
     let mut jobs = Vec::new();
@@ -122,7 +135,7 @@ pub fn jobs(options: &Options) -> Result<Vec<Job>> {
         let tests = tests(suite, &program)?;
         for (suffix, flags) in runs(suite, options) {
             jobs.extend(tests.iter().map(|(test, choice)| {
-                let mut command = options.on_ochre(&[], &program);
+                let mut command = start(options, &program);
                 // The compiler suite finds its headers in the working directory.
                 command
                     .args(flags.split_whitespace())
