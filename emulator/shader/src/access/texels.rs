@@ -67,7 +67,7 @@ impl AccessStep {
             )
         };
         let image =
-            Image::new(&descriptor, texture.generation).map_err(|what| refusal(texture, &what))?;
+            Image::new(&descriptor, texture.processor).map_err(|what| refusal(texture, &what))?;
         let format = &image.format;
         if self.access.writes() && format.is_srgb() {
             return Err(refusal(texture, "an sRGB image"));
@@ -124,14 +124,14 @@ impl AccessStep {
         if at.is_swizzled() {
             return Err(refusal(texture, "a swizzled buffer"));
         }
-        let format = Format::of_buffer((at.format >> 32) as u32, texture.generation);
+        let format = Format::of_buffer((at.format >> 32) as u32, texture.processor.generation);
         let format = format.map_err(|what| refusal(texture, &what))?;
         if format.is_srgb() {
             return Err(refusal(texture, "an sRGB buffer"));
         }
         for lane in lanes_of(mask) {
             // On gfx8 the descriptor counts bytes even if it has a stride.
-            let is_beyond = texture.generation == Generation::Gfx8
+            let is_beyond = texture.processor.generation == Generation::Gfx8
                 && u64::from(at.highs[lane]) * at.stride() >= u64::from(at.format as u32);
             let exists = !is_beyond && !matches!(at.locate(lane, 0), SegmentAddress::Nowhere);
             let locate = exists.then_some(|skip| at.locate(lane, skip));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::Generation;
+use crate::Processor;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Geometry {
@@ -73,7 +73,7 @@ pub struct ImageOperands<T> {
 pub struct TextureOperands<T> {
     /// The instruction, for naming it if its descriptors are not modelled.
     pub text: Arc<str>,
-    pub generation: Generation,
+    pub processor: &'static Processor,
     /// Whether each component has 16 bits, in the low half of its dword.
     pub is_d16: bool,
     /// Without an image, the access is to a formatted buffer.
@@ -91,7 +91,7 @@ impl<T: Copy> TextureOperands<T> {
         });
         TextureOperands {
             text: self.text.clone(),
-            generation: self.generation,
+            processor: self.processor,
             is_d16: self.is_d16,
             image,
         }

@@ -122,8 +122,12 @@ impl Transfer {
             (component, register, 16 * i64::from(half))
         });
         let text = (*instruction.text).into();
-        let texture =
-            Some(Box::new(TextureOperands { text, generation, is_d16: self.is_d16, image }));
+        let texture = Some(Box::new(TextureOperands {
+            text,
+            processor: wave.target.processor,
+            is_d16: self.is_d16,
+            image,
+        }));
         let access = MemoryAccess { parts: 4, texture, ..at };
         if self.stores {
             // RDNA 4 fills the missing components with the first, and the others with zero.

@@ -1,7 +1,8 @@
 //! An image's descriptor, and where its texels are.
 
 use super::{Format, Texel, Unmodelled, field};
-use crate::Generation::{self, *};
+use crate::Generation::*;
+use crate::Processor;
 use crate::ir::Geometry;
 
 /// The entry of gfx8's table of tilings that the kernel driver makes linear.
@@ -29,7 +30,8 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn new(words: &[u32; 8], generation: Generation) -> Result<Self, Unmodelled> {
+    pub fn new(words: &[u32; 8], processor: &Processor) -> Result<Self, Unmodelled> {
+        let generation = processor.generation;
         let get = |word: usize, start, width| field(words[word], start, width);
         let geometry = match get(3, 28, 4) {
             8 => Geometry::Line,
@@ -78,6 +80,7 @@ impl Image {
             let row_pitch = match generation {
                 Gfx8 => get(4, 13, 14) + 1,
                 Gfx9 => get(4, 13, 16) + 1,
+                Gfx10 if processor.version[1] < 3 => padded(256),
                 Gfx10 | Gfx11 => custom(14).unwrap_or(padded(256)),
                 Gfx12 => custom(16).unwrap_or(padded(128)),
             };
