@@ -24,6 +24,8 @@ pub struct Settings {
     pub cache_folder: Option<PathBuf>,
     /// `OCHRE_BUILD_OPTIONS` and `AMD_OCL_BUILD_OPTIONS_APPEND`.
     pub extra_build_options: Vec<OsString>,
+    /// `OCHRE_IMAGES=software`.
+    pub software_images: bool,
     /// `OCHRE_TRACE`.
     pub trace_file: Option<PathBuf>,
     /// `OCHRE_IDENTITY=rocm`.
@@ -52,6 +54,8 @@ pub fn get() -> &'static Settings {
             .into_iter()
             .filter_map(value)
             .collect(),
+        software_images: value("OCHRE_IMAGES")
+            .is_some_and(|way| way.eq_ignore_ascii_case("software")),
         trace_file: value("OCHRE_TRACE").map(PathBuf::from),
         rocm_identity: value("OCHRE_IDENTITY")
             .is_some_and(|name| name.eq_ignore_ascii_case("rocm")),

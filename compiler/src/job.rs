@@ -3,7 +3,9 @@
 use std::cell::OnceCell;
 
 use inkwell::module::Module;
-use ochre_compiler_interface::binary::{self, ASSEMBLY_CONVENTIONS, CONVENTIONS, Kind, Unfinished};
+use ochre_compiler_interface::binary::{
+    self, ASSEMBLY_CONVENTIONS, CONVENTIONS, Kind, USES_TEXTURE_UNITS, Unfinished,
+};
 use ochre_compiler_interface::options::Options;
 use ochre_compiler_interface::{Action, Failure, Form, Header, Language, Request, Target};
 use serde::Serialize;
@@ -219,7 +221,13 @@ impl Job<'_> {
             Form::Ir => Ok(module.to_text()),
             Form::Assembly => backend.emit_assembly(module),
             Form::CodeObject => {
-                backend::link(self, &backend.emit_object(module)?, &silent_kernels, CONVENTIONS)
+                let flag = if settings.texture_units { USES_TEXTURE_UNITS } else { 0 };
+                backend::link(
+                    self,
+                    &backend.emit_object(module)?,
+                    &silent_kernels,
+                    CONVENTIONS | flag,
+                )
             }
         }
     }

@@ -1,10 +1,11 @@
 //! Counts the instructions of kernels that each call one built-in, on Ochre and on AMD's OpenCL 7.
 
-use ochre_conformance::stage::{Peers, Stage};
+use ochre_conformance::stage::Peers;
 use ochre_conformance::table::markdown;
 use ochre_conformance::{Range, Rig};
 
 use crate::Options;
+use crate::rocm7::{self, Driver};
 
 pub const NAME: &str = "built-ins";
 /// The emulator reports every dispatch on stderr. This mark comes before each of ours.
@@ -112,14 +113,9 @@ pub fn launch_all() {
 }
 
 /// The instructions that each call's kernel executes.
-fn counts(options: &Options, peers: &Peers, is_amd: bool) -> Result<Vec<u64>, String> {
-    let stage = Stage::new(&options.stage);
-    let mut command = stage.run(options.gpu.as_deref(), &["--rocr"], peers.with_rocm7());
-    command.arg(std::env::current_exe().map_err(|error| error.to_string())?);
-    command.args(["--measure", NAME]).env("OCHRE_COUNT", "1");
-    if is_amd {
-        command.env("OCL_ICD_VENDORS", peers.amd_7_vendors());
-    }
+fn counts(options: &Options, peers: &Peers, driver: Driver) -> Result<Vec<u64>, String> {
+    let mut command = driver.measure(options, peers, options.gpu.as_deref(), NAME)?;
+    command.env("OCHRE_COUNT", "1");
     let output = command.output().map_err(|error| format!("cannot start {NAME}: {error}"))?;
     let stderr = String::from_utf8_lossy(&output.stderr);
     let count = |report: &str| {
@@ -132,11 +128,9 @@ fn counts(options: &Options, peers: &Peers, is_amd: bool) -> Result<Vec<u64>, St
 
 /// Lists the calls for which Ochre needs many more instructions, and sums up all of them.
 pub fn table(options: &Options) -> Result<String, String> {
-    let peers = options.peers.as_deref().map(Peers::new);
-    let Some(peers) = peers.filter(|peers| peers.with_rocm7().exists()) else {
-        return Ok(format!("Skipped: {NAME} needs PEERS=DIR, with ROCm 7.\n"));
-    };
-    let (ours, theirs) = (counts(options, &peers, false)?, counts(options, &peers, true)?);
+    let Some(peers) = rocm7::peers(options, NAME) else { return Ok(String::new()) };
+    let ours = counts(options, &peers, Driver::Ochre)?;
+    let theirs = counts(options, &peers, Driver::Amd)?;
     let mut lines = vec![[NAME, "Type", "Ochre", "AMD", "Ochre / AMD"].map(String::from).to_vec()];
     let mut logarithms = 0.0;
     for ((call, ours), theirs) in calls().into_iter().zip(&ours).zip(theirs) {

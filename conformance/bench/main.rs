@@ -1,5 +1,6 @@
 //! Measures Ochre beside other OpenCL drivers. docs/benchmarks.md gives the method.
 
+mod applications;
 mod bare_hsa;
 mod built_ins;
 mod chart;
@@ -9,8 +10,10 @@ mod footprint;
 mod long_kernel;
 mod out_of_order;
 mod patterns;
+mod real_kernels;
 mod recorded;
 mod report;
+mod rocm7;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -25,7 +28,8 @@ use report::{Ratio, Row};
 #[derive(Parser)]
 struct Options {
     /// Benchmarks to run, by name or by group (kernels, long-kernel, host, footprint, recorded,
-    /// out-of-order, transfers, code, spirv, built-ins, patterns). The default is all
+    /// out-of-order, transfers, code, spirv, built-ins, patterns, real-kernels, applications). The
+    /// default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -58,6 +62,13 @@ struct Options {
     measure: Option<String>,
 }
 
+impl Options {
+    /// Whether the filter asks for the group or benchmark of this name.
+    fn wants(&self, name: &str) -> bool {
+        self.filter.is_empty() || self.filter.iter().any(|word| word == name)
+    }
+}
+
 struct Group {
     name: &'static str,
     benchmarks: &'static [Benchmark],
@@ -88,6 +99,9 @@ const GROUPS: &[Group] = &[
 fn measure_here(options: &Options, name: &str) -> Result<(), String> {
     if let Some(pattern) = patterns::PATTERNS.iter().find(|pattern| pattern.name == name) {
         return patterns::count_here(pattern);
+    }
+    if name == real_kernels::NAME {
+        return real_kernels::probe_here(options);
     }
     if name == built_ins::NAME {
         built_ins::launch_all();
@@ -181,9 +195,18 @@ fn compare(options: &Options) -> Result<(), String> {
             .iter()
             .flat_map(|group| group.benchmarks.iter().map(|it| it.name).chain([group.name]))
             .chain(patterns::PATTERNS.iter().map(|pattern| pattern.name))
-            .chain([code::NAME, code::SPIRV, built_ins::NAME, patterns::NAME])
+            .chain([
+                code::NAME,
+                code::SPIRV,
+                built_ins::NAME,
+                patterns::NAME,
+                real_kernels::NAME,
+                applications::NAME,
+            ])
+            .chain(applications::APPLICATIONS)
     };
-    if let Some(unknown) = options.filter.iter().find(|word| !names().any(|name| name == *word)) {
+    let is_known = |word: &str| names().any(|name| name == word) || real_kernels::is_named(word);
+    if let Some(unknown) = options.filter.iter().find(|word| !is_known(word)) {
         return Err(format!("{unknown} is not one of: {}", names().collect::<Vec<_>>().join(" ")));
     }
     let mut contenders =
@@ -199,10 +222,7 @@ fn compare(options: &Options) -> Result<(), String> {
         .map_err(|error| format!("cannot create a folder for caches: {error}"))?;
     let (mut failed, mut has_times, mut bars) = (false, false, Vec::new());
     for group in GROUPS {
-        let wanted = |it: &&Benchmark| {
-            options.filter.is_empty()
-                || options.filter.iter().any(|word| [group.name, it.name].contains(&&**word))
-        };
+        let wanted = |it: &&Benchmark| options.wants(group.name) || options.wants(it.name);
         let measure =
             |benchmark: &Benchmark| measure_row(options, &contenders, benchmark.name, cache.path());
         let rows = group.benchmarks.iter().filter(wanted).map(measure);
@@ -215,16 +235,20 @@ fn compare(options: &Options) -> Result<(), String> {
         bars.extend(compared.filter_map(|row| Some((row.name, row.against_pocl()?))));
         failed |= rows.iter().any(|row| row.samples.values().any(Vec::is_empty));
     }
-    let wants =
-        |group| options.filter.is_empty() || options.filter.iter().any(|word| word == group);
-    if wants(code::SPIRV) && contenders.contains(&Contender::Ochre) {
+    if options.wants(code::SPIRV) && contenders.contains(&Contender::Ochre) {
         print!("\n{}", code::spirv_table(options)?);
     }
-    if wants(code::NAME) && contenders.contains(&Contender::Amd) {
+    if options.wants(code::NAME) && contenders.contains(&Contender::Amd) {
         print!("\n{}", code::table(options)?);
     }
-    if wants(built_ins::NAME) {
+    if options.wants(built_ins::NAME) {
         print!("\n{}", built_ins::table(options)?);
+    }
+    if options.filter.is_empty() || options.filter.iter().any(|word| real_kernels::is_named(word)) {
+        real_kernels::compare(options)?;
+    }
+    if applications::APPLICATIONS.iter().chain(&[applications::NAME]).any(|it| options.wants(it)) {
+        applications::compare(options)?;
     }
     failed |= !patterns::compare(options, cache.path());
     if has_times {

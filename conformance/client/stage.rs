@@ -16,9 +16,13 @@ impl Stage {
         Self(absolute(root))
     }
 
+    pub fn ochre(&self) -> Command {
+        Command::new(self.0.join("bin/ochre"))
+    }
+
     /// `ochre run FLAGS -- PROGRAM`.
     pub fn run(&self, gpus: Option<&str>, flags: &[&str], program: impl AsRef<OsStr>) -> Command {
-        let mut command = Command::new(self.0.join("bin/ochre"));
+        let mut command = self.ochre();
         command
             .args(["run", "--quiet"])
             .args(gpus.iter().flat_map(|gpus| ["--gpu", gpus]))
@@ -52,6 +56,11 @@ impl Peers {
 
     pub fn amd_7_vendors(&self) -> PathBuf {
         self.0.join("rocm7/etc/OpenCL/vendors")
+    }
+
+    /// The sources of applications' kernels.
+    pub fn kernels(&self) -> PathBuf {
+        self.0.join("kernels")
     }
 
     pub fn pocl_vendors(&self) -> PathBuf {

@@ -98,7 +98,7 @@ impl Agent {
         self.info::<u32>(HSA_AGENT_INFO_DEVICE).is_ok_and(|found| found == kind)
     }
 
-    fn info<T: Pod>(self, attribute: u32) -> Result<T> {
+    pub(crate) fn info<T: Pod>(self, attribute: u32) -> Result<T> {
         // SAFETY: `query` offers more room than any agent attribute needs.
         query(|value| unsafe {
             call!(self.runtime, hsa_agent_get_info(self.handle, attribute, value))

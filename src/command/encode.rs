@@ -84,11 +84,7 @@ impl<'a> Encoder<'a> {
         let Work::Packets(packets) = &command.work else { return Ok(encoded) };
         match packets {
             Packets::Launch(launch) => self.add_launch(launch, &mut encoded)?,
-            Packets::Blit(_, dispatches) => {
-                for (dispatch, kernargs) in dispatches {
-                    self.add_blit(dispatch, kernargs, &mut encoded)?;
-                }
-            }
+            Packets::Blit(_, dispatches) => self.add_blits(dispatches, &mut encoded)?,
             Packets::Staged(kernels, transfer) => {
                 let rows = self.take(transfer.extent.bytes(), 1)?;
                 let (to, from) = transfer.stage(rows)?;
@@ -110,6 +106,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn add_launch(&mut self, launch: &Launch, encoded: &mut Encoded<'a>) -> Attempt<()> {
+        self.add_blits(&launch.images.before, encoded)?;
         let (size, alignment) = launch.kernarg_layout();
         let kernargs = self.take(size, alignment)?;
         let mut addresses = DispatchAddresses {
@@ -126,7 +123,15 @@ impl<'a> Encoder<'a> {
         self.segment.resize(size, 0);
         encoded.dispatches.push(launch.encode(&mut self.segment, &addresses));
         kernargs.write(0, &self.segment);
-        Ok(())
+        self.add_blits(&launch.images.after, encoded)
+    }
+
+    fn add_blits(
+        &mut self,
+        blits: &[(Dispatch, Kernargs)],
+        encoded: &mut Encoded<'a>,
+    ) -> Attempt<()> {
+        blits.iter().try_for_each(|(dispatch, kernargs)| self.add_blit(dispatch, kernargs, encoded))
     }
 
     fn add_blit(
@@ -155,7 +160,8 @@ impl Command {
             // The host has just written the `printf` buffer's header.
             Packets::Launch(launch) if launch.code.prints => Moment::ALWAYS,
             Packets::Launch(launch) => {
-                launch.code.loaded.moment.max(device.context.address_space.last_outside_write())
+                let loaded = launch.code.loaded.moment.max(launch.images.loaded_at());
+                loaded.max(device.context.address_space.last_outside_write())
             }
             Packets::Staged(kernels, _) | Packets::Blit(kernels, _) => kernels.loaded_at,
             Packets::Replay(replay) => {

@@ -30,7 +30,10 @@ impl Command {
     fn can_be_replayed(&self) -> bool {
         match &self.work {
             Work::None | Work::Packets(Packets::Blit(..)) => true,
-            Work::Packets(Packets::Launch(_)) => !self.prints(),
+            // With the copies of stand-ins, a run might not fit in a ring.
+            Work::Packets(Packets::Launch(launch)) => {
+                !self.prints() && launch.images.before.is_empty()
+            }
             Work::Packets(Packets::Staged(..) | Packets::Replay(_))
             | Work::Dma(_)
             | Work::Host(..) => false,

@@ -31,6 +31,8 @@ pub struct Gpu {
     pub properties: GpuProperties,
     /// The major, minor and stepping of its instruction set.
     pub version: [u32; 3],
+    /// Whether images use them, which takes the HSA runtime's help.
+    pub has_texture_units: bool,
     pools: Pools,
     /// One for each [`Placement`].
     heaps: [Heap; Placement::COUNT],
@@ -68,7 +70,7 @@ impl Gpu {
         all_agents: Vec<Agent>,
     ) -> Result<Self> {
         let target = &properties.target;
-        let Ok(version) = target.parse().map(|target: Target| target.version()) else {
+        let Ok(known) = target.parse::<Target>() else {
             refuse!(
                 CL_DEVICE_NOT_AVAILABLE,
                 "{target} is newer than this Ochre's compiler; update Ochre"
@@ -82,7 +84,10 @@ impl Gpu {
             all_agents,
             pools: Pools::find(runtime, agent, properties.is_apu)?,
             properties,
-            version,
+            version: known.version(),
+            has_texture_units: known.has_texture_units()
+                && agent.has_images()
+                && !settings::get().software_images,
             heaps: std::array::from_fn(|_| Heap::new()),
             work_in_flight: OnceLock::new(),
             activity: 0.into(),

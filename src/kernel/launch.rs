@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use ochre_compiler_interface::hidden::{self, CoherentMemory};
-use ochre_compiler_interface::image::ImageDescriptor;
 use ochre_hsa::{Apertures, Dispatch};
 use opencl_sys::CL_MEM_READ_ONLY;
 use smallvec::SmallVec;
 
 use super::grid::Shape;
+use super::images::ImageArguments;
 use super::{Arguments, Binding, Grid, Kernel};
 use crate::error::Result;
 use crate::limits;
@@ -18,7 +18,6 @@ use crate::program::{Hidden, KernelCode, Parameter, ParameterKind};
 
 /// What `long16` needs, for a local argument whose metadata does not say.
 const DEFAULT_LOCAL_ALIGNMENT: u32 = 128;
-const DESCRIPTOR_SIZE: usize = size_of::<ImageDescriptor>();
 
 #[derive(Clone)]
 pub(crate) struct Launch {
@@ -29,10 +28,9 @@ pub(crate) struct Launch {
     /// Where it starts, if it is one piece of a split launch.
     first_group: Option<[u32; 3]>,
     local_memory_size: u32,
-    /// The declared arguments, complete but for the addresses of image descriptors.
+    /// The declared arguments, complete but for the addresses of descriptors.
     bytes: SmallVec<[u8; 96]>,
-    /// Each with the offset of its argument.
-    images: Vec<(usize, ImageDescriptor)>,
+    pub images: ImageArguments,
 }
 
 /// The addresses that a launch learns only when it gets its place on a ring.
@@ -86,15 +84,17 @@ impl Kernel {
         let Some(shape) = code.shape(grid)? else { return Ok(None) };
         check_resources(code, local_memory_size)?;
         let is_writable = |memory: &Memory| memory.flags & CL_MEM_READ_ONLY == 0;
-        let mut images = Vec::new();
+        let mut images = ImageArguments::default();
+        images.add_samplers(code, &bytes)?;
         for (index, memory) in named.objects {
             memory.backing.allocate_on(device.index)?;
-            let (offset, address) = (code.parameters[index].offset, memory.address(device.index));
-            match &memory.image {
-                Some(image) => images.push((offset, image.descriptor(address))),
-                None => put(&mut bytes, offset, address.to_le_bytes()),
-            }
+            let offset = code.parameters[index].offset;
             let writes = code.may_write[index] && is_writable(&memory);
+            if memory.image.is_some() {
+                images.add_image(device, code, offset, &memory, writes)?;
+            } else {
+                put(&mut bytes, offset, memory.address(device.index).to_le_bytes());
+            }
             uses.push(Use::whole(Owner::Object(memory), writes));
         }
         for owner in named.by_address {
@@ -214,7 +214,7 @@ impl Launch {
             ParameterKind::Buffer => {
                 Some(bytemuck::pod_read_unaligned(&self.bytes[parameter.offset..][..8]))
             }
-            _ => Some(self.images.iter().find(|(at, _)| *at == parameter.offset)?.1.address),
+            _ => self.images.address_of(parameter.offset),
         };
         let mut pointers = self.code.parameters.iter().map(address_in);
         let index = pointers.position(|found| found.is_some_and(|at| addresses.contains(&at)))?;
@@ -224,25 +224,21 @@ impl Launch {
         })
     }
 
-    /// Image descriptors follow the kernarg segment.
+    /// The descriptors of images and samplers follow the kernarg segment.
     fn descriptors_offset(&self) -> usize {
         self.code.metadata.kernarg_size.next_multiple_of(16)
     }
 
     /// The size and alignment of the bytes that [`Self::encode`] fills.
     pub fn kernarg_layout(&self) -> (usize, usize) {
-        let size = self.descriptors_offset() + self.images.len() * DESCRIPTOR_SIZE;
+        let size = self.descriptors_offset() + self.images.size();
         (size, self.code.metadata.kernarg_alignment)
     }
 
     /// Fills `kernargs`, which is zeroed.
     pub fn encode(&self, kernargs: &mut [u8], addresses: &DispatchAddresses) -> Dispatch {
         kernargs[..self.bytes.len()].copy_from_slice(&self.bytes);
-        for (number, (argument, descriptor)) in self.images.iter().enumerate() {
-            let at = self.descriptors_offset() + number * DESCRIPTOR_SIZE;
-            kernargs[at..at + DESCRIPTOR_SIZE].copy_from_slice(bytemuck::bytes_of(descriptor));
-            put(kernargs, *argument, (addresses.kernargs + at as u64).to_le_bytes());
-        }
+        self.images.encode(kernargs, self.descriptors_offset(), addresses.kernargs);
         self.encode_hidden_arguments(kernargs, addresses);
         let whole = self.dispatch(self.shape.global, addresses);
         if let Some(start) = self.code.hidden_start {

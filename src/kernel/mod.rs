@@ -1,6 +1,7 @@
 //! Kernel objects and the arguments set on them.
 
 mod grid;
+mod images;
 mod launch;
 
 use std::sync::{Arc, Weak};

@@ -17,10 +17,10 @@ use crate::lock::{Mutex, Rank};
 
 /// What a new memory object starts with.
 #[derive(Clone, Copy)]
-pub enum InitialContent {
+pub enum InitialContent<'a> {
     Undefined,
     /// A copy of these bytes, which are not needed after the call.
-    Copy(HostSpan<'static>),
+    Copy(HostSpan<'a>),
     /// These bytes, where maps will show the object for all its life.
     Use(HostSpan<'static>),
 }

@@ -2,7 +2,7 @@
 
 use opencl_sys::*;
 
-use super::Pattern;
+use super::{Context, ImageKind, Pattern};
 use crate::error::Result;
 
 /// A `cl_image_format`.
@@ -44,6 +44,7 @@ const ORDERS: &[Order] = &[
     Order { name: CL_A, channels: &[3], types: ANY_TYPE },
     Order { name: CL_RG, channels: &[0, 1], types: ANY_TYPE },
     Order { name: CL_RA, channels: &[0, 3], types: ANY_TYPE },
+    Order { name: CL_RGB, channels: &[2, 1, 0], types: &[CL_UNORM_INT_101010] },
     Order { name: CL_RGBA, channels: &[0, 1, 2, 3], types: ANY_TYPE },
     Order { name: CL_BGRA, channels: &[2, 1, 0, 3], types: BYTE_TYPES },
     Order { name: CL_ARGB, channels: &[3, 0, 1, 2], types: BYTE_TYPES },
@@ -54,21 +55,36 @@ const ORDERS: &[Order] = &[
     Order { name: CL_sBGRA, channels: &[2, 1, 0, 3], types: &[CL_UNORM_INT8] },
 ];
 
-/// The formats of images of this `cl_mem_object_type`, leaving out those that kernels cannot write
-/// if they must.
-pub fn supported_formats(image_type: u32, kernels_write: bool) -> impl Iterator<Item = Format> {
-    let all = ORDERS.iter().flat_map(|order| {
-        order.types.iter().map(|&data_type| Format { order: order.name, data_type })
-    });
-    let has_depth = matches!(image_type, CL_MEM_OBJECT_IMAGE2D | CL_MEM_OBJECT_IMAGE2D_ARRAY);
-    all.filter(move |format| {
-        (format.order != CL_DEPTH || has_depth) && !(format.is_srgb() && kernels_write)
-    })
+/// What decides which formats an image can have.
+#[derive(Clone, Copy)]
+pub struct FormatNeeds {
+    kind: ImageKind,
+    kernels_write: bool,
+    has_texture_units: bool,
+}
+
+impl FormatNeeds {
+    pub fn new(context: &Context, kind: ImageKind, kernels_write: bool) -> Self {
+        let has_texture_units = context.gpus().iter().all(|gpu| gpu.has_texture_units);
+        Self { kind, kernels_write, has_texture_units }
+    }
+
+    pub fn formats(self) -> impl Iterator<Item = Format> {
+        let all = ORDERS.iter().flat_map(|order| {
+            order.types.iter().map(|&data_type| Format { order: order.name, data_type })
+        });
+        all.filter(move |format| match format.order {
+            CL_DEPTH => matches!(self.kind, ImageKind::Plane | ImageKind::PlaneArray),
+            // Texture units decode sRGB only when they read a real image.
+            _ if format.is_srgb() => !self.kernels_write && self.kind != ImageKind::LineBuffer,
+            _ => self.has_texture_units || !format.is_packed(),
+        })
+    }
 }
 
 impl Format {
     /// Refuses what is no format at all, and then what this type of image cannot have.
-    pub(super) fn check(self, image_type: u32, kernels_write: bool) -> Result<()> {
+    pub(super) fn check(self, needs: FormatNeeds) -> Result<()> {
         let Self { order, data_type } = self;
         #[allow(non_upper_case_globals, reason = "the specification's names")]
         let exists = match order {
@@ -83,7 +99,7 @@ impl Format {
             "order {order:#x} with type {data_type:#x} is no image format"
         );
         ensure!(
-            supported_formats(image_type, kernels_write).any(|format| format == self),
+            needs.formats().any(|format| format == self),
             CL_IMAGE_FORMAT_NOT_SUPPORTED,
             "order {order:#x} with type {data_type:#x} is not supported \
              for this type of image and access"
@@ -93,6 +109,11 @@ impl Format {
 
     fn is_srgb(self) -> bool {
         self.order == CL_sRGBA || self.order == CL_sBGRA
+    }
+
+    /// Whether its channels share one word, from the lowest bit up.
+    pub(crate) fn is_packed(self) -> bool {
+        self.data_type == CL_UNORM_INT_101010
     }
 
     fn channels(self) -> &'static [usize] {
@@ -108,7 +129,7 @@ impl Format {
     }
 
     pub fn pixel_size(self) -> usize {
-        self.channels().len() * self.channel_size()
+        if self.is_packed() { 4 } else { self.channels().len() * self.channel_size() }
     }
 
     /// Whether an image of this format may show the pixels of one of the other.
@@ -126,6 +147,13 @@ impl Format {
 
     /// The pixel for a colour whose components are floats or integers, as the data type implies.
     pub fn encode(self, color: &[u32]) -> Result<Pattern> {
+        if self.is_packed() {
+            let level = |component: usize| {
+                (f32::from_bits(color[component]).clamp(0.0, 1.0) * 1023.0).round_ties_even() as u32
+            };
+            let word = self.channels().iter().rfold(0, |word, &next| word << 10 | level(next));
+            return Pattern::new(&word.to_le_bytes());
+        }
         let channel = |&component: &usize| {
             let bits = self.encode_channel(color[component], self.is_srgb() && component < 3);
             bits.to_le_bytes().into_iter().take(self.channel_size())

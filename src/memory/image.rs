@@ -1,11 +1,12 @@
 //! Images: linear memory with a format and a shape.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ochre_compiler_interface::image::{ChannelLayout, ImageDescriptor};
+use ochre_hsa::{HostBuffer, HostSpan};
 use opencl_sys::*;
 
-use super::{Context, Extent, Format, InitialContent, Layout, Memory, Region};
+use super::{Context, Extent, Format, FormatNeeds, InitialContent, Layout, Memory, Region};
 use crate::error::Result;
 use crate::limits;
 
@@ -76,8 +77,8 @@ pub struct Image {
 
 impl Image {
     /// Checks the description, and fills in pitches of 0.
-    pub fn checked(mut self, kernels_write: bool) -> Result<Self> {
-        self.format.check(self.kind as u32, kernels_write)?;
+    pub fn checked(mut self, context: &Context, kernels_write: bool) -> Result<Self> {
+        self.format.check(FormatNeeds::new(context, self.kind, kernels_write))?;
         let (size, most) = (self.size, self.kind.max_size());
         ensure!(
             !size.contains(&0),
@@ -100,7 +101,7 @@ impl Image {
         Ok(self)
     }
 
-    fn extent(&self) -> Extent {
+    pub(super) fn extent(&self) -> Extent {
         Extent {
             row_bytes: self.size[0] * self.format.pixel_size(),
             rows: self.size[1],
@@ -108,7 +109,7 @@ impl Image {
         }
     }
 
-    fn layout(&self) -> Layout {
+    pub(super) fn layout(&self) -> Layout {
         Layout { offset: 0, row_pitch: self.row_pitch, slice_pitch: self.slice_pitch }
     }
 
@@ -118,11 +119,36 @@ impl Image {
     }
 
     /// With the padding after the last row.
-    fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.slice_pitch.saturating_mul(self.size[2])
     }
 
-    pub(crate) fn descriptor(&self, address: u64) -> ImageDescriptor {
+    /// The same image with the pitches that suit texture units, where those are Ochre's to choose.
+    fn as_stored(self, context: &Context, content: InitialContent) -> Result<Self> {
+        let keeps_pitches = match content {
+            InitialContent::Undefined => false,
+            // The CPU may be unable to read SVM and USM.
+            InitialContent::Copy(pixels) => context.allocation_at(pixels.address()).is_some(),
+            InitialContent::Use(_) => true,
+        };
+        match context.gpus().iter().find(|gpu| gpu.has_texture_units && !keeps_pitches) {
+            Some(gpu) => self.aligned_for(gpu),
+            None => Ok(self),
+        }
+    }
+
+    /// Gives pixels that have another layout this image's.
+    fn rearrange(&self, pixels: HostSpan<'_>, layout: Layout) -> Result<HostBuffer> {
+        let Some(buffer) = HostBuffer::new(self.span(), 1) else {
+            refuse!(CL_OUT_OF_HOST_MEMORY, "there is no host memory for {} bytes", self.span());
+        };
+        for (offset, row) in self.layout().pair_rows(pixels, layout, self.extent()) {
+            buffer.span().part(offset, row.len()).copy_from(row);
+        }
+        Ok(buffer)
+    }
+
+    pub(super) fn descriptor(&self, address: u64) -> ImageDescriptor {
         ImageDescriptor {
             address,
             row_pitch: self.row_pitch as u64,
@@ -147,15 +173,30 @@ impl Memory {
         image: Image,
         content: InitialContent,
     ) -> Result<Arc<Self>> {
+        let given = image;
+        let image = given.as_stored(context, content)?;
         let (size, limit) = (image.bytes(), context.max_allocation());
         ensure!(
             size <= limit,
             CL_MEM_OBJECT_ALLOCATION_FAILURE,
             "the image takes {size} bytes, and the limit is {limit}"
         );
+        let rearranged;
+        let content = match content {
+            InitialContent::Copy(pixels) if image.layout() != given.layout() => {
+                rearranged = image.rearrange(pixels, given.layout())?;
+                InitialContent::Copy(rearranged.span())
+            }
+            _ => content,
+        };
         let mut memory = Self::allocate(context, flags, size, content, false)?;
-        memory.image = Some(image);
+        memory.become_image(image);
         Ok(Arc::new(memory))
+    }
+
+    pub(super) fn become_image(&mut self, image: Image) {
+        self.image = Some(image);
+        self.textures = self.context.gpus().iter().map(|_| OnceLock::new()).collect();
     }
 
     /// Makes an image that shows the bytes of this buffer or 2D image.

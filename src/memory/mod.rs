@@ -18,18 +18,19 @@ mod mapping;
 mod pattern;
 mod pins;
 mod region;
+mod texture;
 mod visibility;
 mod warm_up;
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use address_space::{PointerAllocation, PointerKind};
 pub use backing::InitialContent;
 pub(crate) use backing::{Backing, Writer};
 pub use context::{Context, ContextDevice};
 pub(crate) use dma::{MOST_LOCKED, WORTH_LOCKING};
-pub use format::{Format, supported_formats};
+pub use format::{Format, FormatNeeds};
 pub use image::{Image, ImageKind};
 pub use layout::{Extent, Layout};
 use mapping::Mappings;
@@ -39,6 +40,8 @@ pub use pattern::Pattern;
 pub(crate) use pins::Pin;
 pub use region::Region;
 pub(crate) use region::{Owner, Use, Uses};
+pub(crate) use texture::StandIn;
+use texture::Texture;
 use visibility::LastWrite;
 pub(crate) use visibility::{Moment, OutsideWrite};
 pub(crate) use warm_up::warm_up_during;
@@ -56,6 +59,8 @@ pub struct Memory {
     /// The `cl_mem_flags`, with those that it inherits.
     pub flags: u64,
     pub image: Option<Image>,
+    /// For an image, one for each device. Each is made at the first launch there.
+    textures: Box<[OnceLock<Texture>]>,
     mappings: Mappings,
     /// Whether the application asked to know its address on each device.
     is_addressed: bool,
@@ -141,6 +146,7 @@ impl Memory {
             size: range.len(),
             flags,
             image: None,
+            textures: Box::default(),
             mappings: Mappings::new(),
             is_addressed: false,
             attachment: Attachment::default(),
@@ -176,7 +182,9 @@ impl Memory {
     ) -> Arc<Self> {
         let start = self.origin + offset;
         let mut child = Self::over(&self.context, flags, self.backing.clone(), start..start + size);
-        child.image = image;
+        if let Some(image) = image {
+            child.become_image(image);
+        }
         child.parent = Some(self.clone());
         Arc::new(child)
     }

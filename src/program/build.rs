@@ -47,7 +47,7 @@ impl Build {
         found.check_target(&gpu.properties.target).map_err(invalid)?;
         let kind = match found.kind {
             Kind::Executable => {
-                Module::check(bytes, found.sealed).map(|_| BinaryKind::Executable)?
+                Module::check(gpu, bytes, &found).map(|_| BinaryKind::Executable)?
             }
             Kind::Library => BinaryKind::Library,
             Kind::Object | Kind::Unfinished(_) => BinaryKind::Object,

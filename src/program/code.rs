@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use ochre_compiler_interface::hidden;
+use ochre_compiler_interface::image::ImageConvention;
 use ochre_compiler_interface::printf::Formats;
 use ochre_hsa::{Executable, code_object};
 
@@ -20,6 +21,7 @@ pub(crate) struct Loaded {
     pub formats: Formats,
     /// Whether the kernels can run a range in pieces.
     pub can_be_split: bool,
+    pub images: ImageConvention,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -32,6 +32,9 @@ impl<'a> Session<'a> {
         for extra in &settings::get().extra_build_options {
             options.extend([b" ", extra.as_bytes()].concat());
         }
+        if !gpu.has_texture_units {
+            options.extend(b" -fsoftware-images");
+        }
         let request =
             Request { target: gpu.properties.target.clone(), options: options.into(), action };
         let key = Key::new(installation::compiler_build_id().unwrap_or_default(), &request);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use ochre_compiler_interface::binary::{self, Binary};
+use ochre_compiler_interface::image::ImageConvention;
 use ochre_compiler_interface::printf::Formats;
 use ochre_hsa::Executable;
 use ochre_hsa::code_object::{self, Metadata};
@@ -22,7 +23,11 @@ pub(crate) struct Module {
 
 impl Module {
     /// Reads a code object's metadata, and refuses what could not be launched.
-    pub fn check(bytes: &[u8], is_ours: bool) -> Result<Metadata> {
+    pub fn check(gpu: &Gpu, bytes: &[u8], found: &Binary) -> Result<Metadata> {
+        Self::read(bytes, gpu.has_texture_units || found.images == ImageConvention::Software)
+    }
+
+    fn read(bytes: &[u8], can_pass_images: bool) -> Result<Metadata> {
         let metadata =
             code_object::read(bytes).map_err(|cause| error!(CL_INVALID_BINARY, "{cause}"))?;
         for kernel in &metadata.kernels {
@@ -30,9 +35,9 @@ impl Module {
                 |kind| matches!(kind, ParameterKind::Image(_) | ParameterKind::Sampler);
             ensure!(
                 !parameters_of(kernel)?.iter().any(|parameter| uses_images(parameter.kind))
-                    || is_ours,
+                    || can_pass_images,
                 CL_INVALID_BINARY,
-                "kernel `{}` expects hardware image descriptors, and Ochre's are its own; \
+                "kernel `{}` needs texture units, which this device does not offer; \
                  build it from source",
                 kernel.name
             );
@@ -42,7 +47,7 @@ impl Module {
 
     pub fn load(gpu: &'static Gpu, bytes: &[u8], found: &Binary) -> Result<Self> {
         gpu.check_alive()?;
-        let metadata = Self::check(bytes, found.sealed)?;
+        let metadata = Self::check(gpu, bytes, found)?;
         let executable =
             Executable::load(gpu.agent, binary::for_loader(bytes).into()).map_err(|cause| {
                 if cause.is_out_of_memory() {
@@ -56,6 +61,7 @@ impl Module {
             moment: Moment::of_write(),
             formats: Formats::new(&metadata.printf_formats),
             can_be_split: found.can_be_split,
+            images: found.images,
         });
         let kernel = |metadata| KernelCode::new(gpu, &loaded, metadata).map(Arc::new);
         let kernels: Vec<_> = metadata.kernels.into_iter().map(kernel).collect::<Result<_>>()?;
@@ -97,7 +103,7 @@ mod tests {
                 bytes[at] = byte;
             }
             bytes.truncate(length.map_or(usize::MAX, |length| length.index(bytes.len())));
-            match Module::check(&bytes, true) {
+            match Module::read(&bytes, true) {
                 Err(error) => prop_assert_eq!(error.code, opencl_sys::CL_INVALID_BINARY),
                 Ok(metadata) => for kernel in metadata.kernels {
                     prop_assert!(kernel.kernarg_size <= code_object::MAX_KERNARG_SIZE);

@@ -4,9 +4,12 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use inkwell::OptimizationLevel;
+use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
+use inkwell::module::Module;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, InitializationConfig, RelocMode, Target, TargetTriple};
+use inkwell::values::CallSiteValue;
 
 use crate::{Result, split};
 
@@ -79,6 +82,7 @@ impl<'a> CompileUnit<'a> {
                 CodeModel::Default,
             )
             .ok_or("LLVM has no AMDGPU target")?;
+        relax_intrinsic_calls(&module);
         module.run_passes(PASSES, &machine, PassBuilderOptions::create())?;
         Ok(split::write(&module))
     }
@@ -97,5 +101,18 @@ impl<'a> CompileUnit<'a> {
             return Err(format!("{} did not compile", self.name()).into());
         }
         Ok(output.stdout)
+    }
+}
+
+/// Clang marks every call as convergent, which forbids LLVM to move it. LLVM takes the mark off
+/// again for functions that are not, but not for intrinsics. Their declarations say it anyway.
+fn relax_intrinsic_calls(module: &Module) {
+    let convergent = Attribute::get_named_enum_kind_id("convergent");
+    let blocks = module.get_functions().flat_map(|function| function.get_basic_blocks());
+    let instructions = blocks.flat_map(|block| block.get_instructions());
+    for call in instructions.filter_map(|instruction| CallSiteValue::try_from(instruction).ok()) {
+        if call.get_called_fn_value().is_some_and(|callee| callee.get_intrinsic_id() != 0) {
+            call.remove_enum_attribute(AttributeLoc::Function, convergent);
+        }
     }
 }

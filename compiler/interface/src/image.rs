@@ -2,11 +2,23 @@
 
 use bytemuck::{Pod, Zeroable};
 
+/// What a code object does with its images and samplers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageConvention {
+    /// It is Ochre's, and works on any GPU.
+    Software,
+    /// It is Ochre's, and needs [`ImageDescriptor::hardware`].
+    TextureUnits,
+    /// It is another compiler's. It needs those words too, and takes a sampler as a pointer to the
+    /// hardware's descriptor.
+    Amd,
+}
+
 /// What an image argument points to, in constant memory.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct ImageDescriptor {
-    /// Reserved for a texture unit's descriptor, and zero for now.
+    /// What AMD's runtime makes for a texture unit. It is zero where there are none.
     pub hardware: [u32; 12],
     /// The first pixel. It and both pitches are multiples of the pixel size.
     pub address: u64,

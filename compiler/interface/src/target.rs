@@ -96,6 +96,11 @@ impl Target {
         if self.version()[0] >= 10 { 32 } else { 64 }
     }
 
+    /// Whether images can use texture units. The Instinct GPUs from gfx90a on cannot sample.
+    pub fn has_texture_units(&self) -> bool {
+        !matches!(self.version(), [..=7, _, _] | [9, 0, 10] | [9, 4 | 5, _] | [12, 5, _])
+    }
+
     /// The waves that one SIMD can hold.
     pub fn max_waves_per_simd(&self) -> u32 {
         match self.version() {

@@ -18,6 +18,7 @@ const FLUSH: &str = "preserve-sign,preserve-sign";
 const UNSAFE_MATH: &str = "ochre-unsafe-math";
 const CORRECTLY_ROUNDED: &str = "ochre-correctly-rounded";
 const GLOBAL_ISEL: &str = "ochre-global-isel";
+const SOFTWARE_IMAGES: &str = "ochre-software-images";
 const VGPRS: &str = "amdgpu-num-vgpr";
 const SGPRS: &str = "amdgpu-num-sgpr";
 const OPTIMIZATION: &str = "ochre-optimization";
@@ -40,6 +41,7 @@ pub struct CodeSettings {
     pub optimization: u8,
     pub global_isel: bool,
     pub wave_size: u32,
+    pub texture_units: bool,
     cu_mode: bool,
     flush_denormals: bool,
     unsafe_math: bool,
@@ -55,6 +57,7 @@ pub fn record(job: &Job, function: FunctionValue) {
         (options.unsafe_math, UNSAFE_MATH, "true"),
         (options.correctly_rounded, CORRECTLY_ROUNDED, "true"),
         (options.global_isel, GLOBAL_ISEL, "true"),
+        (options.software_images, SOFTWARE_IMAGES, "true"),
         (options.optimization < 3, OPTIMIZATION, &options.optimization.to_string()),
     ] {
         if wanted {
@@ -106,6 +109,7 @@ impl CodeSettings {
             optimization: options.optimization,
             global_isel: options.global_isel,
             wave_size: options.wave_size.unwrap_or(job.target.default_wave_size()),
+            texture_units: job.target.has_texture_units() && !options.software_images,
             cu_mode: options.cu_mode,
             flush_denormals: false,
             unsafe_math: false,
@@ -148,6 +152,7 @@ impl CodeSettings {
             optimization: levels.fold(requested.optimization, u8::min),
             global_isel: requested.global_isel || any(GLOBAL_ISEL, "true"),
             wave_size,
+            texture_units: requested.texture_units && !any(SOFTWARE_IMAGES, "true"),
             cu_mode: requested.cu_mode || any(FEATURES, "+cumode"),
             flush_denormals: all(DENORMALS, "preserve-sign"),
             unsafe_math: all(UNSAFE_MATH, "true"),
@@ -173,6 +178,7 @@ impl CodeSettings {
             b"__ochre_unsafe_math" => self.unsafe_math.into(),
             b"__ochre_correct_sqrt" => self.correctly_rounded.into(),
             b"__ochre_uniform_groups" => self.uniform_groups.into(),
+            b"__ochre_texture_units" => self.texture_units.into(),
             _ => return None,
         })
     }

@@ -8,10 +8,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use ochre_conformance::child::output_within;
-use ochre_conformance::stage::{Peers, Stage};
+use ochre_conformance::stage::Peers;
 use ochre_conformance::table::markdown;
 
 use crate::Options;
+use crate::rocm7::{self, DRIVERS, Driver};
 pub use jobs::PATTERNS;
 use jobs::Pattern;
 
@@ -39,21 +40,13 @@ fn gpus(options: &Options, pattern: &Pattern) -> String {
 fn counts(
     options: &Options,
     peers: &Peers,
-    is_amd: bool,
+    driver: Driver,
     pattern: &Pattern,
     cache: &Path,
 ) -> Result<Vec<(String, u64)>, String> {
-    let (stage, gpus) = (Stage::new(&options.stage), gpus(options, pattern));
-    let mut command = stage.run(Some(&gpus), &["--rocr"], peers.with_rocm7());
-    command
-        .arg(std::env::current_exe().map_err(|error| error.to_string())?)
-        .args(["--measure", pattern.name])
-        .env("OCHRE_COUNT", "totals")
-        .env("XDG_CACHE_HOME", cache)
-        .env_remove("OCHRE_CACHE_DIR");
-    if is_amd {
-        command.env("OCL_ICD_VENDORS", peers.amd_7_vendors());
-    }
+    let gpus = gpus(options, pattern);
+    let mut command = driver.measure(options, peers, Some(&gpus), pattern.name)?;
+    command.env("OCHRE_COUNT", "totals").env("XDG_CACHE_HOME", cache).env_remove("OCHRE_CACHE_DIR");
     let (status, output) = output_within(&mut command, TIME_LIMIT);
     let parse = |line: &str| {
         let (total, name) = line.split_once(' ')?;
@@ -63,9 +56,8 @@ fn counts(
     if status.is_some_and(|status| status.success()) && !counts.is_empty() {
         return Ok(counts);
     }
-    let driver = if is_amd { "AMD's OpenCL 7" } else { "Ochre" };
     let ending = status.map_or("it hung".into(), |status| status.to_string());
-    Err(format!("{} failed on {driver}: {ending}\n{}", pattern.name, output.stderr.trim_end()))
+    Err(format!("{} failed on {driver:?}: {ending}\n{}", pattern.name, output.stderr.trim_end()))
 }
 
 /// Prints the table of the patterns that the options ask for, and says whether all of them ran.
@@ -78,16 +70,12 @@ pub fn compare(options: &Options, cache: &Path) -> bool {
     if wanted.is_empty() {
         return true;
     }
-    let peers = options.peers.as_deref().map(Peers::new);
-    let Some(peers) = peers.filter(|peers| peers.with_rocm7().exists()) else {
-        println!("Skipped: {NAME} needs PEERS=DIR, with ROCm 7.");
-        return true;
-    };
+    let Some(peers) = rocm7::peers(options, NAME) else { return true };
     let mut lines = vec![[NAME, "Count", "Ochre", "AMD", "Worse"].map(String::from).to_vec()];
     let (mut all_ran, mut worse) = (true, 0);
     for pattern in wanted {
-        let [ours, theirs] = [false, true].map(|is_amd| {
-            counts(options, &peers, is_amd, pattern, cache).inspect_err(|why| eprintln!("{why}"))
+        let [ours, theirs] = DRIVERS.map(|driver| {
+            counts(options, &peers, driver, pattern, cache).inspect_err(|why| eprintln!("{why}"))
         });
         let (Ok(ours), Ok(theirs)) = (ours, theirs) else {
             all_ran = false;

@@ -42,6 +42,24 @@ impl Buffer {
             .map(Self)
     }
 
+    /// A 2D image that starts as a copy of `pixels`. The format is an order and a data type.
+    pub fn image_2d<T: Pod>(
+        context: &Context,
+        flags: cl_mem_flags,
+        (image_channel_order, image_channel_data_type): (u32, u32),
+        [width, height]: [usize; 2],
+        pixels: &[T],
+    ) -> Result<Self> {
+        let mut format = cl_image_format { image_channel_order, image_channel_data_type };
+        let (flags, pitch) = (flags | CL_MEM_COPY_HOST_PTR, size_of_val(pixels) / height);
+        let host = pixels.as_ptr().cast_mut().cast();
+        // SAFETY: the driver reads that many rows of that pitch, during the call.
+        create(|status| unsafe {
+            clCreateImage2D(context.raw(), flags, &mut format, width, height, pitch, host, status)
+        })
+        .map(Self)
+    }
+
     pub fn sub_buffer(&self, flags: cl_mem_flags, origin: usize, size: usize) -> Result<Self> {
         let region = cl_buffer_region { origin, size };
         let kind = CL_BUFFER_CREATE_TYPE_REGION;

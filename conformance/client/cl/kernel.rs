@@ -29,6 +29,13 @@ unsafe impl Argument for Local {
     }
 }
 
+// SAFETY: the pointer and the size are those of the bytes.
+unsafe impl Argument for Vec<u8> {
+    fn size_and_value(&self) -> (usize, *const c_void) {
+        (self.len(), self.as_ptr().cast())
+    }
+}
+
 macro_rules! by_value {
     ($($(@$generic:ident)? $type:ty),*) => {$(
         // SAFETY: the pointer and the size are those of `self`.

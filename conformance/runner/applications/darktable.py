@@ -1,5 +1,8 @@
 #!/usr/bin/python3
-"""darktable exports a picture through several modules on the GPU, and again on the CPU."""
+"""darktable exports a picture through several modules on the GPU, and again on the CPU.
+
+With `--through LAUNCHER`, that program starts the export on the GPU.
+"""
 
 import array
 import math
@@ -52,10 +55,12 @@ def sidecar() -> str:
         </rdf:Description></rdf:RDF></x:xmpmeta>"""
 
 
-def export(folder: Path, name: str, *options: str) -> tuple[str, "array.array[float]"]:
+def export(
+    folder: Path, name: str, program: list[str], *options: str
+) -> tuple[str, "array.array[float]"]:
     places = ["--configdir", str(folder / name), "--cachedir", str(folder / name)]
     command = [
-        "darktable-cli",
+        *program,
         "in.ppm",
         "in.xmp",
         f"{name}.pfm",
@@ -69,14 +74,14 @@ def export(folder: Path, name: str, *options: str) -> tuple[str, "array.array[fl
     return log, array.array("f", (folder / f"{name}.pfm").read_bytes()[-WIDTH * HEIGHT * 12 :])
 
 
-def check() -> None:
+def check(program: list[str], *options: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "in.ppm").write_bytes(picture())
         (folder / "in.xmp").write_text(sidecar())
-        log, got = export(folder, "gpu", "-d", "opencl", "--conf", "opencl=TRUE")
+        log, got = export(folder, "gpu", program, "-d", "opencl", "--conf", "opencl=TRUE", *options)
         print(log)
-        _, expected = export(folder, "cpu", "--disable-opencl")
+        _, expected = export(folder, "cpu", ["darktable-cli"], "--disable-opencl")
     assert log.count("' on GPU") >= len(HISTORY) and "' on CPU" not in log
     largest = max(abs(a - b) for a, b in zip(got, expected, strict=True))
     print(f"the largest difference is {largest * 255:.3f} of an 8-bit step")
@@ -88,5 +93,12 @@ if shutil.which("darktable-cli") is None:
     sys.exit(77)
 elif sys.argv[1] == "--list":
     print("export")
+elif sys.argv[1] == "--through":
+    # Under another dynamic linker, darktable cannot find its files from its own path.
+    check(
+        [sys.argv[2], "/usr/bin/darktable-cli"],
+        *("--datadir", "/usr/share/darktable", "--localedir", "/usr/share/locale"),
+        *("--moduledir", "/usr/lib/x86_64-linux-gnu/darktable"),
+    )
 else:
-    check()
+    check(["darktable-cli"])

@@ -1,5 +1,8 @@
 #!/usr/bin/python3
-"""Compares each of ffmpeg's OpenCL filters with its CPU twin, or with PoCL if it has none."""
+"""Compares each of ffmpeg's OpenCL filters with its CPU twin, or with PoCL if it has none.
+
+With `--through LAUNCHER`, that program starts the OpenCL filter, and nothing is compared.
+"""
 
 import os
 import shutil
@@ -88,7 +91,7 @@ TESTS = {
 }
 
 
-def render(test: Test, step: str, driver: str | None) -> bytes:
+def render(test: Test, step: str, driver: str | None, *launcher: str) -> bytes:
     """`driver` is a value for OCL_ICD_VENDORS, or None for a filter on the CPU."""
     upload, download = (",hwupload", ",hwdownload") if driver else ("", "")
     inputs = (f"format={test.pixels}",) if test.inputs is None else test.inputs
@@ -104,7 +107,8 @@ def render(test: Test, step: str, driver: str | None) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "programs.cl").write_text(PROGRAMS)
         command = [
-            "ffmpeg",
+            *launcher,
+            shutil.which("ffmpeg") or "ffmpeg",
             "-nostdin",
             "-loglevel",
             "error",
@@ -118,9 +122,12 @@ def render(test: Test, step: str, driver: str | None) -> bytes:
         )
 
 
+def opencl_step(name: str) -> str:
+    return f"{name if name == 'openclsrc' else name + '_opencl'}={TESTS[name].options}".rstrip("=")
+
+
 def check(name: str) -> None:
-    test = TESTS[name]
-    step = f"{name if name == 'openclsrc' else name + '_opencl'}={test.options}".rstrip("=")
+    test, step = TESTS[name], opencl_step(name)
     got = render(test, step, os.environ["OCL_ICD_VENDORS"])
     expected = render(test, test.twin, None) if test.twin else render(test, step, "pocl.icd")
     far = sum(abs(a - b) > test.tolerance for a, b in zip(got, expected, strict=True))
@@ -135,5 +142,7 @@ if shutil.which("ffmpeg") is None:
     sys.exit(77)
 elif sys.argv[1] == "--list":
     print(*TESTS)
+elif sys.argv[1] == "--through":
+    render(TESTS[sys.argv[3]], opencl_step(sys.argv[3]), os.environ["OCL_ICD_VENDORS"], sys.argv[2])
 else:
     check(sys.argv[1])

@@ -39,6 +39,7 @@ mod settings;
 mod spirv;
 mod stored;
 mod svm;
+mod textures;
 mod threads;
 mod transfers;
 mod two_gpus;

@@ -28,3 +28,4 @@ pub use fault::{Fault, FaultKind, FaultLocation};
 pub use memory::{AccessKind, AddressSpace, Mapping, MemoryFault, Overlap, Route, Side, Touched};
 pub use processor::{Generation, Processor};
 pub use run::{Budget, Launch, Progress, ShaderCore, Worker};
+pub use texture::{Number, format_code};

@@ -7,6 +7,7 @@ use ochre_hsa_abi::*;
 
 use super::queues::{MAX_QUEUES, SMALLEST_RING, largest_ring};
 use super::runtime::Runtime;
+use super::textures::has_images;
 use super::{Out, Status, iterate};
 use crate::device::{Arrangement, Board, Gpu, scheduler};
 
@@ -87,7 +88,7 @@ pub unsafe fn hsa_agent_get_info(
             out.put(HSA_DEFAULT_FLOAT_ROUNDING_MODE_NEAR)
         }
         HSA_AGENT_INFO_QUEUE_TYPE => out.put(HSA_QUEUE_TYPE_MULTI),
-        HSA_AGENT_INFO_EXTENSIONS => out.put([0u8; 128]),
+        HSA_AGENT_INFO_EXTENSIONS => out.put(extensions(agent.gpu().is_some())),
         HSA_AGENT_INFO_VERSION_MAJOR | HSA_AGENT_INFO_VERSION_MINOR => out.put(1u16),
         HSA_AMD_AGENT_INFO_CACHELINE_SIZE => out.put(Board::CACHE_LINE_BYTES),
         HSA_AMD_AGENT_INFO_DOMAIN | HSA_AMD_AGENT_INFO_ASIC_REVISION => out.put(0u32),
@@ -96,6 +97,11 @@ pub unsafe fn hsa_agent_get_info(
             Agent::Gpu(gpu) => gpu_info(runtime, gpu, attribute, out),
         },
     }
+}
+
+/// A bit for each extension.
+pub(super) fn extensions(with_images: bool) -> [u8; 128] {
+    std::array::from_fn(|byte| u8::from(with_images && byte == 0) << HSA_EXTENSION_IMAGES)
 }
 
 fn cpu_info(attribute: hsa_agent_info_t, out: Out<c_void>) -> Status {
@@ -138,6 +144,9 @@ fn gpu_info(runtime: &Runtime, gpu: &Gpu, attribute: hsa_agent_info_t, out: Out<
         HSA_AGENT_INFO_QUEUE_MAX_SIZE => out.put(largest_ring(gpu)),
         HSA_AGENT_INFO_CACHE_SIZE => out.put([Board::CACHE_BYTES, [0; 2]]),
         HSA_AGENT_INFO_ISA => out.put(isa(gpu)),
+        HSA_EXT_AGENT_INFO_MAX_IMAGE_RORW_HANDLES => {
+            out.put(if has_images(processor) { 64u32 } else { 0 })
+        }
         HSA_AMD_AGENT_INFO_CHIP_ID => out.put(board.device_id()),
         HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT
         | HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT => out.put(board.compute_units()),

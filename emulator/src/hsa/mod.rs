@@ -19,6 +19,7 @@ mod runtime;
 mod signal_table;
 mod signals;
 mod system;
+mod textures;
 
 use std::ffi::{c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -59,7 +60,8 @@ fn at_boundary<C, T: IntoC<C>>(function: impl FnOnce() -> T) -> C {
 
 mod functions {
     pub use super::{
-        agents::*, copies::*, executables::*, memory::*, pools::*, queues::*, signals::*, system::*,
+        agents::*, copies::*, executables::*, memory::*, pools::*, queues::*, signals::*,
+        system::*, textures::*,
     };
 }
 

@@ -41,7 +41,7 @@ pub unsafe fn hsa_system_get_info(attribute: hsa_system_info_t, value: *mut c_vo
         HSA_SYSTEM_INFO_SIGNAL_MAX_WAIT => out.put(u64::MAX),
         HSA_SYSTEM_INFO_ENDIANNESS => out.put(HSA_ENDIANNESS_LITTLE),
         HSA_SYSTEM_INFO_MACHINE_MODEL => out.put(HSA_MACHINE_MODEL_LARGE),
-        HSA_SYSTEM_INFO_EXTENSIONS => out.put([0u8; 128]),
+        HSA_SYSTEM_INFO_EXTENSIONS => out.put(super::agents::extensions(true)),
         HSA_AMD_SYSTEM_INFO_BUILD_VERSION => {
             out.put(concat!("ochre ", env!("CARGO_PKG_VERSION"), "\0").as_ptr())
         }

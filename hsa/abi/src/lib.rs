@@ -23,6 +23,7 @@ mod amd_enums;
 mod core_enums;
 mod descriptor;
 mod functions;
+mod images;
 mod packets;
 mod types;
 
@@ -31,12 +32,13 @@ use core::ffi::CStr;
 pub use amd_enums::*;
 pub use core_enums::*;
 pub use descriptor::*;
+pub use images::*;
 pub use packets::*;
 pub use types::*;
 
 /// The name and value of every enumeration constant.
 pub fn constants() -> impl Iterator<Item = (&'static CStr, u32)> {
-    core_enums::CONSTANTS.iter().chain(amd_enums::CONSTANTS).copied()
+    core_enums::CONSTANTS.iter().chain(amd_enums::CONSTANTS).chain(images::CONSTANTS).copied()
 }
 
 const fn c_string(terminated: &str) -> &CStr {

@@ -16,8 +16,8 @@ macro_rules! handles {
 
 handles! {
     hsa_agent_t hsa_signal_t hsa_isa_t hsa_amd_memory_pool_t hsa_code_object_reader_t
-    hsa_executable_t
-    hsa_loaded_code_object_t hsa_executable_symbol_t
+    hsa_executable_t hsa_loaded_code_object_t hsa_executable_symbol_t hsa_ext_image_t
+    hsa_ext_sampler_t
 }
 
 pub type hsa_signal_value_t = i64;

@@ -12,7 +12,8 @@ use std::process::{Command, Stdio};
 
 use ochre_hsa_abi::*;
 
-const HEADERS: [&str; 4] = ["hsa.h", "hsa_ext_amd.h", "amd_hsa_signal.h", "amd_hsa_queue.h"];
+const HEADERS: [&str; 5] =
+    ["hsa.h", "hsa_ext_amd.h", "hsa_ext_image.h", "amd_hsa_signal.h", "amd_hsa_queue.h"];
 const PREAMBLE: &str = "
 #include <type_traits>
 #include <llvm/Support/AMDHSAKernelDescriptor.h>
@@ -88,6 +89,10 @@ fn layouts() -> Vec<Fact> {
         hsa_amd_gpu_memory_fault_info_t { agent virtual_address fault_reason_mask }
         hsa_amd_gpu_hw_exception_info_t { agent reset_type reset_cause }
         hsa_amd_event_t { event_type }
+        hsa_ext_image_format_t { channel_type channel_order }
+        hsa_ext_image_descriptor_t { geometry width height depth array_size format }
+        hsa_ext_image_data_info_t { size alignment }
+        hsa_ext_sampler_descriptor_t { coordinate_mode filter_mode address_mode }
         kernel_descriptor_t {
             group_segment_fixed_size private_segment_fixed_size kernarg_size
             kernel_code_entry_byte_offset compute_pgm_rsrc3 compute_pgm_rsrc1 compute_pgm_rsrc2

@@ -65,7 +65,7 @@ pub unsafe fn content(
     flags: cl_mem_flags,
     host: *mut c_void,
     size: usize,
-) -> Result<InitialContent> {
+) -> Result<InitialContent<'static>> {
     let needs_pointer = flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) != 0;
     ensure!(
         needs_pointer != host.is_null(),

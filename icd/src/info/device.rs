@@ -230,9 +230,9 @@ fn images(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS => {
             count("__opencl_c_read_write_images", MAX_POINTER_ARGUMENTS)
         }
-        // In pixels: a linear image needs no more than that.
+        // In pixels. Any alignment works, but texture units then need a copy of the image.
         CL_DEVICE_IMAGE_PITCH_ALIGNMENT | CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT => {
-            count("cl_khr_image2d_from_buffer", 1)
+            count("cl_khr_image2d_from_buffer", if gpu.has_texture_units { 256 } else { 1 })
         }
         _ => return None,
     })

@@ -4,8 +4,9 @@
 
 #include "library.h"
 
-typedef struct __attribute__((packed, aligned(8))) {
-    uint hardware[12];
+typedef struct __attribute__((packed, aligned(16))) {
+    // What a texture unit needs to know of the image.
+    uint4 hardware[3];
     global uchar *pixels;
     ulong row_pitch;
     ulong slice_pitch;
@@ -27,12 +28,18 @@ typedef constant Descriptor *Image;
 
 #define DESCRIPTOR(image) __builtin_astype(image, Image)
 
+// The commonest narrow formats, which have short routes in software.
+HELPER bool is_rgba8(Image image) {
+    return image->order == CLK_RGBA && image->type == CLK_UNORM_INT8;
+}
+HELPER bool is_red32(Image image) { return image->order == CLK_R && image->type == CLK_FLOAT; }
+
 // Which coordinates an image type has. A layer always counts as z.
-typedef enum { SHAPE_1D, SHAPE_1D_ARRAY, SHAPE_2D, SHAPE_2D_ARRAY, SHAPE_3D } Shape;
+typedef enum { SHAPE_BUFFER, SHAPE_1D, SHAPE_1D_ARRAY, SHAPE_2D, SHAPE_2D_ARRAY, SHAPE_3D } Shape;
 
 HELPER uint dimensions(Shape shape) { return shape == SHAPE_3D ? 3 : shape >= SHAPE_2D ? 2 : 1; }
 HELPER bool has_y(Shape shape) { return dimensions(shape) > 1; }
-HELPER bool has_z(Shape shape) { return shape != SHAPE_1D && shape != SHAPE_2D; }
+HELPER bool has_z(Shape shape) { return shape > SHAPE_1D && shape != SHAPE_2D; }
 
 // Turns any image's coordinates into (x, y, z).
 #define WIDEN(T)                                                          \
@@ -66,7 +73,7 @@ HELPER global void *pixel_address(Image image, Shape shape, int3 at) {
     M(image2d_array_t, SHAPE_2D_ARRAY, 4, __VA_ARGS__) \
     M(image3d_t, SHAPE_3D, 4, __VA_ARGS__)
 #define FOR_COLOR_IMAGES(M, ...) \
-    FOR_SAMPLED_IMAGES(M, __VA_ARGS__) M(image1d_buffer_t, SHAPE_1D, , __VA_ARGS__)
+    FOR_SAMPLED_IMAGES(M, __VA_ARGS__) M(image1d_buffer_t, SHAPE_BUFFER, , __VA_ARGS__)
 #define FOR_DEPTH_IMAGES(M, ...)                 \
     M(image2d_depth_t, SHAPE_2D, 2, __VA_ARGS__) \
     M(image2d_array_depth_t, SHAPE_2D_ARRAY, 4, __VA_ARGS__)

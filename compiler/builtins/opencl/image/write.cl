@@ -1,61 +1,28 @@
-// Writing images. A write outside the image does nothing.
+// The built-ins that write images.
 
-#include "descriptor.h"
+#include "software_write.h"
+#include "texture_units.h"
 
-// Converts a colour to the channels of a pixel of up to 8 bytes. The bits above each channel may
-// hold anything, since `store_narrow` masks them.
-HELPER uint4 encode(Image image, float4 color) {
-    if (image->type > CLK_HALF_FLOAT) return as_uint4(color);
-    if (image->type > CLK_UNORM_INT16)
-        return __builtin_convertvector(as_ushort4(__builtin_convertvector(color, half4)), uint4);
-    float lowest = image->sign_shift ? -image->one - 1 : 0;
-    float4 scaled = color == color ? rint(color * image->one) : 0;
-    return as_uint4(__builtin_convertvector(fmin(fmax(scaled, lowest), image->one), int4));
-}
-
-HELPER uint4 encode(Image image, int4 color) {
-    int highest = INT_MAX >> image->sign_shift;
-    return as_uint4(clamp(color, ~highest, highest));
-}
-
-HELPER uint4 encode(Image image, uint4 color) { return min(color, image->write_mask); }
-
-HELPER void store_narrow(Image image, global void *pixel, uint4 channels) {
-    ulong4 placed = __builtin_convertvector(channels & image->write_mask, ulong4)
-                    << __builtin_convertvector(image->shift, ulong4);
-    ulong bits = placed.x | placed.y | placed.z | placed.w;
-    uint size = image->pixel_size;
-    if (size >= 4) {
-        if (size > 4) *(global ulong *)pixel = bits;
-        else *(global uint *)pixel = bits;
-    } else {
-        if (size > 1) *(global ushort *)pixel = bits;
-        else *(global uchar *)pixel = bits;
+#define PUTTER(T)                                                                   \
+    HELPER void put(Image image, Shape shape, int3 at, T color) {                   \
+        if (__ochre_texture_units) store_texel(image, shape, at, as_float4(color)); \
+        else write(image, shape, at, color);                                        \
     }
+PUTTER(float4)
+PUTTER(int4)
+PUTTER(uint4)
+
+HELPER void put(Image image, Shape shape, int3 at, half4 color) {
+    put(image, shape, at, __builtin_convertvector(color, float4));
 }
 
-#define WRITER(T)                                                   \
-    SHARED void write(Image image, Shape shape, int3 at, T color) { \
-        if (!contains(image, shape, at)) return;                    \
-        global void *pixel = pixel_address(image, shape, at);       \
-        if (image->pixel_size > 8) *(global T *)pixel = color;      \
-        else store_narrow(image, pixel, encode(image, color));      \
-    }
-WRITER(float4)
-WRITER(int4)
-WRITER(uint4)
-
-HELPER void write(Image image, Shape shape, int3 at, half4 color) {
-    write(image, shape, at, __builtin_convertvector(color, float4));
-}
-
-HELPER void write(Image image, Shape shape, int3 at, float depth) {
-    write(image, shape, at, (float4)depth);
+HELPER void put(Image image, Shape shape, int3 at, float depth) {
+    put(image, shape, at, (float4)depth);
 }
 
 #define WRITE(access, Type, shape, N, name, T)                        \
     INLINE_BUILTIN void name(access Type image, int##N at, T color) { \
-        write(DESCRIPTOR(image), shape, widen(shape, at), color);     \
+        put(DESCRIPTOR(image), shape, widen(shape, at), color);       \
     }
 #define WRITES(...) WRITE(write_only, __VA_ARGS__) WRITE(read_write, __VA_ARGS__)
 

@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Binary, CONVENTIONS, Error, Kind, Seal, Unfinished, damaged};
 use crate::Target;
+use crate::image::ImageConvention;
 
 const WRAPPER_MAGIC: u32 = 0x0b17_c0de;
 const OWNER: [u8; 8] = *b"Ochre\0\0\0";
@@ -59,5 +60,11 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     let target =
         String::from_utf8_lossy(&header.target).trim_end_matches('\0').parse().map_err(damaged)?;
     let kind = if header.is_library == 0 { Kind::Object } else { Kind::Library };
-    Ok(Binary { kind, target: Some(target), sealed: true, can_be_split: false })
+    Ok(Binary {
+        kind,
+        target: Some(target),
+        sealed: true,
+        can_be_split: false,
+        images: ImageConvention::Software,
+    })
 }

@@ -6,8 +6,11 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 
-use super::{Binary, Error, Kind, Seal, Unfinished, damaged, refuse, stock_libclc};
+use super::{
+    Binary, Error, Kind, Seal, USES_TEXTURE_UNITS, Unfinished, damaged, refuse, stock_libclc,
+};
 use crate::Target;
+use crate::image::ImageConvention;
 
 pub const NOTE_SECTION: &str = ".note.ochre";
 const NOTE_OWNER: &[u8] = b"Ochre";
@@ -60,9 +63,15 @@ fn find_note(bytes: &[u8], owner: &[u8]) -> object::Result<Option<Range<usize>>>
 
 pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     let seal = find_seal(bytes);
-    let can_be_split = match seal {
-        Ok(Some(offset)) => Seal::check(bytes, offset)? >= 2,
-        _ => false,
+    let conventions = match seal {
+        Ok(Some(offset)) => Some(Seal::check(bytes, offset)?),
+        _ => None,
+    };
+    let can_be_split = conventions.is_some_and(|version| version & !USES_TEXTURE_UNITS >= 2);
+    let images = match conventions.map(|version| version & USES_TEXTURE_UNITS) {
+        None => ImageConvention::Amd,
+        Some(0) => ImageConvention::Software,
+        Some(_) => ImageConvention::TextureUnits,
     };
     check_machine(bytes)?;
     let sealed = seal.map_err(damaged)?.is_some();
@@ -92,7 +101,7 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     if kind == Kind::Executable && !sealed {
         stock_libclc::check(bytes, &target)?;
     }
-    Ok(Binary { kind, target: Some(target), sealed, can_be_split })
+    Ok(Binary { kind, target: Some(target), sealed, can_be_split, images })
 }
 
 /// Reads `e_machine` directly, because AMD's old formats are 32-bit files that the ELF reader would

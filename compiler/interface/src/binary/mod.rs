@@ -14,12 +14,15 @@ use std::fmt;
 use bytemuck::{Pod, Zeroable};
 
 use crate::Target;
+use crate::image::ImageConvention;
 
 /// The version of what a kernel and the runtime agree on beyond AMD's ABI: `printf` records,
 /// image descriptors, and from version 2 [hidden arguments](crate::hidden) of its own.
 pub const CONVENTIONS: u32 = 2;
 /// The version for machine code that the compiler did not generate, which need not read those.
 pub const ASSEMBLY_CONVENTIONS: u32 = 1;
+/// Added to the version, for a code object whose built-ins use texture units.
+pub const USES_TEXTURE_UNITS: u32 = 1 << 16;
 
 /// What [`inspect`] found out about a program binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,10 +30,12 @@ pub struct Binary {
     pub kind: Kind,
     /// `None` for foreign IR and assembly, whose target only the compiler can read.
     pub target: Option<Target>,
-    /// Whether Ochre made it. Other compilers' code may expect the hardware's image descriptors.
+    /// Whether Ochre made it.
     pub sealed: bool,
     /// Whether it is a code object whose kernels can run a range in pieces.
     pub can_be_split: bool,
+    /// It says something only of a code object.
+    pub images: ImageConvention,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +81,13 @@ fn damaged(detail: impl fmt::Display) -> Error {
 
 impl Binary {
     fn foreign(form: Unfinished) -> Self {
-        Self { kind: Kind::Unfinished(form), target: None, sealed: false, can_be_split: false }
+        Self {
+            kind: Kind::Unfinished(form),
+            target: None,
+            sealed: false,
+            can_be_split: false,
+            images: ImageConvention::Amd,
+        }
     }
 
     /// Refuses the binary if it cannot run on the device whose target id is `device`.
@@ -169,13 +180,13 @@ impl Seal {
         binary[offset..][..size_of::<Seal>()].copy_from_slice(bytemuck::bytes_of(&seal));
     }
 
-    /// Returns the version of the conventions.
+    /// Returns the version of the conventions, with its flag.
     fn check(binary: &[u8], offset: usize) -> Result<u32, Error> {
         let stored: Seal = bytemuck::pod_read_unaligned(&binary[offset..][..size_of::<Seal>()]);
         if Self::checksum(binary, offset) != stored.checksum {
             return Err(damaged("its checksum is wrong"));
         }
-        if stored.conventions > CONVENTIONS {
+        if stored.conventions & !USES_TEXTURE_UNITS > CONVENTIONS {
             return refuse(
                 "was made by a later version of Ochre; update Ochre, or build the program again",
             );

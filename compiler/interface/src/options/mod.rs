@@ -50,6 +50,8 @@ pub struct Options {
     pub max_sgprs: Option<u32>,
     pub waves_per_simd: Option<RangeInclusive<u32>>,
     pub global_isel: bool,
+    /// Whether images are sampled by ordinary instructions even where there are texture units.
+    pub software_images: bool,
     /// The names of the guards against LLVM's faults that are turned off.
     pub disabled_guards: Vec<String>,
     /// The start of the kept files' paths. If it is empty, the compiler picks one.
@@ -76,6 +78,7 @@ impl Default for Options {
             max_sgprs: None,
             waves_per_simd: None,
             global_isel: false,
+            software_images: false,
             disabled_guards: Vec::new(),
             save_temps: None,
             create_library: false,
@@ -172,6 +175,7 @@ impl Options {
             "-mno-wavefrontsize64" => self.wave_size = Some(32),
             "-mcumode" | "-mno-cumode" => self.cu_mode = word == "-mcumode",
             "-fglobal-isel" | "-fno-global-isel" => self.global_isel = word == "-fglobal-isel",
+            "-fsoftware-images" => self.software_images = true,
             "-create-library" => self.create_library = true,
             "-enable-link-options" => self.enable_link_options = true,
             _ if FOR_CLANG.contains(&word) || is_warning(word) => {

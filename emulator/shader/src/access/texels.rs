@@ -2,14 +2,34 @@
 
 use super::locate::{Addresses, SegmentAddress};
 use super::{AccessStep, LaneResult, lanes_of};
+use crate::host::{Vectors, for_each_host};
 use crate::interpret::ValueSlot;
 use crate::ir::{Action, Dimensions, ImageAction, ImageOperands, TextureOperands};
 use crate::run::WaveContext;
-use crate::texture::{Format, Image, Sampler, Texel};
+use crate::texture::{Format, Image, Sampler, Texels, each};
 use crate::{FaultKind, Generation, MemoryFault};
 
-fn refusal(texture: &TextureOperands<ValueSlot>, what: &str) -> (FaultKind, usize) {
+type Operands = TextureOperands<ValueSlot>;
+
+fn refusal(texture: &Operands, what: &str) -> (FaultKind, usize) {
     (FaultKind::Unmodelled(format!("{}, with {what}", texture.text)), 0)
+}
+
+for_each_host! {
+    fn [const N: usize](
+        step: &AccessStep,
+        texture: &Operands,
+        mask: u64,
+        context: &mut WaveContext
+    ) -> LaneResult {
+        // SAFETY: these have the contract of `move_texels`, and so has this function.
+        unsafe {
+            match &texture.image {
+                Some(image) => step.in_image::<N>(texture, image, mask, context),
+                None => step.in_formatted_buffer::<N>(texture, mask, context),
+            }
+        }
+    }
 }
 
 impl AccessStep {
@@ -18,105 +38,85 @@ impl AccessStep {
     #[inline(never)]
     pub(super) unsafe fn move_texels<const N: usize>(
         &self,
-        texture: &TextureOperands<ValueSlot>,
+        texture: &Operands,
         mask: u64,
         context: &mut WaveContext,
     ) -> LaneResult {
-        // Every operand is read before any result is written, since they may share slots.
-        let mut texels = [[0; 4]; N];
-        for (component, &slot) in self.access.data.iter().enumerate() {
-            // SAFETY: the slot is a varying dword.
-            let values: [u32; N] = unsafe { context.areas.read(slot) };
-            for (texel, value) in texels.iter_mut().zip(values) {
-                texel[component] = value;
-            }
-        }
-        // SAFETY: the slots hold the operands.
+        // SAFETY: the host has these vectors, and the rest of the contract is the caller's.
         unsafe {
-            match &texture.image {
-                Some(image) => self.in_image(texture, image, mask, &mut texels, context)?,
-                None => self.in_formatted_buffer(texture, mask, &mut texels, context)?,
+            match Vectors::detect() {
+                Vectors::Sse2 => sse2::<N>(self, texture, mask, context),
+                Vectors::Avx2 => avx2::<N>(self, texture, mask, context),
+                Vectors::Avx512 => avx512::<N>(self, texture, mask, context),
             }
         }
-        for (component, slot) in self.results.iter().enumerate() {
-            if let Some(slot) = *slot {
-                // SAFETY: the slot is a varying dword.
-                unsafe { context.areas.write(slot, texels.map(|texel| texel[component])) };
-            }
-        }
-        Ok(())
     }
 
     /// # Safety
     /// As for [`Self::move_texels`].
+    #[inline(always)]
     unsafe fn in_image<const N: usize>(
         &self,
-        texture: &TextureOperands<ValueSlot>,
+        texture: &Operands,
         operands: &ImageOperands<ValueSlot>,
         mask: u64,
-        texels: &mut [Texel; N],
         context: &mut WaveContext,
     ) -> LaneResult {
         let areas = context.areas;
-        // SAFETY: the descriptors' slots are uniform dwords, and the coordinates' are varying ones.
-        let (descriptor, sampler, coordinates) = unsafe {
-            (
-                operands.descriptor.map(|slot| areas.read::<u32>(slot)),
-                operands.sampler.map(|slot| areas.read::<u32>(slot)),
-                operands.coordinates.map(|slot| areas.read::<[u32; N]>(slot)),
-            )
-        };
-        let image =
-            Image::new(&descriptor, texture.processor).map_err(|what| refusal(texture, &what))?;
+        // SAFETY: the descriptors' slots are uniform dwords.
+        let word = |slot| unsafe { areas.read::<u32>(slot) };
+        // SAFETY: the coordinates' slots are varying dwords.
+        let coordinate = |index: usize| unsafe { areas.read(operands.coordinates[index]) };
+        let image = Image::new(&operands.descriptor.map(word), texture.processor)
+            .map_err(|what| refusal(texture, &what))?;
         let format = &image.format;
         if self.access.writes() && format.is_srgb() {
             return Err(refusal(texture, "an sRGB image"));
         }
-        let sampler = match operands.action {
-            ImageAction::Sample { unnormalized } => Some(
-                Sampler::new(sampler, &image, unnormalized)
-                    .map_err(|what| refusal(texture, &what))?,
-            ),
-            _ => None,
-        };
         let given = match operands.dimensions {
             Dimensions::Given(geometry) => geometry,
             Dimensions::OfImage { has_layer } => image.geometry.with_layer(has_layer),
         };
-        for lane in lanes_of(mask) {
-            let texel = &mut texels[lane];
-            if operands.action == ImageAction::Describe {
-                *texel = image.describe(given, coordinates[0][lane]);
-                continue;
+        let arranged = image.arrange(given);
+        let axis = |number: usize| arranged[number].map_or([0; N], coordinate);
+        let position = [&axis(0), &axis(1), &axis(2)];
+        // SAFETY: the slots hold the operands, and take the results.
+        unsafe {
+            match operands.action {
+                ImageAction::Describe => {
+                    let describe =
+                        |part| each(|lane| image.describe(given, position[0][lane])[part]);
+                    self.give_results::<N>(describe, context);
+                }
+                ImageAction::Sample { unnormalized } => {
+                    let sampler = Sampler::new(operands.sampler.map(word), &image, unnormalized)
+                        .map_err(|what| refusal(texture, &what))?;
+                    let channels = sampler.sample(&image, position, mask, |at, mask, words| {
+                        self.move_words(global(at), mask, format.size(), words, context)
+                    })?;
+                    self.give_components(texture, format, &channels, context);
+                }
+                ImageAction::Move | ImageAction::MoveInLevel => {
+                    let (addresses, mut inside) = image.locate(position);
+                    if operands.action == ImageAction::MoveInLevel {
+                        let levels = axis(3);
+                        inside &= (0..N).fold(0, |all, at| all | u64::from(levels[at] == 0) << at);
+                    }
+                    let (at, absent) = (global(&addresses), mask & !inside);
+                    self.convert::<N>(texture, format, at, [mask & inside, absent], context)?;
+                }
             }
-            let [x, y, z, level] =
-                image.arrange(given, std::array::from_fn(|index| coordinates[index][lane]));
-            let outcome = if let Some(sampler) = &sampler {
-                let fetch = |address| {
-                    let locate = |skip| SegmentAddress::Global(address + u64::from(skip));
-                    Ok(format.decode(self.move_texel(locate, format.size(), 0, context)?))
-                };
-                let channels = sampler.sample(&image, [x, y, z].map(f32::from_bits), fetch);
-                channels.map(|channels| *texel = components(texture, format, channels))
-            } else {
-                let exists = level == 0 || operands.action == ImageAction::Move;
-                let address = image.locate([x, y, z]).filter(|_| exists);
-                let locate = address
-                    .map(|address| move |skip| SegmentAddress::Global(address + u64::from(skip)));
-                self.convert(texture, format, locate, texel, context)
-            };
-            outcome.map_err(|fault| (FaultKind::Memory(fault), lane))?;
         }
         Ok(())
     }
 
     /// # Safety
     /// As for [`Self::move_texels`].
+    #[inline(always)]
     unsafe fn in_formatted_buffer<const N: usize>(
         &self,
-        texture: &TextureOperands<ValueSlot>,
+        texture: &Operands,
         mask: u64,
-        texels: &mut [Texel; N],
         context: &mut WaveContext,
     ) -> LaneResult {
         // SAFETY: the slots hold the operands.
@@ -129,77 +129,164 @@ impl AccessStep {
         if format.is_srgb() {
             return Err(refusal(texture, "an sRGB buffer"));
         }
-        for lane in lanes_of(mask) {
+        let exists = |&lane: &usize| {
             // On gfx8 the descriptor counts bytes even if it has a stride.
             let is_beyond = texture.processor.generation == Generation::Gfx8
                 && u64::from(at.highs[lane]) * at.stride() >= u64::from(at.format as u32);
-            let exists = !is_beyond && !matches!(at.locate(lane, 0), SegmentAddress::Nowhere);
-            let locate = exists.then_some(|skip| at.locate(lane, skip));
-            self.convert(texture, &format, locate, &mut texels[lane], context)
-                .map_err(|fault| (FaultKind::Memory(fault), lane))?;
-        }
-        Ok(())
+            !is_beyond && !matches!(at.locate(lane, 0), SegmentAddress::Nowhere)
+        };
+        let present = lanes_of(mask).filter(exists).fold(0, |all, lane| all | 1 << lane);
+        let locate = |lane, skip| at.locate(lane, skip);
+        // SAFETY: the slots hold the operands, and take the results.
+        unsafe { self.convert::<N>(texture, &format, locate, [present, mask & !present], context) }
     }
 
-    /// Loads or stores one texel. If it is out of range, its channels are zero and a store is
-    /// dropped.
-    fn convert(
+    /// Loads or stores a texel for each lane that is `present`. For those that are `absent`, every
+    /// channel is zero and a store is dropped.
+    ///
+    /// # Safety
+    /// As for [`Self::move_texels`].
+    #[inline(always)]
+    unsafe fn convert<const N: usize>(
         &self,
-        texture: &TextureOperands<ValueSlot>,
+        texture: &Operands,
         format: &Format,
-        locate: Option<impl Fn(u32) -> SegmentAddress>,
-        texel: &mut Texel,
+        locate: impl Fn(usize, u32) -> SegmentAddress,
+        [present, absent]: [u64; 2],
         context: &mut WaveContext,
-    ) -> Result<(), MemoryFault> {
-        match locate {
-            Some(locate) if self.access.writes() => {
-                let data =
-                    if texture.is_d16 { texel.map(|half| format.widen(half)) } else { *texel };
-                self.move_texel(locate, format.size(), format.encode(data), context)?;
+    ) -> LaneResult {
+        let mut texels = [[0; N]; 4];
+        if self.access.writes() {
+            for (values, &slot) in texels.iter_mut().zip(&self.access.data) {
+                // SAFETY: the slot is a varying dword.
+                *values = unsafe { context.areas.read(slot) };
+                if texture.is_d16 {
+                    *values = each(|lane| format.widen(values[lane]));
+                }
             }
-            Some(locate) => {
-                let bits = self.move_texel(locate, format.size(), 0, context)?;
-                *texel = components(texture, format, format.decode(bits));
+            let words = &mut format.encode(&texels);
+            return self.move_words(locate, present, format.size(), words, context);
+        }
+        self.move_words(locate, present, format.size(), &mut texels, context)?;
+        let mut channels = format.decode(&texels);
+        // Zero words give zero channels, apart from an alpha that the format lacks.
+        lanes_of(absent).for_each(|lane| channels[3][lane] = 0);
+        // SAFETY: the slots take the results.
+        unsafe { self.give_components(texture, format, &channels, context) };
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Self::give_results`].
+    #[inline(always)]
+    unsafe fn give_components<const N: usize>(
+        &self,
+        texture: &Operands,
+        format: &Format,
+        channels: &Texels<N>,
+        context: &mut WaveContext,
+    ) {
+        let component = |number| {
+            let values = format.component(channels, number);
+            if texture.is_d16 { each(|lane| format.narrow(values[lane])) } else { values }
+        };
+        // SAFETY: the contract is the same.
+        unsafe { self.give_results(component, context) }
+    }
+
+    /// # Safety
+    /// The results' slots must be varying dwords. They may be the operands' too, so those must all
+    /// have been read.
+    #[inline(always)]
+    unsafe fn give_results<const N: usize>(
+        &self,
+        component: impl Fn(usize) -> [u32; N],
+        context: &mut WaveContext,
+    ) {
+        for (number, slot) in self.results.iter().enumerate() {
+            if let Some(slot) = *slot {
+                // SAFETY: the slot is a varying dword.
+                unsafe { context.areas.write(slot, component(number)) };
             }
-            None => *texel = components(texture, format, [0; 4]),
+        }
+    }
+
+    /// Stores the first `size` bytes of each lane's words, or loads as many.
+    #[inline(never)]
+    fn move_words<const N: usize>(
+        &self,
+        locate: impl Fn(usize, u32) -> SegmentAddress,
+        mask: u64,
+        size: usize,
+        words: &mut Texels<N>,
+        context: &mut WaveContext,
+    ) -> LaneResult {
+        match size {
+            1 => self.move_sized::<N, 1>(locate, mask, words, context),
+            2 => self.move_sized::<N, 2>(locate, mask, words, context),
+            4 => self.move_sized::<N, 4>(locate, mask, words, context),
+            8 => self.move_sized::<N, 8>(locate, mask, words, context),
+            _ => self.move_sized::<N, 16>(locate, mask, words, context),
+        }
+    }
+
+    #[inline(always)]
+    fn move_sized<const N: usize, const SIZE: usize>(
+        &self,
+        locate: impl Fn(usize, u32) -> SegmentAddress,
+        mask: u64,
+        words: &mut Texels<N>,
+        context: &mut WaveContext,
+    ) -> LaneResult {
+        let (stores, words) = (self.access.action == Action::Store, &mut words[..SIZE.div_ceil(4)]);
+        for lane in lanes_of(mask).map(|lane| lane % N) {
+            let mut texel = [[0; 4]; 4];
+            if stores {
+                for (bytes, word) in texel.iter_mut().zip(&*words) {
+                    *bytes = word[lane].to_le_bytes();
+                }
+            }
+            let bytes = &mut texel.as_flattened_mut()[..SIZE];
+            self.move_texel(|skip| locate(lane, skip), bytes, stores, context)
+                .map_err(|fault| (FaultKind::Memory(fault), lane))?;
+            if !stores {
+                for (bytes, word) in texel.into_iter().zip(&mut *words) {
+                    word[lane] = u32::from_le_bytes(bytes);
+                }
+            }
         }
         Ok(())
     }
 
-    /// Stores `size` bytes of `bits`, or loads as many.
+    #[inline(always)]
     fn move_texel(
         &self,
         locate: impl Fn(u32) -> SegmentAddress,
-        size: usize,
-        bits: u128,
+        bytes: &mut [u8],
+        stores: bool,
         context: &mut WaveContext,
-    ) -> Result<u128, MemoryFault> {
-        let mut bytes = bits.to_le_bytes();
-        let copy = |host: *mut u8, bytes: &mut [u8]| {
+    ) -> Result<(), MemoryFault> {
+        if let Some(host) = self.resolve(locate(0), bytes.len() as u64, context)? {
             // SAFETY: `resolve` has found `host` valid for that many bytes.
             unsafe {
-                if self.access.action == Action::Store {
-                    host.copy_from(bytes.as_ptr(), bytes.len());
+                if stores {
+                    host.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
                 } else {
-                    host.copy_to(bytes.as_mut_ptr(), bytes.len());
+                    host.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len());
                 }
             }
-        };
-        if let Some(host) = self.resolve(locate(0), size as u64, context)? {
-            copy(host, &mut bytes[..size]);
-        } else {
-            for (byte, skip) in bytes[..size].chunks_mut(1).zip(0..) {
-                if let Some(host) = self.resolve(locate(skip), 1, context)? {
-                    copy(host, byte);
-                }
+            return Ok(());
+        }
+        for (byte, skip) in bytes.iter_mut().zip(0..) {
+            if let Some(host) = self.resolve(locate(skip), 1, context)? {
+                // SAFETY: `resolve` has found `host` valid for a byte.
+                unsafe { if stores { *host = *byte } else { *byte = *host } }
             }
         }
-        Ok(u128::from_le_bytes(bytes))
+        Ok(())
     }
 }
 
-/// What a load returns for these channels.
-fn components(texture: &TextureOperands<ValueSlot>, format: &Format, channels: Texel) -> Texel {
-    let texel = format.swizzle(channels);
-    if texture.is_d16 { texel.map(|component| format.narrow(component)) } else { texel }
+fn global<const N: usize>(addresses: &[u64; N]) -> impl Fn(usize, u32) -> SegmentAddress {
+    |lane, skip| SegmentAddress::Global(addresses[lane].wrapping_add(skip.into()))
 }

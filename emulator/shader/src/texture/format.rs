@@ -2,14 +2,12 @@
 
 use half::f16;
 
-use super::{Unmodelled, field};
+use super::{Texels, Unmodelled, each, field, to_integer};
 use crate::Generation;
 
-/// Four floats or four integers, as registers hold them.
-pub type Texel = [u32; 4];
-
+/// What a channel's bits stand for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Number {
+pub enum Number {
     Unorm,
     Snorm,
     Uscaled,
@@ -49,6 +47,38 @@ const FORMATS: &[([u32; 4], &[Number], [u32; 3])] = &[
     ([4, 4, 4, 4], &[Unorm], [19, 136, 71]),
 ];
 
+/// NUM_FORMAT before RDNA.
+const NUMBER_CODES: &[(Number, u32)] = &[
+    (Unorm, 0),
+    (Snorm, 1),
+    (Uscaled, 2),
+    (Sscaled, 3),
+    (Uint, 4),
+    (Sint, 5),
+    (Float, 7),
+    (Srgb, 9),
+];
+
+/// The bits that name a format in the descriptor of an image or a buffer, if the hardware has it.
+pub fn format_code(
+    widths: [u32; 4],
+    number: Number,
+    generation: Generation,
+    is_buffer: bool,
+) -> Option<u32> {
+    let (position, codes) = FORMATS.iter().find_map(|(known, kinds, codes)| {
+        let position = kinds.iter().position(|kind| *kind == number && *known == widths)?;
+        Some((position as u32, codes))
+    })?;
+    let (_, number_code) = NUMBER_CODES.iter().find(|(known, _)| *known == number)?;
+    Some(match generation {
+        Generation::Gfx8 | Generation::Gfx9 if is_buffer => codes[0] << 3 | number_code,
+        Generation::Gfx8 | Generation::Gfx9 => codes[0] | number_code << 6,
+        Generation::Gfx10 => codes[1] + position,
+        _ => codes[2] + position,
+    })
+}
+
 /// The selector for the constant one, and the one for the first channel.
 const SELECT_ONE: u32 = 1;
 const SELECT_X: u32 = 4;
@@ -86,12 +116,7 @@ impl Format {
     }
 
     fn split(data: u32, number: u32, selectors: u32) -> Result<Self, Unmodelled> {
-        let kind = match number {
-            0..=5 => Some(FIXED[number as usize]),
-            7 => Some(Float),
-            9 => Some(Srgb),
-            _ => None,
-        };
+        let kind = NUMBER_CODES.iter().find(|(_, code)| *code == number).map(|(kind, _)| *kind);
         let found = FORMATS.iter().find_map(|&(widths, kinds, codes)| {
             Some((widths, kind.filter(|kind| codes[0] == data && kinds.contains(kind))?))
         });
@@ -134,62 +159,80 @@ impl Format {
         if self.is_integer() { 1 } else { 1_f32.to_bits() }
     }
 
-    /// The channels, in memory's order.
-    pub fn decode(&self, mut bits: u128) -> Texel {
-        let mut channels = [0, 0, 0, self.one()];
-        for (index, &width) in self.widths.iter().enumerate().filter(|(_, width)| **width != 0) {
-            let most = u32::MAX >> (32 - width);
-            let unsigned = bits as u32 & most;
-            let signed = (unsigned << (32 - width)) as i32 >> (32 - width);
-            bits >>= width;
+    /// Each channel's word, its first bit there, and its width.
+    #[inline(always)]
+    fn places(&self) -> impl Iterator<Item = (usize, u32, u32)> {
+        self.widths.into_iter().take_while(|width| *width != 0).scan(0, |start, width| {
+            let first = std::mem::replace(start, *start + width);
+            Some((first as usize / 32, first % 32, width))
+        })
+    }
+
+    /// Turns words into channels, which are in memory's order.
+    #[inline(always)]
+    pub fn decode<const N: usize>(&self, words: &Texels<N>) -> Texels<N> {
+        let mut channels = [[0; N], [0; N], [0; N], [self.one(); N]];
+        for (index, (word, start, width)) in self.places().enumerate() {
+            let (bits, most) = (&words[word], u32::MAX >> (32 - width));
+            let unsigned = |lane: usize| bits[lane] >> start & most;
+            let signed = |lane: usize| (unsigned(lane) << (32 - width)) as i32 >> (32 - width);
+            // The formats that convert are at most 16 bits wide.
+            let real = |lane: usize| unsigned(lane) as i32 as f32;
             channels[index] = match self.number {
-                Srgb if index < 3 => srgb_to_linear(f64::from(unsigned) / 255.0).to_bits(),
-                Unorm | Srgb => (unsigned as f32 / most as f32).to_bits(),
-                Snorm => (signed as f32 / (most / 2) as f32).max(-1.0).to_bits(),
-                Uscaled => (unsigned as f32).to_bits(),
-                Sscaled => (signed as f32).to_bits(),
-                Float if width == 16 => f16::from_bits(unsigned as u16).to_f32().to_bits(),
-                Uint | Float => unsigned,
-                Sint => signed as u32,
+                Srgb if index < 3 => each(|lane| srgb_to_linear(real(lane).into()).to_bits()),
+                Unorm | Srgb => each(|lane| (real(lane) / most as f32).to_bits()),
+                Snorm => each(|lane| (signed(lane) as f32 / (most / 2) as f32).max(-1.0).to_bits()),
+                Uscaled => each(|lane| real(lane).to_bits()),
+                Sscaled => each(|lane| (signed(lane) as f32).to_bits()),
+                Float if width == 16 => {
+                    each(|lane| f16::from_bits(unsigned(lane) as u16).to_f32().to_bits())
+                }
+                Uint | Float => each(unsigned),
+                Sint => each(|lane| signed(lane) as u32),
             };
         }
         channels
     }
 
-    /// Turns channels into components.
-    pub fn swizzle(&self, channels: Texel) -> Texel {
-        self.selectors.map(|selector| match selector {
-            SELECT_X.. => channels[(selector - SELECT_X) as usize],
-            SELECT_ONE => self.one(),
-            _ => 0,
-        })
+    /// The channel or the constant that a component comes from.
+    #[inline(always)]
+    pub fn component<const N: usize>(&self, channels: &Texels<N>, component: usize) -> [u32; N] {
+        match self.selectors[component] {
+            selector @ SELECT_X.. => channels[(selector - SELECT_X) as usize],
+            SELECT_ONE => [self.one(); N],
+            _ => [0; N],
+        }
     }
 
-    /// A store undoes the swizzle: each channel takes the first component that selects it.
-    pub fn encode(&self, components: Texel) -> u128 {
-        let (mut bits, mut start) = (0, 0);
-        for (&width, channel) in self.widths.iter().zip(SELECT_X..).filter(|(w, _)| **w != 0) {
+    /// Turns components into words. A store undoes the swizzle: each channel takes the first
+    /// component that selects it.
+    #[inline(always)]
+    pub fn encode<const N: usize>(&self, components: &Texels<N>) -> Texels<N> {
+        let mut words = [[0; N]; 4];
+        for ((word, start, width), channel) in self.places().zip(SELECT_X..) {
             let source = self.selectors.iter().position(|&selector| selector == channel);
-            let value = source.map_or(0, |source| components[source]);
-            let (float, most) = (f64::from(f32::from_bits(value)), u32::MAX >> (32 - width));
-            let (top, signed_top) = (f64::from(most), (most / 2) as i32);
-            // A cast turns NaN into zero.
-            let encoded = match self.number {
-                Unorm | Srgb => (float.clamp(0.0, 1.0) * top).round_ties_even() as u32,
-                Snorm => {
-                    (float.clamp(-1.0, 1.0) * f64::from(signed_top)).round_ties_even() as i32 as u32
-                }
-                Uscaled => (float as u32).min(most),
-                Sscaled => (float as i32).clamp(!signed_top, signed_top) as u32,
-                Uint => value.min(most),
-                Sint => (value as i32).clamp(!signed_top, signed_top) as u32,
-                Float if width == 16 => half_toward_zero(f32::from_bits(value)).into(),
-                Float => value,
+            let Some(values) = source.map(|source| &components[source]) else { continue };
+            let most = u32::MAX >> (32 - width);
+            let signed_top = (most / 2) as i32;
+            let float = |lane: usize| f32::from_bits(values[lane]);
+            let scaled = |lane: usize, lowest: f32, top: u32| {
+                let value = if float(lane).is_nan() { 0.0 } else { float(lane).clamp(lowest, 1.0) };
+                to_integer(f64::from(value) * f64::from(top))
             };
-            bits |= u128::from(encoded & most) << start;
-            start += width;
+            let encoded: [u32; N] = match self.number {
+                Unorm | Srgb => each(|lane| scaled(lane, 0.0, most)),
+                Snorm => each(|lane| scaled(lane, -1.0, most / 2)),
+                // A cast turns NaN into zero.
+                Uscaled => each(|lane| (float(lane) as u32).min(most)),
+                Sscaled => each(|lane| (float(lane) as i32).clamp(!signed_top, signed_top) as u32),
+                Uint => each(|lane| values[lane].min(most)),
+                Sint => each(|lane| (values[lane] as i32).clamp(!signed_top, signed_top) as u32),
+                Float if width == 16 => each(|lane| half_toward_zero(float(lane)).into()),
+                Float => *values,
+            };
+            words[word] = each(|lane| words[word][lane] | (encoded[lane] & most) << start);
         }
-        bits
+        words
     }
 
     /// A component as a `d16` load returns it.
@@ -211,7 +254,8 @@ impl Format {
     }
 }
 
-fn srgb_to_linear(value: f64) -> f32 {
+fn srgb_to_linear(byte: f64) -> f32 {
+    let value = byte / 255.0;
     (if value <= 0.04045 { value / 12.92 } else { ((value + 0.055) / 1.055).powf(2.4) }) as f32
 }
 

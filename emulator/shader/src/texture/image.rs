@@ -1,6 +1,6 @@
 //! An image's descriptor, and where its texels are.
 
-use super::{Format, Texel, Unmodelled, field};
+use super::{Format, Unmodelled, each, field};
 use crate::Generation::*;
 use crate::Processor;
 use crate::ir::Geometry;
@@ -13,7 +13,7 @@ const BAND: u64 = 8;
 
 enum Layout {
     /// The pitches count texels.
-    Linear { row_pitch: u64, slice_pitch: u64 },
+    Linear { row_pitch: u32, slice_pitch: u32 },
     /// Stands for every tiling. Each slice is cut into bands, which hold their columns from right
     /// to left. That needs no padding, so it fits wherever the hardware's tiling does.
     Opaque,
@@ -86,8 +86,7 @@ impl Image {
             };
             // RDNA 4 pads its rows less, but spaces its slices as before.
             let slice_row = if generation == Gfx12 { padded(256) } else { row_pitch };
-            let slice_pitch = u64::from(slice_row) * u64::from(height);
-            Layout::Linear { row_pitch: row_pitch.into(), slice_pitch }
+            Layout::Linear { row_pitch, slice_pitch: slice_row.saturating_mul(height) }
         } else {
             Layout::Opaque
         };
@@ -95,43 +94,53 @@ impl Image {
         Ok(Self { format, geometry, size, address, first_layer, layout })
     }
 
-    /// Sorts an instruction's coordinates into x, y, the slice and the level. `given` is the
-    /// geometry that they are for. Coordinates that the image has no use for become zero.
-    pub fn arrange(&self, given: Geometry, [a, b, c, d]: [u32; 4]) -> [u32; 4] {
-        let [x, y, slice, level] = match given {
-            Geometry::Line => [a, 0, 0, b],
-            Geometry::Plane => [a, b, 0, c],
-            Geometry::Lines => [a, 0, b, c],
-            Geometry::Volume | Geometry::Planes => [a, b, c, d],
+    /// Says which of an instruction's coordinates are x, y, the slice and the level. `given` is the
+    /// geometry that they are for. Those that the image has no use for are `None`.
+    pub fn arrange(&self, given: Geometry) -> [Option<usize>; 4] {
+        let (y, slice, level) = match given {
+            Geometry::Line => (None, None, 1),
+            Geometry::Plane => (Some(1), None, 2),
+            Geometry::Lines => (None, Some(1), 2),
+            Geometry::Volume | Geometry::Planes => (Some(1), Some(2), 3),
         };
-        match self.geometry {
-            Geometry::Line => [x, 0, 0, level],
-            Geometry::Plane => [x, y, 0, level],
-            Geometry::Lines => [x, 0, slice, level],
-            Geometry::Volume | Geometry::Planes => [x, y, slice, level],
-        }
+        let has_rows = self.geometry.axes() > 1;
+        [Some(0), y.filter(|_| has_rows), slice.filter(|_| self.has_slices()), Some(level)]
+    }
+
+    pub fn has_slices(&self) -> bool {
+        !matches!(self.geometry, Geometry::Line | Geometry::Plane)
     }
 
     /// What `image_get_resinfo` returns.
-    pub fn describe(&self, given: Geometry, level: u32) -> Texel {
+    pub fn describe(&self, given: Geometry, level: u32) -> [u32; 4] {
         let [width, height, slices] = if level == 0 { self.size } else { [0; 3] };
         [width, if given == Geometry::Lines { slices } else { height }, slices, 1]
     }
 
-    /// A texel's address, if it is inside the image.
-    pub fn locate(&self, position: [u32; 3]) -> Option<u64> {
-        if position.iter().zip(&self.size).any(|(index, size)| index >= size) {
-            return None;
+    /// Each lane's address, and a bit for each lane that is inside the image.
+    #[inline(always)]
+    pub fn locate<const N: usize>(&self, [x, y, z]: [&[u32; N]; 3]) -> ([u64; N], u64) {
+        let [width, height, slices] = self.size;
+        let mut inside = 0;
+        for lane in 0..N {
+            inside |=
+                u64::from((x[lane] < width) & (y[lane] < height) & (z[lane] < slices)) << lane;
         }
-        let ([x, y, z], [width, height, _]) = (position.map(u64::from), self.size.map(u64::from));
-        let slice = z + u64::from(self.first_layer);
-        let index = match self.layout {
-            Layout::Linear { row_pitch, slice_pitch } => slice * slice_pitch + y * row_pitch + x,
-            Layout::Opaque => {
-                let top = y - y % BAND;
-                (slice * height + top) * width + (width - 1 - x) * BAND.min(height - top) + y % BAND
-            }
+        let slice = |lane: usize| u64::from(z[lane].wrapping_add(self.first_layer));
+        // A lane that is outside may overflow, and its address is not used.
+        let index: [u64; N] = match self.layout {
+            Layout::Linear { row_pitch, slice_pitch } => each(|lane| {
+                let in_slice = u64::from(y[lane]) * u64::from(row_pitch) + u64::from(x[lane]);
+                in_slice.wrapping_add(slice(lane) * u64::from(slice_pitch))
+            }),
+            Layout::Opaque => each(|lane| {
+                let [x, y] = [x[lane].min(width - 1), y[lane].min(height - 1)].map(u64::from);
+                let (top, width, height) = (y - y % BAND, u64::from(width), u64::from(height));
+                let band = (slice(lane) * height + top).wrapping_mul(width);
+                band.wrapping_add((width - 1 - x) * BAND.min(height - top) + y % BAND)
+            }),
         };
-        Some(self.address + index * self.format.size() as u64)
+        let shift = self.format.size().ilog2();
+        (each(|lane| self.address.wrapping_add(index[lane] << shift)), inside)
     }
 }

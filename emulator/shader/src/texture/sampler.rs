@@ -1,9 +1,11 @@
 //! A sampler's descriptor, and which texels it blends.
 
-use super::{Image, Texel, Unmodelled, field};
+use super::{Image, Texels, Unmodelled, each, field, to_integer};
 
 /// Coordinates are rounded to this fraction of a texel, so filter weights have eight bits.
-const STEPS: i64 = 256;
+const STEPS: f64 = 256.0;
+/// Within this many steps of the origin, the arithmetic on positions is exact.
+const FARTHEST: f64 = (1_u64 << 50) as f64;
 
 /// What lies beyond an edge.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,15 +26,34 @@ struct Axis {
     blends: bool,
 }
 
-/// A texel's index on one axis, which is out of range for the border, and its weight.
-type Tap = (u32, f32);
+/// The texels that each lane blends on one axis.
+struct Taps<const N: usize> {
+    /// 1 or 2.
+    count: usize,
+    /// An index is out of range for the border.
+    indices: [[u32; N]; 2],
+    upper_weight: [f32; N],
+}
+
+impl<const N: usize> Taps<N> {
+    #[inline(always)]
+    fn one(indices: [u32; N]) -> Self {
+        Self { count: 1, indices: [indices; 2], upper_weight: [0.0; N] }
+    }
+
+    #[inline(always)]
+    fn weight(&self, tap: usize, lane: usize) -> f32 {
+        if tap == 0 { 1.0 - self.upper_weight[lane] } else { self.upper_weight[lane] }
+    }
+}
 
 pub struct Sampler {
     axes: [Axis; 3],
     is_normalized: bool,
     /// Whether the nearest texel is chosen without rounding the coordinate first.
     truncates: bool,
-    border: Texel,
+    /// Every channel of the border.
+    border: u32,
 }
 
 impl Sampler {
@@ -68,74 +89,119 @@ impl Sampler {
             axes: [axis(0, blends), axis(3, blends), axis(6, blends_depth)],
             is_normalized: !unnormalized && field(words[0], 15, 1) == 0,
             truncates: field(words[0], 27, 1) != 0,
-            border: [if border == 0 { 0 } else { image.format.one() }; 4],
+            border: if border == 0 { 0 } else { image.format.one() },
         })
     }
 
-    /// Returns the filtered channels. `fetch` gives those of the texel at an address.
-    pub fn sample<E>(
+    /// Returns the filtered channels. `fetch` loads the words at the addresses of some lanes.
+    #[inline(always)]
+    pub fn sample<const N: usize, E>(
         &self,
         image: &Image,
-        coordinates: [f32; 3],
-        mut fetch: impl FnMut(u64) -> Result<Texel, E>,
-    ) -> Result<Texel, E> {
-        let [xs, ys, zs] = std::array::from_fn(|axis| {
-            let (coordinate, size) = (coordinates[axis], image.size[axis]);
-            if axis < image.geometry.axes() {
-                self.taps(self.axes[axis], coordinate, size)
-            } else {
-                [((coordinate.round_ties_even() as u32).min(size - 1), 1.0), (0, 0.0)]
-            }
-        });
-        let counts = |tap: &&Tap| tap.1 != 0.0;
-        let mut sum = [0_f64; 4];
-        for z in zs.iter().filter(counts) {
-            for y in ys.iter().filter(counts) {
-                for x in xs.iter().filter(counts) {
-                    let texel =
-                        image.locate([x.0, y.0, z.0]).map_or(Ok(self.border), &mut fetch)?;
-                    let weight = x.1 * y.1 * z.1;
-                    if weight == 1.0 {
-                        return Ok(texel);
-                    }
-                    for (sum, channel) in sum.iter_mut().zip(texel) {
-                        *sum += f64::from(weight) * f64::from(f32::from_bits(channel));
-                    }
+        coordinates: [&[u32; N]; 3],
+        mask: u64,
+        mut fetch: impl FnMut(&[u64; N], u64, &mut Texels<N>) -> Result<(), E>,
+    ) -> Result<Texels<N>, E> {
+        let xs = self.taps(image, 0, coordinates[0]);
+        let ys = self.taps(image, 1, coordinates[1]);
+        let zs = self.taps(image, 2, coordinates[2]);
+        let corners = xs.count * ys.count * zs.count;
+        // Starting from -0 keeps the sign of a texel that is -0.
+        let mut sums = [[-0_f64; N]; 4];
+        for corner in 0..corners {
+            let (x, rest) = (corner % xs.count, corner / xs.count);
+            let (y, z) = (rest % ys.count, rest / ys.count);
+            let (addresses, inside) =
+                image.locate([&xs.indices[x], &ys.indices[y], &zs.indices[z]]);
+            let mut words = [[0; N]; 4];
+            fetch(&addresses, mask & inside, &mut words)?;
+            let mut channels = image.format.decode(&words);
+            if mask & !inside != 0 {
+                for values in &mut channels {
+                    *values =
+                        each(
+                            |lane| if inside >> lane & 1 != 0 { values[lane] } else { self.border },
+                        );
                 }
             }
+            if corners == 1 {
+                return Ok(channels);
+            }
+            let weights: [f64; N] =
+                each(|lane| (xs.weight(x, lane) * ys.weight(y, lane) * zs.weight(z, lane)).into());
+            for (sum, values) in sums.iter_mut().zip(&channels) {
+                // A texel without weight does not count, even if it is infinite.
+                *sum = each(|lane| {
+                    let term = weights[lane] * f64::from(f32::from_bits(values[lane]));
+                    if weights[lane] == 0.0 { sum[lane] } else { sum[lane] + term }
+                });
+            }
         }
-        Ok(sum.map(|sum| (sum as f32).to_bits()))
+        let mut channels = [[0; N]; 4];
+        for (values, sum) in channels.iter_mut().zip(&sums) {
+            *values = each(|lane| (sum[lane] as f32).to_bits());
+        }
+        Ok(channels)
     }
 
-    fn taps(&self, axis: Axis, coordinate: f32, size: u32) -> [Tap; 2] {
-        let scale = if self.is_normalized { size.into() } else { 1.0 };
-        let exact = f64::from(coordinate) * scale * STEPS as f64;
-        let rounded =
-            if self.truncates && !axis.blends { exact.floor() } else { exact.round_ties_even() };
-        // The limit keeps the arithmetic below from overflowing. NaN becomes zero.
-        let mut position = (rounded as i64).clamp(-1 << 60, 1 << 60);
-        let size = i64::from(size);
-        if axis.edge == Edge::HalfBorder {
-            let end = size * STEPS - i64::from(!axis.blends);
-            position = position.clamp(if axis.mirrors_once { -end } else { 0 }, end);
-        }
-        let wrap = |index: i64| {
-            let index = if axis.mirrors_once && index < 0 { !index } else { index };
-            let index = match axis.edge {
-                _ if (0..size).contains(&index) => index,
-                Edge::Repeat => index.rem_euclid(size),
-                Edge::Mirror => index.rem_euclid(2 * size).min((!index).rem_euclid(2 * size)),
-                Edge::LastTexel => index.clamp(0, size - 1),
-                Edge::HalfBorder | Edge::Border => size,
-            };
-            index as u32
+    #[inline(always)]
+    fn taps<const N: usize>(&self, image: &Image, number: usize, bits: &[u32; N]) -> Taps<N> {
+        let (axis, size) = (self.axes[number], f64::from(image.size[number]));
+        let coordinate = |lane: usize| {
+            let given = f32::from_bits(bits[lane]);
+            f64::from(if given.is_nan() { 0.0 } else { given })
         };
-        if !axis.blends {
-            return [(wrap(position.div_euclid(STEPS)), 1.0), (0, 0.0)];
+        if number >= image.geometry.axes() {
+            let is_layer = number == 2 && image.has_slices();
+            let layer = |lane| to_integer(coordinate(lane).clamp(0.0, size - 1.0));
+            return Taps::one(if is_layer { each(layer) } else { [0; N] });
         }
-        let from_centre = position - STEPS / 2;
-        let first = from_centre.div_euclid(STEPS);
-        let weight = from_centre.rem_euclid(STEPS) as f32 / STEPS as f32;
-        [(wrap(first), 1.0 - weight), (wrap(first + 1), weight)]
+        let scale = if self.is_normalized { size * STEPS } else { STEPS };
+        let (lowest, highest) = match axis.edge {
+            Edge::HalfBorder => {
+                let end = size * STEPS - f64::from(!axis.blends);
+                (if axis.mirrors_once { -end } else { 0.0 }, end)
+            }
+            _ => (-FARTHEST, FARTHEST),
+        };
+        let exact = |lane| (coordinate(lane) * scale).clamp(lowest, highest);
+        let steps: [f64; N] = if self.truncates && !axis.blends {
+            each(exact)
+        } else {
+            each(|lane| exact(lane).round_ties_even())
+        };
+        let centre = if axis.blends { 0.5 } else { 0.0 };
+        let position = |lane: usize| steps[lane] / STEPS - centre;
+        let first: [f64; N] = each(|lane| position(lane).floor());
+        let lower = axis.wrap(&first, size);
+        if !axis.blends {
+            return Taps::one(lower);
+        }
+        let upper = axis.wrap(&each(|lane| first[lane] + 1.0), size);
+        let upper_weight = each(|lane| (position(lane) - first[lane]) as f32);
+        Taps { count: 2, indices: [lower, upper], upper_weight }
+    }
+}
+
+impl Axis {
+    /// Brings whole numbers into the image, or just outside it for the border.
+    #[inline(always)]
+    fn wrap<const N: usize>(self, indices: &[f64; N], size: f64) -> [u32; N] {
+        let index = |lane: usize| {
+            let index = indices[lane];
+            if self.mirrors_once && index < 0.0 { -1.0 - index } else { index }
+        };
+        let modulo = |lane, period: f64| index(lane) - period * (index(lane) / period).floor();
+        match self.edge {
+            Edge::Repeat => each(|lane| to_integer(modulo(lane, size))),
+            Edge::Mirror => each(|lane| {
+                let forward = modulo(lane, 2.0 * size);
+                to_integer(if forward < size { forward } else { 2.0 * size - 1.0 - forward })
+            }),
+            Edge::LastTexel => each(|lane| to_integer(index(lane).clamp(0.0, size - 1.0))),
+            Edge::HalfBorder | Edge::Border => {
+                each(|lane| to_integer(index(lane).clamp(-1.0, size)))
+            }
+        }
     }
 }

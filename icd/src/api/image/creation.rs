@@ -4,7 +4,7 @@ use std::ptr;
 
 use ochre_icd_macros::entry_point;
 use ochre_runtime::error::Result;
-use ochre_runtime::memory::{Context, Format, Image, ImageKind, Memory, supported_formats};
+use ochre_runtime::memory::{Context, Format, FormatNeeds, Image, ImageKind, Memory};
 
 use crate::api::flags;
 use crate::cl::*;
@@ -67,7 +67,7 @@ pub unsafe fn create_with_properties(
             CL_INVALID_IMAGE_DESCRIPTOR,
             "there is a pitch but no host pointer"
         );
-        let image = image.checked(flags::kernels_write(flags))?;
+        let image = image.checked(&context, flags::kernels_write(flags))?;
         // SAFETY: `host` is null or holds the pixels, for as long as `flags` says.
         Memory::new_image(&context, flags, image, unsafe {
             flags::content(flags, host, image.span())
@@ -87,7 +87,7 @@ pub unsafe fn create_with_properties(
         if let Some(shown) = parent.image.filter(|_| image.row_pitch == 0) {
             image.row_pitch = shown.row_pitch;
         }
-        parent.new_derived_image(flags, image.checked(flags::kernels_write(flags))?)?
+        parent.new_derived_image(flags, image.checked(&context, flags::kernels_write(flags))?)?
     };
     Ok(handle::publish_with(memory, properties))
 }
@@ -217,13 +217,12 @@ pub unsafe fn list_formats(
 ) -> Result<()> {
     let context = handle::get::<Context>(context)?;
     flags::check(flags & !CL_MEM_KERNEL_READ_AND_WRITE)?;
-    ensure!(
-        ImageKind::from_type(image_type).is_some(),
-        CL_INVALID_VALUE,
-        "{image_type:#x} is no type of image"
-    );
+    let Some(kind) = ImageKind::from_type(image_type) else {
+        refuse!(CL_INVALID_VALUE, "{image_type:#x} is no type of image");
+    };
     ensure!(room > 0 || formats.is_null(), CL_INVALID_VALUE, "the list has room for 0 entries");
-    let found: Vec<_> = supported_formats(image_type, flags::kernels_write(flags))
+    let found: Vec<_> = FormatNeeds::new(&context, kind, flags::kernels_write(flags))
+        .formats()
         .filter(|_| check_support(&context).is_ok())
         .map(|format| cl_image_format {
             image_channel_order: format.order,
