@@ -13,29 +13,8 @@ impl Agent {
             && self.info(HSA_EXT_AGENT_INFO_MAX_IMAGE_RORW_HANDLES).is_ok_and(|most: u32| most > 0)
     }
 
-    /// The bytes that an image takes with this pitch. It fails if the hardware cannot have that.
-    pub fn image_size(self, image: &hsa_ext_image_descriptor_t, row_pitch: usize) -> Result<usize> {
-        let mut info = hsa_ext_image_data_info_t::default();
-        // SAFETY: both pointers are valid for the call.
-        unsafe {
-            call!(
-                self.runtime,
-                hsa_ext_image_data_get_info_with_layout(
-                    self.handle,
-                    image,
-                    HSA_ACCESS_PERMISSION_RO,
-                    HSA_EXT_IMAGE_DATA_LAYOUT_LINEAR,
-                    row_pitch,
-                    0,
-                    &mut info,
-                )
-            )
-        }?;
-        Ok(info.size)
-    }
-
-    /// The descriptor of an image at this address. It fails if the hardware cannot have the address
-    /// or the pitch.
+    /// The descriptor of an image at this address. It fails if the address is not aligned. The
+    /// pitch must be.
     ///
     /// The words are the same for reading and writing, and work from any address, so the runtime's
     /// own copy of them is not kept.

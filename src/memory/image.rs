@@ -124,17 +124,15 @@ impl Image {
     }
 
     /// The same image with the pitches that suit texture units, where those are Ochre's to choose.
-    fn as_stored(self, context: &Context, content: InitialContent) -> Result<Self> {
+    fn as_stored(self, context: &Context, content: InitialContent) -> Self {
         let keeps_pitches = match content {
             InitialContent::Undefined => false,
             // The CPU may be unable to read SVM and USM.
             InitialContent::Copy(pixels) => context.allocation_at(pixels.address()).is_some(),
             InitialContent::Use(_) => true,
         };
-        match context.gpus().iter().find(|gpu| gpu.has_texture_units && !keeps_pitches) {
-            Some(gpu) => self.aligned_for(gpu),
-            None => Ok(self),
-        }
+        let gpu = context.gpus().iter().find(|gpu| gpu.has_texture_units && !keeps_pitches);
+        gpu.map_or(self, |gpu| self.aligned_for(gpu))
     }
 
     /// Gives pixels that have another layout this image's.
@@ -174,7 +172,7 @@ impl Memory {
         content: InitialContent,
     ) -> Result<Arc<Self>> {
         let given = image;
-        let image = given.as_stored(context, content)?;
+        let image = given.as_stored(context, content);
         let (size, limit) = (image.bytes(), context.max_allocation());
         ensure!(
             size <= limit,

@@ -13,8 +13,8 @@ use crate::device::{Block, Gpu, Placement};
 use crate::error::Result;
 use crate::limits;
 
-/// Each GPU pads rows to one of these numbers of bytes. Only the HSA runtime knows which.
-const ROW_ALIGNMENTS: [usize; 4] = [128, 256, 512, 1024];
+/// What addresses and pitches must be a multiple of.
+const ALIGNMENT: usize = 256;
 
 /// An image as kernels on one device see it.
 pub(crate) struct Texture {
@@ -49,12 +49,14 @@ impl Texture {
         }
         // AMD's runtime allocates a descriptor, and would wait for a lost GPU to map it.
         gpu.check_alive()?;
-        let aligned = image.aligned_for(gpu)?;
-        // A descriptor has a field for the pitch only if the image has one slice.
+        let aligned = image.aligned_for(gpu);
+        // A descriptor has a field for the pitch only if the image has one slice. RDNA 1 has none
+        // even then, and its runtime refuses a longer pitch.
         let may_suit = match image.kind {
             ImageKind::Line | ImageKind::LineBuffer => true,
             ImageKind::Plane => {
-                image.row_pitch <= limits::MAX_IMAGE_2D_SIZE * image.format.pixel_size()
+                image.row_pitch.is_multiple_of(image.row_alignment(gpu))
+                    && image.row_pitch <= limits::MAX_IMAGE_2D_SIZE * image.format.pixel_size()
             }
             _ => image.layout() == aligned.layout(),
         };
@@ -63,7 +65,7 @@ impl Texture {
         }
         tracing::warn!(
             "an image of {:?} pixels is copied at each launch, because texture units need its \
-             address and its pitch to be multiples of 256 bytes",
+             address and its pitch to be multiples of {ALIGNMENT} bytes",
             image.size
         );
         let block = gpu.allocate(Placement::Device, aligned.bytes())?;
@@ -84,29 +86,37 @@ impl Texture {
 }
 
 impl Image {
+    /// The rules for pitches are stated here because the runtime cannot be asked. Debian's build of
+    /// it aborts on a pitch that breaks them.
+    fn row_alignment(&self, gpu: &Gpu) -> usize {
+        if gpu.version[0] < 9 { ALIGNMENT.max(64 * self.format.pixel_size()) } else { ALIGNMENT }
+    }
+
+    fn padded_row(&self, gpu: &Gpu) -> usize {
+        self.extent().row_bytes.next_multiple_of(self.row_alignment(gpu))
+    }
+
     /// The same image with the smallest pitches that the GPU's texture units take.
-    pub(super) fn aligned_for(&self, gpu: &Gpu) -> Result<Self> {
-        let Extent { row_bytes, rows, slices } = self.extent();
-        if matches!(self.kind, ImageKind::Line | ImageKind::LineBuffer) {
-            return Ok(Self { row_pitch: row_bytes, slice_pitch: row_bytes, ..*self });
-        }
-        let with_alignment = |alignment| {
-            let row_pitch = row_bytes.next_multiple_of(alignment);
-            let size = gpu.agent.image_size(&self.description(), row_pitch).ok()?;
-            let slice_pitch = if slices > 1 { size / slices } else { row_pitch * rows };
-            Some(Self { row_pitch, slice_pitch, ..*self })
+    pub(super) fn aligned_for(&self, gpu: &Gpu) -> Self {
+        let Extent { row_bytes, rows, .. } = self.extent();
+        let padded = self.padded_row(gpu);
+        let (row_pitch, slice_pitch) = match self.kind {
+            ImageKind::Line | ImageKind::LineBuffer => (row_bytes, row_bytes),
+            // RDNA 4 pads these rows half as much, but spaces the slices as if it did not.
+            kind if kind.has_slices() && gpu.version[0] >= 12 => {
+                (row_bytes.next_multiple_of(ALIGNMENT / 2), padded * rows)
+            }
+            _ => (padded, padded * rows),
         };
-        ROW_ALIGNMENTS.into_iter().find_map(with_alignment).ok_or_else(|| {
-            error!(
-                CL_OUT_OF_RESOURCES,
-                "the HSA runtime has no layout for {self:?}; try OCHRE_IMAGES=software"
-            )
-        })
+        Self { row_pitch, slice_pitch, ..*self }
     }
 
     fn texture_descriptor(&self, gpu: &Gpu, address: u64) -> Result<ImageDescriptor> {
-        let has_pitch = self.kind.has_rows() || self.kind.is_array();
-        let row_pitch = if has_pitch { self.row_pitch } else { 0 };
+        // The runtime checks the pitch even where the descriptor has no use for it.
+        let row_pitch = match self.kind {
+            ImageKind::Plane => self.row_pitch,
+            _ => self.padded_row(gpu),
+        };
         let mut hardware = gpu.agent.image_words(&self.description(), address, row_pitch)?;
         if self.format.order == CL_sBGRA {
             swap_red_and_blue(&mut hardware);
@@ -120,14 +130,14 @@ impl Image {
     }
 
     fn description(&self) -> hsa_ext_image_descriptor_t {
-        let [width, rows, slices] = self.size;
-        let (geometry, height, depth, array_size) = match self.kind {
-            ImageKind::Line => (HSA_EXT_IMAGE_GEOMETRY_1D, 0, 0, 0),
-            ImageKind::LineBuffer => (HSA_EXT_IMAGE_GEOMETRY_1DB, 0, 0, 0),
-            ImageKind::LineArray => (HSA_EXT_IMAGE_GEOMETRY_1DA, 0, 0, slices),
-            ImageKind::Plane => (HSA_EXT_IMAGE_GEOMETRY_2D, rows, 0, 0),
-            ImageKind::PlaneArray => (HSA_EXT_IMAGE_GEOMETRY_2DA, rows, 0, slices),
-            ImageKind::Volume => (HSA_EXT_IMAGE_GEOMETRY_3D, rows, slices, 0),
+        let [width, height, slices] = self.size;
+        let (geometry, depth, array_size) = match self.kind {
+            ImageKind::Line => (HSA_EXT_IMAGE_GEOMETRY_1D, 0, 0),
+            ImageKind::LineBuffer => (HSA_EXT_IMAGE_GEOMETRY_1DB, 0, 0),
+            ImageKind::LineArray => (HSA_EXT_IMAGE_GEOMETRY_1DA, 0, slices),
+            ImageKind::Plane => (HSA_EXT_IMAGE_GEOMETRY_2D, 0, 0),
+            ImageKind::PlaneArray => (HSA_EXT_IMAGE_GEOMETRY_2DA, 0, slices),
+            ImageKind::Volume => (HSA_EXT_IMAGE_GEOMETRY_3D, slices, 0),
         };
         let format = hsa_ext_image_format_t {
             channel_type: hsa_channel_type(self.format.data_type),

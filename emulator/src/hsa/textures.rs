@@ -28,7 +28,6 @@ struct Image {
     selectors: u32,
     pixel_size: usize,
     row_pitch: usize,
-    size: usize,
 }
 
 /// The number of channels and the selectors. In those, 0 and 1 are constants, and 4 to 7 channels.
@@ -82,7 +81,7 @@ fn processor_of(agent: hsa_agent_t) -> Status<&'static Processor> {
 }
 
 impl Image {
-    /// A pitch of 0 asks for the smallest.
+    /// A pitch of 0 means that rows have no padding.
     fn new(
         agent: hsa_agent_t,
         description: Option<&hsa_ext_image_descriptor_t>,
@@ -94,7 +93,7 @@ impl Image {
         let hsa_ext_image_descriptor_t { geometry, width, height, format, .. } = description;
         let is_known = geometry <= HSA_EXT_IMAGE_GEOMETRY_1DB;
         require(
-            layout == HSA_EXT_IMAGE_DATA_LAYOUT_LINEAR && is_known && width > 0,
+            layout == HSA_EXT_IMAGE_DATA_LAYOUT_LINEAR && is_known && width > 0 && height > 0,
             HSA_STATUS_ERROR_INVALID_ARGUMENT,
         )?;
         let (is_buffer, generation) =
@@ -112,19 +111,16 @@ impl Image {
         )?;
 
         let pixel_size = widths.iter().sum::<u32>() as usize / 8;
-        let row_alignment = if generation == Generation::Gfx12 { 128 } else { ALIGNMENT };
-        let smallest = (width * pixel_size).next_multiple_of(row_alignment);
-        let row_pitch = if row_pitch == 0 || is_buffer { smallest } else { row_pitch };
+        let smallest = (width * pixel_size).next_multiple_of(ALIGNMENT);
+        let row_pitch = if row_pitch == 0 { width * pixel_size } else { row_pitch };
         let is_rdna_1 = matches!(processor.version, [10, 1, _]);
-        let may_be_longer = !is_rdna_1 && row_pitch.is_multiple_of(row_alignment);
-        let rows = height.max(1);
+        let may_be_longer = !is_rdna_1 && row_pitch.is_multiple_of(ALIGNMENT);
         require(
             (row_pitch == smallest || row_pitch > smallest && may_be_longer)
-                && (slice_pitch == 0 || slice_pitch == row_pitch * rows),
+                && (slice_pitch == 0 || slice_pitch == row_pitch * height),
             HSA_EXT_STATUS_ERROR_IMAGE_PITCH_UNSUPPORTED,
         )?;
-        let size = row_pitch.next_multiple_of(ALIGNMENT) * rows * slices;
-        Ok(Self { description, processor, format, selectors, pixel_size, row_pitch, size })
+        Ok(Self { description, processor, format, selectors, pixel_size, row_pitch })
     }
 
     fn words(&self, address: u64) -> ImageWords {
@@ -174,23 +170,6 @@ impl Image {
         let fifth = if has_pitch { pitch } else { z };
         [low, high | format | x << 30, x >> 2 | y << 14, fourth, fifth, 0]
     }
-}
-
-/// # Safety
-/// `description` must be null or valid to read, and `info` null or valid to write.
-pub unsafe fn hsa_ext_image_data_get_info_with_layout(
-    agent: hsa_agent_t,
-    description: *const hsa_ext_image_descriptor_t,
-    _: hsa_access_permission_t,
-    layout: hsa_ext_image_data_layout_t,
-    row_pitch: usize,
-    slice_pitch: usize,
-    info: *mut hsa_ext_image_data_info_t,
-) -> Status {
-    // SAFETY: each pointer is null or valid.
-    let (description, out) = unsafe { (description.as_ref(), Out::new(info)?) };
-    let Image { size, .. } = Image::new(agent, description, layout, [row_pitch, slice_pitch])?;
-    out.set(hsa_ext_image_data_info_t { size, alignment: ALIGNMENT })
 }
 
 /// The handle points to host memory that, unlike ROCr's, no GPU can read.

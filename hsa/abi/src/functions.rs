@@ -81,11 +81,6 @@ macro_rules! for_each_hsa_function {
             fn hsa_amd_memory_fill(ptr: *mut c_void, value: u32, count: usize) -> hsa_status_t;
             fn hsa_memory_copy(dst: *mut c_void, src: *const c_void, size: usize) -> hsa_status_t;
 
-            fn hsa_ext_image_data_get_info_with_layout(
-                agent: hsa_agent_t, description: *const hsa_ext_image_descriptor_t,
-                access: hsa_access_permission_t, layout: hsa_ext_image_data_layout_t,
-                row_pitch: usize, slice_pitch: usize, info: *mut hsa_ext_image_data_info_t
-            ) -> hsa_status_t;
             fn hsa_ext_image_create_with_layout(
                 agent: hsa_agent_t, description: *const hsa_ext_image_descriptor_t,
                 data: *const c_void, access: hsa_access_permission_t,

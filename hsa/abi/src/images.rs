@@ -87,7 +87,8 @@ pub struct hsa_ext_image_format_t {
     pub channel_order: hsa_ext_image_channel_order_t,
 }
 
-/// A size is 0 where the geometry has no such dimension.
+/// The depth and the number of layers are 0 where the geometry lacks them. ROCr needs a height of 1
+/// even for 1D images.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct hsa_ext_image_descriptor_t {
@@ -97,13 +98,6 @@ pub struct hsa_ext_image_descriptor_t {
     pub depth: usize,
     pub array_size: usize,
     pub format: hsa_ext_image_format_t,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct hsa_ext_image_data_info_t {
-    pub size: usize,
-    pub alignment: usize,
 }
 
 #[repr(C)]

@@ -91,7 +91,6 @@ fn layouts() -> Vec<Fact> {
         hsa_amd_event_t { event_type }
         hsa_ext_image_format_t { channel_type channel_order }
         hsa_ext_image_descriptor_t { geometry width height depth array_size format }
-        hsa_ext_image_data_info_t { size alignment }
         hsa_ext_sampler_descriptor_t { coordinate_mode filter_mode address_mode }
         kernel_descriptor_t {
             group_segment_fixed_size private_segment_fixed_size kernarg_size
