@@ -15,6 +15,7 @@ use crate::limits;
 
 /// What addresses and pitches must be a multiple of.
 const ALIGNMENT: usize = 256;
+const HARDWARE_TYPE_3D: u32 = 10;
 
 /// An image as kernels on one device see it.
 pub(crate) struct Texture {
@@ -117,7 +118,15 @@ impl Image {
             ImageKind::Plane => self.row_pitch,
             _ => self.padded_row(gpu),
         };
-        let mut hardware = gpu.agent.image_words(&self.description(), address, row_pitch)?;
+        // On RDNA 3 the runtime tiles a 3D image that should be linear, or aborts. An array has the
+        // same descriptor but for its type, which is the top of the fourth word.
+        let poses_as_array = self.kind == ImageKind::Volume && gpu.version[0] == 11;
+        let kind = if poses_as_array { ImageKind::PlaneArray } else { self.kind };
+        let description = Self { kind, ..*self }.description();
+        let mut hardware = gpu.agent.image_words(&description, address, row_pitch)?;
+        if poses_as_array {
+            hardware[3] = hardware[3] & !(0xf << 28) | HARDWARE_TYPE_3D << 28;
+        }
         if self.format.order == CL_sBGRA {
             swap_red_and_blue(&mut hardware);
         }
