@@ -9,14 +9,13 @@ use ochre_conformance::stage::Peers;
 use ochre_conformance::table::markdown;
 
 use crate::Options;
+use crate::launches::{self, Counter};
 use crate::rocm7::{self, DRIVERS, Driver, mean};
 
 pub const NAME: &str = "applications";
 pub const APPLICATIONS: [&str; 2] = ["darktable", "ffmpeg"];
 /// The same scripts check these applications' results in `make conformance`.
 const SCRIPTS: &str = "conformance/runner/applications";
-/// The start of the names of AMD's kernels for copies and fills, and the names of Ochre's.
-const DRIVERS_OWN: (&str, [&str; 3]) = ("__amd_rocclr_", ["copy", "fill", "fill_wide"]);
 
 fn stdout_and_stderr(command: &mut Command) -> Result<[String; 2], String> {
     let output = command.output().map_err(|error| format!("cannot start {command:?}: {error}"))?;
@@ -32,11 +31,12 @@ fn count(
     script: &Path,
 ) -> Result<BTreeMap<String, f64>, String> {
     let [tests, _] = stdout_and_stderr(Command::new(script).arg("--list"))?;
-    let mut counts = BTreeMap::new();
+    let (counter, mut counts) = (Counter::new()?, BTreeMap::new());
     for test in tests.split_whitespace() {
         let mut command = driver.script(options, peers, options.gpu.as_deref(), script);
         command.args(["--through".as_ref(), peers.with_rocm7().as_os_str(), test.as_ref()]);
-        let stderr = match stdout_and_stderr(command.env("OCHRE_COUNT", "1")) {
+        counter.attach(&mut command);
+        let stderr = match stdout_and_stderr(&mut command) {
             Ok([_, stderr]) => stderr,
             Err(_) if driver == Driver::Amd => {
                 println!("Left out: {test} fails on AMD's OpenCL.");
@@ -44,11 +44,8 @@ fn count(
             }
             Err(reason) => return Err(reason),
         };
-        for (kernel, [instructions, launches]) in rocm7::instructions_by_kernel(&stderr) {
-            if !kernel.starts_with(DRIVERS_OWN.0) && !DRIVERS_OWN.1.contains(&&*kernel) {
-                counts.insert(format!("{test}/{kernel}"), instructions as f64 / launches as f64);
-            }
-        }
+        let kernels = launches::by_kernel(&stderr).into_iter();
+        counts.extend(kernels.map(|(kernel, count)| (format!("{test}/{kernel}"), count)));
     }
     Ok(counts)
 }

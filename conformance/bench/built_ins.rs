@@ -5,11 +5,10 @@ use ochre_conformance::table::markdown;
 use ochre_conformance::{Range, Rig};
 
 use crate::Options;
+use crate::launches::{self, Counter};
 use crate::rocm7::{self, Driver};
 
 pub const NAME: &str = "built-ins";
-/// The emulator reports every dispatch on stderr. This mark comes before each of ours.
-const MARK: &str = "[launch]";
 const ITEMS: usize = 64;
 /// Calls that take up to this many times AMD's instructions are left out of the table.
 const LISTED_ABOVE: f64 = 1.3;
@@ -88,7 +87,7 @@ fn kernel(number: usize, Call { input, expression, .. }: &Call) -> String {
     )
 }
 
-/// Runs in a driver's process. Launches each call's kernel once, after a mark.
+/// Runs in a driver's process. Launches each call's kernel once.
 pub fn launch_all() {
     let (rig, calls) = (Rig::default(), calls());
     let programs = ["", RELAXED].map(|options| {
@@ -105,8 +104,6 @@ pub fn launch_all() {
         let program = &programs[usize::from(call.options == RELAXED)];
         let kernel = program.kernel(&format!("k{number}")).expect("creating a kernel");
         let input = if call.input == "float" { &floats } else { &doubles };
-        rig.queue.finish().expect("finishing the kernel before");
-        eprintln!("{MARK}");
         rig.launch(&kernel, &[&out, input], Range::new([ITEMS]).local([ITEMS]));
     }
     rig.queue.finish().expect("finishing the last kernel");
@@ -115,13 +112,11 @@ pub fn launch_all() {
 /// The instructions that each call's kernel executes.
 fn counts(options: &Options, peers: &Peers, driver: Driver) -> Result<Vec<u64>, String> {
     let mut command = driver.measure(options, peers, options.gpu.as_deref(), NAME)?;
-    command.env("OCHRE_COUNT", "1");
+    let counter = Counter::new()?;
+    counter.attach(&mut command);
     let output = command.output().map_err(|error| format!("cannot start {NAME}: {error}"))?;
     let stderr = String::from_utf8_lossy(&output.stderr);
-    let count = |report: &str| {
-        report.split_once(" wave instructions")?.0.rsplit(' ').next()?.parse::<u64>().ok()
-    };
-    let counts: Option<Vec<_>> = stderr.split(MARK).skip(1).map(count).collect();
+    let counts: Option<Vec<_>> = launches::in_order(&stderr).map(|(_, count)| count).collect();
     let counts = counts.filter(|_| output.status.success());
     counts.ok_or_else(|| format!("{NAME} failed: {}\n{stderr}", output.status))
 }

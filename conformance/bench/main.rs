@@ -7,6 +7,7 @@ mod chart;
 mod code;
 mod contender;
 mod footprint;
+mod launches;
 mod long_kernel;
 mod out_of_order;
 mod patterns;

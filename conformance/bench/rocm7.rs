@@ -1,6 +1,5 @@
 //! Runs a program on Ochre or on AMD's OpenCL 7, over the same ROCr 7 and the same emulated GPU.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::process::Command;
 
@@ -54,18 +53,6 @@ impl Driver {
         command.args(["--measure", name]);
         Ok(command)
     }
-}
-
-/// Adds up what the emulator reports under `OCHRE_COUNT=1`: each kernel's instructions and launches.
-pub fn instructions_by_kernel(stderr: &str) -> BTreeMap<String, [u64; 2]> {
-    let mut totals = BTreeMap::<String, [u64; 2]>::new();
-    for (start, name) in stderr.lines().filter_map(|it| it.split_once(" wave instructions, in ")) {
-        if let Some(count) = start.rsplit(' ').next().and_then(|word| word.parse::<u64>().ok()) {
-            let [instructions, launches] = totals.entry(name.into()).or_default();
-            (*instructions, *launches) = (*instructions + count, *launches + 1);
-        }
-    }
-    totals
 }
 
 /// The geometric mean of some ratios, as a table shows it.

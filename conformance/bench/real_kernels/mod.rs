@@ -13,6 +13,7 @@ use ochre_conformance::table::markdown;
 use serde::Deserialize;
 
 use crate::Options;
+use crate::launches::{self, Counter};
 use crate::rocm7::{self, DRIVERS, Driver, mean};
 use programs::RealProgram;
 
@@ -86,6 +87,7 @@ pub fn probe_here(options: &Options) -> Result<(), String> {
 fn measure(
     options: &Options,
     peers: &Peers,
+    counter: &Counter,
     driver: Driver,
     program: &RealProgram,
 ) -> Result<ProgramFigures, String> {
@@ -96,7 +98,8 @@ fn measure(
     loop {
         let mut command = driver.measure(options, peers, options.gpu.as_deref(), NAME)?;
         command.arg("--peers").args(&options.peers).arg(&program.name).arg(&binary);
-        command.arg(skipped.to_string()).env("OCHRE_COUNT", "1").env("OCHRE_CACHE_DIR", "off");
+        command.arg(skipped.to_string()).env("OCHRE_CACHE_DIR", "off");
+        counter.attach(&mut command);
         let (status, output) =
             output_within(command.env("XDG_CACHE_HOME", folder.path()), TIME_LIMIT);
         build_seconds = build_seconds.or(output.stdout.trim().parse::<f64>().ok());
@@ -106,21 +109,19 @@ fn measure(
                 program.name, output.stderr
             ));
         }
-        let Some((earlier, _)) = output.stderr.rsplit_once(probe::MARK) else { break };
-        let succeeded = status.is_some_and(|status| status.success());
-        counts.extend(rocm7::instructions_by_kernel(if succeeded {
-            &output.stderr
-        } else {
-            earlier
-        }));
-        skipped += output.stderr.matches(probe::MARK).count();
-        if succeeded {
+        let launches: Vec<_> = launches::in_order(&output.stderr).collect();
+        skipped += launches.len();
+        if launches.is_empty() {
+            break;
+        }
+        counts.extend(launches.into_iter().map(|(name, count)| (name.to_owned(), count)));
+        if status.is_some_and(|status| status.success()) {
             break;
         }
     }
     let mut kernels = inspect(options, &binary)?;
     for kernel in &mut kernels {
-        kernel.instructions = counts.get(&kernel.name).map(|[instructions, _]| *instructions);
+        kernel.instructions = counts.get(&kernel.name).copied().flatten();
     }
     kernels.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(ProgramFigures { build_seconds: build_seconds.unwrap_or_default(), kernels })
@@ -172,7 +173,7 @@ fn loss(program: &str, pair: &Pair) -> Option<Vec<String>> {
 /// Sums up each application, and lists the kernels that lose to AMD's.
 pub fn compare(options: &Options) -> Result<(), String> {
     let Some(peers) = rocm7::peers(options, NAME) else { return Ok(()) };
-    let mut programs = programs::all(&peers.kernels())?;
+    let (counter, mut programs) = (Counter::new()?, programs::all(&peers.kernels())?);
     programs.retain(|program| {
         let names_it = |word: &String| word == NAME || program.name.starts_with(word);
         options.filter.is_empty() || options.filter.iter().filter(|it| is_named(it)).any(names_it)
@@ -186,7 +187,8 @@ pub fn compare(options: &Options) -> Result<(), String> {
     for programs in programs.chunk_by(|a, b| a.application == b.application) {
         let (mut pairs, mut seconds) = (Vec::new(), [0.0; 2]);
         for program in programs {
-            let [ours, theirs] = DRIVERS.map(|driver| measure(options, &peers, driver, program));
+            let [ours, theirs] =
+                DRIVERS.map(|driver| measure(options, &peers, &counter, driver, program));
             let (ours, theirs) = (ours?, theirs?);
             seconds = [seconds[0] + ours.build_seconds, seconds[1] + theirs.build_seconds];
             for pair in ours.kernels.into_iter().zip(theirs.kernels).map(|it| Pair(it.into())) {

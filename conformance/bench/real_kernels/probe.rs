@@ -11,8 +11,6 @@ use ochre_hsa::code_object;
 
 use super::programs::RealProgram;
 
-/// It comes on stderr before each launch.
-pub const MARK: &str = "[launch]";
 /// The width and height of every image, and the value of every integer that is named like a size.
 const SIDE: usize = 32;
 /// A buffer has this many words, of which some lie before the kernel's pointer.
@@ -42,7 +40,6 @@ pub fn run(real: &RealProgram, binary: &Path, skipped: usize) -> Result<()> {
     let fractions = (1..=WORDS as u32).map(|index| (f64::from(index) * 0.618_034).fract());
     let reals: Vec<u32> = fractions.map(|it| (0.1 + 0.8 * it as f32).to_bits()).collect();
     for metadata in &kernels[skipped..] {
-        eprintln!("{MARK}");
         launch(rig, &program.kernel(&metadata.name)?, metadata, real.range, &reals)?;
     }
     Ok(())
