@@ -158,6 +158,35 @@ void passHiddenArguments(Function &function) {
   function.removeFnAttr("amdgpu-implicitarg-num-bytes");
 }
 
+// Where a kernel's hidden arguments start in its kernarg segment.
+uint64_t hiddenArgumentsOffset(const Function &kernel) {
+  const DataLayout &layout = kernel.getDataLayout();
+  uint64_t end = 0;
+  for (const Argument &argument : kernel.args()) {
+    bool isByReference = argument.hasByRefAttr();
+    Type *type = isByReference ? argument.getParamByRefType() : argument.getType();
+    MaybeAlign given = isByReference ? argument.getParamAlign() : MaybeAlign();
+    end = alignTo(end, layout.getValueOrABITypeAlignment(given, type)) +
+          layout.getTypeAllocSize(type);
+  }
+  return alignTo(end, 8);
+}
+
+// LLVM keeps the hidden arguments' address in two registers of its own if a later block needs it.
+// An offset from the segment's address fits in each load instead.
+void addressFromSegment(Function &kernel) {
+  for (Instruction &instruction : make_early_inc_range(instructions(kernel))) {
+    auto *call = dyn_cast<IntrinsicInst>(&instruction);
+    if (!call || call->getIntrinsicID() != Intrinsic::amdgcn_implicitarg_ptr)
+      continue;
+    IRBuilder<> builder(call);
+    Value *segment = builder.CreateIntrinsic(Intrinsic::amdgcn_kernarg_segment_ptr, {});
+    call->replaceAllUsesWith(builder.CreateConstInBoundsGEP1_64(builder.getInt8Ty(), segment,
+                                                                hiddenArgumentsOffset(kernel)));
+    call->eraseFromParent();
+  }
+}
+
 } // namespace
 
 void applyConventions(const TargetMachine &machine, Module &module) {
@@ -180,6 +209,8 @@ void applyConventions(const TargetMachine &machine, Module &module) {
       passHiddenArguments(function);
       areUsedInCallee |= function.getCallingConv() != CallingConv::AMDGPU_KERNEL;
     }
+    if (function.getCallingConv() == CallingConv::AMDGPU_KERNEL)
+      addressFromSegment(function);
   }
   if (areUsedInCallee)
     for_each(module, passHiddenArguments);

@@ -100,6 +100,9 @@ unsafe extern "C" {
     /// The module is alive.
     pub fn ochre_forbid_contraction(module: LLVMModuleRef);
     /// # Safety
+    /// The module is alive.
+    pub fn ochre_place_descriptors(module: LLVMModuleRef, descriptor_size: u64);
+    /// # Safety
     /// The machine and the module are alive.
     pub fn ochre_optimize(
         machine: LLVMTargetMachineRef,

@@ -224,9 +224,9 @@ impl Launch {
         })
     }
 
-    /// The descriptors of images and samplers follow the kernarg segment.
+    /// The descriptors of images and samplers follow the kernarg segment. Ochre's code expects them there.
     fn descriptors_offset(&self) -> usize {
-        self.code.metadata.kernarg_size.next_multiple_of(16)
+        self.code.metadata.kernarg_size.next_multiple_of(8)
     }
 
     /// The size and alignment of the bytes that [`Self::encode`] fills.

@@ -14,7 +14,8 @@ pub enum ImageConvention {
     Amd,
 }
 
-/// What an image argument points to, in constant memory.
+/// What an image argument points to. A launch's descriptors follow its kernarg segment, at the next
+/// multiple of 8 bytes and in the order of the arguments. Kernels rely on that, and on this size.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct ImageDescriptor {

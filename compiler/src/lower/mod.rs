@@ -10,6 +10,7 @@ mod settings;
 use inkwell::module::{Linkage, Module};
 use inkwell::{AddressSpace, GlobalVisibility};
 use ochre_compiler_interface::Failure;
+use ochre_compiler_interface::image::ImageDescriptor;
 
 use crate::backend::Backend;
 use crate::job::Job;
@@ -56,6 +57,10 @@ pub fn complete<'a>(
         // SAFETY: the module is alive.
         unsafe { shim::ochre_forbid_contraction(module.as_mut_ptr()) };
     }
+    // SAFETY: the module is alive.
+    unsafe {
+        shim::ochre_place_descriptors(module.as_mut_ptr(), size_of::<ImageDescriptor>() as u64)
+    };
     builtins::mark_own_functions(module);
     let silent_kernels = printf::lower(job, module, backend)?;
     builtins::link(job, module, settings)?;

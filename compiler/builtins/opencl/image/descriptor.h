@@ -4,7 +4,7 @@
 
 #include "library.h"
 
-typedef struct __attribute__((packed, aligned(16))) {
+typedef struct __attribute__((packed, aligned(8))) {
     // What a texture unit needs to know of the image.
     uint4 hardware[3];
     global uchar *pixels;

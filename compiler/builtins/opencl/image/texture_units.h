@@ -99,6 +99,9 @@ HELPER float whole_pixel(uint sampler, float coordinate, int size) {
 }
 
 HELPER float4 sample_texel(Image image, Shape shape, uint sampler, int3 at) {
+    // A load needs no sampler and no conversion, but it would not clamp a layer.
+    bool has_layers = shape == SHAPE_1D_ARRAY || shape == SHAPE_2D_ARRAY;
+    if (addressing(sampler) == CLK_ADDRESS_NONE && !has_layers) return load_texel(image, shape, at);
     return sample(image, shape, for_whole_pixels(sampler), __builtin_convertvector(at, float3));
 }
 
