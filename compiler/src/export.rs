@@ -17,7 +17,8 @@ const KEEP_PRINTF: &str = "__global char *__printf_alloc(uint);\n\
                            #define printf(...) (__printf_alloc(0), printf(__VA_ARGS__))\n";
 
 pub fn toolkit(job: &Job) -> Outcome<Toolkit> {
-    let settings = CodeSettings::requested(job);
+    let mut settings = CodeSettings::requested(job);
+    settings.is_exported = true;
     let backend = Backend::new(job, &settings);
     let mut parts = vec![lower::printf_support(job, &backend)];
     for bitcode in ochre_builtins::modules() {

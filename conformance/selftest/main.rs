@@ -4,6 +4,7 @@
 
 mod atomics;
 mod hardware;
+mod images;
 mod memory;
 mod placement;
 
@@ -64,7 +65,7 @@ fn same<T: PartialEq + std::fmt::Debug>(got: &[T], expected: &[T]) {
 }
 
 fn own_checks() -> impl Iterator<Item = &'static Check> {
-    [hardware::CHECKS, atomics::CHECKS, placement::CHECKS].into_iter().flatten()
+    [hardware::CHECKS, atomics::CHECKS, placement::CHECKS, images::CHECKS].into_iter().flatten()
 }
 
 fn benchmarks() -> impl Iterator<Item = &'static Benchmark> {

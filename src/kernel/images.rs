@@ -131,6 +131,8 @@ fn sampler_words(gpu: &Gpu, bits: u64) -> Result<SamplerWords> {
         },
     };
     gpu.check_alive()?;
-    let words = gpu.agent.sampler_words(&description)?;
+    let mut words = gpu.agent.sampler_words(&description)?;
+    // The hardware needs only four words. Ochre's built-ins read this one when stock Clang links them.
+    words[7] = bits as u32;
     Ok(*slot.get_or_init(|| words))
 }

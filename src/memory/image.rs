@@ -73,6 +73,8 @@ pub struct Image {
     pub size: [usize; 3],
     pub row_pitch: usize,
     pub slice_pitch: usize,
+    /// The row and slice pitches that queries give: the application's, before any padding.
+    pub declared_pitches: [usize; 2],
 }
 
 impl Image {
@@ -98,6 +100,7 @@ impl Image {
             "the pitches are no multiples of the pixel size, {pixel}"
         );
         (self.row_pitch, self.slice_pitch) = (layout.row_pitch, layout.slice_pitch);
+        self.declared_pitches = [layout.row_pitch, layout.slice_pitch];
         Ok(self)
     }
 
@@ -198,7 +201,7 @@ impl Memory {
     }
 
     /// Makes an image that shows the bytes of this buffer or 2D image.
-    pub fn new_derived_image(self: &Arc<Self>, flags: u64, image: Image) -> Result<Arc<Self>> {
+    pub fn new_derived_image(self: &Arc<Self>, flags: u64, mut image: Image) -> Result<Arc<Self>> {
         match &self.image {
             None => {
                 let is_allowed = matches!(image.kind, ImageKind::LineBuffer | ImageKind::Plane);
@@ -216,7 +219,7 @@ impl Memory {
             }
             Some(parent) => {
                 let is_alike = [image.kind, parent.kind] == [ImageKind::Plane; 2]
-                    && (image.size, image.row_pitch) == (parent.size, parent.row_pitch);
+                    && (image.size, image.row_pitch) == (parent.size, parent.declared_pitches[0]);
                 ensure!(
                     is_alike,
                     CL_INVALID_IMAGE_DESCRIPTOR,
@@ -228,6 +231,7 @@ impl Memory {
                     CL_INVALID_IMAGE_FORMAT_DESCRIPTOR,
                     "the two images' formats are not compatible"
                 );
+                image = Image { format: image.format, ..*parent };
             }
         }
         Ok(self.child(flags, 0, image.bytes(), Some(image)))

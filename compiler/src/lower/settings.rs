@@ -42,6 +42,8 @@ pub struct CodeSettings {
     pub global_isel: bool,
     pub wave_size: u32,
     pub texture_units: bool,
+    /// Whether the built-ins are for use with stock Clang.
+    pub is_exported: bool,
     cu_mode: bool,
     flush_denormals: bool,
     unsafe_math: bool,
@@ -110,6 +112,7 @@ impl CodeSettings {
             global_isel: options.global_isel,
             wave_size: options.wave_size.unwrap_or(job.target.default_wave_size()),
             texture_units: job.target.has_texture_units() && !options.software_images,
+            is_exported: false,
             cu_mode: options.cu_mode,
             flush_denormals: false,
             unsafe_math: false,
@@ -153,6 +156,7 @@ impl CodeSettings {
             global_isel: requested.global_isel || any(GLOBAL_ISEL, "true"),
             wave_size,
             texture_units: requested.texture_units && !any(SOFTWARE_IMAGES, "true"),
+            is_exported: false,
             cu_mode: requested.cu_mode || any(FEATURES, "+cumode"),
             flush_denormals: all(DENORMALS, "preserve-sign"),
             unsafe_math: all(UNSAFE_MATH, "true"),
@@ -179,6 +183,7 @@ impl CodeSettings {
             b"__ochre_correct_sqrt" => self.correctly_rounded.into(),
             b"__ochre_uniform_groups" => self.uniform_groups.into(),
             b"__ochre_texture_units" => self.texture_units.into(),
+            b"__ochre_exported" => self.is_exported.into(),
             _ => return None,
         })
     }

@@ -1,6 +1,6 @@
 //! Images in kernels: every shape and layout, with texture units and without.
 
-use ochre_conformance::child::under_rocr;
+use ochre_conformance::child::{loaded_library, under_rocr};
 
 use crate::image_commands::{RGBA8, describe, new_image, read};
 use crate::support::*;
@@ -148,8 +148,29 @@ kernel void k(read_only image2d_t image, sampler_t sampler, global float *out) {
 #[test]
 fn another_compilers_code_takes_images_and_samplers() {
     let rig = Rig::default();
-    let binary = stock_clang(&processor(&rig), FOREIGN, "-O2");
-    let program = Program::from_binary(&rig.context, rig.device, &binary).unwrap();
+    samples_rightly(&rig, &stock_clang(&processor(&rig), FOREIGN, "-O2"));
+}
+
+#[test]
+fn stock_clang_with_ochres_built_ins_takes_images_and_samplers() {
+    let (rig, folder) = (Rig::default(), tempfile::tempdir().unwrap());
+    let source = "kernel void k(read_only image2d_t image, sampler_t sampler, global float *out) {
+        out[0] = read_imagef(image, sampler, (float2)(0, 0.5f)).x;
+        out[1] = get_image_width(image);
+    }";
+    std::fs::write(folder.path().join("k.cl"), source).unwrap();
+    let ochre = loaded_library("libochre.so").unwrap().with_file_name("../../bin/ochre");
+    let script = r#"eval "clang-22 $("$0" build --clang-flags --gpu "$1") -O2 k.cl -o out""#;
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", script]).arg(ochre).arg(processor(&rig)).current_dir(&folder);
+    assert!(shell.env("OCHRE_CACHE_DIR", folder.path()).status().unwrap().success());
+    samples_rightly(&rig, &std::fs::read(folder.path().join("out")).unwrap());
+}
+
+/// The kernel samples at the left edge, and then gives the image's width.
+#[track_caller]
+fn samples_rightly(rig: &Rig, binary: &[u8]) {
+    let program = Program::from_binary(&rig.context, rig.device, binary).unwrap();
     program.build("").unwrap();
     let kernel = program.kernel("k").unwrap();
     let pixels = [1.0_f32, 2.0, 5.0];
@@ -201,4 +222,22 @@ fn one_image_serves_gpus_that_align_rows_differently() {
         }
     });
     Child::default().gpus(gpus).run();
+}
+
+#[test]
+fn queries_give_the_pitch_that_was_asked_for_and_another_image_can_show_the_pixels() {
+    let rig = Rig::default();
+    let (size, pixels) = ([3, 2, 1], [1, 2, 3, 4, 5, 6]);
+    let description = describe(CL_MEM_OBJECT_IMAGE2D, size);
+    let image = new_image(&rig, 0, &RGBA8, &description, &pixels).unwrap();
+    // SAFETY: `query` passes room of the size that it says.
+    let pitch = Info::query(|room, value, size| unsafe {
+        clGetImageInfo(image.raw(), CL_IMAGE_ROW_PITCH, room, value, size)
+    });
+    assert_eq!(pitch.unwrap().value::<usize>(), 12);
+    for image_row_pitch in [0, 12] {
+        let description = cl_image_desc { buffer: image.raw(), image_row_pitch, ..description };
+        let view = new_image(&rig, 0, &RGBA8, &description, &[]).unwrap();
+        assert_eq!(read(&rig, &view, [0; 3], size).unwrap(), pixels);
+    }
 }

@@ -38,8 +38,8 @@ pub fn query_image(image: cl_mem, name: cl_image_info) -> Result<Answer> {
     Ok(match name {
         CL_IMAGE_FORMAT => Answer::list(&[image.format.order, image.format.data_type]),
         CL_IMAGE_ELEMENT_SIZE => Answer::size(image.format.pixel_size()),
-        CL_IMAGE_ROW_PITCH => Answer::size(image.row_pitch),
-        CL_IMAGE_SLICE_PITCH => size_if(image.kind.has_slices(), image.slice_pitch),
+        CL_IMAGE_ROW_PITCH => Answer::size(image.declared_pitches[0]),
+        CL_IMAGE_SLICE_PITCH => size_if(image.kind.has_slices(), image.declared_pitches[1]),
         CL_IMAGE_WIDTH => Answer::size(image.size[0]),
         CL_IMAGE_HEIGHT => size_if(image.kind.has_rows(), image.size[1]),
         CL_IMAGE_DEPTH => size_if(image.kind == ImageKind::Volume, image.size[2]),

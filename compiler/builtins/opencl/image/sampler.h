@@ -3,8 +3,12 @@
 
 #include "library.h"
 
-// A sampler has the type of a pointer, but its value is just its CLK_* bits.
-#define SAMPLER(sampler) ((uint)(ulong)__builtin_astype(sampler, constant void *))
+// A sampler has the type of a pointer, but its value is just its CLK_* bits. Only a code object that
+// another compiler made gets a real pointer as an argument, and finds the bits in the last word.
+HELPER uint sampler_bits(constant uint *value) {
+    return __ochre_exported && (ulong)value > UCHAR_MAX ? value[7] : (uint)(ulong)value;
+}
+#define SAMPLER(sampler) sampler_bits(__builtin_astype(sampler, constant uint *))
 
 HELPER uint addressing(uint sampler) { return sampler & 0xe; }
 

@@ -13,5 +13,7 @@ extern constant int __ochre_unsafe_math;
 extern constant int __ochre_correct_sqrt;
 extern constant int __ochre_uniform_groups;
 extern constant int __ochre_texture_units;
+// Whether the library is for use with stock Clang.
+extern constant int __ochre_exported;
 
 enum { GFX8 = 8000, GFX9 = 9000, GFX940 = 9400, GFX10 = 10000, GFX11 = 11000, GFX12 = 12000 };

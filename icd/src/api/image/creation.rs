@@ -85,7 +85,7 @@ pub unsafe fn create_with_properties(
             "an image that shows another memory object takes no host pointer"
         );
         if let Some(shown) = parent.image.filter(|_| image.row_pitch == 0) {
-            image.row_pitch = shown.row_pitch;
+            image.row_pitch = shown.declared_pitches[0];
         }
         parent.new_derived_image(flags, image.checked(&context, flags::kernels_write(flags))?)?
     };
@@ -116,6 +116,7 @@ fn describe(format: &cl_image_format, description: &cl_image_desc) -> Result<Ima
         ],
         row_pitch: description.image_row_pitch,
         slice_pitch: if kind.has_slices() { description.image_slice_pitch } else { 0 },
+        declared_pitches: [0; 2],
     })
 }
 
