@@ -1,9 +1,6 @@
 //! The limits that devices report and the runtime enforces, where the hardware does not set them.
 
-/// What kernels are compiled for unless they ask for more, as with AMD's driver.
-pub const DEFAULT_WORK_GROUP_SIZE: usize = 256;
-/// What a kernel may ask for, with `reqd_work_group_size` or `amdgpu_flat_work_group_size`.
-pub const MAX_WORK_GROUP_SIZE: usize = 1024;
+pub use ochre_compiler_interface::features::{DEFAULT_WORK_GROUP_SIZE, MAX_WORK_GROUP_SIZE};
 pub const MAX_PARAMETER_SIZE: usize = 4096;
 /// In bytes: the size of `long16`.
 pub const BUFFER_ALIGNMENT: usize = 128;

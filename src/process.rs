@@ -1,5 +1,7 @@
 //! What a guest in someone else's process must mind: its log, its panics and `fork`.
 
+mod repeats;
+
 use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::sync::Once;
@@ -8,8 +10,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Layer, Registry};
 
 use crate::settings;
+use repeats::DropRepeats;
 
 /// Starts the log. It is private to this library, and by default shows only lost devices and
 /// Ochre's own bugs.
@@ -19,9 +23,11 @@ pub(crate) fn start_log() {
     let filter = filter
         .and_then(Result::ok)
         .unwrap_or_else(|| Targets::new().with_default(LevelFilter::ERROR));
+    let is_brief = Layer::<Registry>::max_level_hint(&filter) <= Some(LevelFilter::WARN);
+    let repeats = is_brief.then(DropRepeats::default);
     let output = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
     let _ = tracing::subscriber::set_global_default(
-        output.with_max_level(LevelFilter::TRACE).finish().with(filter),
+        output.with_max_level(LevelFilter::TRACE).finish().with(filter).with(repeats),
     );
     if is_invalid {
         tracing::error!("OCHRE_LOG is not a filter; try OCHRE_LOG=debug");

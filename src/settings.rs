@@ -6,6 +6,15 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use crate::limits::{DEFAULT_WORK_GROUP_SIZE, MAX_WORK_GROUP_SIZE};
+
+/// Whose name, vendor and version the platform reports.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Identity {
+    Ochre,
+    Rocm,
+}
+
 #[derive(Debug)]
 pub struct Settings {
     /// `OCHRE_HSA_RUNTIME`.
@@ -18,6 +27,8 @@ pub struct Settings {
     pub hsa_hides_devices: bool,
     /// `GPU_SINGLE_ALLOC_PERCENT`, if it is from 1 to 100.
     pub single_allocation_percent: Option<u32>,
+    /// `GPU_MAX_WORKGROUP_SIZE` as far as the hardware allows, or the default.
+    pub max_work_group_size: usize,
     /// `OCHRE_LOG`.
     pub log: Option<String>,
     /// `OCHRE_CACHE_DIR`, or its default. `None` when the cache is off.
@@ -28,8 +39,8 @@ pub struct Settings {
     pub software_images: bool,
     /// `OCHRE_TRACE`.
     pub trace_file: Option<PathBuf>,
-    /// `OCHRE_IDENTITY=rocm`.
-    pub rocm_identity: bool,
+    /// `OCHRE_IDENTITY`.
+    pub identity: Option<Identity>,
     /// `OCHRE_CHECK_LOCKS`, which the tests set.
     pub checks_locks: bool,
 }
@@ -44,6 +55,10 @@ pub fn get() -> &'static Settings {
         single_allocation_percent: text("GPU_SINGLE_ALLOC_PERCENT")
             .and_then(|percent| percent.trim().parse().ok())
             .filter(|percent| (1..=100).contains(percent)),
+        max_work_group_size: text("GPU_MAX_WORKGROUP_SIZE")
+            .and_then(|size| size.trim().parse().ok())
+            .filter(|size| *size > 0)
+            .map_or(DEFAULT_WORK_GROUP_SIZE, |size: usize| size.min(MAX_WORK_GROUP_SIZE)),
         log: text("OCHRE_LOG"),
         cache_folder: match value("OCHRE_CACHE_DIR") {
             Some(off) if off == "off" => None,
@@ -57,8 +72,9 @@ pub fn get() -> &'static Settings {
         software_images: value("OCHRE_IMAGES")
             .is_some_and(|way| way.eq_ignore_ascii_case("software")),
         trace_file: value("OCHRE_TRACE").map(PathBuf::from),
-        rocm_identity: value("OCHRE_IDENTITY")
-            .is_some_and(|name| name.eq_ignore_ascii_case("rocm")),
+        identity: value("OCHRE_IDENTITY").map(|name| {
+            if name.eq_ignore_ascii_case("rocm") { Identity::Rocm } else { Identity::Ochre }
+        }),
         checks_locks: value("OCHRE_CHECK_LOCKS").is_some(),
     });
     &SETTINGS

@@ -22,8 +22,8 @@ use crate::compile::{self, CompileFlags, Input, LoggingCompiler, print};
   ochre build kernel.cl --gpu fiji,gfx1100 --emit asm -- -cl-std=CL2.0 -mmax-vgprs=64
   clang-22 $(ochre build --clang-flags --gpu gfx1030) -O3 kernel.cl -o kernel.hsaco")]
 pub struct Arguments {
-    /// OpenCL C, SPIR-V, LLVM IR or bitcode, assembly, or an unlinked code object. - is standard
-    /// input
+    /// OpenCL C, C++ for OpenCL (.clcpp), SPIR-V, LLVM IR or bitcode, assembly, or an unlinked code
+    /// object. - is standard input
     #[arg(required_unless_present_any = ["clang_flags", "list_gpus"])]
     file: Option<PathBuf>,
     /// Where to write, or - for standard output. With several GPUs, each one's name goes before the

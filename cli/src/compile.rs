@@ -14,6 +14,9 @@ use ochre_runtime::installation::COMPILER;
 use crate::Result;
 use crate::run::installed;
 
+/// The extension of a file of C++ for OpenCL, as for Clang.
+const CXX: &str = "clcpp";
+
 /// The names of chips, by processor.
 const CHIPS: &[(&str, &[&str])] = &[
     ("gfx700", &["kaveri"]),
@@ -134,7 +137,9 @@ impl Input {
         outcome.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         let binary = match binary::inspect(&bytes) {
             _ if binary::is_spirv(&bytes)
-                || path.extension().is_some_and(|extension| extension == "cl") =>
+                || path
+                    .extension()
+                    .is_some_and(|extension| extension == "cl" || extension == CXX) =>
             {
                 None
             }
@@ -163,12 +168,15 @@ impl Input {
             .parent()
             .filter(|folder| !folder.as_os_str().is_empty())
             .unwrap_or(Path::new("."));
-        let about_file = [
+        let mut about_file = vec![
             b"-source-name",
             self.path.as_os_str().as_bytes(),
             b"-I",
             folder.as_os_str().as_bytes(),
         ];
+        if self.path.extension().is_some_and(|extension| extension == CXX) {
+            about_file.push(b"-cl-std=CLC++2021");
+        }
         let language = match self.binary {
             Some(_) => Language::Binary,
             None if binary::is_spirv(&self.bytes) => Language::Spirv,
@@ -176,7 +184,7 @@ impl Input {
         };
         let action = Action::Translate { input: self.bytes.clone().into(), language, form };
         compiler
-            .run(target, &[&about_file, options].concat(), action)?
+            .run(target, &[&about_file[..], options].concat(), action)?
             .ok_or_else(|| format!("{} does not build for {target}", self.path.display()).into())
     }
 }

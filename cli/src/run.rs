@@ -29,6 +29,10 @@ const SUFFIXES: [&str; 4] = ["small-bar", "large-bar", "apu", "no-atomics"];
 pub struct Arguments {
     #[command(flatten)]
     devices: Devices,
+    /// Whose name the platform gives. By default it is Ochre's, except to the few applications that
+    /// would ignore it
+    #[arg(long, value_name = "NAME", value_parser = ["ochre", "rocm"])]
+    identity: Option<String>,
     /// Write a timeline of API calls, builds, copies and kernels, which ui.perfetto.dev opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -162,6 +166,9 @@ pub fn become_command(command: &mut Command) -> ExitCode {
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut command = arguments.devices.command(&arguments.command[0])?;
+    if let Some(identity) = &arguments.identity {
+        command.env("OCHRE_IDENTITY", identity);
+    }
     if let Some(trace) = &arguments.trace {
         // The driver appends, so that several processes can share one timeline.
         std::fs::File::create(trace)

@@ -150,3 +150,25 @@ fn occupancy_agrees_with_llvm() {
         [3, 4, 5].map(|index| report[1]["kernels"][index]["occupancy"]["limited_by"][0].clone());
     assert_eq!(limits, ["VGPRs", "SGPRs", "LDS"]);
 }
+
+#[test]
+fn a_code_object_shows_the_source_that_it_holds() {
+    let folder = folder_with("k.cl", "kernel void k(global int *p) {\n*p = 12345;\n}");
+    ochre(&folder, &["build", "-g", "k.cl"]).unwrap();
+    fs::remove_file(folder.path().join("k.cl")).unwrap();
+    let listing = ochre(&folder, &["inspect", "--asm", "k.hsaco"]).unwrap();
+    assert!(listing.contains("k.cl:2: *p = 12345;"), "{listing}");
+}
+
+#[test]
+fn a_file_of_cxx_with_both_wave_sizes_is_built_and_listed() {
+    let source = "template <int N> void mark(global int *p) { *p = get_local_id(0) < N ? 7 : N; }
+        kernel void narrow(global int *p) { mark<3>(p); }
+        __attribute__((intel_reqd_sub_group_size(64)))
+        kernel void wide(global int *p) { mark<5>(p); }";
+    let folder = folder_with("k.clcpp", source);
+    let report = inspect(&folder, &["k.clcpp"]);
+    assert_eq!([0, 1].map(|index| &report[0]["kernels"][index]["wave_size"]), [32, 64]);
+    let listing = ochre(&folder, &["inspect", "--asm", "--kernel", "wide", "k.clcpp"]).unwrap();
+    assert!(listing.contains(" vcc, ") && !listing.contains("vcc_lo"), "{listing}");
+}

@@ -29,6 +29,13 @@ void defineShifts(llvm::Module &);
 void defineUnsetVariables(llvm::Module &);
 void keepInfinities(llvm::Module &);
 
+// lockstep.cpp
+// Called when LLVM asks whether two accesses overlap. Returns true if it must not conclude that
+// they do not, just because their indices differ within one work-item.
+using AliasCheck = bool(const llvm::Value &pointer);
+AliasCheck mayBeShared;
+void keepReadsAfterWrites(llvm::Function &);
+
 // optimizer.cpp
 // Called when LLVM takes a select for a converted minimum or maximum of `left` and `right`. Returns
 // true if that is wrong.
@@ -101,6 +108,7 @@ using MutationFix = void(llvm::MachineInstr &, const llvm::MCInstrDesc &newKind)
 MutationFix restoreAllOnes;
 
 // table.cpp. Each of these asks all the guards of its kind that are on.
+AliasCheck distrustsInequality;
 SelectCheck isWrongExtreme;
 NodeRewrite beforePatterns;
 NodeCheck skipsCombine;

@@ -40,6 +40,10 @@ struct BeforePass {
   StringLiteral before;
   FunctionStep step;
 };
+// Limits what LLVM may conclude about an address.
+struct OnAlias {
+  AliasCheck *distrusts;
+};
 // Overrules LLVM when it takes a select for a minimum or a maximum.
 struct OnSelect {
   SelectCheck *isWrong;
@@ -82,7 +86,7 @@ struct OnMutation {
 struct Guard {
   // Empty for a step that other guards rely on, which cannot be turned off.
   StringLiteral name;
-  std::variant<OnSource, BeforeOptimizer, SkipPass, BeforePass, OnSelect, BeforePatterns,
+  std::variant<OnSource, BeforeOptimizer, SkipPass, BeforePass, OnAlias, OnSelect, BeforePatterns,
                BeforeCodeGenerator, OnIr, BeforeGlobalIsel, SkipCombine, OnCombine, OnMachineCode,
                OnMutation>
       action;
@@ -104,6 +108,9 @@ constexpr Guard table[] = {
     {"shift", BeforeOptimizer{defineShifts}},
     {"unset-variable", BeforeOptimizer{defineUnsetVariables}},
     {"infinity", BeforeOptimizer{keepInfinities}},
+    {"lockstep", OnAlias{mayBeShared}},
+    {"lockstep", BeforePass{"JumpThreadingPass", keepReadsAfterWrites}},
+    {"lockstep", BeforePass{"GVNPass", keepReadsAfterWrites}},
 
     // The optimiser.
     {"own-function", BeforeOptimizer{keepOwnFunctions}}, // No thread found
@@ -222,6 +229,12 @@ SmallVector<FunctionStep> functionStepsBefore(StringRef pass) { return stepsBefo
 
 SmallVector<MachineStep> machineStepsBefore(StringRef pass) {
   return stepsBefore<OnMachineCode>(pass);
+}
+
+bool distrustsInequality(const Value &pointer) {
+  bool distrusts = false;
+  forEach<OnAlias>([&](OnAlias action) { distrusts |= action.distrusts(pointer); });
+  return distrusts;
 }
 
 bool isWrongExtreme(Value &select, Value &left, Value &right) {

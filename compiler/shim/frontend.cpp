@@ -167,17 +167,27 @@ public:
 
   bool HandleTopLevelDecl(DeclGroupRef group) override {
     for (Decl *declaration : group)
-      if (!isa<TagDecl>(declaration))
-        guard(*declaration);
+      guardWithin(*declaration);
     return true;
   }
+
+  void HandleInlineFunctionDefinition(FunctionDecl *method) override { guard(*method); }
 
   void HandleTagDeclDefinition(TagDecl *definition) override { guard(*definition); }
 
 private:
+  void guardWithin(Decl &declaration) {
+    if (isa<NamespaceDecl, LinkageSpecDecl>(declaration))
+      for (Decl *member : cast<DeclContext>(declaration).decls())
+        guardWithin(*member);
+    else if (!isa<TagDecl>(declaration))
+      guard(declaration);
+  }
+
+  // A template is left alone, since each of its instances comes here too.
   void guard(Decl &declaration) {
     ASTContext &context = declaration.getASTContext();
-    if (!context.getDiagnostics().hasErrorOccurred())
+    if (!context.getDiagnostics().hasErrorOccurred() && !declaration.isTemplated())
       guards::beforeIr({declaration, context, generator.CGM()});
   }
 

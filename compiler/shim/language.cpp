@@ -33,16 +33,18 @@ private:
 };
 
 bool isOverload(const NamedDecl *declaration) {
-  return isa<FunctionDecl>(declaration) && declaration->hasAttr<OverloadableAttr>();
+  return declaration->isFunctionOrFunctionTemplate() &&
+         (declaration->getLangOpts().CPlusPlus || declaration->hasAttr<OverloadableAttr>());
 }
 
 } // namespace
 
 bool BuiltinDeclarations::declareBuiltins(LookupResult &result) {
   auto &language = const_cast<LangOptions &>(sema->getLangOpts());
+  bool before = language.DeclareOpenCLBuiltins;
   language.DeclareOpenCLBuiltins = true;
   sema->LookupBuiltin(result);
-  language.DeclareOpenCLBuiltins = false;
+  language.DeclareOpenCLBuiltins = before;
   return !result.empty();
 }
 
@@ -62,10 +64,14 @@ void BuiltinDeclarations::see(const Token &token) {
   declareBuiltins(builtins);
   for (NamedDecl *builtin : builtins) {
     auto isReplacement = [&](NamedDecl *overload) {
-      return !sema->IsOverload(cast<FunctionDecl>(overload), cast<FunctionDecl>(builtin), false);
+      auto *function = dyn_cast<FunctionDecl>(overload);
+      return function && function->getDeclContext()->getRedeclContext()->isTranslationUnit() &&
+             !sema->IsOverload(function, cast<FunctionDecl>(builtin), false);
     };
     if (isOverload(builtin) && llvm::none_of(own, isReplacement))
-      sema->PushOnScopeChains(builtin, sema->TUScope, /*AddToContext=*/false);
+      // A qualified name, such as `::max`, is looked up in the context.
+      sema->PushOnScopeChains(builtin, sema->TUScope,
+                              /*AddToContext=*/sema->getLangOpts().CPlusPlus);
   }
 }
 

@@ -25,6 +25,11 @@ extern "C" void ochre_read_lines(Bytes executable, uint64_t start, uint64_t size
     return logAllUnhandledErrors(file.takeError(), errs());
   auto dwarf = DWARFContext::create(**file);
   DILineInfoSpecifier names(DILineInfoSpecifier::FileLineInfoKind::RelativeFilePath);
-  for (auto &[address, row] : dwarf->getLineInfoForAddressRange({start}, size, names))
-    receive(context, {address, row.Line, StringRef(row.FileName), row.Source.value_or("")});
+  for (auto &[address, row] : dwarf->getLineInfoForAddressRange({start}, size, names)) {
+    // Only the query for one address finds the embedded source.
+    std::optional<DILineInfo> single = dwarf->getLineInfoForAddress({address}, names);
+    StringRef source =
+        single && single->FileName == row.FileName ? single->Source.value_or("") : "";
+    receive(context, {address, row.Line, StringRef(row.FileName), source});
+  }
 }

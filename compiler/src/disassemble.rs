@@ -29,13 +29,17 @@ pub fn list(job: &Job, executable: &[u8]) -> Outcome<Listing> {
         let section = file.section_by_index(symbol.section_index()?).ok()?;
         section.data().ok()?.get(symbol.address().checked_sub(section.address())? as usize..)
     };
-    let is_wave32 = |symbol: &object::Symbol| {
-        symbol.name().is_ok_and(|name| name.ends_with(".kd"))
-            && bytes_from(symbol)
-                .and_then(|bytes| bytes.get(WAVE32_BYTE))
-                .is_some_and(|byte| byte & WAVE32_BIT != 0)
-    };
-    let disassembler = Disassembler::new(&job.target, symbols.iter().any(is_wave32));
+    // Whether each kernel has waves of 32, by its name.
+    let kernels: BTreeMap<_, _> = symbols
+        .iter()
+        .filter_map(|symbol| {
+            let name = symbol.name().ok()?.strip_suffix(".kd")?;
+            Some((name, bytes_from(symbol)?.get(WAVE32_BYTE)? & WAVE32_BIT != 0))
+        })
+        .collect();
+    // Nothing tells the wave size of another function, so it is taken to be that of a kernel.
+    let has_wave32 = kernels.values().any(|&is_wave32| is_wave32);
+    let disassemblers = [64, 32].map(|size| Disassembler::new(&job.target, size));
 
     let functions: Vec<_> =
         symbols.iter().filter(|symbol| symbol.kind() == SymbolKind::Text).collect();
@@ -45,6 +49,8 @@ pub fn list(job: &Job, executable: &[u8]) -> Outcome<Listing> {
         // Hand-written assembly often gives no size.
         let gap = functions.get(index + 1).map_or(u64::MAX, |next| next.address() - address);
         let size = (code.len() as u64).min(if symbol.size() == 0 { gap } else { symbol.size() });
+        let is_wave32 = symbol.name().ok().and_then(|name| kernels.get(name));
+        let disassembler = &disassemblers[usize::from(*is_wave32.unwrap_or(&has_wave32))];
         let mut instructions = disassembler.as_ref().map_or(Vec::new(), |disassembler| {
             disassembler.decode(&code[..size as usize], address)
         });
@@ -62,14 +68,14 @@ pub fn list(job: &Job, executable: &[u8]) -> Outcome<Listing> {
 struct Disassembler(LLVMDisasmContextRef);
 
 impl Disassembler {
-    fn new(target: &Target, is_wave32: bool) -> Option<Self> {
+    fn new(target: &Target, wave_size: u32) -> Option<Self> {
         // Before gfx8, LLVM's disassembler ends in a fatal error.
-        if target.version()[0] < 8 {
+        if target.version()[0] < 8 || !target.wave_sizes().contains(&wave_size) {
             return None;
         }
         let [triple, processor] =
             [TRIPLE, target.processor].map(|name| CString::new(name).expect("it holds no zero"));
-        let features = if is_wave32 { c"+wavefrontsize32" } else { c"+wavefrontsize64" };
+        let features = if wave_size == 32 { c"+wavefrontsize32" } else { c"+wavefrontsize64" };
         // SAFETY: the strings outlive the call, and the callbacks are optional.
         let context = unsafe {
             LLVMCreateDisasmCPUFeatures(
@@ -129,9 +135,10 @@ fn read_lines(
     let mut lines = BTreeMap::new();
     let mut receiver: &mut dyn FnMut(LineRow) = &mut |row| {
         let file = String::from_utf8_lossy(row.file.get()).into_owned();
-        sources
-            .entry(file.clone())
-            .or_insert_with(|| String::from_utf8_lossy(row.source.get()).into());
+        let source = sources.entry(file.clone()).or_default();
+        if source.is_empty() {
+            *source = String::from_utf8_lossy(row.source.get()).into();
+        }
         lines.insert(row.address, (row.line != 0).then_some(Line { file, number: row.line }));
     };
     // SAFETY: the context points to the closure, as `receive` requires.

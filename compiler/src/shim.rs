@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use llvm_sys::prelude::{LLVMContextRef, LLVMDiagnosticInfoRef, LLVMModuleRef};
+use llvm_sys::prelude::{LLVMContextRef, LLVMDiagnosticInfoRef, LLVMModuleRef, LLVMValueRef};
 use llvm_sys::target_machine::LLVMTargetMachineRef;
 pub use ochre_compiler_interface::foreign::{Bytes, Sink, collect};
 
@@ -102,6 +102,12 @@ unsafe extern "C" {
     /// # Safety
     /// The module is alive.
     pub fn ochre_place_descriptors(module: LLVMModuleRef, descriptor_size: u64);
+    /// # Safety
+    /// The module is alive.
+    pub fn ochre_gather_constructors(module: LLVMModuleRef);
+    /// # Safety
+    /// `kernels` points to `count` functions of one live module, and there is at least one.
+    pub fn ochre_change_wave_size(kernels: *const LLVMValueRef, count: usize, size: u32);
     /// # Safety
     /// The machine and the module are alive.
     pub fn ochre_optimize(

@@ -16,7 +16,7 @@ pub const LEFT_AS_SOURCE: &str = "[no valid SPIR-V]";
 const LIBRARY: &str = "libochre_via_spirv.so";
 const EXTENSIONS: &str = "+SPV_KHR_no_integer_wrap_decoration,+SPV_KHR_integer_dot_product,\
     +SPV_KHR_bit_instructions,+SPV_KHR_subgroup_rotate,+SPV_EXT_shader_atomic_float_add,\
-    +SPV_EXT_shader_atomic_float_min_max";
+    +SPV_EXT_shader_atomic_float_min_max,+SPV_INTEL_subgroups,+SPV_KHR_uniform_group_instructions";
 
 /// These producers often put blocks out of order, or leave variables out of a kernel's interface.
 /// Users meet such modules, so they are tested too.

@@ -140,12 +140,20 @@ impl Command {
     }
 }
 
-/// The application's rows as a region, if they are in SVM whose bytes are in VRAM at present.
+/// The application's rows as a region, if they are in SVM or USM whose bytes are in VRAM at present.
+/// SYCL copies between its buffers and device allocations in this way.
 fn in_svm(
     device: ContextDevice<'_>,
     (bytes, layout): (HostSpan<'_>, Layout),
 ) -> Result<Option<Region>> {
     let start = device.context.region_in_vram(bytes)?;
+    let is_reachable = |start: &Region| start.backing().is_reachable(device.index, device.gpu);
+    ensure!(
+        start.as_ref().is_none_or(is_reachable),
+        CL_INVALID_VALUE,
+        "{:#x} is in another device's allocation",
+        bytes.address()
+    );
     Ok(start.map(|start| {
         start.with_layout(Layout { offset: start.layout.offset + layout.offset, ..layout })
     }))

@@ -104,6 +104,14 @@ impl KernelCode {
         }
         let (most, total) =
             (self.max_group_size(), local.into_iter().fold(1, usize::saturating_mul));
+        if let Some(count) = self.required_sub_groups.count {
+            let wave = self.metadata.wave_size as usize;
+            ensure!(
+                total.div_ceil(wave) == count as usize,
+                CL_INVALID_WORK_GROUP_SIZE,
+                "`{name}` requires {count} sub-groups of {wave}, and the local size is {local:?}"
+            );
+        }
         let longest = limits::MAX_WORK_GROUP_SIZE;
         ensure!(
             local.iter().all(|size| *size <= longest),
@@ -114,7 +122,12 @@ impl KernelCode {
             (1..=most).contains(&total),
             CL_INVALID_WORK_GROUP_SIZE,
             "the local size {local:?} makes {total} work-items, \
-             and `{name}` was compiled for 1 to {most}"
+             and `{name}` was compiled for 1 to {most}{}",
+            if (most..=longest).contains(&total) {
+                format!("; to build programs for more, set GPU_MAX_WORKGROUP_SIZE={total}")
+            } else {
+                String::new()
+            }
         );
         ensure!(
             self.allows_partial_groups()
@@ -127,7 +140,10 @@ impl KernelCode {
 
     /// The size that a launch of this grid gets when it names none.
     fn suggest_group_size(&self, grid: &Grid) -> [usize; 3] {
-        self.required_group_size().unwrap_or_else(|| {
+        let count = self.required_sub_groups.count;
+        let of_sub_groups =
+            count.map(|count| [count as usize * self.metadata.wave_size as usize, 1, 1]);
+        self.required_group_size().or(of_sub_groups).unwrap_or_else(|| {
             let most = self.max_group_size().min(limits::DEFAULT_WORK_GROUP_SIZE);
             choose_group(
                 grid.global,

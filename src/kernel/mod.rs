@@ -69,7 +69,16 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn new(program: &Arc<Program>, name: &str) -> Result<Arc<Self>> {
-        let codes = program.attach_kernel(name)?;
+        Ok(Self::of_attached(program, program.attach_kernel(name)?))
+    }
+
+    /// The kernels that construct a newly built program's variables, each for one device.
+    pub(crate) fn initializers(program: &Arc<Program>) -> Vec<Arc<Self>> {
+        let codes = program.attach_initializers().into_iter();
+        codes.map(|code| Self::of_attached(program, vec![code])).collect()
+    }
+
+    fn of_attached(program: &Arc<Program>, codes: Vec<Arc<KernelCode>>) -> Arc<Self> {
         let parameters = &codes[0].parameters;
         let size =
             parameters.iter().map(|parameter| parameter.offset + parameter.size).max().unwrap_or(0);
@@ -78,12 +87,12 @@ impl Kernel {
             bindings: vec![Binding::Unset; parameters.len()].into(),
             indirect: Vec::new(),
         };
-        Ok(Arc::new(Self {
+        Arc::new(Self {
             codes,
             arguments: Mutex::new(Rank::KernelArguments, arguments),
             attachment: Attachment::default(),
             program: program.clone(),
-        }))
+        })
     }
 
     /// Another kernel object with the same arguments.

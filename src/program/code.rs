@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::sync::Arc;
 
+use ochre_compiler_interface::binary::sub_groups;
 use ochre_compiler_interface::hidden;
 use ochre_compiler_interface::image::ImageConvention;
 use ochre_compiler_interface::printf::Formats;
@@ -19,6 +20,7 @@ pub(crate) struct Loaded {
     /// When the code and its variables were written to the GPU's memory.
     pub moment: Moment,
     pub formats: Formats,
+    pub sub_groups: sub_groups::ByKernel,
     /// Whether the kernels can run a range in pieces.
     pub can_be_split: bool,
     pub images: ImageConvention,
@@ -69,6 +71,7 @@ pub struct KernelCode {
     pub gpu: &'static Gpu,
     pub metadata: code_object::Kernel,
     pub parameters: Box<[Parameter]>,
+    pub required_sub_groups: sub_groups::Required,
     /// Each with its offset.
     pub(crate) hidden: Box<[(Hidden, usize)]>,
     /// The offset that Ochre's own hidden arguments count from, if the kernel has room for them.
@@ -114,6 +117,7 @@ impl KernelCode {
         Ok(Self {
             gpu,
             parameters: parameters_of(&metadata)?,
+            required_sub_groups: loaded.sub_groups.get(&metadata.name).copied().unwrap_or_default(),
             may_write: declared(&metadata).map(|argument| !is_only_read(argument)).collect(),
             prints: hidden.iter().any(|(hidden, _)| *hidden == Hidden::PrintfBuffer),
             hidden,

@@ -8,6 +8,7 @@ use ochre_compiler_interface::{Action, Compiler, Failure, Request, Response};
 use super::cache::{Cache, Key};
 use crate::device::Gpu;
 use crate::installation;
+use crate::limits::DEFAULT_WORK_GROUP_SIZE;
 use crate::memory::warm_up_during;
 use crate::reserve;
 use crate::settings;
@@ -28,7 +29,11 @@ impl<'a> Session<'a> {
     }
 
     pub fn run(&mut self, step: &str, gpu: &'static Gpu, action: Action) -> Outcome {
-        let mut options = self.options.to_vec();
+        let mut options = match settings::get().max_work_group_size {
+            DEFAULT_WORK_GROUP_SIZE => Vec::new(),
+            size => format!("-mmax-work-group-size={size} ").into(),
+        };
+        options.extend(self.options);
         for extra in &settings::get().extra_build_options {
             options.extend([b" ", extra.as_bytes()].concat());
         }

@@ -335,6 +335,17 @@ impl Program {
         Ok(codes)
     }
 
+    /// The kernels that must run once before any other, on the devices that were just built. Each
+    /// is attached as by [`Self::attach_kernel`].
+    pub(crate) fn attach_initializers(&self) -> Vec<Arc<KernelCode>> {
+        let mut state = self.state.lock();
+        let modules = state.builds.iter().filter_map(|build| build.module.as_ref());
+        let codes: Vec<_> =
+            modules.flat_map(|module| module.take_initializers()).cloned().collect();
+        state.kernels += codes.len();
+        codes
+    }
+
     pub(crate) fn detach_kernel(&self) {
         self.state.lock().kernels -= 1;
     }

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use ochre_compiler_interface::binary::{self, Binary};
+use ochre_compiler_interface::binary::{Binary, elf, sub_groups};
 use ochre_compiler_interface::image::ImageConvention;
 use ochre_compiler_interface::printf::Formats;
 use ochre_hsa::Executable;
@@ -18,6 +19,9 @@ use crate::memory::Moment;
 pub(crate) struct Module {
     pub kernels: Vec<Arc<KernelCode>>,
     by_name: HashMap<String, usize>,
+    /// The kernels that construct the program's variables. Applications do not see them.
+    initializers: Vec<Arc<KernelCode>>,
+    is_initialized: AtomicBool,
     pub variables_size: usize,
 }
 
@@ -49,7 +53,7 @@ impl Module {
         gpu.check_alive()?;
         let metadata = Self::check(gpu, bytes, found)?;
         let executable =
-            Executable::load(gpu.agent, binary::for_loader(bytes).into()).map_err(|cause| {
+            Executable::load(gpu.agent, elf::for_loader(bytes).into()).map_err(|cause| {
                 if cause.is_out_of_memory() {
                     cause.into()
                 } else {
@@ -60,17 +64,36 @@ impl Module {
             executable,
             moment: Moment::of_write(),
             formats: Formats::new(&metadata.printf_formats),
+            sub_groups: sub_groups::read(bytes),
             can_be_split: found.can_be_split,
             images: found.images,
         });
         let kernel = |metadata| KernelCode::new(gpu, &loaded, metadata).map(Arc::new);
-        let kernels: Vec<_> = metadata.kernels.into_iter().map(kernel).collect::<Result<_>>()?;
+        let (mut kernels, mut initializers) = (Vec::new(), Vec::new());
+        for metadata in metadata.kernels {
+            match metadata.kind.as_deref() {
+                Some("init") => initializers.push(kernel(metadata)?),
+                Some("fini") => {}
+                _ => kernels.push(kernel(metadata)?),
+            }
+        }
         let by_name = kernels
             .iter()
             .enumerate()
             .map(|(index, kernel)| (kernel.metadata.name.clone(), index))
             .collect();
-        Ok(Self { kernels, by_name, variables_size: metadata.variables_size as usize })
+        Ok(Self {
+            kernels,
+            by_name,
+            initializers,
+            is_initialized: AtomicBool::new(false),
+            variables_size: metadata.variables_size as usize,
+        })
+    }
+
+    /// Gives the initializers at the first call only.
+    pub fn take_initializers(&self) -> &[Arc<KernelCode>] {
+        if self.is_initialized.swap(true, Ordering::Relaxed) { &[] } else { &self.initializers }
     }
 
     pub fn kernel(&self, name: &str) -> Option<&Arc<KernelCode>> {

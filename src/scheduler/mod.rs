@@ -9,6 +9,7 @@ mod command_buffer;
 mod copy_ring;
 mod event;
 mod fence;
+mod initializers;
 mod packets;
 mod pending;
 mod queue;
@@ -19,5 +20,6 @@ mod suspects;
 
 pub use command_buffer::CommandBuffer;
 pub use event::{Event, Times};
+pub use initializers::run_initializers;
 pub use ochre_hsa::Priority;
 pub use queue::{Order, Queue, QueueOptions, Submission, wait_for_queues_of};

@@ -7,6 +7,10 @@ pub const OPENCL_VERSION: [u32; 2] = [3, 1];
 /// The largest global variable. It is bounded because code reaches its variables by 32-bit offsets.
 pub const MAX_GLOBAL_VARIABLE_SIZE: usize = 256 << 20;
 
+/// What kernels are compiled for unless they or an option ask for more, as with AMD's driver.
+pub const DEFAULT_WORK_GROUP_SIZE: usize = 256;
+pub const MAX_WORK_GROUP_SIZE: usize = 1024;
+
 /// An OpenCL extension, or an optional feature of OpenCL C.
 #[derive(Clone, Copy, Debug)]
 pub struct Feature {
@@ -23,6 +27,8 @@ const fn language(name: &'static str) -> Feature {
     Feature { name, version: [3, 0, 0] }
 }
 
+/// `cl_intel_subgroups` is left out on purpose. OpenCV and CLBlast take it to mean that a sub-group
+/// has 8 work-items, and would compute wrong results.
 const EXTENSIONS: &[Feature] = &[
     extension("cl_amd_assembly_program"),
     extension("cl_amd_copy_buffer_p2p"),
@@ -30,7 +36,9 @@ const EXTENSIONS: &[Feature] = &[
     extension("cl_amd_media_ops"),
     extension("cl_amd_media_ops2"),
     Feature { name: "cl_ext_buffer_device_address", version: [1, 0, 2] },
+    extension("cl_ext_cxx_for_opencl"),
     extension("cl_ext_float_atomics"),
+    extension("cl_intel_required_subgroup_size"),
     Feature { name: "cl_intel_unified_shared_memory", version: [1, 1, 0] },
     extension("cl_khr_3d_image_writes"),
     extension("cl_khr_byte_addressable_store"),

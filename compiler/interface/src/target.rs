@@ -76,6 +76,32 @@ impl Target {
         Some(Self { processor, xnack: setting(8), sramecc: setting(10) })
     }
 
+    /// Reads the flags of a code object of version 3, which has one bit for each setting. Code that
+    /// allows for a setting also runs without it.
+    pub(crate) fn from_v3_elf_flags(flags: u32) -> Option<Self> {
+        let target = Self::from_elf_flags(flags & 0xff)?;
+        let [has_xnack, has_sramecc] = target.has_settings();
+        let setting = |exists: bool, bit: u32| (exists && flags >> bit & 1 == 0).then_some(false);
+        Some(Self { xnack: setting(has_xnack, 8), sramecc: setting(has_sramecc, 9), ..target })
+    }
+
+    /// The bits for the settings in the flags of a code object of version 4 or later.
+    pub(crate) fn settings_as_elf_flags(&self) -> u32 {
+        let [has_xnack, has_sramecc] = self.has_settings();
+        let bits =
+            |exists: bool, on: Option<bool>| on.map_or(exists.into(), |on| 2 + u32::from(on));
+        bits(has_xnack, self.xnack) << 8 | bits(has_sramecc, self.sramecc) << 10
+    }
+
+    /// Whether the processor has the settings `xnack` and `sramecc`.
+    fn has_settings(&self) -> [bool; 2] {
+        match self.version() {
+            [9, 0, 6 | 8 | 10] | [9, 4 | 5, _] | [12, 5, _] => [true, true],
+            [8, 0, 1] | [8, 1, _] | [9, _, _] | [10, 1, _] => [true, false],
+            _ => [false, false],
+        }
+    }
+
     /// Whether code for this target may run on `device`.
     pub fn runs_on(&self, device: &Target) -> bool {
         let fits = |code: Option<bool>, device| code.is_none() || code == device;
@@ -99,6 +125,15 @@ impl Target {
     /// Whether images can use texture units. The Instinct GPUs from gfx90a on cannot sample.
     pub fn has_texture_units(&self) -> bool {
         !matches!(self.version(), [..=7, _, _] | [9, 0, 10] | [9, 4 | 5, _] | [12, 5, _])
+    }
+
+    /// The wave sizes that a kernel may ask for.
+    pub fn wave_sizes(&self) -> &'static [u32] {
+        match self.version() {
+            [..=9, _, _] => &[64],
+            [12, 5, _] => &[32],
+            _ => &[32, 64],
+        }
     }
 
     /// The waves that one SIMD can hold.

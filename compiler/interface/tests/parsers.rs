@@ -125,7 +125,7 @@ fn elf(os_abi: u8, abi_version: u8, machine: u16) -> Vec<u8> {
 fn refusals_say_what_the_binary_is() {
     for (bytes, expected) in [
         (elf(64, 0, 224), "code object v2"),
-        (elf(64, 1, 224), "code object v3"),
+        (elf(64, 5, 224), "code object v7"),
         (elf(66, 0, 224), "Mesa"),
         (elf(0, 0, 0xaf5b), "AMDOCL"),
         (elf(0, 0, 62), "not for an AMD GPU"),
@@ -138,7 +138,7 @@ fn refusals_say_what_the_binary_is() {
     let fault =
         binary::inspect(&elf(64, 4, 224)).unwrap().check_target("gfx906:xnack-").unwrap_err();
     assert!(fault.to_string().contains("is for gfx1030, but the device is gfx906:xnack-"));
-    assert_eq!(binary::for_loader(&elf(64, 4, 224)), elf(64, 3, 224));
+    assert_eq!(binary::elf::for_loader(&elf(64, 4, 224)), elf(64, 3, 224));
     assert_eq!(
         binary::inspect(b"; x\r\ndefine void @f() {").unwrap().kind,
         Kind::Unfinished(Unfinished::IrText)

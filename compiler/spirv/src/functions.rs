@@ -83,6 +83,9 @@ impl Translator<'_> {
 
     pub fn end_function(&mut self) -> Result<()> {
         let Some(signature) = self.body.signature.take() else { refuse!("no function is open") };
+        if self.intrinsic(signature.id)?.is_some() {
+            return self.finish_body().map(drop);
+        }
         let linkage = self.linkage(signature.id)?;
         let kernel_names = self.entry_points.remove(&signature.id).unwrap_or_default();
         if let Some((name, LinkageType::Import)) = &linkage {
@@ -326,14 +329,16 @@ impl Translator<'_> {
         if !self.may_contract {
             text += &format!(" \"{}\"", crate::CONTRACTION_OFF);
         }
-        match self.modes.get(&(kernel, ExecutionMode::SubgroupSize)).map(|operands| operands.0) {
-            Some([size @ (32 | 64)]) => {
-                text += &format!(" \"target-features\"=\"+wavefrontsize{size}\"")
-            }
-            Some(_) => refuse!("the execution mode SubgroupSize must be 32 or 64"),
-            None => {}
-        }
-        for (name, sizes) in [("reqd_work_group_size", required), ("work_group_size_hint", hint)] {
+        let size = self.modes.get(&(kernel, ExecutionMode::SubgroupSize));
+        let size = size.map(|operands| operands.0.iter().map(|&size| size.into()).collect());
+        let count =
+            sizes(ExecutionMode::SubgroupsPerWorkgroup, ExecutionMode::SubgroupsPerWorkgroupId)?;
+        for (name, sizes) in [
+            ("reqd_work_group_size", required),
+            ("work_group_size_hint", hint),
+            (crate::SUB_GROUP_SIZE, size),
+            (crate::SUB_GROUP_COUNT, count),
+        ] {
             if let Some(sizes) = sizes {
                 let sizes = list(sizes.iter().map(|size| format!("i32 {size}")));
                 text += &format!(" !{name} !{{{sizes}}}");

@@ -11,6 +11,10 @@
 
 /// The attribute of a kernel that forbids contraction. Stored objects hold it.
 pub const CONTRACTION_OFF: &str = "ochre-contraction-off";
+/// The metadata that holds the size that a kernel's sub-groups must have. It is Clang's name.
+pub const SUB_GROUP_SIZE: &str = "intel_reqd_sub_group_size";
+/// The metadata that holds how many sub-groups a kernel's work-groups must have.
+pub const SUB_GROUP_COUNT: &str = "ochre.sub_group_count";
 
 /// Returns early with an [`Error`].
 macro_rules! refuse {

@@ -118,6 +118,15 @@ impl<'a> Translator<'a> {
         self.decoration(id, Decoration::LinkageAttributes).map(read).transpose()
     }
 
+    /// The name of the LLVM intrinsic that a function stands for. DPC++ imports those that SPIR-V
+    /// has no instruction for.
+    pub fn intrinsic(&self, function: Id) -> Result<Option<String>> {
+        Ok(match self.linkage(function)? {
+            Some((name, LinkageType::Import)) if name.starts_with("llvm.") => Some(name),
+            _ => None,
+        })
+    }
+
     /// The text `, align N` if the object has an alignment, and otherwise nothing. Only the lowest
     /// set bit of the number counts, because Clang 22 writes 128 as -128.
     pub fn alignment(&self, id: Id) -> Result<String> {
@@ -145,6 +154,7 @@ impl<'a> Translator<'a> {
             | Op::MemberDecorateString
             | Op::GroupMemberDecorate
             | Op::DecorateString => {}
+            Op::AliasDomainDeclINTEL | Op::AliasScopeDeclINTEL | Op::AliasScopeListDeclINTEL => {}
             Op::Name => {
                 self.names.insert(operands.word()?, operands.string()?);
             }

@@ -7,7 +7,7 @@ use inkwell::OptimizationLevel;
 use inkwell::module::{Linkage, Module};
 use inkwell::targets::{InitializationConfig, Target, TargetData, TargetMachine};
 use ochre_compiler_interface::Failure;
-use ochre_compiler_interface::binary::elf;
+use ochre_compiler_interface::binary::{elf, sub_groups};
 
 use crate::job::Job;
 use crate::llvm::{ModuleExt, space};
@@ -101,7 +101,8 @@ impl<'a> Backend<'a> {
     }
 
     pub fn emit_object(&self, module: Module<'a>) -> Outcome<Vec<u8>> {
-        let content = self.job.llvm.context().const_string(&elf::blank_note(), false);
+        let notes = [elf::blank_note(), sub_groups::note(&lower::required_sub_groups(&module))];
+        let content = self.job.llvm.context().const_string(&notes.concat(), false);
         let note = module.add_global(content.get_type(), Some(space::CONSTANT.into()), "");
         note.set_initializer(&content);
         note.set_constant(true);

@@ -10,7 +10,6 @@ use crate::llvm::TRIPLE;
 use crate::lower::CodeSettings;
 
 const ALWAYS: &[&str] = &[
-    "-xcl",
     "-triple",
     TRIPLE,
     "-mcode-object-version=5",
@@ -29,10 +28,21 @@ const ALWAYS: &[&str] = &[
     "19",
     "-disable-pragma-debug-crash",
     // Kernels written for other drivers rely on these.
-    "-fgnu89-inline",
     "-Wno-error=incompatible-pointer-types",
     "-Wno-error=int-conversion",
     "-Wno-error=implicit-int",
+];
+
+/// Kernels written for other drivers expect every `inline` function to have a definition.
+const FOR_C: &[&str] = &["-xcl", "-fgnu89-inline"];
+
+const FOR_CXX: &[&str] = &[
+    "-xclcpp",
+    "-fdeclare-opencl-builtins",
+    // A GPU has no runtime library for these.
+    "-fno-rtti",
+    "-fno-threadsafe-statics",
+    "-fc++-static-destructors=none",
 ];
 
 const DEBUG: &[&str] = &[
@@ -44,7 +54,9 @@ const DEBUG: &[&str] = &[
 
 pub fn for_clang(job: &Job) -> Vec<CString> {
     let options = &job.options;
-    let mut arguments: Vec<String> = ALWAYS.iter().map(|&argument| argument.into()).collect();
+    let for_language = if options.cxx_standard.is_some() { FOR_CXX } else { FOR_C };
+    let mut arguments: Vec<String> =
+        for_language.iter().chain(ALWAYS).map(|&argument| argument.into()).collect();
     arguments.extend(["-target-cpu".into(), job.target.processor.into()]);
     for feature in CodeSettings::requested(job).target_features(&job.target) {
         arguments.extend(["-target-feature".into(), feature]);
@@ -89,7 +101,7 @@ pub fn language_arguments(job: &Job) -> (Vec<String>, String) {
     // Version 3.1 is parsed as 3.0, the newest that Clang 22 knows. It adds only functions that
     // extensions already declare.
     let parsed_as = standard.clamp("CL1.2", "CL3.0");
-    arguments.push(format!("-cl-std={parsed_as}"));
+    arguments.push(format!("-cl-std={}", job.options.cxx_standard.unwrap_or(parsed_as)));
     if standard != parsed_as {
         let number = standard.trim_start_matches("CL").replace('.', "");
         arguments

@@ -1,5 +1,5 @@
-//! Reads the source locations that the front end stores as metadata. This uses LLVM's C interface,
-//! because inkwell panics on some kinds of operand.
+//! Reads the source locations and the numbers that front ends store as metadata. This uses LLVM's C
+//! interface, because inkwell panics on some kinds of operand.
 
 use std::ptr::null_mut;
 
@@ -51,6 +51,21 @@ impl MetadataRef {
 }
 
 pub(super) fn function_location(function: FunctionValue) -> Option<String> {
+    first_operand(function, LOCATIONS)?.text()
+}
+
+/// The integer in a function's metadata of this kind.
+pub fn function_number(function: FunctionValue, kind: &str) -> Option<u32> {
+    let operand = first_operand(function, kind)?.0;
+    // SAFETY: the operand is alive, and is asked for its value only if it is an integer of 32 bits.
+    unsafe {
+        let is_number = !LLVMIsAConstantInt(operand).is_null()
+            && LLVMGetIntTypeWidth(LLVMTypeOf(operand)) == 32;
+        is_number.then(|| LLVMConstIntGetZExtValue(operand) as u32)
+    }
+}
+
+fn first_operand(function: FunctionValue, kind: &str) -> Option<MetadataRef> {
     let context = function.get_type().get_context();
     let mut count = 0;
     // SAFETY: the function is alive, the indices are below the count, and the copy is freed after
@@ -58,7 +73,7 @@ pub(super) fn function_location(function: FunctionValue) -> Option<String> {
     let node = unsafe {
         let entries = LLVMGlobalCopyAllMetadata(function.as_value_ref(), &mut count);
         let is_ours = |&index: &u32| {
-            LLVMValueMetadataEntriesGetKind(entries, index) == context.get_kind_id(LOCATIONS)
+            LLVMValueMetadataEntriesGetKind(entries, index) == context.get_kind_id(kind)
         };
         let node = (0..count as u32)
             .find(is_ours)
@@ -66,7 +81,7 @@ pub(super) fn function_location(function: FunctionValue) -> Option<String> {
         LLVMDisposeValueMetadataEntries(entries);
         MetadataRef(LLVMMetadataAsValue(context.raw(), node?))
     };
-    node.operands().first()?.text()
+    node.operands().first().copied()
 }
 
 pub fn assembly_locations(context: &Context, call: InstructionValue) -> Vec<String> {

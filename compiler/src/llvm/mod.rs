@@ -5,7 +5,7 @@ mod metadata;
 mod values;
 
 pub use context::LlvmContext;
-pub use metadata::assembly_locations;
+pub use metadata::{assembly_locations, function_number};
 pub use values::{
     FunctionExt, ModuleExt, assembly_constraints, call_arguments, called_function, constant_string,
     is_indirect_call, operand_values,

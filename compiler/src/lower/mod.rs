@@ -3,6 +3,7 @@
 
 mod builtins;
 mod calls;
+mod groups;
 mod hazards;
 mod printf;
 mod settings;
@@ -18,6 +19,7 @@ use crate::llvm::{FunctionExt, ModuleExt, space};
 use crate::report::Outcome;
 use crate::shim;
 pub use builtins::define_controls;
+pub use groups::required_sub_groups;
 pub use printf::support as printf_support;
 pub use settings::{CodeSettings, has_register_budget, remove_register_budget};
 
@@ -46,6 +48,8 @@ pub fn complete<'a>(
     backend: &Backend,
 ) -> Outcome<Vec<Vec<u8>>> {
     backend.set_target(module);
+    // SAFETY: the module is alive.
+    unsafe { shim::ochre_gather_constructors(module.as_mut_ptr()) };
     calls::check(job, module)?;
     hazards::check(job, module)?;
     // SPIR-V's `ContractionOff` also holds in what a kernel imports. The built-ins, not linked yet,
@@ -66,6 +70,7 @@ pub fn complete<'a>(
     builtins::link(job, module, settings)?;
     settings.apply(job, module);
     hide_all_but_kernels(module);
+    groups::fit_sub_groups(job, module, settings.wave_size)?;
     job.llvm.check()?;
     Ok(silent_kernels)
 }

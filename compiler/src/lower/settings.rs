@@ -8,6 +8,7 @@ use inkwell::module::Module;
 use inkwell::values::FunctionValue;
 use ochre_compiler_interface::{Failure, Target};
 
+use super::groups;
 use crate::job::Job;
 use crate::llvm::{FunctionExt, ModuleExt};
 use crate::report::Outcome;
@@ -67,6 +68,7 @@ pub fn record(job: &Job, function: FunctionValue) {
         }
     }
     record_budget(job, function);
+    groups::record_largest(job, function);
 }
 
 pub fn has_register_budget(module: &Module) -> bool {
@@ -154,7 +156,7 @@ impl CodeSettings {
         Ok(Self {
             optimization: levels.fold(requested.optimization, u8::min),
             global_isel: requested.global_isel || any(GLOBAL_ISEL, "true"),
-            wave_size,
+            wave_size: groups::common_wave_size(job, module).unwrap_or(wave_size),
             texture_units: requested.texture_units && !any(SOFTWARE_IMAGES, "true"),
             is_exported: false,
             cu_mode: requested.cu_mode || any(FEATURES, "+cumode"),
@@ -208,6 +210,7 @@ impl CodeSettings {
                 function.set_attribute(key, "");
             }
             record_budget(job, function);
+            groups::record_largest(job, function);
         }
     }
 }

@@ -151,3 +151,27 @@ fn values_survive_where_three_paths_meet() {
         .gpus(if ochre_conformance::child::under_rocr() { "gfx90a" } else { "gfx1100" })
         .run();
 }
+
+#[test]
+fn code_object_v3_runs_even_with_the_flags_of_a_later_version() {
+    const FLAGS: std::ops::Range<usize> = 48..52;
+    in_child(|| {
+        let rig = Rig::default();
+        // Clang 22 no longer writes this version.
+        let processor = format!("-mcpu={}", processor(&rig));
+        let flags = ["--target=amdgcn-amd-amdhsa", "-nogpulib", "-mcode-object-version=3"];
+        let flags = [&flags[..], &[&processor, "-O2", "-c", "-xcl"]].concat();
+        let object = crate::spirv::run_tool("clang-15", &flags, FREESTANDING);
+        let program = load(&rig, &object).unwrap();
+        assert_writes(&rig, &program, |_| 7);
+
+        // Miners copy these from a program that the driver has built.
+        let mut linked = program.binaries().unwrap().remove(0);
+        assert_eq!(linked[8], 1, "it is still of version 3");
+        linked[FLAGS].copy_from_slice(&rig.program(FREESTANDING, "").binaries().unwrap()[0][FLAGS]);
+        assert_writes(&rig, &load(&rig, &linked).unwrap(), |_| 7);
+    });
+    for gpu in ["gfx906", "gfx1010", "gfx1030"] {
+        Child::default().gpus(gpu).run();
+    }
+}

@@ -127,10 +127,11 @@ fn a_pointer_tells_its_allocation_until_it_is_freed() {
 
 #[test]
 fn the_host_is_never_made_to_touch_vram() {
-    two_gpus(|rig, _, _| {
+    two_gpus(|rig, _, second_queue| {
         let pointer = allocate_on_device(rig, rig.device, 64).unwrap();
         let buffer = rig.zeros::<u32>(16);
-        let read = enqueue!(rig.queue, clEnqueueReadBuffer(buffer.raw(), CL_TRUE, 0, 64, pointer));
+        let read =
+            enqueue!(second_queue, clEnqueueReadBuffer(buffer.raw(), CL_TRUE, 0, 64, pointer));
         refused(read, CL_INVALID_VALUE);
         refused(
             create!(clCreateBuffer(rig.context.raw(), CL_MEM_COPY_HOST_PTR, 64, pointer)),

@@ -32,11 +32,18 @@ fn the_platform_can_answer_as_rocm() {
 }
 
 #[test]
-fn the_log_gives_the_reason_for_an_error() {
-    let output = isolated(&[("OCHRE_LOG", "warn")], || {
-        refused(Buffer::new(&Rig::default().context, 0, 0), CL_INVALID_BUFFER_SIZE)
+fn the_log_gives_the_reason_for_an_error_once_unless_it_is_to_be_full() {
+    in_child(|| {
+        let rig = Rig::default();
+        for size in [0, usize::MAX, 0, 0] {
+            refused(Buffer::new(&rig.context, 0, size), CL_INVALID_BUFFER_SIZE);
+        }
     });
-    assert!(output.stderr.contains("clCreateBuffer: the size is 0"), "{}", output.stderr);
+    for (level, times) in [("warn", 1), ("debug", 3)] {
+        let log = Child::default().env("OCHRE_LOG", level).run().stderr;
+        assert_eq!(log.matches("clCreateBuffer: the size is 0").count(), times, "{log}");
+        assert_eq!(log.matches("clCreateBuffer").count(), times + 1, "{log}");
+    }
 }
 
 #[test]

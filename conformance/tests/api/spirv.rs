@@ -6,12 +6,12 @@ use ochre_conformance::spirv::Producer;
 
 use crate::support::*;
 
-const PREAMBLE: &str =
+pub const PREAMBLE: &str =
     "OpCapability Addresses\nOpCapability Kernel\nOpCapability Linkage\nOpCapability Int64
     OpMemoryModel Physical64 OpenCL\nOpEntryPoint Kernel %k \"k\"\n";
 
 /// Runs a program on a file with this text, and returns its standard output.
-fn run_tool(program: &str, arguments: &[&str], text: &str) -> Vec<u8> {
+pub fn run_tool(program: &str, arguments: &[&str], text: &str) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
     let output =
@@ -29,7 +29,7 @@ fn from_il(rig: &Rig, il: &[u8]) -> Result<Program> {
 }
 
 #[track_caller]
-fn built(rig: &Rig, program: Program) -> Program {
+pub fn built(rig: &Rig, program: Program) -> Program {
     assert_eq!(program.build(""), Ok(()), "{}", program.log(rig.device));
     program
 }

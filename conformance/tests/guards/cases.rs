@@ -93,6 +93,36 @@ pub const CASES: &[Case] = &[
     ),
     case("division", Body("out[0] = OWN(short, 0) / OWN(short, 1);"), &[0xffff_8000], &[0x8000]),
     case(
+        "lockstep",
+        Body(
+            "local uint shared[32];
+            uint id = get_local_id(0), sum = id;
+            for (uint step = 1; step < 32; step *= 2) {
+                shared[id] = sum;
+                sum += shared[id ^ step];
+            }
+            out[id] = sum;",
+        ),
+        &[],
+        &[31 * 32 / 2; 32],
+    )
+    .items(32),
+    case(
+        "lockstep",
+        Body(
+            "local uint shared;
+            uint id = get_local_id(0), sum = OWN(uint, 1);
+            for (uint turn = 0; turn < in[0]; turn++) {
+                if (id == turn) shared = sum;
+                sum += shared;
+            }
+            out[id] = sum;",
+        ),
+        &[3, 1, 4, 7, 10],
+        &[20, 23, 26, 29],
+    )
+    .items(32),
+    case(
         "conversion",
         Body("out[0] = convert_uchar(ALL(float, 0));"),
         &[400f32.to_bits()],

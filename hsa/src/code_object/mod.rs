@@ -53,6 +53,10 @@ pub struct Kernel {
     /// The symbol of its descriptor.
     #[serde(rename = ".symbol")]
     pub symbol: String,
+    /// `init` for a kernel that constructs the program's variables, and `fini` for one that
+    /// destroys them.
+    #[serde(rename = ".kind", default)]
+    pub kind: Option<String>,
     /// The declared arguments, then the hidden ones.
     #[serde(rename = ".args", default)]
     pub arguments: Vec<Argument>,

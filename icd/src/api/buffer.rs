@@ -16,12 +16,10 @@ pub(super) type HostRows = (HostSpan<'static>, Layout);
 /// # Safety
 /// `host` is null, or holds these rows until the command has completed.
 pub(super) unsafe fn host_rows(
-    call: &Enqueue,
     host: *const c_void,
     layout: Layout,
     extent: Extent,
 ) -> Result<HostRows> {
-    call.queue.context.check_host_pointer(host.addr())?;
     // SAFETY: the span ends with the last row, and only the command uses it.
     Ok((unsafe { raw::span(host, layout.offset + layout.span(extent)?) }?, layout))
 }
@@ -61,7 +59,7 @@ pub unsafe fn read(
 ) -> Result<()> {
     let (from, extent) = (range(&call, buffer, offset, size)?, Extent::linear(size));
     // SAFETY: `host` has `size` bytes until the command completes.
-    let to = unsafe { host_rows(&call, host, Layout::linear(0), extent) }?;
+    let to = unsafe { host_rows(host, Layout::linear(0), extent) }?;
     call.submit_blocking(CL_COMMAND_READ_BUFFER, blocking, read_command(&call, from, to, extent)?)
 }
 
@@ -76,7 +74,7 @@ pub unsafe fn write(
 ) -> Result<()> {
     let (to, extent) = (range(&call, buffer, offset, size)?, Extent::linear(size));
     // SAFETY: `host` has `size` bytes until the command completes.
-    let from = unsafe { host_rows(&call, host, Layout::linear(0), extent) }?;
+    let from = unsafe { host_rows(host, Layout::linear(0), extent) }?;
     call.submit_blocking(CL_COMMAND_WRITE_BUFFER, blocking, write_command(&call, from, to, extent)?)
 }
 
@@ -193,11 +191,7 @@ unsafe fn host_rectangle(
     // until the command completes.
     unsafe {
         let (extent, [on_device, on_host]) = rectangle(region, ends)?;
-        Ok((
-            Region::new(buffer, on_device, extent)?,
-            host_rows(call, host, on_host, extent)?,
-            extent,
-        ))
+        Ok((Region::new(buffer, on_device, extent)?, host_rows(host, on_host, extent)?, extent))
     }
 }
 

@@ -8,6 +8,7 @@ use ochre_runtime::device::Device;
 use ochre_runtime::error::Result;
 use ochre_runtime::memory::Context;
 use ochre_runtime::program::{Build, Program};
+use ochre_runtime::scheduler::run_initializers;
 
 use super::{Notify, check_user_data};
 use crate::boundary::{self, Created};
@@ -198,7 +199,8 @@ pub unsafe fn build(
     let object = handle::get::<Program>(program)?;
     // SAFETY: `devices` is null or has `count` entries, and `options` is null or a C string.
     let job = unsafe { Job::new(count, devices, options, notify, data) }?;
-    job.finish(program, object.build(&job.devices, job.options))
+    let outcome = object.build(&job.devices, job.options);
+    job.finish(program, outcome.and(run_initializers(&object)))
 }
 
 #[entry_point(clCompileProgram)]
@@ -266,6 +268,7 @@ pub unsafe fn link(
         )
     };
     let (program, outcome) = Program::link(&object, &job.devices, job.options, &programs(inputs)?)?;
+    let outcome = outcome.and(run_initializers(&program));
     if let Some(error) =
         outcome.as_ref().err().filter(|error| error.code != CL_LINK_PROGRAM_FAILURE)
     {

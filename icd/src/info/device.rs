@@ -7,7 +7,7 @@ use ochre_compiler_interface::features::{self, Feature};
 use ochre_icd_macros::entry_point;
 use ochre_runtime::device::Gpu;
 use ochre_runtime::error::Result;
-use ochre_runtime::limits;
+use ochre_runtime::{limits, settings};
 
 use super::{Answer, extensions, platform};
 use crate::api::{self, queue, svm};
@@ -52,6 +52,7 @@ pub fn query(device: cl_device_id, name: cl_device_info) -> Result<Answer> {
 
 fn compute(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     let wave_size = gpu.properties.wave_size as usize;
+    let group_size = settings::get().max_work_group_size;
     let has_sub_groups = gpu.has("__opencl_c_subgroups");
     Some(match name {
         CL_DEVICE_MAX_COMPUTE_UNITS => Answer::uint(
@@ -60,14 +61,12 @@ fn compute(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         CL_DEVICE_MAX_CLOCK_FREQUENCY => Answer::uint(gpu.properties.clock_mhz),
         CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS => Answer::uint(3),
         CL_DEVICE_MAX_WORK_ITEM_SIZES => Answer::list(&[limits::MAX_WORK_GROUP_SIZE; 3]),
-        CL_DEVICE_MAX_WORK_GROUP_SIZE => Answer::size(limits::DEFAULT_WORK_GROUP_SIZE),
+        CL_DEVICE_MAX_WORK_GROUP_SIZE => Answer::size(group_size),
         CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Answer::size(wave_size),
         CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT => Answer::boolean(true),
-        CL_DEVICE_MAX_NUM_SUB_GROUPS => Answer::uint(if has_sub_groups {
-            limits::DEFAULT_WORK_GROUP_SIZE / wave_size
-        } else {
-            0
-        } as u32),
+        CL_DEVICE_MAX_NUM_SUB_GROUPS => {
+            Answer::uint(if has_sub_groups { group_size.div_ceil(wave_size) } else { 0 } as u32)
+        }
         CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS => Answer::boolean(has_sub_groups),
         CL_DEVICE_EXECUTION_CAPABILITIES => Answer::ulong(CL_EXEC_KERNEL),
         CL_DEVICE_QUEUE_ON_HOST_PROPERTIES => Answer::ulong(queue::SUPPORTED_FLAGS),

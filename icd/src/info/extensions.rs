@@ -1,7 +1,8 @@
 //! Device queries that extensions add.
 
+use ochre_compiler_interface::Target;
 use ochre_runtime::device::Gpu;
-use ochre_runtime::{installation, limits};
+use ochre_runtime::{installation, limits, settings};
 use opencl_sys::*;
 
 use super::Answer;
@@ -34,7 +35,7 @@ fn peers_of(gpu: &Gpu) -> Vec<&'static Gpu> {
 
 pub(super) fn query(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     type Group = fn(&Gpu, cl_device_info) -> Option<Answer>;
-    let groups: [(&str, Group); 7] = [
+    let groups: [(&str, Group); 9] = [
         ("cl_intel_unified_shared_memory", unified_memory),
         ("cl_khr_command_buffer", command_buffer),
         ("cl_amd_device_attribute_query", amd_attributes),
@@ -42,6 +43,8 @@ pub(super) fn query(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         ("cl_khr_pci_bus_info", pci_bus),
         ("cl_khr_integer_dot_product", dot_product),
         ("cl_ext_float_atomics", float_atomics),
+        ("cl_ext_cxx_for_opencl", cxx),
+        ("cl_intel_required_subgroup_size", sub_group_sizes),
     ];
     groups.iter().find_map(|(extension, group)| group(gpu, name).filter(|_| gpu.has(extension)))
 }
@@ -91,7 +94,9 @@ fn amd_attributes(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         CL_DEVICE_MAX_REAL_TIME_COMPUTE_QUEUES_AMD | CL_DEVICE_MAX_REAL_TIME_COMPUTE_UNITS_AMD => {
             Answer::uint(0)
         }
-        CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD => Answer::size(limits::DEFAULT_WORK_GROUP_SIZE),
+        CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_AMD => {
+            Answer::size(settings::get().max_work_group_size)
+        }
         CL_DEVICE_MAX_WORK_GROUP_SIZE_AMD => Answer::size(limits::MAX_WORK_GROUP_SIZE),
         // The size of the scalar cache.
         CL_DEVICE_PREFERRED_CONSTANT_BUFFER_SIZE_AMD => Answer::size(16 << 10),
@@ -201,4 +206,17 @@ fn float_atomics(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         .iter()
         .filter(|(operation, _)| gpu.has(&format!("__opencl_c_ext_fp{width}_{operation}")));
     Some(Answer::ulong(offered.map(|(_, capability)| capability).sum()))
+}
+
+/// This is the version that plain `-cl-std=CLC++` chooses. 2021 would not fit in a `cl_version`.
+fn cxx(_: &Gpu, name: cl_device_info) -> Option<Answer> {
+    (name == CL_DEVICE_CXX_FOR_OPENCL_NUMERIC_VERSION_EXT).then(|| Answer::version([1, 0, 0]))
+}
+
+fn sub_group_sizes(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
+    if name != CL_DEVICE_SUB_GROUP_SIZES_INTEL {
+        return None;
+    }
+    let sizes = gpu.processor().parse::<Target>().ok()?.wave_sizes();
+    Some(Answer::list(&sizes.iter().map(|&size| size as usize).collect::<Vec<_>>()))
 }

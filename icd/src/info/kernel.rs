@@ -4,6 +4,7 @@ use ochre_icd_macros::entry_point;
 use ochre_runtime::error::Result;
 use ochre_runtime::kernel::Kernel;
 use ochre_runtime::program::{ImageAccess, KernelCode, ParameterKind};
+use opencl_sys::{CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL, CL_KERNEL_SPILL_MEM_SIZE_INTEL};
 
 use super::Answer;
 use crate::cl::*;
@@ -32,6 +33,7 @@ fn attributes(code: &KernelCode) -> String {
         sized("reqd_work_group_size", code.metadata.required_work_group_size),
         sized("work_group_size_hint", code.metadata.work_group_size_hint),
         code.metadata.vector_type_hint.as_ref().map(|hint| format!("vec_type_hint({hint})")),
+        code.required_sub_groups.size.map(|size| format!("intel_reqd_sub_group_size({size})")),
     ];
     attributes.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
@@ -111,6 +113,7 @@ pub fn query_work_group(
         }
         CL_KERNEL_LOCAL_MEM_SIZE => Answer::size(kernel.local_memory_size(code)),
         CL_KERNEL_PRIVATE_MEM_SIZE => Answer::ulong(code.private_segment_size().into()),
+        CL_KERNEL_SPILL_MEM_SIZE_INTEL => Answer::ulong(4 * u64::from(code.metadata.vgpr_spills)),
         CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => {
             Answer::size(code.metadata.wave_size as usize)
         }
@@ -151,6 +154,7 @@ pub unsafe fn query_sub_group(
         let sizes = unsafe { raw::bytes(input, input_size, "the input") }?.chunks_exact(word);
         Ok(sizes.map(bytemuck::pod_read_unaligned).fold(1, usize::saturating_mul))
     };
+    let required = code.required_sub_groups;
     let answer = match name {
         CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => input(3).map(|_| Answer::size(wave))?,
         CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => Answer::size(input(3)?.div_ceil(wave)),
@@ -160,12 +164,15 @@ pub unsafe fn query_sub_group(
             let dimensions = if value.is_null() { 3 } else { (room / word).clamp(1, 3) };
             let local = code.required_group_size().unwrap_or([count.saturating_mul(wave), 1, 1]);
             let items = local[..dimensions].iter().copied().fold(1, usize::saturating_mul);
-            let is_possible =
-                count > 0 && items <= code.max_group_size() && items.div_ceil(wave) == count;
+            let is_possible = count > 0
+                && items <= code.max_group_size()
+                && items.div_ceil(wave) == count
+                && required.count.is_none_or(|required| required as usize == count);
             Answer::list(&if is_possible { local } else { [0; 3] }[..dimensions])
         }
         CL_KERNEL_MAX_NUM_SUB_GROUPS => Answer::size(code.max_group_size().div_ceil(wave)),
-        CL_KERNEL_COMPILE_NUM_SUB_GROUPS => Answer::size(0),
+        CL_KERNEL_COMPILE_NUM_SUB_GROUPS => Answer::size(required.count.unwrap_or(0) as usize),
+        CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL => Answer::size(required.size.unwrap_or(0) as usize),
         _ => Answer::unknown(name)?,
     };
     // SAFETY: `value` is null or has `room` bytes, and `size_ret` is null or has room for a size.

@@ -2,6 +2,7 @@
 
 pub mod device;
 mod extensions;
+mod identity;
 pub mod kernel;
 pub mod memory;
 pub mod platform;

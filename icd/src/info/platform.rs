@@ -3,9 +3,10 @@
 use ochre_compiler_interface::features::{self, Feature};
 use ochre_icd_macros::entry_point;
 use ochre_runtime::error::Result;
-use ochre_runtime::{installation, settings};
+use ochre_runtime::settings::{self, Identity};
+use ochre_runtime::{installation, limits};
 
-use super::Answer;
+use super::{Answer, identity};
 use crate::cl::*;
 use crate::handle;
 
@@ -13,10 +14,29 @@ pub(super) const OPENCL_VERSION: [u32; 3] =
     [features::OPENCL_VERSION[0], features::OPENCL_VERSION[1], 0];
 pub(super) const AMD: &str = "Advanced Micro Devices, Inc.";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// ROCm 6.1's. Applications that know AMD's driver refuse low numbers.
+/// ROCm 6.1's. Applications read the driver version of any AMD device in AMD's numbering, and take a
+/// low number for an ancient driver.
 const ROCM_BUILD: &str = "3614.0";
 
-/// Changes with the compiler, since applications key their caches on it.
+/// The extensions that bring API functions or queries of the platform. Like AMD's driver, Ochre
+/// leaves the others to the devices' lists, because some applications have only 1,024 bytes for this
+/// one.
+const PLATFORM_EXTENSIONS: &[&str] = &[
+    "cl_amd_assembly_program",
+    "cl_amd_copy_buffer_p2p",
+    "cl_ext_buffer_device_address",
+    "cl_intel_unified_shared_memory",
+    "cl_khr_command_buffer",
+    "cl_khr_create_command_queue",
+    "cl_khr_extended_versioning",
+    "cl_khr_icd",
+    "cl_khr_il_program",
+    "cl_khr_subgroups",
+    "cl_khr_suggested_local_work_size",
+];
+
+/// Changes with the compiler and with the largest work-group, since applications key their caches
+/// on it.
 pub(super) fn driver_version() -> String {
     let compiler: String = installation::compiler_build_id()
         .unwrap_or_default()
@@ -24,17 +44,21 @@ pub(super) fn driver_version() -> String {
         .take(6)
         .map(|byte| format!("{byte:02x}"))
         .collect();
-    match settings::get().rocm_identity {
-        true => format!("{ROCM_BUILD} (HSA1.1,LC) Ochre {VERSION} ({compiler})"),
-        false => format!("{VERSION} ({compiler})"),
+    let build = match settings::get().max_work_group_size {
+        limits::DEFAULT_WORK_GROUP_SIZE => compiler,
+        size => format!("{compiler}, groups of {size}"),
+    };
+    match identity::get() {
+        Identity::Rocm => format!("{ROCM_BUILD} (HSA1.1,LC) Ochre {VERSION} ({build})"),
+        Identity::Ochre => format!("{ROCM_BUILD} Ochre {VERSION} ({build})"),
     }
 }
 
 pub(super) fn opencl_version() -> String {
     let [major, minor, _] = OPENCL_VERSION;
-    match settings::get().rocm_identity {
-        true => format!("OpenCL {major}.{minor} AMD-APP ({ROCM_BUILD})"),
-        false => format!("OpenCL {major}.{minor} Ochre {VERSION}"),
+    match identity::get() {
+        Identity::Rocm => format!("OpenCL {major}.{minor} AMD-APP ({ROCM_BUILD})"),
+        Identity::Ochre => format!("OpenCL {major}.{minor} Ochre {VERSION}"),
     }
 }
 
@@ -43,14 +67,16 @@ fn extensions() -> impl Iterator<Item = Feature> {
     let processors = ochre_compiler_interface::Target::processors;
     let any = processors().next().unwrap_or_default();
     features::extensions(any).filter(move |extension| {
-        processors().all(|processor| features::has(processor, extension.name))
+        PLATFORM_EXTENSIONS.contains(&extension.name)
+            && processors().all(|processor| features::has(processor, extension.name))
     })
 }
 
 #[entry_point(clGetPlatformInfo)]
 pub fn query(platform: cl_platform_id, name: cl_platform_info) -> Result<Answer> {
     handle::check_platform(platform)?;
-    let identity = |own, rocm| Answer::text(if settings::get().rocm_identity { rocm } else { own });
+    let identity =
+        |own, rocm| Answer::text(if identity::get() == Identity::Rocm { rocm } else { own });
     Ok(match name {
         CL_PLATFORM_PROFILE => Answer::text("FULL_PROFILE"),
         CL_PLATFORM_VERSION => Answer::text(opencl_version()),

@@ -4,20 +4,21 @@
 
 local void *__ochre_group_scratch(void);
 
-#define SCAN(T, operation, kind)                                                                   \
-    BUILTIN T work_group_##kind##_##operation(T value) {                                           \
-        T earlier =                                                                                \
-            across_waves(OP_##operation, sub_group_reduce_##operation(value), get_sub_group_id()); \
-        return combine(OP_##operation, earlier, sub_group_##kind##_##operation(value));            \
+// `wave` is the start of the names of the sub-group functions that do each wave's part.
+#define SCAN(T, operation, wave, kind)                                                          \
+    BUILTIN T work_group_##kind##_##operation(T value) {                                        \
+        T earlier =                                                                             \
+            across_waves(OP_##operation, wave##_reduce_##operation(value), get_sub_group_id()); \
+        return combine(OP_##operation, earlier, wave##_##kind##_##operation(value));            \
     }
 
-#define COLLECTIVES(T, operation)                                                \
-    BUILTIN T work_group_reduce_##operation(T value) {                           \
-        return across_waves(OP_##operation, sub_group_reduce_##operation(value), \
-                            get_num_sub_groups());                               \
-    }                                                                            \
-    SCAN(T, operation, scan_inclusive)                                           \
-    SCAN(T, operation, scan_exclusive)
+#define COLLECTIVES(T, operation, wave)                                       \
+    BUILTIN T work_group_reduce_##operation(T value) {                        \
+        return across_waves(OP_##operation, wave##_reduce_##operation(value), \
+                            get_num_sub_groups());                            \
+    }                                                                         \
+    SCAN(T, operation, wave, scan_inclusive)                                  \
+    SCAN(T, operation, wave, scan_exclusive)
 
 // Each function ends with a barrier, so that the next may reuse the scratch memory.
 #define FAMILY(T)                                                                                \
@@ -46,14 +47,28 @@ local void *__ochre_group_scratch(void);
     BUILTIN T work_group_broadcast(T value, size_t x) {                                          \
         return work_group_broadcast(value, x, 0, 0);                                             \
     }                                                                                            \
-    COLLECTIVES(T, add)                                                                          \
-    COLLECTIVES(T, min)                                                                          \
-    COLLECTIVES(T, max)
-FAMILY(int)
-FAMILY(uint)
-FAMILY(long)
-FAMILY(ulong)
-FOR_FLOATS(FAMILY)
+    COLLECTIVES(T, add, sub_group)                                                               \
+    COLLECTIVES(T, min, sub_group)                                                               \
+    COLLECTIVES(T, max, sub_group)
+FOR_SCALARS(FAMILY)
+
+// Only SPIR-V has these operations, and the 8-bit and 16-bit integers above.
+FOR_SCALARS(COLLECTIVES, mul, sub_group_non_uniform)
+FOR_INTEGERS(COLLECTIVES, and, sub_group_non_uniform)
+FOR_INTEGERS(COLLECTIVES, or, sub_group_non_uniform)
+FOR_INTEGERS(COLLECTIVES, xor, sub_group_non_uniform)
+
+#define LOGICAL_KIND(kind, operation)                                    \
+    BUILTIN int work_group_##kind##_logical_##operation(int predicate) { \
+        return work_group_##kind##_##operation(predicate ? 1 : 0) & 1;   \
+    }
+#define LOGICAL(operation)                  \
+    LOGICAL_KIND(reduce, operation)         \
+    LOGICAL_KIND(scan_inclusive, operation) \
+    LOGICAL_KIND(scan_exclusive, operation)
+LOGICAL(and)
+LOGICAL(or)
+LOGICAL(xor)
 
 BUILTIN int work_group_any(int predicate) {
     return across_waves(OP_or, sub_group_any(predicate), get_num_sub_groups());

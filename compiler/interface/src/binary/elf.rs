@@ -1,5 +1,6 @@
 //! Code objects. Ochre's own hold their seal in an ELF note.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use object::LittleEndian as LE;
@@ -17,17 +18,51 @@ const NOTE_OWNER: &[u8] = b"Ochre";
 const NOTE_TYPE: u32 = 1;
 
 const OS_ABI_HSA: u8 = 64;
-pub(super) const ABI_VERSION_OFFSET: usize = 8;
+const ABI_V3: u8 = 1;
 const ABI_V4: u8 = 2;
-pub(super) const ABI_V5: u8 = 3;
-pub(super) const ABI_V6: u8 = 4;
+const ABI_V5: u8 = 3;
+const ABI_V6: u8 = 4;
 
 /// The content of [`NOTE_SECTION`], for [`seal`] to fill in after linking.
 pub fn blank_note() -> Vec<u8> {
-    let header = [NOTE_OWNER.len() as u32 + 1, size_of::<Seal>() as u32, NOTE_TYPE];
-    let mut note = [bytemuck::bytes_of(&header), NOTE_OWNER, b"\0"].concat();
-    note.resize(note.len().next_multiple_of(4) + size_of::<Seal>(), 0);
+    note(NOTE_OWNER, &[0; size_of::<Seal>()])
+}
+
+pub(super) fn note(owner: &[u8], content: &[u8]) -> Vec<u8> {
+    let header = [owner.len() as u32 + 1, content.len() as u32, NOTE_TYPE];
+    let mut note = [bytemuck::bytes_of(&header), owner, b"\0"].concat();
+    note.resize(note.len().next_multiple_of(4), 0);
+    note.extend(content);
+    note.resize(note.len().next_multiple_of(4), 0);
     note
+}
+
+/// The bytes of an executable to give the HSA runtime.
+///
+/// ROCr before 6.3 refuses version 6, which for an exact target differs from 5 only in its number.
+/// Version 3 differs from 4 only in its flags. Some programs overwrite those with the flags of a
+/// later version, so they are written afresh.
+pub fn for_loader(executable: &[u8]) -> Cow<'_, [u8]> {
+    let mut bytes = Cow::Borrowed(executable);
+    let Ok(mut header) = FileHeader64::<LE>::parse(executable).copied() else { return bytes };
+    match (header.e_ident.abi_version, target_of(&header)) {
+        (ABI_V6, _) => header.e_ident.abi_version = ABI_V5,
+        (ABI_V3, Some(target)) => {
+            let flags = header.e_flags(LE).0 & 0xff | target.settings_as_elf_flags();
+            header.e_flags.set(LE, elf::FileFlags(flags));
+            header.e_ident.abi_version = ABI_V4;
+        }
+        _ => return bytes,
+    }
+    bytes.to_mut()[..size_of_val(&header)].copy_from_slice(object::bytes_of(&header));
+    bytes
+}
+
+fn target_of(header: &FileHeader64<LE>) -> Option<Target> {
+    match header.e_ident.abi_version {
+        ABI_V3 => Target::from_v3_elf_flags(header.e_flags(LE).0),
+        _ => Target::from_elf_flags(header.e_flags(LE).0),
+    }
 }
 
 /// Fills in a code object's blank note, if it has one.
@@ -48,7 +83,7 @@ fn find_seal(bytes: &[u8]) -> object::Result<Option<usize>> {
         .map(|range| range.start))
 }
 
-fn find_note(bytes: &[u8], owner: &[u8]) -> object::Result<Option<Range<usize>>> {
+pub(super) fn find_note(bytes: &[u8], owner: &[u8]) -> object::Result<Option<Range<usize>>> {
     for segment in FileHeader64::<LE>::parse(bytes)?.program_headers(LE, bytes)? {
         for note in segment.notes(LE, bytes)?.into_iter().flatten() {
             let note = note?;
@@ -92,7 +127,7 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
             );
         }
     };
-    let Some(target) = Target::from_elf_flags(header.e_flags(LE).0) else {
+    let Some(target) = target_of(header) else {
         return refuse(
             "is for a generic target or an unknown processor; \
              build it with -mcpu= this device's name",
@@ -128,10 +163,10 @@ fn check_abi(ident: &elf::Ident) -> Result<(), Error> {
             "is for Mesa, PAL or no runtime at all; build it with --target=amdgcn-amd-amdhsa",
         );
     }
-    if !(ABI_V4..=ABI_V6).contains(&ident.abi_version) {
+    if !(ABI_V3..=ABI_V6).contains(&ident.abi_version) {
         let version = u32::from(ident.abi_version) + 2;
         return refuse(format!(
-            "is a code object v{version}, and Ochre takes v4, v5 and v6; \
+            "is a code object v{version}, and Ochre takes v3 to v6; \
              build it with -mcode-object-version=5"
         ));
     }

@@ -7,8 +7,8 @@
 pub mod bitcode;
 pub mod elf;
 pub mod stock_libclc;
+pub mod sub_groups;
 
-use std::borrow::Cow;
 use std::fmt;
 
 use bytemuck::{Pod, Zeroable};
@@ -143,18 +143,6 @@ fn has_line_starting(text: &[u8], starts: &[&str]) -> bool {
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let mut lines = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start);
     lines.any(|line| starts.iter().any(|start| line.starts_with(start.as_bytes())))
-}
-
-/// The bytes of an executable to give the HSA runtime.
-///
-/// ROCr before 6.3 refuses code object version 6. For an exact target that version differs from 5
-/// only in its number, so the number is changed.
-pub fn for_loader(executable: &[u8]) -> Cow<'_, [u8]> {
-    let mut bytes = Cow::Borrowed(executable);
-    if executable.get(elf::ABI_VERSION_OFFSET) == Some(&elf::ABI_V6) {
-        bytes.to_mut()[elf::ABI_VERSION_OFFSET] = elf::ABI_V5;
-    }
-    bytes
 }
 
 /// Marks a binary as Ochre's. A code object holds it in a note, and bitcode in its wrapper.

@@ -8,10 +8,13 @@ use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use crate::features::OPENCL_VERSION;
+use crate::features::{MAX_WORK_GROUP_SIZE, OPENCL_VERSION};
 pub use words::quote;
 
 const STANDARDS: &[&str] = &["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0", "CL3.1"];
+/// The versions of C++ for OpenCL, each with the version of OpenCL C that it extends.
+const CXX_STANDARDS: &[(&str, &str)] =
+    &[("CLC++", "CL2.0"), ("CLC++1.0", "CL2.0"), ("CLC++2021", "CL3.0")];
 
 /// Options that only Clang needs. They are passed on unchanged.
 const FOR_CLANG: &[&str] = &[
@@ -35,6 +38,8 @@ pub struct Options {
     pub clang: Vec<CString>,
     /// The version of OpenCL C, as `-cl-std=` spells it.
     pub standard: &'static str,
+    /// The version of C++ for OpenCL, if that is the language. It extends `standard`.
+    pub cxx_standard: Option<&'static str>,
     /// What logs and debug information call the source.
     pub source_name: CString,
     pub debug: bool,
@@ -44,6 +49,8 @@ pub struct Options {
     pub unsafe_math: bool,
     pub correctly_rounded: bool,
     pub uniform_work_groups: bool,
+    /// The largest work-group of a kernel that does not name one.
+    pub max_work_group_size: Option<u32>,
     pub wave_size: Option<u32>,
     pub cu_mode: bool,
     pub max_vgprs: Option<u32>,
@@ -65,6 +72,7 @@ impl Default for Options {
         Self {
             clang: Vec::new(),
             standard: "CL1.2",
+            cxx_standard: None,
             source_name: c"<source>".into(),
             debug: false,
             optimization: 3,
@@ -72,6 +80,7 @@ impl Default for Options {
             unsafe_math: false,
             correctly_rounded: false,
             uniform_work_groups: false,
+            max_work_group_size: None,
             wave_size: None,
             cu_mode: false,
             max_vgprs: None,
@@ -195,12 +204,9 @@ impl Options {
                 .ok_or("the number is out of range in")
         };
         match word.split_once('=') {
-            Some(("-cl-std", name)) => {
-                let newest = format!("CL{}.{}", OPENCL_VERSION[0], OPENCL_VERSION[1]);
-                let known = STANDARDS
-                    .iter()
-                    .find(|known| known.eq_ignore_ascii_case(name) && ***known <= *newest);
-                self.standard = known.ok_or("the device lacks the version of OpenCL C in")?;
+            Some(("-cl-std", name)) => self.parse_standard(name)?,
+            Some(("-mmax-work-group-size", size)) => {
+                self.max_work_group_size = Some(number(size, MAX_WORK_GROUP_SIZE as u32)?)
             }
             Some(("-fno-guard", names)) => {
                 self.disabled_guards.extend(names.split(',').map(String::from))
@@ -214,6 +220,17 @@ impl Options {
             }
             _ => return Err("unknown option"),
         }
+        Ok(())
+    }
+
+    fn parse_standard(&mut self, name: &str) -> Result<(), &'static str> {
+        let cxx = CXX_STANDARDS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        self.cxx_standard = cxx.map(|&(known, _)| known);
+        let name = cxx.map_or(name, |&(_, extended)| extended);
+        let newest = format!("CL{}.{}", OPENCL_VERSION[0], OPENCL_VERSION[1]);
+        let known =
+            STANDARDS.iter().find(|known| known.eq_ignore_ascii_case(name) && ***known <= *newest);
+        self.standard = known.ok_or("the device lacks the version of OpenCL C in")?;
         Ok(())
     }
 

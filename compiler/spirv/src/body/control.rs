@@ -6,7 +6,7 @@ use spirv::{LoopControl, Op};
 
 use crate::Result;
 use crate::functions::function_name;
-use crate::module::Translator;
+use crate::module::{Translator, quoted};
 use crate::types::{Type, Value, list};
 use crate::words::{Id, Operands};
 
@@ -80,9 +80,14 @@ impl<'a> Translator<'a> {
     fn note_loop(&mut self, mut operands: Operands) -> Result<()> {
         let (_merge, _continue, control) = (operands.word()?, operands.word()?, operands.word()?);
         let control = LoopControl::from_bits_truncate(control);
-        let hint = match operands.0.last() {
+        // Each of these controls has one operand, and they come before the count.
+        let earlier = LoopControl::DEPENDENCY_LENGTH
+            | LoopControl::MIN_ITERATIONS
+            | LoopControl::MAX_ITERATIONS
+            | LoopControl::ITERATION_MULTIPLE
+            | LoopControl::PEEL_COUNT;
+        let hint = match operands.0.get((control & earlier).iter().count()) {
             _ if control.contains(LoopControl::DONT_UNROLL) => "disable\"".into(),
-            // Of the controls that OpenCL allows, its operand comes last.
             Some(count) if control.contains(LoopControl::PARTIAL_COUNT) => {
                 format!("count\", i32 {count}")
             }
@@ -124,6 +129,11 @@ impl<'a> Translator<'a> {
 
     pub(super) fn call_function(&mut self, ty: &Type, mut operands: Operands) -> Result<Value> {
         let (function, arguments) = (operands.word()?, self.take_rest(operands)?);
-        Ok(self.emit(ty, format!("call {ty} {}({})", function_name(function), list(arguments))))
+        // An intrinsic is called directly, because some of its arguments may have to be constants.
+        let callee = match self.intrinsic(function)? {
+            Some(name) => format!("@{}", quoted(&name)),
+            None => function_name(function),
+        };
+        Ok(self.emit(ty, format!("call {ty} {callee}({})", list(arguments))))
     }
 }

@@ -21,6 +21,10 @@ impl MemoryOperands {
         };
         let alignment =
             if mask.contains(MemoryAccess::ALIGNED) { Some(operands.word()?) } else { None };
+        let scopes = MemoryAccess::ALIAS_SCOPE_INTEL_MASK | MemoryAccess::NO_ALIAS_INTEL_MASK;
+        for _hint in mask & scopes {
+            operands.word()?;
+        }
         Ok(Some(Self {
             is_volatile: mask.contains(MemoryAccess::VOLATILE),
             alignment: alignment.filter(|&bytes| bytes > 0),

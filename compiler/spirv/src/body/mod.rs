@@ -149,6 +149,8 @@ impl<'a> Translator<'a> {
             | LoopMerge => self.control(op, operands),
             // These are only hints, and are dropped.
             SelectionMerge | LifetimeStart | LifetimeStop | AssumeTrueKHR => Ok(()),
+            LoopControlINTEL | SubgroupBlockPrefetchINTEL => Ok(()),
+            SubgroupBlockWriteINTEL => self.write_block(operands),
             Store | CopyMemory | CopyMemorySized => self.write_memory(op, operands),
             AtomicStore | AtomicFlagClear => self.atomic_store(op, operands),
             ControlBarrier | MemoryBarrier | GroupWaitEvents => self.synchronize(op, operands),
@@ -202,6 +204,11 @@ impl<'a> Translator<'a> {
             _ if within(GroupNonUniformElect, GroupNonUniformLogicalXor) => {
                 self.group_operation(instruction)
             }
+            _ if within(GroupIMulKHR, GroupLogicalXorKHR) => self.group_operation(instruction),
+            _ if within(SubgroupShuffleINTEL, SubgroupShuffleXorINTEL) => {
+                self.intel_shuffle(instruction)
+            }
+            SubgroupBlockReadINTEL => self.read_block(ty, operands),
             _ if within(SDot, SUDotAccSat) => self.integer_dot(instruction),
             _ => self.arithmetic(instruction),
         }

@@ -18,17 +18,17 @@ use crate::words::Operands;
 fn combiner(op: Op) -> Option<(&'static str, bool)> {
     Some(match op {
         GroupIAdd | GroupFAdd | GroupNonUniformIAdd | GroupNonUniformFAdd => ("add", true),
-        GroupNonUniformIMul | GroupNonUniformFMul => ("mul", true),
+        GroupIMulKHR | GroupFMulKHR | GroupNonUniformIMul | GroupNonUniformFMul => ("mul", true),
         GroupSMin | GroupFMin | GroupNonUniformSMin | GroupNonUniformFMin => ("min", true),
         GroupSMax | GroupFMax | GroupNonUniformSMax | GroupNonUniformFMax => ("max", true),
         GroupUMin | GroupNonUniformUMin => ("min", false),
         GroupUMax | GroupNonUniformUMax => ("max", false),
-        GroupNonUniformBitwiseAnd => ("and", true),
-        GroupNonUniformBitwiseOr => ("or", true),
-        GroupNonUniformBitwiseXor => ("xor", true),
-        GroupNonUniformLogicalAnd => ("logical_and", true),
-        GroupNonUniformLogicalOr => ("logical_or", true),
-        GroupNonUniformLogicalXor => ("logical_xor", true),
+        GroupBitwiseAndKHR | GroupNonUniformBitwiseAnd => ("and", true),
+        GroupBitwiseOrKHR | GroupNonUniformBitwiseOr => ("or", true),
+        GroupBitwiseXorKHR | GroupNonUniformBitwiseXor => ("xor", true),
+        GroupLogicalAndKHR | GroupNonUniformLogicalAnd => ("logical_and", true),
+        GroupLogicalOrKHR | GroupNonUniformLogicalOr => ("logical_or", true),
+        GroupLogicalXorKHR | GroupNonUniformLogicalXor => ("logical_xor", true),
         _ => return None,
     })
 }
@@ -46,7 +46,7 @@ impl Translator<'_> {
             if scope_of(&execution) == Scope::Subgroup { "sub_group" } else { "work_group" };
         let (name, signed) = match combiner(op) {
             Some((combiner, signed)) => {
-                (format!("{}_{combiner}", pattern(op, &mut operands)?), signed)
+                (format!("{}_{combiner}", pattern(op, group, &mut operands)?), signed)
             }
             None => (plain_name(op, &mut operands)?.into(), true),
         };
@@ -142,8 +142,10 @@ impl Translator<'_> {
 }
 
 /// The part of a name between the group and the combiner.
-fn pattern(op: Op, operands: &mut Operands) -> Result<String> {
-    let uniformity = if op as u32 > GroupSMax as u32 { "non_uniform_" } else { "" };
+fn pattern(op: Op, group: &str, operands: &mut Operands) -> Result<String> {
+    // For sub-groups, OpenCL C has the newer combiners only in the form for any set of lanes.
+    let is_non_uniform = group == "sub_group" && op as u32 > GroupSMax as u32;
+    let uniformity = if is_non_uniform { "non_uniform_" } else { "" };
     Ok(match operands.enumerant(GroupOperation::from_u32)? {
         GroupOperation::Reduce => format!("{uniformity}reduce"),
         GroupOperation::InclusiveScan => format!("{uniformity}scan_inclusive"),

@@ -3,6 +3,7 @@
 mod atomics;
 mod groups;
 mod images;
+mod intel;
 mod opencl_std;
 mod work_items;
 

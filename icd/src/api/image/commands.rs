@@ -31,7 +31,6 @@ unsafe fn locate(
 /// # Safety
 /// `host` is null, or holds these rows until the command has completed.
 unsafe fn host_pixels(
-    call: &Enqueue,
     host: *const c_void,
     image: &Image,
     row_pitch: usize,
@@ -44,9 +43,7 @@ unsafe fn host_pixels(
         ImageKind::Line | ImageKind::LineBuffer | ImageKind::Plane => 0,
     };
     // SAFETY: `host` holds the rows until the command completes.
-    unsafe {
-        host_rows(call, host, Layout::pitched([0; 3], row_pitch, slice_pitch, extent)?, extent)
-    }
+    unsafe { host_rows(host, Layout::pitched([0; 3], row_pitch, slice_pitch, extent)?, extent) }
 }
 
 #[entry_point(clEnqueueReadImage)]
@@ -67,7 +64,7 @@ pub unsafe fn read(
         read_command(
             &call,
             from,
-            host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?,
+            host_pixels(host, &image, row_pitch, slice_pitch, extent)?,
             extent,
         )?
     };
@@ -91,7 +88,7 @@ pub unsafe fn write(
         let (to, extent, image) = locate(&call, image, origin, region)?;
         write_command(
             &call,
-            host_pixels(&call, host, &image, row_pitch, slice_pitch, extent)?,
+            host_pixels(host, &image, row_pitch, slice_pitch, extent)?,
             to,
             extent,
         )?
