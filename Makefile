@@ -3,13 +3,16 @@
 PREFIX ?= /usr/local
 ICD_DIR ?= /etc/OpenCL/vendors
 DESTDIR ?=
+# With `no`, missing packages are only listed. Debian's own build tools set DEB_HOST_ARCH.
+export INSTALL_PACKAGES ?= $(if $(DEB_HOST_ARCH),no,yes)
+SUITES ?= bookworm trixie sid
 
 BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev liblld-22-dev lld-22 libpolly-22-dev clang-22 \
 	libclc-22 libffi-dev libxml2-dev libz3-dev libzstd-dev zlib1g-dev ocl-icd-opencl-dev
 SPIRV_PACKAGES := clang-15 llvm-spirv-15 spirv-tools
 TEST_PACKAGES := clinfo libhsa-runtime-dev piglit pocl-opencl-icd python3-venv rocminfo \
 	$(SPIRV_PACKAGES)
-APPLICATION_PACKAGES := clblast-tests clpeak darktable ffmpeg hashcat \
+APPLICATION_PACKAGES := clblast-tests clpeak darktable ffmpeg hashcat libreoffice-calc \
 	python3-opencv python3-pyopencl
 
 # Every cargo command names the same packages, so that cargo picks the same features and builds each
@@ -24,6 +27,9 @@ LIBRARIES := libochre.so libochre_compiler.so libochre_emulator.so libochre_jit.
 RUN := $(STAGE)/bin/ochre run
 API_TESTS := $(BUILT)/api-tests
 LINTERS := target/linters/bin
+SHELL_SCRIPTS := .ci/run $(wildcard conformance/runner/applications/*.sh) $(addprefix vendors/, \
+	archive/build archive/install check/inside check/run debian/build install need-packages)
+CHECK_INSTALL := $(if $(filter 0,$(shell id -u)),,sudo) vendors/check/run
 TIDY_SOURCES := $(filter-out $(patsubst %,compiler/shim/%.cpp,assembler frontend ir lines linker), \
 	$(wildcard compiler/shim/*.cpp compiler/guards/*.cpp))
 
@@ -32,7 +38,8 @@ TEST := OCHRE_CHECK_LOCKS=1 OCHRE_CACHE_DIR="$$PWD/target/test-cache" \
 	timeout 1800 $(STAGE)/bin/ochre run
 MEMORY_TESTS := buffers:: maps:: placement:: rectangles:: transfers:: model::random_graphs_on_one
 
-.PHONY: all demo test lint api-tests conformance bench install uninstall deb deb-check clean
+.PHONY: all demo test lint api-tests conformance bench install uninstall deb dist wheel \
+	deb-check install-check clean
 .NOTPARALLEL:
 
 all:
@@ -69,8 +76,9 @@ api-tests: all
 		tr -d '"' | tail -n 1)" $(API_TESTS)
 
 lint: $(LINTERS)/mypy
-	@vendors/need-packages $(BUILD_PACKAGES) clang-tidy-22
+	@vendors/need-packages $(BUILD_PACKAGES) clang-tidy-22 shellcheck
 	cargo fmt --all --check
+	shellcheck $(SHELL_SCRIPTS)
 	printf '%s\n' $(TIDY_SOURCES) | xargs -P "$$(nproc)" -I {} clang-tidy-22 --quiet {} -- \
 		-isystem "$$(llvm-config-22 --includedir)" $$(llvm-config-22 --cxxflags) -DNDEBUG
 	cargo clippy $(WORKSPACE) --all-targets -- -D warnings
@@ -85,7 +93,16 @@ $(LINTERS)/mypy:
 	/usr/bin/python3 -m venv target/linters
 	$(LINTERS)/python -m pip install --quiet --disable-pip-version-check ruff==0.17.8 mypy==2.5.0
 
-conformance: api-tests
+# dpctl would otherwise bring Intel's OpenCL driver for CPUs, and test that.
+target/dpctl/bin/pytest:
+	@vendors/need-packages python3-venv
+	/usr/bin/python3 -m venv target/dpctl
+	target/dpctl/bin/python -m pip install --quiet --no-deps dpctl==0.21.1
+	target/dpctl/bin/python -m pip install --quiet --no-warn-conflicts numpy pytest \
+		'intel-sycl-rt==2025.3.*' 'intel-cmplr-lib-rt==2025.3.*'
+
+conformance: export DPCTL := $(CURDIR)/target/dpctl
+conformance: api-tests target/dpctl/bin/pytest
 	@vendors/need-packages $(APPLICATION_PACKAGES)
 	$(BUILT)/ochre-conformance $(if $(CTS),--cts "$(CTS)") $(if $(PEERS),--peers "$(PEERS)") $(ARGS)
 
@@ -108,9 +125,22 @@ deb: all
 	@vendors/need-packages dpkg-dev
 	vendors/debian/build
 
+dist: all
+	@vendors/need-packages xz-utils
+	vendors/archive/build
+
+wheel: all
+	@vendors/need-packages python3
+	rm -rf target/wheel
+	python3 -B vendors/wheel/backend.py target/wheel
+
 deb-check: deb
 	@vendors/need-packages debootstrap
-	$(if $(filter 0,$(shell id -u)),,sudo) vendors/debian/check
+	. /etc/os-release && $(CHECK_INSTALL) "$$VERSION_CODENAME" debian
+
+install-check: deb dist wheel
+	@vendors/need-packages debootstrap python3-venv
+	for suite in $(SUITES); do $(CHECK_INSTALL) $$suite wheel dist debian || exit; done
 
 clean:
 	rm -rf target

@@ -37,9 +37,18 @@ fn load(library: impl AsRef<std::ffi::OsStr>) -> std::result::Result<(), String>
 }
 
 fn loader() -> Finding {
-    load(LOADER)
-        .map(|()| LOADER.into())
-        .map_err(|error| format!("{error}; install ocl-icd-libopencl1"))
+    match load(LOADER) {
+        Ok(()) => Ok(LOADER.into()),
+        Err(_) if wheels_icd_file().is_some() => {
+            Ok("only PyOpenCL's own; other programs need ocl-icd-libopencl1".into())
+        }
+        Err(error) => Err(format!("{error}; install ocl-icd-libopencl1")),
+    }
+}
+
+/// The file through which PyOpenCL finds Ochre, if this is the tree that pip installed.
+fn wheels_icd_file() -> Option<PathBuf> {
+    installation::library_folder().join("../../../pyopencl/.libs/ochre.icd").canonicalize().ok()
 }
 
 fn own_library(name: &str) -> Finding {
@@ -49,9 +58,11 @@ fn own_library(name: &str) -> Finding {
         .map_err(|error| format!("{error}; install Ochre again"))
 }
 
-/// Whether this is the tree that `make` leaves, which has its own folder of vendors.
+/// Whether this is the tree that `make` leaves, which has its own folder of vendors, or an unpacked
+/// archive, which has an installer.
 fn is_staged() -> bool {
-    installation::library_folder().join("../../vendors/ochre.icd").exists()
+    let root = installation::library_folder().join("../..");
+    root.join("vendors/ochre.icd").exists() || root.join("libexec/install").exists()
 }
 
 fn icd_file() -> Finding {
@@ -82,7 +93,9 @@ fn icd_file() -> Finding {
         [] if is_staged() => {
             Ok("none, as Ochre is not installed; start programs with `ochre run`".into())
         }
-        [] => Err(format!("none in {VENDORS} names Ochre; install Ochre again")),
+        [] => wheels_icd_file()
+            .map(|file| format!("{}, which only PyOpenCL reads", file.display()))
+            .ok_or_else(|| format!("none in {VENDORS} names Ochre; install Ochre again")),
         [(library, file)] => match load(library) {
             Ok(()) if library.canonicalize().is_ok_and(|library| library == driver) => {
                 Ok(file.display().to_string())

@@ -61,6 +61,14 @@ fn run_shows_ochre_alone_with_the_chosen_gpus() {
 }
 
 #[test]
+fn run_chooses_the_identity() {
+    prints("AMD Accelerated", 0, &mut ochre(&["run", "--identity", "rocm", "clinfo", "-l"]));
+    let mut own = ochre(&["run", "--identity", "ochre", "clinfo", "-l"]);
+    prints("#0: Ochre", 0, own.env("OCHRE_IDENTITY", "rocm"));
+    prints("ochre, rocm", 2, &mut ochre(&["run", "--identity", "mesa", "true"]));
+}
+
+#[test]
 fn clinfo_meets_no_failed_query() {
     let report = ends_with(0, &mut ochre(&["run", "--gpu", "gfx1030", "clinfo"]));
     let failed: Vec<_> = report
@@ -180,6 +188,32 @@ fn selftest_does_not_pass_the_emulator_for_an_unusable_gpu() {
         let text = ends_with(1, &mut on_machine("gfx1030", "/no/such/library.so", &[command]));
         assert!(text.contains("correct or unset it") && !text.contains("PASSED"), "{text}");
     }
+}
+
+#[test]
+fn the_archives_installer_takes_the_tree_that_it_lies_in() {
+    let root = tempfile::tempdir().unwrap();
+    let [tree, target] = ["the archive", "the system"].map(|name| root.path().join(name));
+    for file in ["bin/ochre", "lib/ochre/libochre.so", "share/man/man1/ochre.1", "libexec/install"]
+    {
+        fs::create_dir_all(tree.join(file).parent().unwrap()).unwrap();
+        fs::write(tree.join(file), file).unwrap();
+    }
+    for (from, to) in [("archive/install", "install"), ("install", "libexec/install")] {
+        let from = checkout().join("vendors").join(from);
+        ends_with(0, Command::new("install").arg(from).arg(tree.join(to)));
+    }
+    let installer = |arguments| {
+        let mut installer = command(tree.join("install"), arguments);
+        installer.env("PREFIX", &target).env("ICD_DIR", &target);
+        installer
+    };
+    prints("Usage", 2, &mut installer(&["--help"]));
+    ends_with(0, &mut installer(&[]));
+    let driver = fs::read_to_string(target.join("ochre.icd")).unwrap();
+    assert_eq!(fs::read_to_string(driver.trim_end()).unwrap(), "lib/ochre/libochre.so");
+    ends_with(0, &mut installer(&["--uninstall"]));
+    assert_eq!(files_under(&target), "");
 }
 
 #[test]

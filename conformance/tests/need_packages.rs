@@ -18,7 +18,7 @@ echo "$*" >>log
 const GREP: &str = r#"[ "$1" = -qsx ] || PATH=${PATH#*:} exec grep "$@""#;
 
 /// Returns whether the script succeeded, what it wrote to stderr, and what apt-get did.
-fn need(package: &str) -> (bool, String, String) {
+fn need(package: &str, may_install: &str) -> (bool, String, String) {
     let folder = tempfile::tempdir().unwrap();
     let mocks =
         [("apt-get", APT_GET), ("dpkg-query", "exit 1"), ("grep", GREP), ("sudo", r#"exec "$@""#)];
@@ -30,16 +30,17 @@ fn need(package: &str) -> (bool, String, String) {
     let output = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../vendors/need-packages"))
         .arg(package)
         .env("PATH", format!("{}:/usr/bin:/bin", folder.path().display()))
+        .env("INSTALL_PACKAGES", may_install)
         .current_dir(&folder)
         .output()
         .unwrap();
-    let log = fs::read_to_string(folder.path().join("log")).unwrap();
+    let log = fs::read_to_string(folder.path().join("log")).unwrap_or_default();
     (output.status.success(), String::from_utf8(output.stderr).unwrap(), log)
 }
 
 #[test]
 fn waits_for_both_of_apts_locks_and_for_nothing_else() {
-    let (succeeded, stderr, log) = need("wanted");
+    let (succeeded, stderr, log) = need("wanted", "");
     assert!(succeeded, "{stderr}");
     assert_eq!(log, "-qq update\n-qq install -y --no-install-recommends wanted\n");
     for lock in ["/update/lock", "/install/lock"] {
@@ -47,6 +48,12 @@ fn waits_for_both_of_apts_locks_and_for_nothing_else() {
         assert!(stderr.lines().any(announces), "{stderr}");
     }
 
-    let (succeeded, stderr, _) = need("unknown");
+    let (succeeded, stderr, _) = need("unknown", "");
     assert!(!succeeded && stderr.contains("Unable to locate package unknown"), "{stderr}");
+}
+
+#[test]
+fn only_lists_the_packages_for_a_packager() {
+    let (succeeded, stderr, log) = need("wanted", "no");
+    assert!(succeeded && stderr.contains("apt-get install wanted") && log.is_empty(), "{stderr}");
 }

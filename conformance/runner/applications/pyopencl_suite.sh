@@ -12,4 +12,4 @@ fi
 [ "$1" != wrapper ] || copies=test_enqueue_copy.py
 # On any device with images, test_get_info reads Image.image, which PyOpenCL no longer has.
 PYOPENCL_TEST=ochre exec python3 -B -m pytest -q -rs -p no:cacheprovider -k "not test_get_info" \
-    "test_$1.py" ${copies:-}
+    "test_$1.py" ${copies:+"$copies"}
