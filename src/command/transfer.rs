@@ -4,7 +4,7 @@
 //! |---|---|
 //! | The backing is in host memory | By the CPU |
 //! | Small | In one packet, through the ring's arena |
-//! | Short rows with gaps | Through the arena too, piece by piece |
+//! | Short rows with gaps | Through the arena too, piece by piece, or by a kernel on locked pages |
 //! | Linear | As a DMA copy that waits for its predecessors' signals |
 //! | Any other | By DMA copies that a host job starts and waits for |
 
@@ -14,7 +14,7 @@ use super::dma::DmaTransfer;
 use super::{ARENA_SIZE, Command, JobThread, Label, Packets, Work};
 use crate::device::Gpu;
 use crate::error::Result;
-use crate::memory::blit::BlitKernels;
+use crate::memory::blit::{BlitKernels, Source};
 use crate::memory::{
     ContextDevice, Extent, Layout, MOST_LOCKED, Owner, Pin, Region, Use, WORTH_LOCKING, Writer,
 };
@@ -25,6 +25,7 @@ const MOST_STAGED: usize = 16 << 10;
 pub(super) const MOST_ON_ANY_THREAD: usize = 64 << 10;
 /// Rows this long get a DMA copy each.
 const SHORTEST_DMA_ROW: usize = 64 << 10;
+/// Several pieces of this size fit in an arena.
 const PIECE_SIZE: usize = ARENA_SIZE / 8;
 
 /// Lets a host job put commands on its queue's ring. The scheduler implements it.
@@ -294,10 +295,12 @@ impl Transfer {
         };
         let joined = self.joined_extent();
         let has_short_rows = !joined.is_linear() && joined.row_bytes < SHORTEST_DMA_ROW;
-        let suits_ring = has_short_rows || extent.bytes() <= MOST_STAGED;
+        let suits_ring = extent.bytes() <= MOST_STAGED;
+        if self.can_use_ring() && has_short_rows {
+            return self.pieces(MOST_LOCKED).try_for_each(|piece| piece.run_as_kernel(ring));
+        }
         if self.can_use_ring() && (suits_ring || ring.is_engine_held_up(self.is_read())) {
-            let kernels = BlitKernels::of(self.gpu)?;
-            return ring.run(&mut self.pieces().map(|piece| piece.into_staged(kernels)));
+            return self.run_through_arena(ring);
         }
         let (backing, host) = (region.backing(), self.host_bytes()?);
         if self.is_read() {
@@ -307,10 +310,35 @@ impl Transfer {
         }
     }
 
-    /// Cuts it into transfers, several of which fit in an arena.
-    fn pieces(&self) -> impl Iterator<Item = Transfer> {
-        let row_bytes = self.extent.row_bytes.min(PIECE_SIZE);
-        let rows = (PIECE_SIZE / row_bytes).max(1);
+    fn run_through_arena(&self, ring: &dyn PieceRunner) -> Result<()> {
+        let kernels = BlitKernels::of(self.gpu)?;
+        ring.run(&mut self.pieces(PIECE_SIZE).map(|piece| piece.into_staged(kernels)))
+    }
+
+    /// Lets one kernel move all the rows, if the host's pages are worth locking. An image whose
+    /// rows are padded goes this way.
+    fn run_as_kernel(&self, ring: &dyn PieceRunner) -> Result<()> {
+        let (bytes, span) = (self.extent.bytes(), self.host_layout.span(self.extent)?);
+        let host = self.host_bytes()?.part(self.host_layout.offset, span);
+        let is_worth_it = bytes >= WORTH_LOCKING && span <= 2 * bytes;
+        let Some(pin) = is_worth_it.then(|| Pin::new(&[self.gpu], host)).flatten() else {
+            return self.run_through_arena(ring);
+        };
+        let on_host = Layout { offset: pin.address as usize, ..self.host_layout };
+        let on_device = self.region.on_device(self.device);
+        let (to, from) = if self.is_read() { (on_host, on_device) } else { (on_device, on_host) };
+        // The GPU may have cached what those pages held before, so the kernel must acquire.
+        drop(self.region.backing().begin_outside_write());
+        let packets = Packets::blit(self.gpu, to, Source::Memory(from), self.extent)?;
+        let mut command = Command::new(self.label(), Work::Packets(packets));
+        command.uses.push(self.as_use());
+        ring.run(&mut std::iter::once(command))
+    }
+
+    /// Cuts it into transfers of at most this many bytes.
+    fn pieces(&self, size: usize) -> impl Iterator<Item = Transfer> {
+        let row_bytes = self.extent.row_bytes.min(size);
+        let rows = (size / row_bytes).max(1);
         let most = Extent { row_bytes, rows, slices: (rows / self.extent.rows).max(1) };
         self.extent.pieces(most).map(|(position, extent)| Self {
             host_layout: self.host_layout.at(position),

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use ochre_conformance::counts;
 
+use crate::image_commands::{RGBA8, describe, new_image, read};
 use crate::support::*;
 use crate::two_gpus::on_two_gpus;
 
@@ -61,6 +62,31 @@ fn a_million_small_buffers_take_few_mappings() {
         }
         for (value, buffer) in sample() {
             assert_eq!(rig.download::<u32>(buffer), [value; 16]);
+        }
+    });
+}
+
+#[test]
+fn large_image_with_padded_rows_moves_in_one_step_each_way() {
+    counting("gfx1030:small-bar", |rig| {
+        let size = [1001, 700, 1];
+        let image = new_image(rig, 0, &RGBA8, &describe(CL_MEM_OBJECT_IMAGE2D, size), &[]).unwrap();
+        // The same pages hold new pixels in each round.
+        let mut pixels = vec![0_u32; size[0] * size[1]];
+        for round in 0..3 {
+            pixels.iter_mut().zip(round << 24..).for_each(|(pixel, value)| *pixel = value);
+            let (origin, region, host) =
+                ([0; 3].as_ptr(), size.as_ptr(), pixels.as_mut_ptr().cast());
+            let [releases] = cost_of(["system releases"], || {
+                let image_handle = image.raw();
+                enqueue!(
+                    rig.queue,
+                    clEnqueueWriteImage(image_handle, CL_TRUE, origin, region, 0, 0, host)
+                )
+                .unwrap();
+                same(&read(rig, &image, [0; 3], size).unwrap(), &pixels);
+            });
+            assert!(round == 0 || releases <= 4, "{releases} releases");
         }
     });
 }
