@@ -148,9 +148,6 @@ extension_functions! {
         size: usize, wait_count: cl_uint, wait_list: *const cl_event, event: *mut cl_event,
     ) -> cl_int;
 
-    // cl_khr_icd
-    fn clIcdSetPlatformDispatchDataKHR(platform: cl_platform_id, data: *mut c_void) -> cl_int;
-
     // cl_khr_command_buffer
     fn clCreateCommandBufferKHR(
         queue_count: cl_uint, queues: *const cl_command_queue, properties: *const u64,

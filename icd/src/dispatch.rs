@@ -1,7 +1,6 @@
 //! How loaders and applications find the entry points.
 
 use std::ffi::{c_char, c_void};
-use std::sync::LazyLock;
 
 use ochre_icd_macros::entry_point;
 use ochre_runtime::error::Result;
@@ -24,7 +23,9 @@ use crate::raw;
 /// against the table's, and that none is missing.
 macro_rules! core_functions {
     ($($module:ident { $($name:ident),* })*) => {
-        static DISPATCH: cl_icd_dispatch = cl_icd_dispatch { $($($name: Some($module::$name),)*)* };
+        /// The table that handles point to. It does not announce `cl_khr_icd` 2.0, because Debian
+        /// 13's loader, ocl-icd 2.3.3, crashes on such a driver when another is installed.
+        pub static DISPATCH: cl_icd_dispatch = cl_icd_dispatch { $($($name: Some($module::$name),)*)* };
 
         fn core_function_named(name: &str) -> Option<*mut c_void> {
             match name {
@@ -129,8 +130,6 @@ macro_rules! extension_functions {
 }
 
 extension_functions! {
-    self { clIcdGetFunctionAddressForPlatformKHR }
-    platform { clIcdSetPlatformDispatchDataKHR }
     kernel { clSetKernelArgDevicePointerEXT, clSetKernelArgMemPointerINTEL }
     usm {
         clHostMemAllocINTEL, clDeviceMemAllocINTEL, clSharedMemAllocINTEL, clMemBlockingFreeINTEL,
@@ -167,20 +166,6 @@ fn core_name_of(name: &str) -> Option<&str> {
     })
 }
 
-/// The table that handles point to.
-///
-/// Two entries that no loader calls hold the tag that announces `cl_khr_icd` 2.0.
-pub static LOADER_TABLE: LazyLock<cl_icd_dispatch> = LazyLock::new(|| {
-    const TAG: usize = u64::from_be_bytes(*b"OPENCL31") as usize;
-    let mut table = DISPATCH;
-    // SAFETY: both entries are the size of a pointer, and are only ever compared.
-    unsafe {
-        (&raw mut table.clGetPlatformIDs).cast::<usize>().write(TAG);
-        (&raw mut table.clUnloadCompiler).cast::<usize>().write(TAG);
-    }
-    table
-});
-
 /// Null for a function that we lack, which is no error.
 #[entry_point(clGetExtensionFunctionAddress, works_without_memory, no_error_code)]
 unsafe fn extension_function(name: *const c_char) -> Result<*mut c_void> {
@@ -197,15 +182,6 @@ unsafe fn platform_extension_function(
     handle::check_platform(platform)?;
     // SAFETY: `name` is null or a C string.
     unsafe { extension_function(name) }
-}
-
-/// For a loader that makes a dispatch table of its own.
-#[entry_point(clIcdGetFunctionAddressForPlatformKHR, works_without_memory, no_error_code)]
-unsafe fn core_function(platform: cl_platform_id, name: *const c_char) -> Result<*mut c_void> {
-    handle::check_platform(platform)?;
-    // SAFETY: `name` is null or a C string.
-    let name = String::from_utf8_lossy(unsafe { raw::text(name) }.unwrap_or_default());
-    Ok(core_function_named(&name).unwrap_or_default())
 }
 
 // Loaders find us by the three symbols below. Our tables never point to them, because the dynamic

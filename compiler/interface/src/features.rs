@@ -53,7 +53,7 @@ const EXTENSIONS: &[Feature] = &[
     extension("cl_khr_fp64"),
     extension("cl_khr_global_int32_base_atomics"),
     extension("cl_khr_global_int32_extended_atomics"),
-    Feature { name: "cl_khr_icd", version: [2, 0, 0] },
+    extension("cl_khr_icd"),
     extension("cl_khr_il_program"),
     extension("cl_khr_image2d_from_buffer"),
     extension("cl_khr_int64_base_atomics"),

@@ -309,9 +309,7 @@ fn ochre_and_pocl_work_in_one_process_in_either_order() {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join(file), &ochre[ochre.find('/').unwrap()..]).unwrap();
         std::fs::write(folder.path().join("pocl.icd"), "libpocl.so.2").unwrap();
-        // ocl-icd 2.3.3 corrupts its own table when it sorts platforms.
         let child = Child::default()
-            .env("OCL_ICD_PLATFORM_SORT", "none")
             .env("OCL_ICD_VENDORS", folder.path())
             .env("POCL_CACHE_DIR", folder.path());
         child.env("OCHRE_CACHE_DIR", "off").env("FIRST", first).run();

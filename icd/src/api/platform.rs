@@ -119,10 +119,3 @@ fn unload_platform_compiler(platform: cl_platform_id) -> Result<()> {
 fn unload_compiler() -> Result<()> {
     Ok(())
 }
-
-#[entry_point(clIcdSetPlatformDispatchDataKHR, works_without_memory)]
-fn set_dispatch_data(platform: cl_platform_id, data: *mut c_void) -> Result<()> {
-    handle::check_platform(platform)?;
-    handle::set_dispatch_data(data);
-    Ok(())
-}

@@ -8,7 +8,6 @@
 mod table;
 
 use std::ffi::c_void;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 
 use ochre_runtime::attachment::Attachment;
@@ -20,23 +19,12 @@ use ochre_runtime::memory::{Context, Memory};
 use ochre_runtime::process;
 use ochre_runtime::program::Program;
 use ochre_runtime::scheduler::{CommandBuffer, Event, Queue};
-use table::{DISPATCH_DATA, HandleSlot, Header, Table};
+use table::{HandleSlot, Header, Table};
 
 use crate::cl::*;
 use crate::raw::Properties;
 
 pub type Handle = *mut c_void;
-
-/// Gives every handle the loader's new pointer. A loader that was unloaded and loaded again sets
-/// another, and its old one is no longer valid.
-pub fn set_dispatch_data(data: *mut c_void) {
-    DISPATCH_DATA.store(data, Ordering::Relaxed);
-    PLATFORM.header.update_dispatch_data();
-    for device in DEVICES.iter() {
-        device.header.update_dispatch_data();
-    }
-    update_dispatch_data_of_objects();
-}
 
 /// A runtime object that has handles.
 pub trait Object: Send + Sync + Sized + 'static {
@@ -49,10 +37,6 @@ pub trait Object: Send + Sync + Sized + 'static {
 
 macro_rules! objects {
     ($($type:ident, $name:literal, $invalid:ident;)*) => {
-        fn update_dispatch_data_of_objects() {
-            $($type::table().update_dispatch_data();)*
-        }
-
         $(impl Object for $type {
             const NAME: &'static str = $name;
             const INVALID: cl_int = $invalid;

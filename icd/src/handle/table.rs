@@ -1,15 +1,13 @@
 //! The slots that handles point to.
 
 use std::collections::VecDeque;
-use std::ffi::c_void;
-use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use ochre_runtime::lock::Mutex;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use super::Handle;
-use crate::dispatch::LOADER_TABLE;
+use crate::dispatch::DISPATCH;
 
 const FIRST_CHUNK: usize = 64;
 /// Each is twice the size of the one before, so these hold more objects than memory does.
@@ -18,24 +16,15 @@ const CHUNKS: usize = 32;
 /// handle is refused, and not taken for a new object.
 const QUARANTINE: usize = 1024;
 
-/// The loader's own pointer, from `cl_khr_icd` 2.0, which every handle must carry.
-pub static DISPATCH_DATA: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-
 /// What loaders expect at the start of every handle.
 #[repr(C)]
 pub struct Header {
     dispatch: &'static cl_icd_dispatch,
-    dispatch_data: AtomicPtr<c_void>,
 }
 
 impl Header {
     pub fn new() -> Self {
-        let dispatch_data = DISPATCH_DATA.load(Ordering::Relaxed).into();
-        Self { dispatch: &LOADER_TABLE, dispatch_data }
-    }
-
-    pub fn update_dispatch_data(&self) {
-        self.dispatch_data.store(DISPATCH_DATA.load(Ordering::Relaxed), Ordering::Relaxed);
+        Self { dispatch: &DISPATCH }
     }
 }
 
@@ -118,12 +107,5 @@ impl<T> Table<T> {
     pub fn free_slot(&self, slot: &'static HandleSlot<T>) {
         slot.state.lock().object = Weak::new();
         self.free.lock().quarantined.push_back(slot);
-    }
-
-    pub fn update_dispatch_data(&self) {
-        let _no_growth = self.free.lock();
-        for slot in self.chunks().flatten() {
-            slot.header.update_dispatch_data();
-        }
     }
 }
