@@ -21,7 +21,7 @@ pub const NAME: &str = "real-kernels";
 /// A kernel is listed if it executes more than this many times AMD's instructions.
 const LISTED_ABOVE: f64 = 1.3;
 /// Made-up arguments can keep a kernel from ending.
-const TIME_LIMIT: Duration = Duration::from_secs(300);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 /// The part of `ochre inspect --json` that matters here.
 #[derive(Deserialize)]

@@ -82,7 +82,10 @@ fn make_up(
     };
     Ok(match &*argument.kind {
         "global_buffer" => {
-            let whole = if is_real { rig.upload(reals) } else { rig.upload(&vec![1_u32; WORDS]) };
+            // hashcat's parameters hold counts of 64 bits, which two words of 1 would make huge.
+            let ones = if type_name.contains("param") { 1_u64 } else { 1 << 32 | 1 };
+            let whole =
+                if is_real { rig.upload(reals) } else { rig.upload(&vec![ones; WORDS / 2]) };
             Box::new(whole.sub_buffer(0, BYTES_BEFORE, 4 * WORDS - BYTES_BEFORE)?)
         }
         "dynamic_shared_pointer" => Box::new(Local(LOCAL_BYTES)),
