@@ -8,6 +8,12 @@ use crate::memory::{ContextDevice, Uses};
 impl Command {
     /// Runs the kernel with the arguments that it has now.
     pub fn launch(device: ContextDevice<'_>, kernel: &Kernel, grid: &Grid) -> Result<Self> {
+        ensure!(
+            !kernel.codes().iter().any(|code| code.metadata.calls_host),
+            CL_INVALID_OPERATION,
+            "kernel `{}` makes host calls, as HIP's `printf` does, and Ochre serves none",
+            kernel.name()
+        );
         let mut uses = Uses::new();
         Ok(match kernel.launch(device, grid, &mut uses)? {
             None => Self::marker(),

@@ -94,6 +94,26 @@ fn code_objects_of_each_version_load_linked_or_not() {
 }
 
 #[test]
+fn a_kernel_that_makes_host_calls_is_refused() {
+    let source = "ulong __ockl_hostcall_internal(void) {
+            return ((constant ulong *)__builtin_amdgcn_implicitarg_ptr())[10];
+        }
+        kernel void k(global ulong *out) { *out = __ockl_hostcall_internal(); }";
+    for level in ["-O2", "-O0"] {
+        let rig = Rig::default();
+        let program = load(&rig, &stock_clang(&processor(&rig), source, level)).unwrap();
+        let (kernel, out) = (program.kernel("k").unwrap(), rig.zeros::<u64>(1));
+        kernel.set_all(&[&out]).unwrap();
+        refused(rig.queue.enqueue().launch(&kernel, Range::new([1])), CL_INVALID_OPERATION);
+        rig.message_with("host calls");
+    }
+    // Without optimisation, the metadata lists the argument for host calls in every kernel.
+    let rig = Rig::default();
+    let unoptimised = stock_clang(&processor(&rig), FREESTANDING, "-O0");
+    assert_writes(&rig, &load(&rig, &unoptimised).unwrap(), |_| 7);
+}
+
+#[test]
 fn code_for_another_gpu_or_with_stock_libclc_is_refused() {
     let rig = Rig::default();
     let assert_refused = |binary: &[u8], reason: &str| {

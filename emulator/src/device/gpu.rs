@@ -17,6 +17,11 @@ pub trait Driver: Sync {
     /// A signal with this event has changed.
     fn interrupt(&self, event_id: u32);
 
+    /// A kernel has changed a signal, and names its event.
+    fn kernel_interrupt(&self, event_id: u32) {
+        self.interrupt(event_id);
+    }
+
     /// The GPU has halted for good.
     fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault);
 
@@ -90,7 +95,11 @@ impl Gpu {
         if counts {
             crate::counts::start();
         }
-        let core = ShaderCore::new(board.processor);
+        let mut core = ShaderCore::new(board.processor);
+        core.on_interrupt(Box::leak(Box::new(move |event_id| {
+            crate::counts::Count::Interrupts.add(1);
+            driver.kernel_interrupt(event_id);
+        })));
         core.warm_up(board.processor.wave_size);
 
         let gpu = Box::leak(Box::new(Self {

@@ -85,6 +85,14 @@ impl Events {
         Ok(())
     }
 
+    /// AMD's device library sends only this much of an id, and the real driver then searches the
+    /// mailboxes. Setting every event that it may mean does no harm, as waiters test their signals.
+    pub fn set_by_low_byte(&self, low_byte: u8) {
+        for id in (low_byte.into()..MAX_SIGNAL_EVENTS).step_by(256) {
+            let _ = self.set(id);
+        }
+    }
+
     pub fn reset(&self, id: u32) -> KfdResult {
         self.0.lock().by_id.get_mut(&id).ok_or(libc::EINVAL)?.is_set = false;
         Ok(())

@@ -99,6 +99,11 @@ impl Driver for Front {
         kfd().poller.wake();
     }
 
+    fn kernel_interrupt(&self, event_id: u32) {
+        kfd().events.set_by_low_byte(event_id as u8);
+        kfd().poller.wake();
+    }
+
     fn memory_fault(&self, gpu: &'static Gpu, fault: MemoryFault) {
         kfd().events.memory_fault(gpu, fault);
     }

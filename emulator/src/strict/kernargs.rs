@@ -69,6 +69,8 @@ impl KernargCache {
     }
 
     pub fn forget(&mut self, range: &Range<u64>) {
-        self.0.retain(|start, _| !range.contains(start));
+        while let Some((&start, _)) = self.0.range(range.clone()).next() {
+            self.0.remove(&start);
+        }
     }
 }

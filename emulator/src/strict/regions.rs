@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rangemap::RangeSet;
+use rangemap::RangeMap;
 
 /// When other agents see a GPU's writes to some memory, and it sees theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,27 +43,44 @@ pub struct Piece {
 }
 
 #[derive(Default)]
-pub struct ClientRegions(BTreeMap<u64, ClientRegion>);
+pub struct ClientRegions {
+    by_address: BTreeMap<u64, ClientRegion>,
+    /// How many regions have each host address. Memory can be locked more than once.
+    holders: RangeMap<u64, u32>,
+}
 
 impl ClientRegions {
     pub fn insert(&mut self, region: ClientRegion) {
-        self.0.insert(region.address, region);
+        self.by_address.insert(region.address, region);
+        let gaps = self.unlisted(region.host_range());
+        self.recount(region.host_range(), |count| count + 1);
+        self.holders.extend(gaps.into_iter().map(|gap| (gap, 1)));
     }
 
     pub fn remove(&mut self, address: u64) -> Option<ClientRegion> {
-        self.0.remove(&address)
+        let region = self.by_address.remove(&address)?;
+        self.recount(region.host_range(), |count| count - 1);
+        Some(region)
+    }
+
+    fn recount(&mut self, range: Range<u64>, change: impl Fn(u32) -> u32) {
+        let within = |held: &Range<u64>| held.start.max(range.start)..held.end.min(range.end);
+        let held = self.holders.overlapping(&range).map(|(held, &count)| (within(held), count));
+        for (part, count) in held.filter(|(part, _)| !part.is_empty()).collect::<Vec<_>>() {
+            match change(count) {
+                0 => self.holders.remove(part),
+                count => self.holders.insert(part, count),
+            }
+        }
     }
 
     /// The parts of a range of host addresses that no region has.
     pub fn unlisted(&self, range: Range<u64>) -> Vec<Range<u64>> {
-        let overlapping = |other: &Range<u64>| other.start < range.end && range.start < other.end;
-        let listed: RangeSet<u64> =
-            self.0.values().map(ClientRegion::host_range).filter(overlapping).collect();
-        listed.gaps(&range).collect()
+        self.holders.gaps(&range).collect()
     }
 
     fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &ClientRegion> {
-        let before_end = self.0.range(..range.end).rev().map(|(_, region)| region);
+        let before_end = self.by_address.range(..range.end).rev().map(|(_, region)| region);
         before_end.take_while(move |region| region.address + region.size > range.start)
     }
 

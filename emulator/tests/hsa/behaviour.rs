@@ -577,3 +577,20 @@ fn the_loader_refuses_other_processors_and_survives_damage() {
         }
     });
 }
+
+#[test]
+fn a_kernel_can_wake_a_thread_that_sleeps_on_a_signal() {
+    everywhere("gfx1030", |client| {
+        let (queue, signal) = (client.queue(0), client.signal(1));
+        let flags = client.buffer(Memory::Fine, 0);
+        let packet = queue.dispatch("raise_signal", signal.handle, flags, 0);
+        queue.submit(packet);
+        let waiter = std::thread::spawn(move || while client.wait_once(signal, u64::MAX) != 0 {});
+        // This gives the waiter time to fall asleep.
+        std::thread::sleep(Duration::from_millis(30));
+        write(flags, &[1]);
+        eventually(|| waiter.is_finished().then_some(()));
+        write(flags, &[1, 1]);
+        client.wait(packet.completion_signal);
+    });
+}

@@ -1,5 +1,6 @@
 //! Checks an AMDGPU code object, and reads the metadata that describes its kernels.
 
+mod host_calls;
 mod layout;
 
 use std::fmt;
@@ -95,6 +96,9 @@ pub struct Kernel {
     pub sgpr_spills: u32,
     #[serde(rename = ".vgpr_spill_count", default)]
     pub vgpr_spills: u32,
+    /// Whether it needs a thread on the host to serve its requests, as HIP's `printf` does.
+    #[serde(skip)]
+    pub calls_host: bool,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -161,6 +165,7 @@ pub fn read(bytes: &[u8]) -> Result<Metadata, Malformed> {
     if has_data {
         metadata.variables_size = variables_size(&object::File::parse(bytes)?);
     }
+    host_calls::mark(&mut metadata.kernels, bytes);
     Ok(metadata)
 }
 

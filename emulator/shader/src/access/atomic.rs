@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use half::{bf16, f16};
+
 use super::lanes_of;
 use crate::ir::Atomic;
 use crate::{FaultKind, Route, Side};
@@ -37,6 +39,10 @@ fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64 {
     let replaces = |ordering| {
         !float(a).is_nan() && (float(old).is_nan() || float(a).total_cmp(&float(old)) == ordering)
     };
+    let halves = |add: fn(u16, u16) -> u16| {
+        let sum = |start: u32| u64::from(add((old >> start) as u16, (a >> start) as u16)) << start;
+        sum(0) | sum(16)
+    };
     match operation {
         Atomic::Swap => a,
         Atomic::CompareSwap => replace_if(old == b),
@@ -44,6 +50,7 @@ fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64 {
         Atomic::Sub => old.wrapping_sub(a),
         Atomic::ReverseSub => a.wrapping_sub(old),
         Atomic::ClampedSub => old.saturating_sub(a),
+        Atomic::ConditionalSub => old.checked_sub(a).unwrap_or(old),
         Atomic::MinSigned => replace_if(signed(a) < signed(old)),
         Atomic::MaxSigned => replace_if(signed(a) > signed(old)),
         Atomic::MinUnsigned => old.min(a),
@@ -59,6 +66,8 @@ fn combine(operation: Atomic, wide: bool, old: u64, [a, b]: [u64; 2]) -> u64 {
         Atomic::Wrap => old.checked_sub(a).unwrap_or(old.wrapping_add(b)),
         Atomic::FloatAdd if wide => (float(old) + float(a)).to_bits(),
         Atomic::FloatAdd => ((float(old) + float(a)) as f32).to_bits().into(),
+        Atomic::PackedHalfAdd => halves(|a, b| (f16::from_bits(a) + f16::from_bits(b)).to_bits()),
+        Atomic::PackedBf16Add => halves(|a, b| (bf16::from_bits(a) + bf16::from_bits(b)).to_bits()),
         Atomic::FloatMin => replace_if(replaces(std::cmp::Ordering::Less)),
         Atomic::FloatMax => replace_if(replaces(std::cmp::Ordering::Greater)),
         Atomic::FloatCompareSwap => replace_if(float(old) == float(b)),

@@ -149,6 +149,11 @@ fn classify(instruction: &Instruction, generation: Generation) -> (&'static [Uni
     }
 }
 
+/// Drops a load under every counter that it has.
+fn forget(pending: &mut Pending, register: Register, load: Load) {
+    pending.retain(|(other, _), twin| (*other, twin.address) != (register, load.address));
+}
+
 /// Moves past one instruction, and returns a load that it should have waited for.
 fn step(
     instruction: &Instruction,
@@ -166,8 +171,7 @@ fn step(
         // Which counter a flat load needs depends on its addresses, so either will do.
         for (key @ (register, _), load) in before {
             if !pending.contains_key(&key) {
-                pending
-                    .retain(|(other, _), twin| (*other, twin.address) != (register, load.address));
+                forget(pending, register, load);
             }
         }
         return None;
@@ -193,7 +197,13 @@ fn step(
             load.followers < MAX_COUNT
         });
         for register in instruction.operands.iter().take(fills.into()).flat_map(registers) {
-            pending.insert((register, unit), Load { followers: 0, address: instruction.address });
+            let load = Load { followers: 0, address: instruction.address };
+            // A wait that covers this load covers the one before it too, even if that is flat.
+            if let Some(earlier) = pending.insert((register, unit), load)
+                && earlier.address != load.address
+            {
+                forget(pending, register, earlier);
+            }
         }
     }
     early

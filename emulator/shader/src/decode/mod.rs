@@ -3,6 +3,7 @@
 
 mod aliases;
 mod syntax;
+mod unused;
 
 use std::ffi::{CStr, CString};
 use std::sync::Once;
@@ -76,10 +77,10 @@ impl Decoder {
         let word = u32::from_le_bytes(*bytes.first_chunk()?);
         // LLVM crashes on an instruction that is cut short.
         let padded: Encoding = std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0));
-        if crashes_llvm(&padded, self.generation) {
-            return None;
-        }
-        let (text, size) = self.with_small_addend(padded).or_else(|| self.disassemble(&padded))?;
+        let (text, size) = self
+            .with_small_addend(padded)
+            .or_else(|| self.disassemble(&padded))
+            .or_else(|| self.without_unused_fields(padded))?;
         let longest = if self.generation < Generation::Gfx10 { 8 } else { MAX_INSTRUCTION_SIZE };
         (size <= bytes.len().min(longest))
             .then(|| Instruction::parse(&text, address, size as u64, word, self.generation))
@@ -100,7 +101,22 @@ impl Decoder {
             .then(|| (text.replace(&format!("{STAND_IN:#x}"), &format!("{constant:#x}")), size))
     }
 
+    fn without_unused_fields(&mut self, bytes: Encoding) -> Option<(String, usize)> {
+        let starting_with = |bits: u128| {
+            let mut changed = bytes;
+            changed[..16].copy_from_slice(&bits.to_le_bytes());
+            changed
+        };
+        let (bits, generation) = (u128::from_le_bytes(*bytes.first_chunk()?), self.generation);
+        let decodes = |bits| self.disassemble(&starting_with(bits)).is_some();
+        let tidied = unused::tidy(bits, generation, decodes)?;
+        self.disassemble(&starting_with(tidied))
+    }
+
     fn disassemble(&mut self, bytes: &Encoding) -> Option<(String, usize)> {
+        if crashes_llvm(bytes, self.generation) {
+            return None;
+        }
         let mut text = [0_u8; 320];
         // SAFETY: LLVM only reads `bytes`, and writes at most `text.len()` bytes.
         let size = unsafe {

@@ -84,6 +84,11 @@ macro_rules! of_width {
             type U = $unsigned;
             type I = $signed;
             type F = $float;
+            /// The host's rounding instructions quiet a NaN, but its library's functions may not.
+            #[inline(always)]
+            fn quiet(a: F) -> F {
+                F::from_bits(a.to_bits() | U::from(a.is_nan()) << (F::MANTISSA_DIGITS - 2))
+            }
             match op {
                 Op::Add => each.of2(U::wrapping_add),
                 Op::Sub => each.of2(U::wrapping_sub),
@@ -112,10 +117,10 @@ macro_rules! of_width {
                 Op::FDiv => each.of2(|a: F, b: F| a / b),
                 Op::Fma => each.of3(F::mul_add),
                 Op::Sqrt => each.of1(F::sqrt),
-                Op::Floor => each.of1(F::floor),
-                Op::Ceil => each.of1(F::ceil),
-                Op::Trunc => each.of1(F::trunc),
-                Op::RoundEven => each.of1(F::round_ties_even),
+                Op::Floor => each.of1(|a: F| quiet(a).floor()),
+                Op::Ceil => each.of1(|a: F| quiet(a).ceil()),
+                Op::Trunc => each.of1(|a: F| quiet(a).trunc()),
+                Op::RoundEven => each.of1(|a: F| quiet(a).round_ties_even()),
                 Op::FEq => each.of2(|a: F, b: F| boolean(a == b)),
                 Op::FLess => each.of2(|a: F, b: F| boolean(a < b)),
                 Op::FLessEq => each.of2(|a: F, b: F| boolean(a <= b)),

@@ -20,6 +20,7 @@ pub enum Step {
     Access(Box<AccessStep>),
     ReadIndexed { result: ValueSlot, number: ValueSlot },
     WriteIndexed { number: ValueSlot, value: ValueSlot },
+    Interrupt(ValueSlot),
 }
 
 impl Step {
@@ -45,6 +46,7 @@ impl Step {
             match *self {
                 Step::Compute(primitive, ref slots) => primitive(slots, areas),
                 Step::Access(ref access) => return (access.run)(access, context),
+                Step::Interrupt(data) => (context.interrupt_handler)(areas.read(data)),
                 Step::ReadIndexed { result, number } => {
                     if let Some(from) = register(areas.read(number)).or(register(0)) {
                         copy(from, result);
@@ -282,6 +284,7 @@ impl<'a> Planner<'a> {
             ),
             (Op::Loaded(_), _) => return,
             (Op::Access(number), _) => return self.add_access(id, number as usize),
+            (Op::Interrupt, _) => return self.steps.push(Step::Interrupt(a)),
             (Op::WriteIndexed, _) => {
                 return self.steps.push(Step::WriteIndexed { number: a, value: b });
             }

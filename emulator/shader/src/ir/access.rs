@@ -36,6 +36,8 @@ pub enum Atomic {
     ReverseSub,
     /// Subtracts, stopping at zero.
     ClampedSub,
+    /// Subtracts only if the result is not negative.
+    ConditionalSub,
     MinSigned,
     MinUnsigned,
     MaxSigned,
@@ -50,6 +52,9 @@ pub enum Atomic {
     /// Subtracts the first operand if the result is not negative, and otherwise adds the second.
     Wrap,
     FloatAdd,
+    /// Adds each half of a dword.
+    PackedHalfAdd,
+    PackedBf16Add,
     FloatMin,
     FloatMax,
     FloatCompareSwap,

@@ -142,6 +142,8 @@ pub enum Op {
     Loaded(u8),
     /// Orders earlier stores before later loads.
     Fence,
+    /// Interrupts the host, with the uniform `a`.
+    Interrupt,
     /// The host's monotonic clock, at 100 MHz.
     Clock,
     /// The vector register numbered `a`, or the first if there is none such.
@@ -180,6 +182,7 @@ impl Op {
                     | Permute
                     | Scatter
                     | Loaded(_)
+                    | Interrupt
                     | ReadIndexed
                     | WriteIndexed
             )
@@ -187,7 +190,7 @@ impl Op {
 
     /// Whether it must run, in order, even if nothing uses its value.
     pub fn has_effect(self) -> bool {
-        matches!(self, Op::Access(_) | Op::Fence | Op::WriteIndexed)
+        matches!(self, Op::Access(_) | Op::Fence | Op::Interrupt | Op::WriteIndexed)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Mode, Wave};
 use crate::decode::{Instruction, Operand};
 use crate::ir::register::{EXEC, FLAT_SCRATCH, M0, MODE, VCC};
-use crate::ir::{Label, Terminator, Type, Value};
+use crate::ir::{Label, Op, Terminator, Type, Value};
 use crate::{FaultKind, Generation};
 use crate::{GROUP_APERTURE, PRIVATE_APERTURE};
 
@@ -142,6 +142,9 @@ pub fn execute(
                     set_indexing(wave, instruction, name)
                 }
                 "sendmsg" if instruction.text.ends_with("(MSG_DEALLOC_VGPRS)") => {}
+                "sendmsg" if instruction.text.ends_with("(MSG_INTERRUPT)") => {
+                    wave.graph.unique(Op::Interrupt, Type::B32, false, &[wave.sgpr(M0)]);
+                }
                 "sendmsg_rtn_b32" | "sendmsg_rtn_b64"
                     if instruction.text.ends_with("(MSG_RTN_GET_REALTIME)") =>
                 {

@@ -16,10 +16,11 @@ pub fn execute(
             (false, true) => a().integer_to_float(result.ty(), kind.is_signed()),
             (false, false) => a(),
         },
-        "cvt_flr" => to_integer(a().floor(), result),
+        "cvt_flr" => saturating_nan(a(), to_integer(a().floor(), result)),
         "cvt_rpi" => {
             let floor = a().floor();
-            to_integer(a().fsub(floor).fless(0.5).select(floor, floor.fadd(1.0)), result)
+            let nearest = a().fsub(floor).fless(0.5).select(floor, floor.fadd(1.0));
+            saturating_nan(a(), to_integer(nearest, result))
         }
         "cvt_off" => a().integer_to_float(Type::B32, true).fmul(1.0 / 16.0),
         "cvt_norm" => normalised(a(), result),
@@ -54,7 +55,7 @@ fn pack<'a>(
     };
     let (least, most) = result.range();
     Some(match stem {
-        "pack" => operands.bits(0, kind) & 0xffff | operands.bits(1, kind) << 16,
+        "pack" => operands.canonical_half(0) | operands.canonical_half(1) << 16,
         "cvt_pkrtz" => pair(&|value| {
             let nearest = value.float_to_half();
             nearest - nearest.half_to_float().abs().fgreater(value.abs()).as_number()
@@ -75,6 +76,12 @@ fn pack<'a>(
         "cvt_pk" => pair(&|value| to_integer(value, result)),
         _ => return None,
     })
+}
+
+/// Replaces the conversion of a NaN by the limit that has its sign. The manuals say zero, but
+/// hardware does this.
+fn saturating_nan<'a>(source: Value<'a>, converted: Value<'a>) -> Value<'a> {
+    source.is_nan().select(source.shr_signed(31) ^ i64::from(i32::MAX), converted)
 }
 
 /// Truncates and saturates.

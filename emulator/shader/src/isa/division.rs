@@ -31,7 +31,7 @@ fn scaled<'a>(
     let (up, down) = (value.like(2_f64.powi(step(value))), value.like(0.5_f64.powi(step(value))));
     let gap = numerator.exponent() - denominator.exponent();
     let (huge_quotient, tiny_quotient) = (!gap.less_signed(far), gap.less_signed(1 - far));
-    let huge_denominator = denominator.abs().fgreater(2_f64.powi(value.bias() as i32 - 1));
+    let huge_denominator = !denominator.exponent().less_signed(2 * value.bias() - 1);
     let tiny_operand =
         denominator.is_tiny() | numerator.exponent().less_signed(value.mantissa_bits() + 2);
     let only = |chosen: Value<'a>, factor| value.eq(chosen).select(factor, 1.0);
@@ -43,7 +43,8 @@ fn scaled<'a>(
         ),
     );
     let has_zero = numerator.feq(0.0) | denominator.feq(0.0);
-    (has_zero.select(f64::NAN, value.fmul(factor)), (huge_quotient | tiny_quotient) & !has_zero)
+    let invalid = value.like(f64::NEG_INFINITY).quieted();
+    (has_zero.select(invalid, value.fmul(factor)), huge_quotient | tiny_quotient)
 }
 
 /// `v_div_fmas`: `a * b + c`, scaled back where VCC says so, and rounded once.

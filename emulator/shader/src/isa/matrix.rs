@@ -28,7 +28,7 @@ impl Product {
         let endings =
             ["f16", "f32", "f64", "i8", "i4"].into_iter().filter(|_| !rest.ends_with("xf32"));
         let source = DataKind::parse(endings.into_iter().find(|ending| rest.ends_with(ending))?)?;
-        (result.bits >= 32 || !is_bf16).then_some(Self { size, depth, result, source, is_bf16 })
+        Some(Self { size, depth, result, source, is_bf16 })
     }
 }
 
@@ -79,9 +79,13 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
     let sums: Vec<_> = (0..items)
         .map(|item| {
             let Layout { row, column } = layout(item);
-            let addend =
-                element(wave, instruction.operand(3), item as u32 * spacing + skip, result, None);
-            let start = widen(addend, result, false, true);
+            let addend = match instruction.operand(3) {
+                Operand::Float(value) if result.bits == 16 && product.is_bf16 => {
+                    wave.constant(0).like(value).to_bf16()
+                }
+                operand => element(wave, operand, item as u32 * spacing + skip, result, None),
+            };
+            let start = widen(addend, result, product.is_bf16, true);
             let sum = (0..depth).fold(
                 if result.is_float() { start } else { start.sign_extend() },
                 |sum, k| {
@@ -102,6 +106,7 @@ pub fn execute(wave: &Wave, instruction: &Instruction) -> Option<()> {
                 },
             );
             match result.class {
+                Class::Float if result.bits == 16 && product.is_bf16 => sum.to_bf16(),
                 Class::Float if result.bits == 16 => sum.float_to_half(),
                 Class::Float => sum,
                 _ if instruction.has("clamp") => sum.clamp(i32::MIN.into(), i32::MAX.into()).low(),

@@ -182,7 +182,7 @@ pub fn scalar<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opt
 }
 
 pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Option<()> {
-    if instruction.has("gds") {
+    if instruction.has("gds") || name.contains("_src2_") {
         return None;
     }
     let (stem, format) = name.split_once('_').unwrap_or((name, ""));
@@ -252,9 +252,9 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
             wave.write(first, old.read_lane(wave.exec.trailing_zeros().low()));
         }
         _ => {
-            let kind = ParsedName::parse(name).source;
-            let (operation, returns) = (atomic_named(stem, kind)?, format.starts_with("rtn"));
-            let (parts, position) = ((kind.bits / 32) as u8, usize::from(returns));
+            let returns = name.contains("_rtn_");
+            let (operation, parts) = atomic_of(&name.replace("_rtn_", "_"))?;
+            let position = usize::from(returns);
             let mut sources: Vec<_> =
                 instruction.operands.get(position + 1..)?.iter().map(|data| data.value).collect();
             if stem == "cmpst" {
@@ -267,6 +267,19 @@ pub fn local<'a>(wave: &Wave<'a>, instruction: &Instruction, name: &str) -> Opti
         }
     }
     Some(())
+}
+
+/// The operation that the end of a mnemonic names, and the number of dwords that it changes.
+fn atomic_of(name: &str) -> Option<(Atomic, u8)> {
+    match name {
+        "pk_add_f16" => return Some((Atomic::PackedHalfAdd, 1)),
+        "pk_add_bf16" => return Some((Atomic::PackedBf16Add, 1)),
+        _ => {}
+    }
+    let ParsedName { stem, source, .. } = ParsedName::parse(name);
+    let (stem, kind) =
+        stem.strip_suffix("_x2").map_or((stem, source), |stem| (stem, DataKind::B64));
+    Some((atomic_named(stem, kind)?, (kind.bits / 32) as u8))
 }
 
 fn atomic_named(stem: &str, kind: DataKind) -> Option<Atomic> {
@@ -286,6 +299,7 @@ fn atomic_named(stem: &str, kind: DataKind) -> Option<Atomic> {
         ("sub", _) => Atomic::Sub,
         ("rsub", _) => Atomic::ReverseSub,
         ("csub", _) => Atomic::ClampedSub,
+        ("cond_sub", _) => Atomic::ConditionalSub,
         ("and", _) => Atomic::And,
         ("or", _) => Atomic::Or,
         ("xor", _) => Atomic::Xor,
@@ -365,12 +379,8 @@ pub fn vector(wave: &Wave, instruction: &Instruction, unit: &str, name: &str) ->
         }
         "store" => store(wave, at, Format::parse(rest)?, data),
         "atomic" => {
-            let ParsedName { stem, source, .. } = ParsedName::parse(rest);
-            let (stem, kind) =
-                stem.strip_suffix("_x2").map_or((stem, source), |stem| (stem, DataKind::B64));
-            let (operation, parts) = (atomic_named(stem, kind)?, (kind.bits / 32) as u8);
-            let data =
-                dwords(wave, data, if stem.ends_with("cmpswap") { 2 * parts } else { parts });
+            let (operation, parts) = atomic_of(rest)?;
+            let data = dwords(wave, data, if rest.contains("cmpswap") { 2 * parts } else { parts });
             set_dwords(
                 wave,
                 if returns { first } else { Operand::Null },

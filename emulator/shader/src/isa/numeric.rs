@@ -120,6 +120,11 @@ impl<'a> Value<'a> {
         terms.reduce(|sum, coefficient| sum.fma(self, coefficient)).unwrap_or(self)
     }
 
+    /// Rounds an `f32` to the nearest `bf16`, in the low half.
+    pub fn to_bf16(self) -> Self {
+        self.is_nan().select(self.quieted(), self + (self.field(16, 1, false) + 0x7fff)) >> 16
+    }
+
     /// Limits a float to a range. NaN gives the lower bound.
     pub fn saturate(self, least: f64, most: f64) -> Self {
         self.fgreater(least).select(self.fless(most).select(self, most), least)

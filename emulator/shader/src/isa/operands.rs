@@ -97,6 +97,19 @@ impl<'a, 'w> Operands<'a, 'w> {
         self.widen(self.bits(source, kind), kind)
     }
 
+    /// The bits of a half, flushed and quieted as arithmetic in the wave's mode would leave them.
+    pub fn canonical_half(&self, source: usize) -> Value<'a> {
+        let mode = self.wave.mode.get();
+        let mut bits = self.bits(source, DataKind::F16) & 0xffff;
+        if mode.flushes_inputs(16) {
+            bits = flush_half(bits);
+        }
+        if mode.is_ieee() || self.wave.generation() == Generation::Gfx12 {
+            bits = (bits & 0x7fff).less_signed(0x7c01).select(bits, bits | 0x200);
+        }
+        bits
+    }
+
     /// The result register's old value, for instructions that accumulate.
     pub fn accumulator(&self, kind: DataKind) -> Value<'a> {
         let old = self.wave.read(self.instruction.operand(0), kind.ty());
@@ -124,14 +137,15 @@ impl<'a, 'w> Operands<'a, 'w> {
             self.wave
                 .fail(|text| FaultKind::Unmodelled(format!("{text}, in a directed rounding mode")));
         }
-        let flush = mode.flushes_outputs(kind.bits);
-        // The hardware ignores the output modifier in other modes.
-        if flush && !mode.is_ieee() {
+        let mut flush = mode.flushes_outputs(kind.bits);
+        // Before RDNA 4, the hardware ignores the output modifier in other modes. RDNA 4 always
+        // applies it, and then flushes.
+        if flush && !mode.is_ieee() || self.wave.generation() == Generation::Gfx12 {
             let divided = self.instruction.number("div").map(|divisor| 1.0 / divisor as f64);
             if let Some(factor) =
                 divided.or(self.instruction.number("mul").map(|factor| factor as f64))
             {
-                value = value.fma(factor, 0.0);
+                (value, flush) = (value.flush().fma(factor, 0.0), true);
             }
         }
         if self.clamps() {

@@ -1,12 +1,12 @@
-//! The approximate instructions. Like the hardware's, these stay within the documented error but
-//! are not correctly rounded, so code that needs more than the documents promise fails here too.
+//! The approximate instructions. These err about as far as RDNA 3 and 4 were measured to, so code
+//! that needs more than hardware gives fails here too. They do not give the hardware's bits.
 
 use super::kind::DataKind;
 use crate::ir::{Type, Value};
 
 /// `(2^x - 1) / x` on [-½, ½].
 const EXP2: [f64; 6] =
-    [std::f64::consts::LN_2, 0.24022648, 0.055503324, 0.009618437, 0.0013398875, 0.00015353359];
+    [std::f64::consts::LN_2, 0.24022643, 0.055503584, 0.009618982, 0.0013391487, 0.00015206051];
 /// `log2(1 + x) / x` on [√½ - 1, √2 - 1], less the nearest `f32` to log2(e).
 const LOG2: [f64; 11] = [
     1.925963e-8,
@@ -21,8 +21,12 @@ const LOG2: [f64; 11] = [
     -0.17009144,
     0.099768326,
 ];
-/// `sin(2πx) / x` in x², for x up to ¼.
-const SINE: [f64; 5] = [std::f64::consts::TAU, -41.341682, 81.602486, -76.5814, 39.761616];
+/// `sin(2πx) / x` in x², for x up to ¼, less the nearest `f32` to 2π.
+const SINE: [f64; 6] = [-1.7489138e-07, -41.3417, 81.60523, -76.7044, 42.011784, -14.406098];
+/// Below this many turns, the hardware's sine is a product with `TINY_SINE_SLOPE`, which is 6 ulp
+/// short of 2π.
+const TINY_TURN: f64 = 3.0 / 8192.0;
+const TINY_SINE_SLOPE: f64 = f32::from_bits(0x40c9_0fd5) as f64;
 
 const F32_EPSILON: f64 = f32::EPSILON as f64;
 
@@ -38,9 +42,6 @@ pub fn compute<'a>(stem: &str, x: Value<'a>, kind: DataKind) -> Option<Value<'a>
     }
     // In single precision these flush subnormals whatever the mode.
     let flush = |value: Value<'a>| if kind.bits == 32 { value.flush() } else { value };
-    // The error of the sine is absolute: tiny results carry no more digits than others.
-    let coarsen =
-        |y: Value<'a>| if kind.bits == 32 { y.abs().fadd(0.5).fsub(0.5) | y.sign() } else { y };
     let turn = || x.fsub(x.round_even());
     Some(match stem {
         "rcp" | "rcp_iflag" => flush(reciprocal(flush(x))),
@@ -48,10 +49,11 @@ pub fn compute<'a>(stem: &str, x: Value<'a>, kind: DataKind) -> Option<Value<'a>
         "rsq" => reciprocal_square_root(flush(x)),
         "exp" => exp2(x),
         "log" => log2(x),
-        "sin" => coarsen(sine(
-            turn().abs().folded_to_quarter_turn() ^ x.feq(0.0).select(x, turn()).sign(),
-        )),
-        "cos" => coarsen(sine(x.like(0.25).fsub(turn().abs()))),
+        "sin" => x.abs().fless(TINY_TURN).select(
+            x.fmul(TINY_SINE_SLOPE),
+            sine(turn().abs().folded_to_quarter_turn() ^ turn().sign()),
+        ),
+        "cos" => sine(x.like(0.25).fsub(turn().abs())),
         _ => return None,
     })
 }
@@ -74,21 +76,30 @@ fn roughly<'a>(exact: Value<'a>, x: Value<'a>) -> Value<'a> {
     has_full_mantissa(x).select(exact, exact & (-1 << 28))
 }
 
-/// The reciprocal, with a deliberate error: a result that was rounded away from zero by much is
-/// truncated instead. As in `roughly`, a mantissa of all ones is exempt.
+/// A relative error between these multiples of `f32::EPSILON`, to add before a result is rounded.
+///
+/// The low bits of `x` choose it. It is never negative for a mantissa of all ones, whose reciprocal
+/// must round up for Newton's iteration to recover it. It is too small to spoil an exact result.
+fn deliberate_error(x: Value, least: f64, most: f64) -> Value {
+    let (middle, spread) = ((most + least) / 2.0 * F32_EPSILON, (most - least) * F32_EPSILON);
+    (x << 26).integer_to_float(Type::B32, true).fma(-spread / 2_f64.powi(32), middle)
+}
+
 fn reciprocal(x: Value) -> Value {
     let nearest = x.like(1.0).fdiv(x);
-    let excess = x.fma(nearest, -1.0);
-    (excess.fgreater(0.375 * F32_EPSILON) & nearest.is_finite() & !has_full_mantissa(x))
-        .select(nearest - 1, nearest)
+    let shortfall = x.negate().fma(nearest, 1.0);
+    let erring = nearest.fma(shortfall.fadd(deliberate_error(x, -0.17, 0.18)), nearest);
+    shortfall.is_finite().select(erring, nearest)
 }
 
 fn square_root(x: Value) -> Value {
     let nearest = x.sqrt();
-    nearest
-        .fma(nearest, x.negate())
-        .fgreater(x.fmul(0.625 * F32_EPSILON))
-        .select(nearest - 1, nearest)
+    let shortfall = nearest.negate().fma(nearest, x);
+    // This is within 5% of `0.5 / nearest`.
+    let slope = x.like(0x7e73_11c7) - nearest;
+    let erring = x.fma(deliberate_error(x, -0.4, 0.02), shortfall).fma(slope, nearest);
+    // The shortfall of a smaller number would be subnormal.
+    (x.fgreater(0.5_f64.powi(100)) & x.is_finite()).select(erring, nearest)
 }
 
 fn reciprocal_square_root(x: Value) -> Value {
@@ -96,7 +107,7 @@ fn reciprocal_square_root(x: Value) -> Value {
     let root = x.fmul(estimate);
     let root_error = x.fma(estimate, root.negate());
     let residue = root_error.negate().fma(estimate, root.negate().fma(estimate, 1.0));
-    let refined = estimate.fmul(0.5).fma(residue.fsub(F32_EPSILON / 4.0), estimate);
+    let refined = estimate.fma(residue.fma(0.5, deliberate_error(x, -0.18, 0.15)), estimate);
     refined.is_nan().select(estimate, refined)
 }
 
@@ -126,7 +137,7 @@ fn log2(x: Value) -> Value {
 
 /// The sine of up to a quarter turn either way.
 fn sine(turns: Value) -> Value {
-    let value = turns.fmul(turns).polynomial(&SINE).fmul(turns);
+    let value = turns.fma(std::f64::consts::TAU, turns.fmul(turns).polynomial(&SINE).fmul(turns));
     let at_peak = value.abs().fgreater(1.0) | turns.abs().feq(0.25);
     at_peak.select(value.sign() | value.like(1.0), value)
 }

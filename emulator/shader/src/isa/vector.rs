@@ -1,13 +1,13 @@
 //! Sorts vector ALU instructions into their families, and defines the packed and mixed-precision
 //! ones.
 
-use super::kind::{DataKind, ParsedName};
+use super::kind::{Class, DataKind, ParsedName};
 use super::operands::Operands;
 use super::{Wave, compare, convert, division, float, integer, lanes, matrix};
-use crate::Generation;
 use crate::decode::{Instruction, Operand};
 use crate::ir::Value;
 use crate::ir::register::EXEC;
+use crate::{FaultKind, Generation};
 
 pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Option<()> {
     let name = ParsedName::parse(full_name);
@@ -47,6 +47,11 @@ pub fn execute(wave: &Wave, instruction: &Instruction, full_name: &str) -> Optio
             convert::execute(&operands(1), name)
         }
         "dot2" | "dot2c" | "dot4" | "dot4c" | "dot8" | "dot8c" => dot(&operands(1), name),
+        "dot2_f32_bf16" | "dot2c_f32_bf16" | "dot2_bf16_bf16" => bf16_dot(&operands(1), stem),
+        "illegal" => {
+            wave.fail(FaultKind::IllegalInstruction);
+            Some(())
+        }
         "pk_mov" => {
             let operands = operands(1);
             let [low, high] = [0, 1].map(|source| operands.for_half(0).bits(source, DataKind::B32));
@@ -109,6 +114,28 @@ fn mixed(operands: &Operands, stem: &str) -> Option<()> {
         operands.set(sum, DataKind::F32);
     } else {
         operands.set_half(operands.narrow(sum, DataKind::F16), stem.ends_with("hi"));
+    }
+    Some(())
+}
+
+fn bf16_dot(operands: &Operands, stem: &str) -> Option<()> {
+    let short = DataKind { class: Class::Bits, bits: 16 };
+    let addend = match stem {
+        "dot2_bf16_bf16" => operands.bits(2, short) << 16,
+        "dot2c_f32_bf16" => operands.accumulator(DataKind::F32),
+        _ if operands.flag("neg_lo", 2) == Some(true) => operands.get(2, DataKind::F32).negate(),
+        _ => operands.get(2, DataKind::F32),
+    };
+    // The generations disagree on which half of an inline float they take.
+    let sources = if stem == "dot2_bf16_bf16" { 0..3 } else { 0..2 };
+    if sources.into_iter().any(|source| matches!(operands.operand(source), Operand::Float(_))) {
+        return None;
+    }
+    let element = |source, half| (operands.for_half(half).bits(source, short) << 16).flush();
+    let sum = (0..2).fold(addend.flush(), |sum, half| element(0, half).fma(element(1, half), sum));
+    match stem {
+        "dot2_bf16_bf16" => operands.set(sum.flush().to_bf16(), short),
+        _ => operands.set(sum.flush(), DataKind::F32),
     }
     Some(())
 }

@@ -221,6 +221,11 @@ impl<'a, 'r> BlockWriter<'a, 'r> {
                 self.writer.llvm.statement(format_args!("fence seq_cst"));
                 Chunks::new()
             }
+            Op::Interrupt => {
+                let data = self.pass(a, 0);
+                self.writer.call(Step::Interrupt(data));
+                Chunks::new()
+            }
             Op::ReadIndexed => {
                 let first =
                     self.writer.llvm.field(self.writer.frame, Register::Vector(0).offset(lanes));

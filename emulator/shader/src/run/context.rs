@@ -1,5 +1,6 @@
 //! The state that the running wave's code, interpreted or compiled, works with.
 
+use super::launch::InterruptHandler;
 use crate::FaultKind;
 use crate::access::{Footprint, TrafficLog, Translator, Window};
 use crate::host::Storage;
@@ -64,6 +65,7 @@ pub struct WaveContext {
     pub is_counted: bool,
     pub traffic: TrafficLog,
     pub fault: Option<WaveFault>,
+    pub interrupt_handler: InterruptHandler,
     temporaries: Storage,
     temporaries_size: usize,
 }
@@ -88,6 +90,7 @@ impl Default for WaveContext {
             is_counted: false,
             traffic: TrafficLog::default(),
             fault: None,
+            interrupt_handler: &|_| {},
             temporaries: Storage::default(),
             temporaries_size: 0,
         }

@@ -34,7 +34,7 @@ pub struct Grid {
     frame_size: usize,
     local_size: usize,
     /// The bytes of private memory for each wave.
-    private_size: usize,
+    pub private_size: usize,
 }
 
 impl Grid {
@@ -160,6 +160,8 @@ struct IdLayout {
 
 #[derive(Default)]
 pub struct Group {
+    /// Its position in the order that work-groups start in.
+    pub number: u64,
     id: [u32; 3],
     /// The layout that `work_item_ids` was computed for.
     layout: IdLayout,
@@ -194,6 +196,7 @@ impl Group {
     /// Resets this to be the work-group with this number. If it `follows` the one that this just
     /// was, its id can be found without dividing.
     pub fn start(&mut self, grid: &Grid, number: u64, follows: bool) {
+        self.number = number;
         if follows && self.id[0] + 1 < grid.counts[0] {
             self.id[0] += 1;
         } else {

@@ -20,6 +20,9 @@ const QUANTUM: i64 = 20_000;
 /// How many waves may be unfinished at once. The largest GPU holds this many, so waves that wait
 /// for one another make progress wherever they would on hardware.
 const RESIDENT_WAVES: usize = 5120;
+/// Fewer waves are resident if their private memory would be more than this. Hardware too holds
+/// back waves when it runs out of scratch memory.
+const RESIDENT_PRIVATE_BYTES: usize = 256 << 20;
 /// How long the work-groups that a thread claims at once should take, in ticks of 10 ns.
 const SHORTEST_CLAIM: u64 = 4_000;
 const LONGEST_CLAIM: u64 = 20_000;
@@ -32,7 +35,11 @@ pub struct ShaderCore {
     memory: Arc<AddressSpace>,
     code: CodeCache,
     pub(crate) host: Vectors,
+    interrupt_handler: InterruptHandler,
 }
+
+/// Takes the value that a wave had in M0 when it raised an interrupt. It runs on the wave's thread.
+pub type InterruptHandler = &'static (dyn Fn(u32) + Sync);
 
 impl ShaderCore {
     pub fn new(processor: &'static Processor) -> Self {
@@ -41,7 +48,12 @@ impl ShaderCore {
             memory: Arc::default(),
             code: CodeCache::default(),
             host: Vectors::detect(),
+            interrupt_handler: &|_| {},
         }
+    }
+
+    pub fn on_interrupt(&mut self, handler: InterruptHandler) {
+        self.interrupt_handler = handler;
     }
 
     /// Sets up the decoder for a wave size now, so that the first dispatch does not take that time.
@@ -76,6 +88,7 @@ impl ShaderCore {
             state: Mutex::new(state),
             expected_samples: AtomicU64::new(0),
             counted: dispatch.counted,
+            interrupt_handler: self.interrupt_handler,
         })
     }
 }
@@ -125,13 +138,14 @@ pub struct Worker {
 ///
 /// Parked work-groups are normally resumed before new ones start. But one that used a whole budget
 /// may be spinning on a work-group that has not started, so the next claim then takes a new one, up
-/// to `RESIDENT_WAVES`.
+/// to `RESIDENT_WAVES` and `RESIDENT_PRIVATE_BYTES`.
 pub struct Launch {
     pub(crate) grid: Grid,
     state: Mutex<State>,
     /// How many samples of slow work the rest of the launch will add, at the latest rate.
     expected_samples: AtomicU64,
     counted: bool,
+    interrupt_handler: InterruptHandler,
 }
 
 #[derive(Default)]
@@ -171,13 +185,19 @@ impl State {
 
     /// Hands out a parked work-group, or new ones, the earliest first. Their number shrinks within
     /// `wanted` as the launch nears its end, so that the threads finish together.
-    fn claim(&mut self, wanted: RangeInclusive<u64>, waves_per_group: usize) -> Option<Claim> {
+    fn claim(&mut self, wanted: RangeInclusive<u64>, grid: &Grid) -> Option<Claim> {
         if self.fault.is_some() {
             return None;
         }
-        let has_room = self.parked.len() * waves_per_group < RESIDENT_WAVES;
+        let waves = self.parked.len() * grid.waves_per_group;
+        let has_room = waves < RESIDENT_WAVES && waves * grid.private_size < RESIDENT_PRIVATE_BYTES;
         if self.parked.is_empty() || std::mem::take(&mut self.stalled) {
-            if let Some((start, end)) = self.returned.pop_first() {
+            // Hardware starts work-groups in order, so later ones must never keep an earlier one out.
+            let is_overdue = |start: u64| self.parked.iter().all(|group| group.number > start);
+            if let Some(first) = self.returned.first_entry()
+                && (has_room || is_overdue(*first.key()))
+            {
+                let (start, end) = first.remove_entry();
                 let split = end.min(start + wanted.end());
                 if split < end {
                     self.returned.insert(split, end);
@@ -220,13 +240,14 @@ impl Launch {
             let mut state = self.state.lock();
             state.threads += 1;
             state.most_threads = state.most_threads.max(state.threads);
-            state.claim(1..=1, self.grid.waves_per_group)
+            state.claim(1..=1, &self.grid)
         };
         let mut outcome = Ok(());
         if let Some(claim) = claim {
             let _mode = DefaultFloatMode::enter();
             self.grid.enter(&mut worker.context);
             worker.context.is_counted = self.counted;
+            worker.context.interrupt_handler = self.interrupt_handler;
             worker.context.fuel = QUANTUM;
             worker.runner.switch_to(&self.grid.kernel);
             let mut call = WorkCall {
@@ -344,7 +365,7 @@ impl WorkCall<'_> {
                 }
                 return Ok(());
             }
-            match state.claim(wanted, grid.waves_per_group) {
+            match state.claim(wanted, grid) {
                 Some(next) => claim = next,
                 None => return Ok(()),
             }

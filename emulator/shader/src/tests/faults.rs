@@ -80,6 +80,8 @@ fn bad_code_fails_by_name_and_only_if_it_is_reached() {
             ("s_round_mode 3; v_add_f32 v0, v0, v0", "directed rounding"),
             (".long 0xffffffff", "0xffffffff is not an instruction"),
             ("s_branch 1; .long 0xffffffff", "success"),
+            // This is v_add_f32_e64, whose second source is in use and names nothing.
+            (".long 0xd5030002, 0x0001a301", "is not an instruction"),
             ("s_trap 2", "s_trap 2"),
             ("s_trap 3", "success"),
             (
@@ -152,6 +154,11 @@ fn strict_mode_reports_a_register_used_before_its_wait() {
             (
                 "v_mov_b32 v2, s4; v_mov_b32 v3, s5; flat_load_dword v2, v[2:3]; \
                  s_waitcnt vmcnt(0); v_mov_b32 v3, v2",
+                "success",
+            ),
+            (
+                "v_mov_b32 v2, s4; v_mov_b32 v3, s5; flat_load_dword v4, v[2:3]; \
+                 global_load_dword v4, v1, s[4:5]; s_waitcnt vmcnt(0); v_mov_b32 v3, v4",
                 "success",
             ),
             (

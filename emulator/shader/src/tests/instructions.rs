@@ -146,16 +146,68 @@ fn what_other_generations_do_differently() {
             |lane| (100 + lane) ^ (OLD + lane)),
         ("v_mov_b16 v2.h, v1.l", |lane| (100 + lane) << 16 | 0xbeef),
         ("v_dot4_i32_iu8 v2, v2, 1, 0 neg_lo:[0,1,0]", |_| 0xef),
+        ("v_mov_b32 v4, 0x40003fc0; v_dot2_f32_bf16 v2, v4, v4, 1.0", |_| 7.25_f32.to_bits()),
+        ("v_mov_b32 v4, 0x40003fc0; v_dot2_bf16_bf16 v2.l, v4, v4, v4.h",
+            |_| 0xdead_0000 | 8.25_f32.to_bits() >> 16),
         ("v_maxmin_u32 v2, v0, 5, 9", |lane| lane.clamp(5, 9)),
     ]);
     check("gfx1201", 32, &[
         ("s_mov_b32 s8, 3; s_cvt_f32_u32 s8, s8; s_fmaak_f32 s8, s8, s8, 0x3f000000; \
           v_mov_b32 v2, s8",
             |_| 9.5_f32.to_bits()),
+        ("v_mov_b32 v4, 0x40003c00; ds_store_b32 v3, v4; ds_pk_add_f16 v3, v4; ds_load_b32 v2, v3",
+            |_| 0x4400_4000),
+        ("v_mov_b32 v4, 0x40003fc0; ds_store_b32 v3, v4; ds_pk_add_rtn_bf16 v5, v3, v4; \
+          ds_load_b32 v2, v3", |_| 0x4080_4040),
+        ("v_mov_b32 v4, 9; ds_store_b32 v3, v4; ds_cond_sub_u32 v3, v0; ds_load_b32 v2, v3",
+            |lane| 9_u32.checked_sub(lane).unwrap_or(9)),
         ("s_load_u8 s8, s[4:5], 5; s_wait_kmcnt 0; v_mov_b32 v2, s8", |_| 3),
         ("v_mov_b32 v4, 0x7f800001; v_max_num_f32 v2, 1.0, v4", |_| 1_f32.to_bits()),
         ("v_mov_b32 v4, 0x7fc00000; v_maximum_f32 v2, 1.0, v4", |_| 0x7fc0_0000),
     ]);
+}
+
+/// Each of these differs from the manuals, or is not in them.
+#[test]
+#[rustfmt::skip]
+fn what_was_measured_on_hardware() {
+    check("gfx1100", 32, &[
+        ("v_div_scale_f32 v4, vcc_lo, 0, 0, 1.0; v_cndmask_b32 v2, 0, v4, vcc_lo", |_| 0xffc0_0000),
+        ("v_div_scale_f32 v4, vcc_lo, 0, 1.0, 0; v_mov_b32 v2, vcc_lo", |_| u32::MAX),
+        ("v_mov_b32 v4, 0x7e800000; v_div_scale_f32 v2, vcc_lo, v4, v4, v4", |_| 0x5e80_0000),
+        ("v_cvt_floor_i32_f32 v2, 0x7fc00000", |_| 0x7fff_ffff),
+        ("v_cvt_nearest_i32_f32 v2, 0xffc00000", |_| 0x8000_0000),
+        ("v_mov_b32 v4, 0xfc007d00; v_pack_b32_f16 v2, v4.l, v4.h", |_| 0xfc00_7f00),
+        ("v_floor_f32 v2, 0x7fa00000", |_| 0x7fe0_0000),
+        ("s_or_b32 s8, s2, 0x7fa00000; v_rndne_f32 v2, s8", |_| 0x7fe0_0000),
+        ("v_add_f32 v2, 1.0, 2.0 mul:2", |_| 3_f32.to_bits()),
+        ("v_sin_f32 v2, 0x30000000", |_| 0x3149_0fd5),
+        ("v_rcp_f32 v2, 0x3fffffff", |_| 0x3f00_0001),
+    ]);
+    check("gfx1201", 32, &[
+        ("v_add_f32 v2, 1.0, 2.0 mul:2", |_| 6_f32.to_bits()),
+        ("v_add_f32 v2, v1, v1 mul:4", |_| 0),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn unused_fields_are_ignored() {
+    check("gfx1030", 32, &[
+        // v_cmpx_gt_u32_e64 5, v0, as LLVM 15 encodes it.
+        (".long 0xd4d40000, 0x00020085; v_mov_b32 v2, 1", |lane| if lane < 5 { 1 } else { OLD }),
+        // v_mov_b32_e64 v2, v1, with a second and a third source.
+        (".long 0xd5810002, 0x04160d01", |lane| 100 + lane),
+        // ds_add_u32 v3, v1, with second data and a result in v2.
+        ("ds_write_b32 v3, v0; .long 0xd8000000, 0x02090103; ds_read_b32 v4, v3; s_waitcnt 0; \
+          v_xor_b32 v2, v2, v4", |lane| OLD ^ (100 + 2 * lane)),
+        // global_load_dword v2, v3, s[4:5], with data.
+        (".long 0xdc308000, 0x02040903", |lane| 1000 + lane),
+        // s_barrier with a constant, and v_nop with operands.
+        (".long 0xbf8a0005, 0x7e040101", |_| OLD),
+    ]);
+    // v_mov_b32_e64 v2, v1 again.
+    check("gfx906", 64, &[(".long 0xd1410002, 0x04160d01", |lane| 100 + lane)]);
 }
 
 #[test]
@@ -173,6 +225,9 @@ fn matrices_are_multiplied() {
         ("v_and_b32 v4, 15, v0; v_add_nc_u32 v5, 100, v4; v_mov_b32 v6, 0; v_mov_b32 v7, 0; \
           v_wmma_i32_16x16x16_iu8 v[8:15], v[4:7], v[4:7], 0; v_mov_b32 v2, v11",
             |lane| (6 + lane / 16) * (lane % 16) + (106 + lane / 16) * (100 + lane % 16)),
+        ("\n.irp r,8,9,10,11,12,13,14,15; v_mov_b32 v\\r, 0x3fc03fc0; .endr; \
+          v_wmma_bf16_16x16x16_bf16 v[16:23], v[8:15], v[8:15], v[8:15]; v_and_b32 v2, 0xffff, v17",
+            |_| (16.0 * 1.5 * 1.5 + 1.5_f32).to_bits() >> 16),
     ]);
     check("gfx1201", 32, &[
         ("v_wmma_i32_16x16x16_iu8 v[8:15], v[0:1], v[0:1], 0; v_mov_b32 v2, v11",

@@ -144,14 +144,15 @@ fn float_arithmetic_is_correctly_rounded() {
 }
 
 #[test]
-fn approximate_instructions_stay_within_an_ulp_and_are_not_exact() {
+fn approximate_instructions_err_both_ways_as_hardware_does() {
     type Reference = fn(f64) -> f64;
-    let cases: [(&str, Reference); 5] = [
-        ("rcpf", f64::recip),
-        ("sqrtf", f64::sqrt),
-        ("rsqf", |x| x.sqrt().recip()),
-        ("exp2f", f64::exp2),
-        ("logf", f64::log2),
+    // The hardware's worst errors in ulp, toward zero and away from it.
+    let cases: [(&str, Reference, [f64; 2]); 5] = [
+        ("rcpf", f64::recip, [0.84, 0.89]),
+        ("sqrtf", f64::sqrt, [0.93, 0.55]),
+        ("rsqf", |x| x.sqrt().recip(), [0.87, 0.80]),
+        ("exp2f", f64::exp2, [0.79, 0.74]),
+        ("logf", f64::log2, [1.0, 1.0]),
     ];
     let kernel = |name| {
         format!(
@@ -161,15 +162,15 @@ fn approximate_instructions_stay_within_an_ulp_and_are_not_exact() {
         )
     };
     let source: String =
-        cases.iter().map(|(name, _)| *name).chain(["sinf", "cosf"]).map(kernel).collect();
+        cases.iter().map(|(name, ..)| *name).chain(["sinf", "cosf"]).map(kernel).collect();
     let code = CodeObject::compile("gfx1030", 32, &[], &source);
     let mut bench = Bench::new(&code);
     let near_one = (0x3e00_0000..0x4340_0000).step_by(199).flat_map(|bits| [bits, bits | 1 << 31]);
     let input: Vec<f32> =
         (0..u32::MAX).step_by(1 << 15).chain(near_one).map(f32::from_bits).collect();
     let flush = |x: f64| if x.abs() < f32::MIN_POSITIVE.into() { 0.0_f64.copysign(x) } else { x };
-    for (name, reference) in cases {
-        let mut worst = 0.0_f64;
+    for (name, reference, limits) in cases {
+        let mut worst = [0.0_f64; 2];
         for (&x, found) in
             input.iter().zip(bench.map::<f32, f32>(&format!("{name}_"), &input, input.len()))
         {
@@ -181,20 +182,66 @@ fn approximate_instructions_stay_within_an_ulp_and_are_not_exact() {
                     error <= 1.0 && f64::from(exact as f32) != exact,
                     "{name}({x:e}) is {found:e}, not {exact:e}"
                 );
-                worst = worst.max(error);
+                let side = usize::from(f64::from(found).abs() > exact.abs());
+                worst[side] = worst[side].max(error);
             }
         }
-        assert!(worst > 0.6, "{name} is within {worst} ulp");
+        let is_close = |side: usize| (-0.15..=0.04).contains(&(worst[side] - limits[side]));
+        assert!(is_close(0) && is_close(1), "{name} errs by {worst:?} ulp");
     }
     for (name, reference) in [("sinf_", f64::sin as Reference), ("cosf_", f64::cos)] {
         for (&x, found) in input.iter().zip(bench.map::<f32, f32>(name, &input, input.len())) {
             let exact = reference(f64::from(x).fract() * std::f64::consts::TAU);
+            // Small results keep their digits. The reference is not exactly zero at a half turn.
+            let limit = (5e-7 * exact.abs() + 1e-15).min(1.5e-7);
             assert!(
-                (f64::from(found) - exact).abs() < 3e-7 || found.is_nan() && exact.is_nan(),
+                (f64::from(found) - exact).abs() < limit || found.is_nan() && exact.is_nan(),
                 "{name}({x:e}) is {found:e}"
             );
         }
     }
+}
+
+/// Integer division starts from a reciprocal that must not be too large. These divisors leave it the
+/// least room.
+#[test]
+fn the_reciprocal_is_good_enough_for_integer_division() {
+    let source = "kernel void k(global ulong *in, global ulong *out) {
+        ulong divisor = in[GID];
+        out[GID] = divisor >> 32 ? -1ul / divisor : -1u / (uint)divisor;
+    }";
+    let code = CodeObject::compile("gfx1030", 32, &[], source);
+    let beyond = |quotient| [u32::MAX.into(), u64::MAX].map(|most| most / quotient + 1);
+    let divisors: Vec<u64> = (2..1 << 16).flat_map(beyond).collect();
+    let quotients = Bench::new(&code).map::<u64, u64>("k", &divisors, divisors.len());
+    for (divisor, quotient) in divisors.into_iter().zip(quotients) {
+        let most = if divisor >> 32 == 0 { u32::MAX.into() } else { u64::MAX };
+        assert_eq!(quotient, most / divisor, "{most} / {divisor}");
+    }
+}
+
+#[test]
+fn work_groups_that_wait_hold_a_bounded_amount_of_private_memory() {
+    let source = "kernel void k(global uint *started) {
+        volatile uint own[2];
+        own[LID % 2] = 1;
+        if (LID == 0) __atomic_fetch_add(started, 1, __ATOMIC_RELAXED);
+        while (!__atomic_load_n(started + 1, __ATOMIC_RELAXED)) {}
+    }";
+    let code = CodeObject::compile("gfx1030", 32, &[], source);
+    let mut bench = Bench::new(&code);
+    let started = bench.buffer(&[0_u32; 2]);
+    let mut dispatch = bench.dispatch("k", 64 * 100, &[started]);
+    // A work-group has 8 MiB.
+    dispatch.private_segment_size = 128 << 10;
+    let (launch, mut worker) = (bench.prepare(&dispatch).unwrap(), crate::Worker::default());
+    for _ in 0..80 {
+        assert_eq!(launch.work(&mut worker, crate::Budget::Slice), crate::Progress::Paused);
+    }
+    assert_eq!(bench.read::<u32>(started, 1), [32]);
+    bench.core.memory().write(started + 4, &[1]).unwrap();
+    finish(&launch).unwrap();
+    assert_eq!(bench.read::<u32>(started, 1), [100]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Tests on code that Clang compiles or assembles.
 
 mod bench;
+mod coverage;
 mod faults;
 mod instructions;
 mod kernels;
