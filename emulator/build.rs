@@ -6,6 +6,8 @@ fn main() {
     println!("cargo::rustc-link-lib=static:-bundle=stdc++");
     for argument in [
         "-z,nodelete",
+        // The keys of cached host code cover this.
+        "--build-id",
         "--exclude-libs,ALL",
         "--wrap=__cxa_atexit",
         // This function takes the dynamic loader's lock, which a thread that is waiting for the

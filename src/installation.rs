@@ -1,14 +1,9 @@
 //! Finds Ochre's other libraries, relative to the code that is running.
 
 use std::ffi::{CStr, OsStr};
-use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-
-use object::LittleEndian;
-use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
-use object::read::elf::{FileHeader, ProgramHeader};
 
 pub const DRIVER: &str = "libochre.so";
 pub const COMPILER: &str = ochre_compiler_interface::LIBRARY_NAME;
@@ -52,24 +47,7 @@ fn own_file() -> Option<PathBuf> {
 
 /// Identifies the compiler without loading it. `None` when it is not installed.
 pub fn compiler_build_id() -> Option<&'static [u8]> {
-    static ID: LazyLock<Option<Vec<u8>>> = LazyLock::new(|| {
-        let file = object::ReadCache::new(File::open(library(COMPILER)).ok()?);
-        build_id(&file)
-    });
+    static ID: LazyLock<Option<Vec<u8>>> =
+        LazyLock::new(|| ochre_cache::build_id(&library(COMPILER)));
     ID.as_deref()
-}
-
-/// Reads only the program headers and notes. Parsing the whole file would read megabytes of
-/// symbols.
-fn build_id(file: &object::ReadCache<File>) -> Option<Vec<u8>> {
-    let segments =
-        FileHeader64::<LittleEndian>::parse(file).ok()?.program_headers(LittleEndian, file).ok()?;
-    let mut notes = segments
-        .iter()
-        .filter_map(|segment| segment.notes(LittleEndian, file).ok()?)
-        .flatten()
-        .map_while(Result::ok);
-    let note = notes
-        .find(|note| note.name() == ELF_NOTE_GNU && note.n_type(LittleEndian) == NT_GNU_BUILD_ID)?;
-    Some(note.desc().to_vec())
 }

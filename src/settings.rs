@@ -60,11 +60,7 @@ pub fn get() -> &'static Settings {
             .filter(|size| *size > 0)
             .map_or(DEFAULT_WORK_GROUP_SIZE, |size: usize| size.min(MAX_WORK_GROUP_SIZE)),
         log: text("OCHRE_LOG"),
-        cache_folder: match value("OCHRE_CACHE_DIR") {
-            Some(off) if off == "off" => None,
-            Some(folder) => std::path::absolute(folder).ok(),
-            None => user_cache_folder().map(|folder| folder.join("ochre")),
-        },
+        cache_folder: ochre_cache::root(),
         extra_build_options: ["AMD_OCL_BUILD_OPTIONS_APPEND", "OCHRE_BUILD_OPTIONS"]
             .into_iter()
             .filter_map(value)
@@ -86,9 +82,4 @@ fn value(name: &str) -> Option<OsString> {
 
 pub(crate) fn text(name: &str) -> Option<String> {
     value(name).map(|value| value.to_string_lossy().into_owned())
-}
-
-fn user_cache_folder() -> Option<PathBuf> {
-    let chosen = value("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    chosen.or_else(|| Some(std::env::home_dir()?.join(".cache")))
 }

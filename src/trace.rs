@@ -6,9 +6,9 @@
 use std::fs::File;
 use std::sync::LazyLock;
 
+use ochre_guest::file::append;
 use serde_json::json;
 
-use crate::process;
 use crate::settings;
 
 static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
@@ -16,7 +16,7 @@ static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
     let open = || {
         let file = File::options().create(true).append(true).open(path)?;
         if file.metadata()?.len() == 0 {
-            process::append(&file, b"[\n")?;
+            append(&file, b"[\n")?;
         }
         std::io::Result::Ok(file)
     };
@@ -41,7 +41,7 @@ pub(crate) fn now() -> u64 {
 
 fn write(event: &serde_json::Value) {
     if let Some(file) = FILE.as_ref() {
-        let _ = process::append(file, format!("{event},\n").as_bytes());
+        let _ = append(file, format!("{event},\n").as_bytes());
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use ochre_conformance::stage::{Peers, Stage};
 use ochre_conformance::workloads::{Benchmark, host, kernels, transfers};
 
-use crate::{Options, bare_hsa, footprint, long_kernel, out_of_order, recorded};
+use crate::{Options, bare_hsa, footprint, long_kernel, out_of_order, recorded, whole_runs};
 
 const SYSTEM_POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
 
@@ -59,7 +59,10 @@ impl Contender {
                 &[kernels::KERNELS, host::HOST_COSTS, footprint::FOOTPRINT, transfers::TRANSFERS]
             }
         };
-        lists.iter().copied().flatten().find(|benchmark| benchmark.name == name)
+        // The others need a dynamic linker of their own, which a child process would not get.
+        let runs_programs = matches!(self, Self::Ochre | Self::Pocl | Self::Pocl7);
+        let programs = runs_programs.then_some(whole_runs::WHOLE_RUNS);
+        lists.iter().copied().chain(programs).flatten().find(|benchmark| benchmark.name == name)
     }
 
     /// The command that starts `program` on this contender. The error says why it is not available.

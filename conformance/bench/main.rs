@@ -15,6 +15,7 @@ mod real_kernels;
 mod recorded;
 mod report;
 mod rocm7;
+mod whole_runs;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -29,8 +30,8 @@ use report::{Ratio, Row};
 #[derive(Parser)]
 struct Options {
     /// Benchmarks to run, by name or by group (kernels, long-kernel, host, footprint, recorded,
-    /// out-of-order, transfers, code, spirv, built-ins, patterns, real-kernels, applications). The
-    /// default is all
+    /// out-of-order, transfers, code, spirv, built-ins, patterns, real-kernels, applications,
+    /// whole-runs). The default is all
     filter: Vec<String>,
     /// The staged or installed tree to measure
     #[arg(long, value_name = "DIR", default_value = "target/stage")]
@@ -54,6 +55,9 @@ struct Options {
     /// Count the CPU time of all threads and not wall time, which is steadier on a busy machine
     #[arg(long)]
     cpu_time: bool,
+    /// Keep Ochre's emulator and PoCL to AVX2, on a host that has AVX-512
+    #[arg(long)]
+    avx2: bool,
     /// Also draw the ratios to PoCL, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -86,6 +90,7 @@ const GROUPS: &[Group] = &[
         benchmarks: host::HOST_COSTS,
         ratios: &[AGAINST_POCL, AGAINST_AMD, ("Above the floor", Row::above_floor)],
     },
+    Group { name: "whole-runs", benchmarks: whole_runs::WHOLE_RUNS, ratios: &[AGAINST_POCL] },
     Group { name: "long-kernel", benchmarks: long_kernel::LONG_KERNEL, ratios: &[] },
     Group { name: "footprint", benchmarks: footprint::FOOTPRINT, ratios: &[] },
     Group { name: "recorded", benchmarks: recorded::RECORDED, ratios: &[] },
@@ -139,9 +144,15 @@ fn sample(
     if options.cpu_time {
         command.arg("--cpu-time");
     }
+    if options.avx2 {
+        command.env("OCHRE_VECTORS", "avx2");
+        command.env("POCL_KERNELLIB_NAME", "avx2").env("POCL_LLVM_CPU_NAME", "haswell");
+    }
+    // These time the interpreter, which compiled code from an earlier round would replace.
+    let is_cold = long_kernel::LONG_KERNEL.iter().any(|benchmark| benchmark.name == name);
     command
         .env("XDG_CACHE_HOME", cache.join(contender.title()))
-        .env_remove("OCHRE_CACHE_DIR")
+        .env("OCHRE_CACHE_DIR", if is_cold { "off" } else { "" })
         .env_remove("POCL_CACHE_DIR");
     let output = command
         .output()
@@ -167,7 +178,8 @@ fn measure_row(
         contenders.iter().copied().filter(|it| it.benchmark(name).is_some()).collect();
     let mut row =
         Row { name, samples: running.iter().map(|contender| (*contender, Vec::new())).collect() };
-    let warming_rounds = usize::from(name == host::CACHED_BUILD);
+    let is_whole_run = whole_runs::WHOLE_RUNS.iter().any(|benchmark| benchmark.name == name);
+    let warming_rounds = usize::from(name == host::CACHED_BUILD || is_whole_run);
     let rounds =
         options.rounds * if host::ONE_SHOT.contains(&name) && !options.quick { 4 } else { 1 };
     for round in 0..warming_rounds + rounds {
@@ -188,6 +200,12 @@ fn measure_row(
         running.reverse();
     }
     row
+}
+
+fn is_installed(benchmark: &&Benchmark) -> bool {
+    let Some(program) = whole_runs::missing_program(benchmark.name) else { return true };
+    println!("Skipped: {} needs {program}.", benchmark.name);
+    false
 }
 
 fn compare(options: &Options) -> Result<(), String> {
@@ -226,7 +244,7 @@ fn compare(options: &Options) -> Result<(), String> {
         let wanted = |it: &&Benchmark| options.wants(group.name) || options.wants(it.name);
         let measure =
             |benchmark: &Benchmark| measure_row(options, &contenders, benchmark.name, cache.path());
-        let rows = group.benchmarks.iter().filter(wanted).map(measure);
+        let rows = group.benchmarks.iter().filter(wanted).filter(is_installed).map(measure);
         let rows: Vec<_> = rows.filter(|row| !row.samples.is_empty()).collect();
         if !rows.is_empty() {
             has_times = true;

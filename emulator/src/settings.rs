@@ -1,8 +1,9 @@
 //! The environment variables that the emulator reads.
 
 use std::env;
+use std::sync::Arc;
 
-use ochre_shader::Processor;
+use ochre_shader::{CodeStore, Processor};
 
 use crate::device::{Arrangement, Board};
 
@@ -17,6 +18,9 @@ pub struct Settings {
     pub counts: bool,
     /// Whether to also report how many instructions each dispatch executes.
     pub reports_instructions: bool,
+    pub avoids_avx512: bool,
+    /// Where compiled host code is kept, unless the cache is off.
+    pub code_store: Option<Arc<CodeStore>>,
 }
 
 impl Settings {
@@ -37,7 +41,9 @@ impl Settings {
             .unwrap_or(DEFAULT_GPU.into());
         let boards = parse_list(&list.to_string_lossy(), strict)
             .map_err(|why| format!("{list_variable}: {why}"))?;
-        Ok(Self { boards, strict, counts, reports_instructions })
+        let avoids_avx512 = has("OCHRE_VECTORS", "avx2");
+        let code_store = ochre_cache::root().and_then(|root| CodeStore::open(&root)).map(Arc::new);
+        Ok(Self { boards, strict, counts, reports_instructions, avoids_avx512, code_store })
     }
 }
 

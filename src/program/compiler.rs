@@ -3,9 +3,10 @@
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock};
 
+use ochre_cache::Key;
 use ochre_compiler_interface::{Action, Compiler, Failure, Request, Response};
 
-use super::cache::{Cache, Key};
+use super::cache::{self, Cache};
 use crate::device::Gpu;
 use crate::installation;
 use crate::limits::DEFAULT_WORK_GROUP_SIZE;
@@ -42,7 +43,7 @@ impl<'a> Session<'a> {
         }
         let request =
             Request { target: gpu.properties.target.clone(), options: options.into(), action };
-        let key = Key::new(installation::compiler_build_id().unwrap_or_default(), &request);
+        let key = cache::key(installation::compiler_build_id().unwrap_or_default(), &request);
         if let Some((_, outcome)) = self.done.iter().find(|(done, _)| *done == key) {
             return outcome.clone();
         }

@@ -55,6 +55,11 @@ def sidecar() -> str:
         </rdf:Description></rdf:RDF></x:xmpmeta>"""
 
 
+def write_inputs(folder: Path) -> None:
+    (folder / "in.ppm").write_bytes(picture())
+    (folder / "in.xmp").write_text(sidecar())
+
+
 def export(
     folder: Path, name: str, program: list[str], *options: str
 ) -> tuple[str, "array.array[float]"]:
@@ -77,8 +82,7 @@ def export(
 def check(program: list[str], *options: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "in.ppm").write_bytes(picture())
-        (folder / "in.xmp").write_text(sidecar())
+        write_inputs(folder)
         log, got = export(folder, "gpu", program, "-d", "opencl", "--conf", "opencl=TRUE", *options)
         print(log)
         _, expected = export(folder, "cpu", ["darktable-cli"], "--disable-opencl")
@@ -93,6 +97,8 @@ if shutil.which("darktable-cli") is None:
     sys.exit(77)
 elif sys.argv[1] == "--list":
     print("export")
+elif sys.argv[1] == "--inputs":
+    write_inputs(Path(sys.argv[2]))
 elif sys.argv[1] == "--through":
     # Under another dynamic linker, darktable cannot find its files from its own path.
     check(

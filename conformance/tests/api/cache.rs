@@ -121,3 +121,26 @@ fn last_of_very_many_options_is_seen() {
         assert_eq!(answer(&rig, &program), value);
     }
 }
+
+#[test]
+fn second_process_needs_no_jit() {
+    in_child(|| {
+        let rig = Rig::default();
+        let source = "kernel void k(global uint *p) {
+            uint state = get_global_id(0) + 9;
+            for (int i = 0; i < 3000000; i++) state = state * 5 + (state >> 7);
+            *p = state;
+        }";
+        let expected =
+            (0..3_000_000).fold(9_u32, |state, _| state.wrapping_mul(5).wrapping_add(state >> 7));
+        assert_eq!(answer(&rig, &rig.program(source, "")) as u32, expected);
+        print!("{}", fs::read_to_string("/proc/self/maps").unwrap().contains("libochre_jit"));
+    });
+    let cache = tempfile::tempdir().unwrap();
+    let loads_jit = |cache: &Path| {
+        let child = Child::default().gpus("gfx1030").env("OCHRE_CACHE_DIR", cache);
+        child.run().stdout == "true"
+    };
+    let caches = [cache.path(), cache.path(), Path::new("off")];
+    assert_eq!(caches.map(loads_jit), [true, false, true]);
+}

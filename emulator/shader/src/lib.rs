@@ -25,6 +25,7 @@ mod texture;
 pub use access::Traffic;
 pub use dispatch::{Dispatch, GROUP_APERTURE, PRIVATE_APERTURE};
 pub use fault::{Fault, FaultKind, FaultLocation};
+pub use jit::CodeStore;
 pub use memory::{AccessKind, AddressSpace, Mapping, MemoryFault, Overlap, Route, Side, Touched};
 pub use processor::{Generation, Processor};
 pub use run::{Budget, Launch, Progress, ShaderCore, Worker};

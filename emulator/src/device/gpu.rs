@@ -89,13 +89,20 @@ impl Gpu {
     pub fn new(
         board: Board,
         driver: &'static dyn Driver,
-        &Settings { strict, counts, reports_instructions, .. }: &Settings,
+        settings: &Settings,
         inspector: Option<&'static Inspector>,
     ) -> &'static Self {
+        let &Settings { strict, counts, reports_instructions, .. } = settings;
         if counts {
             crate::counts::start();
         }
         let mut core = ShaderCore::new(board.processor);
+        if settings.avoids_avx512 {
+            core.avoid_avx512();
+        }
+        if let Some(store) = &settings.code_store {
+            core.keep_code_in(store.clone());
+        }
         core.on_interrupt(Box::leak(Box::new(move |event_id| {
             crate::counts::Count::Interrupts.add(1);
             driver.kernel_interrupt(event_id);

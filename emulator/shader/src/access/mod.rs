@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use locate::{Addresses, SegmentAddress};
 pub use locate::{BUFFER_ADDRESS, PRIVATE_MEMORY, private_descriptor};
-pub use shape::{AccessSite, Shape};
+pub use shape::{AccessPlan, AccessSite, Shape};
 pub use traffic::{Traffic, TrafficLog};
 pub use translate::{Footprint, Translator, Window, window_for};
 

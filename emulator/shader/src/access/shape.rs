@@ -4,10 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 /// A regular pattern of addresses. The lanes fall into rows of `row` lanes, and within a row each
 /// lane's address is `stride` bytes past the one before. Each row may start anywhere.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape {
     pub row: usize,
     pub stride: u64,
@@ -92,6 +93,17 @@ impl Shape {
 /// The most versions of one access that are compiled, counting the one for any shape.
 const MAX_PLANS: usize = 3;
 
+/// What an access is compiled for.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct AccessPlan {
+    /// The shapes, in the order that they are tried. `None` means any shape.
+    pub shapes: Vec<Option<Shape>>,
+    /// Whether the first lane of a row may be inactive.
+    pub is_ragged: bool,
+    /// The distance between the rows' first indices, if it is always the same.
+    pub pitch: Option<u64>,
+}
+
 /// The profile of one memory access in the code, which tells the JIT what shapes to compile it for.
 pub struct AccessSite {
     /// The index of the `Translator` window that it uses.
@@ -106,8 +118,7 @@ pub struct AccessSite {
     pitch: AtomicU32,
     /// How often compiled code was sampled while it handed this access to the interpreter.
     pub misses: AtomicU32,
-    /// The shapes to compile it for, in the order that they are tried. `None` means any shape.
-    plan: Mutex<Vec<Option<Shape>>>,
+    plan: Mutex<AccessPlan>,
 }
 
 impl AccessSite {
@@ -163,7 +174,7 @@ impl AccessSite {
         }
     }
 
-    pub fn pitch(&self) -> Option<u64> {
+    fn pitch(&self) -> Option<u64> {
         self.pitch
             .load(Relaxed)
             .checked_sub(1)
@@ -171,17 +182,28 @@ impl AccessSite {
             .map(u64::from)
     }
 
-    pub fn is_ragged(&self) -> bool {
+    fn is_ragged(&self) -> bool {
         self.ragged.load(Relaxed)
     }
 
-    pub fn plan(&self) -> Vec<Option<Shape>> {
+    pub fn plan(&self) -> AccessPlan {
         self.plan.lock().clone()
+    }
+
+    /// Takes over the plan that an earlier process arrived at.
+    pub fn adopt(&self, plan: AccessPlan) {
+        self.ragged.fetch_or(plan.is_ragged, Relaxed);
+        self.pitch.store(plan.pitch.map_or(u32::MAX, |pitch| pitch as u32 + 1), Relaxed);
+        *self.plan.lock() = plan;
     }
 
     /// The misses that compiling for another shape might prevent.
     pub fn avoidable_misses(&self) -> u64 {
-        if self.plan.lock().last() == Some(&None) { 0 } else { self.misses.load(Relaxed).into() }
+        if self.plan.lock().shapes.last() == Some(&None) {
+            0
+        } else {
+            self.misses.load(Relaxed).into()
+        }
     }
 
     /// Adds the shape that fills most of the history to the plan, if the plan is empty or has
@@ -189,7 +211,8 @@ impl AccessSite {
     /// `None`.
     pub fn revise(&self, tolerance: u64) {
         let has_missed = self.avoidable_misses() > tolerance;
-        let mut plan = self.plan.lock();
+        let AccessPlan { shapes: plan, is_ragged, pitch } = &mut *self.plan.lock();
+        (*is_ragged, *pitch) = (self.is_ragged(), self.pitch());
         if plan.is_empty() || has_missed {
             let codes = self.history.load(Relaxed).to_le_bytes();
             let count =

@@ -8,12 +8,14 @@ use rustc_hash::FxHashMap;
 use super::kernel::{Decoders, Kernel};
 use crate::decode::Decoder;
 use crate::host::Vectors;
+use crate::jit::CodeStore;
 use crate::{AddressSpace, Dispatch, FaultKind, Processor};
 
 #[derive(Default)]
 pub struct CodeCache {
     entries: Mutex<Entries>,
     decoders: Arc<Decoders>,
+    pub store: Option<Arc<CodeStore>>,
 }
 
 #[derive(Default)]
@@ -60,6 +62,7 @@ impl CodeCache {
             host,
             strict,
             self.decoders.clone(),
+            self.store.clone(),
         )?);
         let mut entries = self.entries.lock();
         if entries.kernels.len() >= entries.sweep_at {

@@ -14,7 +14,7 @@ use crate::decode::Decoder;
 use crate::host::Vectors;
 use crate::ir::Label;
 use crate::isa::Target;
-use crate::jit::Profile;
+use crate::jit::{CodeStore, Profile, StoredCode};
 use crate::{AccessKind, AddressSpace, FaultKind, Processor};
 
 /// This is far more than any real kernel has. It limits the memory that jumps to junk addresses can
@@ -49,6 +49,7 @@ pub struct Kernel {
     descriptor_snapshot: CodeSnapshot,
     routines: RwLock<Routines>,
     decoders: Arc<Decoders>,
+    store: Option<Arc<CodeStore>>,
 }
 
 impl Kernel {
@@ -62,6 +63,7 @@ impl Kernel {
         host: Vectors,
         strict: bool,
         decoders: Arc<Decoders>,
+        store: Option<Arc<CodeStore>>,
     ) -> Result<Self, FaultKind> {
         static LOADED: AtomicU64 = AtomicU64::new(0);
         let mut raw = kernel_descriptor_t::default();
@@ -72,7 +74,7 @@ impl Kernel {
         descriptor_snapshot.add(address, bytemuck::bytes_of(&raw));
         let descriptor = Descriptor::new(&raw, address, processor);
         let Descriptor { lanes, vector_registers, entry, mode, .. } = descriptor;
-        let target = Target { processor, lanes, vector_registers, host, strict };
+        let target = Target { processor, lanes, vector_registers, entry, host, strict };
         let kernel = Self {
             serial: LOADED.fetch_add(1, Ordering::Relaxed),
             memory: memory.clone(),
@@ -82,6 +84,7 @@ impl Kernel {
             descriptor_snapshot,
             routines: RwLock::default(),
             decoders,
+            store,
         };
         kernel.add_routine(&mut kernel.routines.write(), Label { address: entry, mode });
         Ok(kernel)
@@ -99,7 +102,18 @@ impl Kernel {
             )
         };
         let prologue = routines.list.is_empty().then_some(self.descriptor.prologue);
-        let routine = Routine::new(listing, entry, prologue, self.target, routines.site_count);
+        let mut routine = Routine::new(listing, entry, prologue, self.target, routines.site_count);
+        let describe = |hasher: &mut blake3::Hasher| {
+            let facts = [entry.mode as usize, routines.site_count, routine.has_prologue.into()];
+            hasher.update(bytemuck::bytes_of(&facts));
+            self.descriptor_snapshot.hash(self.target.entry, hasher);
+            routine.snapshot.hash(self.target.entry, hasher);
+        };
+        routine.stored =
+            self.store.as_ref().map(|store| StoredCode::find(store, self.target, describe));
+        if routine.stored.as_ref().is_some_and(StoredCode::has_regions) {
+            self.profile.note_stored_code();
+        }
         let number = routines.list.len() as u32;
         for block in routine.return_points().chain(prologue.is_none().then_some(routine.entry)) {
             routines

@@ -34,6 +34,14 @@ impl CodeSnapshot {
         }
     }
 
+    /// Hashes the bytes, and where they are relative to `origin`.
+    pub fn hash(&self, origin: u64, hasher: &mut blake3::Hasher) {
+        for (address, bytes) in &self.0 {
+            let place = [address.wrapping_sub(origin), bytes.len() as u64];
+            hasher.update(bytemuck::bytes_of(&place)).update(bytes);
+        }
+    }
+
     pub fn is_current(&self, memory: &AddressSpace) -> bool {
         self.0.iter().all(|(address, bytes)| {
             let mut now = vec![0; bytes.len()];

@@ -1,7 +1,7 @@
 //! The blocks that direct branches reach from one entry: a kernel, or a function that it calls.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -13,7 +13,7 @@ use crate::access::{AccessSite, window_for};
 use crate::interpret::BlockProgram;
 use crate::ir::{Body, Label, RegisterSet, Terminator};
 use crate::isa::{Prologue, Target, lower};
-use crate::jit::Compiled;
+use crate::jit::{Compiled, StoredCode};
 
 pub struct Block {
     pub label: Label,
@@ -28,6 +28,8 @@ pub struct Block {
     pub programs: [OnceLock<BlockProgram>; 2],
     /// Compiled code that can start here, or null.
     pub native: AtomicPtr<u8>,
+    /// Whether any compiled code has it.
+    pub was_compiled: AtomicBool,
     /// How often it was sampled while being interpreted.
     pub samples: AtomicU32,
 }
@@ -40,6 +42,8 @@ pub struct Routine {
     pub has_prologue: bool,
     pub snapshot: CodeSnapshot,
     pub compiled: Mutex<Vec<Compiled>>,
+    /// Its entry in the disk cache, if that is on.
+    pub stored: Option<StoredCode>,
 }
 
 impl Routine {
@@ -96,6 +100,7 @@ impl Routine {
                 instruction_count: block.instruction_count,
                 programs: Default::default(),
                 native: AtomicPtr::default(),
+                was_compiled: AtomicBool::default(),
                 samples: AtomicU32::default(),
             });
         Self {
@@ -104,6 +109,7 @@ impl Routine {
             has_prologue: prologue.is_some(),
             snapshot: listing.snapshot,
             compiled: Mutex::default(),
+            stored: None,
         }
     }
 

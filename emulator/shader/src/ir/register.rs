@@ -10,6 +10,8 @@ pub const FLAT_SCRATCH: u8 = 108;
 pub const MODE: u8 = 110;
 /// The scalar condition code, which holds zero or one.
 pub const SCC: u8 = 111;
+/// No wave has these two. Their initial values are the address of the kernel's entry.
+pub const KERNEL_ENTRY: u8 = 112;
 /// From RDNA 4 on, the hardware puts these in trap registers that kernels may read.
 pub const GROUP_ID_YZ: u8 = 115;
 pub const WAVE_ID: u8 = 116;

@@ -78,7 +78,7 @@ pub fn execute(
     let label = |address| Label { address, mode: wave.mode.get().0 };
     let next = label(instruction.next_address());
     let immediate = u32::from(instruction.immediate());
-    let link = || wave.write(instruction.operand(0), wave.constant64(next.address));
+    let link = || wave.write(instruction.operand(0), wave.code_address(next.address));
     let branch = |condition: Value| {
         let taken = label(relative_target(instruction));
         Terminator::Branch { condition: condition.id, taken, otherwise: next }
@@ -112,7 +112,7 @@ pub fn execute(
         }
         "swappc_b64" | "call_b64" => {
             let address = match name {
-                "call_b64" => wave.constant64(relative_target(instruction)),
+                "call_b64" => wave.code_address(relative_target(instruction)),
                 _ => wave.uniform(instruction.operand(1), Type::B64),
             };
             link();
@@ -218,7 +218,7 @@ fn set_hardware_register<'a>(
         (HW_MODE, None) => {
             wave.set_sgpr(MODE, new & i64::from(Mode::FLOAT_CONTROLS));
             return Some(Some(Terminator::Indirect {
-                address: wave.constant64(next).id,
+                address: wave.code_address(next).id,
                 resume: None,
             }));
         }

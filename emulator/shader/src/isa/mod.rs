@@ -39,6 +39,8 @@ pub struct Target {
     pub processor: &'static Processor,
     pub lanes: usize,
     pub vector_registers: u16,
+    /// The address of the kernel's first instruction.
+    pub entry: u64,
     pub host: Vectors,
     pub strict: bool,
 }
@@ -87,6 +89,7 @@ pub fn lower<'c>(
     let mut address = start.address;
     let mut follows_indexing = false;
     let mut instruction_count = 0;
+    let mut lowered = Vec::new();
     let terminator = loop {
         let here = Label { address, mode: wave.mode.get().0 };
         let size = graph.size();
@@ -113,6 +116,7 @@ pub fn lower<'c>(
         }
         let terminator = execute(&wave, instruction);
         instruction_count += 1;
+        lowered.push(instruction);
         if let Some(kind) = wave.take_failure(instruction) {
             return fault(kind);
         }
@@ -120,8 +124,8 @@ pub fn lower<'c>(
             Some(Terminator::Indirect { address, .. })
                 if instruction.mnemonic() == "s_setpc_b64" =>
             {
-                let known =
-                    graph.value(address).constant().filter(|&target| fetch(target).is_none());
+                let known = lowered.last_chunk().and_then(|&last| long_branch_target(last));
+                let known = known.filter(|&target| fetch(target).is_none());
                 let jump = known.map(|address| Terminator::Jump(Label { address, ..here }));
                 break jump.unwrap_or(Terminator::Indirect { address, resume: None });
             }

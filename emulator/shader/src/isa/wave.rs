@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Target;
 use crate::decode::{Instruction, Operand, ParsedOperand};
-use crate::ir::register::{EXEC, MODE, SCALAR_COUNT, SCC, VCC};
+use crate::ir::register::{EXEC, KERNEL_ENTRY, MODE, SCALAR_COUNT, SCC, VCC};
 use crate::ir::{Graph, Op, Register, RegisterSet, Type, Value, Write};
 use crate::{FaultKind, Generation};
 
@@ -123,6 +123,14 @@ impl<'a> Wave<'a> {
 
     pub fn constant64(&self, bits: u64) -> Value<'a> {
         self.graph.constant(Type::B64, bits)
+    }
+
+    /// An address in the code. It is not a constant, so that a kernel lowers to the same nodes
+    /// wherever it is loaded, and its host code can serve another process.
+    pub fn code_address(&self, address: u64) -> Value<'a> {
+        let [low, high] = [KERNEL_ENTRY, KERNEL_ENTRY + 1]
+            .map(|number| self.graph.shared(Op::Initial(number), Type::B32, false, &[]));
+        low.pack(high) + self.constant64(address.wrapping_sub(self.target.entry))
     }
 
     pub fn boolean(&self, boolean: bool) -> Value<'a> {

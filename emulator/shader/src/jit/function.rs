@@ -8,7 +8,7 @@ use std::pin::Pin;
 use smallvec::SmallVec;
 
 use super::block::BlockWriter;
-use super::interpreter_call::{InterpreterCall, thunk};
+use super::interpreter_call::InterpreterCall;
 use super::region::Region;
 use super::text::{Function, I32, I64, LlvmLabel, LlvmType, LlvmValue, POINTER, list};
 use crate::host::Vectors;
@@ -28,13 +28,15 @@ pub struct Writer<'a> {
     pub chunk: usize,
     pub context: LlvmValue,
     pub frame: LlvmValue,
-    /// Room on the stack for one varying dword.
+    /// Room on the stack for one varying value.
     pub spare: LlvmValue,
+    /// The variable of a loop over lanes.
+    pub lanes_left: LlvmValue,
     fault: LlvmLabel,
     /// By scope and register, a variable for each chunk.
     variables: BTreeMap<(usize, Register), Chunks>,
     labels: BTreeMap<u32, LlvmLabel>,
-    /// These are pinned because the compiled code holds their addresses.
+    /// These are pinned because the compiled code's table holds their addresses.
     calls: Vec<Pin<Box<InterpreterCall>>>,
 }
 
@@ -44,7 +46,8 @@ pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<Interprete
     let [context, frame, entry] = [POINTER, POINTER, I32].map(|ty| llvm.fresh(ty));
     let [start, fault] = [(); 2].map(|()| llvm.label());
     llvm.start(start);
-    let spare = llvm.value(POINTER, format_args!("alloca [64 x i32], align 64"));
+    let spare = llvm.value(POINTER, format_args!("alloca [64 x i64], align 64"));
+    let lanes_left = llvm.value(POINTER, format_args!("alloca i64"));
     let labels = region.blocks.keys().map(|&block| (block, llvm.label())).collect();
     let chunk = if target.host == Vectors::Avx512 { 16 } else { 8 };
 
@@ -56,6 +59,7 @@ pub fn write(region: &Region, target: Target) -> (String, Vec<Pin<Box<Interprete
         context,
         frame,
         spare,
+        lanes_left,
         fault,
         variables: BTreeMap::new(),
         labels,
@@ -285,8 +289,7 @@ impl Writer<'_> {
     pub fn call(&mut self, step: Step) {
         let call = Box::pin(InterpreterCall { step, target: self.target });
         let [thunk, argument] =
-            [thunk(self.target.host), std::ptr::from_ref(&*call).expose_provenance()]
-                .map(|address| self.llvm.cast("inttoptr", I64.constant(address as u64), POINTER));
+            [0, 1 + self.calls.len()].map(|index| self.llvm.outside_address(index));
         let arguments = list([self.context, argument]);
         let outcome = self.llvm.value(
             I32,

@@ -6,10 +6,10 @@ use std::sync::{LazyLock, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use super::GENERATOR_LIBRARY as LIBRARY;
 use super::native::Error;
 use crate::host::Vectors;
 
-const LIBRARY: &str = "libochre_jit.so";
 /// LLVM ends the process if it runs out of memory, so it is called only if this much can be
 /// allocated.
 const WORKING_MEMORY: usize = 128 << 20;

@@ -4,6 +4,7 @@
 //! the code around it need not spill any.
 
 use std::arch::naked_asm;
+use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::host::Vectors;
@@ -83,9 +84,11 @@ thunk!(
     "kmovq k\\n, [rsp + 2048 + 8 * \\n]"
 );
 
-/// The address to call, with a context and a [`InterpreterCall`].
-pub fn thunk(host: Vectors) -> usize {
+/// The addresses that compiled code needs: the function to call with a context and an
+/// [`InterpreterCall`], and then each of those.
+pub fn address_table(host: Vectors, calls: &[Pin<Box<InterpreterCall>>]) -> Vec<usize> {
     let thunk: unsafe extern "C" fn() =
         if host == Vectors::Avx512 { with_avx512 } else { with_avx2 };
-    thunk as usize
+    let calls = calls.iter().map(|call| std::ptr::from_ref(&**call).expose_provenance());
+    [thunk as usize].into_iter().chain(calls).collect()
 }

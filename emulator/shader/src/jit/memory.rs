@@ -9,11 +9,12 @@ use std::mem::offset_of;
 use super::block::{BlockWriter, call_slot};
 use super::function::Chunks;
 use super::rows::IndexSteps;
+use super::scattered::local_update;
 use super::text::{I1, I32, I64, LlvmLabel, LlvmValue, POINTER};
 use crate::access::{
-    AccessSite, AccessStep, BUFFER_ADDRESS, Shape, Translator, Window, private_descriptor,
+    AccessPlan, AccessSite, AccessStep, BUFFER_ADDRESS, Shape, Translator, Window,
+    private_descriptor,
 };
-use crate::host::Vectors;
 use crate::interpret::{Area, Step};
 use crate::ir::{Action, High, Id, MemoryAccess, Op, Space};
 use crate::run::WaveContext;
@@ -26,7 +27,7 @@ enum Path {
     Rows(Shape, Option<u64>),
     /// Every lane at one offset in its private memory.
     Private,
-    Gather,
+    Scattered,
 }
 
 /// An access, while the code for one of its paths is being written.
@@ -35,6 +36,7 @@ pub struct AccessAttempt<'a> {
     pub id: Id,
     pub access: &'a MemoryAccess<Id>,
     pub site: &'a AccessSite,
+    pub plan: &'a AccessPlan,
     /// Where to go if a check fails.
     pub otherwise: LlvmLabel,
 }
@@ -64,32 +66,32 @@ impl AccessAttempt<'_> {
 }
 
 impl BlockWriter<'_, '_> {
-    fn paths(&self, access: &MemoryAccess<Id>, site: &AccessSite) -> Vec<Path> {
+    fn paths(&self, access: &MemoryAccess<Id>, plan: &AccessPlan) -> Vec<Path> {
         let target = self.writer.target;
         let (stores, size) = (access.action == Action::Store, access.size() as u64);
-        let has_scatter = target.host == Vectors::Avx512 && access.part_size == 4;
         let path = |shape: Option<Shape>| match (access.space, shape) {
             (Space::Private | Space::Buffer, Some(Shape { row, stride: 0 }))
                 if row == target.lanes =>
             {
-                Some(Path::Private)
+                Path::Private
             }
             (Space::Global | Space::Flat | Space::Local, Some(shape))
                 if shape.stride.is_multiple_of(access.part_size.into())
                     && (!stores || shape.stride >= size) =>
             {
-                Some(Path::Rows(shape, site.pitch().filter(|_| shape.row < target.lanes)))
+                Path::Rows(shape, plan.pitch.filter(|_| shape.row < target.lanes))
             }
-            _ => (!stores || has_scatter).then_some(Path::Gather),
+            _ => Path::Scattered,
         };
         match access.action {
             // A strict launch records every byte touched, which only the interpreter does.
             _ if target.strict && matches!(access.space, Space::Global | Space::Flat) => Vec::new(),
             _ if access.buffer.is_some_and(|buffer| buffer.record.is_some()) => Vec::new(),
             _ if access.texture.is_some() => Vec::new(),
+            Action::Atomic(_) if local_update(access).is_some() => vec![Path::Scattered],
             Action::Atomic(_) => Vec::new(),
             Action::ScalarLoad => vec![Path::Scalar],
-            Action::Load | Action::Store => site.plan().into_iter().filter_map(path).collect(),
+            Action::Load | Action::Store => plan.shapes.iter().copied().map(path).collect(),
         }
     }
 
@@ -110,8 +112,10 @@ impl BlockWriter<'_, '_> {
         let mut outcomes: Vec<(Vec<Chunks>, LlvmLabel)> = Vec::new();
         // Only what the first path computes before its first branch is known on every path.
         let mut common = None;
-        for path in self.paths(access, site) {
-            let attempt = AccessAttempt { id, access, site, otherwise: self.writer.llvm.label() };
+        let plan = &site.plan();
+        for path in self.paths(access, plan) {
+            let attempt =
+                AccessAttempt { id, access, site, plan, otherwise: self.writer.llvm.label() };
             let pointers = self.check(path, attempt);
             let known = common.get_or_insert_with(|| self.known.clone()).clone();
             let parts = self.move_data(path, attempt, pointers);
@@ -173,7 +177,7 @@ impl BlockWriter<'_, '_> {
             }
             Path::Rows(shape, pitch) => self.check_rows(attempt, shape, pitch, &mut conditions),
             Path::Private => self.check_private(attempt, &mut conditions),
-            Path::Gather => self.check_gather(attempt, &mut conditions),
+            Path::Scattered => self.check_scattered(attempt, &mut conditions),
         };
         let holds = conditions
             .into_iter()
@@ -203,9 +207,9 @@ impl BlockWriter<'_, '_> {
             Path::Private => parts
                 .map(|part| self.move_private(attempt.access, part, pointers[0], pointers[1]))
                 .collect(),
-            Path::Gather => {
+            Path::Scattered => {
                 self.prefetch_gather(attempt);
-                parts.map(|part| self.gather(attempt, part, &pointers)).collect()
+                self.move_scattered(attempt, &pointers)
             }
         }
     }

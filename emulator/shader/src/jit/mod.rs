@@ -3,7 +3,6 @@
 
 mod block;
 mod function;
-mod gather;
 #[cfg(not(test))]
 mod generator;
 mod interpreter_call;
@@ -14,6 +13,8 @@ mod policy;
 mod prefetch;
 mod region;
 mod rows;
+mod scattered;
+mod store;
 mod text;
 mod transpose;
 
@@ -21,10 +22,12 @@ use std::pin::Pin;
 use std::sync::atomic::Ordering;
 
 pub use interpreter_call::CALL_SPACE;
-use interpreter_call::InterpreterCall;
+use interpreter_call::{InterpreterCall, address_table};
 use native::{Error, NativeCode};
 pub use policy::{Profile, TimeSampler};
 use region::Region;
+use store::StoredRegion;
+pub use store::{CodeStore, StoredCode};
 
 use crate::code::Routine;
 use crate::isa::Target;
@@ -37,10 +40,14 @@ use crate::run::{Exit, WaveContext};
 /// entries.
 pub type Entry = unsafe extern "C" fn(&mut WaveContext, frame: *mut u8, block: u32) -> Exit;
 
+/// The code generator's library, which lies beside the emulator's.
+const GENERATOR_LIBRARY: &str = "libochre_jit.so";
+
 /// Compiled code, and what it points to.
 pub struct Compiled {
-    _code: NativeCode,
+    code: NativeCode,
     _calls: Vec<Pin<Box<InterpreterCall>>>,
+    stored: StoredRegion,
 }
 
 /// Compiles these blocks, none of which ends in a fault, and sends waves to the new code.
@@ -55,10 +62,24 @@ pub fn compile(routine: &Routine, blocks: &[u32], target: Target) -> Result<(), 
     #[cfg(test)]
     let object =
         ochre_jit::compile(module.as_bytes(), target.host == crate::host::Vectors::Avx512, true)?;
-    let code = NativeCode::load(&object)?;
+    install(&region, target, calls, StoredRegion::new(&region, &module, object))?;
+    store::save(routine);
+    Ok(())
+}
+
+fn install(
+    region: &Region,
+    target: Target,
+    calls: Vec<Pin<Box<InterpreterCall>>>,
+    stored: StoredRegion,
+) -> Result<(), Error> {
+    let code = NativeCode::load(&stored.object, &address_table(target.host, &calls))?;
     let entry = code.entry();
     // Older code may still be running, so it lives as long as the routine.
-    routine.compiled.lock().push(Compiled { _code: code, _calls: calls });
+    region.routine.compiled.lock().push(Compiled { code, _calls: calls, stored });
+    for &block in region.blocks.keys() {
+        region.block(block).was_compiled.store(true, Ordering::Relaxed);
+    }
     for &block in &region.entries {
         region.block(block).native.store(entry, Ordering::Release);
     }

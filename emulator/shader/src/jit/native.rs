@@ -6,8 +6,11 @@ use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarg
 
 pub type Error = Box<dyn std::error::Error>;
 
-/// One compiled function, in a mapping of its own. It uses no outside symbols, only absolute
-/// addresses.
+/// The one symbol that code may use without defining it. It is an array of addresses in this
+/// process, so the object file itself holds none.
+pub const TABLE: &str = "addresses";
+
+/// One compiled function, in a mapping of its own.
 pub struct NativeCode {
     memory: NonNull<u8>,
     size: usize,
@@ -18,12 +21,12 @@ pub struct NativeCode {
 unsafe impl Send for NativeCode {}
 
 impl NativeCode {
-    pub fn load(object: &[u8]) -> Result<Self, Error> {
+    pub fn load(object: &[u8], table: &[usize]) -> Result<Self, Error> {
         let file = object::File::parse(object)?;
         let is_loaded = |section: &object::Section| {
             matches!(section.kind(), SectionKind::Text | SectionKind::ReadOnlyData)
         };
-        let mut image = Vec::new();
+        let mut image = bytemuck::cast_slice::<_, u8>(table).to_vec();
         let mut starts = vec![None; file.sections().count() + 1];
         for section in file.sections().filter(is_loaded) {
             image.resize(image.len().next_multiple_of(64), 0);
@@ -31,6 +34,9 @@ impl NativeCode {
             image.extend(section.data()?);
         }
         let locate = |symbol: object::Symbol| -> Result<usize, Error> {
+            if symbol.name() == Ok(TABLE) {
+                return Ok(0);
+            }
             let start = symbol.section_index().and_then(|section| starts[section.0]);
             Ok(start.ok_or_else(|| format!("the code needs {:?}", symbol.name()))?
                 + symbol.address() as usize)
@@ -51,8 +57,8 @@ impl NativeCode {
                 image[position..][..4].copy_from_slice(&(distance as i32).to_le_bytes());
             }
         }
-        let entry =
-            locate(file.symbols().find(ObjectSymbol::is_global).ok_or("there is no function")?)?;
+        let is_function = |symbol: &object::Symbol| symbol.is_global() && symbol.is_definition();
+        let entry = locate(file.symbols().find(is_function).ok_or("there is no function")?)?;
         Ok(Self::map(&image, entry)?)
     }
 

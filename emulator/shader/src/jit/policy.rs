@@ -1,7 +1,7 @@
 //! Decides what to compile, and when.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
@@ -54,12 +54,15 @@ impl TimeSampler {
 /// next reach one. Compiled code calls the interpreter for an access that does not have a shape
 /// that it was compiled for. Those calls are sampled too, so a later review can compile the region
 /// again with another shape.
+///
+/// If the disk cache has code for the kernel, a review is due at once, and only restores that.
 #[derive(Default)]
 pub struct Profile {
     samples: AtomicU64,
     launches: AtomicU64,
     /// The value of `samples` at the last review.
     reviewed: AtomicU64,
+    has_stored_code: AtomicBool,
     /// Held by the thread that is reviewing or compiling.
     busy: Mutex<()>,
 }
@@ -76,9 +79,13 @@ impl Profile {
     pub fn is_due(&self, expected: u64) -> bool {
         let (samples, reviewed) = (self.samples.load(Relaxed), self.reviewed.load(Relaxed));
         let fresh = samples.saturating_sub(reviewed);
-        fresh > 64 + (reviewed / 8).min(4096)
-            && fresh.saturating_add(expected) > COST_PER_REGION / SAMPLE
-            && !self.busy.is_locked()
+        let is_hot = fresh > 64 + (reviewed / 8).min(4096)
+            && fresh.saturating_add(expected) > COST_PER_REGION / SAMPLE;
+        (is_hot || self.has_stored_code.load(Relaxed)) && !self.busy.is_locked()
+    }
+
+    pub fn note_stored_code(&self) {
+        self.has_stored_code.store(true, Relaxed);
     }
 
     /// Counts launches up to two. A kernel that is launched a second time is expected to run as
@@ -97,6 +104,15 @@ impl Profile {
     /// Compiles a region, if one would pay.
     pub fn review(&self, kernel: &Kernel, expected: u64) {
         let Some(_busy) = self.busy.try_lock() else { return };
+        let (has_stored_code, mut routines) =
+            (self.has_stored_code.swap(false, Relaxed), Vec::new());
+        kernel.update_routines(&mut routines);
+        if has_stored_code {
+            for routine in &routines {
+                super::store::restore(routine, kernel.target);
+            }
+            return;
+        }
         let samples = self.samples.load(Relaxed);
         self.reviewed.store(samples, Relaxed);
         if kernel.target.host == Vectors::Sse2 {
@@ -105,8 +121,6 @@ impl Profile {
         let sample_value = (SAMPLE as f64
             * (self.launches.load(Relaxed) as f64 + expected as f64 / samples.max(1) as f64))
             .min(1e9) as u64;
-        let mut routines = Vec::new();
-        kernel.update_routines(&mut routines);
         let choices =
             routines.iter().filter_map(|routine| Some((routine, choose(routine, sample_value)?)));
         if let Some((routine, choice)) = choices.max_by_key(|(_, choice)| choice.value) {
@@ -149,7 +163,10 @@ fn choose(routine: &Routine, sample_value: u64) -> Option<Choice> {
         (u64::from(block.samples.load(Relaxed)) + misses).saturating_mul(sample_value)
     };
     let is_trivial = |block: &Block| block.sites.is_empty() && cost(block) <= SMALL_BLOCK_COST;
-    let has_run = |block: &Block| block.programs.iter().any(|program| program.get().is_some());
+    let has_run = |block: &Block| {
+        block.was_compiled.load(Relaxed)
+            || block.programs.iter().any(|program| program.get().is_some())
+    };
     let gather = |wanted: &dyn Fn(usize) -> bool, may_stop_short: bool| {
         let mut choice = Choice { blocks: Vec::new(), value: 0 };
         let mut total_cost = COST_PER_REGION;

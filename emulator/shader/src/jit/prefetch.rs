@@ -75,7 +75,7 @@ impl BlockWriter<'_, '_> {
         }
     }
 
-    /// For a gather of the form `table[llvm(stream[i])]`, fetches what a later wave will gather.
+    /// For a gather of the form `table[f(stream[i])]`, fetches what a later wave will gather.
     pub fn prefetch_gather(&mut self, attempt: AccessAttempt) {
         let (access, body) = (attempt.access, &self.block.body);
         let is_simple = attempt.is_shared() && !matches!(access.high, High::Varying(_));
@@ -105,10 +105,8 @@ impl BlockWriter<'_, '_> {
         self.writer.store_chunks(&indices, self.writer.spare, 0);
         for lane in 0..self.writer.target.lanes {
             let llvm = &mut self.writer.llvm;
-            // Loading an index from memory takes one instruction, and extracting it from a vector
-            // takes more. `volatile` keeps LLVM from turning the one into the other.
             let pointer = llvm.field(self.writer.spare, 4 * lane);
-            let index = llvm.value(I32, format_args!("load volatile i32, {pointer}"));
+            let index = llvm.reload(I32, pointer);
             let index =
                 llvm.cast(if access.high == High::Sign { "sext" } else { "zext" }, index, I64);
             let offset = llvm.with("mul", index, access.scale);

@@ -73,7 +73,7 @@ impl BlockWriter<'_, '_> {
                 .map(|origin| self.writer.llvm.lanewise(node.op, node.ty, &[origin, operand]))
                 .collect();
         }
-        let key = (id, attempt.site.is_ragged(), steps);
+        let key = (id, attempt.plan.is_ragged, steps);
         let known = self
             .known
             .origins
@@ -208,7 +208,7 @@ impl BlockWriter<'_, '_> {
             let address = self.linear(access, origin, highs.as_ref().map(|highs| highs[number]));
             let host = self.translate(attempt, address, span, &mut of_row);
             self.note_stream(attempt, shape, address);
-            if pitch.is_some() || !attempt.site.is_ragged() {
+            if pitch.is_some() || !attempt.plan.is_ragged {
                 conditions.append(&mut of_row);
                 return host;
             }

@@ -3,6 +3,8 @@
 
 use std::fmt::{self, Display, Write};
 
+use super::native::TABLE;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     Int(u32),
@@ -210,6 +212,17 @@ impl Function {
         )
     }
 
+    /// A pointer to an element of an array. The index is signed.
+    pub fn element(&mut self, array: LlvmValue, size: u64, index: LlvmValue) -> LlvmValue {
+        self.value(POINTER, format_args!("getelementptr [{size} x i8], {array}, {index}"))
+    }
+
+    /// Loads an element of a vector that was just stored. That takes one instruction, and
+    /// extracting it takes more. `volatile` keeps LLVM from turning the one into the other.
+    pub fn reload(&mut self, ty: LlvmType, pointer: LlvmValue) -> LlvmValue {
+        self.value(ty, format_args!("load volatile {ty}, {pointer}"))
+    }
+
     pub fn field(&mut self, pointer: LlvmValue, bytes: usize) -> LlvmValue {
         if bytes == 0 { pointer } else { self.offset(pointer, I64.constant(bytes as u64)) }
     }
@@ -217,6 +230,14 @@ impl Function {
     pub fn load(&mut self, ty: LlvmType, pointer: LlvmValue, bytes: usize) -> LlvmValue {
         let pointer = self.field(pointer, bytes);
         self.value(ty, format_args!("load {ty}, {pointer}, align 1"))
+    }
+
+    /// Loads an address from the table that comes with the code.
+    pub fn outside_address(&mut self, index: usize) -> LlvmValue {
+        self.value(
+            POINTER,
+            format_args!("load ptr, ptr getelementptr (ptr, ptr @{TABLE}, i64 {index})"),
+        )
     }
 
     pub fn store(&mut self, value: LlvmValue, pointer: LlvmValue, bytes: usize) {
@@ -270,6 +291,14 @@ impl Function {
         )
     }
 
+    /// Makes a vector of scalars.
+    pub fn assemble(&mut self, scalars: &[LlvmValue]) -> LlvmValue {
+        let ty = scalars[0].ty.times(scalars.len());
+        scalars.iter().enumerate().fold(ty.constant(0), |vector, (index, scalar)| {
+            self.value(ty, format_args!("insertelement {vector}, {scalar}, i32 {index}"))
+        })
+    }
+
     /// Joins vectors of one type, whose number is a power of two.
     pub fn concatenate(&mut self, parts: &[LlvmValue]) -> LlvmValue {
         if let [only] = *parts {
@@ -288,6 +317,7 @@ impl Function {
             r#""prefer-vector-width"="512" "probe-stack"="inline-asm""#
         );
         let weights = r#"!0 = !{!"branch_weights", i32 10000, i32 1}"#;
-        format!("define {signature} {attributes} {{\n{}}}\n{weights}\n", self.body)
+        let table = format!("@{TABLE} = external hidden constant [0 x ptr]");
+        format!("{table}\ndefine {signature} {attributes} {{\n{}}}\n{weights}\n", self.body)
     }
 }

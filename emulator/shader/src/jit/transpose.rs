@@ -12,6 +12,30 @@ impl Function {
         self.transpose_halves(pairs)
     }
 
+    /// Takes what each lane of a chunk has loaded, and returns a vector for each dword of that.
+    pub fn split_parts(&mut self, lanes: &[LlvmValue]) -> Vec<LlvmValue> {
+        let ty = lanes[0].ty;
+        if ty.count == 0 && ty.bits() == 64 {
+            let all = self.assemble(lanes);
+            return vec![self.half(all, false), self.half(all, true)];
+        }
+        if ty.count == 0 {
+            let all = self.assemble(lanes);
+            return vec![self.resize(all, 32)];
+        }
+        let of_eight = |eight: &[LlvmValue]| {
+            let picks = || (0..8).map(|at| at / 4 * ty.count + at % 4 % ty.count);
+            let pairs =
+                [0, 1, 2, 3].map(|lane| self.shuffle(eight[lane], eight[lane + 4], picks()));
+            self.transpose_halves(pairs)
+        };
+        let eights: Vec<_> = lanes.chunks(8).map(of_eight).collect();
+        let join = |part: usize| {
+            self.concatenate(&eights.iter().map(|parts| parts[part]).collect::<Vec<_>>())
+        };
+        (0..ty.count).map(join).collect()
+    }
+
     /// Returns the 32 dwords in the order that they have in memory.
     pub fn interleave(&mut self, parts: [LlvmValue; 4]) -> LlvmValue {
         let [a, b, c, d] = self.transpose_halves(parts);

@@ -9,7 +9,7 @@ use crate::code::{BlockId, Kernel};
 use crate::host::Storage;
 use crate::interpret::Area;
 use crate::ir::Register;
-use crate::ir::register::{EXEC, FLAT_SCRATCH, GROUP_ID_X, GROUP_ID_YZ, MODE, SCC};
+use crate::ir::register::{EXEC, FLAT_SCRATCH, GROUP_ID_X, GROUP_ID_YZ, KERNEL_ENTRY, MODE, SCC};
 use crate::jit::CALL_SPACE;
 use crate::{Dispatch, Fault, FaultKind, FaultLocation};
 
@@ -95,6 +95,9 @@ impl Grid {
         context.initial[..enabled].copy_from_slice(&self.user_data[..enabled]);
         context.initial[usize::from(MODE)] = self.kernel.descriptor.mode;
         context.initial[usize::from(SCC)] &= 1;
+        let entry = self.kernel.target.entry;
+        context.initial[usize::from(KERNEL_ENTRY)..][..2]
+            .copy_from_slice(&[entry as u32, (entry >> 32) as u32]);
         if self.kernel.target.processor.sets_flat_scratch() {
             context.initial[usize::from(FLAT_SCRATCH) + 1] = (PRIVATE_MEMORY >> 32) as u32;
         }

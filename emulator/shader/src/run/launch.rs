@@ -13,6 +13,7 @@ use super::wave::WaveRunner;
 use crate::access::{Footprint, Traffic, TrafficLog};
 use crate::code::CodeCache;
 use crate::host::{DefaultFloatMode, Vectors, real_time};
+use crate::jit::CodeStore;
 use crate::{AddressSpace, Dispatch, Fault, Processor, Touched};
 
 /// The fuel for one turn, in estimated nanoseconds. The clock is read each time that it runs out.
@@ -50,6 +51,16 @@ impl ShaderCore {
             host: Vectors::detect(),
             interrupt_handler: &|_| {},
         }
+    }
+
+    /// Keeps compiled code in the disk cache, and looks for it there.
+    pub fn keep_code_in(&mut self, store: Arc<CodeStore>) {
+        self.code.store = Some(store);
+    }
+
+    /// Leaves AVX-512 unused, even if the host has it.
+    pub fn avoid_avx512(&mut self) {
+        self.host = self.host.min(Vectors::Avx2);
     }
 
     pub fn on_interrupt(&mut self, handler: InterruptHandler) {

@@ -135,15 +135,19 @@ pub struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     pub fn new(code: &'a CodeObject) -> Self {
+        Self::loaded_at(0x7000_0000, code)
+    }
+
+    pub fn loaded_at(code_address: u64, code: &'a CodeObject) -> Self {
         let core = ShaderCore::new(code.processor);
         let file = object::File::parse(&*code.bytes).unwrap();
         // Buffers straddle a 4 GiB boundary early on.
-        let mut bench = Self {
+        let bench = Self {
             core,
             strict: false,
             compiles: false,
             code: file,
-            code_address: 0,
+            code_address,
             next_address: 0x12_ffff_ff00,
         };
         let mut image = vec![
@@ -155,7 +159,6 @@ impl<'a> Bench<'a> {
             let data = segment.data().unwrap();
             image[segment.address() as usize..][..data.len()].copy_from_slice(data);
         }
-        bench.code_address = 0x7000_0000;
         bench.map_at(bench.code_address, &image, false);
         bench
     }

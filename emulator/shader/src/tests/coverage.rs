@@ -49,8 +49,14 @@ fn is_modelled(instruction: &Instruction, target: Target) -> bool {
 /// The mnemonics that are modelled with none of the operands that were tried.
 fn missing(processor: &'static Processor) -> impl Iterator<Item = String> {
     let lanes = processor.wave_size as usize;
-    let target =
-        Target { processor, lanes, vector_registers: 512, host: Vectors::Sse2, strict: false };
+    let target = Target {
+        processor,
+        lanes,
+        vector_registers: 512,
+        entry: 0,
+        host: Vectors::Sse2,
+        strict: false,
+    };
     let (mut decoder, mut found) = (Decoder::new(processor, lanes), BTreeMap::new());
     for first in first_words() {
         for (low, second) in OPERANDS {

@@ -6,4 +6,5 @@ mod faults;
 mod instructions;
 mod kernels;
 mod random;
+mod stored;
 mod textures;

@@ -314,6 +314,53 @@ fn accesses_of_any_shape_are_right_whatever_shape_they_were_compiled_for() {
     }
 }
 
+#[test]
+fn compiled_atomics_in_local_memory_match_the_interpreter() {
+    let operations = [
+        "add_rtn_u32",
+        "sub_rtn_u32",
+        "and_rtn_b32",
+        "or_rtn_b32",
+        "xor_rtn_b32",
+        "min_rtn_i32",
+        "min_rtn_u32",
+        "max_rtn_i32",
+        "max_rtn_u32",
+    ];
+    // The random bits choose EXEC, the operand and the address, which may be out of range.
+    let atomic = |operation| {
+        format!(
+            "ds_{operation} v5, v3, v2; s_waitcnt 0; v_mad_u32_u24 v4, v4, 3, v5; v_add_nc_u32 v2, v2, v5;"
+        )
+    };
+    let body = |reach: u32, exec: &str| {
+        format!(
+            "s_load_dwordx4 s[4:7], s[0:1]; v_lshlrev_b32 v1, 2, v0; s_waitcnt 0;
+            global_load_dword v2, v1, s[4:5]; s_load_dwordx2 s[8:9], s[4:5]; s_waitcnt 0;
+            ds_write_b32 v1, v2; v_and_b32 v3, {reach}, v2; v_mov_b32 v4, 0;
+            s_mov_b64 s[10:11], exec; s_and_b64 exec, exec, {exec}; {}
+            s_mov_b64 exec, s[10:11]; ds_read_b32 v5, v1; s_waitcnt 0; v_xor_b32 v4, v4, v5;
+            global_store_dword v1, v4, s[6:7]",
+            operations.map(atomic).concat()
+        )
+    };
+    let bodies = [body(0x3c, "-1"), body(0x7c, "s[8:9]"), body(0x101c, "s[8:9]")];
+    let mut random = Random(13);
+    for (lanes, host) in [(32, Vectors::detect()), (64, Vectors::detect().min(Vectors::Avx2))] {
+        let code = CodeObject::assemble("gfx1030", lanes, &bodies);
+        let mut bench = Bench::new(&code);
+        bench.core.host = host;
+        let input: Vec<u32> = (0..64).map(|_| random.next() as u32).collect();
+        for kernel in ["k0", "k1", "k2"] {
+            let [interpreted, compiled] = [false, true].map(|compiles| {
+                bench.compiles = compiles;
+                bench.map::<u32, u32>(kernel, &input, lanes)
+            });
+            assert_eq!(interpreted, compiled, "{kernel} in waves of {lanes}");
+        }
+    }
+}
+
 /// Statements on the variables `v[0]` to `v[5]` and `w`, with branches and loops that diverge.
 fn statements(random: &mut Random, depth: u32) -> String {
     let statement = |_| {
