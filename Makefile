@@ -31,7 +31,7 @@ SHELL_SCRIPTS := .ci/run $(wildcard conformance/runner/applications/*.sh) $(addp
 	archive/build archive/install check/inside check/run debian/build install need-packages)
 CHECK_INSTALL := $(if $(filter 0,$(shell id -u)),,sudo) vendors/check/run
 TIDY_SOURCES := $(filter-out $(patsubst %,compiler/shim/%.cpp,assembler frontend ir lines linker), \
-	$(wildcard compiler/shim/*.cpp compiler/guards/*.cpp))
+	$(wildcard compiler/shim/*.cpp compiler/guards/*.cpp compiler/checks/*.cpp))
 
 # The timeout makes a test that hangs fail. The tests' kernels stay out of the user's cache.
 TEST := OCHRE_CHECK_LOCKS=1 OCHRE_CACHE_DIR="$$PWD/target/test-cache" \

@@ -1,5 +1,5 @@
-//! Compiles the C++ shim and the guards, and links Clang and LLD into the library so that none of
-//! their symbols can clash with the application's.
+//! Compiles the C++ shim, the guards and the checks, and links Clang and LLD into the library so
+//! that none of their symbols can clash with the application's.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 /// Every `.cpp` file in these is compiled.
-const FOLDERS: [&str; 2] = ["shim", "guards"];
+const FOLDERS: [&str; 3] = ["shim", "guards", "checks"];
 
 /// In link order: each library comes before those that it uses.
 const LIBRARIES: &[&str] = &[

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::sync::LazyLock;
 
 use ochre_guest::file::append;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::settings;
 
@@ -39,7 +39,7 @@ pub(crate) fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-fn write(event: &serde_json::Value) {
+fn write(event: &Value) {
     if let Some(file) = FILE.as_ref() {
         let _ = append(file, format!("{event},\n").as_bytes());
     }
@@ -61,11 +61,12 @@ impl Track {
         Self(id)
     }
 
-    pub fn record(self, category: &str, name: &str, [start, end]: [u64; 2]) {
+    pub fn record(self, category: &str, name: &str, [start, end]: [u64; 2], details: Value) {
         let microseconds = |nanoseconds| nanoseconds as f64 / 1e3;
         write(&json!({
             "ph": "X", "cat": category, "name": name, "pid": std::process::id(), "tid": self.0,
             "ts": microseconds(start), "dur": microseconds(end.saturating_sub(start)),
+            "args": details,
         }));
     }
 }
@@ -77,7 +78,7 @@ pub fn span<T>(category: &str, name: &str, work: impl FnOnce() -> T) -> T {
     let result = work();
     if let Some(start) = start {
         // SAFETY: `gettid` has no preconditions.
-        Track(unsafe { libc::gettid() } as u32).record(category, name, [start, now()]);
+        Track(unsafe { libc::gettid() } as u32).record(category, name, [start, now()], json!({}));
     }
     result
 }

@@ -1,5 +1,6 @@
 //! The `ochre` command.
 
+mod analysis;
 mod build;
 mod compile;
 mod doctor;

@@ -1,5 +1,5 @@
 //! `ochre run`: sets up the environment for a command, and then executes it in place of this
-//! process.
+//! process. Only an analysis stays behind, to report.
 
 use std::env::var_os;
 use std::ffi::{OsStr, OsString};
@@ -13,6 +13,7 @@ use ochre_runtime::discovery::{DEFAULT_EMULATED_GPU, EMULATOR, Emulate, Survey, 
 use ochre_runtime::installation::{self, DRIVER};
 
 use crate::Result;
+use crate::analysis::AnalysisFlags;
 
 const KERNEL_DRIVER: &str = "libochre_kfd.so";
 const SUFFIXES: [&str; 4] = ["small-bar", "large-bar", "apu", "no-atomics"];
@@ -25,6 +26,8 @@ const SUFFIXES: [&str; 4] = ["small-bar", "large-bar", "apu", "no-atomics"];
 #[command(after_help = "Examples:
   ochre run -- clinfo -l
   ochre run --gpu gfx1030,gfx1030:apu --strict -- ./my-program
+  ochre run --check --time-limit 10 -- ./my-program
+  ochre run --profile -- ./my-program
   ochre run --rocr -- rocminfo")]
 pub struct Arguments {
     #[command(flatten)]
@@ -33,6 +36,8 @@ pub struct Arguments {
     /// would ignore it
     #[arg(long, value_name = "NAME", value_parser = ["ochre", "rocm"])]
     identity: Option<String>,
+    #[command(flatten)]
+    analysis: AnalysisFlags,
     /// Write a timeline of API calls, builds, copies and kernels, which ui.perfetto.dev opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -160,6 +165,10 @@ impl Devices {
 /// Replaces this process with the command. If that fails, returns the status that a shell would.
 pub fn become_command(command: &mut Command) -> ExitCode {
     let error = command.exec();
+    failure_to_start(command, &error)
+}
+
+pub fn failure_to_start(command: &Command, error: &std::io::Error) -> ExitCode {
     eprintln!("ochre: cannot run {}: {error}", command.get_program().display());
     ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
 }
@@ -175,5 +184,10 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             .map_err(|error| format!("cannot write {}: {error}", trace.display()))?;
         command.env("OCHRE_TRACE", std::path::absolute(trace)?);
     }
-    Ok(become_command(command.args(&arguments.command[1..])))
+    command.args(&arguments.command[1..]);
+    let Some(analysis) = arguments.analysis.chosen() else {
+        return Ok(become_command(&mut command));
+    };
+    let is_emulated = command.get_envs().any(|(name, _)| name == "OCHRE_EMULATE");
+    arguments.analysis.run(analysis, command, is_emulated)
 }

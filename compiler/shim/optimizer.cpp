@@ -1,5 +1,6 @@
 // Runs LLVM's optimiser, with the guards that belong before it.
 
+#include "../checks/checks.h"
 #include "../guards/guards.h"
 #include "bounds.h"
 #include "shim.h"
@@ -60,6 +61,7 @@ extern "C" void ochre_optimize(TargetMachine *machine, Module *module, Bytes pip
   builder.registerCGSCCAnalyses(callGraph);
   builder.registerModuleAnalyses(modules);
   builder.crossRegisterProxies(loops, functions, callGraph, modules);
+  checks::addIfWanted(*module, modules);
 
   ModulePassManager passes;
   if (Error error = builder.parsePassPipeline(passes, pipeline.text()))

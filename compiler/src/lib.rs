@@ -8,7 +8,8 @@
 //!
 //! The C++ under `shim/` supplies what LLVM's C interface lacks. It also runs each job on a thread
 //! and a heap of its own, so that a crash fails only that job: `shim/job.h` says how. The C++ under
-//! `guards/` works around LLVM's miscompiles.
+//! `guards/` works around LLVM's miscompiles, and that under `checks/` adds the code for
+//! `ochre run --check`.
 
 mod backend;
 mod disassemble;

@@ -53,8 +53,8 @@ impl Producer {
         fs::write(&text, source).map_err(|error| error.to_string())?;
         let clang = |program, target: &[&str], output: &Path| {
             let level = if matches!(self, Self::Translator | Self::Clang) { "-O2" } else { "-O0" };
-            // These Clangs stop at OpenCL C 3.0.
-            let options = options.replace("CL3.1", "CL3.0");
+            // These Clangs stop at OpenCL C 3.0. How images are read is the driver's choice.
+            let options = options.replace("CL3.1", "CL3.0").replace("-fsoftware-images", "");
             let common = [
                 level,
                 "-c",

@@ -6,6 +6,7 @@ use ochre_hsa::{Allocation, Apertures, Dispatch, HostSpan};
 use smallvec::SmallVec;
 
 use super::arena::Arena;
+use super::check::CheckBuffer;
 use super::printf::PrintfBuffer;
 use super::replay::Replay;
 use super::transfer::Transfer;
@@ -51,7 +52,8 @@ impl From<Error> for Refusal {
 pub(crate) enum Output<'a> {
     /// The packed rows of a staged read.
     Rows(HostSpan<'a>),
-    Printf(PrintfBuffer),
+    /// What a kernel printed, and what its checks found.
+    Reports(Option<PrintfBuffer>, Option<Box<CheckBuffer>>),
     /// The staging memory of a DMA copy.
     Staging(Lease<Allocation>),
 }
@@ -114,14 +116,18 @@ impl<'a> Encoder<'a> {
             printf_buffer: 0,
             apertures: self.apertures,
         };
-        if launch.code.prints {
-            let buffer = PrintfBuffer::new(&launch.code)?;
-            addresses.printf_buffer = buffer.address();
-            encoded.output = Some(Output::Printf(buffer));
-        }
+        let printf = launch.code.prints.then(|| PrintfBuffer::new(&launch.code)).transpose()?;
+        addresses.printf_buffer = printf.as_ref().map_or(0, PrintfBuffer::address);
         self.segment.clear();
         self.segment.resize(size, 0);
         encoded.dispatches.push(launch.encode(&mut self.segment, &addresses));
+        if launch.code.reports() {
+            let checks = CheckBuffer::new(launch)?;
+            if let Some(checks) = &checks {
+                checks.announce(&mut self.segment);
+            }
+            encoded.output = Some(Output::Reports(printf, checks));
+        }
         kernargs.write(0, &self.segment);
         self.add_blits(&launch.images.after, encoded)
     }
@@ -157,8 +163,8 @@ impl Command {
     pub(crate) fn last_outside_write(&self, device: ContextDevice<'_>) -> Moment {
         let Work::Packets(packets) = &self.work else { return Moment::NEVER };
         let besides_uses = match packets {
-            // The host has just written the `printf` buffer's header.
-            Packets::Launch(launch) if launch.code.prints => Moment::ALWAYS,
+            // The host has just written the header of its `printf` buffer or its check buffer.
+            Packets::Launch(launch) if launch.code.reports() => Moment::ALWAYS,
             Packets::Launch(launch) => {
                 let loaded = launch.code.loaded.moment.max(launch.images.loaded_at());
                 loaded.max(device.context.address_space.last_outside_write())
@@ -176,7 +182,12 @@ impl Command {
     /// Hands the host what the command's packets left for it. They must have completed.
     pub(crate) fn deliver(&self, output: Output<'_>, context: &Arc<Context>) -> Result<()> {
         match (output, &self.work) {
-            (Output::Printf(buffer), _) => buffer.print(context),
+            (Output::Reports(printf, checks), _) => {
+                if let Some(printf) = printf {
+                    printf.print(context);
+                }
+                drop(checks);
+            }
             (Output::Rows(rows), Work::Packets(Packets::Staged(_, transfer))) => {
                 transfer.unstage(rows)?;
             }

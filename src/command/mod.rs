@@ -6,10 +6,12 @@
 //! host.
 
 mod arena;
+mod check;
 mod dma;
 mod encode;
 mod launch;
 mod map;
+mod mistakes;
 mod peers;
 mod pointers;
 mod printf;
@@ -23,6 +25,9 @@ use dma::DmaTransfer;
 pub(crate) use dma::{CopyHold, DmaCopy};
 pub(crate) use encode::{Encoded, Encoder, Output, Packets, Refusal};
 pub(crate) use transfer::PieceRunner;
+
+use ochre_analysis::journal::{self, Entry};
+use serde_json::json;
 
 use crate::device::Gpu;
 use crate::error::Result;
@@ -220,7 +225,7 @@ impl Command {
 
     /// Whether its packets leave something that the host picks up when it is retired.
     pub(crate) fn has_output(&self) -> bool {
-        self.prints() || self.is_staged_read()
+        self.reports() || self.is_staged_read()
     }
 
     /// For a DMA transfer, whether it goes to the host.
@@ -240,8 +245,38 @@ impl Command {
         }
     }
 
-    pub(crate) fn prints(&self) -> bool {
-        self.as_launch().is_some_and(|launch| launch.code.prints)
+    /// Whether it is a kernel that prints, or that has checks.
+    pub(crate) fn reports(&self) -> bool {
+        self.as_launch().is_some_and(|launch| launch.code.reports())
+    }
+
+    /// The sizes that its entry in a trace shows.
+    pub(crate) fn sizes(&self) -> serde_json::Value {
+        match (self.label, self.as_launch().map(Launch::sizes)) {
+            (_, Some((global, local, bytes))) => {
+                json!({"global_size": global, "local_size": local, "local_bytes": bytes})
+            }
+            (Label::Bytes(_, bytes), _) => json!({"bytes": bytes}),
+            _ => json!({}),
+        }
+    }
+
+    /// Tells the journal of an analysis that it has run. A transfer counts once, and not again for
+    /// each piece.
+    pub(crate) fn add_to_journal(&self, nanoseconds: u64, is_piece: bool) {
+        if let Some(launch) = self.as_launch() {
+            let (global_size, local_size, local_bytes) = launch.sizes();
+            journal::write(Entry::Launch(journal::Launch {
+                kernel: launch.code.object,
+                is_checked: launch.code.check_table().is_some(),
+                global_size,
+                local_size,
+                local_bytes,
+                nanoseconds,
+            }));
+        } else if !is_piece && let Label::Bytes(verb, bytes) = self.label {
+            journal::write(Entry::Transfer { verb: verb.into(), bytes: bytes as u64, nanoseconds });
+        }
     }
 
     /// The category and name of its entry in a trace.

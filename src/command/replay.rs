@@ -26,13 +26,15 @@ pub(crate) struct Replay {
 
 impl Command {
     /// Whether the same packets do its work every time. That is not so if the host has a part in
-    /// each run: filling or emptying a staging area, or printing.
+    /// each run: filling or emptying a staging area, or printing. An analysis wants to see each
+    /// launch by itself.
     fn can_be_replayed(&self) -> bool {
         match &self.work {
             Work::None | Work::Packets(Packets::Blit(..)) => true,
+            Work::Packets(Packets::Launch(_)) if ochre_analysis::settings().is_some() => false,
             // With the copies of stand-ins, a run might not fit in a ring.
             Work::Packets(Packets::Launch(launch)) => {
-                !self.prints() && launch.images.before.is_empty()
+                !self.reports() && launch.images.before.is_empty()
             }
             Work::Packets(Packets::Staged(..) | Packets::Replay(_))
             | Work::Dma(_)

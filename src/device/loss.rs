@@ -13,6 +13,8 @@ use std::time::Duration;
 
 use ochre_hsa::{Fault, Signal};
 
+use ochre_analysis::journal::{self, Entry};
+
 use super::Gpu;
 use super::pulse::Pulse;
 use crate::error::{Error, Result};
@@ -135,6 +137,7 @@ impl Gpu {
         let suspects = self.work_in_flight().map(|work| work.stop(address)).unwrap_or_default();
         let message = format!("the device is lost: {cause}{suspects}");
         tracing::error!("{message}");
+        journal::write(Entry::Loss(message.clone()));
         let listeners: Vec<_> = self.loss.listeners.lock().live().collect();
         for listener in listeners {
             listener.device_lost(message.clone());

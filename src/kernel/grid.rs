@@ -29,6 +29,18 @@ impl Shape {
         self.global[axis].div_ceil(self.local[axis].into())
     }
 
+    /// Takes linear ids apart, an axis at a time. A partial group has fewer items on some axes.
+    pub fn ids_of(&self, mut group: u32, mut local: u32) -> (Vec<u64>, Vec<u64>) {
+        let on_axis = |axis: usize| {
+            let (full, group_id) = (u32::from(self.local[axis]), group % self.groups(axis));
+            let size = full.min(self.global[axis] - group_id * full);
+            let position = group_id * full + local % size;
+            (group, local) = (group / self.groups(axis), local / size);
+            (self.offset[axis] + u64::from(position), u64::from(group_id))
+        };
+        (0..self.dimensions.into()).map(on_axis).unzip()
+    }
+
     /// The first group of each piece, for a GPU that needs the range split.
     pub fn piece_starts(self) -> impl Iterator<Item = [u32; 3]> {
         let starts = move |axis| (0..self.groups(axis)).step_by(MOST_GROUPS_IN_Y_OR_Z);

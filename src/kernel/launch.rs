@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::grid::Shape;
 use super::images::ImageArguments;
-use super::{Arguments, Binding, Grid, Kernel};
+use super::{Arguments, Binding, Grid, Kernel, Reach};
 use crate::error::Result;
 use crate::limits;
 use crate::memory::{Context, ContextDevice, Memory, Owner, Use, Uses};
@@ -22,7 +22,9 @@ const DEFAULT_LOCAL_ALIGNMENT: u32 = 128;
 #[derive(Clone)]
 pub(crate) struct Launch {
     pub code: Arc<KernelCode>,
-    context: Arc<Context>,
+    pub context: Arc<Context>,
+    /// For a checked kernel, one for each argument.
+    pub reaches: Vec<Reach>,
     /// The whole range, even for a piece.
     shape: Shape,
     /// Where it starts, if it is one piece of a split launch.
@@ -79,6 +81,8 @@ impl Kernel {
         let local_memory_size = place_locals(code, &arguments.bindings, |offset, start| {
             put(&mut bytes, offset, (start as u32).to_le_bytes())
         });
+        let checked =
+            if code.check_table().is_some() { arguments.bindings.to_vec() } else { vec![] };
         drop(arguments);
 
         let Some(shape) = code.shape(grid)? else { return Ok(None) };
@@ -101,7 +105,10 @@ impl Kernel {
             let writes = !matches!(&owner, Owner::Object(memory) if !is_writable(memory));
             uses.push(Use::whole(owner, writes));
         }
+        code.introduce();
+        let reach = |(binding, parameter)| Reach::of(parameter, binding, &bytes, device);
         Ok(Some(Box::new(Launch {
+            reaches: checked.iter().zip(&code.parameters).map(reach).collect(),
             code: code.clone(),
             context: device.context.clone(),
             shape,
@@ -206,6 +213,18 @@ impl Launch {
             (true, true) => CoherentMemory::OnChip,
             (true, false) => CoherentMemory::AcrossBus,
         }
+    }
+
+    /// Its global and local sizes, in the dimensions that it has, and its bytes of local memory.
+    pub fn sizes(&self) -> (Vec<u32>, Vec<u32>, u32) {
+        let Shape { dimensions, global, local, .. } = self.shape;
+        let used = |sizes: [u32; 3]| sizes[..dimensions.into()].to_vec();
+        (used(global), used(local.map(u32::from)), self.local_memory_size)
+    }
+
+    /// The global id and the group's id of the work-item with these linear ids.
+    pub fn ids_of(&self, group: u32, local: u32) -> (Vec<u64>, Vec<u64>) {
+        self.shape.ids_of(group, local)
     }
 
     /// The name or number of the argument that points into these addresses, if one does.

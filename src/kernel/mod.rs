@@ -3,6 +3,7 @@
 mod grid;
 mod images;
 mod launch;
+mod reach;
 
 use std::sync::{Arc, Weak};
 
@@ -11,6 +12,7 @@ use smallvec::SmallVec;
 
 pub use grid::Grid;
 pub(crate) use launch::{DispatchAddresses, Launch};
+pub(crate) use reach::{Reach, Target};
 
 use crate::attachment::Attachment;
 use crate::device::Device;

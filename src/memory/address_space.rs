@@ -1,14 +1,16 @@
 //! Memory that applications name by address: SVM, USM, and buffers with device addresses.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use ochre_hsa::HostSpan;
+use opencl_sys::CL_MEM_READ_ONLY;
 
 use super::mapping::Mappings;
 use super::visibility::LastWrite;
-use super::{Backing, Context, Layout, Memory, Moment, Owner, Region};
+use super::{Backing, Context, Layout, Memory, Moment, Owner, Region, quarantine};
 use crate::device::{Gpu, Placement};
 use crate::error::Result;
 use crate::lock::Mutex;
@@ -48,6 +50,12 @@ impl PointerAllocation {
         self.backing.size
     }
 
+    /// Only SVM can be read-only. USM's flags mean other things.
+    pub(crate) fn is_writable(&self) -> bool {
+        use PointerKind::*;
+        !matches!(self.kind, CoarseSvm | FineSvm | AtomicSvm) || self.flags & CL_MEM_READ_ONLY == 0
+    }
+
     fn is_in_vram(&self) -> bool {
         self.backing.host_span(0).is_none()
     }
@@ -65,8 +73,8 @@ pub(crate) struct AddressSpace {
     /// Spares the look-up of every host pointer in the many contexts that never allocate.
     has_allocations: AtomicBool,
     has_coherent_memory: AtomicBool,
-    /// Under their address on each device. Addresses are unique across devices.
-    buffers: Mutex<BTreeMap<u64, Weak<Memory>>>,
+    /// With their sizes, under their address on each device. Addresses are unique across devices.
+    buffers: Mutex<BTreeMap<u64, (Weak<Memory>, usize)>>,
     /// One for all of this memory, since no command says which of it a kernel reads.
     last_write: Arc<LastWrite>,
 }
@@ -97,7 +105,8 @@ impl AddressSpace {
     }
 
     pub(super) fn add_buffer(&self, buffer: &Arc<Memory>) {
-        let entries = buffer.addresses().map(|address| (address, Arc::downgrade(buffer)));
+        let entries =
+            buffer.addresses().map(|address| (address, (Arc::downgrade(buffer), buffer.size())));
         self.buffers.lock().extend(entries);
     }
 
@@ -105,16 +114,27 @@ impl AddressSpace {
         let mut buffers = self.buffers.lock();
         for address in buffer.addresses() {
             // Two buffers over the same SVM have one address.
-            if buffers.get(&address).is_some_and(|known| std::ptr::eq(known.as_ptr(), buffer)) {
+            if buffers.get(&address).is_some_and(|(known, _)| std::ptr::eq(known.as_ptr(), buffer))
+            {
                 buffers.remove(&address);
             }
         }
     }
 
+    /// The addresses of all of it, each range with whether kernels may write there.
+    pub fn reachable(&self) -> Vec<(Range<u64>, bool)> {
+        let of_allocation = |it: &PointerAllocation| (it.backing.addresses(0), it.is_writable());
+        let mut ranges: Vec<_> = self.allocations.lock().values().map(of_allocation).collect();
+        let buffers = self.buffers.lock();
+        ranges
+            .extend(buffers.iter().map(|(&start, (_, size))| (start..start + *size as u64, true)));
+        ranges
+    }
+
     /// The buffer with device addresses that holds this address, or ends just before it.
     pub fn buffer_at(&self, address: usize) -> Option<Arc<Memory>> {
         let buffers = self.buffers.lock();
-        let (&start, buffer) = buffers.range(..=address as u64).next_back()?;
+        let (&start, (buffer, _)) = buffers.range(..=address as u64).next_back()?;
         let buffer = buffer.upgrade()?;
         // This may be the last hold on the buffer, whose drop takes the lock.
         drop(buffers);
@@ -173,12 +193,10 @@ impl Context {
 
     /// The memory lasts until the commands and buffers that name it are done with it.
     pub fn free_pointer(&self, address: usize) -> Result<()> {
-        let allocation = self.address_space.allocations.lock().remove(&address);
-        ensure!(
-            allocation.is_some(),
-            CL_INVALID_VALUE,
-            "{address:#x} is no allocation of this context"
-        );
+        let Some(allocation) = self.address_space.allocations.lock().remove(&address) else {
+            refuse!(CL_INVALID_VALUE, "{address:#x} is no allocation of this context");
+        };
+        quarantine::keep(&allocation.backing);
         Ok(())
     }
 

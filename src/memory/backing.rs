@@ -177,6 +177,10 @@ impl Backing {
         }
     }
 
+    pub fn addresses(&self, device: usize) -> Range<u64> {
+        self.address(device)..self.address(device) + self.size as u64
+    }
+
     /// The device's copy, if it is in host memory.
     pub fn host_span(&self, device: usize) -> Option<HostSpan<'_>> {
         self.storage(device).host_span()

@@ -17,6 +17,7 @@ mod layout;
 mod mapping;
 mod pattern;
 mod pins;
+pub(crate) mod quarantine;
 mod region;
 mod texture;
 mod visibility;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ochre_compiler_interface::binary::{self, Kind};
 use opencl_sys::*;
 
-use super::Module;
+use super::{Module, twin};
 use crate::device::Gpu;
 use crate::error::Result;
 
@@ -65,7 +65,9 @@ impl Build {
             binary::inspect(&bytes).map_err(|cause| error!(CL_INVALID_BINARY, "{cause}"))?;
         self.kind = match found.kind {
             Kind::Executable => {
-                self.module = Some(Arc::new(Module::load(gpu, &bytes, &found)?));
+                let twin = twin::of(&bytes);
+                let code = twin.as_deref().unwrap_or(&bytes);
+                self.module = Some(Arc::new(Module::load(gpu, code, &found)?));
                 BinaryKind::Executable
             }
             Kind::Library => BinaryKind::Library,

@@ -1,14 +1,17 @@
 //! A kernel as one device has it, with its argument layout worked out once.
 
 use std::ffi::CString;
+use std::ops::Range;
 use std::sync::Arc;
 
+use ochre_analysis::sites::Table;
 use ochre_compiler_interface::binary::sub_groups;
 use ochre_compiler_interface::hidden;
 use ochre_compiler_interface::image::ImageConvention;
 use ochre_compiler_interface::printf::Formats;
 use ochre_hsa::{Executable, code_object};
 
+use super::twin::AnalysedCode;
 use crate::device::Gpu;
 use crate::error::Result;
 use crate::limits;
@@ -24,6 +27,7 @@ pub(crate) struct Loaded {
     /// Whether the kernels can run a range in pieces.
     pub can_be_split: bool,
     pub images: ImageConvention,
+    pub analysed: Option<AnalysedCode>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +130,21 @@ impl KernelCode {
             loaded: loaded.clone(),
             metadata,
         })
+    }
+
+    /// `None` unless it was built with checks.
+    pub(crate) fn check_table(&self) -> Option<&Table> {
+        self.loaded.analysed.as_ref()?.table.as_ref()
+    }
+
+    /// Whether a launch leaves output or findings in a buffer of its own.
+    pub(crate) fn reports(&self) -> bool {
+        self.prints || self.check_table().is_some()
+    }
+
+    /// Under an analysis, names it in the journal and returns the addresses of its code object.
+    pub(crate) fn introduce(&self) -> Option<Range<u64>> {
+        Some(self.loaded.analysed.as_ref()?.introduce(&self.metadata, self.object))
     }
 
     /// The metadata of each declared argument.

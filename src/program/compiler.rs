@@ -7,6 +7,7 @@ use ochre_cache::Key;
 use ochre_compiler_interface::{Action, Compiler, Failure, Request, Response};
 
 use super::cache::{self, Cache};
+use super::twin;
 use crate::device::Gpu;
 use crate::installation;
 use crate::limits::DEFAULT_WORK_GROUP_SIZE;
@@ -43,19 +44,26 @@ impl<'a> Session<'a> {
         }
         let request =
             Request { target: gpu.properties.target.clone(), options: options.into(), action };
-        let key = cache::key(installation::compiler_build_id().unwrap_or_default(), &request);
+        let key = key_of(&request);
         if let Some((_, outcome)) = self.done.iter().find(|(done, _)| *done == key) {
             return outcome.clone();
         }
-        let outcome = match respond(step, gpu, key, &request) {
+        let outcome: Outcome = match respond(step, gpu, key, &request) {
             Ok(response) => {
                 (response.log.into(), response.binary.map(|binary| binary.into_vec().into()))
             }
             Err(cause) => (format!("error: {cause}\n").into(), Err(Failure::Program)),
         };
+        if let (_, Ok(binary)) = &outcome {
+            twin::make(request, binary, |twin| respond(step, gpu, key_of(twin), twin));
+        }
         self.done.push((key, outcome.clone()));
         outcome
     }
+}
+
+fn key_of(request: &Request) -> Key {
+    cache::key(installation::compiler_build_id().unwrap_or_default(), request)
 }
 
 fn respond(step: &str, gpu: &'static Gpu, key: Key, request: &Request) -> Result<Response, String> {

@@ -6,6 +6,7 @@ mod code;
 mod compiler;
 mod il;
 mod module;
+mod twin;
 
 use std::sync::Arc;
 

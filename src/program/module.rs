@@ -11,6 +11,7 @@ use ochre_hsa::Executable;
 use ochre_hsa::code_object::{self, Metadata};
 
 use super::code::{Loaded, parameters_of};
+use super::twin::AnalysedCode;
 use super::{KernelCode, ParameterKind};
 use crate::device::Gpu;
 use crate::error::Result;
@@ -67,6 +68,7 @@ impl Module {
             sub_groups: sub_groups::read(bytes),
             can_be_split: found.can_be_split,
             images: found.images,
+            analysed: AnalysedCode::read(bytes),
         });
         let kernel = |metadata| KernelCode::new(gpu, &loaded, metadata).map(Arc::new);
         let (mut kernels, mut initializers) = (Vec::new(), Vec::new());

@@ -21,6 +21,8 @@ const MOST_AWAITED_FENCES: usize = 20;
 const MOST_AWAITED_BY_COPY: usize = 5;
 /// The host packs or unpacks one piece of a transfer while the GPU copies another.
 const PIECES_IN_FLIGHT: usize = 2;
+/// The command type of a piece, whose event no application sees.
+pub(super) const PIECE: u32 = 0;
 
 /// Commands that a change of status has just let go of.
 ///
@@ -313,7 +315,7 @@ impl Pending {
             return self.fail(error, unblocked);
         }
         let ran = [started, self.queue().now()];
-        self.queue().trace(&self.command, ran);
+        self.queue().trace(&self.event, &self.command, ran);
         // An application that sees the event end can count on the command's memory being free.
         drop(self.command);
         self.event.end(Ok(()), Some(ran), unblocked);
@@ -338,7 +340,7 @@ impl PieceRunner for Arc<Queue> {
         let mut in_flight = VecDeque::new();
         let mut outcome = Ok(());
         for piece in pieces {
-            let event = Event::new_command(self, 0);
+            let event = Event::new_command(self, PIECE);
             let mut pending = Pending::new(event.clone(), piece, Dependencies::new(), &submission);
             // The command that the piece belongs to has seen to that.
             pending.has_its_memory = true;

@@ -7,7 +7,7 @@ use ochre_hsa::Priority;
 use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
 use super::Event;
-use super::pending::{Dependencies, Pending};
+use super::pending::{Dependencies, PIECE, Pending};
 use super::ring::Ring;
 use super::ring_pool::RingPool;
 use crate::attachment::Attachment;
@@ -89,7 +89,7 @@ impl Queue {
         let device_index = context.index_of(device)?;
         let gpu = context.gpus()[device_index];
         gpu.check_alive()?;
-        if options.profiling || trace::is_on() {
+        if options.profiling || trace::is_on() || ochre_analysis::settings().is_some() {
             gpu.runtime.time_copies()?;
         }
         let state = State { gate: Weak::new(), unordered: WeakList::new(), unreported: None };
@@ -189,7 +189,7 @@ impl Queue {
 
     /// Whether the start and end of each command are needed.
     pub(super) fn is_timed(&self) -> bool {
-        self.options.profiling || self.track.is_some()
+        self.options.profiling || self.track.is_some() || ochre_analysis::settings().is_some()
     }
 
     /// The device's clock, or 0 if nobody needs it.
@@ -197,11 +197,19 @@ impl Queue {
         if self.is_timed() { self.gpu.now() } else { 0 }
     }
 
-    pub(super) fn trace(&self, command: &Command, ran: [u64; 2]) {
+    pub(super) fn trace(&self, event: &Event, command: &Command, ran: [u64; 2]) {
         if let Some(track) = self.track {
             let (category, name) = command.describe();
             let shift = trace::now().wrapping_sub(self.gpu.now());
-            track.record(category, &name, ran.map(|time| time.wrapping_add(shift)));
+            track.record(
+                category,
+                &name,
+                ran.map(|time| time.wrapping_add(shift)),
+                command.sizes(),
+            );
+        }
+        if ochre_analysis::settings().is_some() {
+            command.add_to_journal(ran[1].saturating_sub(ran[0]), event.command_type == PIECE);
         }
     }
 }

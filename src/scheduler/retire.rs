@@ -184,7 +184,7 @@ impl Ring {
         drop(state);
 
         RingPool::of(self.gpu).copies.release_completed();
-        let printed = entries.iter().filter(|entry| entry.command.prints()).count();
+        let reported = entries.iter().filter(|entry| entry.command.reports()).count();
         let delivered = entries.iter().filter(|entry| entry.command.has_output()).count();
         let mut entries = entries.drain(..);
         for batch in batches.drain(..) {
@@ -200,7 +200,7 @@ impl Ring {
         if let Some(writer) = &mut state.writer {
             writer.encoder.arena.tail = arena_end;
         }
-        state.printing -= printed;
+        state.reporting -= reported;
         state.outputs -= delivered;
         if state.entries.is_empty() {
             state.activity = None;
@@ -227,7 +227,7 @@ impl Ring {
         if queue.is_timed() && outcome.is_ok() {
             // A timed command always closes its batch, so the signal's times are its own.
             let times = self.times_of(batch, latest_end);
-            queue.trace(&command, times);
+            queue.trace(&event, &command, times);
             ran = Some(times);
         }
         // An application that sees the event end can count on the command's memory being free.

@@ -33,7 +33,7 @@ const LONGEST_BATCH: usize = 64;
 /// An enqueue call retires what it can once the ring has more batches than this. Retiring several
 /// at once costs less than retiring each by itself.
 const BATCHES_BEFORE_RETIRING: usize = 5;
-const MOST_PRINTF_BUFFERS: usize = 8;
+const MOST_REPORTING: usize = 8;
 
 /// A command's place on a ring.
 #[derive(Clone, Copy)]
@@ -84,8 +84,8 @@ pub(super) struct State {
     pub submitted: u64,
     /// Commands that found no room, and try again when others retire.
     pub overflow: VecDeque<Box<Pending>>,
-    /// The number of entries that have yet to print.
-    pub printing: usize,
+    /// The number of entries that have yet to print, or to report on their checks.
+    pub reporting: usize,
     /// The number that have yet to print, or to deliver the bytes of a read.
     pub outputs: usize,
     pub watch: Watch,
@@ -135,7 +135,7 @@ impl Ring {
             activity: None,
             submitted: 0,
             overflow: VecDeque::new(),
-            printing: 0,
+            reporting: 0,
             outputs: 0,
             watch: Watch::default(),
             stopped_after: None,
@@ -225,7 +225,7 @@ impl Ring {
         unblocked: &mut Unblocked,
     ) {
         state.activity.get_or_insert_with(|| self.gpu.activity());
-        state.printing += usize::from(command.prints());
+        state.reporting += usize::from(command.reports());
         state.outputs += usize::from(command.has_output());
         let number = state.submitted;
         let position = RingPosition {
@@ -309,8 +309,8 @@ impl State {
         if gpu.is_lost() {
             return Err(error!(CL_OUT_OF_RESOURCES, "the device is lost").into());
         }
-        let lacks_printf_buffer = self.printing == MOST_PRINTF_BUFFERS && command.prints();
-        if self.batches.len() >= MOST_BATCHES || lacks_printf_buffer {
+        let lacks_buffer = self.reporting == MOST_REPORTING && command.reports();
+        if self.batches.len() >= MOST_BATCHES || lacks_buffer {
             return Err(Refusal::NoRoom);
         }
         if self.open_fence.is_none() {
@@ -324,7 +324,7 @@ impl State {
             || self.writer().must_order_next_dispatch();
         // A packet without the barrier bit may finish before earlier ones, so it is a whole batch.
         let closes_batch = needs_signal
-            || command.prints()
+            || command.reports()
             || !is_ordered
             || self.open_length + 1 == LONGEST_BATCH;
         let fence = if closes_batch { self.open_fence.take() } else { None };

@@ -12,6 +12,7 @@ use ochre_compiler_interface::{Action, Form, Target};
 
 use crate::Result;
 use crate::compile::{CompileFlags, Input, LoggingCompiler, print};
+pub use occupancy::Occupancy;
 use report::ProgramReport;
 
 /// Show each kernel's arguments, registers, memory, occupancy and instructions

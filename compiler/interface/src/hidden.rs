@@ -3,6 +3,8 @@
 //!
 //! The offsets count from the first hidden argument, `hidden_block_count_x`.
 
+/// For a checked kernel, the address of its [buffer](ochre_analysis::buffer).
+pub const CHECK_BUFFER: usize = 24;
 /// Two `u32`s: the ids in Y and Z of the first group of one piece of a split launch.
 pub const FIRST_GROUP: usize = 32;
 /// A [`CoherentMemory`].

@@ -35,7 +35,7 @@ pub struct Instruction {
     pub line: Option<Line>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Line {
     pub file: String,
     pub number: u32,

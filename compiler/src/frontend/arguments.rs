@@ -3,6 +3,7 @@
 use std::ffi::CString;
 
 use ochre_compiler_interface::features;
+use ochre_compiler_interface::options::Analysis;
 
 use super::files::{HEADER_FOLDER, PRELUDE_PATH};
 use crate::job::Job;
@@ -20,7 +21,6 @@ const ALWAYS: &[&str] = &[
     // This only makes Clang annotate the IR for the optimiser. The back end decides later how much
     // to optimise.
     "-O3",
-    "-discard-value-names",
     "-cl-kernel-arg-info",
     "-nostdsysteminc",
     "-nobuiltininc",
@@ -45,12 +45,7 @@ const FOR_CXX: &[&str] = &[
     "-fc++-static-destructors=none",
 ];
 
-const DEBUG: &[&str] = &[
-    "-debug-info-kind=constructor",
-    "-dwarf-version=5",
-    "-gembed-source",
-    "-fdebug-compilation-dir=.",
-];
+const DEBUG: &[&str] = &["-dwarf-version=5", "-gembed-source", "-fdebug-compilation-dir=."];
 
 pub fn for_clang(job: &Job) -> Vec<CString> {
     let options = &job.options;
@@ -64,7 +59,13 @@ pub fn for_clang(job: &Job) -> Vec<CString> {
     let (language, extensions) = language_arguments(job);
     arguments.extend(language.into_iter().chain([extensions]));
     arguments.extend([format!("-include{PRELUDE_PATH}"), format!("-I{HEADER_FOLDER}")]);
-    if options.debug {
+    // A check's reports name private arrays.
+    if options.analysis != Some(Analysis::Check) {
+        arguments.push("-discard-value-names".into());
+    }
+    if options.debug || options.analysis.is_some() {
+        let kind = if options.debug { "constructor" } else { "line-tables-only" };
+        arguments.push(format!("-debug-info-kind={kind}"));
         arguments.extend(DEBUG.iter().map(|&argument| argument.into()));
     }
     let ours =

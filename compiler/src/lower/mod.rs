@@ -12,6 +12,7 @@ use inkwell::module::{Linkage, Module};
 use inkwell::{AddressSpace, GlobalVisibility};
 use ochre_compiler_interface::Failure;
 use ochre_compiler_interface::image::ImageDescriptor;
+use ochre_compiler_interface::options::Analysis;
 
 use crate::backend::Backend;
 use crate::job::Job;
@@ -67,12 +68,23 @@ pub fn complete<'a>(
     };
     builtins::mark_own_functions(module);
     let silent_kernels = printf::lower(job, module, backend)?;
+    if job.options.analysis == Some(Analysis::Check) {
+        link_check_support(job, module, backend)?;
+    }
     builtins::link(job, module, settings)?;
     settings.apply(job, module);
     hide_all_but_kernels(module);
     groups::fit_sub_groups(job, module, settings.wave_size)?;
     job.llvm.check()?;
     Ok(silent_kernels)
+}
+
+/// The optimiser adds the checks to a module that has these functions.
+fn link_check_support<'a>(job: &'a Job, module: &Module<'a>, backend: &Backend) -> Outcome<()> {
+    let support =
+        job.llvm.parse(include_bytes!("checks.ll"), c"checks.ll").expect("our own IR is valid");
+    backend.set_target(&support);
+    job.llvm.link(module, support)
 }
 
 fn hide_all_but_kernels(module: &Module) {

@@ -32,4 +32,8 @@ pub struct Dispatch {
     /// Whether to count the instructions executed, and the traffic across the bus. Only the
     /// interpreter counts, so a kernel's counts are right only if all of its launches are counted.
     pub counted: bool,
+    /// A check follows the kernel's probes. A profile counts by instruction, in the interpreter.
+    pub analysis: Option<ochre_analysis::Analysis>,
+    /// How long a launch under an analysis may run.
+    pub time_limit: Option<std::time::Duration>,
 }

@@ -20,6 +20,8 @@ pub enum FaultKind {
     MissingWait(String),
     /// In strict mode: an atomic had to cross a bus that does not carry it.
     UncarriedAtomic(String),
+    /// The dispatch's `time_limit` has passed.
+    TimeLimit,
 }
 
 /// Where a running wave faulted.
@@ -54,6 +56,7 @@ impl fmt::Display for Fault {
             FaultKind::Trap(id) => write!(f, "the kernel executed s_trap {id}"),
             FaultKind::MissingWait(what) => write!(f, "missing s_waitcnt: {what}"),
             FaultKind::UncarriedAtomic(what) => write!(f, "{what}"),
+            FaultKind::TimeLimit => write!(f, "a kernel was stopped at the time limit"),
         }?;
         match self.location {
             Some(FaultLocation { pc, workgroup, work_item }) => {

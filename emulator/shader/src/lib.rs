@@ -16,6 +16,7 @@ mod ir;
 mod isa;
 mod jit;
 mod memory;
+mod observe;
 mod processor;
 mod run;
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Who Ochre says it is.
 
 use ochre_compiler_interface::features::{self, Feature};
+use ochre_compiler_interface::options::Analysis;
 use ochre_icd_macros::entry_point;
 use ochre_runtime::error::Result;
 use ochre_runtime::settings::{self, Identity};
@@ -44,6 +45,12 @@ pub(super) fn driver_version() -> String {
         .take(6)
         .map(|byte| format!("{byte:02x}"))
         .collect();
+    // Applications store binaries by this version, and an analysis needs them to build from source.
+    let compiler = match Analysis::current() {
+        Some(Analysis::Check) => compiler + ", checking",
+        Some(Analysis::Profile) => compiler + ", profiling",
+        None => compiler,
+    };
     let build = match settings::get().max_work_group_size {
         limits::DEFAULT_WORK_GROUP_SIZE => compiler,
         size => format!("{compiler}, groups of {size}"),

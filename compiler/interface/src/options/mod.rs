@@ -9,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::features::{MAX_WORK_GROUP_SIZE, OPENCL_VERSION};
+pub use ochre_analysis::Analysis;
 pub use words::quote;
 
 const STANDARDS: &[&str] = &["CL1.0", "CL1.1", "CL1.2", "CL2.0", "CL3.0", "CL3.1"];
@@ -63,6 +64,8 @@ pub struct Options {
     pub disabled_guards: Vec<String>,
     /// The start of the kept files' paths. If it is empty, the compiler picks one.
     pub save_temps: Option<PathBuf>,
+    /// Set by the runtime alone, when it builds the twin of a program.
+    pub analysis: Option<Analysis>,
     pub create_library: bool,
     enable_link_options: bool,
 }
@@ -90,6 +93,7 @@ impl Default for Options {
             software_images: false,
             disabled_guards: Vec::new(),
             save_temps: None,
+            analysis: None,
             create_library: false,
             enable_link_options: false,
         }
@@ -187,6 +191,11 @@ impl Options {
             "-fsoftware-images" => self.software_images = true,
             "-create-library" => self.create_library = true,
             "-enable-link-options" => self.enable_link_options = true,
+            _ if word.starts_with("-fanalysis=") => {
+                let known = Analysis::ALL.into_iter().find(|known| known.build_option() == word);
+                // The files that are kept are those of the ordinary build.
+                (self.analysis, self.save_temps) = (Some(known.ok_or("unknown option")?), None);
+            }
             _ if FOR_CLANG.contains(&word) || is_warning(word) => {
                 self.pass_to_clang(word.as_bytes())
             }

@@ -3,6 +3,7 @@
 
 mod atomic;
 mod locate;
+mod observed;
 mod shape;
 mod texels;
 mod traffic;
@@ -92,6 +93,10 @@ impl AccessStep {
             if mask == 0 {
                 return Ok(());
             }
+            if access.action == Action::Probe {
+                self.probe::<N>(mask, context);
+                return Ok(());
+            }
             if context.is_counted {
                 context.traffic.start_instruction();
             }
@@ -102,6 +107,9 @@ impl AccessStep {
                 return self.move_texels::<N>(texture, mask, context);
             }
             let addresses = Addresses::<N>::read(access, &context.areas);
+            if let Some(tally) = &mut context.tally {
+                self.count(&addresses, mask, tally);
+            }
             if let Action::Atomic(operation) = access.action {
                 return self.update_lanes(operation, &addresses, mask, context);
             }
@@ -490,7 +498,7 @@ impl AccessStep {
 }
 
 #[inline(always)]
-fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         if mask == 0 {
             return None;

@@ -67,6 +67,8 @@ pub enum Action {
     Load,
     Store,
     Atomic(Atomic),
+    /// Touches no memory. It shows M0, in `base`, and the `data` to a checked launch.
+    Probe,
 }
 
 /// What a buffer access has beyond a base and an offset.

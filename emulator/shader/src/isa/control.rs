@@ -154,6 +154,7 @@ pub fn execute(
                         if name.ends_with("64") { time } else { time.low() },
                     );
                 }
+                "ttracedata" => super::memory::probe(wave, instruction),
                 _ if HINTS.iter().any(|hint| name.starts_with(hint)) => {}
                 _ => return None,
             }

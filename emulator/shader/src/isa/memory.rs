@@ -120,6 +120,20 @@ fn atomic<'a>(
     })
 }
 
+/// `s_ttracedata`. A kernel with too few registers for a probe means something else by it.
+pub fn probe(wave: &Wave, instruction: &Instruction) {
+    const OPERANDS: u8 = ochre_analysis::probe::operand::COUNT as u8;
+    if wave.target.vector_registers >= OPERANDS.into() {
+        wave.graph.access(&MemoryAccess {
+            action: Action::Probe,
+            parts: 0,
+            base: wave.sgpr(M0).zero_extend(),
+            data: dwords(wave, Operand::Vgpr(0), OPERANDS),
+            ..dword_load(wave, instruction, Space::Global, wave.constant(0))
+        });
+    }
+}
+
 /// The counter that runs at 100 MHz.
 pub fn real_time<'a>(wave: &Wave<'a>) -> Value<'a> {
     wave.graph.unique(Op::Clock, Type::B64, false, &[])

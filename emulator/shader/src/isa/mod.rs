@@ -110,7 +110,8 @@ pub fn lower<'c>(
         // the end of a block. So it gets a block to itself.
         let indexes = lanes::indexes_registers(&wave, instruction);
         let is_first = address == start.address && prologue.is_none();
-        let needs_new_exec = !instruction.text.starts_with("s_") && wave.changed_exec().is_some();
+        let has_lanes = !instruction.text.starts_with("s_") || instruction.name() == "s_ttracedata";
+        let needs_new_exec = has_lanes && wave.changed_exec().is_some();
         if !is_first && (indexes || follows_indexing || needs_new_exec || size > MAX_BLOCK_NODES) {
             break Terminator::Jump(here);
         }

@@ -89,7 +89,7 @@ impl BlockWriter<'_, '_> {
             _ if access.buffer.is_some_and(|buffer| buffer.record.is_some()) => Vec::new(),
             _ if access.texture.is_some() => Vec::new(),
             Action::Atomic(_) if local_update(access).is_some() => vec![Path::Scattered],
-            Action::Atomic(_) => Vec::new(),
+            Action::Atomic(_) | Action::Probe => Vec::new(),
             Action::ScalarLoad => vec![Path::Scalar],
             Action::Load | Action::Store => plan.shapes.iter().copied().map(path).collect(),
         }

@@ -7,6 +7,7 @@ use crate::host::Storage;
 use crate::interpret::{Area, Areas};
 use crate::ir::register::SCALAR_COUNT;
 use crate::jit::TimeSampler;
+use crate::observe::{Checker, Tally};
 
 /// Why a wave left the code that it was running, in the low bits, and the block at which it
 /// continues.
@@ -64,6 +65,8 @@ pub struct WaveContext {
     pub footprint: Footprint,
     pub is_counted: bool,
     pub traffic: TrafficLog,
+    pub checker: Option<Box<Checker>>,
+    pub tally: Option<Box<Tally>>,
     pub fault: Option<WaveFault>,
     pub interrupt_handler: InterruptHandler,
     temporaries: Storage,
@@ -89,6 +92,8 @@ impl Default for WaveContext {
             footprint: Footprint::default(),
             is_counted: false,
             traffic: TrafficLog::default(),
+            checker: None,
+            tally: None,
             fault: None,
             interrupt_handler: &|_| {},
             temporaries: Storage::default(),

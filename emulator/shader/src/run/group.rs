@@ -355,6 +355,15 @@ impl Group {
         RunningWave { number, frame, block_id: Kernel::START, is_at_barrier: false }
     }
 
+    /// Each unfinished wave's next block, whether it is at a barrier, and its first work-item's
+    /// group and local id.
+    pub fn unfinished_waves(&self) -> impl Iterator<Item = (BlockId, bool, [[u32; 3]; 2])> {
+        self.unfinished.iter().map(|wave| {
+            let first = usize::from(wave.number) * self.layout.lanes;
+            (wave.block_id, wave.is_at_barrier, [self.id, work_item_id(self.layout.extent, first)])
+        })
+    }
+
     #[cold]
     fn describe_fault(&self, wave: RunningWave, context: &mut WaveContext) -> Fault {
         let WaveFault { kind, pc, lane } =

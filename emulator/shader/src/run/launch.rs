@@ -5,6 +5,8 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use ochre_analysis::Analysis;
+use ochre_analysis::journal::{Counts, StoppedWaves};
 use parking_lot::Mutex;
 
 use super::context::WaveContext;
@@ -14,7 +16,8 @@ use crate::access::{Footprint, Traffic, TrafficLog};
 use crate::code::CodeCache;
 use crate::host::{DefaultFloatMode, Vectors, real_time};
 use crate::jit::CodeStore;
-use crate::{AddressSpace, Dispatch, Fault, Processor, Touched};
+use crate::observe::Observation;
+use crate::{AddressSpace, Dispatch, Fault, FaultKind, Processor, Touched};
 
 /// The fuel for one turn, in estimated nanoseconds. The clock is read each time that it runs out.
 const QUANTUM: i64 = 20_000;
@@ -98,7 +101,8 @@ impl ShaderCore {
             grid,
             state: Mutex::new(state),
             expected_samples: AtomicU64::new(0),
-            counted: dispatch.counted,
+            counted: dispatch.counted || dispatch.analysis == Some(Analysis::Profile),
+            observation: Observation::of(dispatch),
             interrupt_handler: self.interrupt_handler,
         })
     }
@@ -157,6 +161,7 @@ pub struct Launch {
     expected_samples: AtomicU64,
     counted: bool,
     interrupt_handler: InterruptHandler,
+    observation: Option<Box<Observation>>,
 }
 
 #[derive(Default)]
@@ -260,6 +265,9 @@ impl Launch {
             worker.context.is_counted = self.counted;
             worker.context.interrupt_handler = self.interrupt_handler;
             worker.context.fuel = QUANTUM;
+            if let Some(observation) = &self.observation {
+                observation.enter(&mut worker.context);
+            }
             worker.runner.switch_to(&self.grid.kernel);
             let mut call = WorkCall {
                 launch: self,
@@ -270,6 +278,7 @@ impl Launch {
                 groups_finished: 0,
             };
             outcome = call.run(claim);
+            call.leave_observation();
             groups_finished = call.groups_finished;
             worker.context.translator.leave();
         }
@@ -292,11 +301,17 @@ impl Launch {
         if let Err(fault) = outcome {
             state.fault.get_or_insert(fault);
         }
+        if self.observation.as_ref().is_some_and(|it| it.is_overdue() && state.available() > 0) {
+            state.fault = Some(FaultKind::TimeLimit.into());
+        }
         if state.available() > 0 {
             Progress::Paused
         } else if state.threads > 0 || std::mem::replace(&mut state.complete, true) {
             Progress::Drained
         } else {
+            if let Some(observation) = &self.observation {
+                observation.deliver(&self.grid.kernel.memory);
+            }
             Progress::Complete(state.fault.clone().map_or(Ok(()), Err))
         }
     }
@@ -329,6 +344,27 @@ impl Launch {
     /// How many instructions a counted launch's waves have executed.
     pub fn instructions(&self) -> u64 {
         self.state.lock().instructions
+    }
+
+    /// What a profiled launch has counted.
+    pub fn take_counts(&self) -> Option<Counts> {
+        self.observation.as_ref()?.take_counts()
+    }
+
+    /// Where the waves of a launch that met its time limit are.
+    pub fn stopped_waves(&self) -> Vec<StoppedWaves> {
+        let mut routines = Vec::new();
+        self.grid.kernel.update_routines(&mut routines);
+        let state = self.state.lock();
+        let mut waves: Vec<_> = state.parked.iter().flat_map(|it| it.unfinished_waves()).collect();
+        waves.sort_by_key(|(.., ids)| *ids);
+        let mut places = BTreeMap::new();
+        for (id, are_at_barrier, [group, local_id]) in waves {
+            let address = routines[id.routine as usize].blocks[id.block as usize].label.address;
+            let first = StoppedWaves { address, are_at_barrier, count: 0, group, local_id };
+            places.entry((address, are_at_barrier)).or_insert(first).count += 1;
+        }
+        places.into_values().collect()
     }
 
     /// What a counted launch has done to the host's memory, and to its GPU's peers'.
@@ -369,6 +405,8 @@ impl WorkCall<'_> {
             let wanted = self.next_claim_size();
             let mut state = state.lock();
             if !finished {
+                // Another thread may resume the work-group as soon as it is parked.
+                self.leave_observation();
                 state.parked.push_back(std::mem::take(&mut self.worker.group));
                 state.stalled |= self.groups_finished == 0 && self.budget == Budget::Slice;
                 if !unstarted.is_empty() {
@@ -380,6 +418,12 @@ impl WorkCall<'_> {
                 Some(next) => claim = next,
                 None => return Ok(()),
             }
+        }
+    }
+
+    fn leave_observation(&mut self) {
+        if let Some(observation) = &self.launch.observation {
+            observation.leave(&mut self.worker.context);
         }
     }
 

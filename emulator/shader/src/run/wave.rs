@@ -8,7 +8,7 @@ use super::context::{Exit, WaveContext};
 use crate::code::{Block, BlockId, Kernel, Routine};
 use crate::interpret::{Area, BlockProgram, ValueSlot};
 use crate::ir::register::{EXEC, MODE};
-use crate::ir::{Label, Register};
+use crate::ir::{Label, Op, Register};
 use crate::isa::{Mode, Target};
 use crate::jit::Entry;
 
@@ -124,8 +124,16 @@ unsafe fn interpret(block: &Block, target: &Target, context: &mut WaveContext) -
     }
     // SAFETY: the context is a wave's, and the program is the block's.
     unsafe {
-        let all_active =
-            (!context.areas.read::<u64>(scalar(EXEC))).trailing_zeros() as usize >= target.lanes;
+        let exec = context.areas.read::<u64>(scalar(EXEC));
+        let all_active = (!exec).trailing_zeros() as usize >= target.lanes;
+        if let Some(tally) = &mut context.tally {
+            // A wave's first block takes EXEC from the context, and not from its frame.
+            let initial = ValueSlot::new(Area::Initial, 4 * usize::from(EXEC));
+            let is_first = block.body.nodes.iter().any(|node| node.op == Op::Initial(EXEC));
+            let exec = if is_first { context.areas.read(initial) } else { exec };
+            let lanes = (exec << (64 - target.lanes)).count_ones();
+            tally.add_block(block.label.address, block.instruction_count, lanes);
+        }
         let program = block.programs[usize::from(all_active)]
             .get_or_init(|| BlockProgram::new(block, *target, all_active));
         program.run(block, target, context)

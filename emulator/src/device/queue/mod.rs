@@ -1,5 +1,6 @@
 //! The packet processor of one AQL queue.
 
+mod analysis;
 mod running;
 
 use std::sync::Arc;
@@ -372,6 +373,8 @@ impl Queue {
             dispatch_id: index,
             strict: self.gpu.strict,
             counted: self.gpu.meter.is_some(),
+            analysis: ochre_analysis::Analysis::current(),
+            time_limit: ochre_analysis::settings().and_then(|run| run.time_limit),
         };
         self.gpu
             .core

@@ -47,6 +47,7 @@ impl RunningDispatch {
         result: Result<(), Fault>,
     ) -> Result<bool, Failure> {
         let kernel_object = self.packet.dispatch().kernel_object;
+        super::analysis::record(launch, kernel_object, &result);
         result.map_err(|fault| queue.gpu.explain(fault, kernel_object))?;
         if let Some(meter) = &queue.gpu.meter {
             meter.kernel(launch.traffic());
