@@ -11,6 +11,7 @@ BUILD_PACKAGES := g++ llvm-22-dev libclang-22-dev liblld-22-dev lld-22 libpolly-
 	libclc-22 libffi-dev libxml2-dev libz3-dev libzstd-dev zlib1g-dev ocl-icd-opencl-dev
 SPIRV_PACKAGES := clang-15 llvm-spirv-15 spirv-tools
 TEST_PACKAGES := clinfo libhsa-runtime-dev piglit pocl-opencl-icd python3-venv rocminfo \
+	libegl-dev libgl-dev libgl1-mesa-dri libx11-dev xauth xvfb \
 	$(SPIRV_PACKAGES)
 APPLICATION_PACKAGES := clblast-tests clpeak darktable ffmpeg hashcat libreoffice-calc \
 	python3-opencv python3-pyopencl

@@ -1,7 +1,7 @@
 //! Runs applications' callbacks.
 //!
-//! A callback may block for as long as it likes, so these threads do none of the runtime's own
-//! work, and there are as many of them as there are callbacks running.
+//! A callback may block for as long as it likes, so there are as many of these threads as there
+//! are callbacks running. The runtime borrows them only for its own waits that have no bound.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -45,7 +45,7 @@ impl CallbackQueue {
         }
     }
 
-    /// Runs a callback without waiting for those in the queue.
+    /// Runs a callback or a long job without waiting for those in the queue.
     pub(crate) fn run_beside(&self, callback: impl FnOnce() + Send + 'static) {
         THREADS.run(callback);
     }

@@ -21,3 +21,9 @@ pub const MAX_IMAGE_2D_SIZE: usize = 16384;
 pub const MAX_IMAGE_3D_SIZE: usize = 2048;
 pub const MAX_IMAGE_LAYERS: usize = 2048;
 pub const MAX_IMAGE_BUFFER_PIXELS: usize = 1 << 27;
+
+pub const MAX_PIPE_PACKET_SIZE: u32 = 1 << 20;
+/// In bytes. Each launch that can enqueue sets the size of its queues aside in host memory. They
+/// are emptied only when a kernel has ended, so they are larger than other drivers'.
+pub const PREFERRED_DEVICE_QUEUE_SIZE: usize = 4 << 20;
+pub const MAX_DEVICE_QUEUE_SIZE: usize = 32 << 20;

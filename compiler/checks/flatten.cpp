@@ -25,10 +25,11 @@ constexpr uint64_t smallFunction = 200;
 constexpr uint64_t mostCopied = 100'000;
 constexpr uint64_t largestCaller = 250'000;
 
-// Images and `printf` reach memory that is no argument's, and keep within it by themselves.
+// Images, `printf` and device-side enqueue reach memory that is no argument's, and keep within it
+// by themselves.
 bool isTrusted(const Function &function) {
   StringRef name = function.getName();
-  return !isProgramsOwn(function) && (name.contains("ocl_image") || name.contains("printf"));
+  return !isProgramsOwn(function) && (name.contains("ocl_image") || name.contains("printf") || function.hasFnAttribute("ochre-enqueues"));
 }
 
 void promoteScalars(Function &function) {

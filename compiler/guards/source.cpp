@@ -138,6 +138,47 @@ void stripParenthesesFromBlocks(const ParsedDeclaration &source) {
     });
 }
 
+// Clang converts `CLK_NULL_QUEUE` as if a queue were a pointer, and crashes on its pointee.
+void convertNullQueues(const ParsedDeclaration &source) {
+  if (source.context.getLangOpts().Blocks)
+    rewriteExpressions(source.declaration, [](Expr &expression, const Stmt *) {
+      auto *cast = dyn_cast<CastExpr>(&expression);
+      if (cast && cast->getCastKind() == CK_NullToPointer && cast->getType()->isQueueT())
+        cast->setCastKind(CK_ZeroToOCLOpaqueType);
+      return &expression;
+    });
+}
+
+// When `?:` chooses between a `void *` and a pointer into another address space, Clang mixes the
+// numbers of the two spaces, and converts neither pointer.
+void convertChosenPointers(const ParsedDeclaration &source) {
+  ASTContext &context = source.context;
+  if (!context.getLangOpts().OpenCLGenericAddressSpace)
+    return;
+  rewriteExpressions(source.declaration, [&](Expr &expression, const Stmt *) {
+    auto *choice = dyn_cast<ConditionalOperator>(&expression);
+    if (!choice || !choice->getType()->isVoidPointerType())
+      return &expression;
+    auto spaceOf = [](const Expr *pointer) {
+      return pointer->getType()->getPointeeType().getAddressSpace();
+    };
+    SmallVector<ImplicitCastExpr *, 2> arms;
+    for (Expr *arm : {choice->getTrueExpr(), choice->getFalseExpr()})
+      if (auto *cast = dyn_cast<ImplicitCastExpr>(arm);
+          cast && llvm::is_contained({CK_NoOp, CK_BitCast}, cast->getCastKind()) &&
+          spaceOf(cast) != spaceOf(cast->getSubExpr()))
+        arms.push_back(cast);
+    QualType generic = context.getPointerType(
+        context.getAddrSpaceQualType(context.VoidTy, LangAS::opencl_generic));
+    for (ImplicitCastExpr *arm : arms) {
+      arm->setCastKind(CK_AddressSpaceConversion);
+      arm->setType(generic);
+      choice->setType(generic);
+    }
+    return &expression;
+  });
+}
+
 // `__builtin_readcyclecounter` and `__builtin_readsteadycounter` return `unsigned long long`, which
 // has 128 bits in OpenCL C, but Clang generates a 64-bit value for them.
 void widenCounters(const ParsedDeclaration &source) {

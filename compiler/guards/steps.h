@@ -20,6 +20,8 @@ namespace guards {
 void passLossyUnionsByAddress(const ParsedDeclaration &);
 void castPrivateAddresses(const ParsedDeclaration &);
 void stripParenthesesFromBlocks(const ParsedDeclaration &);
+void convertNullQueues(const ParsedDeclaration &);
+void convertChosenPointers(const ParsedDeclaration &);
 void widenCounters(const ParsedDeclaration &);
 
 // unspecified.cpp

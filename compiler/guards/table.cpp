@@ -100,6 +100,8 @@ constexpr Guard table[] = {
     {"union-padding", OnSource{passLossyUnionsByAddress}},       // 76017, 198603
     {"parameter-address", OnSource{castPrivateAddresses}},       // No thread found
     {"block-parentheses", OnSource{stripParenthesesFromBlocks}}, // No thread found
+    {"null-queue", OnSource{convertNullQueues}},                 // No thread found
+    {"chosen-pointer", OnSource{convertChosenPointers}},         // No thread found
     {"counter-width", OnSource{widenCounters}},                  // No thread found
 
     // LLVM's rules allow more than OpenCL's. These are not faults upstream, and will stay.

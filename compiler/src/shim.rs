@@ -16,6 +16,13 @@ pub struct JobLimits {
 }
 
 #[repr(C)]
+pub struct BlockSettings {
+    pub largest_group: u32,
+    pub wave_size: u32,
+    pub has_uniform_groups: bool,
+}
+
+#[repr(C)]
 pub struct FileContent<'a> {
     pub text: Bytes<'a>,
     pub device: u64,
@@ -105,6 +112,9 @@ unsafe extern "C" {
     /// # Safety
     /// The module is alive.
     pub fn ochre_gather_constructors(module: LLVMModuleRef);
+    /// # Safety
+    /// The module is alive.
+    pub fn ochre_lower_blocks(module: LLVMModuleRef, settings: BlockSettings) -> bool;
     /// # Safety
     /// `kernels` points to `count` functions of one live module, and there is at least one.
     pub fn ochre_change_wave_size(kernels: *const LLVMValueRef, count: usize, size: u32);

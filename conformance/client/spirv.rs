@@ -89,7 +89,11 @@ impl Producer {
             Self::Clang | Self::UnoptimisedClang => {
                 clang(
                     "clang-22",
-                    &["--target=spirv64", "-mllvm", &format!("-spirv-ext={EXTENSIONS}")],
+                    &[
+                        "--target=spirv64",
+                        "-mllvm",
+                        &format!("-spirv-ext={EXTENSIONS},+SPV_KHR_shader_clock"),
+                    ],
                     &module,
                 )?;
             }

@@ -118,6 +118,11 @@ extension_functions! {
     // cl_ext_buffer_device_address
     fn clSetKernelArgDevicePointerEXT(kernel: cl_kernel, index: cl_uint, address: u64) -> cl_int;
 
+    // cl_khr_command_buffer_mutable_dispatch
+    fn clUpdateMutableCommandsKHR(
+        buffer: *mut c_void, count: cl_uint, kinds: *const cl_uint, changes: *const *const c_void,
+    ) -> cl_int;
+
     // cl_intel_unified_shared_memory
     fn clHostMemAllocINTEL(
         context: cl_context, properties: *const u64, size: usize, alignment: cl_uint,

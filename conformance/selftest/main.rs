@@ -3,6 +3,7 @@
 //! Each check has a process of its own, so that a hang or a GPU fault spoils only that check.
 
 mod atomics;
+mod families;
 mod hardware;
 mod images;
 mod memory;
@@ -65,7 +66,9 @@ fn same<T: PartialEq + std::fmt::Debug>(got: &[T], expected: &[T]) {
 }
 
 fn own_checks() -> impl Iterator<Item = &'static Check> {
-    [hardware::CHECKS, atomics::CHECKS, placement::CHECKS, images::CHECKS].into_iter().flatten()
+    [hardware::CHECKS, atomics::CHECKS, placement::CHECKS, images::CHECKS, families::CHECKS]
+        .into_iter()
+        .flatten()
 }
 
 fn benchmarks() -> impl Iterator<Item = &'static Benchmark> {

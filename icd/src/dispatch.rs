@@ -8,8 +8,8 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use crate::api::image::{commands as image_commands, creation as image_creation};
 use crate::api::{
-    buffer, command_buffer, context, event, kernel, launch, memory, platform, program, queue,
-    references, sampler, svm, unsupported, usm,
+    buffer, command_buffer, context, device_queue, event, gl, kernel, launch, memory,
+    mutable_dispatch, pipe, platform, program, queue, references, sampler, svm, unsupported, usm,
 };
 use crate::cl::{cl_int, cl_platform_id, cl_uint};
 use crate::handle::{self, Handle};
@@ -99,13 +99,16 @@ core_functions! {
         clCreateUserEvent, clSetUserEventStatus, clWaitForEvents, clSetEventCallback,
         clGetEventInfo, clGetEventProfilingInfo
     }
+    device_queue { clSetDefaultDeviceCommandQueue }
+    pipe { clCreatePipe, clGetPipeInfo }
+    gl {
+        clGetGLContextInfoKHR, clCreateFromGLBuffer, clCreateFromGLTexture, clCreateFromGLTexture2D,
+        clCreateFromGLTexture3D, clCreateFromGLRenderbuffer, clCreateEventFromGLsyncKHR,
+        clGetGLObjectInfo, clGetGLTextureInfo, clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects
+    }
     unsupported {
-        clCreateSubDevices, clCreateSubDevicesEXT, clSetCommandQueueProperty,
-        clSetDefaultDeviceCommandQueue, clEnqueueNativeKernel, clCreatePipe, clGetPipeInfo,
-        clSetProgramReleaseCallback, clGetGLContextInfoKHR, clCreateFromGLBuffer,
-        clCreateFromGLTexture, clCreateFromGLTexture2D, clCreateFromGLTexture3D,
-        clCreateFromGLRenderbuffer, clCreateEventFromGLsyncKHR, clGetGLObjectInfo,
-        clGetGLTextureInfo, clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects,
+        clCreateSubDevices, clCreateSubDevicesEXT, clSetCommandQueueProperty, clEnqueueNativeKernel,
+        clSetProgramReleaseCallback,
         clCreateFromEGLImageKHR, clCreateEventFromEGLSyncKHR, clEnqueueAcquireEGLObjectsKHR,
         clEnqueueReleaseEGLObjectsKHR, clGetDeviceIDsFromD3D10KHR, clCreateFromD3D10BufferKHR,
         clCreateFromD3D10Texture2DKHR, clCreateFromD3D10Texture3DKHR,
@@ -150,7 +153,9 @@ extension_functions! {
         clCommandCopyImageKHR, clCommandCopyImageToBufferKHR, clCommandCopyBufferToImageKHR,
         clCommandFillImageKHR
     }
-    launch { clCommandNDRangeKernelKHR }
+    mutable_dispatch {
+        clCommandNDRangeKernelKHR, clUpdateMutableCommandsKHR, clGetMutableCommandInfoKHR
+    }
 }
 
 /// The core function that an extension offers under this name.
@@ -162,6 +167,7 @@ fn core_name_of(name: &str) -> Option<&str> {
         "clCreateProgramWithILKHR" => "clCreateProgramWithIL",
         "clGetKernelSuggestedLocalWorkSizeKHR" => "clGetKernelSuggestedLocalWorkSize",
         "clGetPlatformInfo" | "clGetKernelSubGroupInfoKHR" => name,
+        _ if name.contains("GL") && !name.contains("EGL") => name,
         _ => return None,
     })
 }

@@ -163,8 +163,11 @@ impl Command {
     pub(crate) fn last_outside_write(&self, device: ContextDevice<'_>) -> Moment {
         let Work::Packets(packets) = &self.work else { return Moment::NEVER };
         let besides_uses = match packets {
-            // The host has just written the header of its `printf` buffer or its check buffer.
-            Packets::Launch(launch) if launch.code.reports() => Moment::ALWAYS,
+            // The host has just written the header of its `printf` buffer, its check buffer or its
+            // family's memory.
+            Packets::Launch(launch) if launch.code.reports() || launch.code.enqueues => {
+                Moment::ALWAYS
+            }
             Packets::Launch(launch) => {
                 let loaded = launch.code.loaded.moment.max(launch.images.loaded_at());
                 loaded.max(device.context.address_space.last_outside_write())

@@ -17,6 +17,7 @@ impl Command {
         let mut uses = Uses::new();
         Ok(match kernel.launch(device, grid, &mut uses)? {
             None => Self::marker(),
+            Some(launch) if launch.family.is_some() => Self::family(device, launch, uses),
             Some(launch) if launch.must_be_split() => Self::split_launch(launch, uses),
             Some(launch) => Self::one_dispatch(launch, uses),
         })

@@ -9,6 +9,8 @@ mod arena;
 mod check;
 mod dma;
 mod encode;
+mod family;
+mod gl;
 mod launch;
 mod map;
 mod mistakes;
@@ -24,7 +26,7 @@ pub(crate) use arena::{ARENA_SIZE, ArenaPosition};
 use dma::DmaTransfer;
 pub(crate) use dma::{CopyHold, DmaCopy};
 pub(crate) use encode::{Encoded, Encoder, Output, Packets, Refusal};
-pub(crate) use transfer::PieceRunner;
+pub use gl::Handover;
 
 use ochre_analysis::journal::{self, Entry};
 use serde_json::json;
@@ -33,7 +35,9 @@ use crate::device::Gpu;
 use crate::error::Result;
 use crate::kernel::Launch;
 use crate::memory::blit::Source;
-use crate::memory::{ContextDevice, Extent, Memory, Owner, Pattern, Region, Use, Uses, Writer};
+use crate::memory::{
+    ContextDevice, Extent, Memory, Owner, Pattern, Region, Use, Uses, Writer, check_mutable,
+};
 
 #[derive(Clone)]
 pub struct Command {
@@ -58,6 +62,23 @@ pub(crate) enum Work {
 
 pub(crate) type HostJob = Arc<dyn Fn(&dyn PieceRunner) -> Result<()> + Send + Sync>;
 
+/// Lets a host job put commands on its queue's ring. The scheduler implements it.
+///
+/// The pieces wait for nothing. A call returns when none is in flight any more, even after a failure.
+pub(crate) trait PieceRunner {
+    /// Runs them a few at a time.
+    fn run(&self, pieces: &mut dyn Iterator<Item = Command>) -> Result<()>;
+
+    /// Runs them all at once. Returns when each started and ended, if `is_timed` or the queue is.
+    fn run_together(&self, pieces: Vec<Command>, is_timed: bool) -> Result<Vec<[u64; 2]>>;
+
+    /// Says when the job's kernel itself started and ended, without its children.
+    fn note_own_run(&self, ran: [u64; 2]);
+
+    /// Whether a DMA copy in this direction might have to wait for another queue's kernel.
+    fn is_engine_held_up(&self, to_host: bool) -> bool;
+}
+
 /// Which thread should run a host job.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum JobThread {
@@ -65,8 +86,9 @@ pub(crate) enum JobThread {
     Any,
     /// A transfer thread, or the caller if the call is blocking.
     Transfer,
-    /// The job calls the application.
-    Callback,
+    /// The job may take any time, because it calls the application or waits for its kernels or for
+    /// OpenGL. So it gets a thread of its own.
+    Separate,
 }
 
 /// What a command is called in a trace.
@@ -101,6 +123,7 @@ impl Command {
         to: &Region,
         extent: Extent,
     ) -> Result<Self> {
+        check_mutable(to.flags())?;
         let overlap = from.overlaps(to, extent);
         ensure!(!overlap, CL_MEM_COPY_OVERLAP, "the source and the destination overlap");
         if extent.bytes() == 0 {
@@ -123,6 +146,7 @@ impl Command {
         extent: Extent,
         pattern: &Pattern,
     ) -> Result<Self> {
+        check_mutable(to.flags())?;
         if extent.bytes() == 0 {
             return Ok(Self::marker());
         }
@@ -161,7 +185,7 @@ impl Command {
 
     /// Calls the application, and completes when that returns.
     pub fn callback(callback: impl Fn() + Send + Sync + 'static) -> Self {
-        Self::on_host(Label::Order("callback"), JobThread::Callback, move |_| {
+        Self::on_host(Label::Order("callback"), JobThread::Separate, move |_| {
             callback();
             Ok(())
         })

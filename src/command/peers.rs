@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Command, JobThread, Label};
 use crate::error::Result;
-use crate::memory::{Context, ContextDevice, Extent, Region, Writer};
+use crate::memory::{Context, ContextDevice, Extent, Region, Writer, check_mutable};
 
 impl Command {
     /// Each end comes with its context, and at least one of those is the queue's.
@@ -14,6 +14,7 @@ impl Command {
         (to_context, to): (Arc<Context>, Region),
         size: usize,
     ) -> Result<Self> {
+        check_mutable(to.flags())?;
         let extent = Extent::linear(size);
         let are_local =
             [&from_context, &to_context].map(|context| Arc::ptr_eq(context, device.context));

@@ -11,7 +11,7 @@
 use ochre_hsa::HostSpan;
 
 use super::dma::DmaTransfer;
-use super::{ARENA_SIZE, Command, JobThread, Label, Packets, Work};
+use super::{ARENA_SIZE, Command, JobThread, Label, Packets, PieceRunner, Work};
 use crate::device::Gpu;
 use crate::error::Result;
 use crate::memory::blit::{BlitKernels, Source};
@@ -27,15 +27,6 @@ pub(super) const MOST_ON_ANY_THREAD: usize = 64 << 10;
 const SHORTEST_DMA_ROW: usize = 64 << 10;
 /// Several pieces of this size fit in an arena.
 const PIECE_SIZE: usize = ARENA_SIZE / 8;
-
-/// Lets a host job put commands on its queue's ring. The scheduler implements it.
-pub(crate) trait PieceRunner {
-    /// The pieces wait for nothing. Returns when none is in flight any more, even after a failure.
-    fn run(&self, pieces: &mut dyn Iterator<Item = Command>) -> Result<()>;
-
-    /// Whether a DMA copy in this direction might have to wait for another queue's kernel.
-    fn is_engine_held_up(&self, to_host: bool) -> bool;
-}
 
 #[derive(Clone)]
 pub(super) enum HostMemory {

@@ -96,7 +96,7 @@ impl KernelCode {
             local: local.map(|size| size as u16),
         };
         ensure!(
-            self.loaded.can_be_split || !self.must_split(&shape),
+            self.loaded.knows_own_arguments || !self.must_split(&shape),
             CL_INVALID_GLOBAL_WORK_SIZE,
             "the range has more than {MOST_GROUPS_IN_Y_OR_Z} groups in Y or Z, so this GPU must \
              run it in pieces, which the machine code of `{}` cannot do; build it from source",

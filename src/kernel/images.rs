@@ -83,6 +83,10 @@ impl ImageArguments {
         self.descriptors.extend_from_slice(descriptor);
     }
 
+    pub fn descriptors(&self) -> &[u8] {
+        &self.descriptors
+    }
+
     pub fn size(&self) -> usize {
         self.descriptors.len()
     }
@@ -97,11 +101,12 @@ impl ImageArguments {
         self.blit_kernels.map_or(Moment::NEVER, |kernels| kernels.loaded_at)
     }
 
-    /// Puts the descriptors at `start` in a kernarg segment, which the GPU sees at `address`.
+    /// Puts the descriptors at `start` in a kernarg segment, and has the arguments point to those at
+    /// `address`.
     pub fn encode(&self, kernargs: &mut [u8], start: usize, address: u64) {
         kernargs[start..][..self.size()].copy_from_slice(&self.descriptors);
         for pointer in &self.pointers {
-            let target = address + (start + pointer.descriptor_offset) as u64;
+            let target = address + pointer.descriptor_offset as u64;
             kernargs[pointer.argument_offset..][..8].copy_from_slice(&target.to_le_bytes());
         }
     }

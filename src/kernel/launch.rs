@@ -5,15 +5,16 @@ use std::sync::{Arc, Weak};
 
 use ochre_compiler_interface::hidden::{self, CoherentMemory};
 use ochre_hsa::{Apertures, Dispatch};
-use opencl_sys::CL_MEM_READ_ONLY;
 use smallvec::SmallVec;
 
 use super::grid::Shape;
 use super::images::ImageArguments;
-use super::{Arguments, Binding, Grid, Kernel, Reach};
+use super::{Arguments, Binding, Family, Grid, Kernel, Reach};
 use crate::error::Result;
 use crate::limits;
-use crate::memory::{Context, ContextDevice, Memory, Owner, Use, Uses};
+use crate::memory::{
+    Context, ContextDevice, DeviceQueue, Memory, Owner, Use, Uses, kernels_may_write,
+};
 use crate::program::{Hidden, KernelCode, Parameter, ParameterKind};
 
 /// What `long16` needs, for a local argument whose metadata does not say.
@@ -33,6 +34,8 @@ pub(crate) struct Launch {
     /// The declared arguments, complete but for the addresses of descriptors.
     bytes: SmallVec<[u8; 96]>,
     pub images: ImageArguments,
+    /// Only for a kernel that uses device queues or events, and for its descendants.
+    pub family: Option<Box<Family>>,
 }
 
 /// The addresses that a launch learns only when it gets its place on a ring.
@@ -49,6 +52,7 @@ struct NamedMemory {
     objects: SmallVec<[(usize, Arc<Memory>); 4]>,
     /// Memory that the kernel has only an address in.
     by_address: Vec<Owner>,
+    queues: Vec<(usize, Arc<DeviceQueue>)>,
 }
 
 impl Kernel {
@@ -56,6 +60,23 @@ impl Kernel {
     pub fn suggest_group_size(&self, device: ContextDevice<'_>, grid: &Grid) -> Result<[usize; 3]> {
         let launch = self.launch(device, grid, &mut Uses::new())?;
         Ok(launch.map_or([1; 3], |launch| launch.shape.local.map(usize::from)))
+    }
+
+    /// Checks what a launch can be checked for before its arguments are set.
+    pub(crate) fn check_grid(&self, device: ContextDevice<'_>, grid: &Grid) -> Result<()> {
+        self.code_for(device)?.shape(grid).map(drop)
+    }
+
+    fn code_for(&self, device: ContextDevice<'_>) -> Result<&Arc<KernelCode>> {
+        let name = self.name();
+        let is_local = Arc::ptr_eq(device.context, &self.program.context);
+        ensure!(is_local, CL_INVALID_CONTEXT, "`{name}` is from another context");
+        self.code_on(device.gpu.device()).ok_or_else(|| {
+            error!(
+                CL_INVALID_PROGRAM_EXECUTABLE,
+                "`{name}` has not been built for the queue's device"
+            )
+        })
     }
 
     /// Takes a snapshot of the arguments, and adds the memory that they name to `uses`. Returns
@@ -66,15 +87,7 @@ impl Kernel {
         grid: &Grid,
         uses: &mut Uses,
     ) -> Result<Option<Box<Launch>>> {
-        let name = self.name();
-        let is_local = Arc::ptr_eq(device.context, &self.program.context);
-        ensure!(is_local, CL_INVALID_CONTEXT, "`{name}` is from another context");
-        let Some(code) = self.code_on(device.gpu.device()) else {
-            refuse!(
-                CL_INVALID_PROGRAM_EXECUTABLE,
-                "`{name}` has not been built for the queue's device"
-            );
-        };
+        let code = self.code_for(device)?;
         let arguments = self.arguments.lock();
         let mut bytes = SmallVec::from_slice(&arguments.bytes);
         let named = self.hold_memory(&arguments)?;
@@ -87,7 +100,7 @@ impl Kernel {
 
         let Some(shape) = code.shape(grid)? else { return Ok(None) };
         check_resources(code, local_memory_size)?;
-        let is_writable = |memory: &Memory| memory.flags & CL_MEM_READ_ONLY == 0;
+        let is_writable = |memory: &Memory| kernels_may_write(memory.flags);
         let mut images = ImageArguments::default();
         images.add_samplers(code, &bytes)?;
         for (index, memory) in named.objects {
@@ -105,6 +118,11 @@ impl Kernel {
             let writes = !matches!(&owner, Owner::Object(memory) if !is_writable(memory));
             uses.push(Use::whole(owner, writes));
         }
+        let mut family = code.enqueues.then(|| Box::new(Family::new(device)));
+        for (index, queue) in named.queues {
+            let number = family.get_or_insert_default().add(device, queue)?;
+            put(&mut bytes, code.parameters[index].offset, number.to_le_bytes());
+        }
         code.introduce();
         let reach = |(binding, parameter)| Reach::of(parameter, binding, &bytes, device);
         Ok(Some(Box::new(Launch {
@@ -116,6 +134,7 @@ impl Kernel {
             local_memory_size: local_memory_size as u32,
             bytes,
             images,
+            family: family.filter(|_| code.enqueues),
         })))
     }
 
@@ -142,6 +161,9 @@ impl Kernel {
                     let successor = || Some(self.program.context.allocation_at(*address)?.backing);
                     let backing = backing.upgrade().or_else(successor).ok_or_else(released)?;
                     named.by_address.push(Owner::Pointer(backing));
+                }
+                Binding::Queue(queue) => {
+                    named.queues.push((index, queue.upgrade().ok_or_else(released)?));
                 }
                 Binding::Bytes | Binding::Local(_) => {}
             }
@@ -194,6 +216,51 @@ fn put<const N: usize>(bytes: &mut [u8], offset: usize, value: [u8; N]) {
 }
 
 impl Launch {
+    /// A launch of a block that this kernel, or a descendant, has enqueued. `None` if the arguments
+    /// do not suit the block, or the grid is empty.
+    pub fn child(
+        &self,
+        device: ContextDevice<'_>,
+        code: &Arc<KernelCode>,
+        (literal, local_sizes): (&[u8], &[u32]),
+        grid: &Grid,
+        owner: u32,
+    ) -> Result<Option<Self>> {
+        let locals = local_sizes.iter().map(|size| Binding::Local(*size as usize));
+        let bindings: Vec<_> = std::iter::once(Binding::Bytes).chain(locals).collect();
+        let fits =
+            code.parameters.len() == bindings.len() && code.parameters[0].size == literal.len();
+        let Some(shape) = code.shape(grid)?.filter(|_| fits) else { return Ok(None) };
+        let mut bytes = SmallVec::from_slice(literal);
+        bytes.resize(code.parameters.last().map_or(0, |last| last.offset + last.size), 0);
+        let local_memory_size = place_locals(code, &bindings, |offset, start| {
+            put(&mut bytes, offset, (start as u32).to_le_bytes())
+        });
+        check_resources(code, local_memory_size)?;
+        code.introduce();
+        let mut reaches = Vec::new();
+        if code.check_table().is_some() {
+            let own = code.parameters.iter().zip(&bindings);
+            reaches.extend(
+                own.map(|(parameter, binding)| Reach::of(parameter, binding, &bytes, device)),
+            );
+            // The pointers that it captured lead to its ancestor's arguments.
+            reaches.extend_from_slice(&self.reaches);
+        }
+        let address = self.family.as_ref().map_or(0, |family| family.address);
+        Ok(Some(Self {
+            code: code.clone(),
+            context: self.context.clone(),
+            reaches,
+            shape,
+            first_group: None,
+            local_memory_size: local_memory_size as u32,
+            bytes,
+            images: ImageArguments::default(),
+            family: Some(Box::new(Family { address, owner, ..Family::default() })),
+        }))
+    }
+
     /// Whether only its [pieces](Self::pieces) can be dispatched.
     pub fn must_be_split(&self) -> bool {
         self.code.must_split(&self.shape)
@@ -230,7 +297,7 @@ impl Launch {
     /// The name or number of the argument that points into these addresses, if one does.
     pub fn argument_in(&self, addresses: &Range<u64>) -> Option<String> {
         let address_in = |parameter: &Parameter| match parameter.kind {
-            ParameterKind::Buffer => {
+            ParameterKind::Buffer | ParameterKind::Pipe(_) => {
                 Some(bytemuck::pod_read_unaligned(&self.bytes[parameter.offset..][..8]))
             }
             _ => self.images.address_of(parameter.offset),
@@ -257,7 +324,12 @@ impl Launch {
     /// Fills `kernargs`, which is zeroed.
     pub fn encode(&self, kernargs: &mut [u8], addresses: &DispatchAddresses) -> Dispatch {
         kernargs[..self.bytes.len()].copy_from_slice(&self.bytes);
-        self.images.encode(kernargs, self.descriptors_offset(), addresses.kernargs);
+        let descriptors = match &self.family {
+            // A block may capture an image, and run when this kernarg segment is gone.
+            Some(family) => family.descriptors,
+            None => addresses.kernargs + self.descriptors_offset() as u64,
+        };
+        self.images.encode(kernargs, self.descriptors_offset(), descriptors);
         self.encode_hidden_arguments(kernargs, addresses);
         let whole = self.dispatch(self.shape.global, addresses);
         if let Some(start) = self.code.hidden_start {
@@ -287,6 +359,10 @@ impl Launch {
     /// `bytes` start at the first hidden argument.
     fn encode_own_arguments(&self, bytes: &mut [u8], whole: &Dispatch) {
         put(bytes, hidden::COHERENT_MEMORY, (self.coherent_memory() as u32).to_le_bytes());
+        if let Some(family) = &self.family {
+            put(bytes, hidden::FAMILY, family.address.to_le_bytes());
+            put(bytes, hidden::OWNER, family.owner.to_le_bytes());
+        }
         let Some([_, y, z]) = self.first_group else { return };
         put::<8>(bytes, hidden::FIRST_GROUP, bytemuck::cast([y, z]));
         // These are the offsets in `hsa_kernel_dispatch_packet_t`.

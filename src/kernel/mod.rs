@@ -1,5 +1,6 @@
 //! Kernel objects and the arguments set on them.
 
+mod family;
 mod grid;
 mod images;
 mod launch;
@@ -7,9 +8,10 @@ mod reach;
 
 use std::sync::{Arc, Weak};
 
-use opencl_sys::{CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY};
+use opencl_sys::CL_MEM_WRITE_ONLY;
 use smallvec::SmallVec;
 
+pub(crate) use family::Family;
 pub use grid::Grid;
 pub(crate) use launch::{DispatchAddresses, Launch};
 pub(crate) use reach::{Reach, Target};
@@ -18,7 +20,7 @@ use crate::attachment::Attachment;
 use crate::device::Device;
 use crate::error::Result;
 use crate::lock::{Mutex, Rank};
-use crate::memory::{Backing, Context, Memory};
+use crate::memory::{self, Backing, Context, DeviceQueue, Memory};
 use crate::program::{ImageAccess, KernelCode, Parameter, ParameterKind, Program};
 
 pub struct Sampler {
@@ -37,6 +39,7 @@ pub enum Argument<'a> {
     /// A size in bytes.
     Local(usize),
     Sampler(&'a Sampler),
+    Queue(&'a Arc<DeviceQueue>),
 }
 
 /// What a parameter holds besides its bytes. A kernel object does not keep memory alive.
@@ -50,6 +53,7 @@ enum Binding {
     /// A device address in a buffer.
     Inside(Weak<Memory>),
     Local(usize),
+    Queue(Weak<DeviceQueue>),
 }
 
 #[derive(Clone)]
@@ -139,7 +143,10 @@ impl Kernel {
                 (Binding::Bytes, bytes)
             }
             (ParameterKind::Local, Argument::Local(size)) => (Binding::Local(size), &[][..]),
-            (ParameterKind::Buffer | ParameterKind::Image(_), Argument::Memory(memory)) => {
+            (
+                ParameterKind::Buffer | ParameterKind::Image(_) | ParameterKind::Pipe(_),
+                Argument::Memory(memory),
+            ) => {
                 self.check_memory(index, parameter, memory)?;
                 (Binding::Memory(Arc::downgrade(memory)), &[][..])
             }
@@ -155,6 +162,11 @@ impl Kernel {
                 );
                 word = sampler.bits.to_le_bytes();
                 (Binding::Bytes, &word[..])
+            }
+            (ParameterKind::Queue, Argument::Queue(queue)) => {
+                let is_local = Arc::ptr_eq(&queue.context, context);
+                ensure!(is_local, CL_INVALID_DEVICE_QUEUE, "the queue is from another context");
+                (Binding::Queue(Arc::downgrade(queue)), &[][..])
             }
             (kind, _) => refuse!(
                 CL_INVALID_ARG_VALUE,
@@ -207,12 +219,9 @@ impl Kernel {
                     CL_INVALID_MEM_OBJECT,
                     "argument {index} of `{name}` takes another type of image"
                 );
-                let forbidden = match access {
-                    ImageAccess::Read => CL_MEM_WRITE_ONLY,
-                    ImageAccess::Write => CL_MEM_READ_ONLY,
-                    ImageAccess::ReadWrite => CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY,
-                };
-                let is_allowed = memory.flags & forbidden == 0;
+                let is_allowed = (access == ImageAccess::Write
+                    || memory.flags & CL_MEM_WRITE_ONLY == 0)
+                    && (access == ImageAccess::Read || memory::kernels_may_write(memory.flags));
                 ensure!(
                     is_allowed,
                     CL_INVALID_ARG_VALUE,
@@ -222,12 +231,33 @@ impl Kernel {
             (ParameterKind::Image(_), None) => {
                 refuse!(CL_INVALID_MEM_OBJECT, "argument {index} of `{name}` takes an image")
             }
-            (_, Some(_)) => {
+            (ParameterKind::Pipe(_), _) => {
+                let is_pipe = memory.pipe.is_some();
+                ensure!(
+                    is_pipe,
+                    CL_INVALID_MEM_OBJECT,
+                    "argument {index} of `{name}` takes a pipe"
+                );
+            }
+            _ if !memory.is_buffer() => {
                 refuse!(CL_INVALID_MEM_OBJECT, "argument {index} of `{name}` takes a buffer")
             }
-            (_, None) => {}
+            _ if memory::is_immutable(memory.flags) => {
+                let code = &self.codes[0];
+                let is_const = code.declared_arguments().nth(index).is_some_and(|it| it.is_const);
+                ensure!(
+                    is_const || !code.may_write[index],
+                    CL_INVALID_ARG_VALUE,
+                    "the buffer is immutable, and argument {index} of `{name}` is not const"
+                );
+            }
+            _ => {}
         }
         Ok(())
+    }
+
+    pub(crate) fn lacks_arguments(&self) -> bool {
+        self.arguments.lock().bindings.iter().any(|binding| matches!(binding, Binding::Unset))
     }
 
     /// The kernel's own local memory and that of the arguments set so far.

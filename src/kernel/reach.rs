@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use opencl_sys::CL_MEM_READ_ONLY;
-
 use super::Binding;
-use crate::memory::{ContextDevice, Memory, quarantine};
+use crate::memory::{ContextDevice, Memory, kernels_may_write, quarantine};
 use crate::program::{Parameter, ParameterKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +17,7 @@ pub(crate) enum Target {
     Null,
     /// An address that is in no allocation.
     Stray,
-    /// A value, an image or a sampler.
+    /// A value, an image, a sampler or a queue.
     Other,
 }
 
@@ -41,20 +39,22 @@ impl Reach {
         bytes: &[u8],
         device: ContextDevice<'_>,
     ) -> Self {
-        let pointer = match parameter.kind {
-            ParameterKind::Buffer => bytemuck::pod_read_unaligned(&bytes[parameter.offset..][..8]),
-            _ => 0,
+        let is_pointer = matches!(parameter.kind, ParameterKind::Buffer | ParameterKind::Pipe(_));
+        let pointer = if is_pointer {
+            bytemuck::pod_read_unaligned(&bytes[parameter.offset..][..8])
+        } else {
+            0
         };
         let reach = |target, addresses| Self { target, pointer, addresses, is_writable: true };
         let of_buffer = |memory: &Memory| {
             let target = if memory.parent.is_some() { Target::SubBuffer } else { Target::Buffer };
             let start = memory.address(device.index);
-            let is_writable = memory.flags & CL_MEM_READ_ONLY == 0;
+            let is_writable = kernels_may_write(memory.flags);
             Self { is_writable, ..reach(target, start..start + memory.size() as u64) }
         };
         let known = match binding {
             Binding::Local(size) => Some(reach(Target::Local, 0..*size as u64)),
-            _ if parameter.kind != ParameterKind::Buffer => Some(reach(Target::Other, 0..u64::MAX)),
+            _ if !is_pointer => Some(reach(Target::Other, 0..u64::MAX)),
             Binding::Memory(memory) | Binding::Inside(memory) => {
                 memory.upgrade().as_deref().map(of_buffer)
             }

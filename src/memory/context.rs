@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use super::address_space::AddressSpace;
+use super::device_queue::DefaultQueues;
+use super::gl::Sharing;
 use crate::attachment::Attachment;
 use crate::callbacks::CallbackQueue;
 use crate::device::{Device, Gpu, LossListener};
@@ -16,6 +18,8 @@ pub struct Context {
     on_error: Option<ErrorCallback>,
     pub callbacks: Arc<CallbackQueue>,
     pub(crate) address_space: AddressSpace,
+    pub(super) default_queues: DefaultQueues,
+    pub(crate) gl: Option<Sharing>,
     pub attachment: Attachment,
 }
 
@@ -30,7 +34,11 @@ pub struct ContextDevice<'a> {
 
 impl Context {
     /// Starts the devices. One that is named twice counts once.
-    pub fn new(devices: &[&'static Device], on_error: Option<ErrorCallback>) -> Result<Arc<Self>> {
+    pub fn new(
+        devices: &[&'static Device],
+        on_error: Option<ErrorCallback>,
+        gl: Option<Sharing>,
+    ) -> Result<Arc<Self>> {
         let mut gpus = Vec::new();
         for device in devices {
             let gpu = device.gpu()?;
@@ -42,6 +50,8 @@ impl Context {
             }
         }
         let context = Arc::new(Self {
+            default_queues: DefaultQueues::new(gpus.len()),
+            gl,
             gpus,
             on_error,
             callbacks: CallbackQueue::new()?,

@@ -204,7 +204,8 @@ impl Memory {
     pub fn new_derived_image(self: &Arc<Self>, flags: u64, mut image: Image) -> Result<Arc<Self>> {
         match &self.image {
             None => {
-                let is_allowed = matches!(image.kind, ImageKind::LineBuffer | ImageKind::Plane);
+                let is_allowed = self.is_buffer()
+                    && matches!(image.kind, ImageKind::LineBuffer | ImageKind::Plane);
                 ensure!(
                     is_allowed,
                     CL_INVALID_IMAGE_DESCRIPTOR,

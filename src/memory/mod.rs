@@ -1,6 +1,6 @@
 //! Contexts, memory objects, and the bytes behind them.
 //!
-//! A [`Memory`] is what OpenCL calls a buffer or an image. It shows a range of a `Backing`, which
+//! A [`Memory`] is what OpenCL calls a buffer, an image or a pipe. It shows a range of a `Backing`, which
 //! holds the allocations and knows which of them is current. SVM and USM allocations are backings
 //! too, found by address. Commands name the part that they work on with a [`Region`].
 
@@ -9,8 +9,10 @@ mod backing;
 pub(crate) mod blit;
 mod context;
 mod currency;
+mod device_queue;
 mod dma;
 mod format;
+pub mod gl;
 mod host_view;
 mod image;
 mod layout;
@@ -26,10 +28,15 @@ mod warm_up;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use ochre_compiler_interface::pipe::Pipe;
+use ochre_hsa::HostBuffer;
+use opencl_sys::*;
+
 pub use address_space::{PointerAllocation, PointerKind};
 pub use backing::InitialContent;
 pub(crate) use backing::{Backing, Writer};
 pub use context::{Context, ContextDevice};
+pub use device_queue::DeviceQueue;
 pub(crate) use dma::{MOST_LOCKED, WORTH_LOCKING};
 pub use format::{Format, FormatNeeds};
 pub use image::{Image, ImageKind};
@@ -51,7 +58,26 @@ use crate::attachment::Attachment;
 use crate::error::Result;
 use crate::limits;
 
-/// A buffer, sub-buffer or image.
+/// AMD's driver has long used this bit for `CL_MEM_USE_PERSISTENT_MEM_AMD`, a hint that Ochre
+/// ignores. It is taken for that hint wherever an immutable object would be an error.
+pub const IMMUTABLE: u64 = 1 << 6;
+
+pub fn is_immutable(flags: u64) -> bool {
+    flags & IMMUTABLE != 0
+        && flags & (CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR) != 0
+        && flags & (CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_HOST_WRITE_ONLY) == 0
+}
+
+pub fn check_mutable(flags: u64) -> Result<()> {
+    ensure!(!is_immutable(flags), CL_INVALID_OPERATION, "the memory object is immutable");
+    Ok(())
+}
+
+pub fn kernels_may_write(flags: u64) -> bool {
+    flags & CL_MEM_READ_ONLY == 0 && !is_immutable(flags)
+}
+
+/// A buffer, sub-buffer, image or pipe.
 pub struct Memory {
     pub(crate) backing: Arc<Backing>,
     /// Where it starts in the backing.
@@ -60,6 +86,8 @@ pub struct Memory {
     /// The `cl_mem_flags`, with those that it inherits.
     pub flags: u64,
     pub image: Option<Image>,
+    pub pipe: Option<Pipe>,
+    gl: Option<Box<gl::GlObject>>,
     /// For an image, one for each device. Each is made at the first launch there.
     textures: Box<[OnceLock<Texture>]>,
     mappings: Mappings,
@@ -98,6 +126,35 @@ impl Memory {
         Ok(buffer)
     }
 
+    pub fn new_pipe(context: &Arc<Context>, flags: u64, pipe: Pipe) -> Result<Arc<Self>> {
+        let (largest, size) = (limits::MAX_PIPE_PACKET_SIZE, pipe.size());
+        ensure!(
+            (1..=largest).contains(&pipe.packet_size) && pipe.capacity > 0,
+            CL_INVALID_PIPE_SIZE,
+            "a pipe holds at least one packet of 1 to {largest} bytes, not {} of {}",
+            pipe.capacity,
+            pipe.packet_size
+        );
+        let limit = context.max_allocation();
+        ensure!(
+            size <= limit,
+            CL_MEM_OBJECT_ALLOCATION_FAILURE,
+            "the pipe takes {size} bytes, and the limit is {limit}"
+        );
+        let Some(header) = HostBuffer::new(pipe.header().len(), 1) else {
+            refuse!(CL_OUT_OF_HOST_MEMORY, "there is no host memory for the pipe");
+        };
+        header.span().write(0, &pipe.header());
+        let mut memory =
+            Self::allocate(context, flags, size, InitialContent::Copy(header.span()), false)?;
+        memory.pipe = Some(pipe);
+        Ok(Arc::new(memory))
+    }
+
+    pub fn is_buffer(&self) -> bool {
+        self.image.is_none() && self.pipe.is_none()
+    }
+
     fn allocate(
         context: &Arc<Context>,
         flags: u64,
@@ -118,7 +175,7 @@ impl Memory {
             ensure!(fits, CL_INVALID_BUFFER_SIZE, "the size exceeds the shared allocation");
             return Ok(Self::over(context, flags, shared.backing, origin..origin + size));
         }
-        let prefers_host = flags & opencl_sys::CL_MEM_ALLOC_HOST_PTR != 0;
+        let prefers_host = flags & CL_MEM_ALLOC_HOST_PTR != 0;
         let last_write =
             if is_addressed { context.address_space.last_write() } else { LastWrite::new() };
         let in_svm = match content {
@@ -147,6 +204,8 @@ impl Memory {
             size: range.len(),
             flags,
             image: None,
+            pipe: None,
+            gl: None,
             textures: Box::default(),
             mappings: Mappings::new(),
             is_addressed: false,

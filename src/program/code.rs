@@ -24,8 +24,8 @@ pub(crate) struct Loaded {
     pub moment: Moment,
     pub formats: Formats,
     pub sub_groups: sub_groups::ByKernel,
-    /// Whether the kernels can run a range in pieces.
-    pub can_be_split: bool,
+    /// Whether the kernels read Ochre's own hidden arguments.
+    pub knows_own_arguments: bool,
     pub images: ImageConvention,
     pub analysed: Option<AnalysedCode>,
 }
@@ -44,6 +44,8 @@ pub enum ParameterKind {
     Local,
     Image(ImageAccess),
     Sampler,
+    Pipe(ImageAccess),
+    Queue,
 }
 
 /// A declared argument.
@@ -85,6 +87,10 @@ pub struct KernelCode {
     /// The address of its kernel descriptor, which a dispatch packet gives.
     pub(crate) object: u64,
     pub(crate) prints: bool,
+    /// Whether it uses device queues or events.
+    pub(crate) enqueues: bool,
+    /// The kernels of its program's blocks, by their numbers. A block's own kernel has none.
+    pub(crate) blocks: Arc<[Arc<KernelCode>]>,
     pub(crate) loaded: Arc<Loaded>,
 }
 
@@ -93,6 +99,7 @@ impl KernelCode {
         gpu: &'static Gpu,
         loaded: &Arc<Loaded>,
         metadata: code_object::Kernel,
+        blocks: Arc<[Arc<KernelCode>]>,
     ) -> Result<Self> {
         let object = CString::new(&*metadata.symbol)
             .ok()
@@ -113,9 +120,11 @@ impl KernelCode {
         let has_room = |start: &usize| start + hidden::END <= metadata.kernarg_size;
         let hidden_start = first.map(|(_, offset)| *offset).filter(has_room);
         let is_only_read = |argument: &code_object::Argument| {
-            [&argument.access, &argument.actual_access]
-                .iter()
-                .any(|access| access.as_deref() == Some("read_only"))
+            // Reading from a pipe changes it.
+            argument.kind != "pipe"
+                && [&argument.access, &argument.actual_access]
+                    .iter()
+                    .any(|access| access.as_deref() == Some("read_only"))
                 || argument.address_space.as_deref() == Some("constant")
         };
         Ok(Self {
@@ -124,6 +133,13 @@ impl KernelCode {
             required_sub_groups: loaded.sub_groups.get(&metadata.name).copied().unwrap_or_default(),
             may_write: declared(&metadata).map(|argument| !is_only_read(argument)).collect(),
             prints: hidden.iter().any(|(hidden, _)| *hidden == Hidden::PrintfBuffer),
+            enqueues: loaded.knows_own_arguments
+                && hidden_start.is_some()
+                && metadata
+                    .arguments
+                    .iter()
+                    .any(|argument| argument.kind == "hidden_default_queue"),
+            blocks,
             hidden,
             hidden_start,
             object,
@@ -191,6 +207,8 @@ pub(crate) fn parameters_of(kernel: &code_object::Kernel) -> Result<Box<[Paramet
             ("dynamic_shared_pointer", 4) => ParameterKind::Local,
             ("image", 8) => ParameterKind::Image(access),
             ("sampler", 8) => ParameterKind::Sampler,
+            ("pipe", 8) => ParameterKind::Pipe(access),
+            ("queue", 8) => ParameterKind::Queue,
             (kind, size) => refuse!(
                 CL_INVALID_BINARY,
                 "kernel `{}` takes a {kind} argument of {size} bytes, which Ochre cannot pass",

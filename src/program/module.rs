@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use ochre_compiler_interface::binary::{Binary, elf, sub_groups};
+use ochre_compiler_interface::family::block_number;
 use ochre_compiler_interface::image::ImageConvention;
 use ochre_compiler_interface::printf::Formats;
 use ochre_hsa::Executable;
@@ -29,7 +30,21 @@ pub(crate) struct Module {
 impl Module {
     /// Reads a code object's metadata, and refuses what could not be launched.
     pub fn check(gpu: &Gpu, bytes: &[u8], found: &Binary) -> Result<Metadata> {
-        Self::read(bytes, gpu.has_texture_units || found.images == ImageConvention::Software)
+        let metadata =
+            Self::read(bytes, gpu.has_texture_units || found.images == ImageConvention::Software)?;
+        for kernel in &metadata.kernels {
+            // Other compilers' code expects the memory that AMD's runtime has for these.
+            let takes = |kind| kernel.arguments.iter().any(|argument| argument.kind == kind);
+            ensure!(
+                found.knows_own_arguments
+                    || !(takes("pipe") || takes("queue") || kernel.enqueue_symbol.is_some()),
+                CL_INVALID_BINARY,
+                "kernel `{}` uses pipes or device-side enqueue, and is not Ochre's own machine \
+                 code; build it from source",
+                kernel.name
+            );
+        }
+        Ok(metadata)
     }
 
     fn read(bytes: &[u8], can_pass_images: bool) -> Result<Metadata> {
@@ -66,13 +81,19 @@ impl Module {
             moment: Moment::of_write(),
             formats: Formats::new(&metadata.printf_formats),
             sub_groups: sub_groups::read(bytes),
-            can_be_split: found.can_be_split,
+            knows_own_arguments: found.knows_own_arguments,
             images: found.images,
             analysed: AnalysedCode::read(bytes),
         });
-        let kernel = |metadata| KernelCode::new(gpu, &loaded, metadata).map(Arc::new);
+        let code = |metadata, blocks| KernelCode::new(gpu, &loaded, metadata, blocks).map(Arc::new);
+        let (mut blocks, others): (Vec<_>, Vec<_>) =
+            metadata.kernels.into_iter().partition(|kernel| block_number(&kernel.name).is_some());
+        blocks.sort_by_key(|kernel| block_number(&kernel.name));
+        let blocks: Arc<[_]> =
+            blocks.into_iter().map(|block| code(block, Arc::default())).collect::<Result<_>>()?;
+        let kernel = |metadata| code(metadata, blocks.clone());
         let (mut kernels, mut initializers) = (Vec::new(), Vec::new());
-        for metadata in metadata.kernels {
+        for metadata in others {
             match metadata.kind.as_deref() {
                 Some("init") => initializers.push(kernel(metadata)?),
                 Some("fini") => {}

@@ -1,9 +1,13 @@
 //! Events: the state of a command, as applications and later commands see it.
 
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
-use opencl_sys::{CL_COMMAND_USER, CL_COMPLETE, CL_QUEUED, CL_RUNNING, CL_SUBMITTED};
+use opencl_sys::{
+    CL_COMMAND_GL_FENCE_SYNC_OBJECT_KHR, CL_COMMAND_USER, CL_COMPLETE, CL_QUEUED, CL_RUNNING,
+    CL_SUBMITTED,
+};
 use smallvec::SmallVec;
 
 use super::Queue;
@@ -21,6 +25,8 @@ pub struct Times {
     pub submitted: u64,
     pub started: u64,
     pub ended: u64,
+    /// When the kernels that it enqueued had ended too.
+    pub completed: u64,
 }
 
 /// It gets the event and the status to report.
@@ -39,6 +45,8 @@ struct State {
     error: Option<Box<Error>>,
     /// The earlier command with which this one is profiled as a whole.
     first: Option<Arc<Event>>,
+    /// The dependency that last held its command back.
+    obstacle: Weak<Event>,
 }
 
 enum Origin {
@@ -77,6 +85,22 @@ impl Event {
         Self::new(CL_COMMAND_USER, CL_SUBMITTED, Times::default(), Origin::User(context.clone()))
     }
 
+    /// An event that completes when a sync object of the context's OpenGL is signalled.
+    pub fn from_gl_fence(context: &Arc<Context>, fence: usize) -> Result<Arc<Self>> {
+        let group = context.sharing()?.group.clone();
+        group.follow(fence)?;
+        let origin = Origin::User(context.clone());
+        let event =
+            Self::new(CL_COMMAND_GL_FENCE_SYNC_OBJECT_KHR, CL_SUBMITTED, Times::default(), origin);
+        let awaited = event.clone();
+        context.callbacks.run_beside(move || {
+            let mut unblocked = Unblocked::default();
+            awaited.end(group.finish().map_err(Error::from), None, &mut unblocked);
+            unblocked.advance_all();
+        });
+        Ok(event)
+    }
+
     pub(super) fn new_command(queue: &Arc<Queue>, command_type: u32) -> Arc<Self> {
         let times = Times { queued: queue.now(), ..Times::default() };
         Self::new(command_type, CL_QUEUED, times, Origin::Queue(queue.clone()))
@@ -89,7 +113,7 @@ impl Event {
         }
     }
 
-    /// `None` for a user event.
+    /// `None` for a user event, and for one of OpenGL's.
     pub fn queue(&self) -> Option<&Arc<Queue>> {
         match &self.origin {
             Origin::User(_) => None,
@@ -136,6 +160,27 @@ impl Event {
         self.failure().map_or(Ok(()), Err)
     }
 
+    /// Waits for the end, but not while that depends on a user event. The caller may be the very
+    /// thread that is to set it.
+    pub fn wait_unless_held_by_user(self: &Arc<Self>) {
+        const RECHECK: Duration = Duration::from_millis(2);
+        let is_on_host = || self.position.get().is_none() && !self.has_ended();
+        while is_on_host() {
+            let obstacle = |event: &Arc<Self>| event.state.lock().obstacle.upgrade();
+            let chain = std::iter::successors(Some(self.clone()), obstacle);
+            if chain.take_while(|it| !it.has_ended()).any(|it| it.command_type == CL_COMMAND_USER) {
+                return;
+            }
+            self.progress.wait_while_for(&mut self.state.lock(), RECHECK, |_| is_on_host());
+        }
+        // A failure shows in the event's status.
+        let _ = self.wait();
+    }
+
+    pub(super) fn note_obstacle(&self, obstacle: &Arc<Self>) {
+        self.state.lock().obstacle = Arc::downgrade(obstacle);
+    }
+
     pub(super) fn failure(&self) -> Option<Error> {
         if self.known_status() >= CL_COMPLETE {
             return None;
@@ -155,7 +200,21 @@ impl Event {
         let (times, first) = (state.times, state.first.clone());
         drop(state);
         let first = first.map_or(Ok(times), |first| first.times())?;
-        Ok(Times { ended: times.ended.max(first.ended), ..first })
+        let (ended, completed) =
+            (times.ended.max(first.ended), times.completed.max(first.completed));
+        Ok(Times { ended, completed, ..first })
+    }
+
+    /// When its command started and ended, if its queue is timed.
+    pub(super) fn ran(&self) -> [u64; 2] {
+        let times = self.state.lock().times;
+        [times.started, times.ended]
+    }
+
+    /// Says when its kernel itself ran. The time that its job takes then counts as the children's.
+    pub(super) fn set_own_run(&self, [started, ended]: [u64; 2]) {
+        let times = &mut self.state.lock().times;
+        (times.started, times.ended) = (started, ended);
     }
 
     /// Makes its profiling times start with those of an earlier command.
@@ -212,7 +271,11 @@ impl Event {
     }
 
     pub fn set_user_status(self: &Arc<Self>, status: i32) -> Result<()> {
-        ensure!(self.queue().is_none(), CL_INVALID_EVENT, "the event is not a user event");
+        ensure!(
+            self.command_type == CL_COMMAND_USER,
+            CL_INVALID_EVENT,
+            "the event is not a user event"
+        );
         let outcome = match status {
             CL_COMPLETE => Ok(()),
             ..CL_COMPLETE => {
@@ -280,12 +343,15 @@ impl Event {
         if self.has_ended() {
             return false;
         }
-        if let Some([started, ended]) = ran {
-            // The GPU's clock is only fitted to the host's, so the order must be enforced.
+        if let Some(whole) = ran {
             let times = &mut state.times;
+            let [started, ended] =
+                if times.ended > 0 { [times.started, times.ended] } else { whole };
+            // The GPU's clock is only fitted to the host's, so the order must be enforced.
             times.submitted = times.submitted.max(times.queued);
             times.started = started.max(times.submitted);
             times.ended = times.started + ended.saturating_sub(started);
+            times.completed = times.ended + whole[1].saturating_sub(ended);
         }
         state.error = outcome.err().map(Box::new);
         let status = state.error.as_ref().map_or(CL_COMPLETE, |error| error.code);

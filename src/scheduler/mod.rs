@@ -12,13 +12,14 @@ mod fence;
 mod initializers;
 mod packets;
 mod pending;
+mod pieces;
 mod queue;
 mod retire;
 mod ring;
 mod ring_pool;
 mod suspects;
 
-pub use command_buffer::CommandBuffer;
+pub use command_buffer::{CommandBuffer, CommandBufferOptions, MutableCommand, Recipe, Stage};
 pub use event::{Event, Times};
 pub use initializers::run_initializers;
 pub use ochre_hsa::Priority;

@@ -10,7 +10,7 @@ use super::fence::Fence;
 use super::ring::RingPosition;
 use super::ring_pool::RingPool;
 use super::{Event, Queue, Submission};
-use crate::command::{Command, JobThread, PieceRunner, Work};
+use crate::command::{Command, JobThread, Work};
 use crate::error::{Error, Result};
 
 pub(super) type Dependencies = SmallVec<[Arc<Event>; 2]>;
@@ -19,8 +19,6 @@ pub(super) type Dependencies = SmallVec<[Arc<Event>; 2]>;
 const MOST_AWAITED_FENCES: usize = 20;
 /// The same for a DMA copy.
 const MOST_AWAITED_BY_COPY: usize = 5;
-/// The host packs or unpacks one piece of a transfer while the GPU copies another.
-const PIECES_IN_FLIGHT: usize = 2;
 /// The command type of a piece, whose event no application sees.
 pub(super) const PIECE: u32 = 0;
 
@@ -116,6 +114,15 @@ impl Pending {
         }
     }
 
+    /// Starts a piece of a host job. The job's command has seen to its order and its memory.
+    pub fn start_piece(queue: &Arc<Queue>, piece: Command) -> Arc<Event> {
+        let submission = Submission { is_observed: true, ..Submission::default() };
+        let event = Event::new_command(queue, PIECE);
+        let pending = Self::new(event.clone(), piece, Dependencies::new(), &submission);
+        Self { has_its_memory: true, ..pending }.start(false);
+        event
+    }
+
     pub fn queue(&self) -> &Arc<Queue> {
         self.event.command_queue()
     }
@@ -137,6 +144,7 @@ impl Pending {
 
     fn advance(mut self: Box<Self>, unblocked: &mut Unblocked) {
         while let Some(obstacle) = self.next_obstacle() {
+            self.event.note_obstacle(&obstacle);
             match obstacle.hold(self) {
                 Some(pending) => self = pending,
                 None => return,
@@ -201,7 +209,7 @@ impl Pending {
             Route::Host(JobThread::Any | JobThread::Transfer) => {
                 self.on_transfer_thread(Self::run_on_host);
             }
-            Route::Host(JobThread::Callback) => {
+            Route::Host(JobThread::Separate) => {
                 let callbacks = self.queue().context.callbacks.clone();
                 callbacks.run_beside(self.into_job(Self::run_on_host));
             }
@@ -324,45 +332,12 @@ impl Pending {
     fn run_job(&mut self) -> Result<()> {
         self.queue().gpu.check_alive()?;
         self.fetch_memory()?;
-        self.command.run_on_host(self.queue())
+        self.command.run_on_host(&*self.event)
     }
 
     pub fn fail(self, error: Error, unblocked: &mut Unblocked) {
         self.queue().note_failure(&error);
         drop(self.command);
         self.event.end(Err(error), None, unblocked);
-    }
-}
-
-impl PieceRunner for Arc<Queue> {
-    fn run(&self, pieces: &mut dyn Iterator<Item = Command>) -> Result<()> {
-        let submission = Submission { is_observed: true, ..Submission::default() };
-        let mut in_flight = VecDeque::new();
-        let mut outcome = Ok(());
-        for piece in pieces {
-            let event = Event::new_command(self, PIECE);
-            let mut pending = Pending::new(event.clone(), piece, Dependencies::new(), &submission);
-            // The command that the piece belongs to has seen to that.
-            pending.has_its_memory = true;
-            pending.start(false);
-            in_flight.push_back(event);
-            if in_flight.len() == PIECES_IN_FLIGHT
-                && let Some(oldest) = in_flight.pop_front()
-            {
-                outcome = oldest.wait();
-            }
-            if outcome.is_err() {
-                break;
-            }
-        }
-        // Even after a failure, a piece in flight may still write to the application's memory.
-        for event in in_flight {
-            outcome = outcome.and(event.wait());
-        }
-        outcome
-    }
-
-    fn is_engine_held_up(&self, to_host: bool) -> bool {
-        RingPool::of(self.gpu).is_engine_held_up(to_host, self)
     }
 }

@@ -4,7 +4,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 
 use ochre_hsa::Priority;
-use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+use opencl_sys::{
+    CL_COMMAND_ACQUIRE_GL_OBJECTS, CL_COMMAND_GL_FENCE_SYNC_OBJECT_KHR,
+    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+};
 
 use super::Event;
 use super::pending::{Dependencies, PIECE, Pending};
@@ -124,6 +127,16 @@ impl Queue {
             "an event in the wait list is from another context"
         );
         self.gpu.check_alive()?;
+        if self.context.gl.is_some() && submission.command_type != CL_COMMAND_ACQUIRE_GL_OBJECTS {
+            let is_fence =
+                |event: &Arc<Event>| event.command_type == CL_COMMAND_GL_FENCE_SYNC_OBJECT_KHR;
+            ensure!(
+                !submission.wait_list.iter().any(is_fence),
+                CL_INVALID_EVENT,
+                "only clEnqueueAcquireGLObjects can wait for an OpenGL sync object"
+            );
+            command.admit_shared_uses()?;
+        }
         let event = Event::new_command(self, submission.command_type);
         let earlier = self.take_turn(&event, submission.order);
         Pending::new(event.clone(), command, earlier, &submission).start(submission.is_blocking);

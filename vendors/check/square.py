@@ -4,7 +4,7 @@ import numpy
 import pyopencl
 import pyopencl.array
 
-[platform] = [platform for platform in pyopencl.get_platforms() if platform.name == "Ochre"]
+platform = next(platform for platform in pyopencl.get_platforms() if platform.name == "Ochre")
 device = platform.get_devices()[0]
 queue = pyopencl.CommandQueue(pyopencl.Context([device]))
 numbers = numpy.arange(1000)

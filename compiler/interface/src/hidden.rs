@@ -9,6 +9,11 @@ pub const CHECK_BUFFER: usize = 24;
 pub const FIRST_GROUP: usize = 32;
 /// A [`CoherentMemory`].
 pub const COHERENT_MEMORY: usize = 68;
+/// For a kernel that uses device-side enqueue, the address of its [family's memory](crate::family).
+/// This is the place of `hidden_default_queue`, which such a kernel lists.
+pub const FAMILY: usize = 104;
+/// A `u32`: the event that cannot complete before this kernel's children have, or 0 for the host's.
+pub const OWNER: usize = 112;
 /// For a piece of a split launch, the 64-byte dispatch packet that the whole range would have had.
 pub const WHOLE_PACKET: usize = 128;
 /// Where the last of them ends.

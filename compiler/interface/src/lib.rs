@@ -1,6 +1,7 @@
 //! What the compiler library and its callers agree on. This crate links no LLVM.
 
 pub mod binary;
+pub mod family;
 pub mod features;
 pub mod foreign;
 pub mod hidden;
@@ -8,6 +9,7 @@ pub mod image;
 mod library;
 pub mod listing;
 pub mod options;
+pub mod pipe;
 pub mod printf;
 mod request;
 mod target;

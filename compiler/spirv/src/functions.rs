@@ -31,6 +31,14 @@ pub fn function_name(id: Id) -> String {
     format!("@spirv.{id}")
 }
 
+fn access_name(access: AccessQualifier) -> &'static str {
+    match access {
+        AccessQualifier::ReadOnly => "read_only",
+        AccessQualifier::WriteOnly => "write_only",
+        AccessQualifier::ReadWrite => "read_write",
+    }
+}
+
 /// Whether the module was built at `-O0`. Clang then marks every function `DontInline`, even a
 /// kernel, and nothing else has a reason to mark a kernel so.
 pub fn is_unoptimised(module: &[u32]) -> Result<bool> {
@@ -277,14 +285,9 @@ impl Translator<'_> {
                     if *class == StorageClass::UniformConstant { 2 } else { address_space(*class) };
                 (space, "none", name_of(*content, &self.type_of(*content)?) + "*")
             }
-            TypeKind::Image(image) => {
-                let access = match image.access {
-                    AccessQualifier::ReadOnly => "read_only",
-                    AccessQualifier::WriteOnly => "write_only",
-                    AccessQualifier::ReadWrite => "read_write",
-                };
-                (1, access, image.name() + "_t")
-            }
+            TypeKind::Image(image) => (1, access_name(image.access), image.name() + "_t"),
+            TypeKind::Pipe(access) => (1, access_name(*access), "void".into()),
+            TypeKind::Queue => (0, "none", "queue_t".into()),
             TypeKind::Sampler => (0, "none", "sampler_t".into()),
             _ => (0, "none", name_of(0, ty)),
         };
@@ -293,6 +296,7 @@ impl Translator<'_> {
             (has(Attribute::NoWrite), "const"),
             (has(Attribute::NoAlias), "restrict"),
             (is_volatile, "volatile"),
+            (matches!(ty.kind(), TypeKind::Pipe(_)), "pipe"),
         ];
         let qualifiers: Vec<_> = qualifiers
             .iter()

@@ -41,6 +41,10 @@ pub enum TypeKind {
     Sampler,
     SampledImage(Type),
     Event,
+    Pipe(AccessQualifier),
+    Queue,
+    /// A device event or a reservation.
+    Handle,
     /// A function type, or a structure that is only pointed to.
     Opaque,
 }
@@ -226,7 +230,10 @@ impl TypeKind {
             Self::Array(element, length) => format!("[{length} x {element}]"),
             Self::Struct { members, packed: false } => format!("{{ {} }}", list(members)),
             Self::Struct { members, packed: true } => format!("<{{ {} }}>", list(members)),
-            Self::Pointer(StorageClass::CrossWorkgroup, _) => pointer_in(1),
+            Self::Pointer(StorageClass::CrossWorkgroup, _)
+            | Self::Pipe(_)
+            | Self::Queue
+            | Self::Handle => pointer_in(1),
             Self::Pointer(StorageClass::UniformConstant, _) | Self::Image(_) | Self::Sampler => {
                 pointer_in(4)
             }
@@ -358,6 +365,9 @@ impl Translator<'_> {
             Op::TypeSampler => TypeKind::Sampler,
             Op::TypeSampledImage => TypeKind::SampledImage(self.type_of(operands.word()?)?),
             Op::TypeEvent => TypeKind::Event,
+            Op::TypePipe => TypeKind::Pipe(operands.enumerant(AccessQualifier::from_u32)?),
+            Op::TypeQueue => TypeKind::Queue,
+            Op::TypeDeviceEvent | Op::TypeReserveId => TypeKind::Handle,
             Op::TypeFunction | Op::TypeOpaque => TypeKind::Opaque,
             _ => refuse!("the device has no such type"),
         })

@@ -3,6 +3,7 @@
 
 mod builtins;
 mod calls;
+mod enqueue;
 mod groups;
 mod hazards;
 mod printf;
@@ -51,6 +52,7 @@ pub fn complete<'a>(
     backend.set_target(module);
     // SAFETY: the module is alive.
     unsafe { shim::ochre_gather_constructors(module.as_mut_ptr()) };
+    let enqueues_blocks = enqueue::lower_blocks(job, module, settings);
     calls::check(job, module)?;
     hazards::check(job, module)?;
     // SPIR-V's `ContractionOff` also holds in what a kernel imports. The built-ins, not linked yet,
@@ -62,10 +64,13 @@ pub fn complete<'a>(
         // SAFETY: the module is alive.
         unsafe { shim::ochre_forbid_contraction(module.as_mut_ptr()) };
     }
-    // SAFETY: the module is alive.
-    unsafe {
-        shim::ochre_place_descriptors(module.as_mut_ptr(), size_of::<ImageDescriptor>() as u64)
-    };
+    // A block may capture an image, whose descriptor must then outlast the kernarg segment.
+    if !enqueues_blocks {
+        // SAFETY: the module is alive.
+        unsafe {
+            shim::ochre_place_descriptors(module.as_mut_ptr(), size_of::<ImageDescriptor>() as u64)
+        };
+    }
     builtins::mark_own_functions(module);
     let silent_kernels = printf::lower(job, module, backend)?;
     if job.options.analysis == Some(Analysis::Check) {
@@ -73,6 +78,7 @@ pub fn complete<'a>(
     }
     builtins::link(job, module, settings)?;
     settings.apply(job, module);
+    enqueue::mark_users(module);
     hide_all_but_kernels(module);
     groups::fit_sub_groups(job, module, settings.wave_size)?;
     job.llvm.check()?;

@@ -4,7 +4,7 @@
 //! from other compilers states them in the same way.
 
 use inkwell::attributes::AttributeLoc;
-use inkwell::module::Module;
+use inkwell::module::{Linkage, Module};
 use inkwell::values::FunctionValue;
 use ochre_compiler_interface::{Failure, Target};
 
@@ -18,6 +18,7 @@ const DENORMALS: &str = "denormal-fp-math-f32";
 const FLUSH: &str = "preserve-sign,preserve-sign";
 const UNSAFE_MATH: &str = "ochre-unsafe-math";
 const CORRECTLY_ROUNDED: &str = "ochre-correctly-rounded";
+const DEBUG: &str = "ochre-debug";
 const GLOBAL_ISEL: &str = "ochre-global-isel";
 const SOFTWARE_IMAGES: &str = "ochre-software-images";
 const VGPRS: &str = "amdgpu-num-vgpr";
@@ -49,7 +50,8 @@ pub struct CodeSettings {
     flush_denormals: bool,
     unsafe_math: bool,
     correctly_rounded: bool,
-    uniform_groups: bool,
+    pub uniform_groups: bool,
+    debug: bool,
 }
 
 /// Writes the job's options on a function that was just compiled or read.
@@ -59,6 +61,7 @@ pub fn record(job: &Job, function: FunctionValue) {
         (options.flush_denormals, DENORMALS, FLUSH),
         (options.unsafe_math, UNSAFE_MATH, "true"),
         (options.correctly_rounded, CORRECTLY_ROUNDED, "true"),
+        (options.debug, DEBUG, "true"),
         (options.global_isel, GLOBAL_ISEL, "true"),
         (options.software_images, SOFTWARE_IMAGES, "true"),
         (options.optimization < 3, OPTIMIZATION, &options.optimization.to_string()),
@@ -120,6 +123,7 @@ impl CodeSettings {
             unsafe_math: false,
             correctly_rounded: false,
             uniform_groups: false,
+            debug: options.debug,
         }
     }
 
@@ -152,7 +156,10 @@ impl CodeSettings {
         let levels = module
             .definitions()
             .filter_map(|function| function.attribute(OPTIMIZATION)?.parse().ok());
-        let mut kernels = module.definitions().filter(|function| function.is_kernel());
+        // The internal kernels are those that Clang makes for blocks.
+        let mut kernels = module
+            .definitions()
+            .filter(|function| function.is_kernel() && function.get_linkage() != Linkage::Internal);
         Ok(Self {
             optimization: levels.fold(requested.optimization, u8::min),
             global_isel: requested.global_isel || any(GLOBAL_ISEL, "true"),
@@ -164,6 +171,7 @@ impl CodeSettings {
             unsafe_math: all(UNSAFE_MATH, "true"),
             correctly_rounded: any(CORRECTLY_ROUNDED, "true"),
             uniform_groups: kernels.all(|kernel| says(kernel, "uniform-work-group-size", "true")),
+            debug: requested.debug || any(DEBUG, "true"),
         })
     }
 
@@ -185,6 +193,7 @@ impl CodeSettings {
             b"__ochre_correct_sqrt" => self.correctly_rounded.into(),
             b"__ochre_uniform_groups" => self.uniform_groups.into(),
             b"__ochre_texture_units" => self.texture_units.into(),
+            b"__ochre_debug" => self.debug.into(),
             b"__ochre_exported" => self.is_exported.into(),
             _ => return None,
         })

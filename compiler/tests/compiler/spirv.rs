@@ -45,7 +45,7 @@ fn build_il(il: &[u8]) -> Response {
 fn refusals_name_the_instruction_or_the_capability() {
     assert_eq!(kernels(build_il(&with_body("")))[0].name, "k");
     for (module, expected) in [
-        (assemble(&format!("OpCapability Pipes\n{START}")), "lacks the capability Pipes"),
+        (assemble(&format!("OpCapability Shader\n{START}")), "lacks the capability Shader"),
         (assemble(&START.replace("64", "32")), "Physical32"),
         (assemble(&format!("{START}{TYPES}%v = OpTypeVector %int 5")), "OpTypeVector at word"),
         (with_body("%x = OpDPdx %float %one"), "OpDPdx at word"),

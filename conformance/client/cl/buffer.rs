@@ -27,6 +27,14 @@ impl Buffer {
         .map(Self)
     }
 
+    pub fn pipe(context: &Context, packet_size: u32, capacity: u32) -> Result<Self> {
+        // SAFETY: there are no properties.
+        create(|status| unsafe {
+            clCreatePipe(context.raw(), 0, packet_size, capacity, std::ptr::null(), status)
+        })
+        .map(Self)
+    }
+
     /// A buffer whose storage is `host` (`CL_MEM_USE_HOST_PTR`).
     pub fn over<T: Pod>(
         context: &Context,

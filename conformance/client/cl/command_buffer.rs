@@ -29,9 +29,20 @@ pub struct CommandBuffer(*mut c_void);
 
 impl CommandBuffer {
     pub fn new(queue: &Queue) -> Result<Self> {
-        // SAFETY: the list holds one live queue.
-        create(|status| unsafe { clCreateCommandBufferKHR(1, &queue.raw(), null(), status) })
-            .map(Self)
+        Self::with_flags(queue, 0)
+    }
+
+    pub fn with_flags(queue: &Queue, flags: u64) -> Result<Self> {
+        let properties = [CL_COMMAND_BUFFER_FLAGS_KHR, flags, 0];
+        // SAFETY: the list holds one live queue, and the properties end with 0.
+        create(|status| unsafe {
+            clCreateCommandBufferKHR(1, &queue.raw(), properties.as_ptr(), status)
+        })
+        .map(Self)
+    }
+
+    pub fn raw(&self) -> *mut c_void {
+        self.0
     }
 
     pub fn launch(&self, after: &[u32], kernel: &Kernel, items: usize) -> Result<u32> {

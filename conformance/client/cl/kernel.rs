@@ -3,7 +3,7 @@ use std::ffi::c_void;
 use bytemuck::Pod;
 
 use super::info::info_method;
-use super::{Buffer, Device, Result, check, create, object};
+use super::{Buffer, Device, Queue, Result, check, create, object};
 use crate::sys::*;
 
 object!(Kernel, cl_kernel, clRetainKernel, clReleaseKernel);
@@ -46,7 +46,7 @@ macro_rules! by_value {
         }
     )*};
 }
-by_value!(Buffer, @T Value<T>, u8, i8, u16, i16, u32, i32, u64, i64, f32, f64);
+by_value!(Buffer, Queue, @T Value<T>, u8, i8, u16, i16, u32, i32, u64, i64, f32, f64);
 
 impl Kernel {
     pub fn set(&self, index: u32, argument: &dyn Argument) -> Result<()> {

@@ -7,6 +7,13 @@ use crate::sys::*;
 object!(shared Queue, cl_command_queue, clRetainCommandQueue, clReleaseCommandQueue);
 
 impl Queue {
+    /// A queue for kernels to enqueue on.
+    pub fn on_device(context: &Context, device: Device, flags: u64, size: u64) -> Result<Self> {
+        let flags = flags | CL_QUEUE_ON_DEVICE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+        let properties = [CL_QUEUE_PROPERTIES.into(), flags, CL_QUEUE_SIZE.into(), size];
+        Self::with_properties(context, device, &properties)
+    }
+
     pub fn new(
         context: &Context,
         device: Device,

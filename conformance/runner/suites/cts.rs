@@ -22,6 +22,9 @@ const IMAGE_SUITES: [&str; 5] = [
     "samplerless_reads",
 ];
 
+/// For want of an extension, the spir suite ends without a report, and the gl suite reports a pass.
+const LEFT_OUT: [&str; 2] = ["cl_khr_spir is not supported on this device", "Test not run because"];
+
 /// The arguments of each run of a suite, and what the run adds to the suite's name.
 fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
     match (suite, options.reduce) {
@@ -90,9 +93,10 @@ fn judge(evidence: &Evidence) -> Outcome {
         .map(|report| report.results)
         .unwrap_or_default();
     let any = |verdict: &str| results.values().any(|result| result == verdict);
-    if !evidence.status.success() || results.is_empty() || any("fail") {
+    let has_left_out = LEFT_OUT.iter().any(|words| evidence.log.contains(words));
+    if !evidence.status.success() || (results.is_empty() && !has_left_out) || any("fail") {
         Outcome::Failed
-    } else if any("pass") {
+    } else if any("pass") && !has_left_out {
         Outcome::Passed
     } else {
         Outcome::Skipped
@@ -117,6 +121,11 @@ fn programs(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// The command that starts one of the CTS's programs on the driver under test.
 fn start(options: &Options, program: &Path) -> Command {
+    if program.ends_with("test_gl") {
+        let mut command = options.on_ochre(&[], "xvfb-run");
+        command.arg("--auto-servernum").arg(program);
+        return command;
+    }
     let Some(peers) = options.peers.as_deref().filter(|_| options.amd).map(Peers::new) else {
         return options.on_ochre(&[], program);
     };

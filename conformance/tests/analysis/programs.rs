@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ochre_conformance::child::in_child;
 use ochre_conformance::sys::*;
-use ochre_conformance::{CommandBuffer, Program, Range, Rig};
+use ochre_conformance::{Buffer, CommandBuffer, Program, Queue, Range, Rig};
 use serde_json::json;
 
 use crate::support::*;
@@ -149,4 +149,33 @@ fn a_profile_counts_each_transfer_once() {
     let [read] = items(&run.json["transfers"]) else { panic!("{}", run.stderr) };
     assert_eq!(read["kind"], "read");
     assert_eq!([&read["count"], &read["bytes"]], [2, 4 * (4 + WORDS)]);
+}
+
+#[test]
+fn blocks_and_pipes_are_checked_and_raise_no_false_alarm() {
+    in_child(|| {
+        let rig = Rig::default();
+        let kernel = rig.kernel_with(
+            "kernel void k(global int *out, write_only pipe int to, read_only pipe int from) {
+                int id = get_global_id(0);
+                write_pipe(to, &id);
+                clk_event_t event;
+                enqueue_kernel(get_default_queue(), 1, ndrange_1D(1), 0, NULL, &event, ^{
+                    read_pipe(from, out + id + 1);
+                });
+                release_event(event);
+            }",
+            "-cl-std=CL2.0",
+        );
+        let _queue =
+            Queue::on_device(&rig.context, rig.device, CL_QUEUE_ON_DEVICE_DEFAULT, 1 << 16);
+        let (pipe, out) = (Buffer::pipe(&rig.context, 4, 70).unwrap(), rig.zeros::<i32>(70));
+        rig.launch(&kernel, &[&out, &pipe, &pipe], 70);
+        rig.queue.finish().unwrap();
+    });
+    let run = run_self("--check", &[]);
+    assert_eq!(run.json["checked_launches"], 71, "{}", run.stderr);
+    let [mistake] = items(&run.json["mistakes"]) else { panic!("{}", run.stderr) };
+    assert_eq!((&mistake["kind"], &mistake["count"]), (&json!("out-of-bounds"), &json!(1)));
+    assert_eq!(mistake["places"][0]["line"], 6);
 }

@@ -244,3 +244,22 @@ fn host_memory_may_be_filled_between_a_buffers_creation_and_its_first_use() {
         }
     }
 }
+
+#[test]
+fn nothing_changes_an_immutable_buffer() {
+    const IMMUTABLE: cl_mem_flags = 1 << 6;
+    let rig = Rig::default();
+    let (whole, other) =
+        (Buffer::copy_of(&rig.context, IMMUTABLE, &[7]).unwrap(), rig.zeros::<i32>(1));
+    let kernel =
+        rig.kernel("kernel void k(const global int *from, global int *to) { *to = *from; }");
+    refused(whole.sub_buffer(CL_MEM_READ_WRITE, 0, 4), CL_INVALID_VALUE);
+    for buffer in [whole.sub_buffer(0, 0, 4).unwrap(), whole] {
+        refused(rig.queue.enqueue().write(&buffer, 0, &[1]), CL_INVALID_OPERATION);
+        refused(rig.queue.enqueue().fill(&buffer, &[1], 0, 4), CL_INVALID_OPERATION);
+        refused(rig.queue.enqueue().copy((&other, 0), (&buffer, 0), 4), CL_INVALID_OPERATION);
+        refused(kernel.set(1, &buffer), CL_INVALID_ARG_VALUE);
+        rig.launch(&kernel, &[&buffer, &other], 1);
+        assert_eq!(rig.download::<i32>(&other), [7]);
+    }
+}

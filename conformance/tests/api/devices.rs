@@ -146,11 +146,6 @@ fn root_device_is_neither_counted_nor_divided() {
 fn absent_features_give_the_specifications_errors() {
     let rig = Rig::default();
     let context = rig.context.raw();
-    refused(create!(clCreatePipe(context, 0, 4, 4, null())), CL_INVALID_OPERATION);
-    refused(
-        call!(clSetDefaultDeviceCommandQueue(context, rig.device.raw(), rig.queue.raw())),
-        CL_INVALID_OPERATION,
-    );
     refused(
         create!(clCreateProgramWithBuiltInKernels(context, 1, &rig.device.raw(), c"k".as_ptr())),
         CL_INVALID_VALUE,

@@ -148,3 +148,22 @@ fn long_run_of_stores_keeps_its_order() {
     }
     each_build(&source, |rig, kernel| same(&rig.output(kernel, 50, 1), &expected));
 }
+
+#[test]
+fn every_kernel_clock_advances() {
+    let rig = Rig::default();
+    let source = "kernel void k(global ulong *out) {
+        out[0] = clock_read_device(), out[1] = clock_read_work_group();
+        out[2] = clock_read_sub_group(), out[3] = as_ulong(clock_read_hilo_device());
+    }";
+    // Debian 12's validator does not know a work-group's clock.
+    let options = "-cl-std=CL3.0 -Dclock_read_work_group=clock_read_device";
+    let il = ochre_conformance::spirv::Producer::Clang.compile(source, options).unwrap();
+    let from_spirv = crate::spirv::built(&rig, Program::from_il(&rig.context, &il).unwrap());
+    for program in [rig.program(source, ""), rig.program(source, "-cl-std=CL3.0"), from_spirv] {
+        let [first, second] =
+            [(); 2].map(|()| rig.output::<u64, 1>(&program.kernel("k").unwrap(), 4, 1));
+        assert!(first.iter().zip(&second).all(|(a, b)| a < b), "{first:?} {second:?}");
+        assert!((first[0]..second[0]).contains(&first[3]), "{first:?} {second:?}");
+    }
+}

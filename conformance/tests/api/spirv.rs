@@ -216,10 +216,10 @@ fn junk_and_missing_capabilities_are_refused() {
         refused(from_il(&rig, bad), CL_INVALID_VALUE);
     }
     refused(
-        from_il(&rig, &run_tool("spirv-as", &[], &format!("OpCapability Pipes\n{PREAMBLE}"))),
+        from_il(&rig, &run_tool("spirv-as", &[], &format!("OpCapability Shader\n{PREAMBLE}"))),
         CL_INVALID_VALUE,
     );
-    rig.message_with("Pipes");
+    rig.message_with("Shader");
 }
 
 #[test]

@@ -79,6 +79,19 @@ pub const CASES: &[Case] = &[
         &[5],
     )
     .options("-cl-std=CL2.0"),
+    case("null-queue", Body("out[0] = 1 + (get_default_queue() == CLK_NULL_QUEUE);"), &[], &[2])
+        .options("-cl-std=CL2.0"),
+    case(
+        "chosen-pointer",
+        Body(
+            "local uint shared; uint own = 3; void *any = &own; shared = 5;
+            void *first = in[0] ? any : &shared, *second = in[1] ? any : &shared;
+            out[0] = *(uint *)first * 10 + *(uint *)second + 100 * *(uint *)(in[0] ? out : any);",
+        ),
+        &[0, 1],
+        &[353],
+    )
+    .options("-cl-std=CL2.0"),
     case(
         "counter-width",
         Body("out[0] = 1 + (__builtin_readcyclecounter() < ALL(ulong, 0));"),

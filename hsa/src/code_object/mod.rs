@@ -58,6 +58,9 @@ pub struct Kernel {
     /// destroys them.
     #[serde(rename = ".kind", default)]
     pub kind: Option<String>,
+    /// Another compiler gives this to the kernel of a block that is enqueued.
+    #[serde(rename = ".device_enqueue_symbol", default)]
+    pub enqueue_symbol: Option<String>,
     /// The declared arguments, then the hidden ones.
     #[serde(rename = ".args", default)]
     pub arguments: Vec<Argument>,

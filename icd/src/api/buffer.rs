@@ -147,7 +147,7 @@ pub fn map(
     let (buffer, extent) = (call.buffer(buffer)?, Extent::linear(size));
     let region = Region::new(buffer.clone(), Layout::linear(offset), extent)?;
     ensure!(size > 0, CL_INVALID_VALUE, "the size to map is 0");
-    let access = flags::check_map(flags, buffer.flags)?;
+    let access = flags::check_map(flags, &buffer)?;
     let address = buffer.map(region, extent, access, |mapping| {
         call.submit_blocking(CL_COMMAND_MAP_BUFFER, blocking, Command::map(call.device(), mapping)?)
     })?;
@@ -290,8 +290,7 @@ pub fn copy_between_peers(
     let extent = Extent::linear(size);
     let end = |buffer, offset| {
         let buffer = handle::get::<Memory>(buffer)?;
-        let is_buffer = buffer.image.is_none();
-        ensure!(is_buffer, CL_INVALID_MEM_OBJECT, "the memory object is an image, not a buffer");
+        ensure!(buffer.is_buffer(), CL_INVALID_MEM_OBJECT, "the memory object is not a buffer");
         Ok((buffer.context.clone(), Region::new(buffer, Layout::linear(offset), extent)?))
     };
     let command = Command::copy_across_contexts(

@@ -5,14 +5,18 @@ use std::sync::Arc;
 use ochre_icd_macros::entry_point;
 use ochre_runtime::command::Command;
 use ochre_runtime::error::Result;
-use ochre_runtime::scheduler::{CommandBuffer, Queue};
+use ochre_runtime::scheduler::{CommandBuffer, CommandBufferOptions, Queue, Stage};
 
 use super::enqueue::Enqueue;
-use super::svm;
+use super::{mutable_dispatch, svm};
 use crate::cl::*;
 use crate::handle::{self, Handle};
 use crate::info::Answer;
 use crate::raw::{self, Properties};
+
+// `opencl-sys` lacks the first of these, and has a wrong value for the second.
+const CL_COMMAND_BUFFER_STATE_FINALIZED_KHR: cl_uint = 2;
+const CL_COMMAND_BUFFER_MUTABLE_DISPATCH_ASSERTS_KHR: cl_uint = 0x12B7;
 
 #[entry_point(clCreateCommandBufferKHR)]
 pub unsafe fn create(
@@ -27,13 +31,22 @@ pub unsafe fn create(
         refuse!(CL_INVALID_VALUE, "a command buffer takes one queue, not {count}")
     };
     let queue = handle::get::<Queue>(queue)?;
-    let [flags] = properties.values([CL_COMMAND_BUFFER_FLAGS_KHR as u32], CL_INVALID_VALUE)?;
+    let [flags, assertions] = properties.values(
+        [CL_COMMAND_BUFFER_FLAGS_KHR as _, CL_COMMAND_BUFFER_MUTABLE_DISPATCH_ASSERTS_KHR],
+        CL_INVALID_VALUE,
+    )?;
+    // Any command buffer may be enqueued while it runs.
+    let flags = flags.unwrap_or(0) & !CL_COMMAND_BUFFER_SIMULTANEOUS_USE_KHR;
+    let known = CL_COMMAND_BUFFER_MUTABLE_KHR | opencl_sys::CL_COMMAND_BUFFER_DEVICE_SIDE_SYNC_KHR;
+    ensure!(flags & !known == 0, CL_INVALID_VALUE, "{flags:#x} has unknown flags");
     ensure!(
-        flags.is_none_or(|flags| flags == 0),
+        flags & !CL_COMMAND_BUFFER_MUTABLE_KHR == 0,
         CL_INVALID_PROPERTY,
-        "Ochre supports no command buffer flags"
+        "Ochre has no command buffers for several devices"
     );
-    Ok(handle::publish_with(CommandBuffer::new(queue), properties))
+    let keeps_group_counts = mutable_dispatch::keeps_group_counts(assertions)?;
+    let options = CommandBufferOptions { is_mutable: flags != 0, keeps_group_counts };
+    Ok(handle::publish_with(CommandBuffer::new(queue, options), properties))
 }
 
 #[entry_point(clFinalizeCommandBufferKHR)]
@@ -101,10 +114,11 @@ pub fn query(buffer: Handle, name: cl_uint) -> Result<Answer> {
         CL_COMMAND_BUFFER_CONTEXT_KHR => Answer::object(Some(&commands.queue.context)),
         CL_COMMAND_BUFFER_REFERENCE_COUNT_KHR => Answer::references(&commands),
         CL_COMMAND_BUFFER_PROPERTIES_ARRAY_KHR => Answer::properties(&commands),
-        CL_COMMAND_BUFFER_STATE_KHR if commands.is_final() => {
-            Answer::uint(CL_COMMAND_BUFFER_STATE_EXECUTABLE_KHR)
-        }
-        CL_COMMAND_BUFFER_STATE_KHR => Answer::uint(CL_COMMAND_BUFFER_STATE_RECORDING_KHR),
+        CL_COMMAND_BUFFER_STATE_KHR => Answer::uint(match commands.stage() {
+            Stage::Recording => CL_COMMAND_BUFFER_STATE_RECORDING_KHR,
+            Stage::Incomplete => CL_COMMAND_BUFFER_STATE_FINALIZED_KHR,
+            Stage::Executable => CL_COMMAND_BUFFER_STATE_EXECUTABLE_KHR,
+        }),
         _ => return Answer::unknown(name),
     })
 }

@@ -6,8 +6,9 @@ use ochre_icd_macros::entry_point;
 use ochre_runtime::device::Device;
 use ochre_runtime::error::Result;
 use ochre_runtime::memory::Context;
+use ochre_runtime::memory::gl::{ContextName, ShareGroup, Sharing};
 
-use super::{check_user_data, platform};
+use super::{check_user_data, gl, platform};
 use crate::cl::*;
 use crate::handle;
 use crate::info::Answer;
@@ -47,7 +48,7 @@ pub unsafe fn create_from_type(
 }
 
 /// # Safety
-/// `properties` is null or a property list.
+/// `properties` is null or a property list, and any display that it names is open.
 unsafe fn create_on(
     properties: *const cl_context_properties,
     notify: ErrorCallback,
@@ -56,15 +57,7 @@ unsafe fn create_on(
 ) -> Result<cl_context> {
     // SAFETY: `properties` is null or a property list.
     let properties = unsafe { Properties::read(properties.cast()) };
-    let [platform, user_sync] = properties
-        .values([CL_CONTEXT_PLATFORM, CL_CONTEXT_INTEROP_USER_SYNC], CL_INVALID_PROPERTY)?;
-    let is_ours = platform.is_none_or(|platform| platform as usize == handle::platform().addr());
-    ensure!(is_ours, CL_INVALID_PLATFORM, "CL_CONTEXT_PLATFORM is not Ochre's platform");
-    ensure!(
-        user_sync.is_none_or(|flag| flag <= 1),
-        CL_INVALID_PROPERTY,
-        "CL_CONTEXT_INTEROP_USER_SYNC is no boolean"
-    );
+    let wishes = Wishes::read(&properties)?;
     check_user_data(&notify, data)?;
 
     let data = Opaque::new(data);
@@ -75,7 +68,40 @@ unsafe fn create_on(
             unsafe { notify(message.as_ptr(), std::ptr::null(), 0, data.get()) }
         }) as Box<_>
     });
-    Ok(handle::publish_with(Context::new(&devices()?, on_error)?, properties))
+    let devices = devices()?;
+    // SAFETY: the application's display is open.
+    let group = wishes.gl.map(|name| unsafe { ShareGroup::join(name) }).transpose()?;
+    let sharing = group.map(|group| Sharing { group, is_synchronized_by_user: wishes.user_sync });
+    Ok(handle::publish_with(Context::new(&devices, on_error, sharing)?, properties))
+}
+
+/// What a context's properties ask for.
+pub struct Wishes {
+    pub gl: Option<ContextName>,
+    user_sync: bool,
+}
+
+impl Wishes {
+    pub fn read(properties: &Properties) -> Result<Self> {
+        let names = [
+            CL_CONTEXT_PLATFORM,
+            CL_CONTEXT_INTEROP_USER_SYNC,
+            CL_GL_CONTEXT_KHR as _,
+            CL_GLX_DISPLAY_KHR as _,
+            CL_EGL_DISPLAY_KHR as _,
+        ];
+        let [platform, user_sync, context, glx, egl] =
+            properties.values(names, CL_INVALID_PROPERTY)?;
+        let is_ours =
+            platform.is_none_or(|platform| platform as usize == handle::platform().addr());
+        ensure!(is_ours, CL_INVALID_PLATFORM, "CL_CONTEXT_PLATFORM is not Ochre's platform");
+        ensure!(
+            user_sync.is_none_or(|flag| flag <= 1),
+            CL_INVALID_PROPERTY,
+            "CL_CONTEXT_INTEROP_USER_SYNC is no boolean"
+        );
+        Ok(Self { gl: gl::context_name(context, glx, egl)?, user_sync: user_sync == Some(1) })
+    }
 }
 
 #[entry_point(clGetContextInfo)]

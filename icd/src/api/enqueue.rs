@@ -79,7 +79,7 @@ impl Enqueue {
             CL_INVALID_COMMAND_QUEUE,
             "a recorded command takes no queue of its own"
         );
-        ensure!(mutable_ret.is_null(), CL_INVALID_VALUE, "recorded commands cannot be changed");
+        ensure!(mutable_ret.is_null(), CL_INVALID_VALUE, "only a recorded launch can be changed");
         // SAFETY: `properties` is null or a property list.
         unsafe { Properties::read(properties) }.values([], CL_INVALID_VALUE)?;
         // SAFETY: `sync_points` is null or has `count` entries.
@@ -117,11 +117,7 @@ impl Enqueue {
 
     pub fn buffer(&self, buffer: cl_mem) -> Result<Arc<Memory>> {
         let buffer = self.memory(buffer)?;
-        ensure!(
-            buffer.image.is_none(),
-            CL_INVALID_MEM_OBJECT,
-            "the memory object is an image, not a buffer"
-        );
+        ensure!(buffer.is_buffer(), CL_INVALID_MEM_OBJECT, "the memory object is not a buffer");
         Ok(buffer)
     }
 

@@ -89,7 +89,8 @@ pub fn query_times(event: cl_event, name: cl_profiling_info) -> Result<Answer> {
         CL_PROFILING_COMMAND_QUEUED => times?.queued,
         CL_PROFILING_COMMAND_SUBMIT => times?.submitted,
         CL_PROFILING_COMMAND_START => times?.started,
-        CL_PROFILING_COMMAND_END | CL_PROFILING_COMMAND_COMPLETE => times?.ended,
+        CL_PROFILING_COMMAND_END => times?.ended,
+        CL_PROFILING_COMMAND_COMPLETE => times?.completed,
         _ => return Answer::unknown(name),
     }))
 }

@@ -1,7 +1,7 @@
 //! The rules for memory flags and map flags.
 
 use ochre_runtime::error::Result;
-use ochre_runtime::memory::{InitialContent, MapAccess, Memory};
+use ochre_runtime::memory::{self, IMMUTABLE, InitialContent, MapAccess, Memory};
 
 use crate::cl::*;
 use crate::raw;
@@ -11,12 +11,10 @@ const HOST_ACCESS: cl_mem_flags =
     CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
 const HOST_POINTER: cl_mem_flags =
     CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
-/// A hint for AMD's driver to use VRAM that the CPU can map. Ochre makes an ordinary buffer.
-const CL_MEM_USE_PERSISTENT_MEM_AMD: cl_mem_flags = 1 << 6;
 
 pub fn check(flags: cl_mem_flags) -> Result<()> {
     ensure!(
-        flags & !(KERNEL_ACCESS | HOST_ACCESS | HOST_POINTER | CL_MEM_USE_PERSISTENT_MEM_AMD) == 0,
+        flags & !(KERNEL_ACCESS | HOST_ACCESS | HOST_POINTER | IMMUTABLE) == 0,
         CL_INVALID_VALUE,
         "{flags:#x} has unknown flags"
     );
@@ -36,6 +34,12 @@ pub fn inherit(flags: cl_mem_flags, parent: &Memory) -> Result<cl_mem_flags> {
         CL_INVALID_VALUE,
         "the host pointer flags are inherited and cannot be given"
     );
+    let immutability = if memory::is_immutable(parent.flags) { IMMUTABLE } else { 0 };
+    ensure!(
+        immutability == 0 || memory::is_immutable(flags | parent.flags),
+        CL_INVALID_VALUE,
+        "the flags {flags:#x} allow writes, and the parent is immutable"
+    );
     let narrow = |group: cl_mem_flags, full: cl_mem_flags, none: cl_mem_flags| match (
         flags & group,
         parent.flags & group,
@@ -52,11 +56,8 @@ pub fn inherit(flags: cl_mem_flags, parent: &Memory) -> Result<cl_mem_flags> {
         )),
     };
     let kernel_access = narrow(KERNEL_ACCESS, CL_MEM_READ_WRITE, 0)?;
-    Ok(kernel_access | narrow(HOST_ACCESS, 0, CL_MEM_HOST_NO_ACCESS)? | parent.flags & HOST_POINTER)
-}
-
-pub fn kernels_write(flags: cl_mem_flags) -> bool {
-    flags & CL_MEM_READ_ONLY == 0
+    let host_access = narrow(HOST_ACCESS, 0, CL_MEM_HOST_NO_ACCESS)?;
+    Ok(kernel_access | host_access | immutability | parent.flags & HOST_POINTER)
 }
 
 /// # Safety
@@ -97,7 +98,7 @@ pub fn check_host_write(memory_flags: cl_mem_flags) -> Result<()> {
         CL_INVALID_OPERATION,
         "the memory object's flags forbid the host to write it"
     );
-    Ok(())
+    memory::check_mutable(memory_flags)
 }
 
 pub fn map_access(flags: cl_map_flags) -> Result<MapAccess> {
@@ -109,15 +110,17 @@ pub fn map_access(flags: cl_map_flags) -> Result<MapAccess> {
     })
 }
 
-pub fn check_map(flags: cl_map_flags, memory_flags: cl_mem_flags) -> Result<MapAccess> {
+pub fn check_map(flags: cl_map_flags, memory: &Memory) -> Result<MapAccess> {
     let access = map_access(flags)?;
+    memory.admit_use(false)?;
     if flags & CL_MAP_READ != 0 {
-        check_host_read(memory_flags)?;
+        check_host_read(memory.flags)?;
     }
     if flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION) != 0 {
-        check_host_write(memory_flags)?;
+        check_host_write(memory.flags)?;
     }
-    Ok(access)
+    // With no flags a map is for reading and writing, but nothing may change an immutable object.
+    Ok(if memory::is_immutable(memory.flags) { MapAccess::Read } else { access })
 }
 
 /// Returns whether the content is to be kept.

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use ochre_icd_macros::entry_point;
 use ochre_runtime::error::{Error, Result};
 use ochre_runtime::kernel::{Argument, Kernel, Sampler};
-use ochre_runtime::memory::Memory;
+use ochre_runtime::memory::{DeviceQueue, Memory};
 use ochre_runtime::program::{ParameterKind, Program};
 
 use crate::cl::*;
@@ -61,7 +61,19 @@ pub unsafe fn set_argument(
     size: usize,
     value: *const c_void,
 ) -> Result<()> {
-    let (kernel, index) = (handle::get::<Kernel>(kernel)?, index as usize);
+    // SAFETY: `value` is null or has `size` bytes.
+    unsafe { set_argument_of(&*handle::get(kernel)?, index, size, value) }
+}
+
+/// # Safety
+/// `value` is null or has `size` bytes.
+pub(super) unsafe fn set_argument_of(
+    kernel: &Kernel,
+    index: cl_uint,
+    size: usize,
+    value: *const c_void,
+) -> Result<()> {
+    let index = index as usize;
     let (parameter, name) = (kernel.parameter(index)?, kernel.name());
     if parameter.kind == ParameterKind::Local {
         ensure!(
@@ -74,7 +86,8 @@ pub unsafe fn set_argument(
     if value.is_null() && parameter.kind != ParameterKind::Buffer {
         let code = match parameter.kind {
             ParameterKind::Sampler => CL_INVALID_SAMPLER,
-            ParameterKind::Image(_) => CL_INVALID_MEM_OBJECT,
+            ParameterKind::Image(_) | ParameterKind::Pipe(_) => CL_INVALID_MEM_OBJECT,
+            ParameterKind::Queue => CL_INVALID_DEVICE_QUEUE,
             _ => CL_INVALID_ARG_VALUE,
         };
         let message = format!("the value for argument {index} of `{name}` is null");
@@ -96,11 +109,20 @@ pub unsafe fn set_argument(
         ParameterKind::Buffer if object().is_null() => {
             kernel.set_argument(index, Argument::Address(0))
         }
-        ParameterKind::Buffer | ParameterKind::Image(_) => {
+        ParameterKind::Buffer | ParameterKind::Image(_) | ParameterKind::Pipe(_) => {
             kernel.set_argument(index, Argument::Memory(&handle::get::<Memory>(object())?))
         }
         ParameterKind::Sampler => {
             kernel.set_argument(index, Argument::Sampler(&*handle::get::<Sampler>(object())?))
+        }
+        ParameterKind::Queue => {
+            let Some(queue) = handle::find::<DeviceQueue>(object()) else {
+                refuse!(
+                    CL_INVALID_DEVICE_QUEUE,
+                    "argument {index} of `{name}` takes a device queue"
+                )
+            };
+            kernel.set_argument(index, Argument::Queue(&queue))
         }
         ParameterKind::Value | ParameterKind::Local => {
             kernel.set_argument(index, Argument::Bytes(bytes))
@@ -117,18 +139,26 @@ pub fn set_pointer_argument(
     handle::get::<Kernel>(kernel)?.set_argument(index as usize, Argument::Address(pointer.addr()))
 }
 
-/// Refuses ordinary host memory here, where following it would cost the device.
 #[entry_point(clSetKernelArgSVMPointer)]
 pub fn set_svm_argument(kernel: cl_kernel, index: cl_uint, pointer: *const c_void) -> Result<()> {
-    let (object, address) = (handle::get::<Kernel>(kernel)?, pointer.addr());
-    object.parameter(index as usize)?;
-    let is_shared = address == 0 || object.program.context.allocation_near(address).is_some();
+    set_svm_argument_of(&*handle::get(kernel)?, index, pointer)
+}
+
+/// Refuses ordinary host memory here, where following it would cost the device.
+pub(super) fn set_svm_argument_of(
+    kernel: &Kernel,
+    index: cl_uint,
+    pointer: *const c_void,
+) -> Result<()> {
+    let address = pointer.addr();
+    kernel.parameter(index as usize)?;
+    let is_shared = address == 0 || kernel.program.context.allocation_near(address).is_some();
     ensure!(
         is_shared,
         CL_INVALID_ARG_VALUE,
         "{pointer:?} is not in the context's shared virtual memory"
     );
-    object.set_argument(index as usize, Argument::Address(address))
+    kernel.set_argument(index as usize, Argument::Address(address))
 }
 
 #[entry_point(clSetKernelArgDevicePointerEXT)]
@@ -148,8 +178,6 @@ pub fn set_device_address_argument(
     kernel.set_argument(index as usize, Argument::Address(address as usize))
 }
 
-/// Memory that is held by pointer is always where kernels can reach it, so only buffers need
-/// recording.
 #[entry_point(clSetKernelExecInfo)]
 pub unsafe fn set_execution_info(
     kernel: cl_kernel,
@@ -157,7 +185,21 @@ pub unsafe fn set_execution_info(
     size: usize,
     value: *const c_void,
 ) -> Result<()> {
-    let kernel = handle::get::<Kernel>(kernel)?;
+    // SAFETY: `value` is null or has `size` bytes.
+    unsafe { set_execution_info_of(&*handle::get(kernel)?, name, size, value) }
+}
+
+/// Memory that is held by pointer is always where kernels can reach it, so only buffers need
+/// recording.
+///
+/// # Safety
+/// `value` is null or has `size` bytes.
+pub(super) unsafe fn set_execution_info_of(
+    kernel: &Kernel,
+    name: cl_kernel_exec_info,
+    size: usize,
+    value: *const c_void,
+) -> Result<()> {
     // SAFETY: `value` is null or has `size` bytes.
     let bytes = if size == 0 { &[] } else { unsafe { raw::bytes(value, size, "the value") }? };
     let addresses = || {

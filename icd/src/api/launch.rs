@@ -12,7 +12,7 @@ use crate::{handle, raw};
 
 /// # Safety
 /// `offset`, `global` and `local` are null or have `dimensions` values.
-unsafe fn grid(
+pub(super) unsafe fn grid(
     dimensions: cl_uint,
     offset: *const usize,
     global: *const usize,
@@ -38,7 +38,6 @@ unsafe fn grid(
 }
 
 #[entry_point(clEnqueueNDRangeKernel)]
-#[entry_point(clCommandNDRangeKernelKHR, recorded)]
 pub unsafe fn range(
     call: Enqueue,
     kernel: cl_kernel,

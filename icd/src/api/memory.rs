@@ -51,8 +51,8 @@ pub unsafe fn create_sub_buffer(
     region: *const c_void,
 ) -> Result<cl_mem> {
     let buffer = handle::get::<Memory>(buffer)?;
-    let is_whole = buffer.image.is_none() && buffer.parent.is_none();
-    ensure!(is_whole, CL_INVALID_MEM_OBJECT, "an image or a sub-buffer cannot have sub-buffers");
+    let is_whole = buffer.is_buffer() && buffer.parent.is_none();
+    ensure!(is_whole, CL_INVALID_MEM_OBJECT, "only a whole buffer can have sub-buffers");
     let flags = flags::inherit(flags, &buffer)?;
     ensure!(
         kind == CL_BUFFER_CREATE_TYPE_REGION,

@@ -4,13 +4,17 @@
 pub mod buffer;
 pub mod command_buffer;
 pub mod context;
+pub mod device_queue;
 pub mod enqueue;
 pub mod event;
 mod flags;
+pub mod gl;
 pub mod image;
 pub mod kernel;
 pub mod launch;
 pub mod memory;
+pub mod mutable_dispatch;
+pub mod pipe;
 pub mod platform;
 pub mod program;
 pub mod queue;

@@ -5,11 +5,11 @@ use std::ptr;
 use ochre_icd_macros::entry_point;
 use ochre_runtime::command::Command;
 use ochre_runtime::error::Result;
-use ochre_runtime::memory::Context;
+use ochre_runtime::memory::{Context, DeviceQueue};
 use ochre_runtime::scheduler::{Order, Priority, Queue, QueueOptions};
 
 use super::enqueue::Enqueue;
-use super::event;
+use super::{device_queue, event};
 use crate::cl::*;
 use crate::handle;
 use crate::info::Answer;
@@ -39,15 +39,15 @@ pub unsafe fn create_with_properties(
         [CL_QUEUE_PROPERTIES, CL_QUEUE_PRIORITY_KHR as u32, CL_QUEUE_SIZE],
         CL_INVALID_VALUE,
     );
+    if let Ok([Some(flags), priority, size]) = values
+        && flags & CL_QUEUE_ON_DEVICE != 0
+    {
+        ensure!(priority.is_none(), CL_INVALID_QUEUE_PROPERTIES, "a device queue has no priority");
+        return device_queue::create(context, device, flags, size, properties);
+    }
     open(context, device, properties, || {
         let [flags, priority, size] = values?;
         let flags = flags.unwrap_or(0);
-        let on_device = CL_QUEUE_ON_DEVICE | CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
-        ensure!(
-            flags & on_device != on_device,
-            CL_INVALID_QUEUE_PROPERTIES,
-            "Ochre has no device-side queues"
-        );
         ensure!(size.is_none(), CL_INVALID_VALUE, "only a device-side queue has a size");
         let priority = match priority.map(u32::try_from) {
             Some(Ok(CL_QUEUE_PRIORITY_LOW_KHR)) => Priority::Low,
@@ -85,6 +85,9 @@ fn open(
 
 #[entry_point(clGetCommandQueueInfo)]
 pub fn query(queue: cl_command_queue, name: cl_command_queue_info) -> Result<Answer> {
+    if let Some(queue) = handle::find::<DeviceQueue>(queue) {
+        return device_queue::query(&queue, name);
+    }
     let queue = handle::get::<Queue>(queue)?;
     let flag = |is_set: bool, flag| if is_set { flag } else { 0 };
     Ok(match name {
@@ -96,7 +99,7 @@ pub fn query(queue: cl_command_queue, name: cl_command_queue_info) -> Result<Ans
                 | flag(queue.options.profiling, CL_QUEUE_PROFILING_ENABLE),
         ),
         CL_QUEUE_PROPERTIES_ARRAY => Answer::properties(&queue),
-        CL_QUEUE_DEVICE_DEFAULT => Answer::object::<Queue>(None),
+        CL_QUEUE_DEVICE_DEFAULT => Answer::object(queue.context.default_queue(queue.gpu).as_ref()),
         CL_QUEUE_SIZE => refuse!(CL_INVALID_COMMAND_QUEUE, "only a device-side queue has a size"),
         _ => return Answer::unknown(name),
     })

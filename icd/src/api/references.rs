@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ochre_icd_macros::entry_point;
 use ochre_runtime::error::Result;
 use ochre_runtime::kernel::{Kernel, Sampler};
-use ochre_runtime::memory::{Context, Memory};
+use ochre_runtime::memory::{Context, DeviceQueue, Memory};
 use ochre_runtime::program::Program;
 use ochre_runtime::scheduler::{CommandBuffer, Event, Queue};
 
@@ -30,13 +30,24 @@ macro_rules! retain_and_release {
 
 retain_and_release! {
     Context: clRetainContext, clReleaseContext;
-    Queue: clRetainCommandQueue, clReleaseCommandQueue;
     Memory: clRetainMemObject, clReleaseMemObject;
     Sampler: clRetainSampler, clReleaseSampler;
     Program: clRetainProgram, clReleaseProgram;
     Kernel: clRetainKernel, clReleaseKernel;
     Event: clRetainEvent, clReleaseEvent;
     CommandBuffer: clRetainCommandBufferKHR, clReleaseCommandBufferKHR;
+}
+
+#[entry_point(clRetainCommandQueue, works_without_memory)]
+fn retain_queue(queue: cl_command_queue) -> Result<()> {
+    handle::retain::<Queue>(queue)
+        .or_else(|error| handle::retain::<DeviceQueue>(queue).or(Err(error)))
+}
+
+#[entry_point(clReleaseCommandQueue, releases)]
+fn release_queue(queue: cl_command_queue) -> Result<()> {
+    handle::release::<Queue>(queue)
+        .or_else(|error| handle::release::<DeviceQueue>(queue).or(Err(error)))
 }
 
 #[entry_point(clSetContextDestructorCallback)]

@@ -8,7 +8,7 @@ use opencl_sys::*;
 
 type Notify = Option<unsafe extern "C" fn(cl_program, *mut c_void)>;
 type NativeKernel = Option<unsafe extern "C" fn(*mut c_void)>;
-/// An object of OpenGL, EGL or Direct3D.
+/// An object of EGL or Direct3D.
 type Foreign = *mut c_void;
 
 /// Makes entry points that only return an error. As with any entry point, one that returns an
@@ -38,11 +38,6 @@ refuse_with! {
 }
 
 refuse_with! {
-    lacks("device-side enqueue");
-    clSetDefaultDeviceCommandQueue(cl_context, cl_device_id, cl_command_queue) -> ();
-}
-
-refuse_with! {
     lacks("native kernels");
     clEnqueueNativeKernel(
         cl_command_queue, NativeKernel, *mut c_void, usize, cl_uint, *const cl_mem,
@@ -51,33 +46,12 @@ refuse_with! {
 }
 
 refuse_with! {
-    lacks("pipes");
-    clCreatePipe(cl_context, cl_mem_flags, cl_uint, cl_uint, *const cl_pipe_properties) -> cl_mem;
-}
-
-refuse_with! {
-    error!(CL_INVALID_MEM_OBJECT, "Ochre has no pipes, so this is none");
-    clGetPipeInfo(cl_mem, cl_pipe_info, usize, *mut c_void, *mut usize) -> ();
-}
-
-refuse_with! {
     lacks("destructors of program-scope variables");
     clSetProgramReleaseCallback(cl_program, Notify, *mut c_void) -> ();
 }
 
 refuse_with! {
-    lacks("OpenGL sharing");
-    clGetGLContextInfoKHR(*const isize, cl_uint, usize, *mut c_void, *mut usize) -> ();
-}
-
-refuse_with! {
-    error!(CL_INVALID_GL_OBJECT, "the memory object is not shared with OpenGL");
-    clGetGLObjectInfo(cl_mem, *mut cl_uint, *mut cl_uint) -> ();
-    clGetGLTextureInfo(cl_mem, cl_uint, usize, *mut c_void, *mut usize) -> ();
-}
-
-refuse_with! {
-    lacks("EGL sharing");
+    lacks("EGL's images and sync objects");
     clCreateFromEGLImageKHR(cl_context, Foreign, Foreign, cl_mem_flags, *const isize) -> cl_mem;
     clCreateEventFromEGLSyncKHR(cl_context, Foreign, Foreign) -> cl_event;
 }
@@ -96,19 +70,12 @@ refuse_with! {
     ) -> ();
 }
 
-fn no_graphics_context() -> Error {
-    let cause = "the context was not created from a graphics context";
-    error!(CL_INVALID_CONTEXT, "{cause}: Ochre cannot share with one")
+fn no_direct3d() -> Error {
+    error!(CL_INVALID_CONTEXT, "the context was not created from a Direct3D device")
 }
 
 refuse_with! {
-    no_graphics_context();
-    clCreateFromGLBuffer(cl_context, cl_mem_flags, cl_uint) -> cl_mem;
-    clCreateFromGLTexture(cl_context, cl_mem_flags, cl_uint, cl_int, cl_uint) -> cl_mem;
-    clCreateFromGLTexture2D(cl_context, cl_mem_flags, cl_uint, cl_int, cl_uint) -> cl_mem;
-    clCreateFromGLTexture3D(cl_context, cl_mem_flags, cl_uint, cl_int, cl_uint) -> cl_mem;
-    clCreateFromGLRenderbuffer(cl_context, cl_mem_flags, cl_uint) -> cl_mem;
-    clCreateEventFromGLsyncKHR(cl_context, Foreign) -> cl_event;
+    no_direct3d();
     clCreateFromD3D10BufferKHR(cl_context, cl_mem_flags, Foreign) -> cl_mem;
     clCreateFromD3D10Texture2DKHR(cl_context, cl_mem_flags, Foreign, cl_uint) -> cl_mem;
     clCreateFromD3D10Texture3DKHR(cl_context, cl_mem_flags, Foreign, cl_uint) -> cl_mem;
@@ -131,13 +98,12 @@ macro_rules! refuse_handover_with {
 }
 
 refuse_handover_with! {
-    lacks("EGL sharing");
+    lacks("EGL's images and sync objects");
     clEnqueueAcquireEGLObjectsKHR, clEnqueueReleaseEGLObjectsKHR
 }
 
 refuse_handover_with! {
-    no_graphics_context();
-    clEnqueueAcquireGLObjects, clEnqueueReleaseGLObjects,
+    no_direct3d();
     clEnqueueAcquireD3D10ObjectsKHR, clEnqueueReleaseD3D10ObjectsKHR,
     clEnqueueAcquireD3D11ObjectsKHR, clEnqueueReleaseD3D11ObjectsKHR,
     clEnqueueAcquireDX9MediaSurfacesKHR, clEnqueueReleaseDX9MediaSurfacesKHR

@@ -15,10 +15,10 @@ use ochre_runtime::device::Device;
 use ochre_runtime::error::{Error, Result};
 use ochre_runtime::kernel::{Kernel, Sampler};
 use ochre_runtime::lock::Mutex;
-use ochre_runtime::memory::{Context, Memory};
+use ochre_runtime::memory::{Context, DeviceQueue, Memory};
 use ochre_runtime::process;
 use ochre_runtime::program::Program;
-use ochre_runtime::scheduler::{CommandBuffer, Event, Queue};
+use ochre_runtime::scheduler::{CommandBuffer, Event, MutableCommand, Queue};
 use table::{HandleSlot, Header, Table};
 
 use crate::cl::*;
@@ -56,12 +56,14 @@ macro_rules! objects {
 objects! {
     Context, "context", CL_INVALID_CONTEXT;
     Queue, "command queue", CL_INVALID_COMMAND_QUEUE;
+    DeviceQueue, "device queue", CL_INVALID_COMMAND_QUEUE;
     Memory, "memory object", CL_INVALID_MEM_OBJECT;
     Sampler, "sampler", CL_INVALID_SAMPLER;
     Program, "program", CL_INVALID_PROGRAM;
     Kernel, "kernel", CL_INVALID_KERNEL;
     Event, "event", CL_INVALID_EVENT;
     CommandBuffer, "command buffer", CL_INVALID_COMMAND_BUFFER_KHR;
+    MutableCommand, "mutable command", CL_INVALID_MUTABLE_COMMAND_KHR;
 }
 
 /// What this layer keeps with an object. The handle stays valid until the object is gone.
@@ -105,6 +107,11 @@ pub fn record<T: Object>(object: &Arc<T>) -> &Record<T> {
 /// The object's handle, with no reference added.
 pub fn of<T: Object>(object: &Arc<T>) -> Handle {
     record(object).slot.handle()
+}
+
+/// The same, for an object that may be new and has properties.
+pub fn lend_with<T: Object>(object: &Arc<T>, properties: Properties) -> Handle {
+    object.attachment().get_or_init(|| Record::new(object, properties)).slot.handle()
 }
 
 /// Gives the application a new object, with one reference.
@@ -172,6 +179,7 @@ pub fn release<T: Object>(handle: Handle) -> Result<()> {
 pub fn context_of(handle: Handle) -> Option<Arc<Context>> {
     find::<Context>(handle)
         .or_else(|| Some(find::<Queue>(handle)?.context.clone()))
+        .or_else(|| Some(find::<DeviceQueue>(handle)?.context.clone()))
         .or_else(|| Some(find::<Memory>(handle)?.context.clone()))
         .or_else(|| Some(find::<Sampler>(handle)?.context.clone()))
         .or_else(|| Some(find::<Program>(handle)?.context.clone()))

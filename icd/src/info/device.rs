@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::sync::LazyLock;
 
+use ochre_compiler_interface::family;
 use ochre_compiler_interface::features::{self, Feature};
 use ochre_icd_macros::entry_point;
 use ochre_runtime::device::Gpu;
@@ -20,7 +21,8 @@ const FLOAT_CONFIG: cl_device_fp_config = CL_FP_DENORM
     | CL_FP_ROUND_TO_ZERO
     | CL_FP_ROUND_TO_INF
     | CL_FP_FMA;
-const LANGUAGE_VERSIONS: [[u32; 3]; 5] = [[1, 0, 0], [1, 1, 0], [1, 2, 0], [3, 0, 0], [3, 1, 0]];
+const LANGUAGE_VERSIONS: [[u32; 3]; 6] =
+    [[1, 0, 0], [1, 1, 0], [1, 2, 0], [2, 0, 0], [3, 0, 0], [3, 1, 0]];
 /// Images and samplers are plain arguments, so only the room for arguments limits their number.
 const MAX_POINTER_ARGUMENTS: cl_uint = 128;
 
@@ -41,7 +43,16 @@ pub fn query(device: cl_device_id, name: cl_device_info) -> Result<Answer> {
         CL_DEVICE_AVAILABLE => Answer::boolean(device.gpu().is_ok_and(|gpu| !gpu.is_lost())),
         _ => {
             let gpu = device.gpu()?;
-            let groups = [compute, language, spirv, memory, images, absent, extensions::query];
+            let groups = [
+                compute,
+                language,
+                spirv,
+                memory,
+                images,
+                pipes_and_queues,
+                absent,
+                extensions::query,
+            ];
             return groups
                 .iter()
                 .find_map(|group| group(gpu, name))
@@ -237,21 +248,33 @@ fn images(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     })
 }
 
+fn pipes_and_queues(_: &Gpu, name: cl_device_info) -> Option<Answer> {
+    Some(match name {
+        CL_DEVICE_PIPE_SUPPORT => Answer::boolean(true),
+        // A reservation takes no room, so there is no real limit.
+        CL_DEVICE_MAX_PIPE_ARGS | CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS => {
+            Answer::uint(MAX_POINTER_ARGUMENTS)
+        }
+        CL_DEVICE_PIPE_MAX_PACKET_SIZE => Answer::uint(limits::MAX_PIPE_PACKET_SIZE),
+        CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES => {
+            Answer::ulong(CL_DEVICE_QUEUE_SUPPORTED | CL_DEVICE_QUEUE_REPLACEABLE_DEFAULT)
+        }
+        CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES => Answer::ulong(queue::SUPPORTED_FLAGS),
+        CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE => {
+            Answer::uint(limits::PREFERRED_DEVICE_QUEUE_SIZE as _)
+        }
+        CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE => Answer::uint(limits::MAX_DEVICE_QUEUE_SIZE as _),
+        CL_DEVICE_MAX_ON_DEVICE_QUEUES => Answer::uint(family::MOST_QUEUES as _),
+        CL_DEVICE_MAX_ON_DEVICE_EVENTS => Answer::uint(family::MOST_EVENTS as _),
+        _ => return None,
+    })
+}
+
 /// The answers that say that an optional feature is missing.
 fn absent(_: &Gpu, name: cl_device_info) -> Option<Answer> {
     Some(match name {
-        CL_DEVICE_PIPE_SUPPORT
-        | CL_DEVICE_MAX_PIPE_ARGS
-        | CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS
-        | CL_DEVICE_PIPE_MAX_PACKET_SIZE
-        | CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE
-        | CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE
-        | CL_DEVICE_MAX_ON_DEVICE_QUEUES
-        | CL_DEVICE_MAX_ON_DEVICE_EVENTS
-        | CL_DEVICE_PARTITION_MAX_SUB_DEVICES => Answer::uint(0),
-        CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES
-        | CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
-        | CL_DEVICE_PARTITION_AFFINITY_DOMAIN => Answer::ulong(0),
+        CL_DEVICE_PARTITION_MAX_SUB_DEVICES => Answer::uint(0),
+        CL_DEVICE_PARTITION_AFFINITY_DOMAIN => Answer::ulong(0),
         CL_DEVICE_PARENT_DEVICE | CL_DEVICE_PARTITION_PROPERTIES | CL_DEVICE_PARTITION_TYPE => {
             Answer::size(0)
         }

@@ -6,7 +6,7 @@ use ochre_runtime::{installation, limits, settings};
 use opencl_sys::*;
 
 use super::Answer;
-use crate::api::queue;
+use crate::api::{mutable_dispatch, queue};
 use crate::handle;
 
 const LOCAL_MEMORY_BANKS: cl_uint = 32;
@@ -35,11 +35,12 @@ fn peers_of(gpu: &Gpu) -> Vec<&'static Gpu> {
 
 pub(super) fn query(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
     type Group = fn(&Gpu, cl_device_info) -> Option<Answer>;
-    let groups: [(&str, Group); 9] = [
+    let groups: [(&str, Group); 10] = [
         ("cl_intel_unified_shared_memory", unified_memory),
         ("cl_khr_command_buffer", command_buffer),
         ("cl_amd_device_attribute_query", amd_attributes),
         ("cl_khr_device_uuid", uuid),
+        ("cl_khr_kernel_clock", kernel_clock),
         ("cl_khr_pci_bus_info", pci_bus),
         ("cl_khr_integer_dot_product", dot_product),
         ("cl_ext_float_atomics", float_atomics),
@@ -132,7 +133,12 @@ fn uuid(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
 
 fn command_buffer(_: &Gpu, name: cl_device_info) -> Option<Answer> {
     Some(Answer::ulong(match name {
-        CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR => CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR,
+        CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR => {
+            CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR
+                | CL_COMMAND_BUFFER_CAPABILITY_DEVICE_SIDE_ENQUEUE_KHR
+                | CL_COMMAND_BUFFER_CAPABILITY_SIMULTANEOUS_USE_KHR
+        }
+        CL_DEVICE_MUTABLE_DISPATCH_CAPABILITIES_KHR => mutable_dispatch::ALL_FIELDS,
         CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR => queue::SUPPORTED_FLAGS,
         CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR => 0,
         _ => return None,
@@ -156,6 +162,13 @@ fn unified_memory(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {
         CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL => 0,
         _ => return None,
     }))
+}
+
+fn kernel_clock(_: &Gpu, name: cl_device_info) -> Option<Answer> {
+    let scopes = CL_DEVICE_KERNEL_CLOCK_SCOPE_DEVICE_KHR
+        | CL_DEVICE_KERNEL_CLOCK_SCOPE_WORK_GROUP_KHR
+        | CL_DEVICE_KERNEL_CLOCK_SCOPE_SUB_GROUP_KHR;
+    (name == CL_DEVICE_KERNEL_CLOCK_CAPABILITIES_KHR).then(|| Answer::ulong(scopes))
 }
 
 fn pci_bus(gpu: &Gpu, name: cl_device_info) -> Option<Answer> {

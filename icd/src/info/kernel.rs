@@ -68,20 +68,27 @@ pub fn query_argument(
             ParameterKind::Buffer if argument.address_space.as_deref() == Some("constant") => {
                 CL_KERNEL_ARG_ADDRESS_CONSTANT
             }
-            ParameterKind::Buffer | ParameterKind::Image(_) => CL_KERNEL_ARG_ADDRESS_GLOBAL,
+            ParameterKind::Buffer | ParameterKind::Image(_) | ParameterKind::Pipe(_) => {
+                CL_KERNEL_ARG_ADDRESS_GLOBAL
+            }
             ParameterKind::Local => CL_KERNEL_ARG_ADDRESS_LOCAL,
-            ParameterKind::Value | ParameterKind::Sampler => CL_KERNEL_ARG_ADDRESS_PRIVATE,
+            ParameterKind::Value | ParameterKind::Sampler | ParameterKind::Queue => {
+                CL_KERNEL_ARG_ADDRESS_PRIVATE
+            }
         }),
         CL_KERNEL_ARG_ACCESS_QUALIFIER => Answer::uint(match kind {
-            ParameterKind::Image(ImageAccess::Read) => CL_KERNEL_ARG_ACCESS_READ_ONLY,
-            ParameterKind::Image(ImageAccess::Write) => CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
-            ParameterKind::Image(ImageAccess::ReadWrite) => CL_KERNEL_ARG_ACCESS_READ_WRITE,
+            ParameterKind::Image(access) | ParameterKind::Pipe(access) => match access {
+                ImageAccess::Read => CL_KERNEL_ARG_ACCESS_READ_ONLY,
+                ImageAccess::Write => CL_KERNEL_ARG_ACCESS_WRITE_ONLY,
+                ImageAccess::ReadWrite => CL_KERNEL_ARG_ACCESS_READ_WRITE,
+            },
             _ => CL_KERNEL_ARG_ACCESS_NONE,
         }),
         CL_KERNEL_ARG_TYPE_QUALIFIER => Answer::ulong(
             flag(argument.is_const, CL_KERNEL_ARG_TYPE_CONST)
                 | flag(argument.is_restrict, CL_KERNEL_ARG_TYPE_RESTRICT)
-                | flag(argument.is_volatile, CL_KERNEL_ARG_TYPE_VOLATILE),
+                | flag(argument.is_volatile, CL_KERNEL_ARG_TYPE_VOLATILE)
+                | flag(matches!(kind, ParameterKind::Pipe(_)), CL_KERNEL_ARG_TYPE_PIPE),
         ),
         _ => return Answer::unknown(name),
     })

@@ -12,6 +12,7 @@ use crate::handle;
 pub fn query(memory: cl_mem, name: cl_mem_info) -> Result<Answer> {
     let memory = handle::get::<Memory>(memory)?;
     Ok(match name {
+        CL_MEM_TYPE if memory.pipe.is_some() => Answer::uint(CL_MEM_OBJECT_PIPE),
         CL_MEM_TYPE => {
             Answer::uint(memory.image.map_or(CL_MEM_OBJECT_BUFFER, |image| image.kind as u32))
         }

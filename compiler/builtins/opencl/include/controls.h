@@ -13,6 +13,7 @@ extern constant int __ochre_unsafe_math;
 extern constant int __ochre_correct_sqrt;
 extern constant int __ochre_uniform_groups;
 extern constant int __ochre_texture_units;
+extern constant int __ochre_debug;
 // Whether the library is for use with stock Clang.
 extern constant int __ochre_exported;
 

@@ -64,7 +64,7 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
         kind,
         target: Some(target),
         sealed: true,
-        can_be_split: false,
+        knows_own_arguments: false,
         images: ImageConvention::Software,
     })
 }

@@ -102,7 +102,7 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
         Ok(Some(offset)) => Some(Seal::check(bytes, offset)?),
         _ => None,
     };
-    let can_be_split = conventions.is_some_and(|version| version & !USES_TEXTURE_UNITS >= 2);
+    let knows_own_arguments = conventions.is_some_and(|version| version & !USES_TEXTURE_UNITS >= 2);
     let images = match conventions.map(|version| version & USES_TEXTURE_UNITS) {
         None => ImageConvention::Amd,
         Some(0) => ImageConvention::Software,
@@ -136,7 +136,7 @@ pub(super) fn inspect(bytes: &[u8]) -> Result<Binary, Error> {
     if kind == Kind::Executable && !sealed {
         stock_libclc::check(bytes, &target)?;
     }
-    Ok(Binary { kind, target: Some(target), sealed, can_be_split, images })
+    Ok(Binary { kind, target: Some(target), sealed, knows_own_arguments, images })
 }
 
 /// Reads `e_machine` directly, because AMD's old formats are 32-bit files that the ELF reader would

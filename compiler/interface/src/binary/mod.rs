@@ -32,8 +32,8 @@ pub struct Binary {
     pub target: Option<Target>,
     /// Whether Ochre made it.
     pub sealed: bool,
-    /// Whether it is a code object whose kernels can run a range in pieces.
-    pub can_be_split: bool,
+    /// Whether it is a code object whose kernels read [Ochre's own hidden arguments](crate::hidden).
+    pub knows_own_arguments: bool,
     /// It says something only of a code object.
     pub images: ImageConvention,
 }
@@ -85,7 +85,7 @@ impl Binary {
             kind: Kind::Unfinished(form),
             target: None,
             sealed: false,
-            can_be_split: false,
+            knows_own_arguments: false,
             images: ImageConvention::Amd,
         }
     }

@@ -15,7 +15,7 @@ use spirv::Op;
 use crate::Result;
 use crate::functions::Signature;
 use crate::module::{Deferred, Translator};
-use crate::types::{Type, Value};
+use crate::types::{Type, TypeKind, Value};
 use crate::words::{Id, Operands};
 pub use arithmetic::{integer_comparison, integer_operation};
 use control::Flow;
@@ -155,6 +155,12 @@ impl<'a> Translator<'a> {
             AtomicStore | AtomicFlagClear => self.atomic_store(op, operands),
             ControlBarrier | MemoryBarrier | GroupWaitEvents => self.synchronize(op, operands),
             ImageWrite => self.write_image(operands),
+            CommitReadPipe | CommitWritePipe | GroupCommitReadPipe | GroupCommitWritePipe => {
+                self.pipe_operation(op, &Type::new(TypeKind::Void), operands).map(drop)
+            }
+            RetainEvent | ReleaseEvent | SetUserEventStatus | CaptureEventProfilingInfo => {
+                self.enqueue_operation(op, &Type::new(TypeKind::Void), operands).map(drop)
+            }
             _ => {
                 let (ty, id) = (self.type_of(operands.word()?)?, operands.word()?);
                 let value = self.compute(Operation { op, ty: ty.clone(), id, operands })?;
@@ -210,6 +216,12 @@ impl<'a> Translator<'a> {
             }
             SubgroupBlockReadINTEL => self.read_block(ty, operands),
             _ if within(SDot, SUDotAccSat) => self.integer_dot(instruction),
+            _ if within(ReadPipe, GroupCommitWritePipe) => self.pipe_operation(op, ty, operands),
+            _ if within(EnqueueMarker, BuildNDRange) => self.enqueue_operation(op, ty, operands),
+            ReadClockKHR => {
+                let [scope] = self.take(&mut operands)?;
+                self.read_clock(ty, &scope)
+            }
             _ => self.arithmetic(instruction),
         }
     }

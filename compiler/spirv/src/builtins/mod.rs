@@ -1,13 +1,15 @@
 //! Instructions that become calls into the built-in library, and the mangling of its names.
 
 mod atomics;
+mod enqueue;
 mod groups;
 mod images;
 mod intel;
 mod opencl_std;
+mod pipes;
 mod work_items;
 
-use spirv::{AccessQualifier, StorageClass};
+use spirv::{AccessQualifier, Scope, StorageClass};
 
 use crate::Result;
 use crate::module::Translator;
@@ -87,6 +89,24 @@ impl Translator<'_> {
     ) -> Result<Value> {
         let call = self.spell_call(name, result, arguments)?;
         Ok(self.emit(result, call))
+    }
+
+    /// Calls a function of the library by its symbol, with the arguments as they are.
+    fn call_symbol(&mut self, symbol: &str, result: &Type, arguments: &[Value]) -> Value {
+        let types = list(arguments.iter().map(|argument| &argument.ty));
+        let declaration = format!("declare {result} @{symbol}({types}) convergent nounwind");
+        self.library.insert(symbol.into(), declaration);
+        self.emit(result, format!("call {result} @{symbol}({})", list(arguments)))
+    }
+
+    pub fn read_clock(&mut self, result: &Type, scope: &Value) -> Result<Value> {
+        let scope = match atomics::scope_of(scope) {
+            Scope::Subgroup => "sub_group",
+            Scope::Workgroup => "work_group",
+            _ => "device",
+        };
+        let halves = if result.lanes() == 2 { "hilo_" } else { "" };
+        self.call_builtin(&format!("clock_read_{halves}{scope}"), result, &[])
     }
 
     /// A type's mangled name in layers, outermost first: `P`, `U3AS1K`, `Dv4_`, `f`.

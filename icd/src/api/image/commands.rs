@@ -200,9 +200,10 @@ pub unsafe fn map(
     let (pixels, extent, image) = unsafe { locate(&call, memory, origin, region) }?;
     let has_places =
         !row_pitch_ret.is_null() && (!slice_pitch_ret.is_null() || !image.kind.has_slices());
+    let memory = call.memory(memory)?;
+    let access = flags::check_map(flags, &memory)?;
     ensure!(has_places, CL_INVALID_VALUE, "there is no place for the pitches of the map");
-    let access = flags::check_map(flags, pixels.flags())?;
-    let address = call.memory(memory)?.map(pixels, extent, access, |mapping| {
+    let address = memory.map(pixels, extent, access, |mapping| {
         call.submit_blocking(CL_COMMAND_MAP_IMAGE, blocking, Command::map(call.device(), mapping)?)
     })?;
     // SAFETY: each of the two is null or has room for a pitch.

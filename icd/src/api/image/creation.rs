@@ -4,7 +4,9 @@ use std::ptr;
 
 use ochre_icd_macros::entry_point;
 use ochre_runtime::error::Result;
-use ochre_runtime::memory::{Context, Format, FormatNeeds, Image, ImageKind, Memory};
+use ochre_runtime::memory::{
+    Context, Format, FormatNeeds, IMMUTABLE, Image, ImageKind, Memory, kernels_may_write,
+};
 
 use crate::api::flags;
 use crate::cl::*;
@@ -67,7 +69,7 @@ pub unsafe fn create_with_properties(
             CL_INVALID_IMAGE_DESCRIPTOR,
             "there is a pitch but no host pointer"
         );
-        let image = image.checked(&context, flags::kernels_write(flags))?;
+        let image = image.checked(&context, kernels_may_write(flags))?;
         // SAFETY: `host` is null or holds the pixels, for as long as `flags` says.
         Memory::new_image(&context, flags, image, unsafe {
             flags::content(flags, host, image.span())
@@ -87,7 +89,7 @@ pub unsafe fn create_with_properties(
         if let Some(shown) = parent.image.filter(|_| image.row_pitch == 0) {
             image.row_pitch = shown.declared_pitches[0];
         }
-        parent.new_derived_image(flags, image.checked(&context, flags::kernels_write(flags))?)?
+        parent.new_derived_image(flags, image.checked(&context, kernels_may_write(flags))?)?
     };
     Ok(handle::publish_with(memory, properties))
 }
@@ -222,14 +224,15 @@ pub unsafe fn list_formats(
         refuse!(CL_INVALID_VALUE, "{image_type:#x} is no type of image");
     };
     ensure!(room > 0 || formats.is_null(), CL_INVALID_VALUE, "the list has room for 0 entries");
-    let found: Vec<_> = FormatNeeds::new(&context, kind, flags::kernels_write(flags))
-        .formats()
-        .filter(|_| check_support(&context).is_ok())
-        .map(|format| cl_image_format {
-            image_channel_order: format.order,
-            image_channel_data_type: format.data_type,
-        })
-        .collect();
+    let found: Vec<_> =
+        FormatNeeds::new(&context, kind, flags & CL_MEM_READ_ONLY == 0 && flags != IMMUTABLE)
+            .formats()
+            .filter(|_| check_support(&context).is_ok())
+            .map(|format| cl_image_format {
+                image_channel_order: format.order,
+                image_channel_data_type: format.data_type,
+            })
+            .collect();
     // SAFETY: `formats` is null or has `room` entries, and `count` is null or has room.
     unsafe { raw::give_list(&found, room, formats, count) };
     Ok(())
