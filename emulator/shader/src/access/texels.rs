@@ -1,13 +1,17 @@
 //! Performs the accesses that go through a texture unit: images and formatted buffers.
 
+use std::sync::LazyLock;
+
 use super::locate::{Addresses, SegmentAddress};
 use super::{AccessStep, LaneResult, lanes_of};
 use crate::host::{Vectors, for_each_host};
 use crate::interpret::ValueSlot;
 use crate::ir::{Action, Dimensions, ImageAction, ImageOperands, TextureOperands};
 use crate::run::WaveContext;
-use crate::texture::{Format, Image, Sampler, Texels, each};
+use crate::texture::{Format, Image, Texels, each};
 use crate::{FaultKind, Generation, MemoryFault};
+
+static HOST: LazyLock<Vectors> = LazyLock::new(Vectors::detect);
 
 type Operands = TextureOperands<ValueSlot>;
 
@@ -44,7 +48,7 @@ impl AccessStep {
     ) -> LaneResult {
         // SAFETY: the host has these vectors, and the rest of the contract is the caller's.
         unsafe {
-            match Vectors::detect() {
+            match *HOST {
                 Vectors::Sse2 => sse2::<N>(self, texture, mask, context),
                 Vectors::Avx2 => avx2::<N>(self, texture, mask, context),
                 Vectors::Avx512 => avx512::<N>(self, texture, mask, context),
@@ -67,8 +71,15 @@ impl AccessStep {
         let word = |slot| unsafe { areas.read::<u32>(slot) };
         // SAFETY: the coordinates' slots are varying dwords.
         let coordinate = |index: usize| unsafe { areas.read(operands.coordinates[index]) };
-        let image = Image::new(&operands.descriptor.map(word), texture.processor)
-            .map_err(|what| refusal(texture, &what))?;
+        let sampler = match operands.action {
+            ImageAction::Sample { unnormalized } => {
+                Some((operands.sampler.map(word), unnormalized))
+            }
+            _ => None,
+        };
+        let decoded =
+            context.descriptors.get(operands.descriptor.map(word), sampler, texture.processor);
+        let (image, sampler) = decoded.map_err(|what| refusal(texture, &what))?;
         let format = &image.format;
         if self.access.writes() && format.is_srgb() {
             return Err(refusal(texture, "an sRGB image"));
@@ -82,29 +93,32 @@ impl AccessStep {
         let position = [&axis(0), &axis(1), &axis(2)];
         // SAFETY: the slots hold the operands, and take the results.
         unsafe {
-            match operands.action {
-                ImageAction::Describe => {
-                    let describe =
-                        |part| each(|lane| image.describe(given, position[0][lane])[part]);
-                    self.give_results::<N>(describe, context);
+            if operands.action == ImageAction::Describe {
+                let describe = |part| each(|lane| image.describe(given, position[0][lane])[part]);
+                self.give_results::<N>(describe, context);
+            } else if let Some(sampler) = sampler {
+                let channels = sampler.sample(
+                    &image,
+                    position,
+                    mask,
+                    #[inline(always)]
+                    |at, mask, words| self.move_at(&image, at, mask, words, context),
+                )?;
+                self.give_components(texture, format, &channels, context);
+            } else {
+                let mut inside = image.contains(position);
+                if operands.action == ImageAction::MoveInLevel {
+                    let levels = axis(3);
+                    inside &= (0..N).fold(0, |all, at| all | u64::from(levels[at] == 0) << at);
                 }
-                ImageAction::Sample { unnormalized } => {
-                    let sampler = Sampler::new(operands.sampler.map(word), &image, unnormalized)
-                        .map_err(|what| refusal(texture, &what))?;
-                    let channels = sampler.sample(&image, position, mask, |at, mask, words| {
-                        self.move_words(global(at), mask, format.size(), words, context)
-                    })?;
-                    self.give_components(texture, format, &channels, context);
-                }
-                ImageAction::Move | ImageAction::MoveInLevel => {
-                    let (addresses, mut inside) = image.locate(position);
-                    if operands.action == ImageAction::MoveInLevel {
-                        let levels = axis(3);
-                        inside &= (0..N).fold(0, |all, at| all | u64::from(levels[at] == 0) << at);
-                    }
-                    let (at, absent) = (global(&addresses), mask & !inside);
-                    self.convert::<N>(texture, format, at, [mask & inside, absent], context)?;
-                }
+                self.convert::<N>(
+                    texture,
+                    format,
+                    mask & !inside,
+                    context,
+                    #[inline(always)]
+                    |words, context| self.move_at(&image, position, mask & inside, words, context),
+                )?;
             }
         }
         Ok(())
@@ -138,11 +152,15 @@ impl AccessStep {
         let present = lanes_of(mask).filter(exists).fold(0, |all, lane| all | 1 << lane);
         let locate = |lane, skip| at.locate(lane, skip);
         // SAFETY: the slots hold the operands, and take the results.
-        unsafe { self.convert::<N>(texture, &format, locate, [present, mask & !present], context) }
+        unsafe {
+            self.convert::<N>(texture, &format, mask & !present, context, |words, context| {
+                self.move_words(locate, present, format.size(), words, context)
+            })
+        }
     }
 
-    /// Loads or stores a texel for each lane that is `present`. For those that are `absent`, every
-    /// channel is zero and a store is dropped.
+    /// Loads or stores a texel for each lane, with `move_words`. For those that are `absent`,
+    /// every channel is zero.
     ///
     /// # Safety
     /// As for [`Self::move_texels`].
@@ -151,9 +169,9 @@ impl AccessStep {
         &self,
         texture: &Operands,
         format: &Format,
-        locate: impl Fn(usize, u32) -> SegmentAddress,
-        [present, absent]: [u64; 2],
+        absent: u64,
         context: &mut WaveContext,
+        move_words: impl FnOnce(&mut Texels<N>, &mut WaveContext) -> LaneResult,
     ) -> LaneResult {
         let mut texels = [[0; N]; 4];
         if self.access.writes() {
@@ -164,13 +182,13 @@ impl AccessStep {
                     *values = each(|lane| format.widen(values[lane]));
                 }
             }
-            let words = &mut format.encode(&texels);
-            return self.move_words(locate, present, format.size(), words, context);
+            return move_words(&mut format.encode(&texels), context);
         }
-        self.move_words(locate, present, format.size(), &mut texels, context)?;
+        move_words(&mut texels, context)?;
         let mut channels = format.decode(&texels);
-        // Zero words give zero channels, apart from an alpha that the format lacks.
-        lanes_of(absent).for_each(|lane| channels[3][lane] = 0);
+        for lane in lanes_of(absent) {
+            channels.iter_mut().for_each(|values| values[lane] = 0);
+        }
         // SAFETY: the slots take the results.
         unsafe { self.give_components(texture, format, &channels, context) };
         Ok(())
@@ -186,12 +204,17 @@ impl AccessStep {
         channels: &Texels<N>,
         context: &mut WaveContext,
     ) {
-        let component = |number| {
-            let values = format.component(channels, number);
-            if texture.is_d16 { each(|lane| format.narrow(values[lane])) } else { values }
-        };
         // SAFETY: the contract is the same.
-        unsafe { self.give_results(component, context) }
+        unsafe {
+            self.give_results(
+                #[inline(always)]
+                |number| {
+                    let values = format.component(channels, number);
+                    if texture.is_d16 { each(|lane| format.narrow(values[lane])) } else { values }
+                },
+                context,
+            )
+        }
     }
 
     /// # Safety
@@ -209,6 +232,39 @@ impl AccessStep {
                 unsafe { context.areas.write(slot, component(number)) };
             }
         }
+    }
+
+    /// Loads or stores the words of the texels at these positions. The lanes of `mask` are inside
+    /// the image, and a load leaves anything in the others.
+    ///
+    /// Nearly always one mapping holds the whole image, and no lane needs to be looked up.
+    #[inline(always)]
+    fn move_at<const N: usize>(
+        &self,
+        image: &Image,
+        position: [&[u32; N]; 3],
+        mask: u64,
+        words: &mut Texels<N>,
+        context: &mut WaveContext,
+    ) -> LaneResult {
+        let range = image.compact_range().filter(|_| !self.is_recorded(context));
+        let find = |(start, size)| context.translator.find(self.site.window, start, size).ok()?;
+        let (Some(start), size) = (range.and_then(find), image.format.size()) else {
+            let size = image.format.size();
+            return self.move_words(global(&image.addresses(position)), mask, size, words, context);
+        };
+        let (offsets, stored) = (image.offsets(position), self.access.writes().then_some(mask));
+        // SAFETY: each offset is that of a texel in the range, which starts at `start`.
+        unsafe {
+            match size {
+                1 => move_directly::<N, 1, u8>(start, &offsets, stored, words),
+                2 => move_directly::<N, 1, u16>(start, &offsets, stored, words),
+                4 => move_directly::<N, 1, u32>(start, &offsets, stored, words),
+                8 => move_directly::<N, 2, u32>(start, &offsets, stored, words),
+                _ => move_directly::<N, 4, u32>(start, &offsets, stored, words),
+            }
+        }
+        Ok(())
     }
 
     /// Stores the first `size` bytes of each lane's words, or loads as many.
@@ -289,4 +345,35 @@ impl AccessStep {
 
 fn global<const N: usize>(addresses: &[u64; N]) -> impl Fn(usize, u32) -> SegmentAddress {
     |lane, skip| SegmentAddress::Global(addresses[lane].wrapping_add(skip.into()))
+}
+
+/// Stores the texels of the lanes in `stored`, or else loads those of all. Each is `COUNT` of `T`.
+///
+/// # Safety
+/// Each offset from `start` is that of a texel, in memory that allows the access.
+#[inline(always)]
+unsafe fn move_directly<const N: usize, const COUNT: usize, T: Copy + Default + Into<u32>>(
+    start: *mut u8,
+    offsets: &[u32; N],
+    stored: Option<u64>,
+    words: &mut Texels<N>,
+) {
+    let place = |lane: usize| start.wrapping_add(offsets[lane % N] as usize);
+    if let Some(mask) = stored {
+        let texels: [[u32; 4]; N] = each(|lane| each(|word| words[word][lane]));
+        for lane in lanes_of(mask) {
+            let bytes = texels[lane % N].as_ptr().cast();
+            // SAFETY: the place is a texel's, and the host keeps a word's low bytes first.
+            unsafe { place(lane).copy_from_nonoverlapping(bytes, size_of::<[T; COUNT]>()) };
+        }
+        return;
+    }
+    let mut texels = [[T::default(); COUNT]; N];
+    for (lane, texel) in texels.iter_mut().enumerate() {
+        // SAFETY: the place is a texel's.
+        *texel = unsafe { place(lane).cast::<[T; COUNT]>().read_unaligned() };
+    }
+    for (word, values) in words[..COUNT].iter_mut().enumerate() {
+        *values = each(|lane| texels[lane][word].into());
+    }
 }

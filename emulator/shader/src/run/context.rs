@@ -8,6 +8,7 @@ use crate::interpret::{Area, Areas};
 use crate::ir::register::SCALAR_COUNT;
 use crate::jit::TimeSampler;
 use crate::observe::{Checker, Tally};
+use crate::texture::DecodedDescriptors;
 
 /// Why a wave left the code that it was running, in the low bits, and the block at which it
 /// continues.
@@ -60,6 +61,7 @@ pub struct WaveContext {
     /// The scalar registers that the next wave starts with.
     pub initial: [u32; SCALAR_COUNT],
     pub translator: Translator,
+    pub descriptors: DecodedDescriptors,
     pub sampler: TimeSampler,
     pub instructions_interpreted: u64,
     pub footprint: Footprint,
@@ -88,6 +90,7 @@ impl Default for WaveContext {
             private: Window::EMPTY,
             initial: [0; SCALAR_COUNT],
             translator: Translator::default(),
+            descriptors: DecodedDescriptors::default(),
             sampler: TimeSampler::default(),
             footprint: Footprint::default(),
             is_counted: false,

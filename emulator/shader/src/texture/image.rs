@@ -11,6 +11,7 @@ const GFX8_LINEAR: u32 = 8;
 /// The height of a band in the opaque layout.
 const BAND: u64 = 8;
 
+#[derive(Clone, Copy)]
 enum Layout {
     /// The pitches count texels.
     Linear { row_pitch: u32, slice_pitch: u32 },
@@ -19,6 +20,7 @@ enum Layout {
     Opaque,
 }
 
+#[derive(Clone, Copy)]
 pub struct Image {
     pub format: Format,
     pub geometry: Geometry,
@@ -117,15 +119,44 @@ impl Image {
         [width, if given == Geometry::Lines { slices } else { height }, slices, 1]
     }
 
-    /// Each lane's address, and a bit for each lane that is inside the image.
+    /// A bit for each lane that is inside the image.
     #[inline(always)]
-    pub fn locate<const N: usize>(&self, [x, y, z]: [&[u32; N]; 3]) -> ([u64; N], u64) {
+    pub fn contains<const N: usize>(&self, [x, y, z]: [&[u32; N]; 3]) -> u64 {
         let [width, height, slices] = self.size;
-        let mut inside = 0;
-        for lane in 0..N {
-            inside |=
-                u64::from((x[lane] < width) & (y[lane] < height) & (z[lane] < slices)) << lane;
-        }
+        let is_inside = |lane: usize| (x[lane] < width) & (y[lane] < height) & (z[lane] < slices);
+        let half = |start: usize| {
+            (0..32).fold(0, |bits, at| bits | u32::from(is_inside(start + at)) << at)
+        };
+        u64::from(half(0)) | if N > 32 { u64::from(half(32)) << 32 } else { 0 }
+    }
+
+    /// The address and size of all its texels, if it is linear and offsets into it have 32 bits.
+    #[inline(always)]
+    pub fn compact_range(&self) -> Option<(u64, u64)> {
+        let Layout::Linear { row_pitch, slice_pitch } = self.layout else { return None };
+        let [width, height, slices] = self.size.map(u64::from);
+        let last_slice = (slices - 1 + u64::from(self.first_layer)) * u64::from(slice_pitch);
+        let size =
+            (last_slice + (height - 1) * u64::from(row_pitch) + width) * self.format.size() as u64;
+        (size <= u32::MAX.into()).then_some((self.address, size))
+    }
+
+    /// Each lane's offset into the [compact range](Self::compact_range). A lane that is outside gets
+    /// that of a texel at the edge.
+    #[inline(always)]
+    pub fn offsets<const N: usize>(&self, [x, y, z]: [&[u32; N]; 3]) -> [u32; N] {
+        let Layout::Linear { row_pitch, slice_pitch } = self.layout else { return [0; N] };
+        let ([width, height, slices], shift) = (self.size, self.format.size().ilog2());
+        each(|lane| {
+            let slice = (z[lane].min(slices - 1) + self.first_layer) * slice_pitch;
+            (slice + y[lane].min(height - 1) * row_pitch + x[lane].min(width - 1)) << shift
+        })
+    }
+
+    /// Each lane's address, in any layout.
+    #[inline(always)]
+    pub fn addresses<const N: usize>(&self, [x, y, z]: [&[u32; N]; 3]) -> [u64; N] {
+        let [width, height, _] = self.size;
         let slice = |lane: usize| u64::from(z[lane].wrapping_add(self.first_layer));
         // A lane that is outside may overflow, and its address is not used.
         let index: [u64; N] = match self.layout {
@@ -141,6 +172,6 @@ impl Image {
             }),
         };
         let shift = self.format.size().ilog2();
-        (each(|lane| self.address.wrapping_add(index[lane] << shift)), inside)
+        each(|lane| self.address.wrapping_add(index[lane] << shift))
     }
 }

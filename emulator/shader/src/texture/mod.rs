@@ -2,10 +2,12 @@
 //!
 //! Every step works on a whole wave, and is inlined so that it gets the host's widest vectors.
 
+mod decoded;
 mod format;
 mod image;
 mod sampler;
 
+pub use decoded::DecodedDescriptors;
 pub use format::{Format, Number, format_code};
 pub use image::Image;
 pub use sampler::Sampler;

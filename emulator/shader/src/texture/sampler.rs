@@ -1,6 +1,7 @@
 //! A sampler's descriptor, and which texels it blends.
 
 use super::{Image, Texels, Unmodelled, each, field, to_integer};
+use crate::access::lanes_of;
 
 /// Coordinates are rounded to this fraction of a texel, so filter weights have eight bits.
 const STEPS: f64 = 256.0;
@@ -47,6 +48,7 @@ impl<const N: usize> Taps<N> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Sampler {
     axes: [Axis; 3],
     is_normalized: bool,
@@ -93,40 +95,30 @@ impl Sampler {
         })
     }
 
-    /// Returns the filtered channels. `fetch` loads the words at the addresses of some lanes.
+    /// Returns the filtered channels. `fetch` loads the words at the positions of some lanes.
     #[inline(always)]
     pub fn sample<const N: usize, E>(
         &self,
         image: &Image,
         coordinates: [&[u32; N]; 3],
         mask: u64,
-        mut fetch: impl FnMut(&[u64; N], u64, &mut Texels<N>) -> Result<(), E>,
+        mut fetch: impl FnMut([&[u32; N]; 3], u64, &mut Texels<N>) -> Result<(), E>,
     ) -> Result<Texels<N>, E> {
         let xs = self.taps(image, 0, coordinates[0]);
         let ys = self.taps(image, 1, coordinates[1]);
         let zs = self.taps(image, 2, coordinates[2]);
         let corners = xs.count * ys.count * zs.count;
+        if corners == 1 {
+            let position = [&xs.indices[0], &ys.indices[0], &zs.indices[0]];
+            return self.texels(image, position, mask, &mut fetch);
+        }
         // Starting from -0 keeps the sign of a texel that is -0.
         let mut sums = [[-0_f64; N]; 4];
         for corner in 0..corners {
             let (x, rest) = (corner % xs.count, corner / xs.count);
             let (y, z) = (rest % ys.count, rest / ys.count);
-            let (addresses, inside) =
-                image.locate([&xs.indices[x], &ys.indices[y], &zs.indices[z]]);
-            let mut words = [[0; N]; 4];
-            fetch(&addresses, mask & inside, &mut words)?;
-            let mut channels = image.format.decode(&words);
-            if mask & !inside != 0 {
-                for values in &mut channels {
-                    *values =
-                        each(
-                            |lane| if inside >> lane & 1 != 0 { values[lane] } else { self.border },
-                        );
-                }
-            }
-            if corners == 1 {
-                return Ok(channels);
-            }
+            let position = [&xs.indices[x], &ys.indices[y], &zs.indices[z]];
+            let channels = self.texels(image, position, mask, &mut fetch)?;
             let weights: [f64; N] =
                 each(|lane| (xs.weight(x, lane) * ys.weight(y, lane) * zs.weight(z, lane)).into());
             for (sum, values) in sums.iter_mut().zip(&channels) {
@@ -144,6 +136,45 @@ impl Sampler {
         Ok(channels)
     }
 
+    /// The channels at each lane's position, or the border's.
+    #[inline(always)]
+    fn texels<const N: usize, E>(
+        &self,
+        image: &Image,
+        position: [&[u32; N]; 3],
+        mask: u64,
+        fetch: &mut impl FnMut([&[u32; N]; 3], u64, &mut Texels<N>) -> Result<(), E>,
+    ) -> Result<Texels<N>, E> {
+        let (inside, mut words) = (image.contains(position), [[0; N]; 4]);
+        fetch(position, mask & inside, &mut words)?;
+        let mut channels = image.format.decode(&words);
+        for lane in lanes_of(mask & !inside) {
+            channels.iter_mut().for_each(|values| values[lane] = self.border);
+        }
+        Ok(channels)
+    }
+
+    /// The commonest sampler takes the nearest texel to unnormalised coordinates. Single precision
+    /// is exact for that, and twice as fast.
+    #[inline(always)]
+    fn nearest<const N: usize>(&self, edge: Edge, size: u32, bits: &[u32; N]) -> [u32; N] {
+        const STEPS: f32 = self::STEPS as f32;
+        // Adding this leaves an integer in the low bits.
+        const SHIFTER: f32 = (3 << 22) as f32;
+        let (lowest, highest) =
+            if edge == Edge::Border { (-1.0, size as f32) } else { (0.0, size as f32 - 1.0) };
+        each(|lane| {
+            let given = f32::from_bits(bits[lane]);
+            let given = if given.is_nan() { 0.0 } else { given };
+            let rounded =
+                if self.truncates { given } else { (given * STEPS).round_ties_even() / STEPS };
+            let index = rounded.floor();
+            let index = if index < lowest { lowest } else { index };
+            let index = if index > highest { highest } else { index };
+            (index + SHIFTER).to_bits().wrapping_sub(SHIFTER.to_bits())
+        })
+    }
+
     #[inline(always)]
     fn taps<const N: usize>(&self, image: &Image, number: usize, bits: &[u32; N]) -> Taps<N> {
         let (axis, size) = (self.axes[number], f64::from(image.size[number]));
@@ -155,6 +186,10 @@ impl Sampler {
             let is_layer = number == 2 && image.has_slices();
             let layer = |lane| to_integer(coordinate(lane).clamp(0.0, size - 1.0));
             return Taps::one(if is_layer { each(layer) } else { [0; N] });
+        }
+        let is_plain = !(self.is_normalized || axis.blends || axis.mirrors_once);
+        if is_plain && matches!(axis.edge, Edge::LastTexel | Edge::Border) {
+            return Taps::one(self.nearest(axis.edge, image.size[number], bits));
         }
         let scale = if self.is_normalized { size * STEPS } else { STEPS };
         let (lowest, highest) = match axis.edge {
