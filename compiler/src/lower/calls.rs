@@ -1,6 +1,6 @@
 //! Checks and orders a program's call graph.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use inkwell::module::Module;
 use inkwell::values::FunctionValue;
@@ -49,6 +49,22 @@ pub fn check(job: &Job, module: &Module) -> Outcome<()> {
 enum Visit {
     Open,
     Done,
+}
+
+/// Deletes the functions that nothing uses. Programs such as hashcat's include far more than they
+/// call. The optimiser would delete them too, but only after the linker and the guards have walked
+/// through them many times.
+pub fn remove_unused(module: &Module) {
+    let mut remaining: HashSet<_> = module.definitions().filter(|it| !it.is_kernel()).collect();
+    let mut candidates: Vec<_> = module.definitions().collect();
+    while let Some(function) = candidates.pop() {
+        if remaining.contains(&function) && !function.is_used() {
+            candidates.extend(function.instructions().filter_map(called_function));
+            remaining.remove(&function);
+            // SAFETY: the module does not use it, and it is no longer in `remaining`.
+            unsafe { function.delete() };
+        }
+    }
 }
 
 /// The functions that kernels can reach, each listed after all that it calls. The error is a

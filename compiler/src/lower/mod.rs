@@ -71,6 +71,7 @@ pub fn complete<'a>(
             shim::ochre_place_descriptors(module.as_mut_ptr(), size_of::<ImageDescriptor>() as u64)
         };
     }
+    calls::remove_unused(module);
     builtins::mark_own_functions(module);
     let silent_kernels = printf::lower(job, module, backend)?;
     if job.options.analysis == Some(Analysis::Check) {
