@@ -1,4 +1,4 @@
-//! Draws Ochre's speed relative to PoCL's, as bars on a logarithmic axis.
+//! Draws the emulator's speed relative to PoCL's, as bars on a logarithmic axis.
 
 const ROW: usize = 20;
 const WIDTH: usize = 720;
@@ -11,7 +11,7 @@ const DOUBLINGS: std::ops::RangeInclusive<i32> = -3..=9;
 /// Each bar is a benchmark's name and its ratio.
 pub fn svg(bars: &[(&str, f64)]) -> String {
     let (top, bottom) = (2 * ROW, (bars.len() + 2) * ROW);
-    let title = "Ochre's speed relative to PoCL's. Right of 1× is faster.";
+    let title = "The emulator's speed relative to PoCL's. Right of 1× is faster.";
     let mut shapes = format!(
         r#"<rect width="100%" height="100%" fill="white"/>
 <text x="12" y="{ROW}" font-weight="bold">{title}</text>

@@ -18,9 +18,9 @@ pub enum Contender {
     Pocl,
     /// PoCL 7.1, from the peers
     Pocl7,
-    /// Ochre under ROCr 6.1, from the peers
+    /// Ochre under ROCr 7, from the peers
     OchreRocr,
-    /// AMD's OpenCL under the same ROCr
+    /// AMD's OpenCL 7 under the same ROCr
     Amd,
     /// A bare HSA client under the same ROCr
     BareHsa,
@@ -75,7 +75,7 @@ impl Contender {
             command
         };
         let under_rocr = |peers: &Peers| {
-            let mut command = stage.run(options.gpu.as_deref(), &["--rocr"], peers.with_rocm());
+            let mut command = stage.run(options.gpu.as_deref(), &["--rocr"], peers.with_rocm7());
             command.arg(program);
             command
         };
@@ -87,7 +87,7 @@ impl Contender {
             Self::OchreRocr | Self::BareHsa => under_rocr(&peers()?),
             Self::Amd => {
                 let mut command = under_rocr(&peers()?);
-                command.env("OCL_ICD_VENDORS", peers()?.amd_vendors());
+                command.env("OCL_ICD_VENDORS", peers()?.amd_7_vendors());
                 command
             }
             Self::Memcpy => Command::new(program),

@@ -58,7 +58,7 @@ struct Options {
     /// Keep Ochre's emulator and PoCL to AVX2, on a host that has AVX-512
     #[arg(long)]
     avx2: bool,
-    /// Also draw the ratios to PoCL, as SVG
+    /// Also draw the emulator's speed against PoCL's, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     /// Run one benchmark in this process, on the loader's first platform, and print its seconds
@@ -85,11 +85,7 @@ const AGAINST_AMD: Ratio = ("Against AMD", Row::against_amd);
 
 const GROUPS: &[Group] = &[
     Group { name: "kernels", benchmarks: kernels::KERNELS, ratios: &[AGAINST_POCL, AGAINST_AMD] },
-    Group {
-        name: "host",
-        benchmarks: host::HOST_COSTS,
-        ratios: &[AGAINST_POCL, AGAINST_AMD, ("Above the floor", Row::above_floor)],
-    },
+    Group { name: "host", benchmarks: host::HOST_COSTS, ratios: &[AGAINST_AMD] },
     Group { name: "whole-runs", benchmarks: whole_runs::WHOLE_RUNS, ratios: &[AGAINST_POCL] },
     Group { name: "long-kernel", benchmarks: long_kernel::LONG_KERNEL, ratios: &[] },
     Group { name: "footprint", benchmarks: footprint::FOOTPRINT, ratios: &[] },
@@ -250,7 +246,7 @@ fn compare(options: &Options) -> Result<(), String> {
             has_times = true;
             print!("\n{}", report::table(group.name, &rows, group.ratios, group.name == "kernels"));
         }
-        let compared = rows.iter().filter(|_| !group.ratios.is_empty());
+        let compared = rows.iter().filter(|_| ["kernels", "whole-runs"].contains(&group.name));
         bars.extend(compared.filter_map(|row| Some((row.name, row.against_pocl()?))));
         failed |= rows.iter().any(|row| row.samples.values().any(Vec::is_empty));
     }

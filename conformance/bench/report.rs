@@ -52,16 +52,6 @@ impl Row {
         Some(self.median(Contender::Amd)? / self.median(Contender::OchreRocr)?)
     }
 
-    /// As `against_amd`, counting only the time above a bare HSA client's. Infinite when Ochre adds
-    /// none.
-    pub fn above_floor(&self) -> Option<f64> {
-        let floor = self.median(Contender::BareHsa)?;
-        Some(
-            (self.median(Contender::Amd)? - floor).max(0.0)
-                / (self.median(Contender::OchreRocr)? - floor).max(0.0),
-        )
-    }
-
     pub fn against_memcpy(&self) -> Option<f64> {
         Some(self.median(Contender::Memcpy)? / self.median(Contender::Ochre)?)
     }
@@ -71,9 +61,7 @@ impl Row {
 pub type Ratio = (&'static str, fn(&Row) -> Option<f64>);
 
 fn times(ratio: Option<f64>) -> String {
-    ratio.map_or_else(String::new, |ratio| {
-        if ratio.is_finite() { format!("{ratio:.2}×") } else { "at the floor".into() }
-    })
+    ratio.map_or_else(String::new, |ratio| format!("{ratio:.2}×"))
 }
 
 /// `with_mean` adds the geometric mean of each ratio that every row has.

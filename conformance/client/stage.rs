@@ -45,10 +45,6 @@ impl Peers {
         self.0.join("with-rocm")
     }
 
-    pub fn amd_vendors(&self) -> PathBuf {
-        self.0.join("debian13/etc/OpenCL/vendors")
-    }
-
     /// Starts a program on the libraries of ROCm 7, which include its ROCr.
     pub fn with_rocm7(&self) -> PathBuf {
         self.0.join("with-rocm7")
