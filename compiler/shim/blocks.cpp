@@ -76,16 +76,17 @@ private:
   // which misaligns the literal. The SPIR-V translator puts the block in the handle itself.
   void findBlocks() {
     for (GlobalVariable &handle : module.globals()) {
-      auto *fields =
-          dyn_cast_or_null<ConstantStruct>(handle.hasInitializer() ? handle.getInitializer() : nullptr);
+      auto *fields = dyn_cast_or_null<ConstantStruct>(
+          handle.hasInitializer() ? handle.getInitializer() : nullptr);
       if (fields && handle.getSection() == "ochre.block")
         blocks[&handle] = {cast<Function>(fields->getOperand(0)),
                            cast<ConstantInt>(fields->getOperand(1))->getZExtValue()};
     }
     for (Function &kernel : module) {
       MDNode *associated = kernel.getMetadata(LLVMContext::MD_associated);
-      auto *handle = associated ? mdconst::dyn_extract_or_null<GlobalVariable>(associated->getOperand(0))
-                                : nullptr;
+      auto *handle = associated
+                         ? mdconst::dyn_extract_or_null<GlobalVariable>(associated->getOperand(0))
+                         : nullptr;
       Function *invoke = handle && !kernel.arg_empty() ? onlyCallee(kernel) : nullptr;
       if (!invoke)
         continue;
@@ -97,7 +98,8 @@ private:
 
   // The optimiser of another compiler may have inlined the block, which then cannot be found.
   static Function *onlyCallee(Function &kernel) {
-    auto *call = dyn_cast_or_null<CallInst>(kernel.size() == 1 ? kernel.front().back().getPrevNode() : nullptr);
+    auto *call = dyn_cast_or_null<CallInst>(kernel.size() == 1 ? kernel.front().back().getPrevNode()
+                                                               : nullptr);
     Function *callee = call ? call->getCalledFunction() : nullptr;
     return callee && kernel.getName().starts_with(callee->getName()) ? callee : nullptr;
   }
@@ -120,7 +122,9 @@ private:
   }
 
   // Clang passes each pointer in whichever address space it happens to have.
-  Value *generic(Value *pointer) { return builder.CreateAddrSpaceCast(pointer, builder.getPtrTy()); }
+  Value *generic(Value *pointer) {
+    return builder.CreateAddrSpaceCast(pointer, builder.getPtrTy());
+  }
 
   Value *callLibrary(StringRef name, ArrayRef<Value *> arguments) {
     auto types = map_to_vector(arguments, [](Value *value) { return value->getType(); });
@@ -138,7 +142,8 @@ private:
       return isGiven ? call.getArgOperand(index) : builder.getInt32(0);
     };
     auto pointer = [&](bool isGiven, unsigned index) {
-      return isGiven ? generic(call.getArgOperand(index)) : Constant::getNullValue(builder.getPtrTy());
+      return isGiven ? generic(call.getArgOperand(index))
+                     : Constant::getNullValue(builder.getPtrTy());
     };
     return callLibrary("__ochre_enqueue",
                        {call.getArgOperand(0), pointer(true, 2), count(form.hasEvents, 3),
@@ -187,8 +192,8 @@ private:
   DILocation *describeLike(Function &kernel, DISubprogram &source) {
     DIBuilder describer(module, true, source.getUnit());
     DISubprogram *own = describer.createFunction(
-        source.getFile(), kernel.getName(), {}, source.getFile(), source.getLine(), source.getType(),
-        source.getLine(), DINode::FlagArtificial, DISubprogram::SPFlagDefinition);
+        source.getFile(), kernel.getName(), {}, source.getFile(), source.getLine(),
+        source.getType(), source.getLine(), DINode::FlagArtificial, DISubprogram::SPFlagDefinition);
     kernel.setSubprogram(own);
     describer.finalizeSubprogram(own);
     return DILocation::get(module.getContext(), source.getLine(), 0, own);

@@ -28,10 +28,7 @@ fn bad_queues_are_refused() {
     let Rig { context, device, .. } = Rig::default();
     refused(Queue::new(&context, device, 1 << 20), CL_INVALID_VALUE);
     refused(Queue::with_properties(&context, device, &[0x7777, 1]), CL_INVALID_VALUE);
-    refused(
-        Queue::new(&context, device, OUT_OF_ORDER | CL_QUEUE_ON_DEVICE),
-        CL_INVALID_QUEUE_PROPERTIES,
-    );
+    refused(Queue::new(&context, device, CL_QUEUE_ON_DEVICE), CL_INVALID_VALUE);
 }
 
 #[test]
