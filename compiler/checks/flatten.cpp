@@ -29,7 +29,8 @@ constexpr uint64_t largestCaller = 250'000;
 // by themselves.
 bool isTrusted(const Function &function) {
   StringRef name = function.getName();
-  return !isProgramsOwn(function) && (name.contains("ocl_image") || name.contains("printf") || function.hasFnAttribute("ochre-enqueues"));
+  return !isProgramsOwn(function) && (name.contains("ocl_image") || name.contains("printf") ||
+                                      function.hasFnAttribute("ochre-enqueues"));
 }
 
 void promoteScalars(Function &function) {

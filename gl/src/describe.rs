@@ -233,7 +233,8 @@ impl Gl {
         for level in base..=last {
             if faces.clone().any(|face| self.level(face, level) != (size, format)) {
                 let advice = if level > base {
-                    "; a texture without mipmaps needs GL_NEAREST or GL_LINEAR as its GL_TEXTURE_MIN_FILTER"
+                    "; a texture without mipmaps needs GL_NEAREST or GL_LINEAR as its \
+                     GL_TEXTURE_MIN_FILTER"
                 } else {
                     ""
                 };

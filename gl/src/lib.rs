@@ -28,7 +28,8 @@ macro_rules! functions {
             ) -> $crate::Result<Self> {
                 Ok(Self {$($name: {
                     let name = concat!(stringify!($name), "\0").as_bytes();
-                    let address = find(std::ffi::CStr::from_bytes_with_nul(name).unwrap_or_default());
+                    let name = std::ffi::CStr::from_bytes_with_nul(name).unwrap_or_default();
+                    let address = find(name);
                     if address.is_null() {
                         refuse!(CL_INVALID_OPERATION, "the GL driver lacks {}", stringify!($name));
                     }

@@ -25,7 +25,8 @@ macro_rules! core_functions {
     ($($module:ident { $($name:ident),* })*) => {
         /// The table that handles point to. It does not announce `cl_khr_icd` 2.0, because Debian
         /// 13's loader, ocl-icd 2.3.3, crashes on such a driver when another is installed.
-        pub static DISPATCH: cl_icd_dispatch = cl_icd_dispatch { $($($name: Some($module::$name),)*)* };
+        pub static DISPATCH: cl_icd_dispatch =
+            cl_icd_dispatch { $($($name: Some($module::$name),)*)* };
 
         fn core_function_named(name: &str) -> Option<*mut c_void> {
             match name {

@@ -141,7 +141,8 @@ impl Narrator<'_> {
             let (absent, _) =
                 self.launch.ids_of(finding.other_item.group, finding.other_item.local);
             let message = format!(
-                "only {} of the work-group's items reach this barrier; work-item {absent:?} does not",
+                "only {} of the work-group's items reach this barrier; \
+                 work-item {absent:?} does not",
                 finding.offset
             );
             return Some(self.mistake(

@@ -64,7 +64,8 @@ pub(crate) type HostJob = Arc<dyn Fn(&dyn PieceRunner) -> Result<()> + Send + Sy
 
 /// Lets a host job put commands on its queue's ring. The scheduler implements it.
 ///
-/// The pieces wait for nothing. A call returns when none is in flight any more, even after a failure.
+/// The pieces wait for nothing. A call returns when none is in flight any more, even after a
+/// failure.
 pub(crate) trait PieceRunner {
     /// Runs them a few at a time.
     fn run(&self, pieces: &mut dyn Iterator<Item = Command>) -> Result<()>;

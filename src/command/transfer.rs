@@ -132,8 +132,8 @@ impl Command {
     }
 }
 
-/// The application's rows as a region, if they are in SVM or USM whose bytes are in VRAM at present.
-/// SYCL copies between its buffers and device allocations in this way.
+/// The application's rows as a region, if they are in SVM or USM whose bytes are in VRAM at
+/// present. SYCL copies between its buffers and device allocations in this way.
 fn in_svm(
     device: ContextDevice<'_>,
     (bytes, layout): (HostSpan<'_>, Layout),

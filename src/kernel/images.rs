@@ -101,8 +101,8 @@ impl ImageArguments {
         self.blit_kernels.map_or(Moment::NEVER, |kernels| kernels.loaded_at)
     }
 
-    /// Puts the descriptors at `start` in a kernarg segment, and has the arguments point to those at
-    /// `address`.
+    /// Puts the descriptors at `start` in a kernarg segment, and has the arguments point to those
+    /// at `address`.
     pub fn encode(&self, kernargs: &mut [u8], start: usize, address: u64) {
         kernargs[start..][..self.size()].copy_from_slice(&self.descriptors);
         for pointer in &self.pointers {
@@ -137,7 +137,8 @@ fn sampler_words(gpu: &Gpu, bits: u64) -> Result<SamplerWords> {
     };
     gpu.check_alive()?;
     let mut words = gpu.agent.sampler_words(&description)?;
-    // The hardware needs only four words. Ochre's built-ins read this one when stock Clang links them.
+    // The hardware needs only four words. Ochre's built-ins read this one when stock Clang links
+    // them.
     words[7] = bits as u32;
     Ok(*slot.get_or_init(|| words))
 }

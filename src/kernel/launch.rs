@@ -310,7 +310,8 @@ impl Launch {
         })
     }
 
-    /// The descriptors of images and samplers follow the kernarg segment. Ochre's code expects them there.
+    /// The descriptors of images and samplers follow the kernarg segment. Ochre's code expects them
+    /// there.
     fn descriptors_offset(&self) -> usize {
         self.code.metadata.kernarg_size.next_multiple_of(8)
     }

@@ -1,8 +1,8 @@
 //! Contexts, memory objects, and the bytes behind them.
 //!
-//! A [`Memory`] is what OpenCL calls a buffer, an image or a pipe. It shows a range of a `Backing`, which
-//! holds the allocations and knows which of them is current. SVM and USM allocations are backings
-//! too, found by address. Commands name the part that they work on with a [`Region`].
+//! A [`Memory`] is what OpenCL calls a buffer, an image or a pipe. It shows a range of a `Backing`,
+//! which holds the allocations and knows which of them is current. SVM and USM allocations are
+//! backings too, found by address. Commands name the part that they work on with a [`Region`].
 
 mod address_space;
 mod backing;

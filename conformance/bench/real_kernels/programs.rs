@@ -12,8 +12,8 @@ pub struct RealProgram {
     pub range: [[usize; 2]; 2],
 }
 
-/// A fast hash with each attack, and slow hashes of several kinds. Each has its mode, and the number
-/// of words in its digest.
+/// A fast hash with each attack, and slow hashes of several kinds. Each has its mode, and the
+/// number of words in its digest.
 const HASHCAT: [(&str, u32, u32); 8] = [
     ("m00000_a0-optimized", 0, 4),
     ("m00000_a3-optimized", 0, 4),

@@ -69,7 +69,11 @@ const EVENTS: &str = "
     });
     enqueue_marker(get_default_queue(), 1, &first, &marker);
     enqueue_kernel(ONE, 1, &marker, NULL, APPEND(4));
-    enqueue_kernel(ONE, ^{ out[0] = 1; set_user_event_status(gate, CL_COMPLETE); release_event(gate); });
+    enqueue_kernel(ONE, ^{
+        out[0] = 1;
+        set_user_event_status(gate, CL_COMPLETE);
+        release_event(gate);
+    });
     release_event(first), release_event(marker);";
 
 const SHAPES: &str = "
@@ -153,7 +157,8 @@ fn a_long_chain_needs_only_a_small_queue_and_few_events() {
                 out[1] += !is_valid_event(event);
                 release_event(event);
             }
-            if (++out[0] < 1000) enqueue_kernel(get_default_queue(), 1, ndrange_1D(1), ^{ advance(out); });
+            if (++out[0] < 1000)
+                enqueue_kernel(get_default_queue(), 1, ndrange_1D(1), ^{ advance(out); });
         }
         kernel void k(global int *out) { advance(out); }";
     let kernel = rig.kernel_with(source, "-cl-std=CL2.0");

@@ -41,7 +41,8 @@ static void open_gl(void) {
         return;
     }
     display = eglGetPlatformDisplay(EGL_PLATFORM_SURFACELESS_MESA, NULL, NULL);
-    NEED(eglInitialize(display, NULL, NULL) && eglBindAPI(is_es ? EGL_OPENGL_ES_API : EGL_OPENGL_API));
+    NEED(eglInitialize(display, NULL, NULL) &&
+         eglBindAPI(is_es ? EGL_OPENGL_ES_API : EGL_OPENGL_API));
     gl = eglCreateContext(display, NULL, NULL, (EGLint[]){EGL_CONTEXT_MAJOR_VERSION, 3, EGL_NONE});
     NEED(eglMakeCurrent(display, NULL, NULL, gl));
 }
@@ -60,8 +61,12 @@ static void open_cl(void) {
     NEED(queue = clCreateCommandQueueWithProperties(context, device, NULL, &status));
 }
 
-static void acquire(cl_mem object) { OK(clEnqueueAcquireGLObjects(queue, 1, &object, 0, NULL, NULL)); }
-static void release(cl_mem object) { OK(clEnqueueReleaseGLObjects(queue, 1, &object, 0, NULL, NULL)); }
+static void acquire(cl_mem object) {
+    OK(clEnqueueAcquireGLObjects(queue, 1, &object, 0, NULL, NULL));
+}
+static void release(cl_mem object) {
+    OK(clEnqueueReleaseGLObjects(queue, 1, &object, 0, NULL, NULL));
+}
 
 static GLuint new_buffer(const int *values, size_t size) {
     GLuint name;
@@ -91,7 +96,8 @@ static cl_int triple_first(cl_mem buffer) {
     OK(clBuildProgram(program, 0, NULL, "", NULL, NULL));
     cl_kernel kernel = clCreateKernel(program, "k", NULL);
     OK(clSetKernelArg(kernel, 0, sizeof buffer, &buffer));
-    cl_int result = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1}, NULL, 0, NULL, NULL);
+    cl_int result =
+        clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1}, NULL, 0, NULL, NULL);
     clReleaseKernel(kernel), clReleaseProgram(program);
     return result;
 }
@@ -160,7 +166,8 @@ static void check_pixels(cl_mem (*share)(GLenum, GLuint), GLenum target, GLuint 
         acquire(image);
         OK(clEnqueueReadImage(queue, image, CL_TRUE, origin, region, 0, 0, got, 0, NULL, NULL));
         NEED(!memcmp(got, turn ? reversed : expected, size));
-        OK(clEnqueueWriteImage(queue, image, CL_TRUE, origin, region, 0, 0, reversed, 0, NULL, NULL));
+        OK(clEnqueueWriteImage(queue, image, CL_TRUE, origin, region, 0, 0, reversed, 0, NULL,
+                               NULL));
         release(image), OK(clReleaseMemObject(image));
     }
 }
@@ -177,7 +184,8 @@ static void check_format(GLenum internal, GLenum layout, GLenum type, size_t pix
     /* These bytes make no NaN and no subnormal in any format. */
     unsigned char bytes[MOST_BYTES];
     for (int i = 0; i < MOST_BYTES; i++) bytes[i] = 16 + i * 7 % 89;
-    const size_t line[] = {WIDTH, 1, 1}, plane[] = {WIDTH, HEIGHT, 1}, box[] = {WIDTH, HEIGHT, DEPTH};
+    const size_t line[] = {WIDTH, 1, 1}, plane[] = {WIDTH, HEIGHT, 1},
+                 box[] = {WIDTH, HEIGHT, DEPTH};
     glPixelStorei(GL_UNPACK_ALIGNMENT, 1);
     GLenum planes[] = {GL_TEXTURE_2D, GL_TEXTURE_RECTANGLE, GL_TEXTURE_1D_ARRAY};
     for (int i = 0; i < (is_es ? 1 : 3); i++) {
@@ -196,7 +204,8 @@ static void check_format(GLenum internal, GLenum layout, GLenum type, size_t pix
         glTexImage2D(GL_TEXTURE_CUBE_MAP_POSITIVE_X + face, 0, internal, HEIGHT, HEIGHT, 0, layout,
                      type, bytes + face);
     const size_t square[] = {HEIGHT, HEIGHT, 1};
-    check_pixels(share_texture, GL_TEXTURE_CUBE_MAP_POSITIVE_Y, name, square, pixel_size, bytes + 2);
+    check_pixels(share_texture, GL_TEXTURE_CUBE_MAP_POSITIVE_Y, name, square, pixel_size,
+                 bytes + 2);
     if (!is_es) {
         name = new_texture(GL_TEXTURE_1D);
         glTexImage1D(GL_TEXTURE_1D, 0, internal, WIDTH, 0, layout, type, bytes);
@@ -227,7 +236,8 @@ static void check_refusals(void) {
     glTexImage2D(GL_TEXTURE_2D, 0, GL_RGBA8, 4, 4, 0, GL_RGBA, GL_UNSIGNED_BYTE, NULL);
     REFUSED(share_texture(GL_TEXTURE_3D, name), CL_INVALID_GL_OBJECT);
     REFUSED(share_texture(GL_TEXTURE_CUBE_MAP, name), CL_INVALID_VALUE);
-    REFUSED(clCreateFromGLTexture(context, 0, GL_TEXTURE_2D, 3, name, &status), CL_INVALID_MIP_LEVEL);
+    REFUSED(clCreateFromGLTexture(context, 0, GL_TEXTURE_2D, 3, name, &status),
+            CL_INVALID_MIP_LEVEL);
     glTexParameteri(GL_TEXTURE_2D, GL_TEXTURE_MIN_FILTER, GL_NEAREST_MIPMAP_LINEAR);
     REFUSED(share_texture(GL_TEXTURE_2D, name), CL_INVALID_GL_OBJECT);
     NEED(strstr(message, "incomplete"));

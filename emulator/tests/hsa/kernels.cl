@@ -50,8 +50,8 @@ KERNEL(count_down) {
     __asm__ volatile("1: s_sub_u32 %0, %0, 1\n s_cbranch_scc0 1b" : "+s"(left) : : "scc");
 }
 
-// Once in[0] is set, zeroes the signal at `out` as AMD's device library would. Then runs until in[1]
-// is set.
+// Once in[0] is set, zeroes the signal at `out` as AMD's device library would. Then runs until
+// in[1] is set.
 KERNEL(raise_signal) {
     while (__atomic_load_n(in, __ATOMIC_SEQ_CST) == 0) __builtin_amdgcn_s_sleep(1);
     __atomic_store_n((global ulong *)out + 1, 0, __ATOMIC_SEQ_CST);

@@ -15,13 +15,13 @@ pub(super) const OPENCL_VERSION: [u32; 3] =
     [features::OPENCL_VERSION[0], features::OPENCL_VERSION[1], 0];
 pub(super) const AMD: &str = "Advanced Micro Devices, Inc.";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// ROCm 6.1's. Applications read the driver version of any AMD device in AMD's numbering, and take a
-/// low number for an ancient driver.
+/// ROCm 6.1's. Applications read the driver version of any AMD device in AMD's numbering, and take
+/// a low number for an ancient driver.
 const ROCM_BUILD: &str = "3614.0";
 
 /// The extensions that bring API functions or queries of the platform. Like AMD's driver, Ochre
-/// leaves the others to the devices' lists, because some applications have only 1,024 bytes for this
-/// one.
+/// leaves the others to the devices' lists, because some applications have only 1,024 bytes for
+/// this one.
 const PLATFORM_EXTENSIONS: &[&str] = &[
     "cl_amd_assembly_program",
     "cl_amd_copy_buffer_p2p",

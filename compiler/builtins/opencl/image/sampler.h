@@ -3,8 +3,9 @@
 
 #include "library.h"
 
-// A sampler has the type of a pointer, but its value is just its CLK_* bits. Only a code object that
-// another compiler made gets a real pointer as an argument, and finds the bits in the last word.
+// A sampler has the type of a pointer, but its value is just its CLK_* bits. Only a code object
+// that another compiler made gets a real pointer as an argument, and finds the bits in the last
+// word.
 HELPER uint sampler_bits(constant uint *value) {
     return __ochre_exported && (ulong)value > UCHAR_MAX ? value[7] : (uint)(ulong)value;
 }

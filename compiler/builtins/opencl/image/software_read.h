@@ -54,7 +54,8 @@ HELPER float4 decode_float4(Image image, ulong bits) {
     if (image->type > CLK_UNORM_INT16)
         return __builtin_convertvector(as_half4(__builtin_convertvector(channels, short4)), float4);
     float4 whole = __builtin_convertvector(channels, float4);
-    float4 color = __builtin_elementwise_max(scale_down(whole, image->one, image->step), (float4)-1);
+    float4 color =
+        __builtin_elementwise_max(scale_down(whole, image->one, image->step), (float4)-1);
     return image->order >= CLK_sRGB ? (float4)(from_srgb(color.xyz), color.w) : color;
 }
 

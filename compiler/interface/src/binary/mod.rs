@@ -32,7 +32,8 @@ pub struct Binary {
     pub target: Option<Target>,
     /// Whether Ochre made it.
     pub sealed: bool,
-    /// Whether it is a code object whose kernels read [Ochre's own hidden arguments](crate::hidden).
+    /// Whether it is a code object whose kernels read [Ochre's own hidden
+    /// arguments](crate::hidden).
     pub knows_own_arguments: bool,
     /// It says something only of a code object.
     pub images: ImageConvention,

@@ -13,8 +13,8 @@ use crate::access::Window;
 use crate::interpret::Area;
 use crate::ir::{Action, Atomic, High, Id, MemoryAccess, Op, Space, Type};
 
-/// The operation of an atomic that compiled code performs itself. No other thread sees local memory,
-/// so a plain load and store will do there.
+/// The operation of an atomic that compiled code performs itself. No other thread sees local
+/// memory, so a plain load and store will do there.
 pub fn local_update(access: &MemoryAccess<Id>) -> Option<Op> {
     let (Action::Atomic(operation), Space::Local, 1) = (access.action, access.space, access.parts)
     else {

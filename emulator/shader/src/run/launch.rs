@@ -208,7 +208,8 @@ impl State {
         let waves = self.parked.len() * grid.waves_per_group;
         let has_room = waves < RESIDENT_WAVES && waves * grid.private_size < RESIDENT_PRIVATE_BYTES;
         if self.parked.is_empty() || std::mem::take(&mut self.stalled) {
-            // Hardware starts work-groups in order, so later ones must never keep an earlier one out.
+            // Hardware starts work-groups in order, so later ones must never keep an earlier one
+            // out.
             let is_overdue = |start: u64| self.parked.iter().all(|group| group.number > start);
             if let Some(first) = self.returned.first_entry()
                 && (has_room || is_overdue(*first.key()))

@@ -202,8 +202,8 @@ fn approximate_instructions_err_both_ways_as_hardware_does() {
     }
 }
 
-/// Integer division starts from a reciprocal that must not be too large. These divisors leave it the
-/// least room.
+/// Integer division starts from a reciprocal that must not be too large. These divisors leave it
+/// the least room.
 #[test]
 fn the_reciprocal_is_good_enough_for_integer_division() {
     let source = "kernel void k(global ulong *in, global ulong *out) {

@@ -141,8 +141,8 @@ impl Image {
         (size <= u32::MAX.into()).then_some((self.address, size))
     }
 
-    /// Each lane's offset into the [compact range](Self::compact_range). A lane that is outside gets
-    /// that of a texel at the edge.
+    /// Each lane's offset into the [compact range](Self::compact_range). A lane that is outside
+    /// gets that of a texel at the edge.
     #[inline(always)]
     pub fn offsets<const N: usize>(&self, [x, y, z]: [&[u32; N]; 3]) -> [u32; N] {
         let Layout::Linear { row_pitch, slice_pitch } = self.layout else { return [0; N] };
