@@ -1,8 +1,8 @@
 //! The thread that has our context, and the jobs that others give it.
 
 use std::ptr;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Weak};
 
 use ochre_hsa::HostSpan;
 use parking_lot::Mutex;
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::api::{Functions, Gl};
 use crate::egl::Egl;
 use crate::glx::Glx;
-use crate::{Object, Pointer, Result, Source};
+use crate::{Object, Pointer, Result, Source, exit};
 
 /// A GL driver may compile shaders for a copy.
 const STACK_SIZE: usize = 8 << 20;
@@ -87,20 +87,33 @@ struct Thread {
     ended: Receiver<Result<()>>,
 }
 
+/// `None` once the thread has been stopped.
+type SharedThread = Arc<Mutex<Option<Thread>>>;
+
+/// Returns when the thread has destroyed its context, whoever told it to.
+fn stop(thread: &SharedThread) {
+    let mut thread = thread.lock();
+    if let Some(Thread { jobs, ended }) = thread.take() {
+        drop(jobs);
+        let _ = ended.recv();
+    }
+}
+
 /// The objects that one of the application's contexts can use.
 pub struct ShareGroup {
     system: &'static dyn WindowSystem,
     application: Handles,
-    /// `None` once the display has closed.
-    thread: Mutex<Option<Thread>>,
+    thread: SharedThread,
 }
 
-static GROUPS: Mutex<Vec<Weak<ShareGroup>>> = Mutex::new(Vec::new());
+/// Each thread with its display. A thread stays here until its group's drop has stopped it, since
+/// that drop may run in the background while the application closes the display.
+static THREADS: Mutex<Vec<(usize, SharedThread)>> = Mutex::new(Vec::new());
 
 /// Returns when no context of ours is left on the display.
 pub(crate) fn stop_all_on(display: usize) {
-    let groups: Vec<_> = GROUPS.lock().iter().filter_map(Weak::upgrade).collect();
-    groups.iter().filter(|group| group.application.0[0] == display).for_each(|group| group.stop());
+    let threads = THREADS.lock().clone();
+    threads.iter().filter(|(owner, _)| *owner == display).for_each(|(_, thread)| stop(thread));
 }
 
 fn gone<T>() -> Result<T> {
@@ -120,9 +133,17 @@ impl ShareGroup {
         let work = move || match unsafe { system.enter_beside(application) } {
             Ok((own, gl)) => {
                 let _ = report.send(Ok(()));
-                inbox.iter().for_each(|job| job(&gl));
+                for job in inbox {
+                    exit::unless_begun(|| job(&gl));
+                }
                 // SAFETY: as above.
-                unsafe { system.leave(own) };
+                if !exit::unless_begun(|| unsafe { system.leave(own) }) {
+                    // Even ending the thread would call the GL library, for its current context.
+                    drop(report);
+                    loop {
+                        std::thread::park();
+                    }
+                }
             }
             Err(error) => drop(report.send(Err(error))),
         };
@@ -130,20 +151,10 @@ impl ShareGroup {
             refuse!(CL_OUT_OF_HOST_MEMORY, "a thread could not be started: {cause}");
         }
         ended.recv().unwrap_or_else(|_| gone())?;
-        let thread = Mutex::new(Some(Thread { jobs, ended }));
-        let group = Arc::new(Self { system, application, thread });
-        let mut groups = GROUPS.lock();
-        groups.retain(|group| group.strong_count() > 0);
-        groups.push(Arc::downgrade(&group));
-        Ok(group)
-    }
-
-    fn stop(&self) {
-        let mut thread = self.thread.lock();
-        if let Some(Thread { jobs, ended }) = thread.take() {
-            drop(jobs);
-            let _ = ended.recv();
-        }
+        exit::watch();
+        let thread = Arc::new(Mutex::new(Some(Thread { jobs, ended })));
+        THREADS.lock().push((application.0[0], thread.clone()));
+        Ok(Arc::new(Self { system, application, thread }))
     }
 
     /// Refuses once the application's context has been destroyed. Its objects live on in any other
@@ -240,6 +251,7 @@ impl ShareGroup {
 
 impl Drop for ShareGroup {
     fn drop(&mut self) {
-        self.stop();
+        stop(&self.thread);
+        THREADS.lock().retain(|(_, thread)| !Arc::ptr_eq(thread, &self.thread));
     }
 }

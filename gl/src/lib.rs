@@ -45,6 +45,7 @@ mod api;
 mod copy;
 mod describe;
 mod egl;
+mod exit;
 mod formats;
 mod glx;
 mod group;

@@ -42,6 +42,11 @@ fn with_opengl_es() {
 }
 
 #[test]
+fn a_process_may_leave_just_after_releasing_its_context() {
+    assert!(run("tests/gl/sharing.c", "hasty").ends_with("passed\n"));
+}
+
+#[test]
 fn the_example_shows_a_picture_that_moves() {
     let output = run("../examples/gl_ripples.c", "5");
     let mut centres: Vec<_> = output.lines().collect();

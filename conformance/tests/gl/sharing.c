@@ -1,4 +1,4 @@
-/* Checks sharing with OpenGL. The argument is glx, egl or gles. */
+/* Checks sharing with OpenGL. The argument is glx, egl, gles or hasty. */
 #define CL_TARGET_OPENCL_VERSION 300
 #define GL_GLEXT_PROTOTYPES
 #include <CL/cl_gl.h>
@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define NEED(condition) \
     ((condition) ? (void)0 : (printf("line %d: %s\n%s\n", __LINE__, #condition, message), exit(1)))
@@ -279,7 +281,29 @@ static void check_departure(void) {
     OK(clReleaseMemObject(buffer)), OK(clReleaseCommandQueue(queue)), OK(clReleaseContext(context));
 }
 
+/* The wait for a fence outlives the application's references, so the context is destroyed in the
+   background while the display closes or the process exits. */
+static int check_hasty_exits(void) {
+    is_glx = 1;
+    for (int turn = 0; turn < 24; turn++) {
+        if (fork() == 0) {
+            open_gl(), open_cl();
+            GLsync fence = glFenceSync(GL_SYNC_GPU_COMMANDS_COMPLETE, 0);
+            glFlush();
+            OK(clReleaseCommandQueue(queue));
+            OK(clReleaseEvent(clCreateEventFromGLsyncKHR(context, (cl_GLsync)fence, &status)));
+            OK(clReleaseContext(context));
+            usleep(turn / 2 * 20);
+            if (turn % 2) XCloseDisplay(display);
+            exit(0);
+        }
+        NEED(wait(&status) > 0 && status == 0);
+    }
+    return puts("passed") < 0;
+}
+
 int main(int count, char **arguments) {
+    if (!strcmp(arguments[1], "hasty")) return check_hasty_exits();
     is_glx = !strcmp(arguments[1], "glx"), is_es = !strcmp(arguments[1], "gles");
     open_gl(), open_cl();
     check_buffers();
