@@ -61,8 +61,8 @@ struct Options {
     /// The reduction factor, a power of two, for the CTS's bruteforce, conversions and half
     #[arg(long, value_name = "FACTOR")]
     reduce: Option<u32>,
-    /// Cut down the CTS's costliest tests: c11_atomics, and image_streams on 3D images and 2D
-    /// arrays
+    /// Cut down the CTS's costliest tests: c11_atomics, image_streams on 3D images and 2D arrays,
+    /// and the largest test of thread_dimensions
     #[arg(long)]
     brief: bool,
     /// The folder of unpacked peers, for the API tests under newer HSA runtimes

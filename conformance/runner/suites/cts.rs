@@ -49,6 +49,7 @@ fn brief_arguments(suite: &str, test: &str) -> &'static [&'static str] {
             &["-internalIterations", "100", "-noGlobalVariables", "-noGenericAddressSpace"]
         }
         "image_streams" if test.starts_with("3D") || test.starts_with("2Darray") => &["CL_RGBA"],
+        "thread_dimensions" if test == "full_3d_explicit_local" => &["-n", "256"],
         _ => &[],
     }
 }
