@@ -16,7 +16,7 @@ use crate::Result;
 use crate::analysis::AnalysisFlags;
 
 const KERNEL_DRIVER: &str = "libochre_kfd.so";
-const SUFFIXES: [&str; 4] = ["small-bar", "large-bar", "apu", "no-atomics"];
+const SUFFIXES: [&str; 5] = ["small-bar", "large-bar", "apu", "no-atomics", "hmm"];
 
 /// Run a command with Ochre as its only OpenCL driver
 ///
@@ -51,7 +51,7 @@ pub struct Arguments {
 #[derive(clap::Args)]
 pub struct Devices {
     /// Emulate these GPUs, such as gfx1030. Each may end in :small-bar, :large-bar or :apu, and in
-    /// :no-atomics
+    /// :no-atomics or :hmm
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = emulated_gpu)]
     gpu: Vec<String>,
     /// Put the emulated GPUs under AMD's HSA runtime. An OCL_ICD_VENDORS that is already set is

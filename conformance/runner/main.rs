@@ -78,7 +78,7 @@ struct Options {
     #[arg(long, value_name = "DIR", default_value = "conformance/runner/applications")]
     applications: PathBuf,
 
-    /// How many tests run at once. The default is the number of cores
+    /// How many tests run at once. The default is the number of cores, or half of it with --rocr
     #[arg(long, short)]
     jobs: Option<std::num::NonZeroUsize>,
     /// Seconds after which a test is stopped, and counts as failed
@@ -127,11 +127,31 @@ impl Options {
     fn on_ochre(&self, flags: &[&str], program: impl AsRef<std::ffi::OsStr>) -> Command {
         let modes = self.modes().filter(|mode| !flags.contains(mode));
         let flags: Vec<_> = modes.chain(flags.iter().copied()).collect();
-        let mut command = Stage::new(&self.stage).run(self.gpu.as_deref(), &flags, program);
+        let mut command = Stage::new(&self.stage).run(self.gpus().as_deref(), &flags, program);
         if let Some(producer) = self.spirv {
             producer.preload_into(&mut command);
         }
         command
+    }
+
+    /// AMD's driver can lock one address twice with different sizes. Without HMM, ROCr then cannot
+    /// unlock it, and fails an assertion.
+    fn gpus(&self) -> Option<String> {
+        if !self.amd {
+            return self.gpu.clone();
+        }
+        Some(self.gpu.as_deref().unwrap_or("gfx1030").replace(',', ":hmm,") + ":hmm")
+    }
+
+    /// The software, other than the suite, whose own faults may fail a test.
+    fn outsider(&self) -> Option<String> {
+        self.spirv.map(Producer::name).or(self.amd.then(|| "amd".into()))
+    }
+
+    /// Under ROCr a test's thread spins while the emulator works, so each test needs two cores.
+    fn jobs_at_once(&self) -> std::io::Result<usize> {
+        let cores = std::thread::available_parallelism()?.get();
+        Ok(self.jobs.map_or(if self.rocr { (cores / 2).max(1) } else { cores }, usize::from))
     }
 
     fn modes<'a>(&self) -> impl Iterator<Item = &'a str> {
@@ -195,7 +215,7 @@ fn run(options: &Options) -> Result<bool> {
     }
     println!("Running {} tests; {} have a result already.", jobs.len(), names.len() - jobs.len());
     pool::run(options, jobs, &mut journal)?;
-    let (report, as_expected) = summary::report(&names, &journal, options.spirv);
+    let (report, as_expected) = summary::report(&names, &journal, options.outsider().as_deref());
     print!("{report}");
     std::fs::write(options.results_folder().join("summary.md"), report)?;
     Ok(as_expected)

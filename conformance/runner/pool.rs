@@ -75,9 +75,9 @@ pub fn run(options: &Options, jobs: Vec<Job>, journal: &mut Journal) -> io::Resu
         }
         Ok(())
     };
-    let threads = options.jobs.map_or_else(std::thread::available_parallelism, Ok)?;
+    let threads = options.jobs_at_once()?;
     std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads.get()).map(|_| scope.spawn(work)).collect();
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
         for worker in workers {
             worker.join().expect("a worker does not panic")?;
         }

@@ -63,11 +63,15 @@ fn parse_list(list: &str, strict: bool) -> Result<Vec<Board>, String> {
 fn parse_entry(index: usize, entry: &str, strict: bool) -> Result<Board, String> {
     let mut words = entry.split(':');
     let name = words.next().unwrap_or_default();
-    let (mut arrangement, mut has_link_atomics) = (None, true);
+    let (mut arrangement, mut has_link_atomics, mut has_hmm) = (None, true, false);
     for suffix in words {
         let chosen = match suffix {
             "no-atomics" => {
                 has_link_atomics = false;
+                continue;
+            }
+            "hmm" => {
+                has_hmm = true;
                 continue;
             }
             "small-bar" => Arrangement::SmallBar,
@@ -75,7 +79,7 @@ fn parse_entry(index: usize, entry: &str, strict: bool) -> Result<Board, String>
             "apu" => Arrangement::Apu,
             _ => {
                 return Err(format!(
-                    "`{suffix}` is none of small-bar, large-bar, apu and no-atomics"
+                    "`{suffix}` is none of small-bar, large-bar, apu, no-atomics and hmm"
                 ));
             }
         };
@@ -89,5 +93,5 @@ fn parse_entry(index: usize, entry: &str, strict: bool) -> Result<Board, String>
         let known: Vec<_> = Processor::ALL.iter().map(|processor| processor.name).collect();
         format!("cannot emulate `{name}`; the choices are {}", known.join(", "))
     })?;
-    Ok(Board { index, processor, arrangement, has_link_atomics })
+    Ok(Board { index, processor, arrangement, has_link_atomics, has_hmm })
 }

@@ -22,7 +22,12 @@ pub fn api_jobs(options: &Options) -> Result<Vec<Job>> {
         under_7.arg(&options.api_tests);
         let mut under_6_3 = options.on_ochre(&["--rocr"], &options.api_tests);
         under_6_3.env("LD_LIBRARY_PATH", peers.rocr_6_3());
-        for (version, mut command) in [("6.1", under_6_1), ("6.3", under_6_3), ("7", under_7)] {
+        let mut with_hmm =
+            Stage::new(&options.stage).run(Some("gfx1030:hmm"), &["--rocr"], peers.with_rocm7());
+        with_hmm.arg(&options.api_tests);
+        for (version, mut command) in
+            [("6.1", under_6_1), ("6.3", under_6_3), ("7", under_7), ("7-hmm", with_hmm)]
+        {
             // The soname leads to the peer's library, even if this machine has one in /opt/rocm.
             command.args(["--exact", test]).env("OCHRE_HSA_RUNTIME", "libhsa-runtime64.so.1");
             jobs.push(Job {

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -49,6 +50,21 @@ pub struct Mapping {
     /// Keeps the host memory alive. It may outlive `unmap`: a running kernel holds the mappings
     /// that it uses, and an idle thread may hold a few small ones.
     pub owner: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Mapping {
+    pub fn end(&self) -> u64 {
+        self.address + self.size
+    }
+
+    fn part(&self, addresses: Range<u64>) -> Self {
+        Self {
+            address: addresses.start,
+            size: addresses.end - addresses.start,
+            host: self.host.wrapping_add((addresses.start - self.address) as usize),
+            ..self.clone()
+        }
+    }
 }
 
 // SAFETY: `host` points to memory that, by `AddressSpace::map`'s contract, any thread may use.
@@ -107,6 +123,12 @@ struct Entry {
     executed: AtomicBool,
 }
 
+impl Entry {
+    fn new(mapping: Mapping) -> Self {
+        Self { mapping: Arc::new(mapping), executed: AtomicBool::new(false) }
+    }
+}
+
 impl AddressSpace {
     /// # Safety
     /// `mapping.host` must be valid for `mapping.size` bytes, from any thread, until its `owner` is
@@ -122,24 +144,54 @@ impl AddressSpace {
         if mappings
             .range(..end)
             .next_back()
-            .is_some_and(|(start, last)| start + last.mapping.size > mapping.address)
+            .is_some_and(|(_, last)| last.mapping.end() > mapping.address)
         {
             return Err(Overlap);
         }
-        mappings.insert(
-            mapping.address,
-            Entry { mapping: Arc::new(mapping), executed: AtomicBool::new(false) },
-        );
+        mappings.insert(mapping.address, Entry::new(mapping));
         Ok(())
+    }
+
+    /// Maps a range in one step in place of whatever is there. What older mappings have outside
+    /// the range stays mapped.
+    ///
+    /// # Safety
+    /// As for `map`. The mapping must not be empty or wrap around.
+    pub unsafe fn map_over(&self, mapping: Mapping) {
+        let (start, end) = (mapping.address, mapping.end());
+        let mut mappings = self.mappings.write();
+        let covered = mappings.range(..end).rev().take_while(|(_, old)| old.mapping.end() > start);
+        let covered: Vec<u64> = covered.map(|(address, _)| *address).collect();
+        let mut held_code = false;
+        for address in &covered {
+            let Some(Entry { mapping: old, executed }) = mappings.remove(address) else { continue };
+            held_code |= executed.into_inner();
+            for rest in [old.address..start, end..old.end()] {
+                if !rest.is_empty() {
+                    mappings.insert(rest.start, Entry::new(old.part(rest)));
+                }
+            }
+        }
+        mappings.insert(start, Entry::new(mapping));
+        drop(mappings);
+        if !covered.is_empty() {
+            self.note_unmapping(held_code);
+        }
+    }
+
+    fn note_unmapping(&self, held_code: bool) {
+        self.unmappings.fetch_add(1, Ordering::AcqRel);
+        if held_code {
+            self.invalidate_code();
+        }
     }
 
     /// Removes the mapping that starts at `address`, and says whether there was one.
     pub fn unmap(&self, address: u64) -> bool {
         let removed = self.mappings.write().remove(&address);
-        self.unmappings.fetch_add(1, Ordering::AcqRel);
-        if removed.as_ref().is_some_and(|entry| entry.executed.load(Ordering::Relaxed)) {
-            self.invalidate_code();
-        }
+        self.note_unmapping(
+            removed.as_ref().is_some_and(|entry| entry.executed.load(Ordering::Relaxed)),
+        );
         removed.is_some()
     }
 

@@ -25,6 +25,9 @@ pub struct Board {
     pub arrangement: Arrangement,
     /// Whether its PCIe link carries atomics.
     pub has_link_atomics: bool,
+    /// Whether the kernel driver can mirror the host's page table for it, as Linux's heterogeneous
+    /// memory management does. Only the KFD front has a kernel driver.
+    pub has_hmm: bool,
 }
 
 impl Board {

@@ -33,6 +33,7 @@ const FREE_MEMORY_OF_GPU: u8 = 0x17;
 const MAP_MEMORY_TO_GPU: u8 = 0x18;
 const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const SVM: u8 = 0x20;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 
@@ -79,6 +80,9 @@ structures! {
     Apertures { group: [u64; 2], private: [u64; 2], global: [u64; 2], gpu_id: u32, padding: u32 }
     Allocate { address: u64, size: u64, handle: u64, mmap_offset: u64, gpu_id: u32, flags: u32 }
     Map { handle: u64, gpu_ids: u64, count: u32, done: u32 }
+    /// The request's attributes follow it.
+    HostRange { address: u64, size: u64, operation: u32, count: u32 }
+    RangeAttribute { kind: u32, value: u32 }
     AvailableMemory { bytes: u64, gpu_id: u32, padding: u32 }
     /// The head of a render node's `drm_amdgpu_info`.
     RenderQuery { answer: u64, room: u32, query: u32 }
@@ -178,6 +182,14 @@ pub unsafe fn perform(kfd: &'static Kfd, request: u32, argument: *mut c_void) ->
                 request.done = request.count;
                 Ok(())
             })
+        }
+        SVM => {
+            let (range, rest) =
+                argument.0.split_at_checked(size_of::<HostRange>()).ok_or(libc::EINVAL)?;
+            let range: HostRange = bytemuck::pod_read_unaligned(range);
+            let attributes =
+                bytemuck::try_cast_slice(rest).ok().and_then(|all| all.get(..range.count as usize));
+            kfd.host_ranges.set(kfd, range, attributes.ok_or(libc::EINVAL)?)
         }
         AVAILABLE_MEMORY => argument.with(|request: &mut AvailableMemory| {
             request.bytes = kfd.memory.free_vram(kfd.gpu(request.gpu_id)?);

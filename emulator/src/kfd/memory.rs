@@ -89,6 +89,7 @@ impl BufferObjects {
         let (gpu, has) = (kfd.gpu(request.gpu_id)?, |flag| request.flags & flag != 0);
         let size = (request.size >> u8::from(has(AQL_QUEUE_MEM)))
             .checked_next_multiple_of(PAGE)
+            .filter(|size| request.address.checked_add(*size).is_some())
             .ok_or(libc::EINVAL)?;
         if size == 0 || (has(VRAM) && has(PUBLIC) && !gpu.board.vram_is_visible()) {
             return Err(libc::EINVAL);
@@ -156,10 +157,16 @@ impl BufferObjects {
             return Err(libc::EINVAL);
         }
         let route = gpu.board.route_to(buffer.home.map(|home| &home.board), buffer.is_fine_grained);
+        // The buffer's addresses may have been a host range's, before the process freed those.
         // SAFETY: a view keeps its memory alive, and ROCr keeps pinned memory until it has unmapped
-        // it. The only possible error is that the buffer is mapped already.
-        let _ = unsafe { gpu.memory().map(Mapping { route, ..buffer.mapping.clone() }) };
+        // it. `allocate` has checked the range.
+        unsafe { gpu.memory().map_over(Mapping { route, ..buffer.mapping.clone() }) };
         Ok(())
+    }
+
+    pub fn overlaps(&self, address: u64, size: u64) -> bool {
+        let overlaps = |other: &Mapping| other.address < address + size && address < other.end();
+        self.0.lock().by_handle.values().any(|buffer| overlaps(&buffer.mapping))
     }
 
     pub fn free_vram(&self, gpu: &Gpu) -> u64 {

@@ -6,6 +6,7 @@
 
 mod events;
 mod files;
+mod host_ranges;
 mod ioctl;
 mod memory;
 mod poller;
@@ -43,6 +44,7 @@ struct Kfd {
     /// The file behind the device nodes.
     file: File,
     memory: memory::BufferObjects,
+    host_ranges: host_ranges::HostRanges,
     events: events::Events,
     queues: queues::Queues,
     poller: poller::Poller,
@@ -74,6 +76,7 @@ impl Kfd {
             gpus,
             file: files::device_file()?,
             memory: memory::BufferObjects::default(),
+            host_ranges: host_ranges::HostRanges::default(),
             events: events::Events::default(),
             queues: queues::Queues::default(),
             poller: poller::Poller::default(),

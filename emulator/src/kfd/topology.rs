@@ -26,6 +26,7 @@ const IDS_FLAG_FUSION: u64 = 1;
 const CAPABILITY_DOORBELL_TYPE_SHIFT: u32 = 12;
 const CAPABILITY_DOUBLE_MAPPED_RINGS: u64 = 1 << 14;
 const CAPABILITY_SRAM_ECC: u64 = 1 << 26;
+const CAPABILITY_SVM_REQUESTS: u64 = 1 << 27;
 
 pub fn render_minor(board: &Board) -> u64 {
     FIRST_RENDER_MINOR + board.index as u64
@@ -104,6 +105,8 @@ impl Folder {
         } else {
             1 << CAPABILITY_DOORBELL_TYPE_SHIFT | CAPABILITY_DOUBLE_MAPPED_RINGS
         };
+        let ecc = if board.sramecc() == Some(true) { CAPABILITY_SRAM_ECC } else { 0 };
+        let svm = if board.has_hmm { CAPABILITY_SVM_REQUESTS } else { 0 };
         let properties = [
             ("cpu_cores_count", 0),
             ("simd_count", (board.compute_units() * processor.simds_per_compute_unit).into()),
@@ -134,10 +137,7 @@ impl Folder {
             // new enough for ROCr's other features.
             ("fw_version", 130),
             ("sdma_fw_version", 500),
-            (
-                "capability",
-                doorbells | if board.sramecc() == Some(true) { CAPABILITY_SRAM_ECC } else { 0 },
-            ),
+            ("capability", doorbells | ecc | svm),
             ("unique_id", board.unique_id()),
             ("num_xcc", 1),
         ];

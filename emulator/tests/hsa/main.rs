@@ -6,6 +6,7 @@ mod behaviour;
 mod client;
 mod counts;
 mod faults;
+mod hmm;
 mod preload;
 mod reset;
 mod strict;

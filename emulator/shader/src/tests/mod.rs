@@ -5,6 +5,7 @@ mod coverage;
 mod faults;
 mod instructions;
 mod kernels;
+mod page_table;
 mod random;
 mod stored;
 mod textures;
