@@ -164,6 +164,9 @@ fn particular_values_are_exact() {
         ("round(lgamma(-0x1p-100f * x))", 69.0),
         ("round(exp(lgamma(5 * x)))", 24.0),
         ("round(1000 * lgamma(-1.5f * x))", 860.0),
+        // The recurrence takes many steps to these, and their rounding errors must not add up.
+        ("fabs(tgamma(-0x1.1aa6ap3f * x) + 2.51235433577e-5) < 3 * 0x1p-39", 1.0),
+        ("fabs(tgamma(-0x1.7cbf7aeb3da91p3 * x) - 2.7000273079190841e-8) <= 3 * 0x1p-78", 1.0),
         ("ilogb(0x1p-140f * x)", -140.0),
         ("length((float2)(0x3p100f, 0x4p100f) * x)", 5.0 * 2f32.powi(100)),
         ("length((float3)(0x3p-140f, 0, 0x4p-140f) * x)", f32::from_bits(5 << 9)),

@@ -34,7 +34,7 @@ HELPER real inverse_gamma_near_one(real t) {
     return fma(t, p, 1);
 }
 
-// Below this, gamma comes from the recurrence, whose every step adds a rounding error.
+// Below this, the recurrence is quicker than Stirling's series.
 #define RECURRENCE_END 12
 
 BUILTIN real tgamma(real x) {
@@ -43,10 +43,12 @@ BUILTIN real tgamma(real x) {
     if (fabs(x) < RECURRENCE_END) {
         // Above one, gamma(x) = gamma(1 + t) (1 + t) ... (x - 1). Below it, gamma(x) is
         // gamma(1 + t) / (t (t - 1) ... x). Every factor is exact.
-        real n = rint(x), t = x - n, product = 1;
-        for (real k = fmin(n, 1); k < fmax(n, 1); k++) product *= t + k;
+        real n = rint(x), t = x - n;
+        Pair product = PAIR(1, 0);
+        for (real k = fmin(n, 1); k < fmax(n, 1); k++) product = multiply(product, t + k);
         real inverse = inverse_gamma_near_one(t);
-        return divide(n > 0 ? product : 1, n > 0 ? inverse : inverse * product);
+        real divisor = fma(inverse, product.high, inverse * product.low);
+        return divide(n > 0 ? rounded(product) : 1, n > 0 ? inverse : divisor);
     }
     // Past this the result is zero or infinity, and the steps below would overflow.
     real a = fmin(fabs(x), BY_PRECISION(50, 200));
