@@ -22,23 +22,46 @@ const IMAGE_SUITES: [&str; 5] = [
     "samplerless_reads",
 ];
 
+/// The channel types that AMD's driver has.
+const CHANNEL_TYPES: [&str; 13] = [
+    "CL_FLOAT",
+    "CL_HALF_FLOAT",
+    "CL_SIGNED_INT8",
+    "CL_SIGNED_INT16",
+    "CL_SIGNED_INT32",
+    "CL_SNORM_INT8",
+    "CL_SNORM_INT16",
+    "CL_UNORM_INT8",
+    "CL_UNORM_INT16",
+    "CL_UNORM_INT_101010",
+    "CL_UNSIGNED_INT8",
+    "CL_UNSIGNED_INT16",
+    "CL_UNSIGNED_INT32",
+];
+
 /// For want of an extension, the spir suite ends without a report, and the gl suite reports a pass.
 const LEFT_OUT: [&str; 2] = ["cl_khr_spir is not supported on this device", "Test not run because"];
 
 /// The arguments of each run of a suite, and what the run adds to the suite's name.
-fn runs(suite: &str, options: &Options) -> Vec<(&'static str, String)> {
+fn runs(suite: &str, options: &Options) -> Vec<(String, String)> {
+    let run = |suffix: &str, arguments: &str| (suffix.to_owned(), arguments.to_owned());
     match (suite, options.reduce) {
         (_, Some(factor)) if LONG_SUITES[..3].contains(&suite) => {
-            vec![("", format!("-w -[{factor}]"))]
+            vec![run("", &format!("-w -[{factor}]"))]
         }
-        _ if LONG_SUITES.contains(&suite) => vec![("", "-w".into())],
+        _ if LONG_SUITES.contains(&suite) => vec![run("", "-w")],
+        // One test builds up to 100,000 programs, and AMD's compiler gets slower with each build
+        // in a process.
+        ("kernel_image_methods", _) if options.amd => CHANNEL_TYPES
+            .map(|name| run(&format!("-{name}"), &format!("small_images {name}")))
+            .into(),
         // This suite has no option for pitches.
-        ("kernel_image_methods", _) => vec![("", "small_images".into())],
+        ("kernel_image_methods", _) => vec![run("", "small_images")],
         _ if IMAGE_SUITES.contains(&suite) => {
-            vec![("", "small_images".into()), ("-pitched", "small_images use_pitches".into())]
+            vec![run("", "small_images"), run("-pitched", "small_images use_pitches")]
         }
-        ("allocations", _) => vec![("-single", "single".into()), ("-multiple", "multiple".into())],
-        _ => vec![("", String::new())],
+        ("allocations", _) => vec![run("-single", "single"), run("-multiple", "multiple")],
+        _ => vec![run("", "")],
     }
 }
 
