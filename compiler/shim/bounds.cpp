@@ -14,10 +14,18 @@ using namespace llvm;
 namespace {
 
 constexpr unsigned longestChain = 32, deepestNesting = 128, mostStoresInBlock = 64,
-                   storesInVeryLongRun = 256;
+                   storesInVeryLongRun = 256, integerOperationsInVeryLongRun = 1024;
 
 bool endsLongChain(const BasicBlock &block) {
   return block.hasNPredecessorsOrMore(2 * longestChain);
+}
+
+bool isVeryLongRun(const BasicBlock &block) {
+  auto isIntegerOperation = [](const Instruction &instruction) {
+    return instruction.isBinaryOp() && instruction.getType()->isIntegerTy();
+  };
+  return count_if(block, IsaPred<StoreInst>) > storesInVeryLongRun ||
+         count_if(block, isIntegerOperation) > integerOperationsInVeryLongRun;
 }
 
 // How many conditions the most deeply nested block is under.
@@ -125,13 +133,10 @@ bool isTooSlowToGenerate(StringRef pass, Module &module) {
   auto isDeep = [](Function &function) {
     return function.size() > deepestNesting && nestingOf(function) > deepestNesting;
   };
-  auto hasVeryLongRun = [](Function &function) {
-    return any_of(function, [](BasicBlock &block) {
-      return count_if(block, IsaPred<StoreInst>) > storesInVeryLongRun;
-    });
-  };
+  auto hasVeryLongRun = [](Function &function) { return any_of(function, isVeryLongRun); };
   // The first pass is cubic in the depth of nesting. The second is quadratic in the number of
-  // addresses in a block.
+  // addresses in a block. It also takes up to a third of the time for an unrolled hash function,
+  // and finds nothing there.
   return (pass == "si-opt-vgpr-liverange" && any_of(module, isDeep)) ||
          (pass == "slsr" && any_of(module, hasVeryLongRun));
 }

@@ -2,7 +2,7 @@
 // quadratic or cubic time on certain shapes of code, so those shapes are broken up or the passes
 // are skipped.
 //
-// None of this applies at the sizes that hand-written kernels reach.
+// Only generated or heavily unrolled code is large enough for any of this to apply.
 #pragma once
 
 #include <llvm/IR/Module.h>

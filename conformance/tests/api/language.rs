@@ -149,6 +149,37 @@ fn long_run_of_stores_keeps_its_order() {
     each_build(&source, |rig, kernel| same(&rig.output(kernel, 50, 1), &expected));
 }
 
+/// The compiler takes a short cut in telling this arithmetic from the loops' execution masks.
+#[test]
+fn unrolled_hash_in_divergent_loops_keeps_each_items_own_trips() {
+    let rounds: String = (0..400).map(|round| format!("h += (h >> 7) ^ {round};")).collect();
+    let source = format!(
+        "kernel void k(global uint *out) {{
+            uint i = get_global_id(0), h = i;
+            for (uint outer = 0; outer < i % 4; outer++) {{
+                for (uint inner = 0; inner < i % 5; inner++) {{ {rounds} if (h % 3 == 0) break; }}
+                if (h & 1) h *= 5; else out[128 + i] = h++;
+            }}
+            out[i] = h;
+        }}"
+    );
+    let hash = |item: u32| {
+        (0..item % 4).fold(item, |mut h, _| {
+            for _ in 0..item % 5 {
+                h = (0..400).fold(h, |h, round| h.wrapping_add((h >> 7) ^ round));
+                if h % 3 == 0 {
+                    break;
+                }
+            }
+            if h & 1 == 1 { h.wrapping_mul(5) } else { h + 1 }
+        })
+    };
+    let expected: Vec<_> = (0..128).map(hash).collect();
+    each_build(&source, |rig, kernel| {
+        same(&rig.output::<u32, 1>(kernel, 256, 128)[..128], &expected)
+    });
+}
+
 #[test]
 fn every_kernel_clock_advances() {
     let rig = Rig::default();
