@@ -16,6 +16,8 @@ pub const NAME: &str = "applications";
 pub const APPLICATIONS: [&str; 2] = ["darktable", "ffmpeg"];
 /// The same scripts check these applications' results in `make conformance`.
 const SCRIPTS: &str = "conformance/runner/applications";
+/// Without `:hmm`, AMD's driver aborts in some image transfers, depending on the heap's layout.
+const DEFAULT_GPU: &str = "gfx1030:hmm";
 
 fn stdout_and_stderr(command: &mut Command) -> Result<[String; 2], String> {
     let output = command.output().map_err(|error| format!("cannot start {command:?}: {error}"))?;
@@ -32,14 +34,16 @@ fn count(
 ) -> Result<BTreeMap<String, f64>, String> {
     let [tests, _] = stdout_and_stderr(Command::new(script).arg("--list"))?;
     let (counter, mut counts) = (Counter::new()?, BTreeMap::new());
+    let gpu = options.gpu.as_deref().unwrap_or(DEFAULT_GPU);
     for test in tests.split_whitespace() {
-        let mut command = driver.script(options, peers, options.gpu.as_deref(), script);
+        let mut command = driver.script(options, peers, Some(gpu), script);
         command.args(["--through".as_ref(), peers.with_rocm7().as_os_str(), test.as_ref()]);
         counter.attach(&mut command);
         let stderr = match stdout_and_stderr(&mut command) {
             Ok([_, stderr]) => stderr,
-            Err(_) if driver == Driver::Amd => {
+            Err(reason) if driver == Driver::Amd => {
                 println!("Left out: {test} fails on AMD's OpenCL.");
+                eprintln!("{reason}");
                 continue;
             }
             Err(reason) => return Err(reason),
